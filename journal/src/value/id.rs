@@ -1,13 +1,11 @@
 //! Word IDs: a type, then six BIP-39 words that spell a 60-bit payload and a 6-bit check.
 
 use std::ops::RangeInclusive;
-use std::sync::LazyLock;
 use std::{fmt, io, str::FromStr};
 
-use bip39::Language::English;
 use sha2::{Digest as _, Sha256};
 
-use super::{Digest, stored_as_string};
+use super::{Digest, stored_as_string, words};
 
 const WORDS: usize = 6;
 const WORD_BITS: usize = 11;
@@ -170,9 +168,8 @@ fn spell(kind: &str, payload: u64) -> String {
     let mut text = String::with_capacity(64);
     text.push_str(kind);
     for place in (0..WORDS).rev() {
-        let index = (bits >> (place * WORD_BITS)) as usize % (1 << WORD_BITS);
         text.push('-');
-        text.push_str(English.word_list()[index]);
+        text.extend(words::letters((bits >> (place * WORD_BITS)) as usize));
     }
     text
 }
@@ -191,37 +188,25 @@ fn checked_payload(kind: &str, bits: u128) -> Result<u64, IdError> {
 
 /// The bits that one to six words spell, and how many words there were.
 fn read_words(kind: &'static str, text: &str) -> Result<(u128, usize), IdError> {
-    let mut words = text.trim().as_bytes().split(|&byte| byte == b'-');
-    if !words.next().is_some_and(|first| first.eq_ignore_ascii_case(kind.as_bytes())) {
+    let (prefix, mut rest) =
+        text.trim().as_bytes().split_at_checked(kind.len()).unwrap_or_default();
+    if !prefix.eq_ignore_ascii_case(kind.as_bytes()) || !rest.starts_with(b"-") {
         return Err(IdError::Shape(kind));
     }
     let (mut bits, mut count) = (0, 0);
-    for word in words {
-        if count == WORDS || word.is_empty() {
+    while let [_dash, text @ ..] = rest {
+        if count == WORDS || matches!(text, [] | [b'-', ..]) {
             return Err(IdError::Shape(kind));
         }
-        let unknown = || IdError::UnknownWord(String::from_utf8_lossy(word).to_ascii_lowercase());
-        bits = bits << WORD_BITS | index_of(word).ok_or_else(unknown)? as u128;
-        count += 1;
+        let (index, length) = words::leading(text).ok_or_else(|| unknown_word(text))?;
+        (bits, count, rest) = (bits << WORD_BITS | index as u128, count + 1, &text[length..]);
     }
-    if count == 0 { Err(IdError::Shape(kind)) } else { Ok((bits, count)) }
+    Ok((bits, count))
 }
 
-/// Every row holds IDs. Searching the words as strings took a third of a large query's time.
-fn index_of(word: &[u8]) -> Option<usize> {
-    static PACKED: LazyLock<Vec<u64>> = LazyLock::new(|| {
-        English.word_list().iter().map(|word| pack(word.as_bytes()).unwrap_or_default()).collect()
-    });
-    PACKED.binary_search(&pack(word)?).ok()
-}
-
-/// Up to eight letters of either case, as a number that sorts as they do.
-fn pack(word: &[u8]) -> Option<u64> {
-    let padding = size_of::<u64>().checked_sub(word.len())?;
-    let letters = word.iter().try_fold(0, |packed: u64, letter| {
-        letter.is_ascii_alphabetic().then(|| packed << 8 | u64::from(letter.to_ascii_lowercase()))
-    })?;
-    letters.checked_shl(8 * padding as u32)
+fn unknown_word(text: &[u8]) -> IdError {
+    let word = text.split(|&byte| byte == b'-').next().unwrap_or_default();
+    IdError::UnknownWord(String::from_utf8_lossy(word).to_ascii_lowercase())
 }
 
 #[cfg(test)]
@@ -249,16 +234,6 @@ mod tests {
         let unknown = IdError::UnknownWord("zzz".into());
         assert_eq!(format!("{head}-zzz").parse::<ExecutionId>(), Err(unknown));
         assert_eq!(head.parse::<ExecutionId>(), Err(IdError::Shape("exec")));
-    }
-
-    #[test]
-    fn every_word_is_found_and_nothing_like_one() {
-        for (index, word) in English.word_list().iter().enumerate() {
-            assert_eq!(index_of(word.as_bytes()), Some(index));
-        }
-        for near in ["", "aban", "act\0", "\0act", "abstracts", "zoo "] {
-            assert_eq!(index_of(near.as_bytes()), None, "{near:?}");
-        }
     }
 
     proptest! {

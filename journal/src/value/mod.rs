@@ -5,6 +5,7 @@ mod id;
 mod scope;
 mod text;
 mod time;
+mod words;
 
 pub use digest::Digest;
 pub use id::{EventId, ExecutionId, HostId, IdError, IdPrefix, SubscriptionId};
