@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, Parser};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 
 use crate::args;
 use crate::caller::CallerFlags;
@@ -53,21 +53,30 @@ pub struct Globals {
 /// Returns the command to run, or else the help or the error to print.
 pub fn parse(argv: &[OsString]) -> Result<(Command, Context), (Box<Reply>, Format)> {
     let refuse = |error: Error| (Box::new(Reply::from(error)), Format::asked_for(argv));
-    let Cli { command, globals } =
-        Cli::try_parse_from(argv).map_err(|error| match error.kind() {
-            ErrorKind::DisplayHelp => (Box::new(Reply::raw(help::render(argv))), Format::Content),
-            ErrorKind::DisplayVersion => (Box::new(Reply::raw(error.to_string())), Format::Content),
-            ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-                let refusal = Error::usage("missing_command", "name a command: --help lists them");
-                let (mut reply, format) = refuse(refusal);
-                reply.content = help::render(&[argv, &["--help".into()]].concat()).into();
-                (reply, format)
-            }
-            _ => refuse(Error::usage("invalid_arguments", explain(error, argv))),
-        })?;
+    let parsed = parse_narrowly(argv).map_or_else(|| Cli::try_parse_from(argv), Ok);
+    let Cli { command, globals } = parsed.map_err(|error| match error.kind() {
+        ErrorKind::DisplayHelp => (Box::new(Reply::raw(help::render(argv))), Format::Content),
+        ErrorKind::DisplayVersion => (Box::new(Reply::raw(error.to_string())), Format::Content),
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            let refusal = Error::usage("missing_command", "name a command: --help lists them");
+            let (mut reply, format) = refuse(refusal);
+            reply.content = help::render(&[argv, &["--help".into()]].concat()).into();
+            (reply, format)
+        }
+        _ => refuse(Error::usage("invalid_arguments", explain(error, argv))),
+    })?;
     let format = Format::choose(command.wants_content(), globals.json, globals.output);
     let context = format.and_then(|format| Context::new(globals, format)).map_err(refuse)?;
     Ok((command, context))
+}
+
+/// Parses with only the commands that `argv` names. clap copies every global flag into every command
+/// that it knows, which is a fifth of a short command's time. Help and errors need the whole parser.
+fn parse_narrowly(argv: &[OsString]) -> Option<Cli> {
+    let all = Command::augment_subcommands(clap::Command::default());
+    let named = all.get_subcommands().filter(|it| argv.iter().any(|word| word == it.get_name()));
+    let parser = Globals::augment_args(clap::Command::default().subcommands(named.cloned()));
+    Cli::from_arg_matches_mut(&mut parser.try_get_matches_from(argv).ok()?).ok()
 }
 
 /// clap's own words, with a better tip for the mistakes that habit makes.
