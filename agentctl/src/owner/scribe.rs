@@ -11,8 +11,8 @@ use agentctl_journal::{Error, ExecutionId};
 
 use super::signals::Signals;
 use crate::context::Context;
-use crate::notify;
 use crate::surroundings::now;
+use crate::{notify, platform};
 
 /// Work that ends sooner is recorded as started and as ended in one transaction.
 const GATHER: Duration = Duration::from_millis(25);
@@ -73,6 +73,8 @@ impl Scribe {
                     notify::dispatch(context, id);
                 }
                 recorded = progress;
+                // Until the work ends, there is most likely only the look at the record to do.
+                platform::release_code();
             }
         }
     }

@@ -6,11 +6,13 @@ mod file_system;
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod os;
 mod processes;
+mod resident;
 mod sandbox;
 mod tether;
 
 pub use detach::{detach, spawn_detaching};
 pub use file_system::{FileSystem, file_system};
 pub use processes::{Groups, ProcessIdentity};
+pub use resident::release_code;
 pub use sandbox::Sandbox;
 pub use tether::tether;

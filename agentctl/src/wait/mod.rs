@@ -6,6 +6,7 @@ mod collect;
 mod shell_tool;
 
 use std::collections::HashSet;
+use std::sync::Once;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -26,7 +27,7 @@ use crate::context::Context;
 use crate::error::{Code, Error, Result};
 use crate::output::{self, NextAction};
 use crate::remote::Watchers;
-use crate::{owner, text};
+use crate::{owner, platform, text};
 
 /// No lock marks attention or a new child, so the journal is read again this often.
 const REREAD: Duration = Duration::from_secs(1);
@@ -58,6 +59,7 @@ pub struct Waiting<'a> {
     remote: Watchers,
     coverage: Option<WaiterLock>,
     notice: text::WaitNotice,
+    started_up: Once,
 }
 
 impl<'a> Waiting<'a> {
@@ -79,6 +81,7 @@ impl<'a> Waiting<'a> {
             remote: Watchers::new(move || drop(herald.send(Wake::Changed))),
             coverage: None,
             notice: Default::default(),
+            started_up: Once::new(),
         })
     }
 
@@ -136,7 +139,11 @@ impl<'a> Waiting<'a> {
             self.watch(execution);
         }
         let idle = self.remote.advance(self.context, &running)?;
-        Ok(if settled { Ok(()) } else { self.sleep(idle.min(REREAD)) })
+        if settled {
+            return Ok(Ok(()));
+        }
+        self.started_up.call_once(platform::release_code);
+        Ok(self.sleep(idle.min(REREAD)))
     }
 
     /// The signal that has come, if any. It is kept, and ends the next sleep.
