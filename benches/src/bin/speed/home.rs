@@ -110,3 +110,10 @@ pub fn disk_bytes(path: &Path) -> Result<f64> {
     }
     fs::read_dir(path)?.map(|entry| disk_bytes(&entry?.path())).sum()
 }
+
+/// A number from a process's status file.
+pub fn figure(status: impl AsRef<Path>, name: &str) -> Result<f64> {
+    let status = fs::read_to_string(status)?;
+    let value = status.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().nth(1));
+    Ok(value.ok_or(format!("a status without {name}"))?.parse()?)
+}

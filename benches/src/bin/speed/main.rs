@@ -5,11 +5,12 @@
 
 mod crowd;
 mod home;
+mod idle;
 mod launches;
-mod owners;
 mod queue;
 mod reads;
 mod size;
+mod streams;
 mod table;
 mod timing;
 mod yardsticks;
@@ -69,9 +70,9 @@ fn main() -> Result<()> {
         match part {
             Part::Reads => reads::measure(&bench),
             Part::Launches => launches::measure(&bench),
-            Part::Idle => owners::measure_idle(&bench),
+            Part::Idle => idle::measure(&bench),
             Part::Crowd => crowd::measure(&bench),
-            Part::Stream => owners::measure_stream(&bench),
+            Part::Stream => streams::measure(&bench),
             Part::Size => size::measure(&bench),
         }?;
     }
