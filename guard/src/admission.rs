@@ -89,6 +89,7 @@ impl Request {
                 return Err(Refusal::TooDeep(parent.depth));
             }
             (execution.scope, execution.depth) = (parent.children_scope(), parent.depth + 1);
+            execution.parent_created_at = Some(parent.created_at);
         }
         if let Some(source) = self.continues {
             let source = snapshot.execution(source)?;

@@ -42,6 +42,7 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
         labels: parent.labels.clone(),
         scope: parent.scope,
         parent: parent.parent,
+        parent_created_at: parent.parent_created_at,
         caller: parent.caller.clone(),
         depth: parent.depth,
         continues: Some(Continuation {

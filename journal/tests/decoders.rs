@@ -1,4 +1,4 @@
-//! Properties of the one decoder that every reader shares, for every kind of record.
+//! Properties of the one decoder that every reader shares, for every kind of JSON record.
 
 use std::fmt::Debug;
 use std::time::{Duration, SystemTime};
@@ -38,6 +38,12 @@ impl Sample {
         Ok(serde_json::from_slice(&json).unwrap())
     }
 
+    /// The body that agentctl itself would store.
+    fn as_written(&self) -> Vec<u8> {
+        let body = self.json.to_string().into_bytes();
+        (self.recode)(&self.key, &seal(self.table, &self.key, &body)).unwrap()
+    }
+
     fn refuses(&self, body: impl AsRef<[u8]>) -> bool {
         matches!(self.read(body), Err(Error::Damaged(damage)) if damage.table() == Some(self.table))
     }
@@ -63,12 +69,6 @@ fn minimal(text: &str, at: &str, number: u32) -> Vec<Sample> {
         Sample::of::<Event>(
             json!({"execution_id": ID, "sequence": number, "kind": "started", "state": "running", "at": at}),
         ),
-        Sample::of::<Member>(json!({"scope": digest, "execution_id": ID})),
-        Sample::of::<ScopeCount>(json!({"scope": ID, "members": number})),
-        Sample::of::<OpenWork>(
-            json!({"scope": digest, "execution_id": ID, "state": "failed", "created_at": at}),
-        ),
-        Sample::of::<ByTime>(json!({"created_at": at, "execution_id": ID})),
         Sample::of::<KeyedRequest>(
             json!({"key": "k", "execution_id": ID, "scope": digest, "input_digest": digest}),
         ),
@@ -149,9 +149,10 @@ fn objects(value: &Value, at: &str) -> Vec<String> {
 const NOON: &str = "2026-01-31T12:00:00.000000Z";
 
 #[test]
-fn every_table_has_a_sample() {
+fn every_table_of_json_has_a_sample() {
     let sampled = |table: &&Table| minimal("", NOON, 1).iter().any(|row| row.table == **table);
-    assert_eq!(Table::ALL.iter().filter(|t| !sampled(t)).collect::<Vec<_>>(), [&Table::Answers]);
+    let others: Vec<_> = Table::ALL.iter().filter(|table| !sampled(table)).copied().collect();
+    assert_eq!(others, [Table::Answers, Table::Members, Table::Scopes, Table::Open, Table::ByTime]);
 }
 
 #[test]
@@ -185,6 +186,30 @@ fn a_member_may_not_come_twice_in_any_object_but_an_unknown_one_may_come_once() 
             assert!(sample.read(with("later")).is_ok(), "{json}");
             assert!(sample.refuses(with(&name)), "{json}");
             assert!(sample.refuses(with(&name.to_uppercase())), "{json}");
+        }
+    }
+}
+
+/// Rows as they are written take a faster way through the decoder, unless a space leads them.
+#[test]
+fn whatever_is_done_to_a_row_as_written_both_ways_of_decoding_agree() {
+    for sample in [minimal("a\\é", NOON, 1), nested("text", NOON, 10, 0.5)].concat() {
+        let body = sample.as_written();
+        let agree = |parts: &[&[u8]]| {
+            let (fast, slow) = (parts.concat(), [b" ", &parts.concat()[..]].concat());
+            assert_eq!(sample.read(&fast).ok(), sample.read(slow).ok(), "{}", fast.escape_ascii());
+        };
+        for (before, after) in (0..=body.len()).map(|at| body.split_at(at)) {
+            let rest = after.get(1..).unwrap_or_default();
+            agree(&[before]);
+            agree(&[before, rest]);
+            for stray in b"\"\\,:}]0-.A \n".chunks(1) {
+                agree(&[before, stray, after]);
+            }
+            // Doubles whole members, among other things.
+            for comma in (0..rest.len()).filter(|&at| after[0] == b',' && rest[at] == b',') {
+                agree(&[before, &after[..=comma], after]);
+            }
         }
     }
 }
@@ -265,7 +290,7 @@ proptest! {
     #[test]
     fn what_survives_an_edit_is_a_sound_record(samples in samples(), at: Index, byte in 32..127u8) {
         for sample in samples {
-            let mut body = sample.json.to_string().into_bytes();
+            let mut body = sample.as_written();
             *at.get_mut(&mut body) = byte;
             match sample.read(&body) {
                 Ok(json) => prop_assert_eq!(sample.read(json.to_string()).unwrap(), json),

@@ -186,6 +186,7 @@ impl Mirror<'_, '_> {
                     omit_result,
                     scope: turn.children_scope(),
                     parent: Some(turn.id),
+                    parent_created_at: Some(turn.created_at),
                     depth: turn.depth.saturating_add(1),
                     ..Execution::new(
                         id,

@@ -16,7 +16,7 @@ use agentctl_journal::internal::{
 use agentctl_journal::{Error, Journal};
 
 pub use self::reason::Reason;
-use self::survey::{Survey, survey};
+use self::survey::{Forgetful, Survey, survey};
 use crate::budget::{Budget, Limits, QueryError};
 use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
 use crate::coverage::Child;
@@ -75,8 +75,8 @@ pub struct Cursor {
 struct Findings<'a> {
     own: Option<&'a Child>,
     outstanding: Vec<&'a Child>,
-    /// Its record, if the index shows that it left results behind and no proof has listed them.
-    forgetful: Option<&'a Execution>,
+    /// The index shows that it left results behind, and no proof has listed them.
+    forgetful: Option<Forgetful>,
     check_error: Option<String>,
 }
 
@@ -121,8 +121,8 @@ impl InboxQuery {
                 findings.entry(parent).or_default().outstanding.push(child);
             }
         }
-        for parent in &forgetful {
-            findings.entry(parent.id).or_default().forgetful = Some(parent);
+        for (id, parent) in forgetful {
+            findings.entry(id).or_default().forgetful = Some(parent);
         }
         for (parent, error) in unproven {
             findings.entry(parent).or_default().check_error = Some(error.to_string());
@@ -139,12 +139,13 @@ impl InboxQuery {
             }
         }
         for (&id, found) in &findings {
+            rechecks.check_time()?;
             if let Some(parent) = found.forgetful {
-                let place = Cursor::new(Reason::UncollectedChildren, parent.created_at, id);
-                places.extend(self.matches(parent).then_some(place));
+                if !filtered || self.matches(&snapshot.execution(id)?) {
+                    places.push(Cursor::new(Reason::UncollectedChildren, parent.created_at, id));
+                }
                 continue;
             }
-            rechecks.check_time()?;
             let (entry, liveness) = load(journal, snapshot, id, found)?;
             if let Some(reason) = self.reasons(&entry, liveness, found).first()
                 && self.matches(&entry.execution)
@@ -161,7 +162,8 @@ impl InboxQuery {
         let item = |place: &Cursor| {
             let mut found = findings.remove(&place.id).unwrap_or_default();
             let proof = found.forgetful.map(|parent| {
-                let open = open_members(snapshot, parent.children_scope(), self.now, &rechecks)?;
+                let mut open = open_members(snapshot, parent.children, self.now, &rechecks)?;
+                open.retain(|child| child.execution.parent == Some(place.id));
                 observe(journal, open, None, self.now, &rechecks)
             });
             match &proof {

@@ -9,7 +9,7 @@ use std::ops::ControlFlow;
 
 use agentctl_journal::Error;
 use agentctl_journal::internal::{
-    Execution, ExecutionId, Keys, OpenWork, Scope, ScopeCount, Snapshot, Table, Timestamp, decode,
+    ByTime, ExecutionId, Keys, OpenWork, Scope, ScopeCount, Snapshot, Table, Timestamp, decode,
 };
 
 use crate::budget::{Budget, QueryError};
@@ -20,10 +20,17 @@ pub(super) struct Survey {
     pub(super) open: Vec<Open>,
     /// Results that are ranked from the index alone.
     pub(super) backlog: Vec<OpenWork>,
-    /// Parents that have ended, with children in the backlog. Each is proven when it is listed.
-    pub(super) forgetful: Vec<Execution>,
+    /// Turns that have ended, with children in the backlog. Each is proven when it is listed.
+    pub(super) forgetful: BTreeMap<ExecutionId, Forgetful>,
     /// The parents whose proof failed.
     pub(super) unproven: Vec<(ExecutionId, QueryError)>,
+}
+
+/// What the index says of a turn that left results behind.
+#[derive(Clone, Copy)]
+pub(super) struct Forgetful {
+    pub(super) created_at: Timestamp,
+    pub(super) children: Scope,
 }
 
 pub(super) fn survey(
@@ -35,9 +42,12 @@ pub(super) fn survey(
     let mut survey = Survey::default();
     let mut suspicion = snapshot.check_counts().err();
     let (mut scopes, mut rows) = (BTreeMap::<Scope, Vec<OpenWork>>::new(), 0);
+    let mut running = BTreeSet::new();
     snapshot.scan_stored(Table::Open, &Keys::ALL, |key, stored| {
         rows += 1;
-        match decode::<OpenWork>(key, stored) {
+        let row = decode::<OpenWork>(key, stored);
+        running.extend(row.iter().filter(|r| !r.state.is_terminal()).map(|r| r.execution_id));
+        match row {
             Ok(row) if row.scope != Scope::Unattributed => {
                 scopes.entry(row.scope).or_default().push(row)
             }
@@ -57,7 +67,7 @@ pub(super) fn survey(
     let prove_all = suspicion.is_some() || scopes.len() <= small_backlog;
     let mut proven = BTreeSet::new();
     for (scope, rows) in scopes {
-        if prove_all || !survey.take_as_backlog(snapshot, scope, rows, budget) {
+        if prove_all || !survey.take_as_backlog(rows, &running) {
             survey.prove(snapshot, scope, now, budget)?;
             proven.insert(scope);
         }
@@ -69,24 +79,22 @@ pub(super) fn survey(
 }
 
 impl Survey {
-    /// Takes a scope's open work from the index, if all of it has ended and only one turn can have
-    /// launched it. In any doubt it declines, and the proof says what is wrong.
-    fn take_as_backlog(
-        &mut self,
-        snapshot: &Snapshot<'_>,
-        scope: Scope,
-        rows: Vec<OpenWork>,
-        budget: &Budget,
-    ) -> bool {
-        if budget.check_time().is_err() || rows.iter().any(|row| !row.state.is_terminal()) {
+    /// Takes a scope's open work from the index, if all of it has ended, and so has each turn that
+    /// launched any. Otherwise it declines, and the scope is proven.
+    fn take_as_backlog(&mut self, rows: Vec<OpenWork>, running: &BTreeSet<ExecutionId>) -> bool {
+        let has_ended = |id| !running.contains(&id);
+        let is_left_behind = |row: &OpenWork| match (row.scope, row.parent) {
+            (Scope::Execution(_), None) => false,
+            (_, turn) => {
+                row.state.is_terminal() && turn.is_none_or(|it| has_ended(it.execution_id))
+            }
+        };
+        if !rows.iter().all(is_left_behind) {
             return false;
         }
-        if let Scope::Execution(id) = scope {
-            match snapshot.execution(id) {
-                Ok(parent) if parent.state.is_terminal() && parent.superseded_by.is_none() => {
-                    self.forgetful.push(parent);
-                }
-                _ => return false,
+        for row in &rows {
+            if let Some(ByTime { created_at, execution_id }) = row.parent {
+                self.forgetful.insert(execution_id, Forgetful { created_at, children: row.scope });
             }
         }
         self.backlog.extend(rows);

@@ -105,15 +105,15 @@ fn forgetful_parents(world: &mut World, count: usize, others: usize) -> Vec<Exec
 }
 
 #[test]
-fn in_a_large_backlog_a_parent_beyond_the_page_costs_the_inbox_two_rows() {
+fn in_a_large_backlog_a_parent_beyond_the_page_costs_the_inbox_one_row() {
     let mut world = World::new();
     let small = InboxQuery::new(world.now).small_backlog;
     forgetful_parents(&mut world, small + 1, 0);
     let before = rows_for_inbox(&world);
 
     forgetful_parents(&mut world, 10, 5);
-    // Its own record, and the index row of the result.
-    assert_eq!(rows_for_inbox(&world) - before, 2 * 10);
+    // The index row of the result that it left behind.
+    assert_eq!(rows_for_inbox(&world) - before, 10);
 }
 
 #[test]

@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest as _, Sha256};
 
+use super::any_row;
 use super::draft::{CopyError, Draft};
 use super::inventory::total_rows;
 use super::verify::verify_snapshot;
-use super::{Phase, Progress, key_of};
+use super::{Phase, Progress};
 use crate::record::{Counts, FORMAT_VERSION, Host, MAX_ANSWER_BYTES, Outcome};
-use crate::store::{Keys, MAX_RECORD_BYTES, Snapshot, Table, Transaction, unseal};
+use crate::store::{Keys, MAX_RECORD_BYTES, Snapshot, Table, Transaction};
 use crate::value::{Digest, ExecutionId};
 use crate::{Error, Journal};
 
@@ -27,7 +28,7 @@ const MAX_LINE_BYTES: usize = 8 * MAX_ANSWER_BYTES;
 pub enum ExportLine {
     /// The first line.
     AgentctlExport { format_version: u32 },
-    /// A record exactly as it is stored. Only the rows of `meta` need a key.
+    /// A record. Only the rows of `meta` need a key.
     Row {
         table: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,11 +89,7 @@ pub fn export(
         write(&ExportLine::AgentctlExport { format_version: FORMAT_VERSION })?;
         Table::ALL.iter().try_for_each(|&table| {
             snapshot.scan_stored(table, &Keys::ALL, |key, stored| {
-                // In JSON a line break can only be white space.
-                let mut body = unseal(table, key, stored)?.to_vec();
-                if table != Table::Answers {
-                    body = body.trim_ascii().iter().map(|&byte| byte.max(b' ')).collect();
-                }
+                let body = any_row::exported(table, key, stored)?;
                 tally.add(table, &body);
                 progress.tick();
                 write(&line_for(snapshot, table, key, body)?).map(ControlFlow::Continue)
@@ -198,14 +195,18 @@ impl<R: BufRead> Importer<R> {
         }
         let mut meta = MetaRows::new();
         loop {
-            let (table, key, body) = match self.lines.next()? {
+            let (table, key, exported) = match self.lines.next()? {
                 Some(ExportLine::End { rows, sha256 }) => {
                     return self.finish(rows, sha256, &meta).map(|()| meta);
                 }
                 Some(line) => row_of(line).map_err(|problem| self.lines.bad(problem))?,
                 None => return Err(self.lines.bad("the export is cut short after this line")),
             };
-            self.tally.add(table, &body);
+            self.tally.add(table, &exported);
+            let (key, body) = match key {
+                Some(key) => (key, exported),
+                None => any_row::imported(table, exported).map_err(|why| self.lines.bad(why))?,
+            };
             progress.tick();
             let repeated = if table == Table::Meta {
                 meta.insert(key, body).is_some()
@@ -243,23 +244,22 @@ impl<R: BufRead> Importer<R> {
     }
 }
 
-fn row_of(line: ExportLine) -> Result<(Table, Vec<u8>, Vec<u8>), String> {
+/// A row's table, its key unless its record holds that, and what was exported of it.
+type ExportedRow = (Table, Option<Vec<u8>>, Vec<u8>);
+
+fn row_of(line: ExportLine) -> Result<ExportedRow, String> {
     let (table, key, body) = match line {
         ExportLine::Answer { execution_id, text } => {
-            (Table::Answers, execution_id.key().into(), text.into())
+            (Table::Answers, Some(execution_id.key().into()), text.into())
         }
         ExportLine::BinaryAnswer { execution_id, hex } => {
             let bytes = hex::decode(hex).map_err(|error| error.to_string())?;
-            (Table::Answers, execution_id.key().into(), bytes)
+            (Table::Answers, Some(execution_id.key().into()), bytes)
         }
         ExportLine::Row { table: name, key, record } => {
             let table = Table::ALL.iter().find(|table| table.name() == name);
             let table = *table.ok_or_else(|| format!("there is no table {name:?}"))?;
-            let body = record.get().as_bytes().to_vec();
-            match key.filter(|_| table == Table::Meta) {
-                Some(key) => (table, key.into(), body),
-                None => (table, key_of(table, &body)?, body),
-            }
+            (table, key.filter(|_| table == Table::Meta).map(Vec::from), record.get().into())
         }
         ExportLine::AgentctlExport { .. } | ExportLine::End { .. } => {
             return Err("a second export begins inside the first".into());

@@ -63,6 +63,9 @@ pub struct Execution {
     /// The turn that launched this, when the scope is a managed parent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<ExecutionId>,
+    /// Only for the open-work index, so that the inbox can rank a parent without reading it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_created_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<SessionIdentity>,
     /// 1 for work that no managed parent launched.
@@ -140,6 +143,7 @@ impl Execution {
             labels: Vec::new(),
             scope: Scope::Unattributed,
             parent: None,
+            parent_created_at: None,
             caller: None,
             depth: 1,
             continues: None,

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Execution, Record, State, require};
+use super::packed::Fields;
+use super::{Execution, Packing, Record, State, require};
 use crate::store::Table;
 use crate::value::{Digest, ExecutionId, RequestKey, Scope, Timestamp};
 
@@ -15,6 +16,10 @@ pub struct Member {
 
 impl Record for Member {
     const TABLE: Table = Table::Members;
+    const PACKING: Option<Packing<Self>> = Some(Packing {
+        body: |_| Vec::new(),
+        read: |key, _| Some(Self { scope: key.scope()?, execution_id: key.id()? }),
+    });
 
     fn key(&self) -> Vec<u8> {
         self.scope.key_with(self.execution_id)
@@ -34,6 +39,10 @@ pub struct ScopeCount {
 
 impl Record for ScopeCount {
     const TABLE: Table = Table::Scopes;
+    const PACKING: Option<Packing<Self>> = Some(Packing {
+        body: |row| row.members.to_be_bytes().into(),
+        read: |key, body| Some(Self { scope: key.scope()?, members: body.number()? }),
+    });
 
     fn key(&self) -> Vec<u8> {
         self.scope.key()
@@ -46,24 +55,41 @@ impl Record for ScopeCount {
 
 /// Exists from an execution's admission to its acknowledgement.
 ///
-/// It repeats enough of the record to rank it, so the inbox can pass over a backlog cheaply.
+/// It repeats enough of the record to rank it and its parent, so the inbox can pass over a backlog
+/// cheaply.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenWork {
     pub scope: Scope,
     pub execution_id: ExecutionId,
     pub state: State,
     pub created_at: Timestamp,
+    /// The turn that launched it, if its record says how old that is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<ByTime>,
 }
 
 impl From<&Execution> for OpenWork {
     fn from(execution: &Execution) -> Self {
         let Execution { scope, id, state, created_at, .. } = *execution;
-        Self { scope, execution_id: id, state, created_at }
+        let parent = execution.parent.zip(execution.parent_created_at);
+        let parent = parent.map(|(execution_id, created_at)| ByTime { created_at, execution_id });
+        Self { scope, execution_id: id, state, created_at, parent }
     }
 }
 
 impl Record for OpenWork {
     const TABLE: Table = Table::Open;
+    const PACKING: Option<Packing<Self>> = Some(Packing {
+        body: |row| {
+            let parent = row.parent.map_or(vec![0], |parent| [vec![1], parent.key()].concat());
+            [&row.created_at.key()[..], &parent, row.state.as_str().as_bytes()].concat()
+        },
+        read: |key, body| {
+            let (scope, execution_id, created_at) = (key.scope()?, key.id()?, body.time()?);
+            let parent = if body.flag()? { Some(ByTime::read(body)?) } else { None };
+            Some(Self { scope, execution_id, created_at, parent, state: body.state()? })
+        },
+    });
 
     fn key(&self) -> Vec<u8> {
         self.scope.key_with(self.execution_id)
@@ -71,10 +97,16 @@ impl Record for OpenWork {
 }
 
 /// Orders executions by age.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ByTime {
     pub created_at: Timestamp,
     pub execution_id: ExecutionId,
+}
+
+impl ByTime {
+    fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        Some(Self { created_at: fields.time()?, execution_id: fields.id()? })
+    }
 }
 
 impl From<&Execution> for ByTime {
@@ -85,6 +117,8 @@ impl From<&Execution> for ByTime {
 
 impl Record for ByTime {
     const TABLE: Table = Table::ByTime;
+    const PACKING: Option<Packing<Self>> =
+        Some(Packing { body: |_| Vec::new(), read: |key, _| Self::read(key) });
 
     fn key(&self) -> Vec<u8> {
         [self.created_at.key(), self.execution_id.key()].concat()

@@ -6,6 +6,7 @@ mod index;
 mod lifecycle;
 mod meta;
 mod outcome;
+mod packed;
 mod recipe;
 mod remote;
 mod subscription;
@@ -17,6 +18,7 @@ pub use index::*;
 pub use lifecycle::*;
 pub use meta::*;
 pub use outcome::*;
+pub use packed::Packing;
 pub use recipe::*;
 pub use remote::*;
 pub use subscription::*;
@@ -24,9 +26,11 @@ pub use tombstone::*;
 
 use crate::store::Table;
 
-/// A JSON row. It holds its own identity, so a row under the wrong key is known to be damage.
+/// A row. As JSON it holds its own identity, so one under the wrong key is known to be damage.
 pub trait Record: serde::Serialize + serde::de::DeserializeOwned {
     const TABLE: Table;
+    /// `None` for a row that is stored as JSON.
+    const PACKING: Option<Packing<Self>> = None;
 
     /// The only key under which this row may be stored.
     fn key(&self) -> Vec<u8>;

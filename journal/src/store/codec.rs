@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{Table, strict_json};
+use super::{Table, plain_json, strict_json};
 use crate::Error;
 use crate::record::Record;
 
@@ -39,26 +39,35 @@ pub fn unseal<'a>(table: Table, key: &[u8], stored: &'a [u8]) -> Result<&'a [u8]
 /// Reads a stored value. Every reader of every record comes through here.
 pub fn decode<R: Record>(key: &[u8], stored: &[u8]) -> Result<R, Error> {
     let body = unseal(R::TABLE, key, stored)?;
-    let record: R = decode_json(body).map_err(|problem| bad_row(R::TABLE, key, &problem))?;
-    if record.key() != key {
-        return Err(bad_row(R::TABLE, key, "it belongs under another key"));
+    decode_body(key, body).map_err(|problem| bad_row(R::TABLE, key, &problem))
+}
+
+fn decode_body<R: Record>(key: &[u8], body: &[u8]) -> Result<R, String> {
+    if let Some(packing) = R::PACKING {
+        let record = packing.unpack(key, body).ok_or("its fields are malformed")?;
+        record.validate()?;
+        return Ok(record);
     }
-    Ok(record)
+    let record: R = decode_json(body)?;
+    if record.key() == key { Ok(record) } else { Err("it belongs under another key".into()) }
 }
 
 /// Reads the JSON of a record, or says what is wrong with it.
 pub fn decode_json<R: Record>(json: &[u8]) -> Result<R, String> {
     let json = str::from_utf8(json).map_err(|error| error.to_string())?;
-    strict_json::check(json).map_err(|error| error.to_string())?;
-    let record: R = serde_json::from_str(json).map_err(|error| error.to_string())?;
+    let strictly = || strict_json::check(json).and_then(|()| serde_json::from_str(json));
+    let record: R = plain_json::read(json).map_or_else(strictly, Ok).map_err(|e| e.to_string())?;
     record.validate()?;
     Ok(record)
 }
 
-/// The JSON of a record that can be read back.
+/// The body of a record that can be read back.
 pub fn encode<R: Record>(record: &R) -> Result<Vec<u8>, Error> {
     record.validate().map_err(|rule| invalid(R::TABLE, rule))?;
-    within_limit(serde_json::to_vec(record).map_err(|error| invalid(R::TABLE, error))?)
+    within_limit(match R::PACKING {
+        Some(packing) => (packing.body)(record),
+        None => serde_json::to_vec(record).map_err(|error| invalid(R::TABLE, error))?,
+    })
 }
 
 /// Encodes `record` in place of `stored`, keeping the members that a later release added to it.

@@ -5,6 +5,7 @@ mod codec;
 mod handle;
 mod open;
 mod outbox;
+mod plain_json;
 mod queries;
 mod rows;
 mod signals;

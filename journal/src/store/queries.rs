@@ -19,7 +19,8 @@ pub struct Entry {
 
 impl Snapshot<'_> {
     pub fn host(&self) -> Result<HostId, Error> {
-        self.require(Host::KEY, "the host").map(|host: Host| host.id)
+        let read = || self.require(Host::KEY, "the host").map(|host: Host| host.id);
+        self.host.get().map_or_else(read, Ok).inspect(|&host| self.host.set(Some(host)))
     }
 
     /// An execution that another row refers to.

@@ -8,6 +8,7 @@ use super::rows::Rows;
 use super::{Table, decode, unseal};
 use crate::Error;
 use crate::record::{Counts, FORMAT_VERSION, Format, Record};
+use crate::value::HostId;
 
 /// The journal as it was at one moment.
 pub struct Snapshot<'t> {
@@ -15,6 +16,7 @@ pub struct Snapshot<'t> {
     /// The counts at the start of the transaction, and what it has added to each table since.
     counts: OnceCell<Counts>,
     pub(super) added: [i64; Table::ALL.len()],
+    pub(super) host: Cell<Option<HostId>>,
     cost: Cell<Cost>,
 }
 
@@ -57,7 +59,8 @@ impl Keys {
 
 impl<'t> Snapshot<'t> {
     pub(super) fn new(rows: Rows<'t>) -> Self {
-        Self { rows, counts: OnceCell::new(), added: Default::default(), cost: Cell::default() }
+        let (counts, added, host, cost) = Default::default();
+        Self { rows, counts, added, host, cost }
     }
 
     pub(super) fn check_format(&self) -> Result<(), Error> {

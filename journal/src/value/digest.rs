@@ -23,6 +23,10 @@ impl Digest {
         Self(hasher.finalize().into())
     }
 
+    pub(crate) fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }
@@ -32,13 +36,17 @@ impl FromStr for Digest {
     type Err = Expected;
 
     fn from_str(text: &str) -> Result<Self, Expected> {
-        let mut bytes = [0; 32];
-        text.strip_prefix("sha256:")
-            .filter(|digits| !digits.bytes().any(|digit| digit.is_ascii_uppercase()))
-            .and_then(|digits| hex::decode_to_slice(digits, &mut bytes).ok())
-            .ok_or(Expected("`sha256:` and 64 lowercase hex digits"))?;
-        Ok(Self(bytes))
+        let digits = text.strip_prefix("sha256:").and_then(|digits| digits.as_bytes().as_array());
+        digits.and_then(from_hex).map(Self).ok_or(Expected("`sha256:` and 64 lowercase hex digits"))
     }
+}
+
+/// Without a branch for each digit: a digest's are random, and every other one would be mispredicted.
+fn from_hex(digits: &[u8; 64]) -> Option<[u8; 32]> {
+    let is_digit = |byte: &u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(byte);
+    let value = |at: usize| (digits[at] & 0xf) + 9 * (digits[at] >> 6);
+    let is_hex = digits.iter().fold(true, |all, byte| all & is_digit(byte));
+    is_hex.then(|| std::array::from_fn(|at| value(2 * at) << 4 | value(2 * at + 1)))
 }
 
 impl fmt::Display for Digest {
@@ -54,3 +62,16 @@ impl fmt::Debug for Digest {
 }
 
 stored_as_string!(Digest, "^sha256:[0-9a-f]{64}$");
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_lowercase_hex_digits_are_read() {
+        let text = format!("sha256:{}", "0123456789abcdeffedcba9876543210".repeat(2));
+        assert_eq!(text.parse::<Digest>().unwrap().to_string(), text);
+        let fits = |last: &char| format!("{}{last}", &text[..70]).parse::<Digest>().is_ok();
+        assert_eq!(('\0'..='\u{ff}').filter(fits).collect::<String>(), "0123456789abcdef");
+    }
+}

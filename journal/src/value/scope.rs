@@ -16,20 +16,26 @@ pub enum Scope {
 }
 
 impl Scope {
-    /// The tag fixes the length, so no scope's key is a prefix of another's.
+    // The first byte of a key. It fixes the length, so no scope's key is a prefix of another's.
+    pub(crate) const UNATTRIBUTED: u8 = 0;
+    pub(crate) const EXECUTION: u8 = 1;
+    pub(crate) const SESSION: u8 = 2;
+
     pub fn key(&self) -> Vec<u8> {
-        match self {
-            Self::Unattributed => vec![0],
-            Self::Execution(id) => [&[1][..], &id.key()].concat(),
-            Self::Session(digest) => [&[2][..], digest.as_bytes()].concat(),
-        }
+        self.key_before(&[])
     }
 
     /// The key of this scope's row for `id`, in an index that is ordered by scope.
     pub fn key_with(&self, id: ExecutionId) -> Vec<u8> {
-        let mut key = self.key();
-        key.extend(id.key());
-        key
+        self.key_before(&id.key())
+    }
+
+    fn key_before(&self, rest: &[u8]) -> Vec<u8> {
+        match self {
+            Self::Unattributed => [&[Self::UNATTRIBUTED], rest].concat(),
+            Self::Execution(id) => [&[Self::EXECUTION], &id.key()[..], rest].concat(),
+            Self::Session(digest) => [&[Self::SESSION], &digest.as_bytes()[..], rest].concat(),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ mod rows;
 
 use std::fs;
 
-use agentctl_journal::internal::{Digest, Table, Table::*};
+use agentctl_journal::internal::{Digest, Member, OpenWork, ScopeCount, State, Table, Table::*};
 use serde_json::{Value, json};
 
 use self::fixture::{Fixture, Inbox::*, Work};
@@ -32,9 +32,9 @@ fn valid_tombstones_and_unknown_members_pass() {
     });
     f.sound(|rows| {
         for (work, tables) in [
-            (f.compact, &[Tombstones, Members, Scopes][..]),
+            (f.compact, &[Tombstones][..]),
             (f.full, &[Tombstones]),
-            (f.uncollected, &[Executions, Outcomes, Open]),
+            (f.uncollected, &[Executions, Outcomes]),
             (f.collected_sibling, &[Acknowledgements]),
         ] {
             let later = r#""later":{"scope":null,"list":[{"a":1},{"a":2}]}"#;
@@ -207,9 +207,12 @@ fn an_index_row_that_is_dropped_is_damage() {
 #[test]
 fn an_index_row_that_is_added_or_altered_is_damage() {
     let f = Fixture::new();
-    let index = |rows: &Rows, table: Table, work: Work| {
-        let row = json!({"scope": work.scope, "execution_id": work.id, "state": "completed", "created_at": NOON});
-        rows.forge(&work.row(table), row);
+    let index = |rows: &Rows, table: Table, Work { id: execution_id, scope }| {
+        let (state, created_at) = (State::Completed, NOON.parse().unwrap());
+        match table {
+            Members => rows.put(&Member { scope, execution_id }),
+            _ => rows.put(&OpenWork { scope, execution_id, state, created_at, parent: None }),
+        }
     };
     let misfiled = Work { scope: f.collected.scope, ..f.lone };
     for table in [Members, Open] {
@@ -219,8 +222,19 @@ fn an_index_row_that_is_added_or_altered_is_damage() {
     }
     f.miscounted(f.collected, BlamesTheParent, |rows| index(rows, Open, f.collected));
     f.miscounted(f.lone, Corrupt, |rows| index(rows, Open, f.lone.stranger()));
-    f.damaged(f.covered, BlamesTheParent, |rows| rows.set(&f.covered.row(Open), "state", "failed"));
-    f.damaged(f.covered, BlamesTheParent, |rows| rows.set(&f.covered.row(Scopes), "members", 2));
+    let alterations: [fn(&mut OpenWork); 2] = [
+        |row| row.state = State::Failed,
+        |row| row.parent.as_mut().unwrap().created_at = NOON.parse().unwrap(),
+    ];
+    for alter in alterations {
+        f.damaged(f.covered, BlamesTheParent, |rows| {
+            let mut row = rows.record(&f.covered.row(Open));
+            alter(&mut row);
+            rows.put(&row);
+        });
+    }
+    let miscount = ScopeCount { scope: f.covered.scope, members: 2 };
+    f.damaged(f.covered, BlamesTheParent, |rows| rows.put(&miscount));
     for table in [Members, Open, Scopes] {
         f.damaged(f.covered, BlamesTheParent, |rows| rows.break_seal(&f.covered.row(table)));
     }

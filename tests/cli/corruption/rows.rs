@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use agentctl_journal::internal::{Table, seal, unseal};
+use agentctl_journal::internal::{Record, Table, decode, encode, seal, unseal};
 use redb::{ConcurrencyMode, ReadableTable, ReadableTableMetadata, TableDefinition};
 use serde_json::Value;
 
@@ -32,6 +32,16 @@ impl Rows {
 
     fn store(&self, Place(table, key): &Place, value: &[u8]) {
         self.table(*table).insert(&key[..], value).unwrap();
+    }
+
+    pub fn record<R: Record>(&self, at: &Place) -> R {
+        decode(&at.1, &self.stored(at)).unwrap()
+    }
+
+    /// Stores a sound row, and tells no count and no other row.
+    pub fn put<R: Record>(&self, record: &R) {
+        let (key, body) = (record.key(), encode(record).unwrap());
+        self.store(&Place(R::TABLE, key.clone()), &seal(R::TABLE, &key, &body));
     }
 
     pub fn json(&self, at: &Place) -> Value {

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 
-use super::super::{Phase, key_of};
+use super::super::Phase;
+use super::super::any_row::sound_body;
 use super::{Job, RepairKind};
 use crate::record::*;
 use crate::store::{Keys, Snapshot, Table, decode, unseal};
@@ -258,17 +259,4 @@ impl Job<'_, '_> {
         }
         Ok(())
     }
-}
-
-fn sound_body<'a>(table: Table, key: &[u8], stored: &'a [u8]) -> Result<&'a [u8], Error> {
-    let body = unseal(table, key, stored)?;
-    let problem = match table {
-        Table::Meta | Table::Answers => return Ok(body),
-        _ => match key_of(table, body) {
-            Ok(own) if own == key => return Ok(body),
-            Ok(_) => "it belongs under another key".into(),
-            Err(problem) => problem,
-        },
-    };
-    Err(table.damaged(format_args!("row {}: {problem:.300}", hex::encode(key))))
 }

@@ -1,0 +1,64 @@
+//! The fixed binary form of the index rows that queries read by the thousand.
+//!
+//! Most of what such a row says is already in its key. JSON would say it again, in several times
+//! the bytes and the time.
+
+use super::State;
+use crate::value::{Digest, ExecutionId, Scope, Timestamp};
+
+/// How a record is stored instead of as JSON.
+#[derive(Debug)]
+pub struct Packing<R> {
+    /// The fields that are not in the key.
+    pub(crate) body: fn(&R) -> Vec<u8>,
+    /// Takes the fields of the key, and those of the body.
+    pub(crate) read: fn(&mut Fields<'_>, &mut Fields<'_>) -> Option<R>,
+}
+
+impl<R> Packing<R> {
+    /// `None` if a field is missing or malformed, or if any byte is left over.
+    pub(crate) fn unpack(&self, key: &[u8], body: &[u8]) -> Option<R> {
+        let (mut key, mut body) = (Fields(key), Fields(body));
+        (self.read)(&mut key, &mut body).filter(|_| key.0.is_empty() && body.0.is_empty())
+    }
+}
+
+/// Bytes that are read from the front.
+#[derive(Debug)]
+pub(crate) struct Fields<'a>(&'a [u8]);
+
+impl Fields<'_> {
+    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.0.split_off(..N)?.try_into().ok()
+    }
+
+    pub(super) fn flag(&mut self) -> Option<bool> {
+        self.bytes().and_then(|[byte]| byte.try_into().ok())
+    }
+
+    pub(super) fn number(&mut self) -> Option<u64> {
+        self.bytes().map(u64::from_be_bytes)
+    }
+
+    pub(super) fn id(&mut self) -> Option<ExecutionId> {
+        ExecutionId::leading(&self.bytes::<8>()?)
+    }
+
+    pub(super) fn time(&mut self) -> Option<Timestamp> {
+        Timestamp::from_micros(self.number()?)
+    }
+
+    pub(super) fn scope(&mut self) -> Option<Scope> {
+        match self.bytes()? {
+            [Scope::UNATTRIBUTED] => Some(Scope::Unattributed),
+            [Scope::EXECUTION] => self.id().map(Scope::Execution),
+            [Scope::SESSION] => self.bytes().map(Digest::from_bytes).map(Scope::Session),
+            _ => None,
+        }
+    }
+
+    /// A state is its name, which runs to the end.
+    pub(super) fn state(&mut self) -> Option<State> {
+        str::from_utf8(std::mem::take(&mut self.0)).ok()?.parse().ok()
+    }
+}
