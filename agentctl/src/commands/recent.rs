@@ -24,12 +24,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let (executions, has_more) = context.read(|snapshot| {
+    let (executions, has_more) = context.journal.skim(context.read_deadline(), |snapshot| {
         let mut found = find(args, snapshot)?;
         let has_more = found.len() > args.limit as usize;
         found.truncate(args.limit as usize);
-        let read = |execution| ExecutionDocument::read(context, snapshot, execution);
-        Ok((found.into_iter().map(read).collect::<Result<Vec<_>>>()?, has_more))
+        let mut documents = Vec::with_capacity(found.len());
+        for execution in found {
+            documents.push(ExecutionDocument::read(context, snapshot, execution)?);
+        }
+        Ok::<_, Error>((documents, has_more))
     })?;
     let advice = Advice::gather(&executions);
     Ok(advice.add_to(Reply::new(Recent { count: executions.len(), executions, has_more })))

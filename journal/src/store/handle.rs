@@ -5,7 +5,7 @@ use std::{fmt, mem};
 
 use redb::{Database, ReadOnlyDatabase, ReadableDatabase, WriteTransaction};
 
-use super::open::{self, Opened};
+use super::open::{self, Cache, Opened};
 use super::rows::{Rows, shielded};
 use super::signals::StopsBlocked;
 use super::{Snapshot, Transaction};
@@ -73,12 +73,31 @@ impl Journal {
         deadline: Instant,
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.read_with(Cache::Ample, deadline, query)
+    }
+
+    /// As [`Self::read`], but faster for a query of some hundred rows, and slower for a large one.
+    pub fn skim<T, E: From<Error>>(
+        &self,
+        deadline: Instant,
+        query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.read_with(Cache::None, deadline, query)
+    }
+
+    fn read_with<T, E: From<Error>>(
+        &self,
+        cache: Cache,
+        deadline: Instant,
+        query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
         let Some(inode) = open::inode(&self.path)? else {
             return query(&Snapshot::new(Rows::Absent));
         };
-        let reader = match take(&self.reader).filter(|reader| reader.inode == inode) {
+        let will_do = |kept: &Opened<_>| kept.inode == inode && kept.cache >= cache;
+        let reader = match take(&self.reader).filter(will_do) {
             Some(reader) => reader,
-            None => open::reader(&self.path, deadline)?,
+            None => open::reader(&self.path, cache, deadline)?,
         };
         reader.deadline.set(deadline);
         let answer = {
