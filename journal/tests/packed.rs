@@ -1,4 +1,4 @@
-//! The index rows that are stored as bytes rather than as JSON.
+//! The rows that are stored as bytes rather than as JSON.
 
 use std::fmt::Debug;
 
@@ -37,12 +37,15 @@ fn assert_stored_as<R: Record + PartialEq + Debug>(row: R, key: &[&str], body: &
 }
 
 #[test]
-fn each_index_row_is_stored_as_the_format_defines_it() {
+fn each_packed_row_is_stored_as_the_format_defines_it() {
     let execution_id = "exec-banana-pencil-owner-cube-social-judge".parse().unwrap();
     let created_at = "2026-01-31T12:00:00Z".parse().unwrap();
     let hash = "5a".repeat(32);
     let session = format!("sha256:{hash}").parse().unwrap();
 
+    let source = AcknowledgementSource::Await;
+    let acknowledgement = Acknowledgement { execution_id, source, acknowledged_at: created_at };
+    assert_stored_as(acknowledgement, &[ID], &[NOON, &hex::encode("await")]);
     assert_stored_as(Member { scope: session, execution_id }, &["02", &hash, ID], &[]);
     let count = ScopeCount { scope: Scope::Execution(execution_id), members: 258 };
     assert_stored_as(count, &["01", ID], &["0000000000000102"]);

@@ -156,9 +156,12 @@ impl InboxQuery {
 
         let total = places.len();
         places.retain(|place| self.after.is_none_or(|after| *place > after));
-        places.sort_unstable();
         let has_more = places.len() > self.limit;
-        places.truncate(self.limit);
+        if has_more {
+            places.select_nth_unstable(self.limit);
+            places.truncate(self.limit);
+        }
+        places.sort_unstable();
         let item = |place: &Cursor| {
             let mut found = findings.remove(&place.id).unwrap_or_default();
             let proof = found.forgetful.map(|parent| {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Record, State, keywords, require};
+use super::{Packing, Record, State, keywords, require};
 use crate::store::Table;
 use crate::value::{ExecutionId, Timestamp};
 
@@ -65,6 +65,16 @@ pub struct Acknowledgement {
 
 impl Record for Acknowledgement {
     const TABLE: Table = Table::Acknowledgements;
+    const PACKING: Option<Packing<Self>> = Some(Packing {
+        body: |row| [&row.acknowledged_at.key(), row.source.as_str().as_bytes()].concat(),
+        read: |key, body| {
+            Some(Self {
+                execution_id: key.id()?,
+                acknowledged_at: body.time()?,
+                source: body.keyword()?,
+            })
+        },
+    });
 
     fn key(&self) -> Vec<u8> {
         self.execution_id.key().into()

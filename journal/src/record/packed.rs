@@ -1,9 +1,10 @@
-//! The fixed binary form of the index rows that queries read by the thousand.
+//! The fixed binary form of the small rows that queries read by the thousand.
 //!
 //! Most of what such a row says is already in its key. JSON would say it again, in several times
 //! the bytes and the time.
 
-use super::State;
+use std::str::FromStr;
+
 use crate::value::{Digest, ExecutionId, Scope, Timestamp};
 
 /// How a record is stored instead of as JSON.
@@ -57,8 +58,8 @@ impl Fields<'_> {
         }
     }
 
-    /// A state is its name, which runs to the end.
-    pub(super) fn state(&mut self) -> Option<State> {
+    /// The name of a variant, which runs to the end.
+    pub(super) fn keyword<K: FromStr>(&mut self) -> Option<K> {
         str::from_utf8(std::mem::take(&mut self.0)).ok()?.parse().ok()
     }
 }

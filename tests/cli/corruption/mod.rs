@@ -6,7 +6,10 @@ mod rows;
 
 use std::fs;
 
-use agentctl_journal::internal::{Digest, Member, OpenWork, ScopeCount, State, Table, Table::*};
+use agentctl_journal::internal::{
+    Acknowledgement, AcknowledgementSource, Digest, Member, OpenWork, ScopeCount, State, Table,
+    Table::*,
+};
 use serde_json::{Value, json};
 
 use self::fixture::{Fixture, Inbox::*, Work};
@@ -14,8 +17,9 @@ use self::rows::{Place, Rows, tamper};
 
 const NOON: &str = "2026-01-31T12:00:00Z";
 
-fn acknowledgement(of: Work) -> Value {
-    json!({"execution_id": of.id, "source": "await", "acknowledged_at": NOON})
+fn acknowledgement(of: Work) -> Acknowledgement {
+    let (source, acknowledged_at) = (AcknowledgementSource::Await, NOON.parse().unwrap());
+    Acknowledgement { execution_id: of.id, source, acknowledged_at }
 }
 
 fn tombstone(of: Work) -> Value {
@@ -35,7 +39,6 @@ fn valid_tombstones_and_unknown_members_pass() {
             (f.compact, &[Tombstones][..]),
             (f.full, &[Tombstones]),
             (f.uncollected, &[Executions, Outcomes]),
-            (f.collected_sibling, &[Acknowledgements]),
         ] {
             let later = r#""later":{"scope":null,"list":[{"a":1},{"a":2}]}"#;
             tables.iter().for_each(|&table| rows.append(&work.row(table), later));
@@ -46,17 +49,17 @@ fn valid_tombstones_and_unknown_members_pass() {
 #[test]
 fn a_wrong_acknowledgement_is_damage() {
     let f = Fixture::new();
-    let edits: [fn(&Rows, &Place, Work); 7] = [
-        |rows, row, work| rows.set(row, "execution_id", work.stranger().id),
-        |rows, row, _| rows.set(row, "source", "guessed"),
-        |rows, row, _| rows.set(row, "acknowledged_at", "1970-01-01T00:00:00Z"),
-        |rows, row, _| rows.set(row, "acknowledged_at", "0001-01-01T00:00:00Z"),
-        |rows, row, _| rows.unset(row, "acknowledged_at"),
-        |rows, row, _| rows.repeat(row, "Source"),
-        |rows, row, _| rows.break_seal(row),
+    // A body is a time, in eight bytes, and a source.
+    let edits: [fn(&Rows, &Place); 5] = [
+        |rows, row| rows.forge(row, "\0\x06\0\0\0\0\0\0guessed"),
+        |rows, row| rows.forge(row, "\0\x06\0\0\0\0\0\0await "),
+        |rows, row| rows.forge(row, "\0\0\0\0\0\0\0\0await"),
+        |rows, row| rows.forge(row, "await"),
+        |rows, row| rows.break_seal(row),
     ];
+    f.sound(|rows| rows.forge(&f.retained.row(Acknowledgements), "\0\x06\0\0\0\0\0\0await"));
     for edit in edits {
-        let on = |work: Work| move |rows: &Rows| edit(rows, &work.row(Acknowledgements), work);
+        let on = |work: Work| move |rows: &Rows| edit(rows, &work.row(Acknowledgements));
         f.damaged(f.collected_sibling, BlamesTheParent, on(f.collected_sibling));
         f.damaged(f.retained, AcknowledgementCorrupt, on(f.retained));
     }
@@ -77,12 +80,12 @@ fn a_forged_acknowledgement_closes_nothing() {
         (f.lone, AcknowledgementCorrupt),
     ] {
         let row = work.row(Acknowledgements);
-        f.miscounted(work, inbox, |rows| rows.forge(&row, acknowledgement(work)));
+        f.miscounted(work, inbox, |rows| rows.put(&acknowledgement(work)));
         f.damaged(work, inbox, |rows| rows.copy(&f.collected.row(Acknowledgements), &row));
     }
     // With its open row gone too, only the counts are left to tell.
     f.damaged(f.lone, AcknowledgementCorrupt, |rows| {
-        rows.forge(&f.lone.row(Acknowledgements), acknowledgement(f.lone));
+        rows.put(&acknowledgement(f.lone));
         rows.remove(&f.lone.row(Open));
     });
 }
