@@ -58,12 +58,12 @@ fn the_work_knows_itself_and_not_its_callers_session() {
     let leaks =
         leaks.into_iter().chain(["AGENTCTL_CALLER_PROVIDER", "AGENTCTL_CALLER_NATIVE_SESSION_ID"]);
     let done = leaks
-        .fold(call, |call, name| call.env(name, "outer"))
+        .fold(call, |call, name| call.env(name, "of_the_caller"))
         .env("AGENTCTL_CONFIG", &config)
         .run();
 
     let environment = done.result()["outcome"]["content"]["text"].as_str().unwrap().to_owned();
-    assert!(!environment.contains("outer"), "{environment}");
+    assert!(!environment.contains("of_the_caller"), "{environment}");
     for line in [
         format!("AGENTCTL_EXECUTION_ID={}", done.id()),
         format!("AGENTCTL_JOURNAL={}", sandbox.path("project/j.redb").display()),

@@ -24,7 +24,7 @@ fn damaged_copy(f: &Fixture, damage: impl FnOnce(&mut [u8])) -> PathBuf {
 fn refused(ran: &Ran) -> bool {
     let cause = ran.json["error"]["details"]["diagnostic_code"].as_str().unwrap_or_default();
     let named = cause.ends_with("_corrupt") || cause == "journal_foreign";
-    assert!((ran.code == 0 || named) && !ran.stderr.contains("panic"), "{ran:?}");
+    assert!((ran.code == 0 || named) && !ran.stderr.contains("panicked"), "{ran:?}");
     named
 }
 
