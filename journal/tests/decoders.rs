@@ -63,9 +63,6 @@ fn minimal(text: &str, at: &str, number: u32) -> Vec<Sample> {
         Sample::of::<Outcome>(
             json!({"execution_id": ID, "state": "completed", "availability": "omitted_by_policy"}),
         ),
-        Sample::of::<Event>(
-            json!({"execution_id": ID, "sequence": number, "kind": "started", "state": "running", "at": at}),
-        ),
         Sample::of::<KeyedRequest>(
             json!({"key": "k", "execution_id": ID, "scope": digest, "input_digest": digest}),
         ),
@@ -149,8 +146,14 @@ const NOON: &str = "2026-01-31T12:00:00.000000Z";
 fn every_table_of_json_has_a_sample() {
     let sampled = |table: &&Table| minimal("", NOON, 1).iter().any(|row| row.table == **table);
     let others: Vec<_> = Table::ALL.iter().filter(|table| !sampled(table)).copied().collect();
-    let packed =
-        [Table::Acknowledgements, Table::Members, Table::Scopes, Table::Open, Table::ByTime];
+    let packed = [
+        Table::Acknowledgements,
+        Table::Events,
+        Table::Members,
+        Table::Scopes,
+        Table::Open,
+        Table::ByTime,
+    ];
     assert_eq!(others, [&[Table::Answers][..], &packed].concat());
 }
 

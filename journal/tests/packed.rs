@@ -46,10 +46,13 @@ fn each_packed_row_is_stored_as_the_format_defines_it() {
     let source = AcknowledgementSource::Await;
     let acknowledgement = Acknowledgement { execution_id, source, acknowledged_at: created_at };
     assert_stored_as(acknowledgement, &[ID], &[NOON, &hex::encode("await")]);
+    let (kind, state) = (EventKind::Terminal, State::Failed);
+    let event = Event { execution_id, sequence: 3, kind, state, at: created_at };
+    assert_stored_as(event, &[ID, "00000003"], &[NOON, &hex::encode("terminal failed")]);
     assert_stored_as(Member { scope: session, execution_id }, &["02", &hash, ID], &[]);
     let count = ScopeCount { scope: Scope::Execution(execution_id), members: 258 };
     assert_stored_as(count, &["01", ID], &["0000000000000102"]);
-    let (scope, state) = (Scope::Unattributed, State::Failed);
+    let scope = Scope::Unattributed;
     let open = OpenWork { scope, execution_id, state, created_at, parent: None };
     assert_stored_as(open.clone(), &["00", ID], &[NOON, "00", FAILED]);
     let by_time = ByTime { created_at, execution_id };
@@ -64,6 +67,7 @@ fn a_field_that_no_writer_could_have_stored_is_damage() {
     assert!(refuses::<ByTime>(&[zero, ID], &[]));
     assert!(refuses::<ByTime>(&[too_large, ID], &[]));
     assert!(refuses::<ByTime>(&[NOON, too_large], &[]));
+    assert!(refuses::<Event>(&[ID, "00000003"], &[NOON, &hex::encode("started failed")]));
     assert!(refuses::<Member>(&["00", ID], &[]));
     assert!(refuses::<ScopeCount>(&["01", ID], &[zero]));
     assert!(refuses::<OpenWork>(&["03", ID], &[NOON, "00", FAILED]));

@@ -87,7 +87,7 @@ impl Record for OpenWork {
         read: |key, body| {
             let (scope, execution_id, created_at) = (key.scope()?, key.id()?, body.time()?);
             let parent = if body.flag()? { Some(ByTime::read(body)?) } else { None };
-            Some(Self { scope, execution_id, created_at, parent, state: body.keyword()? })
+            Some(Self { scope, execution_id, created_at, parent, state: body.last_keyword()? })
         },
     });
 

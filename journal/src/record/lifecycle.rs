@@ -34,6 +34,19 @@ pub struct Event {
 
 impl Record for Event {
     const TABLE: Table = Table::Events;
+    const PACKING: Option<Packing<Self>> = Some(Packing {
+        body: |row| [&row.at.key(), format!("{} {}", row.kind, row.state).as_bytes()].concat(),
+        read: |key, body| {
+            let (execution_id, sequence) = (key.id()?, key.bytes().map(u32::from_be_bytes)?);
+            Some(Self {
+                execution_id,
+                sequence,
+                at: body.time()?,
+                kind: body.keyword()?,
+                state: body.last_keyword()?,
+            })
+        },
+    });
 
     fn key(&self) -> Vec<u8> {
         [&self.execution_id.key()[..], &self.sequence.to_be_bytes()].concat()
@@ -71,7 +84,7 @@ impl Record for Acknowledgement {
             Some(Self {
                 execution_id: key.id()?,
                 acknowledged_at: body.time()?,
-                source: body.keyword()?,
+                source: body.last_keyword()?,
             })
         },
     });

@@ -1,4 +1,4 @@
-//! The fixed binary form of the small rows that queries read by the thousand.
+//! The fixed binary form of the small rows that every execution has.
 //!
 //! Most of what such a row says is already in its key. JSON would say it again, in several times
 //! the bytes and the time.
@@ -29,7 +29,7 @@ impl<R> Packing<R> {
 pub(crate) struct Fields<'a>(&'a [u8]);
 
 impl Fields<'_> {
-    fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
+    pub(super) fn bytes<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }
 
@@ -58,8 +58,15 @@ impl Fields<'_> {
         }
     }
 
-    /// The name of a variant, which runs to the end.
+    /// The name of a variant, and a space.
     pub(super) fn keyword<K: FromStr>(&mut self) -> Option<K> {
+        let (name, rest) = self.0.split_at(memchr::memchr(b' ', self.0)?);
+        self.0 = &rest[1..];
+        Fields(name).last_keyword()
+    }
+
+    /// The name of a variant, which runs to the end.
+    pub(super) fn last_keyword<K: FromStr>(&mut self) -> Option<K> {
         str::from_utf8(std::mem::take(&mut self.0)).ok()?.parse().ok()
     }
 }
