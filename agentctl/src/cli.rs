@@ -113,8 +113,24 @@ pub fn names_hook(argv: &[OsString]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn the_parser_is_consistent() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        <Cli as clap::CommandFactory>::command().debug_assert();
+    }
+
+    #[test]
+    fn a_sound_command_line_never_needs_the_whole_parser() {
+        for line in [
+            "agentctl identity",
+            "agentctl --profile run --json inbox --label status",
+            "agentctl hook stop --provider claude",
+            "agentctl run --name await -- cancel --help",
+        ] {
+            let argv: Vec<OsString> = line.split(' ').map(Into::into).collect();
+            let whole = Cli::try_parse_from(&argv).unwrap();
+            assert_eq!(format!("{:?}", parse_narrowly(&argv)), format!("{:?}", Some(whole)));
+        }
     }
 }

@@ -1,20 +1,36 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::AcknowledgementSource;
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use super::{ErrorEnvelope, Format, NextAction, SCHEMA_VERSION, SuccessEnvelope, Warning};
 use crate::error::Error;
 use crate::text::{self, Page, Text};
 
-/// A command's result, in both of its forms.
+/// A command's result, in each of its forms.
 trait Document: Text {
-    fn json(&self) -> serde_json::Result<Box<RawValue>>;
+    fn success(&self, warnings: Vec<Warning>, next: Vec<NextAction>)
+    -> serde_json::Result<Vec<u8>>;
+    fn json(&self) -> serde_json::Result<Vec<u8>>;
 }
 
 impl<T: Serialize + Text> Document for T {
-    fn json(&self) -> serde_json::Result<Box<RawValue>> {
-        serde_json::value::to_raw_value(self)
+    fn success(
+        &self,
+        warnings: Vec<Warning>,
+        next_actions: Vec<NextAction>,
+    ) -> serde_json::Result<Vec<u8>> {
+        let schema_version = SCHEMA_VERSION;
+        serde_json::to_vec(&SuccessEnvelope {
+            ok: true,
+            schema_version,
+            result: self,
+            warnings,
+            next_actions,
+        })
+    }
+
+    fn json(&self) -> serde_json::Result<Vec<u8>> {
+        serde_json::to_vec(self)
     }
 }
 
@@ -81,18 +97,19 @@ impl Reply {
 
     fn envelope(self) -> serde_json::Result<Vec<u8>> {
         let Self { document, failure, warnings, next_actions, .. } = self;
-        let result = document.map(|document| document.json()).transpose()?;
-        let schema_version = SCHEMA_VERSION;
         let Some(mut error) = failure else {
-            let success =
-                SuccessEnvelope { ok: true, schema_version, result, warnings, next_actions };
-            return serde_json::to_vec(&success);
+            return document.map_or(Ok(Vec::new()), |it| it.success(warnings, next_actions));
         };
-        if let Some(result) = result {
-            error.details.more.append(&mut serde_json::from_str(result.get())?);
+        if let Some(document) = document {
+            error.details.more.append(&mut serde_json::from_slice(&document.json()?)?);
         }
         error.next_actions.extend(next_actions);
-        serde_json::to_vec(&ErrorEnvelope { ok: false, schema_version, error, warnings })
+        serde_json::to_vec(&ErrorEnvelope {
+            ok: false,
+            schema_version: SCHEMA_VERSION,
+            error,
+            warnings,
+        })
     }
 }
 
