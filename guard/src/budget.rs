@@ -53,7 +53,13 @@ impl Budget {
     }
 
     pub fn check_time(&self) -> Result<(), QueryError> {
-        if (self.limits.clock)() < self.deadline { Ok(()) } else { Err(Bound::Time.into()) }
+        self.timer()()
+    }
+
+    /// [`Self::check_time`], for any thread.
+    pub(crate) fn timer(&self) -> impl Fn() -> Result<(), QueryError> + Sync + use<> {
+        let (clock, deadline) = (self.limits.clock, self.deadline);
+        move || if clock() < deadline { Ok(()) } else { Err(Bound::Time.into()) }
     }
 
     pub(crate) fn spend_member(&self, bytes: usize) -> Result<(), QueryError> {
@@ -65,7 +71,7 @@ impl Budget {
         if self.index_bytes.get() > self.limits.index_bytes {
             return Err(Bound::IndexBytes(self.limits.index_bytes).into());
         }
-        self.check_time()
+        Ok(())
     }
 }
 

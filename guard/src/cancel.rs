@@ -8,7 +8,7 @@ use agentctl_journal::internal::{
 
 use crate::admission::later_turns;
 use crate::budget::{Limits, QueryError};
-use crate::membership::for_each_member;
+use crate::membership::members;
 
 /// Marks `id`, its automatic turn and, if `recursive`, all their descendants.
 ///
@@ -47,10 +47,8 @@ pub fn cancel_targets(
     while recursive && let Some(scope) = family.get(next).map(Execution::children_scope) {
         next += 1;
         if walked.insert(scope) {
-            for_each_member(snapshot, scope, &budget, |child| {
-                family.extend((!spared.contains(&child.parent)).then_some(child));
-                Ok(())
-            })?;
+            let children = members(snapshot, scope, &budget)?.into_iter();
+            family.extend(children.filter(|child| !spared.contains(&child.parent)));
         }
     }
     Ok(family)

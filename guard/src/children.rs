@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use agentctl_journal::internal::{
-    Entry, Execution, Liveness, OpenWork, Scope, ScopeCount, SideFiles, Snapshot, Timestamp,
+    Cache, Entry, Execution, Liveness, OpenWork, Scope, ScopeCount, SideFiles, Snapshot, Timestamp,
     Transaction, Waiter, Watch,
 };
 use agentctl_journal::{Error, Journal};
@@ -16,7 +16,7 @@ use crate::membership::{Open, open_members};
 /// Lists of children stop here. Counts stay exact.
 pub const MAX_LISTED_CHILDREN: usize = 200;
 /// Beyond this many, lookups pass through the same pages often enough to pay for a cache.
-const MAX_SKIMMED_MEMBERS: u64 = 128;
+const MAX_UNCACHED_MEMBERS: u64 = 128;
 
 /// One question: which children of a scope are open, and are they covered?
 #[derive(Debug, Clone, Copy)]
@@ -45,13 +45,13 @@ impl ChildQuery {
         budget: &Budget,
     ) -> Result<Vec<Child>, QueryError> {
         let prove = |snapshot: &Snapshot<'_>| open_members(snapshot, self.scope, self.now, budget);
-        let skimmed = journal.skim(budget.deadline(), |snapshot| {
+        let narrow = journal.read_with(Cache::None, budget.deadline(), |snapshot| {
             match snapshot.get::<ScopeCount>(&self.scope.key())? {
-                Some(count) if count.members > MAX_SKIMMED_MEMBERS => Ok(None),
+                Some(count) if count.members > MAX_UNCACHED_MEMBERS => Ok(None),
                 _ => prove(snapshot).map(Some),
             }
         })?;
-        let open = skimmed.map_or_else(|| journal.read(budget.deadline(), prove), Ok)?;
+        let open = narrow.map_or_else(|| journal.read(budget.deadline(), prove), Ok)?;
         observe(journal, open, self.ignore_waiters_of, self.now, budget)
     }
 

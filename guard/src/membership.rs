@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use agentctl_journal::Error;
 use agentctl_journal::internal::{
-    EventKind, Execution, Keys, Member, OpenWork, Scope, ScopeCount, Snapshot, Table, Timestamp,
-    decode,
+    EventKind, Execution, ExecutionId, Keys, Member, OpenWork, Scope, ScopeCount, Snapshot, Table,
+    Timestamp, decode,
 };
 
 use crate::budget::{Budget, QueryError};
@@ -35,30 +35,49 @@ impl Open {
     }
 }
 
-/// Visits every member of `scope` that has not expired, and proves that there is no other.
-pub fn for_each_member(
+/// Every member of `scope` that has not expired, with proof that there is no other.
+pub fn members(
     snapshot: &Snapshot<'_>,
     scope: Scope,
     budget: &Budget,
-    mut visit: impl FnMut(Execution) -> Result<(), QueryError>,
-) -> Result<(), QueryError> {
+) -> Result<Vec<Execution>, QueryError> {
+    select_members(snapshot, scope, budget, |_, execution| Ok(Some(execution)))
+}
+
+/// As [`members`], but holds on only to what `select` makes of each.
+fn select_members<T: Send>(
+    snapshot: &Snapshot<'_>,
+    scope: Scope,
+    budget: &Budget,
+    select: impl Fn(&Snapshot<'_>, Execution) -> Result<Option<T>, Error> + Sync,
+) -> Result<Vec<T>, QueryError> {
+    let check_time = budget.timer();
+    snapshot.filter_map(&member_ids(snapshot, scope, budget)?, |view, &id| {
+        check_time()?;
+        Ok(view.retained(scope, id)?.map_or(Ok(None), |execution| select(view, execution))?)
+    })
+}
+
+fn member_ids(
+    snapshot: &Snapshot<'_>,
+    scope: Scope,
+    budget: &Budget,
+) -> Result<Vec<ExecutionId>, QueryError> {
     budget.check_time()?;
-    let prefix = scope.key();
-    let mut found = 0;
+    let (prefix, mut ids) = (scope.key(), Vec::new());
     snapshot.scan_stored(Table::Members, &Keys::with_prefix(&prefix), |key, stored| {
         budget.spend_member(key.len() + stored.len())?;
-        found += 1;
-        let member: Member = decode(key, stored)?;
-        snapshot.retained(scope, member.execution_id)?.map(&mut visit).transpose()?;
+        ids.push(decode::<Member>(key, stored)?.execution_id);
         Ok::<_, QueryError>(ControlFlow::Continue(()))
     })?;
+    let found = ids.len() as u64;
     match snapshot.get::<ScopeCount>(&prefix)? {
         Some(count) => Table::Members.expect_rows(found, count.members)?,
         None if found > 0 => Err(Table::Scopes.damaged(format_args!("{scope} has no count")))?,
         // Members and count could have been lost together.
         None => snapshot.check_count(Table::Scopes)?,
     }
-    Ok(())
+    Ok(ids)
 }
 
 /// The open members of `scope`, oldest first.
@@ -76,15 +95,14 @@ pub fn open_members(
         indexed.insert(row.execution_id, row);
         budget.check_time().map(ControlFlow::Continue)
     })?;
-    let mut open = Vec::with_capacity(indexed.len());
-    for_each_member(snapshot, scope, budget, |execution| {
-        let acknowledged = snapshot.acknowledgement(&execution)?.is_some();
-        OpenWork::check(indexed.remove(&execution.id).as_ref(), &execution, acknowledged)?;
-        if !acknowledged {
-            open.push(Open::read(snapshot, execution, now)?);
-        }
-        Ok(())
+    let mut open = select_members(snapshot, scope, budget, |view, execution| {
+        let acknowledged = view.acknowledgement(&execution)?.is_some();
+        OpenWork::check(indexed.get(&execution.id), &execution, acknowledged)?;
+        (!acknowledged).then(|| Open::read(view, execution, now)).transpose()
     })?;
+    for found in &open {
+        indexed.remove(&found.execution.id);
+    }
     if let Some(stray) = indexed.keys().next() {
         Err(Table::Open.damaged(format_args!("{stray} is open but no member of its scope")))?;
     }

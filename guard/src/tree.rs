@@ -12,7 +12,7 @@ use agentctl_journal::{Error, Journal};
 use crate::admission::later_turns;
 use crate::budget::{Budget, QueryError};
 use crate::children::{liveness, observe};
-use crate::membership::{Open, for_each_member};
+use crate::membership::{Open, members};
 
 /// Which families to read.
 #[derive(Debug, Clone, Copy)]
@@ -151,10 +151,9 @@ impl Kin {
         while let Some(execution) = unread.pop() {
             budget.check_time()?;
             if proven.insert(execution.children_scope()) {
-                for_each_member(snapshot, execution.children_scope(), budget, |child| {
+                for child in members(snapshot, execution.children_scope(), budget)? {
                     launched.entry(child.parent).or_default().push(child);
-                    Ok(())
-                })?;
+                }
             }
             unread.extend(launched.remove(&Some(execution.id)).unwrap_or_default());
             kin.all.insert(execution.id, Relative::read(snapshot, execution)?);

@@ -1,6 +1,6 @@
 use std::ops::ControlFlow;
 
-use agentctl_journal::internal::{Execution, Label, Snapshot, State};
+use agentctl_journal::internal::{Cache, Execution, Label, Snapshot, State};
 
 use crate::context::Context;
 use crate::documents::{Advice, ExecutionDocument, Recent};
@@ -24,16 +24,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let (executions, has_more) = context.journal.skim(context.read_deadline(), |snapshot| {
-        let mut found = find(args, snapshot)?;
-        let has_more = found.len() > args.limit as usize;
-        found.truncate(args.limit as usize);
-        let mut documents = Vec::with_capacity(found.len());
-        for execution in found {
-            documents.push(ExecutionDocument::read(context, snapshot, execution)?);
-        }
-        Ok::<_, Error>((documents, has_more))
-    })?;
+    let (executions, has_more) =
+        context.journal.read_with(Cache::None, context.read_deadline(), |snapshot| {
+            let mut found = find(args, snapshot)?;
+            let has_more = found.len() > args.limit as usize;
+            found.truncate(args.limit as usize);
+            let mut documents = Vec::with_capacity(found.len());
+            for execution in found {
+                documents.push(ExecutionDocument::read(context, snapshot, execution)?);
+            }
+            Ok::<_, Error>((documents, has_more))
+        })?;
     let advice = Advice::gather(&executions);
     Ok(advice.add_to(Reply::new(Recent { count: executions.len(), executions, has_more })))
 }

@@ -1,5 +1,7 @@
 //! Work is counted in rows, never timed: each query reads what it must, whatever else is there.
 
+use std::collections::BTreeSet;
+
 use agentctl_guard::internal::*;
 use agentctl_journal::internal::*;
 
@@ -135,4 +137,28 @@ fn a_large_backlog_still_shows_a_lost_row_anywhere_and_a_ruined_one_on_the_page(
     assert_eq!(unproven(&world), (false, vec![first]));
     world.write(|write| write.remove(Table::Executions, &collected[1].key()));
     assert_eq!(unproven(&world), (false, vec![first, last]));
+}
+
+/// Two threads share its members, in the order of their IDs.
+#[test]
+fn a_wide_scope_is_proven_whole_and_its_first_damage_is_reported() {
+    let mut world = World::new();
+    let parent = world.launch(None);
+    let mut children = world.results((0..300).map(|_| draft(Some(parent))));
+    children.sort();
+    let open = [0, 149, 150, 299].map(|at| children[at]);
+    children.retain(|child| !open.contains(child));
+    world.acknowledge(&children);
+    let found = |world: &World| {
+        let found = world.children(Scope::Execution(parent), unhurried())?;
+        Ok::<_, QueryError>(BTreeSet::from_iter(found.iter().map(|child| child.execution.id)))
+    };
+    assert_eq!(found(&world).unwrap(), open.into());
+    assert_eq!(rows_for_children(&world, parent), 4 * 300 + 4 + 2);
+
+    for lost in [children[290], children[140]] {
+        world.write(|write| write.remove(Table::Executions, &lost.key()));
+        let error = found(&world).unwrap_err().to_string();
+        assert!(error.contains(&format!("{lost} has neither")), "{error}");
+    }
 }

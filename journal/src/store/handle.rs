@@ -1,3 +1,5 @@
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -8,7 +10,7 @@ use redb::{Database, ReadOnlyDatabase, ReadableDatabase, WriteTransaction};
 use super::open::{self, Cache, Opened};
 use super::rows::{Rows, shielded};
 use super::signals::StopsBlocked;
-use super::{Snapshot, Transaction};
+use super::{Snapshot, Transaction, witness};
 use crate::Error;
 use crate::side_files::{SideFiles, resolve};
 
@@ -26,6 +28,10 @@ pub struct Journal {
     reader: Mutex<Option<Opened<ReadOnlyDatabase>>>,
     writer: Mutex<Option<Opened<Database>>>,
 }
+
+/// The file's header, which names the last commit.
+#[derive(Debug, PartialEq, Eq)]
+pub struct CommitMark(witness::Witnessed);
 
 impl Journal {
     /// Names the journal at `path`. The file is created when the first execution is recorded.
@@ -76,16 +82,8 @@ impl Journal {
         self.read_with(Cache::Ample, deadline, query)
     }
 
-    /// As [`Self::read`], but faster for a query of some hundred rows, and slower for a large one.
-    pub fn skim<T, E: From<Error>>(
-        &self,
-        deadline: Instant,
-        query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
-        self.read_with(Cache::None, deadline, query)
-    }
-
-    fn read_with<T, E: From<Error>>(
+    /// As [`Self::read`], for a query that does better with less of a cache.
+    pub fn read_with<T, E: From<Error>>(
         &self,
         cache: Cache,
         deadline: Instant,
@@ -108,6 +106,14 @@ impl Journal {
         };
         keep(&self.reader, reader);
         Ok(answer)
+    }
+
+    /// While this stays the same, so does every row. It takes no lock, and so never waits.
+    pub fn commit_mark(&self) -> Option<CommitMark> {
+        open::inode(&self.path).ok()??;
+        let mut header = [0; _];
+        File::open(&self.path).ok()?.read_exact_at(&mut header, 0).ok()?;
+        Some(CommitMark(header))
     }
 
     /// Creates the journal unless it exists.

@@ -2,6 +2,7 @@
 
 mod backend;
 mod codec;
+mod halves;
 mod handle;
 mod open;
 mod outbox;
@@ -18,7 +19,8 @@ mod whole_file;
 mod witness;
 
 pub use codec::{MAX_RECORD_BYTES, decode, decode_json, encode, seal, unseal};
-pub use handle::Journal;
+pub use handle::{CommitMark, Journal};
+pub use open::Cache;
 pub use outbox::Owed;
 pub use queries::Entry;
 pub use signals::spawn_thread;

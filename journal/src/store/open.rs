@@ -21,9 +21,11 @@ const BBOLT_MAGIC_OFFSET: usize = 16;
 
 /// How many bytes of pages a handle keeps. redb's default is 1 GiB.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Cache {
+pub enum Cache {
     /// Keeping a page takes fresh memory, which costs more than reading the page twice.
     None = 0,
+    /// For a query that is small as a rule, and must not be much slower when it is not.
+    Small = 512 << 10,
     /// Holds the branches that a wide scope's lookups pass through. A commit may use half, and
     /// writes redb's allocator state over and over unless that fits: 256 KiB for each 4 GiB of file.
     Ample = 2 << 20,

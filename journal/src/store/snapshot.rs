@@ -82,16 +82,20 @@ impl<'t> Snapshot<'t> {
         self.cost.get()
     }
 
-    fn spend(&self, scanned_bytes: usize) {
+    pub(super) fn spend(&self, more: Cost) {
         self.cost.update(|cost| Cost {
-            rows: cost.rows + 1,
-            scanned_bytes: cost.scanned_bytes + scanned_bytes as u64,
+            rows: cost.rows + more.rows,
+            scanned_bytes: cost.scanned_bytes + more.scanned_bytes,
         });
+    }
+
+    fn spend_row(&self, scanned_bytes: usize) {
+        self.spend(Cost { rows: 1, scanned_bytes: scanned_bytes as u64 });
     }
 
     /// The record under `key`. Damage can hide a row: see [`Self::prove_absent`].
     pub fn get<R: Record>(&self, key: &[u8]) -> Result<Option<R>, Error> {
-        self.spend(0);
+        self.spend_row(0);
         self.rows.get(R::TABLE, key, |stored| decode(key, stored))
     }
 
@@ -102,7 +106,7 @@ impl<'t> Snapshot<'t> {
 
     /// The unsealed value under `key`.
     pub fn body(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.spend(0);
+        self.spend_row(0);
         self.rows.get(table, key, |stored| unseal(table, key, stored).map(Vec::from))
     }
 
@@ -114,7 +118,7 @@ impl<'t> Snapshot<'t> {
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
         let stopped = self.rows.scan(table, keys, |key, stored| {
-            self.spend(key.len() + stored.len());
+            self.spend_row(key.len() + stored.len());
             match visit(key, stored) {
                 Ok(flow) => flow.map_break(Ok),
                 Err(error) => ControlFlow::Break(Err(error)),
