@@ -20,6 +20,7 @@ mod hook;
 mod input;
 mod launch;
 mod logs;
+mod lookout;
 mod notify;
 mod output;
 mod owner;
@@ -42,6 +43,7 @@ use crate::commands::Command;
 use crate::output::Reply;
 
 fn main() -> ExitCode {
+    platform::keep_freed_memory();
     // A write past the file size limit must fail, not kill. Unlike ignoring the signal, catching it
     // is not passed on to the work.
     let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());

@@ -1,12 +1,14 @@
-//! What a whole process costs, counted in syncs and reads rather than timed.
+//! What a whole process costs, counted in syncs, reads and bytes rather than timed.
 
+use std::fs;
 use std::time::SystemTime;
 
 use agentctl_benches::{Launcher, Recorder, session_id};
+use nix::unistd::Pid;
 use serde_json::json;
 
 use crate::support::tracer::{Fate, Kind, OWNER};
-use crate::support::{Call, Sandbox};
+use crate::support::{AGENTCTL, Call, Sandbox, wait_until};
 
 /// After a writer that exited without closing the journal, as each does.
 const SYNCS_TO_OPEN: usize = 2;
@@ -27,6 +29,19 @@ fn commits(command: Call, writer: usize) -> usize {
     ran.success();
     assert!(syncs == 0 || syncs >= SYNCS_TO_OPEN + SYNCS_TO_COMMIT, "{syncs} syncs");
     syncs.saturating_sub(SYNCS_TO_OPEN) / SYNCS_TO_COMMIT
+}
+
+/// One of the kernel's counts for a command, which it adds to those of the shell that reaps it.
+fn io_count(sandbox: &Sandbox, name: &str, words: &str, stdin: &str) -> usize {
+    let script = format!(r#""$0" {words} >/dev/null && grep ^{name} /proc/$$/io"#);
+    let counted =
+        sandbox.program("sh", ["-c", &script, AGENTCTL]).stdin(stdin).run().success().text();
+    counted.split_whitespace().last().unwrap().parse().unwrap()
+}
+
+fn proc_figure(pid: Pid, file: &str, name: &str) -> u64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
+    text.split_whitespace().skip_while(|&word| word != name).nth(1).unwrap().parse().unwrap()
 }
 
 /// Returns a running parent, and its children, which have ended.
@@ -84,13 +99,7 @@ fn twenty_times_the_history_costs_a_look_only_a_deeper_tree() {
             histories.into_iter().try_for_each(|n| record.history(Launcher::Session(n), true))
         })
         .unwrap();
-        looks.each_ref().map(|look| {
-            // The kernel adds a child's calls to those of the shell that reaps it.
-            let script = format!(r#""$0" {look} >/dev/null && grep syscr /proc/$$/io"#);
-            let shell = sandbox.program("sh", ["-c", &script, crate::support::AGENTCTL]);
-            let counted = shell.stdin(&stop).run().success().text();
-            counted.trim_start_matches("syscr:").trim().parse::<usize>().unwrap()
-        })
+        looks.each_ref().map(|look| io_count(&sandbox, "syscr", look, &stop))
     };
 
     let (young, old) = (read_calls_after(0..20), read_calls_after(20..400));
@@ -98,4 +107,67 @@ fn twenty_times_the_history_costs_a_look_only_a_deeper_tree() {
         // The executions alone have gained some two hundred pages.
         assert!(old <= young + 30, "{look} made {young} read calls, and then {old}");
     }
+}
+
+#[test]
+fn a_wide_scope_costs_less_than_a_read_call_for_each_member() {
+    let sandbox = Sandbox::new();
+    let (parent, children) = family(&sandbox, 600);
+    let calls = io_count(&sandbox, "syscr", &format!("children --execution {parent}"), "");
+    assert!(calls < children.len(), "{calls} read calls");
+}
+
+#[test]
+fn a_commit_to_a_long_file_writes_the_allocators_state_once() {
+    let sandbox = Sandbox::new();
+    let (_, children) = family(&sandbox, 2);
+    sandbox.ok(["result", &children[0]]);
+    // As a writer that was killed while it grew the file would leave it. It takes no disk.
+    let journal = fs::File::options().write(true).open(sandbox.journal_path()).unwrap();
+    journal.set_len(6 << 30).unwrap();
+
+    let written = io_count(&sandbox, "wchar", &format!("result {}", children[1]), "");
+    assert!((512 << 10..1 << 20).contains(&written), "{written} bytes");
+}
+
+#[test]
+fn an_idle_owner_and_its_waiter_give_memory_back() {
+    let sandbox = Sandbox::new();
+    let id = sandbox.launch("gate end");
+    let waiter = sandbox.agentctl(["await", &id]).spawn();
+    wait_until("the waiter waits", || {
+        !sandbox.journal().side_files().live_waiters(|_| true).is_empty()
+    });
+    sandbox.wait_for_state(&id, "running");
+    for pid in [sandbox.owner_pid(&id), waiter.pid()] {
+        wait_until("it has given back a third of its peak", || {
+            3 * proc_figure(pid, "status", "VmRSS:") < 2 * proc_figure(pid, "status", "VmHWM:")
+        });
+    }
+    sandbox.open("end");
+    waiter.finish().success();
+}
+
+#[test]
+fn an_idle_owner_and_its_waiter_read_only_the_header_of_a_quiet_journal() {
+    let sandbox = Sandbox::new();
+    let id = sandbox.launch("gate end");
+    let waiter = sandbox.agentctl(["await", &id]).spawn();
+    sandbox.wait_for_state(&id, "running");
+    for pid in [sandbox.owner_pid(&id), waiter.pid()] {
+        let bytes_read = || proc_figure(pid, "io", "rchar:");
+        // A read of the journal takes the header too, and then pages.
+        let (mut before, mut headers) = (bytes_read(), 0);
+        wait_until("it has read two headers in a row", || {
+            let now = bytes_read();
+            match now - std::mem::replace(&mut before, now) {
+                0 => {}
+                336 => headers += 1,
+                _ => headers = 0,
+            }
+            headers == 2
+        });
+    }
+    sandbox.open("end");
+    waiter.finish().success();
 }

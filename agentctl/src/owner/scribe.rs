@@ -11,6 +11,7 @@ use agentctl_journal::{Error, ExecutionId};
 
 use super::signals::Signals;
 use crate::context::Context;
+use crate::lookout::Lookout;
 use crate::surroundings::now;
 use crate::{notify, platform};
 
@@ -62,10 +63,15 @@ impl Scribe {
     }
 
     pub(super) fn serve(&self, context: &Context, id: ExecutionId, signals: &Signals) {
-        let mut recorded = Progress::default();
+        let (mut recorded, mut lookout) = (Progress::default(), Lookout::default());
         while let Some(progress) = self.next_round() {
-            if is_cancelled(context, id) {
-                signals.cancel();
+            if lookout.has_news(&context.journal) {
+                match is_cancelled(context, id) {
+                    Ok(true) => signals.cancel(),
+                    Ok(false) => {}
+                    // The news is still unread.
+                    Err(_) => lookout = Lookout::default(),
+                }
             }
             // A failure leaves the difference in place, for the next round.
             if progress != recorded && record(context, id, &progress).is_ok() {
@@ -73,8 +79,7 @@ impl Scribe {
                     notify::dispatch(context, id);
                 }
                 recorded = progress;
-                // Until the work ends, there is most likely only the look at the record to do.
-                platform::release_code();
+                platform::release_memory();
             }
         }
     }
@@ -103,9 +108,9 @@ impl Scribe {
     }
 }
 
-fn is_cancelled(context: &Context, id: ExecutionId) -> bool {
+fn is_cancelled(context: &Context, id: ExecutionId) -> Result<bool, Error> {
     let record = context.journal.read(Instant::now() + LOOK_INTERVAL, |now| now.execution(id));
-    record.is_ok_and(|execution| execution.cancel_requested_at.is_some())
+    record.map(|execution| execution.cancel_requested_at.is_some())
 }
 
 fn record(context: &Context, id: ExecutionId, progress: &Progress) -> Result<(), Error> {

@@ -142,7 +142,7 @@ impl<'a> Waiting<'a> {
         if settled {
             return Ok(Ok(()));
         }
-        self.started_up.call_once(platform::release_code);
+        self.started_up.call_once(platform::release_memory);
         Ok(self.sleep(idle.min(REREAD)))
     }
 
