@@ -1,8 +1,8 @@
 //! The journals that are measured.
 
-use std::fs;
 use std::path::Path;
 use std::time::SystemTime;
+use std::{fs, io};
 
 use agentctl_journal::internal::{OwnerLock, Timestamp};
 use agentctl_journal::{ExecutionId, Journal};
@@ -66,6 +66,12 @@ impl Fixture {
         // Or the first commit would pay for it.
         fs::File::open(copy.journal.path())?.sync_all()?;
         Ok(copy)
+    }
+
+    /// Reads the journal into the page cache, which may have dropped it.
+    pub fn warm(self) -> Result<Self> {
+        io::copy(&mut fs::File::open(self.journal.path())?, &mut io::sink())?;
+        Ok(self)
     }
 
     fn own(directory: &Path, parent: ExecutionId) -> Result<Self> {

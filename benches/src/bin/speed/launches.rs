@@ -25,7 +25,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     let home = bench.home()?;
     let sqlite = Sqlite::new(&home)?;
     let empty = bench.fixture(Shape::EMPTY)?.copy_to(&home.path("empty"))?;
-    let million = bench.fixture(MILLION)?.copy_to(&home.path("million"))?;
+    let million = bench.fixture(MILLION)?.copy_to(&home.path("million"))?.warm()?;
     let ours = [&empty, &million].map(|fixture| Queue::agentctl(&home, fixture.journal.path()));
     let peers = [
         ("task-spooler, which syncs nothing", Queue::task_spooler(&home), bench.rounds),
