@@ -238,7 +238,7 @@ fn a_session_that_is_refused_in_prose_keeps_its_cause_and_the_parent_flagged() {
 fn a_fresh_session_in_disguise_is_stopped_and_the_parent_stays_flagged() {
     let sandbox = declared(RESULT);
     let ignores_resume = format!(
-        r#"session=fresh-$$ answer=hello; if [ "$1" = new ]; then {FORGET}; fi; {RESULT}
+        r#"session=fresh_$$ answer=hello; if [ "$1" = new ]; then {FORGET}; fi; {RESULT}
            if [ "$1" = again ]; then gate never; fi"#
     );
     sandbox.script("my-agent", &ignores_resume);
@@ -247,7 +247,7 @@ fn a_fresh_session_in_disguise_is_stopped_and_the_parent_stays_flagged() {
 
     let last = &ran.exits(11).json["error"]["details"];
     assert_eq!(last["outcome"]["failure"]["code"], "session_mismatch");
-    assert!(!ran.text().contains("fresh-"), "{ran:?}");
+    assert!(!ran.text().contains("fresh_"), "{ran:?}");
     assert_flagged(&sandbox, last["auto_continuation_of"].as_str().unwrap());
 }
 

@@ -10,7 +10,6 @@ use super::{Stopped, Waiting};
 use crate::context::Context;
 use crate::documents::{Advice, ExecutionDocument, outstanding_children};
 use crate::error::{Code, Error, Result};
-use crate::lookout::Lookout;
 use crate::output::{Effect, Format, NextAction, Reply, Warning};
 use crate::remote;
 
@@ -32,24 +31,16 @@ enum Sighting {
 
 impl Collect {
     pub fn wait(&self, waiting: &mut Waiting<'_>) -> Result<Result<Reply, Stopped>> {
-        let (context, mut lookout) = (waiting.context, Lookout::default());
-        let watch = if self.follow { Watch::Follow(self.id) } else { Watch::Exact(self.id) };
-        // Before the first read, so that no commit falls between the two.
-        lookout.has_news(&context.journal);
+        let context = waiting.context;
         loop {
             let execution = match waiting.read(|snapshot| self.look(context, snapshot))? {
                 Ok(Sighting::Running(execution)) => execution,
                 Ok(Sighting::Over(reply)) => return Ok(Ok(*reply)),
                 Err(stopped) => return Ok(Err(stopped)),
             };
-            loop {
-                waiting.cover(watch);
-                if let Err(stopped) = waiting.until_change([&*execution])? {
-                    return Ok(Err(stopped));
-                }
-                if lookout.has_news(&context.journal) {
-                    break;
-                }
+            waiting.cover(if self.follow { Watch::Follow(self.id) } else { Watch::Exact(self.id) });
+            if let Err(stopped) = waiting.until_change([&*execution])? {
+                return Ok(Err(stopped));
             }
         }
     }
