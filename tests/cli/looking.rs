@@ -122,6 +122,13 @@ fn listings_filter() {
             "{args:?}"
         );
     }
+    for (filter, matching) in [(&[][..], 4), (&["--label", "a"], 2), (&["--unreconciled"], 2)] {
+        for limit in 1..=5 {
+            let page = sandbox.ok([&["recent", "--limit", &limit.to_string()], filter].concat());
+            assert_eq!(page["count"], limit.min(matching), "{filter:?} {limit}");
+            assert_eq!(page["has_more"], limit < matching, "{filter:?} {limit}");
+        }
+    }
 }
 
 #[test]

@@ -1,10 +1,10 @@
 use std::ops::ControlFlow;
 
-use agentctl_journal::internal::{Cache, Execution, Label, Snapshot, State};
+use agentctl_journal::internal::{Cache, Execution, Label, Snapshot, State, Table};
 
 use crate::context::Context;
 use crate::documents::{Advice, ExecutionDocument, Recent};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
@@ -24,37 +24,48 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let (executions, has_more) =
-        context.journal.read_with(Cache::None, context.read_deadline(), |snapshot| {
-            let mut found = find(args, snapshot)?;
-            let has_more = found.len() > args.limit as usize;
-            found.truncate(args.limit as usize);
-            let mut documents = Vec::with_capacity(found.len());
-            for execution in found {
-                documents.push(ExecutionDocument::read(context, snapshot, execution)?);
-            }
-            Ok::<_, Error>((documents, has_more))
-        })?;
-    let advice = Advice::gather(&executions);
-    Ok(advice.add_to(Reply::new(Recent { count: executions.len(), executions, has_more })))
+    let (journal, deadline) = (&context.journal, context.read_deadline());
+    let recent = journal.read_with(Cache::None, deadline, |now| list(args, context, now))?;
+    Ok(Advice::gather(&recent.executions).add_to(Reply::new(recent)))
 }
 
-/// Newest first, and more than the limit if there are more.
-fn find(args: &Args, snapshot: &Snapshot<'_>) -> Result<Vec<Execution>> {
-    let matches = |execution: &Execution| {
-        args.state.is_none_or(|state| state == execution.state)
-            && args.labels.iter().all(|label| execution.labels.contains(label))
+fn list(args: &Args, context: &Context, snapshot: &Snapshot<'_>) -> Result<Recent> {
+    let limit = args.limit as usize;
+    let is_filtered = args.unreconciled || args.state.is_some() || !args.labels.is_empty();
+    let (mut executions, mut has_more) = (Vec::with_capacity(limit.min(200)), false);
+    for_each_match(args, snapshot, |execution| {
+        has_more = executions.len() == limit;
+        if !has_more {
+            executions.push(ExecutionDocument::read(context, snapshot, execution)?);
+            // Without a filter, the count tells what reading one more would.
+            let is_full = !is_filtered && executions.len() == limit;
+            has_more = is_full && snapshot.sealed_count(Table::Executions)? > args.limit.into();
+        }
+        Ok(if has_more { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    Ok(Recent { count: executions.len(), executions, has_more })
+}
+
+/// Newest first, until `visit` breaks.
+fn for_each_match(
+    args: &Args,
+    snapshot: &Snapshot<'_>,
+    mut visit: impl FnMut(Execution) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut offer = |execution: Execution| {
+        let matches = args.state.is_none_or(|state| state == execution.state)
+            && args.labels.iter().all(|label| execution.labels.contains(label));
+        if matches { visit(execution) } else { Ok(ControlFlow::Continue(())) }
     };
     // Whatever must be open is found without reading history.
-    if args.unreconciled || args.state.is_some_and(|state| !state.is_terminal()) {
-        let open = snapshot.open_executions(|row| row.state.is_terminal() == args.unreconciled)?;
-        return Ok(open.into_iter().rev().filter(matches).collect());
+    if !args.unreconciled && args.state.is_none_or(State::is_terminal) {
+        return snapshot.scan_newest_first(offer);
     }
-    let mut found = Vec::new();
-    snapshot.scan_newest_first(|execution| {
-        found.extend(Some(execution).filter(matches));
-        let enough = found.len() > args.limit as usize;
-        Ok::<_, Error>(if enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    })?;
-    Ok(found)
+    let open = snapshot.open_executions(|row| row.state.is_terminal() == args.unreconciled)?;
+    for execution in open.into_iter().rev() {
+        if offer(execution)?.is_break() {
+            break;
+        }
+    }
+    Ok(())
 }

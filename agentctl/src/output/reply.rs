@@ -20,13 +20,13 @@ impl<T: Serialize + Text> Document for T {
         next_actions: Vec<NextAction>,
     ) -> serde_json::Result<Vec<u8>> {
         let schema_version = SCHEMA_VERSION;
-        serde_json::to_vec(&SuccessEnvelope {
-            ok: true,
-            schema_version,
-            result: self,
-            warnings,
-            next_actions,
-        })
+        // Room that is never written to costs nothing, and growing costs copies and fresh pages.
+        let mut json = Vec::with_capacity(64 << 10);
+        serde_json::to_writer(
+            &mut json,
+            &SuccessEnvelope { ok: true, schema_version, result: self, warnings, next_actions },
+        )?;
+        Ok(json)
     }
 
     fn json(&self) -> serde_json::Result<Vec<u8>> {
