@@ -71,7 +71,7 @@ impl Budget {
         if self.index_bytes.get() > self.limits.index_bytes {
             return Err(Bound::IndexBytes(self.limits.index_bytes).into());
         }
-        Ok(())
+        self.check_time()
     }
 }
 

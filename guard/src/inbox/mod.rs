@@ -165,15 +165,19 @@ impl InboxQuery {
             places.truncate(self.limit);
         }
         places.sort_unstable();
-        let item = |place: &Cursor| {
-            let mut found = findings.remove(&place.id).unwrap_or_default();
-            let proof = found.forgetful.map(|parent| {
-                let mut open = open_members(snapshot, parent.children, self.now, &rechecks)?;
-                open.retain(|child| child.execution.parent == Some(place.id));
+        // All the turns of a session share one scope, and so one proof.
+        let mut scopes = BTreeMap::new();
+        for parent in places.iter().filter_map(|place| findings.get(&place.id)?.forgetful) {
+            scopes.entry(parent.children).or_insert_with(|| {
+                let open = open_members(snapshot, parent.children, self.now, &rechecks)?;
                 observe(journal, open, None, self.now, &rechecks)
             });
-            match &proof {
-                Some(Ok(children)) => found.outstanding.extend(children),
+        }
+        let item = |place: &Cursor| {
+            let mut found = findings.remove(&place.id).unwrap_or_default();
+            let is_its_own = |child: &&Child| child.execution.parent == Some(place.id);
+            match found.forgetful.and_then(|parent| scopes.get(&parent.children)) {
+                Some(Ok(children)) => found.outstanding.extend(children.iter().filter(is_its_own)),
                 Some(Err(error)) => found.check_error = Some(error.to_string()),
                 None => {}
             }

@@ -162,3 +162,24 @@ fn a_wide_scope_is_proven_whole_and_its_first_damage_is_reported() {
         assert!(error.contains(&format!("{lost} has neither")), "{error}");
     }
 }
+
+#[test]
+fn the_turns_of_a_session_share_one_proof_on_the_page() {
+    let mut world = World::new();
+    let mut turns = world.results([draft(None)]);
+    for _ in 0..4 {
+        let next = Request { continues: turns.last().copied(), ..Request::new(draft(None)) };
+        turns.push(world.admit(&next).unwrap());
+        world.complete(*turns.last().unwrap());
+    }
+    let left = world.results(turns.iter().map(|&turn| draft(Some(turn))));
+
+    let limits = Limits { members: left.len() as u64, ..unhurried() };
+    let query = InboxQuery { limits, small_backlog: 0, limit: 5, ..InboxQuery::new(world.now) };
+    let inbox = query.read(&world.journal).unwrap();
+    assert!(inbox.complete);
+    let blamed = inbox.items.iter().map(|item| {
+        (item.entry.execution.id, item.children.iter().map(|child| child.id).collect::<Vec<_>>())
+    });
+    assert!(blamed.eq(turns.into_iter().zip(left.into_iter().map(|child| vec![child]))));
+}
