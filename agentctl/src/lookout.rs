@@ -12,6 +12,11 @@ pub struct Lookout {
 }
 
 impl Lookout {
+    /// For a process that is about to read the journal anyway.
+    pub fn before_reading(journal: &Journal) -> Self {
+        Self { seen: journal.commit_mark(), is_resting: false }
+    }
+
     /// Whether anything may have been committed since the last call. If so, read the journal now.
     ///
     /// When the journal falls quiet, it gives back the memory that the reads took. To do that after

@@ -267,3 +267,22 @@ fn a_wait_keeps_its_limit_while_the_journal_is_too_busy_to_settle_a_lost_owner()
     gave_up.unwrap().error(9, "wait_timeout");
     sandbox.run(["await", &id]).error(13, "owner_lost");
 }
+
+/// It blocks on one owner's lock only, and a death commits nothing.
+#[test]
+fn await_children_settles_a_lost_owner_while_an_older_child_runs_on() {
+    let sandbox = Sandbox::new();
+    let parent = sandbox.launch("gate end");
+    let children = [(); 2].map(|()| sandbox.launch_under(&parent, "gate end"));
+    for id in children.iter().chain([&parent]) {
+        sandbox.wait_for_state(id, "running");
+    }
+    let waiter = sandbox.agentctl(["await", "--children", "--execution", &parent]).spawn();
+    wait_until("both are covered", || {
+        sandbox.ok(["children", "--execution", &parent])["covered"] == 2
+    });
+    sandbox.kill_owner(&children[1]);
+    sandbox.wait_for_state(&children[1], "orphaned");
+    sandbox.open("end");
+    assert_eq!(waiter.finish().exits(11).json["error"]["details"]["count"], 2);
+}

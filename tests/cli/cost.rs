@@ -8,7 +8,7 @@ use nix::unistd::Pid;
 use serde_json::json;
 
 use crate::support::tracer::{Fate, Kind, OWNER};
-use crate::support::{AGENTCTL, Call, Sandbox, wait_until};
+use crate::support::{AGENTCTL, Call, Running, Sandbox, wait_until};
 
 /// After a writer that exited without closing the journal, as each does.
 const SYNCS_TO_OPEN: usize = 2;
@@ -149,12 +149,18 @@ fn an_idle_owner_and_its_waiter_give_memory_back() {
 }
 
 #[test]
-fn an_idle_owner_and_its_waiter_read_only_the_header_of_a_quiet_journal() {
+fn an_idle_owner_and_its_waiters_read_only_the_header_of_a_quiet_journal() {
     let sandbox = Sandbox::new();
-    let id = sandbox.launch("gate end");
-    let waiter = sandbox.agentctl(["await", &id]).spawn();
+    let (parent, _) = family(&sandbox, 0);
+    let id = sandbox.launch_under(&parent, "gate end");
+    let waits = [
+        &["await", &id][..],
+        &["await", "--children", "--execution", &parent],
+        &["await-any", "--execution", &id],
+    ];
+    let waiters = waits.map(|words| sandbox.agentctl(words).spawn());
     sandbox.wait_for_state(&id, "running");
-    for pid in [sandbox.owner_pid(&id), waiter.pid()] {
+    for pid in waiters.iter().map(Running::pid).chain([sandbox.owner_pid(&id)]) {
         let bytes_read = || proc_figure(pid, "io", "rchar:");
         // A read of the journal takes the header too, and then pages.
         let (mut before, mut headers) = (bytes_read(), 0);
@@ -169,5 +175,5 @@ fn an_idle_owner_and_its_waiter_read_only_the_header_of_a_quiet_journal() {
         });
     }
     sandbox.open("end");
-    waiter.finish().success();
+    waiters.into_iter().next().unwrap().finish().success();
 }

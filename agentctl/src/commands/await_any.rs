@@ -41,7 +41,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Reply> {
         let waited = match waiting.read(|snapshot| args.look(context, snapshot))? {
             Ok(Sighting::Over(reply)) if args.timeout.is_some() => return Ok(*reply),
             Ok(Sighting::Over(reply)) => return Ok(wait::leave_open_if_late(context, *reply)),
-            Ok(Sighting::Running(running)) => waiting.until_change(&running)?,
+            Ok(Sighting::Running(running)) => waiting.until_news(&running, || true)?,
             Err(stopped) => Err(stopped),
         };
         waited.map_err(|stopped| {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Bound, Child, ChildQuery, QueryError};
+use agentctl_guard::internal::{Bound, Child, ChildQuery, QueryError, liveness};
 use agentctl_journal::internal::{
     AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Watch,
 };
@@ -45,11 +45,15 @@ impl CollectChildren {
             };
             let running: Vec<_> =
                 children.iter().filter(|c| !c.execution.state.is_terminal()).collect();
+            let owners_are_as_seen = || {
+                let files = context.journal.side_files();
+                running.iter().all(|child| liveness(files, &child.execution) == child.liveness)
+            };
             let cut_short = match running.iter().find(|child| self.needs_attention(context, child))
             {
                 _ if running.is_empty() => None,
                 Some(child) => Some(attention_error(&child.execution).action(self.again.clone())),
-                None => match waiting.until_change(worth_watching(&running)) {
+                None => match waiting.until_news(worth_watching(&running), owners_are_as_seen) {
                     Ok(Ok(())) => continue,
                     Ok(Err(Stopped::Timeout)) => Some(self.explain(context, Stopped::Timeout)),
                     // Whoever sent it is no longer listening.

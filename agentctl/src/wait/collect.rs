@@ -39,7 +39,7 @@ impl Collect {
                 Err(stopped) => return Ok(Err(stopped)),
             };
             waiting.cover(if self.follow { Watch::Follow(self.id) } else { Watch::Exact(self.id) });
-            if let Err(stopped) = waiting.until_change([&*execution])? {
+            if let Err(stopped) = waiting.until_news([&*execution], || true)? {
                 return Ok(Err(stopped));
             }
         }

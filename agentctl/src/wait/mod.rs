@@ -6,6 +6,7 @@ mod collect;
 mod shell_tool;
 
 use std::collections::HashSet;
+use std::io;
 use std::sync::Once;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -25,11 +26,12 @@ pub use self::shell_tool::{leave_open_if_late, shell_tool_limit};
 use crate::caller::Caller;
 use crate::context::Context;
 use crate::error::{Code, Error, Result};
+use crate::lookout::Lookout;
 use crate::output::{self, NextAction};
 use crate::remote::Watchers;
 use crate::{owner, platform, text};
 
-/// No lock marks attention or a new child, so the journal is read again this often.
+/// No lock marks attention or a new child, so a wait looks for news this often.
 const REREAD: Duration = Duration::from_secs(1);
 /// How far past its limit a wait goes to settle a lost owner.
 const SETTLING_GRACE: Duration = Duration::from_millis(500);
@@ -57,7 +59,8 @@ pub struct Waiting<'a> {
     waker: Sender<Wake>,
     watched: HashSet<ExecutionId>,
     remote: Watchers,
-    coverage: Option<WaiterLock>,
+    coverage: Option<io::Result<WaiterLock>>,
+    lookout: Lookout,
     notice: text::WaitNotice,
     started_up: Once,
 }
@@ -80,6 +83,7 @@ impl<'a> Waiting<'a> {
             watched: HashSet::new(),
             remote: Watchers::new(move || drop(herald.send(Wake::Changed))),
             coverage: None,
+            lookout: Lookout::before_reading(&context.journal),
             notice: Default::default(),
             started_up: Once::new(),
         })
@@ -92,11 +96,11 @@ impl<'a> Waiting<'a> {
 
     /// Shows the guard that this process will collect. If that fails, the wait still goes on.
     pub fn cover(&mut self, watch: Watch) {
-        if self.coverage.is_none() {
+        if !matches!(self.coverage, Some(Ok(_))) {
             let caller = self.context.read(|snapshot| Caller::identify(self.context, snapshot));
             let started_by = caller.map_or(Scope::Unattributed, |caller| caller.exactly());
             let files = self.context.journal.side_files();
-            self.coverage = files.register_waiter(Waiter { watch, started_by }).ok();
+            self.coverage = Some(files.register_waiter(Waiter { watch, started_by }));
         }
     }
 
@@ -144,6 +148,27 @@ impl<'a> Waiting<'a> {
         }
         self.started_up.call_once(platform::release_memory);
         Ok(self.sleep(idle.min(REREAD)))
+    }
+
+    /// As [`Self::until_change`], but goes on waiting while nothing is committed and `is_as_seen`.
+    /// So it is for a caller whose last look would come out the same until then.
+    pub fn until_news<'e>(
+        &mut self,
+        running: impl IntoIterator<Item = &'e Execution>,
+        is_as_seen: impl Fn() -> bool,
+    ) -> Result<Result<(), Stopped>> {
+        let running: Vec<_> = running.into_iter().collect();
+        loop {
+            let waited = self.until_change(running.iter().copied())?;
+            let is_uncovered = matches!(self.coverage, Some(Err(_)));
+            if waited.is_err()
+                || self.lookout.has_news(&self.context.journal)
+                || is_uncovered
+                || !is_as_seen()
+            {
+                return Ok(waited);
+            }
+        }
     }
 
     /// The signal that has come, if any. It is kept, and ends the next sleep.
