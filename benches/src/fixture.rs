@@ -14,7 +14,8 @@ use crate::{DAY, Dice, Launcher, Recorder, Result};
 const AGE_DAYS: u32 = 20;
 const CACHE_DAYS: u32 = 7;
 const PARENTS_PER_SESSION: usize = 10;
-const STEPS_PER_TRANSACTION: usize = 2_500;
+/// A transaction leaves as many free pages as it rewrote, so none may be a large part of the whole.
+const TRANSACTIONS: usize = 200;
 
 /// What a journal holds. Each also has an older, active parent with one uncollected child.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -141,8 +142,9 @@ fn play(
     count: usize,
     mut step: impl FnMut(&mut Recorder<'_, '_>, usize) -> Result<()>,
 ) -> Result<()> {
-    for (first, hour) in (0..count).step_by(STEPS_PER_TRANSACTION).zip(0..) {
-        let mut steps = first..count.min(first + STEPS_PER_TRANSACTION);
+    let each = count.div_ceil(TRANSACTIONS).max(1);
+    for (first, hour) in (0..count).step_by(each).zip(0..) {
+        let mut steps = first..count.min(first + each);
         let now = start.after(hour * DAY / 24);
         Recorder::write(journal, now, |record| steps.try_for_each(|n| step(record, n)))?;
     }

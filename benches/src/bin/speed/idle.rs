@@ -2,32 +2,47 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::process::Stdio;
 use std::time::Duration;
 use std::{fs, thread};
 
 use agentctl_benches::{Result, Shape};
+use serde_json::Value;
 
 use crate::home::{Running, figure};
-use crate::queue::Queue;
 use crate::table::{self, MB};
+use crate::timing::run;
 use crate::{Bench, MILLION};
 
 const IDLE: Duration = Duration::from_secs(10);
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    table::begin("Idle");
+    table::begin("Idle: resident (private); wake-ups (processor time)");
     idle(bench, "empty", Shape::EMPTY)?;
-    idle(bench, "a million executions", MILLION)
+    idle(bench, "a million executions", MILLION)?;
+    idle(bench, "10,000 collected siblings", Shape::Wide(10_000))
 }
 
 fn idle(bench: &Bench, age: &str, shape: Shape) -> Result<()> {
     let home = bench.home()?;
     let fixture = bench.fixture(shape)?.copy_to(&home.path("state"))?;
-    let (queue, gate) = (Queue::agentctl(&home, fixture.journal.path()), home.close_gate()?);
-    let mut waiter = Running(queue.waiter(&queue.launch("gated")?).spawn()?);
-    let processes = [("owner", home.owner_at_gate()?), ("waiter", waiter.0.id())];
+    let gate = home.close_gate()?;
+    let as_parent = |words: &[&str]| {
+        let mut command = home.agentctl(fixture.journal.path(), words);
+        command.env("AGENTCTL_EXECUTION_ID", fixture.parent.to_string());
+        command
+    };
+    let launched: Value =
+        serde_json::from_str(&run(&mut as_parent(&["run", "--detach", "--", "gated"]))?)?;
+    let wait = |what| as_parent(&["await", what]).stdout(Stdio::null()).spawn().map(Running);
+    let waiters = [wait(launched["result"]["id"].as_str().ok_or("no ID")?)?, wait("--children")?];
+    let processes = [
+        ("owner", home.owner_at_gate()?),
+        ("`await`", waiters[0].0.id()),
+        ("`await --children`", waiters[1].0.id()),
+    ];
     // Halfway between two ticks of a one-second timer.
-    thread::sleep(Duration::from_millis(1500));
+    thread::sleep(Duration::from_millis(2500));
     let before = processes.map(|(_, pid)| (sleeps_by_thread(pid), processor_nanos(pid)));
     thread::sleep(IDLE);
 
@@ -40,15 +55,14 @@ fn idle(bench: &Bench, age: &str, shape: Shape) -> Result<()> {
         let rate = wakes.sum::<f64>() / IDLE.as_secs_f64();
         let busy = (processor_nanos(pid)? - nanos?) / 1e6 / IDLE.as_secs_f64();
         table::judge(
-            format!("{name}, {age}: resident (of that, private); wake-ups (processor time)"),
+            format!("{name}: {age}"),
             format!("{resident:.2} MB ({own:.2} MB); {rate:.1} a second ({busy:.2} ms)"),
             "≤ 6 MB; ≤ 1 a second",
             resident <= 6.0 && rate <= 1.0,
         );
     }
     drop(gate);
-    waiter.0.wait()?;
-    Ok(())
+    waiters.into_iter().try_for_each(|mut waiter| Ok(waiter.0.wait().map(drop)?))
 }
 
 fn sleeps_by_thread(pid: u32) -> Result<HashMap<PathBuf, f64>> {

@@ -1,10 +1,11 @@
 //! What the journal takes of the disk.
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use agentctl_benches::{ANSWER, DAY, Launcher, Recorder, Result, Shape};
 use agentctl_journal::Journal;
-use agentctl_journal::internal::{Table, Timestamp};
+use agentctl_journal::internal::{AcknowledgementSource, Table, Timestamp};
 
 use crate::home::disk_bytes;
 use crate::table::{self, MB};
@@ -15,16 +16,19 @@ const HISTORIES_A_DAY: usize = 50;
 
 pub fn measure(bench: &Bench) -> Result<()> {
     table::begin("Size");
-    let shapes = [("lived-in", Shape::LivedIn(14_000)), ("a million executions", MILLION)];
+    let shapes = [
+        ("1,200 histories", Shape::histories(1_200)),
+        ("12,000 histories", Shape::histories(12_000)),
+        ("a million executions", MILLION),
+        ("lived-in", Shape::LivedIn(14_000)),
+        ("10,000 collected", Shape::Wide(10_000)),
+    ];
     for (name, shape) in shapes {
-        let journal = bench.fixture(shape)?.journal;
-        let executions =
-            journal.read(journal.busy_deadline(), |now| now.sealed_count(Table::Executions))?;
-        let each = disk_bytes(journal.path())? / executions as f64 - ANSWER.len() as f64;
-        table::at_most(format!("an execution beside its answer: {name}"), each / 1e3, 4.0, "KB");
+        report(name, &bench.fixture(shape)?.journal)?;
     }
-
     let home = bench.home()?;
+    report("5,000, grown a commit at a time", &grow(&home.path("grown.redb"), 5_000)?)?;
+
     let journal = Journal::at(home.path("journal.redb"));
     journal.create()?;
     let (start, mut sizes) = (Timestamp::from(SystemTime::now()), Vec::new());
@@ -42,6 +46,27 @@ pub fn measure(bench: &Bench) -> Result<()> {
         last <= 1.05 * settled,
     );
     Ok(())
+}
+
+fn report(name: &str, journal: &Journal) -> Result<()> {
+    let executions =
+        journal.read(journal.busy_deadline(), |now| now.sealed_count(Table::Executions))?;
+    let each = disk_bytes(journal.path())? / executions as f64 - ANSWER.len() as f64;
+    table::at_most(format!("an execution beside its answer: {name}"), each / 1e3, 4.0, "KB");
+    Ok(())
+}
+
+/// Admission, exit and acknowledgement each have a transaction, as they do in use.
+fn grow(path: &Path, executions: usize) -> Result<Journal> {
+    let (journal, now) = (Journal::at(path), || Timestamp::from(SystemTime::now()));
+    journal.create()?;
+    for n in 0..executions {
+        let id =
+            Recorder::write(&journal, now(), |record| record.launch(Launcher::Session(n / 10)))?;
+        let ended = Recorder::write(&journal, now(), |record| record.finish(id))?;
+        journal.write(|change| change.acknowledge(&ended, AcknowledgementSource::Await, now()))?;
+    }
+    Ok(journal)
 }
 
 /// One session's work, and the steps of retention that its owners would take.

@@ -42,11 +42,23 @@ const TURNS: [(&str, &str, Range<usize>); 6] = [
 ];
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    table::begin("1 GB of events");
-    TURNS.into_iter().try_for_each(|(adapter, turn, call)| flood(bench, adapter, turn, call))
+    table::begin("1 GB of events: rate; the owner's peak; growth on disk");
+    for (adapter, turn, call) in TURNS {
+        flood(bench, adapter, "", turn, call)?;
+    }
+    // The costliest text to parse, in an adapter that must parse every line.
+    let source_code = r#"\tprintln!(\"{}\\n\", x);\n"#.repeat(40_000);
+    let long = GENERIC.replace("compiled", &source_code);
+    flood(bench, "generic-process", ", 1 MB lines full of escapes", &long, 0..1)
 }
 
-fn flood(bench: &Bench, adapter: &str, short: &str, call: Range<usize>) -> Result<()> {
+fn flood(
+    bench: &Bench,
+    adapter: &str,
+    remark: &str,
+    short: &str,
+    call: Range<usize>,
+) -> Result<()> {
     let home = bench.home()?;
     let (events, state) = (home.path("events"), home.path("state"));
     write_events(&events, short, call)?;
@@ -71,7 +83,7 @@ fn flood(bench: &Bench, adapter: &str, short: &str, call: Range<usize>) -> Resul
     let peak = figure(home.path("status"), "VmHWM")? * 1024.0 / MB;
     let growth = disk_bytes(&state)? - before;
     table::judge(
-        format!("`{adapter}`: rate; owner's peak; growth of the journal and logs"),
+        format!("`{adapter}`{remark}"),
         format!("{rate:.0} MB/s, {ratio:.1} × jq; {peak:.1} MB; {:.0} KB", growth / 1e3),
         format!("≥ 5 × jq; ≤ 80 MB; ≤ {} KB", PAGES_OF_ONE_RUN / 1e3),
         ratio >= 5.0 && peak <= 80.0 && growth <= PAGES_OF_ONE_RUN,
