@@ -110,11 +110,17 @@ fn twenty_times_the_history_costs_a_look_only_a_deeper_tree() {
 }
 
 #[test]
-fn a_wide_scope_costs_less_than_a_read_call_for_each_member() {
-    let sandbox = Sandbox::new();
-    let (parent, children) = family(&sandbox, 600);
-    let calls = io_count(&sandbox, "syscr", &format!("children --execution {parent}"), "");
-    assert!(calls < children.len(), "{calls} read calls");
+fn a_wide_scope_costs_the_hook_less_than_a_read_call_for_each_member() {
+    let (sandbox, members) = (Sandbox::new(), 600);
+    sandbox.journal().create().unwrap();
+    Recorder::write(&sandbox.journal(), SystemTime::now().into(), |record| {
+        (0..members)
+            .try_for_each(|_| record.launch(Launcher::Session(0)).and_then(|id| record.collect(id)))
+    })
+    .unwrap();
+    let stop = json!({"session_id": session_id(0), "hook_event_name": "Stop"}).to_string();
+    let calls = io_count(&sandbox, "syscr", "hook stop --provider claude", &stop);
+    assert!((members / 5..members).contains(&calls), "{calls} read calls");
 }
 
 #[test]
