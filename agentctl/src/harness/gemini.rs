@@ -92,8 +92,14 @@ struct Events {
 
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
-        match event.r#type.or_default() {
+        // A tool's output can be huge, and only its type counts.
+        let (kind, event) = match json::leading_type(line) {
+            Some("tool_result") => ("tool_result", Event::default()),
+            _ => json::object::<Event>(line)
+                .map(|it| (it.r#type.or_default(), it))
+                .unwrap_or_default(),
+        };
+        match kind {
             "init" => transcript.session(event.session_id),
             "message" if event.role.is("assistant") => {
                 if std::mem::take(&mut self.warned) {

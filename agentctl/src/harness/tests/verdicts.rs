@@ -179,3 +179,10 @@ fn generic_lines_are_observed_only_when_something_changes() {
     ];
     assert_eq!(play_events("mine", &events).observations, expected);
 }
+
+#[test]
+fn a_generic_line_of_any_type_can_name_a_new_session() {
+    let log = |id: &str| json!({"type": "log", "was": {"session_id": "ID"}, "session_id": id});
+    let expected = ["ID", "ID2", "ID"].map(|id| Observation::Session(id.parse().unwrap()));
+    assert_eq!(play_events("mine", &["ID", "ID", "ID2", "ID"].map(log)).observations, expected);
+}

@@ -19,7 +19,7 @@ const STREAM_BYTES: usize = 1_000_000_000;
 const PAGES_OF_ONE_RUN: f64 = 128e3;
 const ANSWER: &str = "TOOL ANSWER";
 const GENERIC: &str = concat!(
-    r#"{"type":"progress","session_id":"a-session","message":"compiled 212 of 1874 units"}"#,
+    r#"{"type":"progress","session_id":"a-session","message":"hello: compiled 212 of 1874 units"}"#,
     "\n",
     r#"{"type":"result","result":"TOOL ANSWER"}"#,
     "\n",
@@ -43,27 +43,28 @@ const TURNS: [(&str, &str, Range<usize>); 6] = [
 
 pub fn measure(bench: &Bench) -> Result<()> {
     table::begin("1 GB of events: rate; the owner's peak; growth on disk");
-    for (adapter, turn, call) in TURNS {
-        flood(bench, adapter, "", turn, call)?;
-    }
-    // The costliest text to parse, in an adapter that must parse every line.
+    // Source code is the costliest text to parse.
     let source_code = r#"\tprintln!(\"{}\\n\", x);\n"#.repeat(40_000);
-    let long = GENERIC.replace("compiled", &source_code);
-    flood(bench, "generic-process", ", 1 MB lines full of escapes", &long, 0..1)
+    for (remark, output) in [("", ""), (", with 1 MB of source code from each call", &source_code)]
+    {
+        for (adapter, turn, call) in TURNS {
+            let lines: Vec<_> = turn.split_inclusive('\n').collect();
+            let parts = [0..call.start, call.clone(), call.end..lines.len()];
+            let [start, call, end] = parts.map(|part| lines[part].concat());
+            let call = call.replace("\"hello", &format!("\"{output}hello"));
+            flood(bench, adapter, remark, [&start, &call, &end])?;
+        }
+    }
+    Ok(())
 }
 
-fn flood(
-    bench: &Bench,
-    adapter: &str,
-    remark: &str,
-    short: &str,
-    call: Range<usize>,
-) -> Result<()> {
+/// Times a turn whose middle part, the tool call, is made over and over.
+fn flood(bench: &Bench, adapter: &str, remark: &str, parts: [&str; 3]) -> Result<()> {
     let home = bench.home()?;
     let (events, state) = (home.path("events"), home.path("state"));
-    write_events(&events, short, call)?;
+    write_events(&events, parts)?;
     home.script("agent", r#"cat "$1"; cat /proc/$PPID/status >"$HOME/status""#)?;
-    fs::write(home.path("short"), short)?;
+    fs::write(home.path("short"), parts.concat())?;
     let turn = |events: &Path| -> Result<Duration> {
         let words = ["run", "--content", "--adapter", adapter, "--", "agent"];
         let mut agentctl = home.agentctl(&state.join("journal.redb"), &words);
@@ -91,11 +92,7 @@ fn flood(
     Ok(())
 }
 
-/// The turn, with its tool call made over and over.
-fn write_events(path: &Path, turn: &str, call: Range<usize>) -> Result<()> {
-    let lines: Vec<_> = turn.split_inclusive('\n').collect();
-    let (start, end) = (lines[..call.start].concat(), lines[call.end..].concat());
-    let call = lines[call].concat();
+fn write_events(path: &Path, [start, call, end]: [&str; 3]) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     file.write_all(start.as_bytes())?;
     (0..STREAM_BYTES / call.len()).try_for_each(|_| file.write_all(call.as_bytes()))?;
