@@ -144,9 +144,9 @@ fn a_large_backlog_still_shows_a_lost_row_anywhere_and_a_ruined_one_on_the_page(
 fn a_wide_scope_is_proven_whole_and_its_first_damage_is_reported() {
     let mut world = World::new();
     let parent = world.launch(None);
-    let mut children = world.results((0..300).map(|_| draft(Some(parent))));
+    let mut children = world.results((0..1_000).map(|_| draft(Some(parent))));
     children.sort();
-    let open = [0, 149, 150, 299].map(|at| children[at]);
+    let open = [0, 499, 500, 999].map(|at| children[at]);
     children.retain(|child| !open.contains(child));
     world.acknowledge(&children);
     let found = |world: &World| {
@@ -154,9 +154,9 @@ fn a_wide_scope_is_proven_whole_and_its_first_damage_is_reported() {
         Ok::<_, QueryError>(BTreeSet::from_iter(found.iter().map(|child| child.execution.id)))
     };
     assert_eq!(found(&world).unwrap(), open.into());
-    assert_eq!(rows_for_children(&world, parent), 4 * 300 + 4 + 2);
+    assert_eq!(rows_for_children(&world, parent), 4 * 1_000 + 4 + 2);
 
-    for lost in [children[290], children[140]] {
+    for lost in [children[990], children[490]] {
         world.write(|write| write.remove(Table::Executions, &lost.key()));
         let error = found(&world).unwrap_err().to_string();
         assert!(error.contains(&format!("{lost} has neither")), "{error}");

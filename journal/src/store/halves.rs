@@ -6,8 +6,8 @@ use super::Snapshot;
 use super::rows::Rows;
 use super::signals::StopsBlocked;
 
-/// Fewer take about a millisecond, of which a thread would save little.
-const WORTH_A_THREAD: usize = 256;
+/// Fewer take a few milliseconds, and on a busy machine a thread can wait longer than that to run.
+const WORTH_A_THREAD: usize = 1_000;
 
 impl Snapshot<'_> {
     /// What `look` finds for each of `items`, in their order, or the first error in that order.
