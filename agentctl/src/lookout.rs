@@ -25,6 +25,7 @@ impl Lookout {
         let mark = journal.commit_mark();
         let is_quiet = mark.is_some() && mark == self.seen;
         if is_quiet && !self.is_resting {
+            journal.close_reader();
             platform::release_memory();
         }
         *self = Self { seen: mark, is_resting: is_quiet };

@@ -19,7 +19,7 @@ pub fn keep_freed_memory() {
     }
 }
 
-/// Gives back free memory, and unmaps the program. What runs again comes from the page cache.
+/// Gives back free memory, and unmaps the program and its libraries. What runs again comes from the page cache.
 ///
 /// Linux maps 64 to 512 KiB around each page that is touched. Parsing the arguments and making
 /// one commit thus leave most of the program resident, for as long as the work runs.
@@ -30,53 +30,34 @@ pub fn release_memory() {
         nix::libc::malloc_trim(0)
     };
     let Ok(smaps) = File::open("/proc/self/smaps") else { return };
-    let lines = BufReader::new(smaps).lines().map_while(Result::ok);
-    for part in pristine_parts(lines, release_memory as fn() as usize) {
+    for part in pristine_parts(BufReader::new(smaps).lines().map_while(Result::ok)) {
         if let Some(start) = NonNull::new(ptr::without_provenance_mut(part.start)) {
-            // SAFETY: the range maps a part of this program's file, and stays mapped for life. It
-            // cannot be written and has no private page, so it reads the same once it is dropped.
+            // SAFETY: the range maps a file. Only the loader maps files here, and nothing is ever
+            // unloaded. It cannot be written and has no private page, so it will read the same.
             let _ = unsafe { madvise(start, part.len(), MmapAdvise::MADV_DONTNEED) };
         }
     }
 }
 
-/// One entry of `/proc/self/smaps`.
-struct Mapping {
-    range: Range<usize>,
-    /// Its device and inode.
-    file: [String; 2],
-    /// Read-only, and not patched, as the loader or a debugger may have done.
-    is_pristine: bool,
-}
-
-impl Mapping {
-    fn read(smaps: &mut impl Iterator<Item = String>) -> Option<Self> {
-        let heading = smaps.next()?;
-        let fields: Vec<_> = heading.split(' ').collect();
-        let [range, access, _offset, device, inode] = *fields.first_chunk()?;
-        let (start, end) = range.split_once('-')?;
-        let [start, end] = [start, end].map(|digits| usize::from_str_radix(digits, 16).ok());
-        let figures = smaps.take_while(|line| !line.starts_with("VmFlags:"));
+/// The mappings of files that are read-only and not patched, as the loader or a debugger may do.
+fn pristine_parts(mut smaps: impl Iterator<Item = String>) -> Vec<Range<usize>> {
+    let mut parts = Vec::new();
+    while let Some(heading) = smaps.next() {
+        let figures = smaps.by_ref().take_while(|line| !line.starts_with("VmFlags:"));
         let private =
             figures.filter(|line| line.starts_with("Anonymous:") || line.starts_with("Swap:"));
-        let has_no_private_page = private.filter(|line| line.ends_with(" 0 kB")).count() == 2;
-        let is_pristine = matches!(access, "r--p" | "r-xp") && inode != "0" && has_no_private_page;
-        Some(Self { range: start?..end?, file: [device, inode].map(String::from), is_pristine })
-    }
-}
-
-/// The pristine mappings of the file whose code is at `address`, up to and with that code.
-fn pristine_parts(mut smaps: impl Iterator<Item = String>, address: usize) -> Vec<Range<usize>> {
-    let mut seen = Vec::new();
-    while let Some(mapping) = Mapping::read(&mut smaps) {
-        let own_file = mapping.range.contains(&address).then(|| mapping.file.clone());
-        seen.push(mapping);
-        if let Some(own_file) = own_file {
-            seen.retain(|mapping| mapping.is_pristine && mapping.file == own_file);
-            return seen.into_iter().map(|mapping| mapping.range).collect();
+        if private.filter(|line| line.ends_with(" 0 kB")).count() == 2 {
+            parts.extend(read_only_file(&heading));
         }
     }
-    Vec::new()
+    parts
+}
+
+fn read_only_file(heading: &str) -> Option<Range<usize>> {
+    let fields: Vec<_> = heading.split(' ').collect();
+    let [range, "r--p" | "r-xp", _offset, _device, inode, ..] = fields[..] else { return None };
+    let (start, end) = range.split_once('-').filter(|_| inode != "0")?;
+    Some(usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?)
 }
 
 #[cfg(test)]
@@ -84,24 +65,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_is_still_as_in_the_programs_file_may_be_dropped() {
-        let entry = |range: &str, access: &str, inode: u32, [private, swapped]: [u32; 2]| {
+    fn only_what_is_still_as_in_its_file_may_be_dropped() {
+        let entries = [
+            ("r--p", 7, 0, 0),
+            ("r-xp", 7, 40, 0),
+            ("r-xp", 7, 0, 4),
+            ("rw-p", 7, 0, 0),
+            ("r--p", 0, 0, 0),
+            ("r-xp", 8, 0, 0),
+        ];
+        let entry = |((access, inode, private, swapped), n): ((&str, u32, u32, u32), u32)| {
             format!(
-                "{range} {access} 00000000 fe:00 {inode}   /a b\nRss: 8 kB\nAnonymous: {private} kB\n\
-                 Swap: {swapped} kB\nSwapPss: 0 kB\nVmFlags: rd\n"
+                "{n}000-{n}fff {access} 00000000 fe:00 {inode}   /a b\nRss: 8 kB\n\
+                 Anonymous: {private} kB\nSwap: {swapped} kB\nSwapPss: 0 kB\nVmFlags: rd\n"
             )
         };
-        let starts = |code: String| {
-            let before =
-                [entry("1000-2000", "r-xp", 6, [0, 0]), entry("2000-3000", "r--p", 7, [0, 0])];
-            let parts = pristine_parts((before.concat() + &code).lines().map(String::from), 0x3040);
-            parts.into_iter().map(|part| part.start).collect::<Vec<_>>()
-        };
-        assert_eq!(starts(entry("3000-9000", "r-xp", 7, [0, 0])), [0x2000, 0x3000]);
-        for (access, private) in [("r-xp", [40, 0]), ("r-xp", [0, 4]), ("rwxp", [0, 0])] {
-            assert_eq!(starts(entry("3000-9000", access, 7, private)), [0x2000]);
-        }
-        assert!(starts(entry("3000-9000", "r-xp", 0, [0, 0])).is_empty());
-        assert!(starts(entry("4000-9000", "r-xp", 7, [0, 0])).is_empty());
+        let smaps: String = entries.into_iter().zip(1..).map(entry).collect();
+        let parts = pristine_parts(smaps.lines().map(String::from));
+        assert_eq!(parts, [0x1000..0x1fff, 0x6000..0x6fff]);
     }
 }

@@ -116,6 +116,11 @@ impl Journal {
         Some(CommitMark(header))
     }
 
+    /// Frees the pages that reads have cached. The next read opens the file again.
+    pub fn close_reader(&self) {
+        take(&self.reader);
+    }
+
     /// Creates the journal unless it exists.
     pub fn create(&self) -> Result<(), Error> {
         match open::inode(&self.path)? {
