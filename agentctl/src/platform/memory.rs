@@ -7,15 +7,20 @@ use std::ptr::{self, NonNull};
 
 use nix::sys::mman::{MmapAdvise, madvise};
 
-/// Has the allocator keep large blocks that are freed.
+/// Has the allocator keep large blocks that are freed, until [`release_memory`].
 ///
 /// Each commit copies redb's allocator state several times over, some 64 KiB for each GiB of file.
-/// glibc would unmap each copy, and take the next one's page faults afresh.
+/// glibc would unmap each copy, and take the next one's page faults afresh. All threads share one
+/// heap, since only the first can be trimmed on request.
 pub fn keep_freed_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for setting in [nix::libc::M_MMAP_THRESHOLD, nix::libc::M_TRIM_THRESHOLD] {
-        // SAFETY: it takes two numbers. `main` calls this before there is a second thread.
-        unsafe { nix::libc::mallopt(setting, 4 << 20) };
+    {
+        use nix::libc::{M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, mallopt};
+        let settings = [(M_MMAP_THRESHOLD, 4 << 20), (M_TRIM_THRESHOLD, 4 << 20), (M_ARENA_MAX, 1)];
+        for (setting, value) in settings {
+            // SAFETY: it takes two numbers. `main` calls this before there is a second thread.
+            unsafe { mallopt(setting, value) };
+        }
     }
 }
 

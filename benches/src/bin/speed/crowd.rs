@@ -55,7 +55,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     table::judge("children left uncollected", left, 0, left == 0);
     table::note("from the first launch to the last answer", format!("{took:.1?}"));
     let slowest = reads.into_iter().flatten().max().unwrap_or_default();
-    table::note("the slowest read", format!("{slowest:.0?}"));
+    table::note("the slowest read", format!("{} ms", slowest.as_millis()));
     Ok(())
 }
 

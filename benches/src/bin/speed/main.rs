@@ -33,7 +33,7 @@ struct Bench {
     /// The binary to measure [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
     agentctl: Option<PathBuf>,
-    /// Where generated inputs are kept, and all writing is done. It needs 15 GB
+    /// Where generated inputs are kept, and all writing is done. It needs 8 GB
     #[arg(long, value_name = "DIRECTORY", default_value = "target/speed")]
     cache: PathBuf,
     /// How often a short command is timed
