@@ -52,13 +52,16 @@ fn idle(bench: &Bench, age: &str, shape: Shape) -> Result<()> {
             after.iter().map(|(thread, sleeps)| sleeps - before.get(thread).unwrap_or(&0.0));
         let memory = |kind| figure(format!("/proc/{pid}/status"), kind).map(|k| k * 1024.0 / MB);
         let (resident, own) = (memory("VmRSS")?, memory("RssAnon")?);
-        let rate = wakes.sum::<f64>() / IDLE.as_secs_f64();
-        let busy = (processor_nanos(pid)? - nanos?) / 1e6 / IDLE.as_secs_f64();
+        let (wakes, seconds) = (wakes.sum::<f64>(), IDLE.as_secs_f64());
+        let busy = (processor_nanos(pid)? - nanos?) / 1e6 / seconds;
         table::judge(
             format!("{name}: {age}"),
-            format!("{resident:.2} MB ({own:.2} MB); {rate:.1} a second ({busy:.2} ms)"),
+            format!(
+                "{resident:.2} MB ({own:.2} MB); {wakes} in {seconds} s ({busy:.2} ms a second)"
+            ),
             "≤ 6 MB; ≤ 1 a second",
-            resident <= 6.0 && rate <= 1.0,
+            // A tick can fall at each end of the window.
+            resident <= 6.0 && wakes <= seconds + 1.0,
         );
     }
     drop(gate);
