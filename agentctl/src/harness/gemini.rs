@@ -90,16 +90,21 @@ struct Events {
     failure: Option<Option<String>>,
 }
 
+impl Events {
+    fn tool_was_used(&mut self, transcript: &mut Transcript) {
+        self.model_replied = true;
+        transcript.end_message();
+    }
+}
+
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         // A tool's output can be huge, and only its type counts.
-        let (kind, event) = match json::leading_type(line) {
-            Some("tool_result") => ("tool_result", Event::default()),
-            _ => json::object::<Event>(line)
-                .map(|it| (it.r#type.or_default(), it))
-                .unwrap_or_default(),
-        };
-        match kind {
+        if json::leading_type(line) == Some("tool_result") {
+            return self.tool_was_used(transcript);
+        }
+        let Some(event) = json::object::<Event>(line) else { return };
+        match event.r#type.or_default() {
             "init" => transcript.session(event.session_id),
             "message" if event.role.is("assistant") => {
                 if std::mem::take(&mut self.warned) {
@@ -108,10 +113,7 @@ impl Dialect for Events {
                 self.model_replied = true;
                 transcript.append(event.content);
             }
-            "tool_use" | "tool_result" => {
-                self.model_replied = true;
-                transcript.end_message();
-            }
+            "tool_use" | "tool_result" => self.tool_was_used(transcript),
             "error" => self.warned = true,
             "result" => {
                 let (stats, usage) = (event.stats.or_default(), &mut transcript.meter.turn);

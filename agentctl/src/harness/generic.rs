@@ -48,9 +48,11 @@ impl Dialect for Events {
             return;
         }
         let Some(event) = json::object::<Event>(line) else { return };
-        transcript.session(event.session_id);
-        if let Some(id) = event.session_id.short().filter(|id| !id.contains(['"', '\\'])) {
-            self.known_session = Some(format!(r#"session_id":"{id}""#));
+        if let Some(id) = event.session_id.short() {
+            transcript.session_named(&id);
+            if !id.contains(['"', '\\']) {
+                self.known_session = Some(format!(r#"session_id":"{id}""#));
+            }
         }
         match event.r#type.or_default() {
             "result" => {

@@ -24,7 +24,8 @@ pub fn keep_freed_memory() {
     }
 }
 
-/// Gives back free memory, and unmaps the program and its libraries. What runs again comes from the page cache.
+/// Gives back free memory, and unmaps the program and its libraries. What runs again comes from
+/// the page cache.
 ///
 /// Linux maps 64 to 512 KiB around each page that is touched. Parsing the arguments and making
 /// one commit thus leave most of the program resident, for as long as the work runs.
