@@ -59,7 +59,7 @@ impl FromStr for Timestamp {
 }
 
 /// Reads the one form that `Display` writes. Each record holds several times, and the parser of
-/// all forms takes four times as long.
+/// all forms was a twentieth of a wide proof.
 fn as_written(text: &str) -> Option<jiff::Timestamp> {
     const FORM: &[u8; 27] = b"0000-00-00T00:00:00.000000Z";
     let text: &[u8; 27] = text.as_bytes().as_array()?;
