@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
@@ -20,9 +20,16 @@ const DEFAULT_BUSY_BUDGET: Duration = Duration::from_secs(120);
 const COMMIT_GRACE: Duration = Duration::from_secs(5);
 
 /// The journal at a path. Any number of processes and threads may use one at the same time.
+/// Clones share their open files.
+#[derive(Clone)]
 pub struct Journal {
     path: PathBuf,
     busy_budget: Duration,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
     side_files: OnceLock<SideFiles>,
     // Taken out while in use, so that a thread which waits for a lock holds up no other.
     reader: Mutex<Option<Opened<ReadOnlyDatabase>>>,
@@ -36,13 +43,7 @@ pub struct CommitMark(witness::Witnessed);
 impl Journal {
     /// Names the journal at `path`. The file is created when the first execution is recorded.
     pub fn at(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            busy_budget: DEFAULT_BUSY_BUDGET,
-            side_files: OnceLock::new(),
-            reader: Mutex::new(None),
-            writer: Mutex::new(None),
-        }
+        Self { path: path.into(), busy_budget: DEFAULT_BUSY_BUDGET, shared: Arc::default() }
     }
 
     /// Sets how long a write waits for other writers before it is [`Error::Busy`]. The default
@@ -63,7 +64,7 @@ impl Journal {
 #[doc(hidden)]
 impl Journal {
     pub fn side_files(&self) -> &SideFiles {
-        self.side_files.get_or_init(|| SideFiles::beside(&self.path))
+        self.shared.side_files.get_or_init(|| SideFiles::beside(&self.path))
     }
 
     /// When a wait for the write lock that began now would give up.
@@ -93,7 +94,7 @@ impl Journal {
             return query(&Snapshot::new(Rows::Absent));
         };
         let will_do = |kept: &Opened<_>| kept.inode == inode && kept.cache >= cache;
-        let reader = match take(&self.reader).filter(will_do) {
+        let reader = match take(&self.shared.reader).filter(will_do) {
             Some(reader) => reader,
             None => open::reader(&self.path, cache, deadline)?,
         };
@@ -104,7 +105,7 @@ impl Journal {
             snapshot.check_format()?;
             query(&snapshot)?
         };
-        keep(&self.reader, reader);
+        keep(&self.shared.reader, reader);
         Ok(answer)
     }
 
@@ -118,7 +119,7 @@ impl Journal {
 
     /// Frees the pages that reads have cached. The next read opens the file again.
     pub fn close_reader(&self) {
-        take(&self.reader);
+        take(&self.shared.reader);
     }
 
     /// Creates the journal unless it exists.
@@ -151,7 +152,7 @@ impl Journal {
         let (writer, write) = self.begin_write(deadline)?;
         let result = transact(&writer, write, deadline, change);
         match result {
-            Ok(_) => keep(&self.writer, writer),
+            Ok(_) => keep(&self.shared.writer, writer),
             // A handle that met an I/O error or a timeout is of no further use.
             Err(_) => close(writer),
         }
@@ -161,7 +162,7 @@ impl Journal {
     /// Skips the close, which is a commit of its own. For a process that is about to exit: what
     /// it committed is on disk, and the next writer pays one sync instead of these four.
     pub fn abandon(&self) {
-        mem::forget(take(&self.writer));
+        mem::forget(take(&self.shared.writer));
     }
 
     /// Takes the write lock of the file that has the journal's name. Compaction gives the name to
@@ -186,7 +187,7 @@ impl Journal {
 
     fn take_writer(&self, deadline: Instant) -> Result<Opened<Database>, Error> {
         let inode = open::inode(&self.path)?.ok_or(Error::Missing)?;
-        match take(&self.writer) {
+        match take(&self.shared.writer) {
             Some(writer) if writer.inode == inode => {
                 writer.deadline.set(deadline);
                 return Ok(writer);
@@ -235,7 +236,7 @@ fn keep<T>(slot: &Mutex<Option<T>>, handle: T) {
     let _displaced = slot.lock().unwrap_or_else(PoisonError::into_inner).replace(handle);
 }
 
-impl Drop for Journal {
+impl Drop for Shared {
     fn drop(&mut self) {
         if let Some(writer) = take(&self.writer) {
             close(writer);
