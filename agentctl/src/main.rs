@@ -14,7 +14,6 @@ mod context;
 mod doctor;
 mod documents;
 mod error;
-mod harness;
 mod help;
 mod hook;
 mod input;
@@ -38,6 +37,8 @@ mod watch;
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::sync::Arc;
+
+use agentctl_harness as harness;
 
 use crate::commands::Command;
 use crate::output::Reply;

@@ -13,7 +13,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
-use crate::harness::{Exit, Observation};
+use crate::harness::{Observation, ProcessExit};
 use crate::platform::Groups;
 
 /// From TERM to KILL.
@@ -98,11 +98,11 @@ impl Process {
         signals: &Signals,
         deadline: Option<Instant>,
         listener: &mut dyn Listener,
-    ) -> (Exit, Option<Stop>) {
+    ) -> (ProcessExit, Option<Stop>) {
         self.due = deadline.map(|at| (at, Stop::Deadline));
         let mut buffer = vec![0; CHUNK_BYTES];
         // Exit and end of output are separate events, and may come in either order.
-        let mut exited: Option<(Exit, Instant)> = None;
+        let mut exited: Option<(ProcessExit, Instant)> = None;
         loop {
             let signalled = self.poll(signals, exited.map(|(_, drained_by)| drained_by));
             let now = Instant::now();
@@ -151,9 +151,9 @@ impl Process {
         poll(&mut watched, timeout).is_err() || watched[0].any().unwrap_or(true)
     }
 
-    fn try_exit(&mut self) -> Option<Exit> {
+    fn try_exit(&mut self) -> Option<ProcessExit> {
         let status = self.child.try_wait().ok()??;
-        status.code().map(Exit::Code).or(status.signal().map(Exit::Signal))
+        status.code().map(ProcessExit::Code).or(status.signal().map(ProcessExit::Signal))
     }
 
     fn read(&mut self, buffer: &mut [u8], listener: &mut dyn Listener) {

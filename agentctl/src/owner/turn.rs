@@ -19,7 +19,9 @@ use super::signals::Signals;
 use super::supervisor::{Listener, Process, Stop};
 use super::{CommandLine, environment, note};
 use crate::context::Context;
-use crate::harness::{self, Exit, Invocation, Launch, Observation, Probed, Reader, Turn, Verdict};
+use crate::harness::{
+    self, Invocation, Observation, PreparedTurn, Probed, ProcessExit, Reader, TurnRequest, Verdict,
+};
 use crate::surroundings::now;
 
 /// A probe asks a CLI for a version or the like. One that takes this long is stuck.
@@ -105,8 +107,9 @@ impl Runner<'_> {
         prompt: Vec<u8>,
     ) -> Result<(Process, Box<dyn Reader>), Failure> {
         let prompt = String::from_utf8_lossy(&prompt);
-        let turn = Turn { recipe, prompt: &prompt, resume: self.execution.session.as_deref() };
-        let Launch { invocation, reader } =
+        let turn =
+            TurnRequest { recipe, prompt: &prompt, resume: self.execution.session.as_deref() };
+        let PreparedTurn { invocation, reader } =
             harness::start(&turn, &mut |invocation| self.probe(recipe, invocation))?;
         Ok((self.invoke(recipe, invocation)?, reader))
     }
@@ -207,16 +210,16 @@ impl<'a> Work<'a> {
         Self { execution, scribe, reader, stdout, stderr, stderr_tail: VecDeque::new() }
     }
 
-    fn finish(mut self, exit: Exit, stop: Option<Stop>) -> Verdict {
+    fn finish(mut self, exit: ProcessExit, stop: Option<Stop>) -> Verdict {
         let logged = self.reader.stdout_is_answer();
         let outstayed = stop == Some(Stop::Outstayed);
-        let mut verdict = self.reader.finish(if outstayed { Exit::Dismissed } else { exit });
+        let mut verdict = self.reader.finish(if outstayed { ProcessExit::Dismissed } else { exit });
         let ending = &mut verdict.ending;
         match exit {
             _ if outstayed => {}
-            Exit::Code(code) => ending.native_exit_code = Some(code),
-            Exit::Signal(signal) => ending.signal = Some(signal),
-            Exit::Dismissed => {}
+            ProcessExit::Code(code) => ending.native_exit_code = Some(code),
+            ProcessExit::Signal(signal) => ending.signal = Some(signal),
+            ProcessExit::Dismissed => {}
         }
         ending.failure = stop.and_then(cut_off).or(ending.failure.take());
         if let Some(failure) = ending.failure.as_mut().filter(|_| !self.execution.omit_result) {

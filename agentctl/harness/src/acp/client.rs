@@ -1,0 +1,277 @@
+//! One turn: initialise, open the session, settle the model, prompt.
+
+use agentctl_journal::internal::{Failure, FailureCode, NativeSessionId};
+use serde_json::{Value, json};
+
+use super::model::Settings;
+use super::permissions::{Permissions, ToolCall};
+use super::rpc::{self, Message};
+use super::usage::Usage;
+use crate::json::{self, Any, Block, Field, Text, shapes};
+use crate::stream::Dialect;
+use crate::transcript::Transcript;
+use crate::{Observation, TurnRequest};
+
+const PROTOCOL_VERSION: u64 = 1;
+
+shapes! {
+    #[serde(rename_all = "camelCase")]
+    struct Initialized<'a> {
+        protocol_version: u64,
+        agent_capabilities: Capabilities<'a>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Capabilities<'a> {
+        load_session: bool,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Notification<'a> {
+        session_id: Text,
+        update: Update<'a>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Update<'a> {
+        session_update: &'a str,
+        content: Block<'a>,
+        used: u64,
+        size: u64,
+        cost: Cost<'a>,
+    }
+
+    struct Cost<'a> {
+        amount: f64,
+        currency: &'a str,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Stop<'a> {
+        stop_reason: &'a str,
+        usage: Usage<'a>,
+    }
+}
+
+/// The request whose response is awaited.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Initialize,
+    OpenSession,
+    /// `session/set_config_option`, whose response names the model.
+    SetOption {
+        was_offered: bool,
+    },
+    /// `session/set_model` with an id from the agent's own list.
+    SetListedModel,
+    Prompt,
+}
+
+#[derive(Debug)]
+pub struct Client {
+    step: Step,
+    request_id: u64,
+    cwd: String,
+    prompt: String,
+    model: Option<String>,
+    /// Whether the agent was told the model as it started.
+    model_in_args: bool,
+    session: Option<NativeSessionId>,
+    permissions: Permissions,
+}
+
+impl Client {
+    /// A client, and the first thing that it says.
+    pub fn new(turn: &TurnRequest, args: &[String]) -> (Self, Vec<u8>) {
+        let model = turn.recipe.model.clone();
+        let client = Self {
+            step: Step::Initialize,
+            request_id: 1,
+            cwd: turn.recipe.cwd.clone(),
+            prompt: turn.prompt.to_owned(),
+            model_in_args: model.iter().any(|model| args.iter().any(|arg| arg.ends_with(model))),
+            model,
+            session: turn.resume.map(|session| session.id.clone()),
+            permissions: Permissions::of(turn.recipe),
+        };
+        let params = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}});
+        let greeting = rpc::request(client.request_id, "initialize", params);
+        (client, greeting)
+    }
+
+    fn ask(&mut self, step: Step, method: &str, mut params: Value, transcript: &mut Transcript) {
+        if let Some(session) = &self.session {
+            params["sessionId"] = session.as_str().into();
+        }
+        (self.step, self.request_id) = (step, self.request_id + 1);
+        transcript.observe(Observation::Send(rpc::request(self.request_id, method, params)));
+    }
+
+    fn on_result(&mut self, result: Field<Any>, transcript: &mut Transcript) {
+        match self.step {
+            Step::Initialize => self.open_session(&result.cast().or_default(), transcript),
+            Step::OpenSession => self.set_model(&result.cast().or_default(), transcript),
+            Step::SetOption { .. } => self.check_model(&result.cast().or_default(), transcript),
+            Step::SetListedModel => self.prompt(transcript),
+            Step::Prompt => stop(&result.cast().or_default(), transcript),
+        }
+    }
+
+    fn on_error(&mut self, error: &rpc::Error, transcript: &mut Transcript) {
+        let (code, cause) = (error.code.get(), error.message.short());
+        match self.step {
+            Step::OpenSession
+                if transcript.is_resumed() && code != Some(rpc::AUTHENTICATION_REQUIRED) =>
+            {
+                let cause = cause.unwrap_or_default();
+                transcript.wrong_session(&format!("could not load its session ({cause})"));
+            }
+            Step::SetOption { was_offered: false } if self.model_in_args => {
+                self.prompt_unconfirmed(transcript);
+            }
+            Step::SetOption { .. } | Step::SetListedModel => {
+                give_up(format!("refused the model ({})", cause.unwrap_or_default()), transcript);
+            }
+            // Some agents give the model's HTTP status as the code.
+            _ => {
+                transcript.fail(cause, error.code.cast().get());
+                hang_up(transcript);
+            }
+        }
+    }
+
+    fn open_session(&mut self, agent: &Initialized, transcript: &mut Transcript) {
+        if let Some(other) = agent.protocol_version.get().filter(|&it| it != PROTOCOL_VERSION) {
+            return give_up(format!("speaks ACP {other}, not {PROTOCOL_VERSION}"), transcript);
+        }
+        if !agent.agent_capabilities.or_default().load_session.or_default() {
+            if transcript.is_resumed() {
+                return transcript.wrong_session("no longer offers to load a session");
+            }
+            transcript.unresumable("the agent does not advertise `loadSession`");
+        }
+        let method = if transcript.is_resumed() { "session/load" } else { "session/new" };
+        self.ask(Step::OpenSession, method, json!({"cwd": self.cwd, "mcpServers": []}), transcript);
+    }
+
+    fn set_model(&mut self, settings: &Settings, transcript: &mut Transcript) {
+        // A session that was loaded need not be named again.
+        let named = settings.session_id.short().map(|id| id.parse().ok());
+        let Some(session) = named.unwrap_or_else(|| self.session.clone()) else {
+            return give_up("gave its session no usable id".into(), transcript);
+        };
+        transcript.session_named(session.as_str());
+        self.session = Some(session);
+
+        let current = settings.current_model();
+        let Some(model) = self.model.clone().filter(|model| current.as_ref() != Some(model)) else {
+            return self.prompt(transcript);
+        };
+        match settings.model_option_id() {
+            None if settings.lists(&model) => {
+                let params = json!({"modelId": model});
+                self.ask(Step::SetListedModel, "session/set_model", params, transcript);
+            }
+            option => {
+                let step = Step::SetOption { was_offered: option.is_some() };
+                let params = json!({"configId": option.unwrap_or("model"), "value": model});
+                self.ask(step, "session/set_config_option", params, transcript);
+            }
+        }
+    }
+
+    /// Some agents match names loosely, and would run another model without a word.
+    fn check_model(&mut self, settings: &Settings, transcript: &mut Transcript) {
+        match settings.current_model() {
+            None => self.prompt_unconfirmed(transcript),
+            current if current == self.model => self.prompt(transcript),
+            Some(other) => {
+                let cause = format!("chose the model {other} instead. Give --model an exact name");
+                give_up(cause, transcript);
+            }
+        }
+    }
+
+    fn prompt_unconfirmed(&mut self, transcript: &mut Transcript) {
+        if transcript.is_resumed() {
+            return give_up("did not confirm the model of the earlier turns".into(), transcript);
+        }
+        transcript.unresumable("the agent did not confirm the model that it was given");
+        self.prompt(transcript);
+    }
+
+    fn prompt(&mut self, transcript: &mut Transcript) {
+        let params =
+            json!({"prompt": [{"type": "text", "text": std::mem::take(&mut self.prompt)}]});
+        self.ask(Step::Prompt, "session/prompt", params, transcript);
+    }
+
+    fn on_update(&mut self, notification: &Notification, transcript: &mut Transcript) {
+        // Loading a session replays it, and a subagent reports under a session of its own.
+        let session = self.session.as_ref().map(NativeSessionId::as_str);
+        let is_foreign = notification.session_id.short().is_some_and(|id| Some(&*id) != session);
+        if self.step != Step::Prompt || is_foreign {
+            return;
+        }
+        let update = notification.update.or_default();
+        match update.session_update.or_default() {
+            "agent_message_chunk" => transcript.append(update.content.or_default().text),
+            "tool_call" => {
+                self.permissions.announce(&notification.update.cast::<ToolCall>().or_default());
+                transcript.end_message();
+            }
+            "usage_update" => {
+                let (cost, meter) = (update.cost.or_default(), &mut transcript.meter);
+                meter.turn.context_tokens = update.used.get().filter(|&used| used > 0);
+                meter.turn.context_window = update.size.get().filter(|&size| size > 0);
+                let dollars = cost.amount.get().filter(|_| cost.currency.is("USD"));
+                meter.totals.cost_usd = dollars.or(meter.totals.cost_usd);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Dialect for Client {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        let Some(message) = json::object::<Message>(line) else { return };
+        match (message.method.short().as_deref(), message.request_id()) {
+            (Some("session/update"), None) => {
+                self.on_update(&message.params.cast().or_default(), transcript);
+            }
+            (Some("session/request_permission"), Some(id)) => {
+                let answer = self.permissions.answer(&message.params.cast().or_default());
+                transcript.observe(Observation::Send(rpc::response(id, answer)));
+            }
+            // Unanswered, the agent would wait for ever.
+            (Some(_), Some(id)) => transcript.observe(Observation::Send(rpc::method_not_found(id))),
+            (None, _) if message.id.get() == Some(self.request_id) => {
+                if message.error.is_present() {
+                    self.on_error(&message.error.or_default(), transcript);
+                } else {
+                    self.on_result(message.result, transcript);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn stop(stop: &Stop, transcript: &mut Transcript) {
+    transcript.meter.add(stop.usage.or_default().tokens(), None);
+    match stop.stop_reason.get() {
+        Some("end_turn") => transcript.complete(),
+        reason => transcript.stopped_early(reason.unwrap_or("no reason given")),
+    }
+    hang_up(transcript);
+}
+
+fn hang_up(transcript: &mut Transcript) {
+    transcript.observe(Observation::CloseStdin);
+    transcript.close();
+}
+
+fn give_up(what_happened: String, transcript: &mut Transcript) {
+    let message = format!("the agent {what_happened}");
+    transcript.abort(Failure::new(FailureCode::NativeTurnFailed, message));
+}

@@ -1,0 +1,74 @@
+//! What each harness's module provides.
+
+use agentctl_journal::internal::{Access, Failure, Recipe};
+
+use super::args::{Args, Reserved};
+use super::transcript::Transcript;
+use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+
+pub const EVERY_LEVEL: &[Access] = &[Access::ReadOnly, Access::Coding, Access::Full];
+
+pub trait Harness {
+    /// The value of `--harness`, and the provider of its sessions.
+    fn name(&self) -> &'static str;
+
+    /// The file names that its CLI goes by, the usual one first.
+    fn programs(&self) -> &'static [&'static str];
+
+    /// The flags that a user's extra arguments may not contain.
+    fn reserved(&self) -> Reserved {
+        Reserved::default()
+    }
+
+    /// Refuses what this harness cannot honour, above all an access level that it cannot enforce.
+    fn vet(&self, _recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+        Ok(Vec::new())
+    }
+
+    /// Works out how to run a turn of a vetted recipe.
+    fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>;
+
+    /// When this recipe's sessions can be resumed, or why they never can.
+    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String>;
+
+    /// Whether these arguments make its CLI print what [`Harness::reader`] reads.
+    fn recognises(&self, _args: Args) -> bool {
+        false
+    }
+
+    /// Reads a command line that the user wrote, if that can work.
+    fn reader(&self, _transcript: Transcript) -> Option<Box<dyn Reader>> {
+        None
+    }
+}
+
+/// After which turns a session goes on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Resumes {
+    /// After a completed turn, whoever asks.
+    OnlyCompleted,
+    /// Automatically after a completed turn; by `continue` after any.
+    AfterCompleted,
+    /// Automatically also after a failure that the CLI itself reported.
+    AfterReportedFailure,
+}
+
+/// Refuses a recipe that asks for one of `levels`, which its harness cannot enforce.
+pub fn refuse(
+    recipe: &Recipe,
+    levels: &[Access],
+    reason: &str,
+) -> Result<Vec<Caveat>, Unsupported> {
+    let Some(level) = recipe.access.filter(|level| levels.contains(level)) else {
+        return Ok(Vec::new());
+    };
+    Err(Unsupported {
+        diagnostic_code: "access_unenforceable",
+        message: format!(
+            "{} cannot enforce --access {}: {reason}. Choose another harness, or leave out \
+             --access to use its own settings",
+            recipe.harness,
+            level.as_str()
+        ),
+    })
+}

@@ -1,0 +1,229 @@
+//! Claude Code.
+
+use agentctl_journal::internal::{Access, Failure, Recipe};
+
+use super::adapter::{Harness, Resumes};
+use super::args::{Args, CommandLine, Reserved};
+use super::json::{self, Any, Block, List, Map, Text, shapes};
+use super::stream::{self, Dialect};
+use super::transcript::Transcript;
+use super::usage::Tokens;
+use super::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
+
+/// How much of the assistant's messages may wait unparsed.
+const BACKLOG_BYTES: usize = 4 << 20;
+
+pub struct Claude;
+
+impl Harness for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["claude"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "--output-format --input-format --bg --background --cloud --desktop",
+            session: "-r --resume -c --continue --session-id --fork-session --from-pr --teleport \
+                      --no-session-persistence -w --worktree",
+            model: "--model",
+            access: "--permission-mode --permission-prompt-tool --dangerously-skip-permissions \
+                     --allowedTools --allowed-tools --tools --mcp-config",
+        }
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            .args(&["-p", "--output-format", "stream-json", "--verbose"])
+            .model("--model")
+            .session("--resume")
+            .access(|access| match access {
+                // A mode alone would still honour the allow rules in the user's settings.
+                Access::ReadOnly => &[
+                    "--permission-mode",
+                    "dontAsk",
+                    "--tools",
+                    "Read,Grep,Glob",
+                    "--strict-mcp-config",
+                ],
+                Access::Coding => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
+                Access::Full => &["--permission-mode", "bypassPermissions"],
+            })
+            .extras()
+            .prompt_on_stdin();
+        Ok(PreparedTurn {
+            invocation,
+            reader: stream::read(Events::default(), Transcript::of(turn)),
+        })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Ok(Resumes::AfterReportedFailure)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.sets(&["--output-format"], "stream-json")
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Events::default(), transcript))
+    }
+}
+
+shapes! {
+    struct Event<'a> {
+        r#type: &'a str,
+        subtype: &'a str,
+        session_id: Text,
+        message: Message<'a>,
+        /// Set on what a subagent says.
+        parent_tool_use_id: Any,
+        result: Text,
+        is_error: bool,
+        errors: List<json::Field<'a, Text>>,
+        api_error_status: u16,
+        startup_failure_reason: &'a str,
+        usage: Usage<'a>,
+        total_cost_usd: f64,
+        #[serde(rename = "modelUsage")]
+        model_usage: Map<ModelUsage<'a>>,
+    }
+
+    struct Message<'a> {
+        model: Text,
+        content: List<Block<'a>>,
+        usage: Usage<'a>,
+    }
+
+    struct Usage<'a> {
+        input_tokens: u64,
+        cache_read_input_tokens: u64,
+        cache_creation_input_tokens: u64,
+        output_tokens: u64,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct ModelUsage<'a> {
+        canonical_model: Text,
+        context_window: u64,
+    }
+}
+
+impl Usage<'_> {
+    fn tokens(&self) -> Tokens {
+        Tokens {
+            uncached_input: self.input_tokens.get(),
+            cache_read: self.cache_read_input_tokens.get(),
+            cache_write: self.cache_creation_input_tokens.get(),
+            output: self.output_tokens.get(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+struct Events {
+    /// The model of the latest call, whose window is the one that counts.
+    model: Option<String>,
+    /// Lines of `assistant` events. They give the partial text and the context, of which only the
+    /// latest count, so most are never parsed.
+    backlog: String,
+}
+
+impl Dialect for Events {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        if json::leading_type(line) == Some("assistant") {
+            return self.defer(line, transcript);
+        }
+        let Some(event) = json::event::<Event>(line, &["system", "result"]) else { return };
+        match event.r#type.or_default() {
+            // A background command that ends starts another round in the same process.
+            "system" if event.subtype.is("init") => {
+                transcript.reopen();
+                transcript.session(event.session_id);
+            }
+            "assistant" => self.defer(line, transcript),
+            // This one carries the id that it could not find, as if all were well.
+            "result" if event.startup_failure_reason.is("resume_target_not_found") => {
+                transcript.session_not_found();
+            }
+            "result" => {
+                self.catch_up(None, transcript);
+                self.result(&event, transcript);
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        self.catch_up(None, transcript);
+    }
+}
+
+impl Events {
+    fn defer(&mut self, line: &str, transcript: &mut Transcript) {
+        if self.backlog.len() + line.len() < BACKLOG_BYTES {
+            self.backlog.extend([line, "\n"]);
+        } else {
+            self.catch_up(Some(line), transcript);
+        }
+    }
+
+    /// Reads backwards from the `newest` line, as far as the latest text and the latest call.
+    fn catch_up(&mut self, newest: Option<&str>, transcript: &mut Transcript) {
+        let (mut found_text, mut found_call) = (false, false);
+        for line in newest.into_iter().chain(self.backlog.rsplit('\n')) {
+            if found_call && !line.contains(r#""text""#) {
+                continue;
+            }
+            let Some(message) = own_message(line) else { continue };
+            if !found_text {
+                transcript.say_blocks(message.content);
+                found_text = transcript.has_answer();
+            }
+            if !found_call && let Some(total) = message.usage.or_default().tokens().total() {
+                transcript.meter.turn.context_tokens = Some(total);
+                (self.model, found_call) = (message.model.short(), true);
+            }
+            if found_text && found_call {
+                break;
+            }
+        }
+        self.backlog.clear();
+    }
+
+    fn result(&self, event: &Event, transcript: &mut Transcript) {
+        transcript.session(event.session_id);
+        let meter = &mut transcript.meter;
+        meter.add(event.usage.or_default().tokens(), None);
+        meter.totals.cost_usd = event.total_cost_usd.get().or(meter.totals.cost_usd);
+        event.model_usage.for_each(|name, model| {
+            let names = [name.short(), model.canonical_model.short()];
+            if self.model.is_some() && names.contains(&self.model) {
+                meter.turn.context_window = model.context_window.get();
+            }
+        });
+
+        // An API failure has the subtype `success`, so neither member is enough alone.
+        let subtype = event.subtype.get().filter(|&subtype| subtype != "success");
+        if event.is_error.is_raised() || subtype.is_some() {
+            let mut cause = event.result.short();
+            event.errors.for_each(|error| cause = cause.take().or_else(|| error.short()));
+            let cause =
+                cause.or_else(|| event.subtype.cast().short().filter(|_| subtype.is_some()));
+            transcript.fail(cause, event.api_error_status.get());
+        } else {
+            transcript.say(event.result);
+            transcript.complete();
+        }
+    }
+}
+
+/// The message of an `assistant` event, unless it is a subagent's, or an error of the CLI's own
+/// that is dressed as one.
+fn own_message(line: &str) -> Option<Message<'_>> {
+    let event = json::object::<Event>(line).filter(|it| !it.parent_tool_use_id.is_present())?;
+    event.message.get().filter(|message| message.model.short().as_deref() != Some("<synthetic>"))
+}

@@ -1,0 +1,128 @@
+//! Codex.
+
+use agentctl_journal::internal::{Access, Failure, Recipe, Usage};
+
+use super::adapter::{Harness, Resumes};
+use super::args::{Args, CommandLine, Reserved};
+use super::json::{self, Complaint, Text, shapes};
+use super::stream::{self, Dialect};
+use super::transcript::Transcript;
+use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+
+pub struct Codex;
+
+impl Harness for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["codex"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "--json --cloud --remote",
+            session: "resume fork review --last --ephemeral -C --cd --worktree",
+            model: "-m --model",
+            access: "-s --sandbox --full-auto --approve-for-me --yolo \
+                     --dangerously-bypass-approvals-and-sandbox",
+        }
+    }
+
+    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+        let sandboxed = (recipe.access == Some(Access::Coding)).then(|| Caveat {
+            code: "codex_sandbox_kills_children",
+            message: "Codex's sandbox kills any work that this agent launches with agentctl, \
+                      unless you have run `agentctl setup codex --allow-unsandboxed`"
+                .into(),
+        });
+        Ok(Vec::from_iter(sandboxed))
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            .args(&["exec"])
+            // Ahead of ours, so that a flag which takes a list cannot swallow `resume`.
+            .extras()
+            .args(&["--json", "--skip-git-repo-check"])
+            .model("-m")
+            .access(|access| match access {
+                Access::ReadOnly => &["-s", "read-only"],
+                Access::Coding => &["-s", "workspace-write"],
+                Access::Full => &["-s", "danger-full-access"],
+            })
+            .session("resume")
+            .args(&["-"])
+            .prompt_on_stdin();
+        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Ok(Resumes::AfterReportedFailure)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.has(&["exec", "e"]) && args.has(&["--json"])
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Events, transcript))
+    }
+}
+
+shapes! {
+    struct Event<'a> {
+        r#type: &'a str,
+        thread_id: Text,
+        item: json::Block<'a>,
+        usage: Totals<'a>,
+        error: Complaint<'a>,
+    }
+
+    struct Totals<'a> {
+        input_tokens: u64,
+        cached_input_tokens: u64,
+        output_tokens: u64,
+    }
+}
+
+#[derive(Debug)]
+struct Events;
+
+impl Dialect for Events {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        // Nearly all of a stream is the output of commands, which is not worth parsing.
+        if json::leading_type(line) == Some("item.completed") && !line.contains("agent_message") {
+            return;
+        }
+        let Some(event) = json::object::<Event>(line) else { return };
+        // The type `error` is no verdict: it also carries warnings and notices of a retry.
+        match event.r#type.or_default() {
+            "thread.started" => transcript.session(event.thread_id),
+            "turn.started" => transcript.reopen(),
+            "item.started" if event.item.or_default().r#type.is("command_execution") => {
+                transcript.end_message();
+            }
+            "item.completed" => {
+                if let Some(item) = event.item.get().filter(|item| item.r#type.is("agent_message"))
+                {
+                    transcript.say(item.text);
+                }
+            }
+            "turn.completed" => {
+                let totals = event.usage.or_default();
+                transcript.meter.totals = Usage {
+                    input_tokens: totals.input_tokens.get(),
+                    cached_input_tokens: totals.cached_input_tokens.get(),
+                    output_tokens: totals.output_tokens.get(),
+                    ..Usage::default()
+                };
+                transcript.complete();
+            }
+            // Its HTTP status appears only in prose, if at all.
+            "turn.failed" => transcript.fail(event.error.or_default().message.short(), None),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Cursor's agent.
+
+use agentctl_journal::internal::{Access, Failure, Recipe};
+
+use super::adapter::{Harness, Resumes};
+use super::args::{Args, CommandLine, Reserved};
+use super::json::{self, Block, List, Text, shapes};
+use super::stream::{self, Dialect};
+use super::transcript::Transcript;
+use super::usage::Tokens;
+use super::{PreparedTurn, Probe, Reader, TurnRequest};
+
+pub struct Cursor;
+
+impl Harness for Cursor {
+    fn name(&self) -> &'static str {
+        "cursor"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["cursor-agent"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "--output-format --stream-partial-output --cloud",
+            session: "--resume --continue --workspace -w --worktree",
+            model: "--model",
+            access: "--mode --plan -f --force --yolo --sandbox --approve-mcps",
+        }
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            .args(&["--print", "--output-format", "stream-json"])
+            .model("--model")
+            .session("--resume")
+            .access(|access| match access {
+                Access::ReadOnly => &["--mode", "ask", "--trust"],
+                Access::Coding | Access::Full => &["--trust", "--force"],
+            })
+            .extras()
+            .prompt_as_operand()?;
+        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Ok(Resumes::OnlyCompleted)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.sets(&["--output-format"], "stream-json")
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Events, transcript))
+    }
+}
+
+shapes! {
+    struct Event<'a> {
+        r#type: &'a str,
+        session_id: Text,
+        message: Message<'a>,
+        result: Text,
+        is_error: bool,
+        usage: Usage<'a>,
+    }
+
+    struct Message<'a> {
+        content: List<Block<'a>>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Usage<'a> {
+        input_tokens: u64,
+        cache_read_tokens: u64,
+        cache_write_tokens: u64,
+        output_tokens: u64,
+    }
+}
+
+#[derive(Debug)]
+struct Events;
+
+impl Dialect for Events {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        let Some(event) = json::event::<Event>(line, &["system", "assistant", "result"]) else {
+            return;
+        };
+        match event.r#type.or_default() {
+            "system" => transcript.session(event.session_id),
+            "assistant" => {
+                transcript.session(event.session_id);
+                transcript.say_blocks(event.message.or_default().content);
+            }
+            "result" => finish(&event, transcript),
+            _ => {}
+        }
+    }
+}
+
+fn finish(event: &Event, transcript: &mut Transcript) {
+    transcript.session(event.session_id);
+    let usage = event.usage.or_default();
+    let tokens = Tokens {
+        uncached_input: usage.input_tokens.get(),
+        cache_read: usage.cache_read_tokens.get(),
+        cache_write: usage.cache_write_tokens.get(),
+        output: usage.output_tokens.get(),
+    };
+    transcript.meter.add(tokens, None);
+    if event.is_error.is_raised() {
+        transcript.fail(event.result.short(), None);
+    } else {
+        // An empty result leaves the last message as the answer.
+        if !event.result.is_blank() {
+            transcript.say(event.result);
+        }
+        transcript.complete();
+    }
+    // The process may never exit.
+    transcript.close();
+}

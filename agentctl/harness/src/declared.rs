@@ -1,0 +1,85 @@
+//! A harness that the config declares: its arguments, a prompt on stdin, `generic-process` lines.
+
+use agentctl_journal::internal::{Failure, Recipe};
+
+use super::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
+use super::transcript::Transcript;
+use super::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported, generic, stream};
+
+pub const MODEL: &str = "{model}";
+const SESSION: &str = "{session}";
+pub const NEEDS_MODEL: &str = "holds {model}. Pass --model";
+
+pub struct Declared;
+
+impl Harness for Declared {
+    fn name(&self) -> &'static str {
+        generic::NAME
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+        vet_template(recipe, "args", &recipe.launch_args, false)?;
+        if let Some(resume_args) = &recipe.resume_args {
+            vet_template(recipe, "resume_args", resume_args, true)?;
+        }
+        refuse(recipe, EVERY_LEVEL, "agentctl does not know its permission flags")
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let recipe = turn.recipe;
+        let (template, session) = match (turn.resume, &recipe.resume_args) {
+            (Some(session), Some(resume_args)) => (resume_args, session.id.as_str()),
+            _ => (&recipe.launch_args, ""),
+        };
+        let model = recipe.model.as_deref().unwrap_or_default();
+        // In one pass, so that a value which looks like a placeholder stays as it is.
+        let fill = |arg: &String| {
+            Vec::from_iter(arg.split(SESSION).map(|part| part.replace(MODEL, model))).join(session)
+        };
+        let args = template.iter().map(fill).chain(recipe.args.iter().cloned()).collect();
+        // The config's author vouches that `resume_args` resume, so the id need not be repeated.
+        let transcript = Transcript::of(turn).presuming_session();
+        Ok(PreparedTurn {
+            invocation: Invocation { args, stdin: turn.prompt.into(), ..Invocation::default() },
+            reader: stream::read(generic::Events::default(), transcript),
+        })
+    }
+
+    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String> {
+        match recipe.resume_args {
+            Some(_) => Ok(Resumes::AfterCompleted),
+            None => Err(format!("the config declared no `resume_args` for {}", recipe.harness)),
+        }
+    }
+}
+
+/// Every placeholder must have a value, and every value a placeholder.
+fn vet_template(
+    recipe: &Recipe,
+    key: &str,
+    template: &[String],
+    resumes: bool,
+) -> Result<(), Unsupported> {
+    let holds = |placeholder| template.iter().any(|arg| arg.contains(placeholder));
+    let fault = match (holds(SESSION), holds(MODEL), &recipe.model) {
+        (true, ..) if !resumes => {
+            "holds {session}, which a new turn lacks. Move it to `resume_args`"
+        }
+        (false, ..) if resumes => "has no {session}, so it would start afresh. Add the placeholder",
+        (_, true, None) => NEEDS_MODEL,
+        (_, false, Some(_)) => "has no {model}. Add the placeholder, or leave out --model",
+        _ => return Ok(()),
+    };
+    Err(misfit(recipe, key, fault))
+}
+
+pub fn misfit(recipe: &Recipe, key: &str, fault: &str) -> Unsupported {
+    Unsupported {
+        diagnostic_code: "placeholder_mismatch",
+        message: format!("`adapters.{}.{key}` in the config {fault}", recipe.harness),
+    }
+}

@@ -1,0 +1,150 @@
+//! Gemini CLI.
+
+use agentctl_journal::internal::{Access, Failure, Recipe};
+
+use super::adapter::{Harness, Resumes, refuse};
+use super::args::{Args, CommandLine, Reserved};
+use super::json::{self, Complaint, Text, shapes};
+use super::stream::{self, Dialect};
+use super::transcript::Transcript;
+use super::{Caveat, PreparedTurn, Probe, ProcessExit, Reader, TurnRequest, Unsupported};
+
+/// Its status for bad input, which is what it calls a session that it cannot find.
+const INPUT_ERROR: i32 = 42;
+
+pub struct Gemini;
+
+impl Harness for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["gemini"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "-o --output-format -i --prompt-interactive --acp --experimental-acp",
+            session: "-r --resume --session-id --session-file --delete-session -w --worktree",
+            model: "-m --model",
+            access: "--approval-mode -y --yolo --allowed-tools --policy --admin-policy",
+        }
+    }
+
+    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+        refuse(recipe, &[Access::ReadOnly], "run headless, the model may leave plan mode unasked")
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            .args(&["-o", "stream-json"])
+            .model("-m")
+            .session("--resume")
+            .access(|access| match access {
+                Access::Full => &["--approval-mode", "yolo"],
+                _ => &["--allowed-tools", "run_shell_command", "--approval-mode", "auto_edit"],
+            })
+            .extras()
+            .prompt_on_stdin();
+        Ok(PreparedTurn {
+            invocation,
+            reader: stream::read(Events::default(), Transcript::of(turn)),
+        })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Ok(Resumes::AfterCompleted)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.sets(&["-o", "--output-format"], "stream-json")
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Events::default(), transcript))
+    }
+}
+
+shapes! {
+    struct Event<'a> {
+        r#type: &'a str,
+        session_id: Text,
+        role: &'a str,
+        content: Text,
+        status: &'a str,
+        error: Complaint<'a>,
+        stats: Stats<'a>,
+    }
+
+    struct Stats<'a> {
+        input_tokens: u64,
+        cached: u64,
+        output_tokens: u64,
+    }
+}
+
+#[derive(Debug, Default)]
+struct Events {
+    model_replied: bool,
+    /// A hook that blocks shows only as a warning between two messages.
+    warned: bool,
+    /// Set by a failed result, and held until the exit status says whether to retry.
+    failure: Option<Option<String>>,
+}
+
+impl Events {
+    fn tool_was_used(&mut self, transcript: &mut Transcript) {
+        self.model_replied = true;
+        transcript.end_message();
+    }
+}
+
+impl Dialect for Events {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        // A tool's output can be huge, and only its type counts.
+        if json::leading_type(line) == Some("tool_result") {
+            return self.tool_was_used(transcript);
+        }
+        let Some(event) = json::object::<Event>(line) else { return };
+        match event.r#type.or_default() {
+            "init" => transcript.session(event.session_id),
+            "message" if event.role.is("assistant") => {
+                if std::mem::take(&mut self.warned) {
+                    transcript.end_message();
+                }
+                self.model_replied = true;
+                transcript.append(event.content);
+            }
+            "tool_use" | "tool_result" => self.tool_was_used(transcript),
+            "error" => self.warned = true,
+            "result" => {
+                let (stats, usage) = (event.stats.or_default(), &mut transcript.meter.turn);
+                usage.input_tokens = stats.input_tokens.get();
+                usage.cached_input_tokens = stats.cached.get();
+                usage.output_tokens = stats.output_tokens.get();
+                let failed = !event.status.is("success");
+                self.failure = failed.then(|| event.error.or_default().message.short());
+                transcript.complete();
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, exit: ProcessExit, transcript: &mut Transcript) {
+        if let Some(cause) = self.failure.take() {
+            transcript.fail(cause, http_status(exit));
+        } else if exit == ProcessExit::Code(INPUT_ERROR) && transcript.awaits_session() {
+            transcript.session_not_found();
+        }
+        if !self.model_replied && !transcript.is_resumed() {
+            transcript.unresumable("gemini keeps no session until its model has replied once");
+        }
+    }
+}
+
+/// It exits with the HTTP status, of which only the low byte survives.
+fn http_status(exit: ProcessExit) -> Option<u16> {
+    let ProcessExit::Code(low_byte @ 144..=255) = exit else { return None };
+    u16::try_from(low_byte + 256).ok()
+}

@@ -1,0 +1,58 @@
+//! Hermes.
+
+use agentctl_journal::internal::{Access, Failure, Recipe};
+
+use super::adapter::{Harness, Resumes, refuse};
+use super::args::{Args, CommandLine, Reserved};
+use super::transcript::Transcript;
+use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported, prose};
+
+const SESSION_LABEL: Option<&str> = Some("session_id:");
+
+pub struct Hermes;
+
+impl Harness for Hermes {
+    fn name(&self) -> &'static str {
+        "hermes"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["hermes"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "-q --query -z --oneshot --tui",
+            session: "-r --resume -c --continue -w --worktree",
+            model: "-m --model",
+            access: "--yolo",
+        }
+    }
+
+    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+        refuse(recipe, &[Access::ReadOnly], "it has no mode in which it can read but not write")
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            // Not `-z`, which exits 0 after a failure and prints the error as the answer.
+            .args(&["chat", "-Q"])
+            .model("--model")
+            .access(|access| if access == Access::Full { &["--yolo"] } else { &[] })
+            .extras()
+            .prompt_as_value("-q")?;
+        Ok(PreparedTurn { invocation, reader: prose::read(Transcript::of(turn), SESSION_LABEL) })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Err("agentctl does not resume hermes, which names its session only after the turn".into())
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.has(&["chat"]) && args.has(&["-Q", "--quiet"])
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(prose::read(transcript, SESSION_LABEL))
+    }
+}

@@ -1,0 +1,242 @@
+//! Reads the few members of an event that matter, and forgives the rest.
+//!
+//! A [`Field`] is the unparsed text of one member, borrowed from the line. It is decoded only on
+//! request, so a huge tool result is scanned once and never copied, and a member of an unexpected
+//! type reads as absent and takes nothing else with it.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use agentctl_journal::internal::MAX_DETAIL_BYTES;
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+/// Declares the shapes of JSON objects. Each member becomes a [`Field`] of the type given.
+macro_rules! shapes {
+    ($(
+        $(#[$attribute:meta])*
+        $visibility:vis struct $name:ident<$line:lifetime> {
+            $($(#[$member_attribute:meta])* $member_visibility:vis $member:ident: $type:ty,)+
+        }
+    )+) => {$(
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        $(#[$attribute])*
+        $visibility struct $name<$line> {$(
+            #[serde(borrow)]
+            $(#[$member_attribute])*
+            $member_visibility $member: $crate::json::Field<$line, $type>,
+        )+}
+    )+};
+}
+pub(super) use shapes;
+
+/// Decodes a line that holds one JSON object.
+pub fn object<'a, T: Deserialize<'a>>(line: &'a str) -> Option<T> {
+    // serde would also fill a struct from an array, and builds an error for anything else.
+    line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
+}
+
+/// Decodes a line that may be an event of one of `types`.
+///
+/// Most of a stream is events that no adapter reads, and nearly all of those begin with their
+/// type, so they are passed over unparsed.
+pub fn event<'a, T: Deserialize<'a>>(line: &'a str, types: &[&str]) -> Option<T> {
+    leading_type(line).is_none_or(|kind| types.contains(&kind)).then(|| object(line))?
+}
+
+/// The event's type, if that is its first member.
+pub fn leading_type(line: &str) -> Option<&str> {
+    let value = line.strip_prefix(r#"{"type":"#)?.trim_ascii_start();
+    Some(value.strip_prefix('"')?.split_once('"')?.0)
+}
+
+/// A member that should hold a `T`.
+pub struct Field<'a, T>(Option<&'a RawValue>, PhantomData<T>);
+
+/// A string of any length. Use `&str` for keywords, which have no escapes.
+pub enum Text {}
+/// An array of `T`.
+pub struct List<T>(PhantomData<T>);
+/// An object whose keys are data, and whose values are `T`.
+pub struct Map<T>(PhantomData<T>);
+/// Anything at all.
+pub enum Any {}
+
+impl<'a, T> Field<'a, T> {
+    /// Whether it is there and not null, whatever its type.
+    pub fn is_present(self) -> bool {
+        self.0.is_some()
+    }
+
+    /// The same member, for when it has more than one shape.
+    pub fn cast<U>(self) -> Field<'a, U> {
+        Field(self.0, PhantomData)
+    }
+}
+
+impl<'a, T: Deserialize<'a>> Field<'a, T> {
+    pub fn get(self) -> Option<T> {
+        serde_json::from_str(self.0?.get()).ok()
+    }
+
+    /// For a shape, the default is an object with no members.
+    pub fn or_default(self) -> T
+    where
+        T: Default,
+    {
+        self.get().unwrap_or_default()
+    }
+}
+
+impl Field<'_, &str> {
+    pub fn is(self, keyword: &str) -> bool {
+        self.cast::<Text>().escaped() == Some(keyword)
+    }
+}
+
+impl Field<'_, bool> {
+    /// Whether an alarm such as `is_error` is on. Only `false` or silence says that it is not.
+    pub fn is_raised(self) -> bool {
+        self.0.is_some_and(|raw| raw.get() != "false")
+    }
+}
+
+impl<'a> Field<'a, Text> {
+    pub fn is_blank(self) -> bool {
+        let mut rest = self.escaped().unwrap_or_default().trim_start();
+        while let Some(escape) = rest.strip_prefix('\\') {
+            let (character, after) = unescape(escape);
+            if !character.is_whitespace() {
+                return false;
+            }
+            rest = after.trim_start();
+        }
+        rest.is_empty()
+    }
+
+    /// The start of a string that should be short, such as an id or a message, unless it is blank.
+    pub fn short(self) -> Option<String> {
+        let (mut text, mut room) = (String::new(), MAX_DETAIL_BYTES);
+        self.pieces(|piece| {
+            text.push_str(&piece[..piece.floor_char_boundary(room)]);
+            room = room.saturating_sub(piece.len());
+        });
+        Some(text).filter(|text| !text.trim_start().is_empty())
+    }
+
+    /// Unescapes the string piece by piece. serde_json would copy it whole, and would refuse the
+    /// lone surrogates that JavaScript prints when it cuts a string inside a character.
+    pub fn pieces(self, mut take: impl FnMut(&str)) {
+        let mut rest = self.escaped().unwrap_or_default();
+        while let Some(backslash) = memchr::memchr(b'\\', rest.as_bytes()) {
+            let (character, after) = unescape(&rest[backslash + 1..]);
+            take(&rest[..backslash]);
+            take(character.encode_utf8(&mut [0; 4]));
+            rest = after;
+        }
+        take(rest);
+    }
+
+    fn escaped(self) -> Option<&'a str> {
+        self.0?.get().strip_prefix('"')?.strip_suffix('"')
+    }
+}
+
+/// The character that the text after a backslash stands for, and the text after that.
+fn unescape(escape: &str) -> (char, &str) {
+    let unit = |at: usize| u16::from_str_radix(escape.get(at..at + 4)?, 16).ok();
+    let (character, length) = match escape.chars().next().unwrap_or_default() {
+        'b' => ('\u{8}', 1),
+        'f' => ('\u{c}', 1),
+        'n' => ('\n', 1),
+        'r' => ('\r', 1),
+        't' => ('\t', 1),
+        'u' => {
+            let second = escape.get(5..7).filter(|&next| next == "\\u").and_then(|_| unit(7));
+            match char::decode_utf16(unit(1).into_iter().chain(second)).next() {
+                Some(Ok(character)) => (character, 6 * character.len_utf16() - 1),
+                _ => (char::REPLACEMENT_CHARACTER, 5),
+            }
+        }
+        itself => (itself, 1),
+    };
+    (character, escape.get(length..).unwrap_or_default())
+}
+
+impl<'a, T: Deserialize<'a>> Field<'a, List<T>> {
+    pub fn for_each(self, mut take: impl FnMut(T)) {
+        walk(self.0, |_, item| item.cast().get().into_iter().for_each(&mut take));
+    }
+}
+
+impl<'a, T: Deserialize<'a>> Field<'a, Map<T>> {
+    pub fn for_each(self, mut take: impl FnMut(Field<'a, Text>, T)) {
+        walk(self.0, |key, value| value.cast().get().into_iter().for_each(|it| take(key, it)));
+    }
+}
+
+/// Visits the entries of an array or an object without collecting them.
+fn walk<'a>(collection: Option<&'a RawValue>, take: impl FnMut(Field<'a, Text>, Field<'a, Any>)) {
+    struct Entries<F>(F);
+
+    impl<'a, F: FnMut(Field<'a, Text>, Field<'a, Any>)> Visitor<'a> for Entries<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("an array or an object")
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<(), A::Error> {
+            while let Some(item) = items.next_element()? {
+                self.0(Field::default(), item);
+            }
+            Ok(())
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut members: A) -> Result<(), A::Error> {
+            while let Some((key, value)) = members.next_entry()? {
+                self.0(key, value);
+            }
+            Ok(())
+        }
+    }
+
+    if let Some(raw) = collection.filter(|raw| raw.get().starts_with(['[', '{'])) {
+        // It has been parsed once already, so this cannot fail.
+        let _ = raw.deserialize_any(Entries(take));
+    }
+}
+
+impl<'de: 'a, 'a, T> Deserialize<'de> for Field<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(Option::deserialize(deserializer)?, PhantomData))
+    }
+}
+
+// Derived, these three would ask the same of `T`.
+impl<T> Default for Field<'_, T> {
+    fn default() -> Self {
+        Self(None, PhantomData)
+    }
+}
+
+impl<T> Clone for Field<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Field<'_, T> {}
+
+shapes! {
+    /// One part of a message, in the shape that most harnesses share.
+    pub struct Block<'a> {
+        pub r#type: &'a str,
+        pub text: Text,
+    }
+
+    pub struct Complaint<'a> {
+        pub message: Text,
+    }
+}

@@ -1,0 +1,167 @@
+//! Adapters turn a recipe into a command line, and a process's output into a verdict.
+//!
+//! They touch no journal, process or environment: the owner runs what [`start`] describes and
+//! feeds the output to its [`Reader`]. To add a harness, write a module that implements
+//! [`Harness`] and give it a row in [`BUILT_IN`].
+
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+// What the harnesses share.
+mod adapter;
+mod args;
+mod document;
+mod json;
+mod lines;
+mod prose;
+mod protocol;
+mod stream;
+mod transcript;
+mod usage;
+mod version;
+
+// One module for each.
+mod acp;
+mod claude;
+mod codex;
+mod cursor;
+mod declared;
+mod devin;
+mod gemini;
+mod generic;
+mod hermes;
+mod omp;
+mod openclaw;
+mod opencode;
+mod process;
+mod zcode;
+
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, Recipe, Session, State};
+
+use adapter::{Harness, Resumes};
+use args::Args;
+pub use protocol::*;
+pub use version::find_version;
+
+const BUILT_IN: &[&dyn Harness] = &[
+    &claude::Claude,
+    &codex::Codex,
+    &opencode::OpenCode,
+    &omp::Omp,
+    &gemini::Gemini,
+    &cursor::Cursor,
+    &zcode::ZCode,
+    &devin::Devin,
+    &acp::Acp,
+    &hermes::Hermes,
+    &openclaw::OpenClaw,
+];
+
+/// The built-in values of `--harness`.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BUILT_IN.iter().map(|harness| harness.name())
+}
+
+/// The program to look for on `PATH`, unless only the config can name one.
+pub fn default_program(harness: &Name) -> Option<&'static str> {
+    built_in(harness)?.programs().first().copied()
+}
+
+/// Refuses a recipe that its harness cannot honour, without running anything.
+pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+    let harness = harness_of(recipe);
+    args::vet(recipe, harness.reserved())?;
+    harness.vet(recipe)
+}
+
+/// Works out how to run a turn.
+pub fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
+    // A stored recipe may come from another version, which could enforce what this one cannot.
+    let refusal = match vet(turn.recipe) {
+        Err(unsupported) => Some(unsupported.message),
+        Ok(_) => turn.resume.and_then(|session| route(turn.recipe, session).err()),
+    };
+    match refusal {
+        Some(reason) => Err(Failure::new(FailureCode::SpawnFailed, reason)),
+        None => harness_of(turn.recipe).start(turn, probe),
+    }
+}
+
+/// The adapter for a command line that was given to `run`.
+pub fn detect(argv: &[OsString]) -> Name {
+    let known = argv.split_first().and_then(|(program, args)| {
+        let program = Path::new(program).file_name()?.to_str()?;
+        let args: Vec<String> = args.iter().map(|arg| arg.to_string_lossy().into()).collect();
+        BUILT_IN.iter().find(|harness| {
+            harness.programs().contains(&program) && harness.recognises(Args(&args))
+        })
+    });
+    Name::builtin(known.map_or(process::NAME, |harness| harness.name()))
+}
+
+/// The values of `run --adapter`.
+pub fn run_adapters() -> impl Iterator<Item = &'static str> {
+    let agents = names().filter(|name| reader(&Name::builtin(name)).is_some());
+    [process::NAME, generic::NAME].into_iter().chain(agents)
+}
+
+/// What reads the output of a command that was given to `run`.
+pub fn reader(adapter: &Name) -> Option<Box<dyn Reader>> {
+    let transcript = transcript::Transcript::new(adapter.clone(), None);
+    match adapter.as_str() {
+        process::NAME => Some(Box::<process::Process>::default()),
+        generic::NAME => Some(stream::read(generic::Events::default(), transcript)),
+        _ => built_in(adapter)?.reader(transcript),
+    }
+}
+
+/// Whether any session of this recipe could be resumed.
+pub fn has_resume_route(recipe: &Recipe) -> bool {
+    harness_of(recipe).resumes(recipe).is_ok()
+}
+
+/// Whether `continue` has a route after a turn that ended in `last`, and if not, why.
+pub fn can_resume(recipe: &Recipe, session: &Session, last: State) -> Result<(), String> {
+    match route(recipe, session)? {
+        Resumes::OnlyCompleted if last != State::Completed => {
+            Err(format!("{} can resume a session only after a completed turn", recipe.harness))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether a turn that left children behind may be continued unasked, and if not, why.
+pub fn resumes_automatically(
+    recipe: &Recipe,
+    session: &Session,
+    ending: &Ending,
+) -> Result<(), String> {
+    let harness = &recipe.harness;
+    match (route(recipe, session)?, ending.failure.as_ref().map(|failure| failure.code)) {
+        (_, None) | (Resumes::AfterReportedFailure, Some(FailureCode::NativeTurnFailed)) => Ok(()),
+        (Resumes::AfterReportedFailure, Some(_)) => {
+            Err(format!("{harness} did not report this failure itself, so its session may be torn"))
+        }
+        (_, Some(_)) => {
+            Err(format!("{harness} is continued automatically only after a completed turn"))
+        }
+    }
+}
+
+fn route(recipe: &Recipe, session: &Session) -> Result<Resumes, String> {
+    let resumes = harness_of(recipe).resumes(recipe)?;
+    session.unresumable.clone().map_or(Ok(resumes), Err)
+}
+
+fn built_in(name: &Name) -> Option<&'static dyn Harness> {
+    BUILT_IN.iter().copied().find(|harness| harness.name() == name.as_str())
+}
+
+fn harness_of(recipe: &Recipe) -> &'static dyn Harness {
+    built_in(&recipe.harness).unwrap_or(&declared::Declared)
+}

@@ -1,0 +1,113 @@
+//! Oh My Pi.
+
+use agentctl_journal::internal::{Access, Failure, Recipe};
+
+use super::adapter::{Harness, Resumes};
+use super::args::{Args, CommandLine, Reserved};
+use super::json::{self, Block, List, Text, shapes};
+use super::stream::{self, Dialect};
+use super::transcript::Transcript;
+use super::usage::CallUsage;
+use super::{PreparedTurn, Probe, Reader, TurnRequest};
+
+pub struct Omp;
+
+impl Harness for Omp {
+    fn name(&self) -> &'static str {
+        "omp"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["omp"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "--mode --export --alias",
+            session: "-r --resume -c --continue --session --fork --no-session --from-claude \
+                      --from-codex --cwd",
+            model: "--model",
+            access: "--tools --approval-mode --auto-approve --yolo --plan-yolo",
+        }
+    }
+
+    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            // Started in the home directory, it would otherwise move to a temporary one.
+            .args(&["-p", "--mode", "json", "--allow-home"])
+            .model("--model")
+            .session("--resume")
+            .access(|access| match access {
+                Access::ReadOnly => &["--tools", "read,grep,glob", "--approval-mode", "always-ask"],
+                Access::Coding => &[],
+                Access::Full => &["--approval-mode", "yolo"],
+            })
+            .extras()
+            .prompt_on_stdin();
+        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Ok(Resumes::AfterCompleted)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.sets(&["--mode"], "json")
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Events, transcript))
+    }
+}
+
+shapes! {
+    struct Event<'a> {
+        r#type: &'a str,
+        id: Text,
+        message: Message<'a>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Message<'a> {
+        role: &'a str,
+        content: List<Block<'a>>,
+        usage: CallUsage<'a>,
+        stop_reason: &'a str,
+        error_message: Text,
+        error_status: u16,
+    }
+}
+
+#[derive(Debug)]
+struct Events;
+
+impl Dialect for Events {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        // A tool's output can be huge, and is not worth parsing.
+        if line.starts_with(r#"{"type":"message_end","message":{"role":"toolResult""#) {
+            return;
+        }
+        let Some(event) = json::event::<Event>(line, &["session", "message_end"]) else { return };
+        match event.r#type.or_default() {
+            "session" => transcript.session(event.id),
+            "message_end" => end_message(&event.message.or_default(), transcript),
+            _ => {}
+        }
+    }
+}
+
+/// The last of these is the verdict: `agent_end` looks the same after a failure.
+fn end_message(message: &Message, transcript: &mut Transcript) {
+    if !message.role.is("assistant") {
+        return;
+    }
+    let usage = message.usage.or_default();
+    transcript.meter.add_call(usage.tokens(), usage.cost_usd());
+    transcript.say_blocks(message.content);
+    match message.stop_reason.or_default() {
+        "stop" => transcript.complete(),
+        "error" => transcript.fail(message.error_message.short(), message.error_status.get()),
+        reason @ ("length" | "aborted") => transcript.stopped_early(reason),
+        _ => transcript.reopen(),
+    }
+}

@@ -1,0 +1,170 @@
+//! OpenCode 1 and 2, which share a program name and their events, but not their flags.
+
+use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe, Session};
+
+use super::adapter::{Harness, Resumes};
+use super::args::{Args, CommandLine, Reserved};
+use super::json::{self, Text, shapes};
+use super::stream::{self, Dialect};
+use super::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
+use super::usage::{Tokens, sum};
+use super::version::{self, Version};
+use super::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
+
+const OLDEST_SECOND: Version = [2, 2, 5];
+
+/// The `plan` agent will not do: its shell writes files. A subagent has permissions of its own,
+/// and an agent's rules outrank the general ones.
+const READ_ONLY: &str = concat!(
+    r#"{"permission":{"bash":"deny","edit":"deny","task":"deny"},"default_agent":"build","#,
+    r#""agent":{"build":{"permission":{"bash":"deny","edit":"deny","task":"deny"}}}}"#
+);
+
+pub struct OpenCode;
+
+impl Harness for OpenCode {
+    fn name(&self) -> &'static str {
+        "opencode"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["opencode", "opencode2"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "--format -i --interactive --attach --server --standalone",
+            session: "-s --session -c --continue --fork --dir",
+            model: "-m --model",
+            access: "--auto --agent --yolo --dangerously-skip-permissions",
+        }
+    }
+
+    fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let standalone: &[&str] = match version::ask(turn, probe)? {
+            Some([1, ..]) => &[],
+            Some(version) if version >= OLDEST_SECOND => {
+                turn.resume.map_or(Ok(()), |session| prove_exists(session, turn, probe))?;
+                // Without it the turn runs in a shared service, which a cancel does not reach.
+                &["--standalone"]
+            }
+            _ => {
+                let message =
+                    "`opencode --version` shows neither 1.x nor 2.2.5 or later. Upgrade it";
+                return Err(Failure::new(FailureCode::SpawnFailed, message));
+            }
+        };
+        let read_only = turn.recipe.access == Some(Access::ReadOnly);
+        let invocation = CommandLine::new(turn)
+            .args(&["run", "--format", "json"])
+            .args(standalone)
+            .model("-m")
+            .session("--session")
+            .access(|access| if access == Access::Full { &["--auto"] } else { &[] })
+            .env("OPENCODE_CONFIG_CONTENT", read_only.then_some(READ_ONLY))
+            .extras()
+            .prompt_on_stdin();
+        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    }
+
+    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+        Ok(Resumes::AfterCompleted)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.has(&["run"]) && args.sets(&["--format"], "json")
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Events, transcript))
+    }
+}
+
+/// OpenCode 2 creates an unknown session under the id it was given, so comparing proves nothing.
+fn prove_exists(session: &Session, turn: &TurnRequest, probe: &mut Probe) -> Result<(), Failure> {
+    let export = ["session", "export", session.id.as_str(), "--standalone"];
+    match probe(CommandLine::new(turn).args(&export).without_prompt())?.exit {
+        ProcessExit::Code(0) => Ok(()),
+        _ => Err(session_mismatch(&turn.recipe.harness, SESSION_NOT_FOUND)),
+    }
+}
+
+shapes! {
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(rename = "sessionID")]
+        session_id: Text,
+        part: Part<'a>,
+        error: Error<'a>,
+    }
+
+    struct Part<'a> {
+        text: Text,
+        reason: &'a str,
+        tokens: StepTokens<'a>,
+        cost: f64,
+    }
+
+    struct StepTokens<'a> {
+        input: u64,
+        output: u64,
+        reasoning: u64,
+        cache: Cache<'a>,
+    }
+
+    struct Cache<'a> {
+        read: u64,
+        write: u64,
+    }
+
+    struct Error<'a> {
+        message: Text,
+        #[serde(alias = "statusCode")]
+        status: u16,
+        /// Where version 1 puts the two members above.
+        data: Error<'a>,
+    }
+}
+
+#[derive(Debug)]
+struct Events;
+
+impl Dialect for Events {
+    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+        let types = ["step_start", "text", "step_finish", "error"];
+        let Some(event) = json::event::<Event>(line, &types) else { return };
+        match event.r#type.or_default() {
+            "step_start" => {
+                transcript.end_message();
+                transcript.reopen();
+            }
+            "text" => transcript.append_paragraph(event.part.or_default().text),
+            "step_finish" => finish_step(&event.part.or_default(), transcript),
+            "error" => {
+                let error = event.error.or_default();
+                let error = error.data.get().unwrap_or(error);
+                transcript.fail(error.message.short(), error.status.get());
+            }
+            _ => return,
+        }
+        transcript.session(event.session_id);
+    }
+}
+
+fn finish_step(step: &Part, transcript: &mut Transcript) {
+    let tokens = step.tokens.or_default();
+    let cache = tokens.cache.or_default();
+    let tokens = Tokens {
+        uncached_input: tokens.input.get(),
+        cache_read: cache.read.get(),
+        cache_write: cache.write.get(),
+        output: sum(tokens.output.get(), tokens.reasoning.get()),
+    };
+    transcript.meter.add_call(tokens, step.cost.get());
+    // There is no closing event. A run that ends after `tool-calls` was refused a permission.
+    match step.reason.or_default() {
+        "stop" => transcript.complete(),
+        reason @ ("length" | "content-filter") => transcript.stopped_early(reason),
+        _ => {}
+    }
+}

@@ -1,0 +1,110 @@
+//! What an adapter and the owner say to each other.
+
+use std::fmt::Debug;
+
+use agentctl_journal::internal::{Ending, Failure, NativeSessionId, Recipe, Session};
+
+/// One turn of an agent, about to start.
+#[derive(Debug, Clone, Copy)]
+pub struct TurnRequest<'a> {
+    pub recipe: &'a Recipe,
+    pub prompt: &'a str,
+    /// The session to go on with, as its previous turn left it.
+    pub resume: Option<&'a Session>,
+}
+
+/// One run of the recipe's executable, in the recipe's directory.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Invocation {
+    pub args: Vec<String>,
+    /// Added to the environment.
+    pub env: Vec<(String, String)>,
+    pub stdin: Vec<u8>,
+    /// Leaves stdin open after `stdin`, for [`Observation::Send`].
+    pub converses: bool,
+}
+
+/// How to run a turn, and what will read it.
+#[derive(Debug)]
+pub struct PreparedTurn {
+    pub invocation: Invocation,
+    pub reader: Box<dyn Reader>,
+}
+
+/// Runs a short command for an adapter that must ask its CLI something before a turn.
+///
+/// The owner provides it, so a probe obeys cancel and deadline, and delays no launch's receipt.
+pub type Probe<'a> = dyn FnMut(Invocation) -> Result<Probed, Failure> + 'a;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Probed {
+    pub exit: ProcessExit,
+    /// The first mebibyte.
+    pub stdout: Vec<u8>,
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProcessExit {
+    Code(i32),
+    Signal(i32),
+    /// The owner stopped it after [`Observation::Finished`], so its status says nothing.
+    Dismissed,
+}
+
+/// Something that the owner must act on while the work runs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Observation {
+    Session(NativeSessionId),
+    Attention(String),
+    /// The work no longer needs attention.
+    Progress,
+    /// Write these bytes to the work's stdin.
+    Send(Vec<u8>),
+    CloseStdin,
+    /// The turn is over. If the process outstays a short grace, stop it.
+    Finished,
+    /// The turn must not go on. Stop the process now.
+    Abort,
+}
+
+/// Turns a process's output into a verdict, in memory that does not grow with the output.
+pub trait Reader: Debug {
+    /// Takes the next bytes of stdout, split anywhere.
+    fn stdout(&mut self, chunk: &[u8], observations: &mut Vec<Observation>);
+
+    /// Takes the next bytes of stderr, which the owner logs in any case.
+    fn stderr(&mut self, _chunk: &[u8], _observations: &mut Vec<Observation>) {}
+
+    /// Whether stdout is the answer itself, and so worth logging as it comes.
+    fn stdout_is_answer(&self) -> bool {
+        false
+    }
+
+    fn finish(self: Box<Self>, exit: ProcessExit) -> Verdict;
+}
+
+/// What the output and the exit status showed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Verdict {
+    /// The owner adds the exit status and the tail of stderr. After a cancel or a deadline it
+    /// replaces the failure, and keeps the answer so far.
+    pub ending: Ending,
+    /// `None` leaves the record's session as it was.
+    pub session: Option<Session>,
+}
+
+/// A request that the harness cannot honour, which is refused before anything is recorded.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unsupported {
+    pub diagnostic_code: &'static str,
+    /// Names the cause and the next step.
+    pub message: String,
+}
+
+/// Something that the user should know about a request that goes ahead.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Caveat {
+    pub code: &'static str,
+    pub message: String,
+}

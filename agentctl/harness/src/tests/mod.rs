@@ -1,0 +1,149 @@
+//! Drives the adapters through the facade, as the owner does.
+
+mod acp;
+mod launching;
+mod limits;
+mod properties;
+mod recordings;
+mod resuming;
+mod verdicts;
+
+use std::path::{Path, PathBuf};
+
+use agentctl_journal::internal::{Access, ContentSource, Usage};
+use serde_json::{Value, json};
+
+use super::*;
+
+const SUCCESS: ProcessExit = ProcessExit::Code(0);
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+fn recipe(harness: &str) -> Recipe {
+    Recipe {
+        harness: name(harness),
+        executable: format!("/bin/{harness}"),
+        model: None,
+        access: None,
+        args: Vec::new(),
+        cwd: "/home/user/project".into(),
+        launch_args: Vec::new(),
+        resume_args: None,
+    }
+}
+
+fn with_access(harness: &str, access: Access) -> Recipe {
+    Recipe { access: Some(access), ..recipe(harness) }
+}
+
+fn with_args(harness: &str, args: &str) -> Recipe {
+    Recipe { args: words(args), ..recipe(harness) }
+}
+
+fn declared() -> Recipe {
+    Recipe { resume_args: Some(words("--resume {session}")), ..recipe("mine") }
+}
+
+fn session(harness: &str, id: &str) -> Session {
+    Session::new(name(harness), id.parse().unwrap())
+}
+
+/// Starts a turn of a CLI whose every probe succeeds and prints `version`.
+fn start_version(turn: &TurnRequest, version: &str) -> Result<PreparedTurn, Failure> {
+    start(turn, &mut |_| Ok(Probed { exit: SUCCESS, stdout: version.into() }))
+}
+
+fn launch(recipe: &Recipe, resume: Option<&Session>) -> PreparedTurn {
+    start_version(&TurnRequest { recipe, prompt: "hello", resume }, "1.19.5").unwrap()
+}
+
+#[derive(Debug, PartialEq)]
+struct Played {
+    observations: Vec<Observation>,
+    ending: Ending,
+    session: Option<Session>,
+}
+
+impl Played {
+    fn answer(&self) -> Option<(&str, ContentSource)> {
+        let answer = self.ending.answer.as_ref()?;
+        Some((str::from_utf8(&answer.bytes).unwrap(), answer.source))
+    }
+
+    /// The answer of a turn that must have completed.
+    #[track_caller]
+    fn result(&self) -> &str {
+        assert_eq!(self.ending.failure, None);
+        let (text, source) = self.answer().unwrap();
+        assert_eq!(source, ContentSource::Result);
+        text
+    }
+
+    #[track_caller]
+    fn failure(&self) -> &Failure {
+        self.ending.failure.as_ref().expect("the turn should have failed")
+    }
+
+    fn usage(&self) -> Usage {
+        self.ending.usage.unwrap_or_default()
+    }
+}
+
+fn feed<'a>(
+    mut reader: Box<dyn Reader>,
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+    exit: ProcessExit,
+) -> Played {
+    let mut observations = Vec::new();
+    chunks.into_iter().for_each(|chunk| reader.stdout(chunk, &mut observations));
+    let Verdict { ending, session } = reader.finish(exit);
+    Played { observations, ending, session }
+}
+
+fn play(
+    recipe: &Recipe,
+    resume: Option<&Session>,
+    stdout: impl AsRef<[u8]>,
+    exit: ProcessExit,
+) -> Played {
+    feed(launch(recipe, resume).reader, [stdout.as_ref()], exit)
+}
+
+fn lines(events: &[Value]) -> String {
+    events.iter().map(|event| format!("{event}\n")).collect()
+}
+
+/// Plays events that no recording holds, as a new turn that exits 0.
+fn play_events(harness: &str, events: &[Value]) -> Played {
+    play(&recipe(harness), None, lines(events), SUCCESS)
+}
+
+fn streams() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/streams")
+}
+
+/// What the CLI printed. Of an ACP conversation, that is the agent's half.
+fn recording(path: &str) -> String {
+    let text = std::fs::read_to_string(streams().join(path)).unwrap();
+    if path.contains("/acp-") { lines(&half(&text, "recv")) } else { text }
+}
+
+fn half(conversation: &str, direction: &str) -> Vec<Value> {
+    let entries = conversation.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    entries.filter(|entry| entry["dir"] == direction).map(|entry| entry["msg"].clone()).collect()
+}
+
+/// The harness that reads a recording.
+fn harness_for(path: &str) -> &str {
+    if path.contains("/acp-") { "acp" } else { path.split('-').next().unwrap() }
+}
+
+fn replay(path: &str, resume: Option<&Session>, status: i32) -> Played {
+    play(&recipe(harness_for(path)), resume, recording(path), ProcessExit::Code(status))
+}

@@ -1,0 +1,264 @@
+//! What a turn has shown so far, and the one set of rules that makes a verdict of it.
+
+use agentctl_journal::internal::{
+    Answer, ContentSource, Ending, Failure, FailureCode, MAX_DETAIL_BYTES, Name, NativeSessionId,
+    Notice, Session, cut_at_character,
+};
+
+use super::json::{Block, Field, List, Text};
+use super::usage::Meter;
+use super::{Observation, ProcessExit, TurnRequest, Verdict, process};
+
+/// As much as a log keeps. The journal stores less.
+pub const MAX_TEXT_BYTES: usize = 16 << 20;
+
+#[derive(Debug)]
+pub struct Transcript {
+    pub meter: Meter,
+    provider: Name,
+    /// The session that the turn was asked to resume.
+    expected: Option<NativeSessionId>,
+    /// The session that the harness says it is in.
+    session: Option<NativeSessionId>,
+    unresumable: Option<String>,
+    /// The agent's latest message: its answer if the turn completes, else the partial text.
+    text: Vec<u8>,
+    /// Whether the next words begin another message.
+    text_is_over: bool,
+    /// The harness's own word on how the turn ended.
+    report: Option<Result<(), Failure>>,
+    /// Whether the report is final, whatever else the process prints.
+    closed: bool,
+    skipped_output: bool,
+    observations: Vec<Observation>,
+}
+
+impl Transcript {
+    pub fn new(provider: Name, resume: Option<&Session>) -> Self {
+        Self {
+            meter: Meter::after(resume.and_then(|session| session.totals)),
+            provider,
+            expected: resume.map(|session| session.id.clone()),
+            session: None,
+            unresumable: None,
+            text: Vec::new(),
+            text_is_over: false,
+            report: None,
+            closed: false,
+            skipped_output: false,
+            observations: Vec::new(),
+        }
+    }
+
+    pub fn of(turn: &TurnRequest) -> Self {
+        Self::new(turn.recipe.harness.clone(), turn.resume)
+    }
+
+    /// Takes a resumed turn to be in its session unless it names another.
+    pub fn presuming_session(self) -> Self {
+        Self { session: self.expected.clone(), ..self }
+    }
+
+    /// Notes the session that an event names, and stops a resumed turn that is in another.
+    pub fn session(&mut self, id: Field<Text>) {
+        if let Some(id) = id.short() {
+            self.session_named(&id);
+        }
+    }
+
+    pub fn session_named(&mut self, id: &str) {
+        let differs = |known: &NativeSessionId| known.as_str() != id;
+        if self.expected.as_ref().is_some_and(differs) {
+            self.wrong_session("answered from another session than the one it was to resume");
+        } else if self.session.as_ref().is_none_or(differs)
+            && let Ok(id) = id.parse::<NativeSessionId>()
+        {
+            self.session = Some(id.clone());
+            self.observe(Observation::Session(id));
+        }
+    }
+
+    /// The harness said, by type and not in prose, that the session to resume does not exist.
+    pub fn session_not_found(&mut self) {
+        self.wrong_session(SESSION_NOT_FOUND);
+    }
+
+    pub fn wrong_session(&mut self, what_happened: &str) {
+        self.abort(session_mismatch(&self.provider, what_happened));
+    }
+
+    /// Whether the turn should resume a session, and the harness has not yet named it.
+    pub fn awaits_session(&self) -> bool {
+        self.expected.is_some() && self.session.is_none()
+    }
+
+    pub fn is_resumed(&self) -> bool {
+        self.expected.is_some()
+    }
+
+    pub fn unresumable(&mut self, reason: impl Into<String>) {
+        self.unresumable.get_or_insert(reason.into());
+    }
+
+    /// Takes a whole message.
+    pub fn say(&mut self, text: Field<Text>) {
+        self.end_message();
+        if !text.is_blank() {
+            self.append(text);
+        }
+    }
+
+    /// Takes a whole message that comes in blocks, of which only the text counts.
+    pub fn say_blocks<'a>(&mut self, blocks: Field<'a, List<Block<'a>>>) {
+        self.end_message();
+        blocks.for_each(|block| {
+            if block.r#type.is("text") {
+                self.append_paragraph(block.text);
+            }
+        });
+    }
+
+    pub fn append_paragraph(&mut self, text: Field<Text>) {
+        if !text.is_blank() {
+            if self.has_answer() {
+                self.append_bytes(b"\n\n");
+            }
+            self.append(text);
+        }
+    }
+
+    /// Takes the next words of a message.
+    pub fn append(&mut self, text: Field<Text>) {
+        text.pieces(|piece| self.append_bytes(piece.as_bytes()));
+    }
+
+    pub fn append_bytes(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() && std::mem::take(&mut self.text_is_over) {
+            self.text.clear();
+        }
+        process::keep(&mut self.text, bytes, MAX_TEXT_BYTES);
+    }
+
+    /// What was said so far led up to something else, so it is not the answer. It stays as the
+    /// partial text until more is said.
+    pub fn end_message(&mut self) {
+        self.text_is_over = true;
+    }
+
+    pub fn has_answer(&self) -> bool {
+        !self.text_is_over && !self.text.trim_ascii_start().is_empty()
+    }
+
+    /// The harness reported success. A later report replaces this one.
+    pub fn complete(&mut self) {
+        self.report(Some(Ok(())));
+    }
+
+    /// The harness reported a failure, perhaps with the HTTP status that caused it.
+    pub fn fail(&mut self, cause: Option<String>, status: Option<u16>) {
+        let message = cause.unwrap_or_else(|| format!("{} reported a failed turn", self.provider));
+        let retryable = matches!(status, Some(408 | 429 | 500..=599));
+        let failure = Failure::new(FailureCode::NativeTurnFailed, message).retryable(retryable);
+        self.report(Some(Err(failure)));
+    }
+
+    /// The model stopped for a reason other than having finished.
+    pub fn stopped_early(&mut self, reason: &str) {
+        let reason = &reason[..reason.floor_char_boundary(MAX_DETAIL_BYTES)];
+        self.fail(Some(format!("the model stopped before it had finished: {reason}")), None);
+    }
+
+    /// The harness went back to work, so its last report no longer stands.
+    pub fn reopen(&mut self) {
+        self.report(None);
+    }
+
+    fn report(&mut self, report: Option<Result<(), Failure>>) {
+        if !self.closed {
+            self.report = report;
+        }
+    }
+
+    /// Ends the turn as reported, whether or not the process exits.
+    pub fn close(&mut self) {
+        self.observe(Observation::Finished);
+        self.closed = true;
+    }
+
+    /// Ends the turn at once.
+    pub fn abort(&mut self, failure: Failure) {
+        self.report(Some(Err(failure)));
+        self.observe(Observation::Abort);
+        self.closed = true;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn skipped_output(&mut self) {
+        self.skipped_output = true;
+    }
+
+    pub fn observe(&mut self, observation: Observation) {
+        if !self.closed {
+            self.observations.push(observation);
+        }
+    }
+
+    pub fn drain(&mut self, observations: &mut Vec<Observation>) {
+        observations.append(&mut self.observations);
+    }
+
+    pub fn verdict(mut self, exit: ProcessExit) -> Verdict {
+        let failure = self.failure(exit);
+        let notices = Vec::from_iter(self.skipped_output.then_some(Notice::OutputLineSkipped));
+        let source = match failure.as_ref().map(|failure| failure.code) {
+            None => ContentSource::Result,
+            // Whatever was said or spent belongs to some other conversation.
+            Some(FailureCode::SessionMismatch) => {
+                let ending = Ending { failure, notices, ..Ending::default() };
+                return Verdict { ending, session: None };
+            }
+            Some(_) => ContentSource::Partial,
+        };
+        let truncated = self.text.len() > MAX_TEXT_BYTES;
+        self.text.truncate(cut_at_character(&self.text, MAX_TEXT_BYTES).len());
+        let answer = Some(Answer { bytes: self.text, truncated, source })
+            .filter(|answer| !answer.bytes.trim_ascii_start().is_empty());
+        let (usage, totals) = self.meter.read();
+        let Self { provider, unresumable, .. } = self;
+        Verdict {
+            ending: Ending { failure, answer, usage, notices, ..Ending::default() },
+            session: self.session.map(|id| Session { provider, id, totals, unresumable }),
+        }
+    }
+
+    /// Success takes a report of it, a clean exit, an answer, and the right session.
+    fn failure(&mut self, exit: ProcessExit) -> Option<Failure> {
+        let provider = &self.provider;
+        let no_answer = |message| Some(Failure::new(FailureCode::ResultExtractionFailed, message));
+        match (self.report.take(), process::failure(provider.as_str(), exit)) {
+            (Some(Err(failure)), _) => Some(failure),
+            // Some CLIs refuse an unknown session only in prose, as they do a bad flag or login.
+            (_, Some(Failure { code, message, .. })) if self.awaits_session() => {
+                let hint = "before it confirmed the session it was to resume, which may be gone";
+                Some(Failure::new(code, format!("{message} {hint}")))
+            }
+            (_, Some(failure)) => Some(failure),
+            (None, None) => no_answer(format!("{provider} exited without finishing its turn")),
+            _ if self.awaits_session() => {
+                Some(session_mismatch(provider, "never confirmed the session it was to resume"))
+            }
+            _ if self.has_answer() => None,
+            _ => no_answer(format!("{provider} finished its turn without an answer")),
+        }
+    }
+}
+
+pub const SESSION_NOT_FOUND: &str = "could not find the session it was to resume";
+
+pub fn session_mismatch(harness: &Name, what_happened: &str) -> Failure {
+    let message = format!("{harness} {what_happened}. Start a new one with `agentctl delegate`");
+    Failure::new(FailureCode::SessionMismatch, message)
+}

@@ -1,0 +1,25 @@
+//! Asks a CLI which version it is.
+
+use agentctl_journal::internal::Failure;
+
+use super::args::CommandLine;
+use super::{Probe, ProcessExit, TurnRequest};
+
+/// Major, minor and patch.
+pub type Version = [u32; 3];
+
+/// `None` if the CLI ran but did not say.
+pub fn ask(turn: &TurnRequest, probe: &mut Probe) -> Result<Option<Version>, Failure> {
+    let reply = probe(CommandLine::new(turn).args(&["--version"]).without_prompt())?;
+    let text = String::from_utf8_lossy(&reply.stdout);
+    Ok(find_version(&text).filter(|_| reply.exit == ProcessExit::Code(0)))
+}
+
+pub fn find_version(text: &str) -> Option<Version> {
+    text.split(|character: char| !character.is_ascii_digit() && character != '.').find_map(parse)
+}
+
+fn parse(word: &str) -> Option<Version> {
+    let mut numbers = word.split('.').map(|number| number.parse().ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next()??])
+}

@@ -1,0 +1,101 @@
+//! ZCode.
+
+use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
+
+use super::adapter::{Harness, Resumes};
+use super::args::{Args, CommandLine, Reserved};
+use super::document::Documents;
+use super::json::{self, Any, Complaint, Text, shapes};
+use super::transcript::Transcript;
+use super::version::{self, Version};
+use super::{PreparedTurn, Probe, Reader, TurnRequest, stream};
+
+const FIRST_TO_RESUME: Version = [0, 17, 0];
+const TOO_OLD: &str = "zcode resumes a session only from version 0.17.0";
+
+pub struct ZCode;
+
+impl Harness for ZCode {
+    fn name(&self) -> &'static str {
+        "zcode"
+    }
+
+    fn programs(&self) -> &'static [&'static str] {
+        &["zcode"]
+    }
+
+    fn reserved(&self) -> Reserved {
+        Reserved {
+            protocol: "--prompt -p --output-format",
+            session: "--resume -c --continue --cwd",
+            model: "--model",
+            access: "--mode --permission-mode",
+        }
+    }
+
+    fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
+        let invocation = CommandLine::new(turn)
+            .args(&["--json"])
+            .env("ZCODE_MODEL", turn.recipe.model.as_deref())
+            .access(|access| match access {
+                Access::ReadOnly => &["--mode", "plan"],
+                Access::Coding | Access::Full => &["--mode", "yolo"],
+            })
+            .session("--resume")
+            .extras()
+            .prompt_as_value("--prompt")?;
+        let mut transcript = Transcript::of(turn);
+        if self.resumes(turn.recipe).is_ok() && version::ask(turn, probe)? < Some(FIRST_TO_RESUME) {
+            if turn.resume.is_some() {
+                return Err(Failure::new(FailureCode::SpawnFailed, TOO_OLD));
+            }
+            transcript.unresumable(TOO_OLD);
+        }
+        Ok(PreparedTurn { invocation, reader: stream::read(Documents::new(interpret), transcript) })
+    }
+
+    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String> {
+        // With no mode, a prompt runs in `yolo`.
+        if recipe.access == Some(Access::ReadOnly) || Args(&recipe.args).sets(&["--mode"], "plan") {
+            return Err("zcode cannot resume a read-only session".into());
+        }
+        Ok(Resumes::AfterReportedFailure)
+    }
+
+    fn recognises(&self, args: Args) -> bool {
+        args.has(&["--json"])
+    }
+
+    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
+        Some(stream::read(Documents::new(interpret), transcript))
+    }
+}
+
+shapes! {
+    #[serde(rename_all = "camelCase")]
+    struct Document<'a> {
+        session_id: Text,
+        turn_id: Any,
+        response: Text,
+        error: Complaint<'a>,
+        timestamp: Any,
+        event: Any,
+        level: Any,
+    }
+}
+
+fn interpret(text: &str, transcript: &mut Transcript) {
+    let Some(document) = json::object::<Document>(text) else { return };
+    // Its log entries also carry sessions and errors.
+    if [document.timestamp, document.event, document.level].iter().any(|it| it.is_present()) {
+        return;
+    }
+    transcript.session(document.session_id);
+    if document.error.is_present() {
+        transcript.say(document.response);
+        transcript.fail(document.error.or_default().message.short(), None);
+    } else if document.session_id.is_present() && document.turn_id.is_present() {
+        transcript.say(document.response);
+        transcript.complete();
+    }
+}
