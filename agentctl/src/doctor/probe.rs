@@ -1,4 +1,4 @@
-//! Asks another program one question, without depending on it to answer or to exit.
+//! Runs another program to read one answer, with a deadline in case it never answers or exits.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::process::CommandExt;
@@ -12,10 +12,10 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
-/// How long a program that has answered gets to leave by itself.
+/// How long a program that has answered gets to exit before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Returns the first thing that `recognise` finds in a line of output. `input` must fit a pipe.
+/// Returns `recognise`'s first match in a line of output. `input` must fit in a pipe's buffer.
 pub(super) fn ask<T>(
     program: &Path,
     argument: &str,
@@ -27,7 +27,7 @@ pub(super) fn ask<T>(
     command.arg(argument).process_group(0).current_dir("/");
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    // A server stops at the end of its input, so that is kept open until it has answered.
+    // A server exits when its stdin closes, so keep stdin open until it has answered.
     let mut stdin = child.stdin.take().filter(|_| !input.is_empty());
     let _ = stdin.as_mut().map(|stdin| stdin.write_all(input.as_bytes()));
 
@@ -38,7 +38,7 @@ pub(super) fn ask<T>(
         let _ = first_match(&lines, Instant::now() + GRACE, |_| None::<()>);
         Ok(answer)
     });
-    // It has not been reaped, so the number still names its group.
+    // The child has not been reaped, so its pid cannot have been reused for another process group.
     let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
     child.wait()?;
     answer

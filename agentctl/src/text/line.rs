@@ -1,5 +1,5 @@
-//! One line of styled text. It is the only way onto the screen, and it neutralises what it is
-//! given, so nothing that a user or an agent wrote can move the cursor or reorder a line.
+//! One line of styled text. All text output is built from these, and they escape control
+//! characters, so nothing that a user or an agent wrote can move the cursor or reorder a line.
 
 use std::fmt::Display;
 
@@ -69,7 +69,7 @@ impl Line {
         self.and(Tone::Plain, " ".repeat(missing))
     }
 
-    /// Ends with an ellipsis if it is wider than `width`.
+    /// Truncates the line to `width` columns, with an ellipsis if anything was cut.
     pub fn cut(self, width: usize) -> Self {
         if self.width() <= width {
             return self;
@@ -97,7 +97,7 @@ impl Line {
     }
 }
 
-/// Shows as an escape what a terminal would obey, and turns tabs into spaces.
+/// Escapes control characters and those that reorder text, and turns tabs into spaces.
 pub fn neutralise(text: &str) -> String {
     let (mut safe, mut last_stop) = (String::with_capacity(text.len()), 0);
     for character in text.chars() {
@@ -115,13 +115,13 @@ pub fn neutralise(text: &str) -> String {
     safe
 }
 
-/// The longest start of `text` that fits `width`.
+/// The longest prefix of `text` that fits `width`.
 fn start_of(text: &str, width: usize) -> &str {
     if text.len() <= width {
         return text;
     }
     let too_wide = |&(at, next): &(usize, char)| text[..at + next.len_utf8()].width() > width;
-    // A flood of characters without width must not make this quadratic.
+    // Cap the character count, or a long run of zero-width characters makes this quadratic.
     let mut characters = text.char_indices().enumerate();
     let end = characters.find(|(count, next)| *count > 4 * width + 8 || too_wide(next));
     end.map_or(text, |(_, (at, _))| &text[..at])
@@ -147,7 +147,7 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
     lines
 }
 
-/// Breaks text so that every piece fits, for a pane, where nothing wraps by itself.
+/// Breaks text so that every piece fits, splitting words if needed. Panes do not wrap long lines.
 pub fn fold(mut text: &str, width: usize) -> Vec<&str> {
     let mut pieces = Vec::new();
     loop {
@@ -159,7 +159,7 @@ pub fn fold(mut text: &str, width: usize) -> Vec<&str> {
         if let Some(space) = piece.rfind(' ').filter(|&at| !piece[..at].trim().is_empty()) {
             piece = &piece[..=space];
         }
-        // Even a character wider than the pane must move the text on.
+        // Take at least one character, even if it is wider than the pane, so that the loop ends.
         let end = piece.len().max(text.ceil_char_boundary(1));
         pieces.push(&text[..end]);
         text = &text[end..];

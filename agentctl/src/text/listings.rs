@@ -10,7 +10,7 @@ use crate::documents::{
 };
 use crate::output::NextAction;
 
-/// The inbox spells out the command of this many items, and the children of each.
+/// The inbox suggests a command for this many items, and lists this many children per item.
 const MAX_SPELLED_OUT: usize = 5;
 
 /// The headings of a listing, in order.
@@ -27,7 +27,7 @@ impl Section {
     const ALL: [Self; 5] =
         [Self::NeedsYou, Self::Failed, Self::Running, Self::Ready, Self::Collected];
 
-    /// For open work.
+    /// The section for work that has not been collected.
     fn of(mark: Mark) -> Self {
         match mark {
             Mark::NeedsYou => Self::NeedsYou,
@@ -79,7 +79,7 @@ impl Listing {
     }
 }
 
-/// The first line of a listing, under the most urgent of its marks.
+/// Writes the first line of a listing, with the most urgent of its marks.
 pub(super) fn headline(
     page: &mut Page,
     marks: impl Iterator<Item = Mark>,
@@ -96,7 +96,7 @@ pub(super) fn row(id: ExecutionId, name: &str, state: State, liveness: Liveness)
     Row::new(id, mark, name, vec![Line::new(mark.tone(), word)])
 }
 
-/// Who will collect open work.
+/// The coverage column: what, if anything, will collect this open execution.
 pub(super) fn coverage(standing: Standing, waiter: WaiterStatus) -> Line {
     match (standing, waiter) {
         (Standing::TerminalUncollected, _) => Line::new(Tone::Warning, "uncollected"),
@@ -128,7 +128,7 @@ impl Text for ChildrenDocument {
 }
 
 impl InboxItem {
-    /// Whether all that it needs is to be collected.
+    /// Whether collecting its result is the only action that this item needs.
     pub fn is_plain_result(&self) -> bool {
         self.unreconciled && self.work_health != Health::ChildCollectionRequired
     }

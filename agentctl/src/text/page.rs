@@ -13,9 +13,9 @@ use super::words::Mark;
 use crate::output::NextAction;
 use crate::surroundings::path_variable;
 
-/// Text is never squeezed into less than this. It overflows instead.
+/// The narrowest width that text is wrapped to. With less room, it overflows.
 const NARROWEST: usize = 20;
-/// The width of what is not a terminal: nothing is cut or wrapped.
+/// The width used when the stream is not a terminal, so that nothing is cut or wrapped.
 const UNLIMITED: usize = usize::MAX / 8;
 
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub struct Page {
     next: Vec<NextAction>,
     width: usize,
     colour: bool,
-    /// A terminal wraps a long line and keeps it one line to copy. A pane would cut it.
+    /// A pane cuts long lines, so we break them. A terminal soft-wraps them, which copies better.
     is_pane: bool,
 }
 
@@ -60,7 +60,7 @@ impl Page {
         self.hang(mark.sign().and(Tone::Plain, " "), Tone::Strong, text);
     }
 
-    /// Prose after `lead`, wrapped under its own start.
+    /// Prose after `lead`, wrapped with a hanging indent as wide as `lead`.
     pub fn hang(&mut self, lead: Line, tone: Tone, text: impl Display) {
         let under = Line::default().pad(lead.width());
         self.wrap_after(lead, &under, tone, &text.to_string());
@@ -77,12 +77,12 @@ impl Page {
         }
     }
 
-    /// Text whose own line breaks are kept, and to which none is added.
+    /// Text with its own line breaks. It is wrapped further only in a pane.
     pub fn paragraph(&mut self, text: &str) {
         self.verbatim("", text);
     }
 
-    /// Somebody else's text, whole. It is indented, so that it cannot pass for a section.
+    /// Untrusted text, in full. It is indented so that it cannot be mistaken for our own headings.
     pub fn quote(&mut self, text: &str) {
         self.verbatim("  ", text);
     }
@@ -183,7 +183,7 @@ impl Page {
         self.lines.push(line);
     }
 
-    /// A command, under what it would do.
+    /// A suggested command, under a label that says what it does.
     pub fn suggestion(&mut self, NextAction { label, argv, .. }: &NextAction) {
         self.lines.push(Line::new(Tone::Faint, format_args!("  {label}:")).cut(self.width));
         self.command(argv);
@@ -205,7 +205,7 @@ impl Page {
     }
 }
 
-/// Whether the person's own shell reaches this journal without being told.
+/// Whether a command typed in the user's shell would use this journal without `--journal`.
 fn is_default_journal(path: &str) -> bool {
     let overrides = ["AGENTCTL_JOURNAL", "AGENTCTL_STATE_HOME", "XDG_STATE_HOME"];
     let default = path_variable("HOME").map(|home| home.join(".local/state/agentctl/journal.redb"));

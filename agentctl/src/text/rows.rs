@@ -5,7 +5,7 @@ use agentctl_journal::ExecutionId;
 use super::line::{Line, Tone};
 use super::words::Mark;
 
-/// An ID moves to a line of its own before it leaves names less than this.
+/// IDs move to a line of their own if they would cut names to fewer columns than this.
 const ROOMY_NAME: usize = 28;
 const NARROWEST_NAME: usize = 14;
 const GAP: usize = 2;
@@ -15,11 +15,11 @@ pub struct Row {
     pub id: ExecutionId,
     pub mark: Mark,
     pub name: String,
-    /// The most important first, since a narrow terminal loses the last.
+    /// The most important first, since a narrow terminal drops columns from the end.
     pub facts: Vec<Line>,
     /// Sentences under the row.
     pub notes: Vec<String>,
-    /// A tree's branches: before the mark, and before the lines under it.
+    /// Tree-drawing prefixes: one for the row itself, and one for the lines under it.
     pub branches: [String; 2],
 }
 

@@ -54,7 +54,7 @@ impl Family {
         let is_outstanding = |node: &&Node| node.coverage.is_some_and(|it| it != Standing::Covered);
         let outstanding = self.executions.iter().filter(is_outstanding);
         let owing: HashSet<_> = outstanding.filter_map(|node| node.parent_execution_id).collect();
-        // From the bottom up, since a branch goes on only if something hangs from it further down.
+        // Build bottom-up: a vertical line continues only if a later row attaches to it.
         let mut goes_on: Vec<bool> = Vec::new();
         for node in self.executions.iter().rev() {
             let has_children = goes_on.get(node.depth + 1) == Some(&true);

@@ -1,4 +1,4 @@
-//! How states, times and amounts are put to a person.
+//! Human-readable wording for states, times and amounts.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::line::{Line, Tone};
 use crate::documents::GuardDocument;
 use crate::surroundings::now;
 
-/// The sign before a line. Each has its own shape, so that none depends on colour.
+/// The status symbol before a line. Each has its own shape, so that none depends on colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mark {
     NeedsYou,
@@ -21,7 +21,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    /// For a change, which is not done if it was only planned.
+    /// The mark for a command that changes something: `Idle` under `--plan`, otherwise `Done`.
     pub fn of_change(planned: bool) -> Self {
         if planned { Self::Idle } else { Self::Done }
     }
@@ -106,7 +106,7 @@ pub fn dollars(cost: f64) -> String {
     if cost > 0.0 && cost < 0.005 { "<$0.01".into() } else { format!("${cost:.2}") }
 }
 
-/// The figures that were reported, if any.
+/// Token counts and cost, or `None` if none of them was reported.
 pub fn spent(input: Option<u64>, output: Option<u64>, cost: Option<f64>) -> Option<String> {
     let parts = [
         input.map(|input| format!("{} tokens in", tokens(input))),
@@ -117,7 +117,7 @@ pub fn spent(input: Option<u64>, output: Option<u64>, cost: Option<f64>) -> Opti
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// Where remote work runs, and how old that knowledge is.
+/// Where remote work runs, and how old its cached state is.
 pub fn whereabouts(remote: &Remote) -> String {
     let issue = remote.issue.iter().map(|issue| format!(" (issue {issue})")).collect::<String>();
     let age = remote.observed_at.map(|time| format!("as of {}", relative(time)));

@@ -1,4 +1,4 @@
-//! Decides when something new needs the person.
+//! Decides when to ring the terminal bell: when a new inbox item needs the user.
 
 use std::collections::HashSet;
 
@@ -9,12 +9,12 @@ use super::source::Board;
 use crate::documents::InboxItem;
 use crate::text::{Mark, words::condition};
 
-/// Work can need somebody twice: while it runs, and once it has ended.
+/// An execution and whether it has ended. It can ring once while running and once after it ends.
 type Need = (ExecutionId, bool);
 
 pub(super) struct Bell {
     since: Timestamp,
-    /// `None` until the first read, whose items are not news.
+    /// `None` until the first read, whose items do not ring the bell.
     announced: Option<HashSet<Need>>,
     last_seen: HashSet<Need>,
 }
@@ -34,7 +34,8 @@ impl Bell {
             nodes().filter(|n| n.parent_execution_id.is_some_and(|p| running.contains(&p)));
         let minded: HashSet<_> = minded.map(|node| node.id).collect();
 
-        // A result is its running parent's to collect, and an old one is only backlog moving up.
+        // Skip a result that its running parent should collect, and one that predates `watch` and
+        // has only now moved onto the inbox's first page.
         let is_theirs = |item: &&InboxItem| {
             !item.is_plain_result() || (item.updated_at >= self.since && !minded.contains(&item.id))
         };
@@ -42,7 +43,7 @@ impl Bell {
         let needs: HashSet<_> = needs.map(|item| (item.id, item.state.is_terminal())).collect();
         let announced = self.announced.get_or_insert_with(|| needs.clone());
         let known = announced.len();
-        // Twice in a row, since a result passes through the inbox on the way to its waiter.
+        // Require two reads in a row: a result is briefly in the inbox before its waiter takes it.
         announced.extend(needs.intersection(&self.last_seen));
         self.last_seen = needs;
         announced.len() > known

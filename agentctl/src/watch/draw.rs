@@ -90,7 +90,7 @@ fn height_of(lines: &[Line]) -> Constraint {
     Constraint::Length(lines.len().clamp(1, 6) as u16)
 }
 
-/// The headline. What could not be read is said, and never passes for nothing.
+/// The headline. A failed read is shown as an error, never as an empty inbox or no running work.
 fn summary(Board { inbox, running }: &Board, width: usize) -> Vec<Line> {
     let mut page = Page::for_pane(width);
     let running_now = running.as_ref().map_or(0, |tree| tree.totals.running);
@@ -194,7 +194,7 @@ impl Canvas<'_, '_> {
         }
     }
 
-    /// Draws a line along one side, and returns the rest.
+    /// Draws a line along one side, and returns the remaining area.
     fn rule(&mut self, area: Rect, side: Borders) -> Rect {
         let block = Block::new().borders(side).border_style(self.style(Tone::Faint));
         self.frame.render_widget(&block, area);

@@ -1,11 +1,11 @@
-//! Shows one outcome, and knows how much of it has been on the screen.
+//! Shows one outcome, and tracks how much of it has been on the screen.
 
 use super::action::{Action, Verb};
 use super::view::Intent;
 use crate::documents::ExecutionDocument;
 use crate::text::{Line, Page, Text, Tone};
 
-/// In less than this, lines would be cut.
+/// A pane narrower than this cuts lines, so what it shows does not count as read.
 const NARROWEST: usize = 20;
 
 pub(super) struct Pager {
@@ -33,7 +33,7 @@ impl Pager {
             for warning in &self.execution.advice.warnings {
                 page.hang(Line::new(Tone::Warning, "warning: "), Tone::Plain, &warning.message);
             }
-            // The lines are other lines now, so reading starts again.
+            // Rewrapping changes the line numbers, so reset the position and what counts as read.
             (self.lines, self.width, self.top, self.seen) = (page.into_lines(), width, 0, 0);
         }
         self.height = height;
@@ -49,7 +49,7 @@ impl Pager {
         self.top = self.top.saturating_add_signed(lines).min(self.lines.len());
     }
 
-    /// Notes that the page has been drawn. Once all have, with none skipped, it asks to collect.
+    /// Records that the page was drawn. Once every line has been, returns the intent to collect.
     pub(super) fn shown(&mut self) -> Option<Intent> {
         if self.top <= self.seen && self.width >= NARROWEST {
             self.seen = self.seen.max(self.bottom());

@@ -1,4 +1,4 @@
-//! The terminal, taken over for as long as a value lives.
+//! Holds the terminal in raw mode on the alternate screen until `Screen` is dropped.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -11,7 +11,7 @@ use ratatui::crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
 
-/// Puts the terminal back when it is dropped, which a panic does too.
+/// Restores the terminal on drop, including during a panic.
 struct Takeover {
     tty: File,
     before: Termios,
@@ -29,7 +29,7 @@ impl Takeover {
 }
 
 impl Drop for Takeover {
-    /// After a hang-up there is nothing left to restore.
+    /// Errors are ignored: after a hang-up there is no terminal left to restore.
     fn drop(&mut self) {
         let _ = execute!(self.tty, LeaveAlternateScreen, cursor::Show);
         let _ = termios::tcsetattr(&self.tty, SetArg::TCSANOW, &self.before);
@@ -37,7 +37,7 @@ impl Drop for Takeover {
 }
 
 pub(super) struct Screen {
-    /// Its own `drop` panics if the terminal is gone.
+    /// Never dropped, because ratatui's `drop` panics if the terminal is gone.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<File>>>>,
     takeover: Takeover,
 }
@@ -50,7 +50,7 @@ impl Screen {
         Ok(Self { terminal, takeover: Takeover::begin(tty)? })
     }
 
-    /// Returns once the terminal has taken the whole frame.
+    /// Returns once the terminal has accepted the whole frame.
     pub(super) fn draw(&mut self, paint: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
         self.terminal.draw(paint).map(drop)
     }

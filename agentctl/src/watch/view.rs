@@ -37,7 +37,7 @@ pub(super) struct View {
     /// Whether the detail has the whole screen.
     pub zoomed: bool,
     pub pager: Option<Pager>,
-    /// The cancel that waits for a yes. It keeps its target, however the list moves.
+    /// A cancel that awaits confirmation. Its target stays the same even if the list is reordered.
     pub question: Option<Action>,
     pub report: Option<Line>,
 }
@@ -47,7 +47,7 @@ impl View {
         self.entries.get(self.cursor).map(|entry| entry.row.id)
     }
 
-    /// Takes a new read. The cursor stays on its execution, wherever that has moved.
+    /// Rebuilds the list from fresh data. The cursor follows the selected execution if it moved.
     pub(super) fn update(&mut self, board: Board) {
         let mut entries = Vec::new();
         if let Ok(inbox) = &board.inbox {
@@ -131,7 +131,7 @@ impl View {
     }
 }
 
-/// How far a key moves, where a page has this many lines.
+/// How many lines a key moves by, given `page` lines per page.
 fn steps(key: KeyCode, page: usize) -> Option<isize> {
     let page = page.max(1).cast_signed();
     Some(match key {
