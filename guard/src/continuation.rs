@@ -16,7 +16,8 @@ pub enum Offer {
     Disabled,
     /// It cannot resume the session, for this reason.
     Unavailable(String),
-    /// It can, and already holds the successor's lock, so that turn is never without an owner.
+    /// It can resume the session. It already holds the new turn's lock, so that turn has an owner
+    /// from the moment it is recorded.
     Successor(OwnerLock),
 }
 
@@ -35,7 +36,8 @@ pub fn decide(parent: &Execution, ending: &Ending, offer: &Offer, now: Timestamp
     }
 }
 
-/// The automatic turn. It joins its parent's scope, so the grandparent cannot miss the real answer.
+/// Builds the automatic turn's record. It joins `parent`'s own scope, so whoever launched `parent`
+/// must also collect this turn, which has the final answer.
 pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Execution {
     let latest = now.after(MAX_AUTOMATIC_TURN);
     Execution {

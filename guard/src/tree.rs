@@ -1,4 +1,4 @@
-//! Families: executions under the turns that launched them, with what covers the open ones.
+//! Reads families: trees of executions under the turns that launched them, with their coverage.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -35,9 +35,9 @@ pub struct Relative {
     pub usage: Option<Usage>,
 }
 
-/// Everything that was read. An execution has one parent, so it is in one family.
+/// The executions of all the families read. Each has at most one parent, so it is in one family.
 #[derive(Default)]
-struct Kin {
+struct Forest {
     all: BTreeMap<ExecutionId, Relative>,
     tops: BTreeSet<ExecutionId>,
 }
@@ -50,25 +50,25 @@ impl Roots {
         now: Timestamp,
         budget: &Budget,
     ) -> Result<Vec<Vec<Relative>>, QueryError> {
-        let (mut kin, open) = journal.read(budget.deadline(), |snapshot| {
-            let kin = Kin::gather(snapshot, self.tops(snapshot, budget)?, budget)?;
-            let open = kin.open().map(|open| Open::read(snapshot, open.clone(), now));
+        let (mut forest, open) = journal.read(budget.deadline(), |snapshot| {
+            let forest = Forest::gather(snapshot, self.tops(snapshot, budget)?, budget)?;
+            let open = forest.open().map(|open| Open::read(snapshot, open.clone(), now));
             let open = open.collect::<Result<Vec<_>, _>>()?;
-            Ok::<_, QueryError>((kin, open))
+            Ok::<_, QueryError>((forest, open))
         })?;
         let observed = observe(journal, open, None, now, budget)?;
 
         // The probes may have found that some ended after the snapshot.
         let mut ended: BTreeSet<_> =
-            kin.open().filter(|open| !open.state.is_terminal()).map(|open| open.id).collect();
+            forest.open().filter(|open| !open.state.is_terminal()).map(|open| open.id).collect();
         for child in observed.iter().filter(|child| !child.execution.state.is_terminal()) {
             ended.remove(&child.execution.id);
         }
         if !ended.is_empty() {
-            journal.read(budget.deadline(), |later| kin.catch_up(later, ended))?;
+            journal.read(budget.deadline(), |later| forest.catch_up(later, ended))?;
         }
         for child in observed {
-            if let Some(relative) = kin.all.get_mut(&child.execution.id)
+            if let Some(relative) = forest.all.get_mut(&child.execution.id)
                 && relative.coverage.is_some()
                 && relative.entry.execution.state.is_terminal()
                     == child.execution.state.is_terminal()
@@ -77,13 +77,14 @@ impl Roots {
                 relative.coverage = Some((child.standing, child.waiter_status));
             }
         }
-        // A probe that no snapshot follows can show life, but not a lost owner.
-        for relative in kin.all.values_mut().filter(|one| one.liveness == Liveness::Unknown) {
+        // Accept only `Alive` here. A free lock may mean that the work has just ended normally,
+        // and telling that from a lost owner would take another snapshot.
+        for relative in forest.all.values_mut().filter(|one| one.liveness == Liveness::Unknown) {
             if liveness(journal.side_files(), &relative.entry.execution) == Liveness::Alive {
                 relative.liveness = Liveness::Alive;
             }
         }
-        Ok(kin.into_families())
+        Ok(forest.into_families())
     }
 
     fn tops(self, snapshot: &Snapshot<'_>, budget: &Budget) -> Result<Vec<Execution>, QueryError> {
@@ -101,7 +102,7 @@ impl Roots {
                 let execution = snapshot.execution(id)?;
                 next = execution.parent;
                 if next.is_none() && !tops.contains_key(&id) {
-                    // A turn that another agent asked for is that agent's child.
+                    // A turn that another agent started is that agent's child, not a root.
                     let turns = session(snapshot, &execution)?.into_iter();
                     tops.extend(turns.filter(|turn| turn.parent.is_none()).map(|t| (t.id, t)));
                 }
@@ -138,15 +139,15 @@ impl Relative {
     }
 }
 
-impl Kin {
+impl Forest {
     fn gather(
         snapshot: &Snapshot<'_>,
         tops: Vec<Execution>,
         budget: &Budget,
     ) -> Result<Self, QueryError> {
-        let mut kin = Self { tops: tops.iter().map(|top| top.id).collect(), ..Self::default() };
+        let mut forest = Self { tops: tops.iter().map(|top| top.id).collect(), ..Self::default() };
         let (mut unread, mut proven) = (tops, BTreeSet::new());
-        // By the turn that launched them: all the turns of a session share one scope.
+        // All turns of a session share one scope, so group its members by the launching turn.
         let mut launched = BTreeMap::<_, Vec<_>>::new();
         while let Some(execution) = unread.pop() {
             budget.check_time()?;
@@ -156,9 +157,9 @@ impl Kin {
                 }
             }
             unread.extend(launched.remove(&Some(execution.id)).unwrap_or_default());
-            kin.all.insert(execution.id, Relative::read(snapshot, execution)?);
+            forest.all.insert(execution.id, Relative::read(snapshot, execution)?);
         }
-        Ok(kin)
+        Ok(forest)
     }
 
     fn open(&self) -> impl Iterator<Item = &Execution> {
@@ -166,7 +167,7 @@ impl Kin {
         open.map(|relative| &relative.entry.execution)
     }
 
-    /// Reads executions again, with the follow-up turns that they have left.
+    /// Rereads executions that ended after the first snapshot, and adds their automatic turns.
     fn catch_up(
         &mut self,
         later: &Snapshot<'_>,
@@ -188,7 +189,7 @@ impl Kin {
     fn into_families(self) -> Vec<Vec<Relative>> {
         let mut relatives: Vec<_> = self.all.into_values().collect();
         relatives.sort_by_key(|relative| relative.entry.execution.created_at);
-        // Siblings go by age, except that the turns of a session stay together.
+        // Siblings are sorted by age, except that the turns of a session stay together.
         let mut rank = BTreeMap::new();
         for (place, relative) in relatives.iter().enumerate() {
             rank.entry(relative.entry.execution.first_turn()).or_insert(place);

@@ -1,8 +1,9 @@
-//! Finds all open work, and proves the scopes that hold any.
+//! Finds all open work, and verifies ("proves") the scopes that hold any.
 //!
-//! The index alone shows that nothing is missed: each row is sealed, and there are as many as there
-//! are executions without an acknowledgement. A proof adds a look at every record of a scope. With
-//! a large backlog those looks would use up the budget, just when the inbox is needed most.
+//! The open-work index is enough to show that nothing is missed: each row has a checksum, and the
+//! row count must equal the number of unacknowledged executions. Proving a scope also reads each of
+//! its records. With a large backlog that would exhaust the query's budget, so scopes whose work
+//! has all ended are then taken from the index alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -26,7 +27,7 @@ pub(super) struct Survey {
     pub(super) unproven: Vec<(ExecutionId, QueryError)>,
 }
 
-/// What the index says of a turn that left results behind.
+/// What the index records about a turn that ended with uncollected children.
 #[derive(Clone, Copy)]
 pub(super) struct Forgetful {
     pub(super) created_at: Timestamp,
@@ -79,8 +80,8 @@ pub(super) fn survey(
 }
 
 impl Survey {
-    /// Takes a scope's open work from the index, if all of it has ended, and so has each turn that
-    /// launched any. Otherwise it declines, and the scope is proven.
+    /// Adds a scope's open work to the backlog if all of it, and every turn that launched it, has
+    /// ended. Otherwise returns false, and the caller must prove the scope.
     fn take_as_backlog(&mut self, rows: Vec<OpenWork>, running: &BTreeSet<ExecutionId>) -> bool {
         let has_ended = |id| !running.contains(&id);
         let is_left_behind = |row: &OpenWork| match (row.scope, row.parent) {
@@ -101,7 +102,8 @@ impl Survey {
         true
     }
 
-    /// A failure is pinned on the scope's parent. A session has no record to pin it on.
+    /// Proves a scope, and records a failure against its parent execution. A native session has no
+    /// execution record, so a failure in its scope fails the whole query.
     fn prove(
         &mut self,
         snapshot: &Snapshot<'_>,
@@ -117,8 +119,8 @@ impl Survey {
         Ok(())
     }
 
-    /// A row was lost or forged somewhere, so the index cannot be trusted to name every scope that
-    /// matters. Proves the others too, and fails unless some parent accounts for the damage.
+    /// The index has a missing or invalid row, so it may omit a scope with open work. Proves all
+    /// remaining scopes, and fails unless the damage can be attributed to some parent's scope.
     fn locate(
         &mut self,
         damage: Error,
