@@ -8,10 +8,7 @@ use super::json::{self, Any, Block, List, Map, Text, shapes};
 use super::stream::{self, Dialect};
 use super::transcript::Transcript;
 use super::usage::Tokens;
-use super::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
-
-/// How much of the assistant's messages may wait unparsed.
-const BACKLOG_BYTES: usize = 4 << 20;
+use super::{PreparedTurn, Probe, Reader, TurnRequest};
 
 pub struct Claude;
 
@@ -127,71 +124,44 @@ impl Usage<'_> {
 struct Events {
     /// The model of the latest call, whose window is the one that counts.
     model: Option<String>,
-    /// Lines of `assistant` events. They give the partial text and the context, of which only the
-    /// latest count, so most are never parsed.
-    backlog: String,
 }
 
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        if json::leading_type(line) == Some("assistant") {
-            return self.defer(line, transcript);
-        }
-        let Some(event) = json::event::<Event>(line, &["system", "result"]) else { return };
+        let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
             // A background command that ends starts another round in the same process.
             "system" if event.subtype.is("init") => {
                 transcript.reopen();
                 transcript.session(event.session_id);
             }
-            "assistant" => self.defer(line, transcript),
+            "assistant" if !event.parent_tool_use_id.is_present() => {
+                if let Some(message) = event.message.get() {
+                    self.assistant(&message, transcript);
+                }
+            }
             // This one carries the id that it could not find, as if all were well.
             "result" if event.startup_failure_reason.is("resume_target_not_found") => {
                 transcript.session_not_found();
             }
-            "result" => {
-                self.catch_up(None, transcript);
-                self.result(&event, transcript);
-            }
+            "result" => self.result(&event, transcript),
             _ => {}
         }
-    }
-
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        self.catch_up(None, transcript);
     }
 }
 
 impl Events {
-    fn defer(&mut self, line: &str, transcript: &mut Transcript) {
-        if self.backlog.len() + line.len() < BACKLOG_BYTES {
-            self.backlog.extend([line, "\n"]);
-        } else {
-            self.catch_up(Some(line), transcript);
+    fn assistant(&mut self, message: &Message, transcript: &mut Transcript) {
+        let model = message.model.short();
+        // Claude Code prints its own errors as messages from this model.
+        if model.as_deref() == Some("<synthetic>") {
+            return;
         }
-    }
-
-    /// Reads backwards from the `newest` line, as far as the latest text and the latest call.
-    fn catch_up(&mut self, newest: Option<&str>, transcript: &mut Transcript) {
-        let (mut found_text, mut found_call) = (false, false);
-        for line in newest.into_iter().chain(self.backlog.rsplit('\n')) {
-            if found_call && !line.contains(r#""text""#) {
-                continue;
-            }
-            let Some(message) = own_message(line) else { continue };
-            if !found_text {
-                transcript.say_blocks(message.content);
-                found_text = transcript.has_answer();
-            }
-            if !found_call && let Some(total) = message.usage.or_default().tokens().total() {
-                transcript.meter.turn.context_tokens = Some(total);
-                (self.model, found_call) = (message.model.short(), true);
-            }
-            if found_text && found_call {
-                break;
-            }
+        transcript.say_blocks(message.content);
+        if let Some(total) = message.usage.or_default().tokens().total() {
+            transcript.meter.turn.context_tokens = Some(total);
+            self.model = model;
         }
-        self.backlog.clear();
     }
 
     fn result(&self, event: &Event, transcript: &mut Transcript) {
@@ -219,11 +189,4 @@ impl Events {
             transcript.complete();
         }
     }
-}
-
-/// The message of an `assistant` event, unless it is a subagent's, or an error of the CLI's own
-/// that is dressed as one.
-fn own_message(line: &str) -> Option<Message<'_>> {
-    let event = json::object::<Event>(line).filter(|it| !it.parent_tool_use_id.is_present())?;
-    event.message.get().filter(|message| message.model.short().as_deref() != Some("<synthetic>"))
 }

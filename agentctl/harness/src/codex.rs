@@ -92,10 +92,6 @@ struct Events;
 
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        // Nearly all of a stream is the output of commands, which is not worth parsing.
-        if json::leading_type(line) == Some("item.completed") && !line.contains("agent_message") {
-            return;
-        }
         let Some(event) = json::object::<Event>(line) else { return };
         // The type `error` is no verdict: it also carries warnings and notices of a retry.
         match event.r#type.or_default() {

@@ -85,9 +85,7 @@ struct Events;
 
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::event::<Event>(line, &["system", "assistant", "result"]) else {
-            return;
-        };
+        let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
             "system" => transcript.session(event.session_id),
             "assistant" => {

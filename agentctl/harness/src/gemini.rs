@@ -93,19 +93,8 @@ struct Events {
     failure: Option<Option<String>>,
 }
 
-impl Events {
-    fn tool_was_used(&mut self, transcript: &mut Transcript) {
-        self.model_replied = true;
-        transcript.end_message();
-    }
-}
-
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        // A tool's output can be huge, and only its type counts.
-        if json::leading_type(line) == Some("tool_result") {
-            return self.tool_was_used(transcript);
-        }
         let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
             "init" => transcript.session(event.session_id),
@@ -116,7 +105,10 @@ impl Dialect for Events {
                 self.model_replied = true;
                 transcript.append(event.content);
             }
-            "tool_use" | "tool_result" => self.tool_was_used(transcript),
+            "tool_use" | "tool_result" => {
+                self.model_replied = true;
+                transcript.end_message();
+            }
             "error" => self.warned = true,
             "result" => {
                 let (stats, usage) = (event.stats.or_default(), &mut transcript.meter.turn);

@@ -37,20 +37,6 @@ pub fn object<'a, T: Deserialize<'a>>(line: &'a str) -> Option<T> {
     line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
 }
 
-/// Decodes a line that may be an event of one of `types`.
-///
-/// Most of a stream is events that no adapter reads, and nearly all of those begin with their
-/// type, so they are passed over unparsed.
-pub fn event<'a, T: Deserialize<'a>>(line: &'a str, types: &[&str]) -> Option<T> {
-    leading_type(line).is_none_or(|kind| types.contains(&kind)).then(|| object(line))?
-}
-
-/// The event's type, if that is its first member.
-pub fn leading_type(line: &str) -> Option<&str> {
-    let value = line.strip_prefix(r#"{"type":"#)?.trim_ascii_start();
-    Some(value.strip_prefix('"')?.split_once('"')?.0)
-}
-
 /// A member that should hold a `T`.
 pub struct Field<'a, T>(Option<&'a RawValue>, PhantomData<T>);
 

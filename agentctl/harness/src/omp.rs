@@ -83,11 +83,7 @@ struct Events;
 
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        // A tool's output can be huge, and is not worth parsing.
-        if line.starts_with(r#"{"type":"message_end","message":{"role":"toolResult""#) {
-            return;
-        }
-        let Some(event) = json::event::<Event>(line, &["session", "message_end"]) else { return };
+        let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
             "session" => transcript.session(event.id),
             "message_end" => end_message(&event.message.or_default(), transcript),

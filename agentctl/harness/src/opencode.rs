@@ -131,8 +131,7 @@ struct Events;
 
 impl Dialect for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let types = ["step_start", "text", "step_finish", "error"];
-        let Some(event) = json::event::<Event>(line, &types) else { return };
+        let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
             "step_start" => {
                 transcript.end_message();

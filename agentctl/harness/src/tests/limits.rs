@@ -63,7 +63,6 @@ fn claude_keeps_the_latest_text_and_context_however_much_follows_them() {
         format!(r#"{{"type":"assistant","parent_tool_use_id":{parent},"message":{message}}}"#)
     };
     let text = |text| json!({"type": "text", "text": text});
-    // Nothing, then enough to fill the backlog, then one line that is longer than it.
     for (count, bytes) in [(1, 0), (9, 1 << 20), (1, 5 << 20)] {
         let call = json!({"type": "tool_use", "input": {"text": "x".repeat(bytes)}});
         let mut events = vec![said(Value::Null, text("old"), 1), said(Value::Null, text("new"), 2)];
