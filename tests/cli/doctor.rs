@@ -139,6 +139,33 @@ fn it_finds_hooks_that_are_missing_stale_or_switched_off() {
 }
 
 #[test]
+fn it_reads_comments_and_trailing_commas_as_each_cli_does() {
+    let sandbox = Sandbox::new();
+    let gemini = ".gemini/settings.json";
+    let write_and_set_up = |text: &str| {
+        for file in [".claude/settings.json", ".codex/hooks.json", gemini] {
+            sandbox.write(file, text);
+        }
+        sandbox.ok(["setup", "claude", "codex", "gemini"]);
+        diagnose(&sandbox)
+    };
+    let diagnosis = write_and_set_up("{ // mine\n}");
+    diagnosis.expect("hooks.gemini", "ok", "installed");
+    for check in ["hooks.claude", "hooks.codex"] {
+        assert!(diagnosis.expect(check, "problem", "no hook in it runs").contains("no comments"));
+    }
+    write_and_set_up(r#"{/* off */ "hooksConfig": {"enabled": false}}"#).expect(
+        "hooks.gemini",
+        "problem",
+        "turns all hooks off",
+    );
+    let diagnosis = write_and_set_up(r#"{"a": 1,}"#);
+    for check in ["hooks.claude", "hooks.codex", "hooks.gemini"] {
+        diagnosis.expect(check, "problem", "trailing comma");
+    }
+}
+
+#[test]
 fn it_finds_broken_settings_and_an_allow_rule_that_is_not_setups() {
     let sandbox = Sandbox::new();
     for name in ["claude", "codex", "gemini"] {
@@ -150,7 +177,7 @@ fn it_finds_broken_settings_and_an_allow_rule_that_is_not_setups() {
     sandbox.write(".codex/rules/agentctl.rules", rule);
     let diagnosis = diagnose(&sandbox);
     diagnosis.expect("hooks.claude", "problem", "is not JSON");
-    diagnosis.expect("hooks.gemini", "warning", "has comments");
+    diagnosis.expect("hooks.gemini", "warning", "not installed");
     diagnosis.expect("sandbox.codex", "ok", "outside");
     assert_eq!(sandbox.run(["setup", "codex", "--remove"]).warnings(), ["runs_unsandboxed"]);
 }

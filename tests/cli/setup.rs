@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{AGENTCTL, Sandbox, column};
 
 const SETTINGS: &str = ".claude/settings.json";
+const GEMINI_SETTINGS: &str = ".gemini/settings.json";
 const SKILL: &str = ".claude/skills/agentctl/SKILL.md";
 const RULE: &str = ".codex/rules/agentctl.rules";
 
@@ -102,6 +103,68 @@ fn every_other_byte_stays_and_removal_restores_the_file() {
 }
 
 #[test]
+fn comments_and_trailing_commas_survive_setup_and_removal() {
+    for before in [
+        "{ // mine\n}",
+        "{/* mine */}",
+        "\u{feff}// é\r\n{\r\n\t\"a\": 1 // one \r\n\r\n\t// last\r\n}\r\n// end",
+        "{\n\n  \"a\": [1, 2,], // one\n\n}\n",
+        "{\"a\": 1 // one\n}",
+        "{\n  /* a */ \"a\": 1 /* b */ , /* c */\n}",
+        r#"{"url": "http://a/*b*/", "cut": "\ud83d", /* , */ "b": {},}"#,
+        "{\n  \"hooks\": {\n    // none yet\n  }\n}",
+        r#"{"hooks" /* none yet */ : {}}"#,
+        "{\"hooks\": {\"AfterAgent\": [ // off\n], \"BeforeAgent\": [{\"hooks\": [],}, /* x */],},}",
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.write(GEMINI_SETTINGS, before);
+        sandbox.ok(["setup", "gemini"]);
+
+        let after = sandbox.read(GEMINI_SETTINGS);
+        let mut rest = after.chars();
+        assert!(before.chars().all(|kept| rest.any(|character| character == kept)), "{after}");
+        let mut plain = after.trim_start_matches('\u{feff}').replace("\\ud83d", "");
+        json_strip_comments::strip(&mut plain).unwrap();
+        let settings: Value = serde_json::from_str(&plain).expect(&after);
+        for event in ["BeforeAgent", "AfterAgent"] {
+            assert!(settings["hooks"][event].to_string().contains("/agentctl hook "), "{after}");
+        }
+        assert_eq!(files(&sandbox.ok(["setup", "gemini"]), "action"), ["unchanged"; 2]);
+
+        sandbox.ok(["setup", "gemini", "--remove"]);
+        assert_eq!(sandbox.read(GEMINI_SETTINGS), before);
+    }
+}
+
+#[test]
+fn a_comment_stays_on_the_line_that_it_describes() {
+    let sandbox = Sandbox::new();
+    sandbox.write(GEMINI_SETTINGS, "{\n  \"a\": 1 // one\n}");
+    sandbox.ok(["setup", "gemini"]);
+    assert!(sandbox.read(GEMINI_SETTINGS).starts_with("{\n  \"a\": 1, // one\n  \"hooks\": {\n"));
+}
+
+#[test]
+fn removal_keeps_the_comments_that_were_written_around_its_entries() {
+    let sandbox = Sandbox::new();
+    let settings = |groups: &str| {
+        let ours = r#"{"hooks":[{"command":"agentctl hook stop --provider gemini"}]}"#;
+        format!(r#"{{"hooks":{{"AfterAgent":[{}]}}}}"#, groups.replace("OURS", ours))
+    };
+    for (before, after) in [
+        ("/* a */ OURS /* b */, /* c */ {}", "/* a */ /* b */ /* c */ {}"),
+        ("{}, // a\nOURS", "{} // a\n"),
+        ("// a\nOURS, {}", "// a\n {}"),
+        ("\n  OURS, // a\n", " // a\n"),
+        ("OURS, {}", "{}"),
+    ] {
+        sandbox.write(GEMINI_SETTINGS, settings(before));
+        sandbox.ok(["setup", "gemini", "--remove"]);
+        assert_eq!(sandbox.read(GEMINI_SETTINGS), settings(after));
+    }
+}
+
+#[test]
 fn its_entries_are_recognised_after_the_binary_has_moved() {
     let sandbox = Sandbox::new();
     let old = json!({"command": "'/old place/agentctl' hook stop --provider claude", "timeout": 9});
@@ -142,7 +205,14 @@ fn a_file_that_cannot_be_written_back_faithfully_stops_everything() {
         assert!(!sandbox.path(".claude").exists());
     };
     for (text, cause) in [
-        (&b"{ // mine\n}"[..], "comments"),
+        (&b"{'a':1}"[..], "not JSON"),
+        (b"{a:1}", "not JSON"),
+        (br#"{"a":1 "b":2}"#, "not JSON"),
+        (br#"{"a":0x1}"#, "not JSON"),
+        (br#"{"a":[,]}"#, "not JSON"),
+        (b"{\"a\":\"\n\"}", "not JSON"),
+        (b"{} /* unclosed", "not JSON"),
+        (b"{ # mine\n}", "not JSON"),
         (b"{} {}", "trailing"),
         (b"[]", "not a JSON object"),
         (b"{\"a\":\"\xff\"}", "UTF-8"),
@@ -249,7 +319,7 @@ fn removal_survives_shared_skills_and_broken_settings_that_have_no_hook_of_ours(
     fs::create_dir(sandbox.path(".codex")).unwrap();
     symlink("../.claude/skills", sandbox.path(".codex/skills")).unwrap();
     sandbox.ok(["setup", "codex", "--allow-unsandboxed"]);
-    sandbox.write(".gemini/settings.json", "{ // agentctl hook stop --provider gemini\n}");
+    sandbox.write(".gemini/settings.json", "{ // agentctl hook stop --provider gemini\n");
     sandbox.run(["setup", "--remove"]).error(2, "settings_not_editable");
     sandbox.write(".gemini/settings.json", b"{ // \xff\n}");
     sandbox.ok(["setup", "--remove"]);

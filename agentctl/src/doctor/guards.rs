@@ -1,13 +1,13 @@
 //! Whether what `setup` installs is there, is current, and will be run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Check, Finding, probe};
-use crate::setup::{Action, Change, Cli, Goal, Kind, TRUST_IN_CODEX};
+use crate::setup::{Action, Change, Cli, Goal, Kind, TRUST_IN_CODEX, json_text};
 
 /// The settings that turn all of a CLI's hooks off.
 const OFF_SWITCHES: [(&str, bool); 2] =
@@ -33,7 +33,9 @@ pub(super) fn examine(cli: Cli, program: Option<&Path>, deadline: Instant) -> Op
         return None;
     }
     let guard = to_install.iter().find(is_guard)?;
-    let mut checks = vec![hooks(installation(cli, guard, &to_install, is_installed))];
+    let finding =
+        syntax(cli).unwrap_or_else(|| installation(cli, guard, &to_install, is_installed));
+    let mut checks = vec![hooks(finding)];
     if let (Cli::Codex, Some(program)) = (cli, program) {
         checks.extend(is_installed.then(|| trust(program, deadline).named("hooks.codex.trust")));
         checks.push(allow_rule(&to_install).named("sandbox.codex"));
@@ -41,20 +43,24 @@ pub(super) fn examine(cli: Cli, program: Option<&Path>, deadline: Instant) -> Op
     Some(checks)
 }
 
-/// What is wrong with a settings file that is not JSON.
-fn syntax(cli: Cli) -> Option<Finding> {
+/// The CLI's settings as the CLI itself would parse them. Gemini accepts comments, Claude Code and
+/// Codex do not, and none of them accepts a trailing comma.
+fn settings(cli: Cli) -> Option<(PathBuf, serde_json::Result<Value>)> {
     let (path, text) = cli.settings()?;
-    let (path, error) = (path.display(), serde_json::from_str::<Value>(&text).err()?);
-    let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
-    let at_comment = line.as_bytes().get(error.column().saturating_sub(1)) == Some(&b'/');
-    // Gemini itself accepts comments.
-    Some(if cli == Cli::Gemini && at_comment {
-        let fix = "take the comments out, or keep its hooks current by hand";
-        Finding::warning(format!("{path} has comments, so its hooks were not checked"), fix)
-    } else {
-        let fix = format!("correct it; agentctl setup {}", cli.name());
-        Finding::problem(format!("{path} is not JSON ({error}), so no hook in it runs"), fix)
-    })
+    let text = if cli == Cli::Gemini { json_text::without_comments(&text) } else { text };
+    Some((path, serde_json::from_str(&text)))
+}
+
+/// What is wrong with a settings file that the CLI cannot parse, even if `setup` can edit it.
+fn syntax(cli: Cli) -> Option<Finding> {
+    let (path, parsed) = settings(cli)?;
+    let (path, error, name) = (path.display(), parsed.err()?, cli.name());
+    let refused =
+        if cli == Cli::Gemini { "trailing commas" } else { "comments or trailing commas" };
+    Some(Finding::problem(
+        format!("{path} is not JSON ({error}), so no hook in it runs"),
+        format!("correct it ({name} accepts no {refused}); agentctl setup {name}"),
+    ))
 }
 
 fn installation(cli: Cli, guard: &Change, all: &[Change], is_installed: bool) -> Finding {
@@ -68,8 +74,7 @@ fn installation(cli: Cli, guard: &Change, all: &[Change], is_installed: bool) ->
     if guard.action != Action::Unchanged {
         return Finding::problem(format!("{path} is incomplete, or is for another binary"), setup);
     }
-    let settings: Value =
-        cli.settings().and_then(|(_, text)| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let settings = settings(cli).and_then(|(_, parsed)| parsed.ok()).unwrap_or_default();
     let is_set = |(key, off): &&(&str, bool)| settings.pointer(key) == Some(&json!(off));
     if let Some((key, _)) = OFF_SWITCHES.iter().find(is_set) {
         let fix = format!("remove {} from it", key[1..].replace('/', "."));

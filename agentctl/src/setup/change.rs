@@ -9,7 +9,7 @@ use agentctl_journal::internal::{create_private_dir, resolve};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{hooks, rule};
+use super::{hooks, json_text, rule};
 use crate::error::{Code, Error, Result};
 use crate::input;
 use crate::program::OWN_NAME;
@@ -134,7 +134,8 @@ impl Change {
     /// Whether a hook that stays ends up in another place.
     pub(super) fn moves_other_hooks(&self) -> bool {
         let parse = |text: &Option<String>| {
-            serde_json::from_str(text.as_ref()?.trim_start_matches(BYTE_ORDER_MARK)).ok()
+            let text = text.as_ref()?.trim_start_matches(BYTE_ORDER_MARK);
+            serde_json::from_str(&json_text::plain_json(text)).ok()
         };
         let versions = parse(&self.before).zip(parse(&self.after));
         versions.is_some_and(|(before, after)| hooks::any_moved(&before, &after))

@@ -124,14 +124,17 @@ fn add(settings: &mut JsonText, event: &str, command: &Value) -> Result<(), Stri
     }
 }
 
-/// Takes along the group, the event and `hooks` itself, as far as the entry was all that they held.
+/// Also removes the entry's group, its event and `hooks` itself, as long as each holds nothing else.
+/// A comment counts as something else.
 fn remove(settings: &mut JsonText, entry: &[Step<'_>; 5]) -> Result<(), String> {
-    let mut doomed = &entry[..];
+    let mut removed = &entry[..];
     for (container, holder) in [(4, 3), (2, 2), (1, 1)] {
-        if settings.length(&entry[..container])? > 1 {
+        if settings.length(&entry[..container])? > 1
+            || settings.has_comment_around(&entry[..holder], entry)?
+        {
             break;
         }
-        doomed = &entry[..holder];
+        removed = &entry[..holder];
     }
-    settings.remove(doomed)
+    settings.remove(removed)
 }

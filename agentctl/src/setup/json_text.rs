@@ -1,13 +1,18 @@
-//! Edits JSON as text, so that every byte outside the edit stays as its author wrote it.
+//! Edits JSON with comments in place, and keeps every byte outside the edit.
+//!
+//! `jsonc-parser` finds the positions, and the edits are splices of the text. The crate's own
+//! editing (its `cst` feature) does not suit: it drops blank lines, breaks up one-line files, and
+//! deletes the comments on the same line as a value that it removes.
 
-use std::fmt;
 use std::ops::Range;
 
-use serde::de::{Deserializer as _, MapAccess, SeqAccess, Visitor};
-use serde::{Deserialize, Serialize};
+use jsonc_parser::common::Ranged;
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{Scanner, ast, parse_to_ast};
+use serde::Serialize;
+use serde_json::Value;
 use serde_json::ser::PrettyFormatter;
 use serde_json::value::RawValue;
-use serde_json::{Deserializer, Value};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -21,19 +26,32 @@ pub(super) enum Step<'a> {
 #[derive(Debug)]
 pub(super) struct JsonText(String);
 
-/// A member of an object, or an element of a list.
+/// The position of an object's member or a list's element.
 struct Item {
-    key: Option<String>,
+    /// Where its key starts, if it has one.
     start: usize,
     value: Range<usize>,
+    /// The items directly inside it, with their keys.
+    children: Vec<(Option<String>, Item)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum TokenKind {
+    Open,
+    Close,
+    Comma,
+    LineComment,
+    BlockComment,
+    Other,
 }
 
 impl JsonText {
+    /// Accepts comments and trailing commas, and is otherwise as strict as JSON.
     pub(super) fn parse(text: &str) -> Result<Self> {
-        match serde_json::from_str::<&RawValue>(text) {
+        match serde_json::from_str::<&RawValue>(&plain_json(text)) {
             Ok(raw) if raw.get().starts_with('{') => Ok(Self(text.into())),
             Ok(_) => Err("it is not a JSON object".into()),
-            Err(error) => Err(format!("it is not plain JSON, without comments ({error})")),
+            Err(error) => Err(format!("it is not JSON ({error})")),
         }
     }
 
@@ -42,69 +60,106 @@ impl JsonText {
     }
 
     pub(super) fn get(&self, path: &[Step<'_>]) -> Result<Option<Value>> {
-        self.find(path)?.map(|span| decode(&self.0[span])).transpose()
+        let decode = |item: Item| serde_json::from_str(&plain_json(&self.0[item.value]));
+        self.find(path)?.map(decode).transpose().map_err(|error| error.to_string())
     }
 
     pub(super) fn length(&self, path: &[Step<'_>]) -> Result<usize> {
-        Ok(self.items(self.span(path)?)?.len())
+        Ok(self.item(path)?.children.len())
     }
 
-    /// Leaves a value that is already equal in its own spelling.
+    /// Whether the item at `outer` holds a comment that is not inside the item at `inner`.
+    pub(super) fn has_comment_around(
+        &self,
+        outer: &[Step<'_>],
+        inner: &[Step<'_>],
+    ) -> Result<bool> {
+        let (outer, inner) = (self.item(outer)?, self.item(inner)?);
+        let around = [outer.start..inner.start, inner.value.end..outer.value.end];
+        Ok(around.into_iter().any(|part| tokens(&self.0[part]).iter().any(is_comment)))
+    }
+
+    /// A value that is already equal is left as it was spelled.
     pub(super) fn replace(&mut self, path: &[Step<'_>], value: &Value) -> Result<()> {
         if self.get(path)?.as_ref() != Some(value) {
-            self.0.replace_range(self.span(path)?, &value.to_string());
+            self.0.replace_range(self.item(path)?.value, &value.to_string());
         }
         Ok(())
     }
 
     /// Adds a last member to an object, or without a key a last element to a list, laid out like
-    /// its neighbours.
+    /// its neighbours. It goes after any comments, so they stay with the item that they describe.
     pub(super) fn append(
         &mut self,
         to: &[Step<'_>],
         key: Option<&str>,
         value: &Value,
     ) -> Result<()> {
-        let container = self.span(to)?;
-        let inside = container.start + 1..container.end - 1;
+        let container = self.item(to)?;
+        let last = container.children.last().map(|(_, last)| last);
+        let end_of_items = last.map_or(container.value.start + 1, |last| last.value.end);
+        let tail = &self.0[end_of_items..container.value.end - 1];
+        let tail_tokens = tokens(tail);
+        let place = end_of_items + tail_tokens.last().map_or(0, |(_, range)| range.end);
         let newline = if self.0.contains("\r\n") { "\r\n" } else { "\n" };
         let line_like = |place| format!("{newline}{}", self.indent_at(place));
-        let (place, text) = match self.items(container.clone())?.last() {
-            Some(last) => {
-                let before = &self.0[..last.start];
-                let gap = &before[before.trim_end().len()..];
-                let lead = if gap.contains('\n') { line_like(last.start) } else { gap.into() };
-                (last.value.end..last.value.end, format!(",{}", self.lay_out(&lead, key, value)?))
+
+        let Some(last) = last else {
+            let is_one_line = !to.is_empty() && !self.0.trim().contains(['\n', '\r']);
+            let outer = line_like(container.value.start);
+            let lead = if is_one_line { String::new() } else { outer.clone() + self.indent_unit() };
+            let text = self.lay_out(&lead, key, value)?;
+            if tail_tokens.is_empty() {
+                let text = if is_one_line { text } else { text + &outer };
+                self.0.replace_range(place..place + tail.len(), &text);
+            } else {
+                self.0.insert_str(place, &text);
             }
-            None if !to.is_empty() && !self.0.trim().contains('\n') => {
-                (inside, self.lay_out("", key, value)?)
-            }
-            None => {
-                let outer = line_like(container.start);
-                let lead = format!("{outer}{}", self.indent_unit());
-                (inside, self.lay_out(&lead, key, value)? + &outer)
-            }
+            return Ok(());
         };
-        self.0.replace_range(place, &text);
+        let gap = &self.0[self.0[..last.start].trim_end().len()..last.start];
+        let needs_line =
+            gap.contains('\n') || matches!(tail_tokens.last(), Some((TokenKind::LineComment, _)));
+        let lead = if needs_line { line_like(last.start) } else { gap.into() };
+        let text = self.lay_out(&lead, key, value)?;
+        let has_trailing_comma = tail_tokens.iter().any(|(kind, _)| *kind == TokenKind::Comma);
+        self.0.insert_str(place, &text);
+        self.0.insert(if has_trailing_comma { place + text.len() } else { end_of_items }, ',');
         Ok(())
     }
 
-    /// Undoes [`Self::append`] exactly, unless the container was empty.
+    /// Removes an item with one comma and the white space before it, but no comment outside it.
+    /// This undoes [`Self::append`] exactly, unless the container held only white space.
     pub(super) fn remove(&mut self, path: &[Step<'_>]) -> Result<()> {
-        let doomed = self.span(path)?;
-        let container = self.span(&path[..path.len().saturating_sub(1)])?;
-        let items = self.items(container.clone())?;
-        let before = items.iter().rfind(|item| item.value.end < doomed.end);
-        let cut = match (before, &items[..]) {
-            (Some(before), _) => before.value.end..doomed.end,
-            (None, [first, second, ..]) => first.start..second.start,
-            (None, _) => container.start + 1..container.end - 1,
-        };
-        self.0.replace_range(cut, "");
+        let parent = &path[..path.len().saturating_sub(1)];
+        let (item, container) = (self.item(path)?, self.item(parent)?);
+        let inside = container.value.start + 1..container.value.end - 1;
+        let before = tokens(&self.0[inside.start..item.start]);
+        let after = tokens(&self.0[item.value.end..inside.end]);
+        if before.is_empty() && !after.iter().any(is_comment) {
+            let second = container.children.get(1);
+            self.0.replace_range(second.map_or(inside, |(_, it)| item.start..it.start), "");
+            return Ok(());
+        }
+        // From the end of the text backwards, so that the earlier positions stay valid.
+        let comma_after = after.iter().find(|token| !is_comment(token));
+        if let Some((_, comma)) = comma_after {
+            self.0.remove(item.value.end + comma.start);
+        }
+        let end_of_previous = inside.start + before.last().map_or(0, |(_, range)| range.end);
+        // A line comment needs its line break if anything else follows on the item's line.
+        let keeps_line = matches!(before.last(), Some((TokenKind::LineComment, _)))
+            && !self.0[item.value.end..].starts_with(['\n', '\r']);
+        let start = if keeps_line { item.start } else { end_of_previous };
+        self.0.replace_range(start..item.value.end, "");
+        if let (None, Some((_, comma))) = (comma_after, before.iter().rfind(|it| !is_comment(it))) {
+            self.0.remove(inside.start + comma.start);
+        }
         Ok(())
     }
 
-    /// `lead` goes before the item, and if it breaks the line, before each of the item's lines.
+    /// Formats an item after `lead`. If that holds a line break, the item is pretty-printed with
+    /// `lead` before each of its lines.
     fn lay_out(&self, lead: &str, key: Option<&str>, value: &Value) -> Result<String> {
         let key = key.map(|key| format!("{}:", Value::from(key)));
         if !lead.contains('\n') {
@@ -126,80 +181,103 @@ impl JsonText {
         lines.map(indent).find(|indent| !indent.is_empty()).unwrap_or("  ")
     }
 
-    fn span(&self, path: &[Step<'_>]) -> Result<Range<usize>> {
+    fn item(&self, path: &[Step<'_>]) -> Result<Item> {
         self.find(path)?.ok_or_else(|| format!("it has nothing at {path:?}"))
     }
 
-    fn find(&self, path: &[Step<'_>]) -> Result<Option<Range<usize>>> {
-        let mut span = self.span_of(self.0.trim());
+    fn find(&self, path: &[Step<'_>]) -> Result<Option<Item>> {
+        let text = without_surrogates(&self.0);
+        let parsed = parse_to_ast(&text, &Default::default(), &Default::default());
+        let Some(root) = parsed.map_err(|error| error.to_string())?.value else { return Ok(None) };
+        let mut item = Item::new(root.start(), &root);
         for &step in path {
             if let Step::Key(key) = step
-                && !self.0[span.clone()].starts_with('{')
+                && !text[item.value].starts_with('{')
             {
                 return Err(format!("what should hold {key:?} is not an object"));
             }
-            let items = self.items(span)?.into_iter().enumerate();
-            let mut matching = items.filter(|(place, item)| match step {
-                Step::Key(key) => item.key.as_deref() == Some(key),
+            let children = item.children.into_iter().enumerate();
+            let mut matching = children.filter(|(place, (name, _))| match step {
+                Step::Key(key) => name.as_deref() == Some(key),
                 Step::Index(index) => *place == index,
             });
-            span = match (matching.next(), matching.next()) {
+            item = match (matching.next(), matching.next()) {
                 (None, _) => return Ok(None),
-                (Some((_, item)), None) => item.value,
-                // Readers differ on which of the two counts.
-                (Some((_, item)), Some(_)) => {
-                    return Err(format!("it has {:?} twice", item.key.unwrap_or_default()));
+                (Some((_, (_, child))), None) => child,
+                // Parsers disagree about which of two equal keys counts.
+                (Some((_, (name, _))), Some(_)) => {
+                    return Err(format!("it has {:?} twice", name.unwrap_or_default()));
                 }
             };
         }
-        Ok(Some(span))
+        Ok(Some(item))
     }
+}
 
-    fn items(&self, container: Range<usize>) -> Result<Vec<Item>> {
-        let mut parser = Deserializer::from_str(&self.0[container]);
-        let raw = parser.deserialize_any(RawItems).map_err(|error| error.to_string())?;
-        let item = |(key, value): (Option<&RawValue>, &RawValue)| {
-            Ok(Item {
-                key: key.map(|key| decode(key.get())).transpose()?,
-                start: self.span_of(key.unwrap_or(value).get()).start,
-                value: self.span_of(value.get()),
-            })
+impl Item {
+    fn new(start: usize, value: &ast::Value<'_>) -> Self {
+        let members = value.as_object().into_iter().flat_map(|object| &object.properties);
+        let elements = value.as_array().into_iter().flat_map(|list| &list.elements);
+        let children = members
+            .map(|it| (Some(it.name.as_str().into()), Self::new(it.start(), &it.value)))
+            .chain(elements.map(|it| (None, Self::new(it.start(), it))));
+        Self { start, value: value.start()..value.end(), children: children.collect() }
+    }
+}
+
+/// Replaces comments with spaces. Everything else keeps its line and column.
+pub fn without_comments(text: &str) -> String {
+    blank(text, tokens(text).into_iter().filter(is_comment).map(|(_, range)| range))
+}
+
+/// Replaces comments and trailing commas with spaces.
+pub(super) fn plain_json(text: &str) -> String {
+    use TokenKind::{Close, Comma, Other};
+    let text = without_comments(text);
+    let tokens = tokens(&text);
+    let commas = tokens.windows(3).filter_map(|three| match three {
+        [(Other | Close, _), (Comma, comma), (Close, _)] => Some(comma.clone()),
+        _ => None,
+    });
+    blank(&text, commas)
+}
+
+fn blank(text: &str, ranges: impl Iterator<Item = Range<usize>>) -> String {
+    let mut bytes = text.as_bytes().to_vec();
+    for at in ranges.flatten() {
+        bytes[at] = if bytes[at] == b'\n' { b'\n' } else { b' ' };
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+/// The tokens up to the first invalid one, which is left for the JSON parser to report.
+fn tokens(text: &str) -> Vec<(TokenKind, Range<usize>)> {
+    let text = without_surrogates(text);
+    let mut scanner = Scanner::new(&text, &Default::default());
+    let next = || {
+        let kind = match scanner.scan().ok()?? {
+            Token::OpenBrace | Token::OpenBracket => TokenKind::Open,
+            Token::CloseBrace | Token::CloseBracket => TokenKind::Close,
+            Token::Comma => TokenKind::Comma,
+            Token::CommentLine(_) => TokenKind::LineComment,
+            Token::CommentBlock(_) => TokenKind::BlockComment,
+            _ => TokenKind::Other,
         };
-        raw.into_iter().map(item).collect()
-    }
+        Some((kind, scanner.token_start()..scanner.token_end()))
+    };
+    std::iter::from_fn(next).collect()
+}
 
-    /// Where a slice of the text lies in it.
-    fn span_of(&self, part: &str) -> Range<usize> {
-        let start = part.as_ptr().addr() - self.0.as_ptr().addr();
-        start..start + part.len()
-    }
+/// `jsonc-parser` refuses the escape of an unpaired surrogate, which JavaScript both writes and
+/// reads. It is therefore given a copy with another escape of the same length in that place.
+fn without_surrogates(text: &str) -> String {
+    text.replace("\\ud", "\\u0").replace("\\uD", "\\u0")
+}
+
+fn is_comment((kind, _): &(TokenKind, Range<usize>)) -> bool {
+    matches!(kind, TokenKind::LineComment | TokenKind::BlockComment)
 }
 
 fn indent(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
-}
-
-fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
-    serde_json::from_str(text).map_err(|error| error.to_string())
-}
-
-/// Splits a container into slices of its own text.
-struct RawItems;
-
-impl<'a> Visitor<'a> for RawItems {
-    type Value = Vec<(Option<&'a RawValue>, &'a RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object or a list")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
-        let members = std::iter::from_fn(|| map.next_entry().transpose());
-        members.map(|member| member.map(|(key, value)| (Some(key), value))).collect()
-    }
-
-    fn visit_seq<A: SeqAccess<'a>>(self, mut seq: A) -> std::result::Result<Self::Value, A::Error> {
-        let elements = std::iter::from_fn(|| seq.next_element().transpose());
-        elements.map(|element| element.map(|value| (None, value))).collect()
-    }
 }

@@ -2,7 +2,7 @@
 
 mod change;
 mod hooks;
-mod json_text;
+pub mod json_text;
 mod rule;
 
 use std::path::{Path, PathBuf};
