@@ -1,10 +1,14 @@
 //! The commands that count, prove, copy and repair a whole journal.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Table;
+use nix::sys::stat::Mode;
+use nix::unistd::mkfifo;
 use serde_json::json;
 
 use crate::support::{Sandbox, check, column};
@@ -41,6 +45,30 @@ fn looking_at_a_journal_changes_nothing_whether_or_not_it_exists() {
     sandbox.run(["data", "export"]).success();
     sandbox.ok(["data", "salvage", "--to", "new"]);
     assert!(sandbox.state() == before);
+}
+
+#[test]
+fn a_slow_command_shows_its_progress_on_a_terminal_and_wipes_it_except_in_json() {
+    let sandbox = Sandbox::new();
+    ended(&sandbox, None, "true");
+    let export = sandbox.run(["data", "export"]).stdout;
+    let imports = ["text", "json"].map(|format| {
+        let path = sandbox.path("project").join(format);
+        mkfifo(&path, Mode::S_IRWXU).unwrap();
+        let journal = format!("imported-{format}/journal");
+        let args = ["--output", format, "--journal", &journal, "data", "import", format];
+        let terminal = sandbox.terminal(80, 40, &args);
+        (terminal, File::options().write(true).open(path).unwrap())
+    });
+    imports[0].0.sees("copying");
+    // Long enough for the second command to have drawn its line, if it were going to.
+    std::thread::sleep(Duration::from_millis(600));
+    assert_eq!(imports[1].0.output(), "");
+    for (terminal, mut pipe) in imports {
+        pipe.write_all(&export).unwrap();
+        drop(pipe);
+        assert!(!terminal.sees("[exit 0]").contains("copying"));
+    }
 }
 
 #[test]

@@ -6,46 +6,47 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use agentctl_journal::internal::{Progress, spawn_thread};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::context::Context;
-use crate::output::{self, Format};
+use crate::output::Format;
 
-/// A command that is done sooner shows nothing.
+/// The time between two draws. A command that finishes sooner shows no progress.
 const REDRAW: Duration = Duration::from_millis(250);
-const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub(super) fn with_progress<T>(context: &Context, work: impl FnOnce(&Progress) -> T) -> T {
     let wanted = match context.format {
         Format::Text => true,
-        // It would be drawn into the middle of an export.
+        // If the export goes to the terminal too, the line would be drawn into the middle of it.
         Format::Content => !io::stdout().is_terminal(),
         Format::Json => false,
     };
     let (progress, (working, done)) = (Arc::new(Progress::default()), mpsc::channel());
     let shown = Arc::clone(&progress);
     let painter = (wanted && io::stderr().is_terminal())
-        .then(|| spawn_thread(move || paint(&shown, &done, output::complain)));
+        .then(|| spawn_thread(move || paint(&shown, &done, &line())));
     let result = work(&progress);
     drop(working);
     let _ = painter.map(|painter| painter.map(|thread| thread.join()));
     result
 }
 
-fn paint(progress: &Progress, done: &Receiver<()>, mut draw: impl FnMut(&str)) {
-    let mut drawn = false;
+fn line() -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg}");
+    style.map_or_else(|_| ProgressBar::hidden(), |style| ProgressBar::no_length().with_style(style))
+}
+
+/// Shows the journal's counters until the sender of `done` is dropped.
+fn paint(progress: &Progress, done: &Receiver<()>, line: &ProgressBar) {
     while done.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout) {
-        let line = match progress.read() {
+        line.set_message(match progress.read() {
             None => continue,
             Some((phase, 0, None)) => phase.to_string(),
             Some((phase, done, None)) => format!("{phase}: {done}"),
             Some((phase, done, Some(total))) => format!("{phase}: {done} of {total}"),
-        };
-        draw(&format!("{CLEAR_LINE}{line}"));
-        drawn = true;
+        });
     }
-    if drawn {
-        draw(CLEAR_LINE);
-    }
+    line.finish_and_clear();
 }
 
 #[cfg(test)]
@@ -59,11 +60,16 @@ mod tests {
         let (progress, (working, done)) = (Progress::default(), mpsc::channel());
         progress.begin(Phase::Removing, Some(7));
         progress.set_done(3);
-        let (mut working, mut drawn) = (Some(working), String::new());
-        paint(&progress, &done, |text| {
-            drawn.push_str(text);
-            drop(working.take());
+        let line = ProgressBar::hidden();
+        let watched = line.clone();
+        std::thread::spawn(move || {
+            let _ = (0..100).find(|_| {
+                std::thread::sleep(REDRAW);
+                !watched.message().is_empty()
+            });
+            drop(working);
         });
-        assert_eq!(drawn, format!("{CLEAR_LINE}removing: 3 of 7{CLEAR_LINE}"));
+        paint(&progress, &done, &line);
+        assert_eq!((&*line.message(), line.is_finished()), ("removing: 3 of 7", true));
     }
 }
