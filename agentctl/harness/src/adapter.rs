@@ -2,9 +2,9 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use super::args::{Args, Reserved};
-use super::transcript::Transcript;
-use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::args::{Args, Reserved};
+use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::transcript::Transcript;
 
 pub const EVERY_LEVEL: &[Access] = &[Access::ReadOnly, Access::Coding, Access::Full];
 

@@ -2,7 +2,7 @@
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
 
-use super::{Invocation, TurnRequest, Unsupported};
+use crate::protocol::{Invocation, TurnRequest, Unsupported};
 
 /// Linux limits one argument to 128 KiB, its terminator included.
 pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;

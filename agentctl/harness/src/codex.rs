@@ -2,12 +2,12 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe, Usage};
 
-use super::adapter::{Harness, Resumes};
-use super::args::{Args, CommandLine, Reserved};
-use super::json::{self, Complaint, Text, shapes};
-use super::stream::{self, Dialect};
-use super::transcript::Transcript;
-use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::adapter::{Harness, Resumes};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::json::{self, Complaint, Text, shapes};
+use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::stream::{self, Dialect};
+use crate::transcript::Transcript;
 
 pub struct Codex;
 

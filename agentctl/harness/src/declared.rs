@@ -2,9 +2,11 @@
 
 use agentctl_journal::internal::{Failure, Recipe};
 
-use super::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
-use super::transcript::Transcript;
-use super::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported, generic, stream};
+use crate::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
+use crate::generic;
+use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
+use crate::stream;
+use crate::transcript::Transcript;
 
 pub const MODEL: &str = "{model}";
 const SESSION: &str = "{session}";

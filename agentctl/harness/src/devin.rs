@@ -2,11 +2,12 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use super::acp::{self, Acp};
-use super::adapter::{Harness, Resumes, refuse};
-use super::args::{Args, CommandLine, Reserved};
-use super::transcript::Transcript;
-use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported, prose};
+use crate::acp::{self, Acp};
+use crate::adapter::{Harness, Resumes, refuse};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::prose;
+use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::transcript::Transcript;
 
 pub struct Devin;
 

@@ -1,8 +1,8 @@
 //! Picks pretty-printed JSON objects out of output that also holds banners and colours.
 
-use super::lines::MAX_LINE_BYTES;
-use super::stream::Dialect;
-use super::transcript::Transcript;
+use crate::lines::MAX_LINE_BYTES;
+use crate::stream::Dialect;
+use crate::transcript::Transcript;
 
 /// Hands each object to `interpret`. One begins with `{` in the first column, and ends on that
 /// line or at the next `}` in the first column.

@@ -2,12 +2,12 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use super::adapter::{Harness, Resumes, refuse};
-use super::args::{Args, CommandLine, Reserved};
-use super::json::{self, Complaint, Text, shapes};
-use super::stream::{self, Dialect};
-use super::transcript::Transcript;
-use super::{Caveat, PreparedTurn, Probe, ProcessExit, Reader, TurnRequest, Unsupported};
+use crate::adapter::{Harness, Resumes, refuse};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::json::{self, Complaint, Text, shapes};
+use crate::protocol::{Caveat, PreparedTurn, Probe, ProcessExit, Reader, TurnRequest, Unsupported};
+use crate::stream::{self, Dialect};
+use crate::transcript::Transcript;
 
 /// Its status for bad input, which is what it calls a session that it cannot find.
 const INPUT_ERROR: i32 = 42;

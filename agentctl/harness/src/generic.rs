@@ -1,9 +1,9 @@
 //! The JSON lines that any program can print to speak to agentctl.
 
-use super::Observation;
-use super::json::{self, Text, shapes};
-use super::stream::Dialect;
-use super::transcript::Transcript;
+use crate::json::{self, Text, shapes};
+use crate::protocol::Observation;
+use crate::stream::Dialect;
+use crate::transcript::Transcript;
 
 pub const NAME: &str = "generic-process";
 

@@ -2,10 +2,11 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use super::adapter::{Harness, Resumes, refuse};
-use super::args::{Args, CommandLine, Reserved};
-use super::transcript::Transcript;
-use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported, prose};
+use crate::adapter::{Harness, Resumes, refuse};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::prose;
+use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::transcript::Transcript;
 
 const SESSION_LABEL: Option<&str> = Some("session_id:");
 

@@ -2,13 +2,13 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use super::adapter::{Harness, Resumes};
-use super::args::{Args, CommandLine, Reserved};
-use super::json::{self, Block, List, Text, shapes};
-use super::stream::{self, Dialect};
-use super::transcript::Transcript;
-use super::usage::CallUsage;
-use super::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::adapter::{Harness, Resumes};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::json::{self, Block, List, Text, shapes};
+use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::stream::{self, Dialect};
+use crate::transcript::Transcript;
+use crate::usage::CallUsage;
 
 pub struct Omp;
 

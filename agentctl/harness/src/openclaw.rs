@@ -2,13 +2,14 @@
 
 use agentctl_journal::internal::{Failure, Recipe};
 
-use super::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
-use super::args::{Args, CommandLine, Reserved};
-use super::document::Documents;
-use super::json::{self, Block, Complaint, List, Text, shapes};
-use super::transcript::Transcript;
-use super::usage::CallUsage;
-use super::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported, stream};
+use crate::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::document::Documents;
+use crate::json::{self, Block, Complaint, List, Text, shapes};
+use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::stream;
+use crate::transcript::Transcript;
+use crate::usage::CallUsage;
 
 pub struct OpenClaw;
 

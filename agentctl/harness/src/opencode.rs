@@ -2,14 +2,14 @@
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe, Session};
 
-use super::adapter::{Harness, Resumes};
-use super::args::{Args, CommandLine, Reserved};
-use super::json::{self, Text, shapes};
-use super::stream::{self, Dialect};
-use super::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
-use super::usage::{Tokens, sum};
-use super::version::{self, Version};
-use super::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
+use crate::adapter::{Harness, Resumes};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::json::{self, Text, shapes};
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
+use crate::stream::{self, Dialect};
+use crate::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
+use crate::usage::{Tokens, sum};
+use crate::version::{self, Version};
 
 const OLDEST_SECOND: Version = [2, 2, 5];
 

@@ -4,7 +4,7 @@ use agentctl_journal::internal::{
     Answer, ContentSource, Ending, Failure, FailureCode, MAX_ANSWER_BYTES,
 };
 
-use super::{Observation, ProcessExit, Reader, Verdict};
+use crate::protocol::{Observation, ProcessExit, Reader, Verdict};
 
 pub const NAME: &str = "process";
 

@@ -1,8 +1,8 @@
 //! The reader for an agent that prints its answer as plain text.
 
-use super::lines::Lines;
-use super::transcript::Transcript;
-use super::{Observation, ProcessExit, Reader, Verdict};
+use crate::lines::Lines;
+use crate::protocol::{Observation, ProcessExit, Reader, Verdict};
+use crate::transcript::Transcript;
 
 /// With `session_label`, a line of stderr that begins with it names the session.
 pub fn read(transcript: Transcript, session_label: Option<&'static str>) -> Box<dyn Reader> {

@@ -2,9 +2,9 @@
 
 use std::fmt::Debug;
 
-use super::lines::Lines;
-use super::transcript::Transcript;
-use super::{Observation, ProcessExit, Reader, Verdict};
+use crate::lines::Lines;
+use crate::protocol::{Observation, ProcessExit, Reader, Verdict};
+use crate::transcript::Transcript;
 
 /// What one harness's lines mean.
 pub trait Dialect: Debug + 'static {

@@ -5,9 +5,10 @@ use agentctl_journal::internal::{
     Notice, Session, cut_at_character,
 };
 
-use super::json::{Block, Field, List, Text};
-use super::usage::Meter;
-use super::{Observation, ProcessExit, TurnRequest, Verdict, process};
+use crate::json::{Block, Field, List, Text};
+use crate::process;
+use crate::protocol::{Observation, ProcessExit, TurnRequest, Verdict};
+use crate::usage::Meter;
 
 /// As much as a log keeps. The journal stores less.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;

@@ -2,7 +2,7 @@
 
 use agentctl_journal::internal::Usage;
 
-use super::json::shapes;
+use crate::json::shapes;
 
 /// The tokens of one or more model calls, where the harness counts its cache apart from the input.
 #[derive(Debug, Clone, Copy, Default)]

@@ -2,8 +2,8 @@
 
 use agentctl_journal::internal::Failure;
 
-use super::args::CommandLine;
-use super::{Probe, ProcessExit, TurnRequest};
+use crate::args::CommandLine;
+use crate::protocol::{Probe, ProcessExit, TurnRequest};
 
 /// Major, minor and patch.
 pub type Version = [u32; 3];

@@ -2,13 +2,14 @@
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
 
-use super::adapter::{Harness, Resumes};
-use super::args::{Args, CommandLine, Reserved};
-use super::document::Documents;
-use super::json::{self, Any, Complaint, Text, shapes};
-use super::transcript::Transcript;
-use super::version::{self, Version};
-use super::{PreparedTurn, Probe, Reader, TurnRequest, stream};
+use crate::adapter::{Harness, Resumes};
+use crate::args::{Args, CommandLine, Reserved};
+use crate::document::Documents;
+use crate::json::{self, Any, Complaint, Text, shapes};
+use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::stream;
+use crate::transcript::Transcript;
+use crate::version::{self, Version};
 
 const FIRST_TO_RESUME: Version = [0, 17, 0];
 const TOO_OLD: &str = "zcode resumes a session only from version 0.17.0";

@@ -8,9 +8,9 @@ use super::permissions::{Permissions, ToolCall};
 use super::rpc::{self, Message};
 use super::usage::Usage;
 use crate::json::{self, Any, Block, Field, Text, shapes};
+use crate::protocol::{Observation, TurnRequest};
 use crate::stream::Dialect;
 use crate::transcript::Transcript;
-use crate::{Observation, TurnRequest};
 
 const PROTOCOL_VERSION: u64 = 1;
 

@@ -8,11 +8,12 @@ mod usage;
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use super::adapter::{Harness, Resumes, refuse};
-use super::args::CommandLine;
-use super::declared::{MODEL, NEEDS_MODEL, misfit};
-use super::transcript::Transcript;
-use super::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported, stream};
+use crate::adapter::{Harness, Resumes, refuse};
+use crate::args::CommandLine;
+use crate::declared::{MODEL, NEEDS_MODEL, misfit};
+use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
+use crate::stream;
+use crate::transcript::Transcript;
 use client::Client;
 
 pub struct Acp;
