@@ -12,7 +12,7 @@ pub trait Harness {
     /// The value of `--harness`, and the provider of its sessions.
     fn name(&self) -> &'static str;
 
-    /// The file names that its CLI goes by, the usual one first.
+    /// The names of its executable, the usual one first.
     fn programs(&self) -> &'static [&'static str];
 
     /// The flags that a user's extra arguments may not contain.
@@ -29,27 +29,27 @@ pub trait Harness {
     fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>;
 
     /// When this recipe's sessions can be resumed, or why they never can.
-    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String>;
+    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String>;
 
     /// Whether these arguments make its CLI print what [`Harness::reader`] reads.
     fn recognises(&self, _args: Args) -> bool {
         false
     }
 
-    /// Reads a command line that the user wrote, if that can work.
+    /// The reader for a command line that the user gave to `run`, if the harness supports that.
     fn reader(&self, _transcript: Transcript) -> Option<Box<dyn Reader>> {
         None
     }
 }
 
-/// After which turns a session goes on.
+/// After which kinds of turn a session can be resumed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Resumes {
-    /// After a completed turn, whoever asks.
+pub enum ResumePolicy {
+    /// Only after a completed turn, whether automatically or by `continue`.
     OnlyCompleted,
-    /// Automatically after a completed turn; by `continue` after any.
+    /// Automatically after a completed turn, and by `continue` after any turn.
     AfterCompleted,
-    /// Automatically also after a failure that the CLI itself reported.
+    /// As `AfterCompleted`, and also automatically after a failure that the CLI itself reported.
     AfterReportedFailure,
 }
 

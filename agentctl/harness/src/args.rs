@@ -1,4 +1,4 @@
-//! Reading the user's arguments, and building ours.
+//! Checks the user's arguments, and builds a harness's command line.
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
 
@@ -7,7 +7,7 @@ use crate::protocol::{Invocation, TurnRequest, Unsupported};
 /// Linux limits one argument to 128 KiB, its terminator included.
 pub const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
-/// Arguments that somebody else wrote.
+/// Arguments that the user wrote.
 #[derive(Debug, Clone, Copy)]
 pub struct Args<'a>(pub &'a [String]);
 
@@ -27,12 +27,12 @@ impl<'a> Args<'a> {
 
     /// The first of `flags` that is present, with or without a value attached.
     fn find(self, flags: &'static str) -> Option<&'static str> {
-        let spells = |arg: &str, flag: &str| {
+        let is_flag = |arg: &str, flag: &str| {
             let is_short = flag.len() == 2 && flag != "--";
             arg.strip_prefix(flag)
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('=') || is_short)
         };
-        flags.split_whitespace().find(|flag| self.0.iter().any(|arg| spells(arg, flag)))
+        flags.split_whitespace().find(|flag| self.0.iter().any(|arg| is_flag(arg, flag)))
     }
 
     fn options(self) -> impl Iterator<Item = &'a str> {
@@ -40,25 +40,25 @@ impl<'a> Args<'a> {
     }
 }
 
-/// A CLI's flags that would undo what agentctl asks of it, as lists of words.
+/// A CLI's flags that conflict with those that agentctl passes. Each list is separated by spaces.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Reserved {
-    /// They change how the prompt goes in or the answer comes out.
+    /// Flags that change how the prompt is read or the answer is printed.
     pub protocol: &'static str,
-    /// They choose the session, or move it to another directory.
+    /// Flags that choose the session, or move it to another directory.
     pub session: &'static str,
-    /// They would compete with `--model`.
+    /// Flags that conflict with `--model`.
     pub model: &'static str,
-    /// They could widen `--access`.
+    /// Flags that could widen `--access`.
     pub access: &'static str,
 }
 
 /// Checks the parts of a recipe that the user puts on the harness's command line.
 pub fn vet(recipe: &Recipe, reserved: Reserved) -> Result<(), Unsupported> {
-    let passes_for_flag = |model: &str| {
+    let is_invalid = |model: &str| {
         model.is_empty() || model.starts_with('-') || model.contains(char::is_control)
     };
-    if let Some(model) = recipe.model.as_deref().filter(|model| passes_for_flag(model)) {
+    if let Some(model) = recipe.model.as_deref().filter(|model| is_invalid(model)) {
         return Err(Unsupported {
             diagnostic_code: "model_invalid",
             message: format!("{model:?} is not a model's name. Check the value of --model"),
@@ -86,7 +86,7 @@ pub fn vet(recipe: &Recipe, reserved: Reserved) -> Result<(), Unsupported> {
     Ok(())
 }
 
-/// The command line of one turn, in the order in which it is built.
+/// Builds one turn's command line. Arguments appear in the order of the calls.
 #[derive(Debug)]
 pub struct CommandLine<'a> {
     turn: TurnRequest<'a>,
@@ -146,7 +146,7 @@ impl<'a> CommandLine<'a> {
         Invocation { stdin: self.turn.prompt.into(), ..self.invocation }
     }
 
-    /// Ends with the prompt as the value of `flag`, joined to it if it could pass for a flag.
+    /// Ends with the prompt as the value of `flag`, as `flag=prompt` if it starts with a dash.
     pub fn prompt_as_value(self, flag: &str) -> Result<Invocation, Failure> {
         match self.turn.prompt {
             prompt if prompt.starts_with('-') => self.end_with(&format!("{flag}={prompt}")),
@@ -154,7 +154,7 @@ impl<'a> CommandLine<'a> {
         }
     }
 
-    /// Ends with the prompt as an operand, where it can pass for neither a flag nor a subcommand.
+    /// Ends with `--` and the prompt, so that it cannot be read as a flag or a subcommand.
     pub fn prompt_as_operand(self) -> Result<Invocation, Failure> {
         let prompt = self.turn.prompt;
         self.args(&["--"]).end_with(prompt)

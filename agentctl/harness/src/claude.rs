@@ -2,11 +2,11 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::adapter::{Harness, Resumes};
+use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::json::{self, Any, Block, List, Map, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
-use crate::stream::{self, Dialect};
+use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
@@ -38,7 +38,8 @@ impl Harness for Claude {
             .model("--model")
             .session("--resume")
             .access(|access| match access {
-                // A mode alone would still honour the allow rules in the user's settings.
+                // The tools are limited too, because the mode still honours allow rules in the
+                // settings.
                 Access::ReadOnly => &[
                     "--permission-mode",
                     "dontAsk",
@@ -57,8 +58,8 @@ impl Harness for Claude {
         })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::AfterReportedFailure)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::AfterReportedFailure)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -76,7 +77,7 @@ shapes! {
         subtype: &'a str,
         session_id: Text,
         message: Message<'a>,
-        /// Set on what a subagent says.
+        /// Present on a subagent's messages.
         parent_tool_use_id: Any,
         result: Text,
         is_error: bool,
@@ -122,15 +123,15 @@ impl Usage<'_> {
 
 #[derive(Debug, Default)]
 struct Events {
-    /// The model of the latest call, whose window is the one that counts.
+    /// The model of the latest call. Its context window is the one that is reported.
     model: Option<String>,
 }
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
-            // A background command that ends starts another round in the same process.
+            // When a background command ends, the same process starts another round.
             "system" if event.subtype.is("init") => {
                 transcript.reopen();
                 transcript.session(event.session_id);
@@ -140,7 +141,7 @@ impl Dialect for Events {
                     self.assistant(&message, transcript);
                 }
             }
-            // This one carries the id that it could not find, as if all were well.
+            // This event carries the missing session's id, which must not count as confirming it.
             "result" if event.startup_failure_reason.is("resume_target_not_found") => {
                 transcript.session_not_found();
             }
@@ -157,7 +158,7 @@ impl Events {
         if model.as_deref() == Some("<synthetic>") {
             return;
         }
-        transcript.say_blocks(message.content);
+        transcript.set_message_blocks(message.content);
         if let Some(total) = message.usage.or_default().tokens().total() {
             transcript.meter.turn.context_tokens = Some(total);
             self.model = model;
@@ -176,16 +177,16 @@ impl Events {
             }
         });
 
-        // An API failure has the subtype `success`, so neither member is enough alone.
+        // Both members must be checked, because an API failure has the subtype `success`.
         let subtype = event.subtype.get().filter(|&subtype| subtype != "success");
-        if event.is_error.is_raised() || subtype.is_some() {
+        if event.is_error.is_set() || subtype.is_some() {
             let mut cause = event.result.short();
             event.errors.for_each(|error| cause = cause.take().or_else(|| error.short()));
             let cause =
                 cause.or_else(|| event.subtype.cast().short().filter(|_| subtype.is_some()));
             transcript.fail(cause, event.api_error_status.get());
         } else {
-            transcript.say(event.result);
+            transcript.set_message(event.result);
             transcript.complete();
         }
     }

@@ -2,11 +2,11 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe, Usage};
 
-use crate::adapter::{Harness, Resumes};
+use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
-use crate::json::{self, Complaint, Text, shapes};
+use crate::json::{self, ErrorObject, Text, shapes};
 use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
-use crate::stream::{self, Dialect};
+use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 
 pub struct Codex;
@@ -43,7 +43,7 @@ impl Harness for Codex {
     fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         let invocation = CommandLine::new(turn)
             .args(&["exec"])
-            // Ahead of ours, so that a flag which takes a list cannot swallow `resume`.
+            // These go before our flags, so that a flag that takes a list cannot consume `resume`.
             .extras()
             .args(&["--json", "--skip-git-repo-check"])
             .model("-m")
@@ -58,8 +58,8 @@ impl Harness for Codex {
         Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::AfterReportedFailure)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::AfterReportedFailure)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -77,7 +77,7 @@ shapes! {
         thread_id: Text,
         item: json::Block<'a>,
         usage: Totals<'a>,
-        error: Complaint<'a>,
+        error: ErrorObject<'a>,
     }
 
     struct Totals<'a> {
@@ -90,10 +90,11 @@ shapes! {
 #[derive(Debug)]
 struct Events;
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
-        // The type `error` is no verdict: it also carries warnings and notices of a retry.
+        // Events of type `error` are ignored, because Codex also uses them for warnings and
+        // retries.
         match event.r#type.or_default() {
             "thread.started" => transcript.session(event.thread_id),
             "turn.started" => transcript.reopen(),
@@ -103,7 +104,7 @@ impl Dialect for Events {
             "item.completed" => {
                 if let Some(item) = event.item.get().filter(|item| item.r#type.is("agent_message"))
                 {
-                    transcript.say(item.text);
+                    transcript.set_message(item.text);
                 }
             }
             "turn.completed" => {
@@ -116,7 +117,7 @@ impl Dialect for Events {
                 };
                 transcript.complete();
             }
-            // Its HTTP status appears only in prose, if at all.
+            // Codex has no member for the HTTP status, so the failure is never marked retryable.
             "turn.failed" => transcript.fail(event.error.or_default().message.short(), None),
             _ => {}
         }

@@ -2,11 +2,11 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::adapter::{Harness, Resumes};
+use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::json::{self, Block, List, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
-use crate::stream::{self, Dialect};
+use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
@@ -44,8 +44,8 @@ impl Harness for Cursor {
         Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::OnlyCompleted)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::OnlyCompleted)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -83,14 +83,14 @@ shapes! {
 #[derive(Debug)]
 struct Events;
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
             "system" => transcript.session(event.session_id),
             "assistant" => {
                 transcript.session(event.session_id);
-                transcript.say_blocks(event.message.or_default().content);
+                transcript.set_message_blocks(event.message.or_default().content);
             }
             "result" => finish(&event, transcript),
             _ => {}
@@ -108,15 +108,15 @@ fn finish(event: &Event, transcript: &mut Transcript) {
         output: usage.output_tokens.get(),
     };
     transcript.meter.add(tokens, None);
-    if event.is_error.is_raised() {
+    if event.is_error.is_set() {
         transcript.fail(event.result.short(), None);
     } else {
         // An empty result leaves the last message as the answer.
         if !event.result.is_blank() {
-            transcript.say(event.result);
+            transcript.set_message(event.result);
         }
         transcript.complete();
     }
-    // The process may never exit.
+    // Cursor may keep running after its result, so the turn ends here.
     transcript.close();
 }

@@ -1,8 +1,9 @@
-//! A harness that the config declares: its arguments, a prompt on stdin, `generic-process` lines.
+//! A harness declared in the config. It reads its prompt on stdin and prints `generic-process`
+//! lines.
 
 use agentctl_journal::internal::{Failure, Recipe};
 
-use crate::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
+use crate::adapter::{EVERY_LEVEL, Harness, ResumePolicy, refuse};
 use crate::generic;
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::stream;
@@ -38,22 +39,24 @@ impl Harness for Declared {
             _ => (&recipe.launch_args, ""),
         };
         let model = recipe.model.as_deref().unwrap_or_default();
-        // In one pass, so that a value which looks like a placeholder stays as it is.
+        // Both are filled in one pass, so that a value that looks like a placeholder is not
+        // replaced.
         let fill = |arg: &String| {
             Vec::from_iter(arg.split(SESSION).map(|part| part.replace(MODEL, model))).join(session)
         };
         let args = template.iter().map(fill).chain(recipe.args.iter().cloned()).collect();
-        // The config's author vouches that `resume_args` resume, so the id need not be repeated.
-        let transcript = Transcript::of(turn).presuming_session();
+        // `resume_args` are trusted to resume the session, so the program need not print its id
+        // again.
+        let transcript = Transcript::of(turn).assuming_session();
         Ok(PreparedTurn {
             invocation: Invocation { args, stdin: turn.prompt.into(), ..Invocation::default() },
             reader: stream::read(generic::Events::default(), transcript),
         })
     }
 
-    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String> {
+    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String> {
         match recipe.resume_args {
-            Some(_) => Ok(Resumes::AfterCompleted),
+            Some(_) => Ok(ResumePolicy::AfterCompleted),
             None => Err(format!("the config declared no `resume_args` for {}", recipe.harness)),
         }
     }
@@ -76,10 +79,10 @@ fn vet_template(
         (_, false, Some(_)) => "has no {model}. Add the placeholder, or leave out --model",
         _ => return Ok(()),
     };
-    Err(misfit(recipe, key, fault))
+    Err(placeholder_mismatch(recipe, key, fault))
 }
 
-pub fn misfit(recipe: &Recipe, key: &str, fault: &str) -> Unsupported {
+pub fn placeholder_mismatch(recipe: &Recipe, key: &str, fault: &str) -> Unsupported {
     Unsupported {
         diagnostic_code: "placeholder_mismatch",
         message: format!("`adapters.{}.{key}` in the config {fault}", recipe.harness),

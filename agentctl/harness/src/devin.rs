@@ -3,9 +3,9 @@
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
 use crate::acp::{self, Acp};
-use crate::adapter::{Harness, Resumes, refuse};
+use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::{Args, CommandLine, Reserved};
-use crate::prose;
+use crate::plain_text;
 use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
@@ -30,7 +30,7 @@ impl Harness for Devin {
     }
 
     fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
-        if self.prints(recipe) {
+        if self.is_print_mode(recipe) {
             let reason = "in print mode nobody can answer its requests for permission";
             return refuse(recipe, &[Access::ReadOnly, Access::Coding], reason);
         }
@@ -39,17 +39,17 @@ impl Harness for Devin {
 
     fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         let command = CommandLine::new(turn);
-        if !self.prints(turn.recipe) {
+        if !self.is_print_mode(turn.recipe) {
             let invocation = command.args(&["acp"]).model("--model").extras().without_prompt();
             return Ok(acp::launch(turn, invocation));
         }
         let command = command.model("--model").access(|_| &["--permission-mode", "bypass"]);
         let invocation = command.extras().prompt_as_operand()?;
-        Ok(PreparedTurn { invocation, reader: prose::read(Transcript::of(turn), None) })
+        Ok(PreparedTurn { invocation, reader: plain_text::read(Transcript::of(turn), None) })
     }
 
-    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String> {
-        if self.prints(recipe) {
+    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String> {
+        if self.is_print_mode(recipe) {
             return Err("devin names no session in print mode".into());
         }
         Acp.resumes(recipe)
@@ -60,12 +60,12 @@ impl Harness for Devin {
     }
 
     fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(prose::read(transcript, None))
+        Some(plain_text::read(transcript, None))
     }
 }
 
 impl Devin {
-    fn prints(&self, recipe: &Recipe) -> bool {
+    fn is_print_mode(&self, recipe: &Recipe) -> bool {
         self.recognises(Args(&recipe.args))
     }
 }

@@ -1,11 +1,11 @@
 //! Picks pretty-printed JSON objects out of output that also holds banners and colours.
 
 use crate::lines::MAX_LINE_BYTES;
-use crate::stream::Dialect;
+use crate::stream::LineParser;
 use crate::transcript::Transcript;
 
-/// Hands each object to `interpret`. One begins with `{` in the first column, and ends on that
-/// line or at the next `}` in the first column.
+/// Calls `interpret` with each object. An object begins with `{` in the first column, and ends on
+/// that line or at the next `}` in the first column.
 #[derive(Debug)]
 pub struct Documents {
     interpret: fn(&str, &mut Transcript),
@@ -19,7 +19,7 @@ impl Documents {
     }
 }
 
-impl Dialect for Documents {
+impl LineParser for Documents {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let first = without_colours(line).find_map(|piece| piece.chars().next());
         if first == Some('{') {

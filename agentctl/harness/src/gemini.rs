@@ -2,14 +2,14 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::adapter::{Harness, Resumes, refuse};
+use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::{Args, CommandLine, Reserved};
-use crate::json::{self, Complaint, Text, shapes};
+use crate::json::{self, ErrorObject, Text, shapes};
 use crate::protocol::{Caveat, PreparedTurn, Probe, ProcessExit, Reader, TurnRequest, Unsupported};
-use crate::stream::{self, Dialect};
+use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 
-/// Its status for bad input, which is what it calls a session that it cannot find.
+/// Gemini's exit status for bad input, which includes a session that it cannot find.
 const INPUT_ERROR: i32 = 42;
 
 pub struct Gemini;
@@ -53,8 +53,8 @@ impl Harness for Gemini {
         })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::AfterCompleted)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::AfterCompleted)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -73,7 +73,7 @@ shapes! {
         role: &'a str,
         content: Text,
         status: &'a str,
-        error: Complaint<'a>,
+        error: ErrorObject<'a>,
         stats: Stats<'a>,
     }
 
@@ -87,13 +87,14 @@ shapes! {
 #[derive(Debug, Default)]
 struct Events {
     model_replied: bool,
-    /// A hook that blocks shows only as a warning between two messages.
+    /// Whether a warning came since the last text. When a hook blocks, that warning is the only
+    /// boundary between two messages.
     warned: bool,
-    /// Set by a failed result, and held until the exit status says whether to retry.
+    /// The cause of a failed result. It is held until the exit status shows whether to retry.
     failure: Option<Option<String>>,
 }
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
@@ -135,7 +136,7 @@ impl Dialect for Events {
     }
 }
 
-/// It exits with the HTTP status, of which only the low byte survives.
+/// Gemini exits with the HTTP status, which the system truncates to its low byte.
 fn http_status(exit: ProcessExit) -> Option<u16> {
     let ProcessExit::Code(low_byte @ 144..=255) = exit else { return None };
     u16::try_from(low_byte + 256).ok()

@@ -1,8 +1,8 @@
-//! The JSON lines that any program can print to speak to agentctl.
+//! The JSON lines that any program can print to report its result and state to agentctl.
 
 use crate::json::{self, Text, shapes};
 use crate::protocol::Observation;
-use crate::stream::Dialect;
+use crate::stream::LineParser;
 use crate::transcript::Transcript;
 
 pub const NAME: &str = "generic-process";
@@ -22,14 +22,14 @@ pub struct Events {
     attention: Option<String>,
 }
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
         transcript.session(event.session_id);
         match event.r#type.or_default() {
             "result" => {
-                transcript.say(event.result);
-                if event.is_error.is_raised() {
+                transcript.set_message(event.result);
+                if event.is_error.is_set() {
                     transcript.fail(event.message.short().or_else(|| event.result.short()), None);
                 } else {
                     transcript.complete();

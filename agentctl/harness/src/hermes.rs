@@ -2,9 +2,9 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::adapter::{Harness, Resumes, refuse};
+use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::{Args, CommandLine, Reserved};
-use crate::prose;
+use crate::plain_text;
 use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
@@ -36,16 +36,20 @@ impl Harness for Hermes {
 
     fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         let invocation = CommandLine::new(turn)
-            // Not `-z`, which exits 0 after a failure and prints the error as the answer.
+            // `-z` is avoided, because after a failure it exits 0 and prints the error as the
+            // answer.
             .args(&["chat", "-Q"])
             .model("--model")
             .access(|access| if access == Access::Full { &["--yolo"] } else { &[] })
             .extras()
             .prompt_as_value("-q")?;
-        Ok(PreparedTurn { invocation, reader: prose::read(Transcript::of(turn), SESSION_LABEL) })
+        Ok(PreparedTurn {
+            invocation,
+            reader: plain_text::read(Transcript::of(turn), SESSION_LABEL),
+        })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
         Err("agentctl does not resume hermes, which names its session only after the turn".into())
     }
 
@@ -54,6 +58,6 @@ impl Harness for Hermes {
     }
 
     fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(prose::read(transcript, SESSION_LABEL))
+        Some(plain_text::read(transcript, SESSION_LABEL))
     }
 }

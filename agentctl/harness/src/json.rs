@@ -1,8 +1,8 @@
-//! Reads the few members of an event that matter, and forgives the rest.
+//! Reads the members of an event that an adapter needs, and ignores the rest.
 //!
 //! A [`Field`] is the unparsed text of one member, borrowed from the line. It is decoded only on
-//! request, so a huge tool result is scanned once and never copied, and a member of an unexpected
-//! type reads as absent and takes nothing else with it.
+//! request, so a huge tool result is never copied. A member of an unexpected type reads as absent,
+//! and the rest of the event is still read.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -33,7 +33,7 @@ pub(super) use shapes;
 
 /// Decodes a line that holds one JSON object.
 pub fn object<'a, T: Deserialize<'a>>(line: &'a str) -> Option<T> {
-    // serde would also fill a struct from an array, and builds an error for anything else.
+    // Check for the brace first, because serde would also fill a struct from an array.
     line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
 }
 
@@ -66,7 +66,7 @@ impl<'a, T: Deserialize<'a>> Field<'a, T> {
         serde_json::from_str(self.0?.get()).ok()
     }
 
-    /// For a shape, the default is an object with no members.
+    /// For a type declared with `shapes!`, the default is an object with no members.
     pub fn or_default(self) -> T
     where
         T: Default,
@@ -82,8 +82,9 @@ impl Field<'_, &str> {
 }
 
 impl Field<'_, bool> {
-    /// Whether an alarm such as `is_error` is on. Only `false` or silence says that it is not.
-    pub fn is_raised(self) -> bool {
+    /// Whether an error flag such as `is_error` is set. Any value but `false` or null counts, so
+    /// that an unexpected value is never taken for success.
+    pub fn is_set(self) -> bool {
         self.0.is_some_and(|raw| raw.get() != "false")
     }
 }
@@ -101,7 +102,8 @@ impl<'a> Field<'a, Text> {
         rest.is_empty()
     }
 
-    /// The start of a string that should be short, such as an id or a message, unless it is blank.
+    /// A string that should be short, such as an id or a message, cut to [`MAX_DETAIL_BYTES`]. A
+    /// blank string gives `None`.
     pub fn short(self) -> Option<String> {
         let (mut text, mut room) = (String::new(), MAX_DETAIL_BYTES);
         self.pieces(|piece| {
@@ -129,7 +131,7 @@ impl<'a> Field<'a, Text> {
     }
 }
 
-/// The character that the text after a backslash stands for, and the text after that.
+/// Decodes the escape that follows a backslash. Returns its character and the remaining text.
 fn unescape(escape: &str) -> (char, &str) {
     let unit = |at: usize| u16::from_str_radix(escape.get(at..at + 4)?, 16).ok();
     let (character, length) = match escape.chars().next().unwrap_or_default() {
@@ -200,7 +202,7 @@ impl<'de: 'a, 'a, T> Deserialize<'de> for Field<'a, T> {
     }
 }
 
-// Derived, these three would ask the same of `T`.
+// These three are written by hand because deriving them would require `T` to implement them too.
 impl<T> Default for Field<'_, T> {
     fn default() -> Self {
         Self(None, PhantomData)
@@ -222,7 +224,7 @@ shapes! {
         pub text: Text,
     }
 
-    pub struct Complaint<'a> {
+    pub struct ErrorObject<'a> {
         pub message: Text,
     }
 }

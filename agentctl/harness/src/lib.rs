@@ -6,20 +6,20 @@
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-// What the harnesses share.
+// Shared code.
 mod adapter;
 mod args;
 mod document;
 mod json;
 mod lines;
-mod prose;
+mod plain_text;
 mod protocol;
 mod stream;
 mod transcript;
 mod usage;
 mod version;
 
-// One module for each.
+// One module for each harness.
 mod acp;
 mod claude;
 mod codex;
@@ -43,7 +43,7 @@ use std::path::Path;
 
 use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, Recipe, Session, State};
 
-use adapter::{Harness, Resumes};
+use adapter::{Harness, ResumePolicy};
 use args::Args;
 pub use protocol::*;
 pub use version::find_version;
@@ -67,7 +67,7 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     BUILT_IN.iter().map(|harness| harness.name())
 }
 
-/// The program to look for on `PATH`, unless only the config can name one.
+/// The program to look for on `PATH`. It is `None` if the config must name one.
 pub fn default_program(harness: &Name) -> Option<&'static str> {
     built_in(harness)?.programs().first().copied()
 }
@@ -81,10 +81,11 @@ pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
 
 /// Works out how to run a turn.
 pub fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
-    // A stored recipe may come from another version, which could enforce what this one cannot.
+    // A stored recipe may come from another version of agentctl that supported more, so it is
+    // checked again.
     let refusal = match vet(turn.recipe) {
         Err(unsupported) => Some(unsupported.message),
-        Ok(_) => turn.resume.and_then(|session| route(turn.recipe, session).err()),
+        Ok(_) => turn.resume.and_then(|session| resume_policy(turn.recipe, session).err()),
     };
     match refusal {
         Some(reason) => Err(Failure::new(FailureCode::SpawnFailed, reason)),
@@ -110,7 +111,7 @@ pub fn run_adapters() -> impl Iterator<Item = &'static str> {
     [process::NAME, generic::NAME].into_iter().chain(agents)
 }
 
-/// What reads the output of a command that was given to `run`.
+/// The reader for the output of a command that was given to `run`.
 pub fn reader(adapter: &Name) -> Option<Box<dyn Reader>> {
     let transcript = transcript::Transcript::new(adapter.clone(), None);
     match adapter.as_str() {
@@ -125,26 +126,28 @@ pub fn has_resume_route(recipe: &Recipe) -> bool {
     harness_of(recipe).resumes(recipe).is_ok()
 }
 
-/// Whether `continue` has a route after a turn that ended in `last`, and if not, why.
+/// Whether `continue` can resume the session after a turn that ended in `last`, and if not, why.
 pub fn can_resume(recipe: &Recipe, session: &Session, last: State) -> Result<(), String> {
-    match route(recipe, session)? {
-        Resumes::OnlyCompleted if last != State::Completed => {
+    match resume_policy(recipe, session)? {
+        ResumePolicy::OnlyCompleted if last != State::Completed => {
             Err(format!("{} can resume a session only after a completed turn", recipe.harness))
         }
         _ => Ok(()),
     }
 }
 
-/// Whether a turn that left children behind may be continued unasked, and if not, why.
+/// Whether a turn that left children behind may be continued automatically, and if not, why.
 pub fn resumes_automatically(
     recipe: &Recipe,
     session: &Session,
     ending: &Ending,
 ) -> Result<(), String> {
     let harness = &recipe.harness;
-    match (route(recipe, session)?, ending.failure.as_ref().map(|failure| failure.code)) {
-        (_, None) | (Resumes::AfterReportedFailure, Some(FailureCode::NativeTurnFailed)) => Ok(()),
-        (Resumes::AfterReportedFailure, Some(_)) => {
+    match (resume_policy(recipe, session)?, ending.failure.as_ref().map(|failure| failure.code)) {
+        (_, None) | (ResumePolicy::AfterReportedFailure, Some(FailureCode::NativeTurnFailed)) => {
+            Ok(())
+        }
+        (ResumePolicy::AfterReportedFailure, Some(_)) => {
             Err(format!("{harness} did not report this failure itself, so its session may be torn"))
         }
         (_, Some(_)) => {
@@ -153,7 +156,7 @@ pub fn resumes_automatically(
     }
 }
 
-fn route(recipe: &Recipe, session: &Session) -> Result<Resumes, String> {
+fn resume_policy(recipe: &Recipe, session: &Session) -> Result<ResumePolicy, String> {
     let resumes = harness_of(recipe).resumes(recipe)?;
     session.unresumable.clone().map_or(Ok(resumes), Err)
 }

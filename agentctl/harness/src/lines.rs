@@ -4,7 +4,7 @@
 pub const MAX_LINE_BYTES: usize = 32 << 20;
 /// Repairing invalid UTF-8 takes a copy of up to three times the size, so it has a lower limit.
 const MAX_REPAIRED_BYTES: usize = 4 << 20;
-/// An owner may live for hours, so it gives back what one huge line took.
+/// The buffer shrinks to this size after a huge line, because an owner may run for hours.
 const IDLE_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
@@ -17,7 +17,8 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// Hands over each line that `chunk` completes. One that lies within it is not copied.
+    /// Calls `take` with each line that `chunk` completes. A line wholly inside `chunk` is not
+    /// copied.
     pub fn split(&mut self, chunk: &[u8], mut take: impl FnMut(&str)) {
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', chunk) {
@@ -27,7 +28,7 @@ impl Lines {
         self.hold(&chunk[start..]);
     }
 
-    /// Hands over a last line that had no newline.
+    /// Calls `take` with the last line, if the stream did not end in a newline.
     pub fn flush(&mut self, take: impl FnMut(&str)) {
         self.end_line(&[], take);
     }

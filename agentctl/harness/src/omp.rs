@@ -2,11 +2,11 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::adapter::{Harness, Resumes};
+use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::json::{self, Block, List, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
-use crate::stream::{self, Dialect};
+use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
 
@@ -33,7 +33,7 @@ impl Harness for Omp {
 
     fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         let invocation = CommandLine::new(turn)
-            // Started in the home directory, it would otherwise move to a temporary one.
+            // Without `--allow-home`, OMP leaves the home directory for a temporary one.
             .args(&["-p", "--mode", "json", "--allow-home"])
             .model("--model")
             .session("--resume")
@@ -47,8 +47,8 @@ impl Harness for Omp {
         Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::AfterCompleted)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::AfterCompleted)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -81,7 +81,7 @@ shapes! {
 #[derive(Debug)]
 struct Events;
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
@@ -92,14 +92,14 @@ impl Dialect for Events {
     }
 }
 
-/// The last of these is the verdict: `agent_end` looks the same after a failure.
+/// The last assistant message decides the turn, because `agent_end` does not show a failure.
 fn end_message(message: &Message, transcript: &mut Transcript) {
     if !message.role.is("assistant") {
         return;
     }
     let usage = message.usage.or_default();
     transcript.meter.add_call(usage.tokens(), usage.cost_usd());
-    transcript.say_blocks(message.content);
+    transcript.set_message_blocks(message.content);
     match message.stop_reason.or_default() {
         "stop" => transcript.complete(),
         "error" => transcript.fail(message.error_message.short(), message.error_status.get()),

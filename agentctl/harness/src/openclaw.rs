@@ -2,10 +2,10 @@
 
 use agentctl_journal::internal::{Failure, Recipe};
 
-use crate::adapter::{EVERY_LEVEL, Harness, Resumes, refuse};
+use crate::adapter::{EVERY_LEVEL, Harness, ResumePolicy, refuse};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::document::Documents;
-use crate::json::{self, Block, Complaint, List, Text, shapes};
+use crate::json::{self, Block, ErrorObject, List, Text, shapes};
 use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
 use crate::stream;
 use crate::transcript::Transcript;
@@ -46,7 +46,7 @@ impl Harness for OpenClaw {
         Ok(PreparedTurn { invocation, reader })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
         Err("`openclaw agent exec` cannot resume a session".into())
     }
 
@@ -65,7 +65,7 @@ shapes! {
         ok: bool,
         session_id: Text,
         r#final: Text,
-        error: Complaint<'a>,
+        error: ErrorObject<'a>,
         usage: CallUsage<'a>,
         payloads: List<Block<'a>>,
         meta: Meta<'a>,
@@ -75,7 +75,7 @@ shapes! {
     struct Meta<'a> {
         agent_meta: AgentMeta<'a>,
         aborted: bool,
-        error: Complaint<'a>,
+        error: ErrorObject<'a>,
     }
 
     #[serde(rename_all = "camelCase")]
@@ -92,7 +92,7 @@ fn interpret(text: &str, transcript: &mut Transcript) {
     let usage = document.usage.or_default();
     transcript.meter.add(usage.tokens(), usage.cost_usd());
     transcript.session(document.session_id);
-    transcript.say(document.r#final);
+    transcript.set_message(document.r#final);
     if ok {
         transcript.complete();
     } else {
@@ -100,7 +100,7 @@ fn interpret(text: &str, transcript: &mut Transcript) {
     }
 }
 
-/// `agent --local`, which only `run` can start, prints another shape.
+/// Reads the different output of `agent --local`, which is only ever started through `run`.
 fn interpret_local(document: &Document, transcript: &mut Transcript) {
     let meta = document.meta.or_default();
     let Some(agent) = meta.agent_meta.get() else { return };
@@ -110,7 +110,7 @@ fn interpret_local(document: &Document, transcript: &mut Transcript) {
     transcript.session(agent.session_id);
     transcript.end_message();
     document.payloads.for_each(|payload| transcript.append_paragraph(payload.text));
-    if meta.aborted.is_raised() || meta.error.is_present() {
+    if meta.aborted.is_set() || meta.error.is_present() {
         transcript.fail(meta.error.or_default().message.short(), None);
     } else {
         transcript.complete();

@@ -2,19 +2,20 @@
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe, Session};
 
-use crate::adapter::{Harness, Resumes};
+use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::json::{self, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
-use crate::stream::{self, Dialect};
+use crate::stream::{self, LineParser};
 use crate::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
 use crate::usage::{Tokens, sum};
 use crate::version::{self, Version};
 
-const OLDEST_SECOND: Version = [2, 2, 5];
+const MIN_VERSION_2: Version = [2, 2, 5];
 
-/// The `plan` agent will not do: its shell writes files. A subagent has permissions of its own,
-/// and an agent's rules outrank the general ones.
+/// The built-in `plan` agent is not read-only, because its shell can write files. `task` is denied
+/// because a subagent has its own permissions. The rules are repeated for the agent, because an
+/// agent's rules override the general ones.
 const READ_ONLY: &str = concat!(
     r#"{"permission":{"bash":"deny","edit":"deny","task":"deny"},"default_agent":"build","#,
     r#""agent":{"build":{"permission":{"bash":"deny","edit":"deny","task":"deny"}}}}"#
@@ -43,9 +44,9 @@ impl Harness for OpenCode {
     fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
         let standalone: &[&str] = match version::ask(turn, probe)? {
             Some([1, ..]) => &[],
-            Some(version) if version >= OLDEST_SECOND => {
-                turn.resume.map_or(Ok(()), |session| prove_exists(session, turn, probe))?;
-                // Without it the turn runs in a shared service, which a cancel does not reach.
+            Some(version) if version >= MIN_VERSION_2 => {
+                turn.resume.map_or(Ok(()), |session| require_session(session, turn, probe))?;
+                // Otherwise the turn runs in a shared service, where a cancel cannot stop it.
                 &["--standalone"]
             }
             _ => {
@@ -67,8 +68,8 @@ impl Harness for OpenCode {
         Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::AfterCompleted)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::AfterCompleted)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -80,8 +81,13 @@ impl Harness for OpenCode {
     }
 }
 
-/// OpenCode 2 creates an unknown session under the id it was given, so comparing proves nothing.
-fn prove_exists(session: &Session, turn: &TurnRequest, probe: &mut Probe) -> Result<(), Failure> {
+/// OpenCode 2 creates a new session under any unknown id, so a matching id does not show that the
+/// session was resumed.
+fn require_session(
+    session: &Session,
+    turn: &TurnRequest,
+    probe: &mut Probe,
+) -> Result<(), Failure> {
     let export = ["session", "export", session.id.as_str(), "--standalone"];
     match probe(CommandLine::new(turn).args(&export).without_prompt())?.exit {
         ProcessExit::Code(0) => Ok(()),
@@ -129,7 +135,7 @@ shapes! {
 #[derive(Debug)]
 struct Events;
 
-impl Dialect for Events {
+impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = json::object::<Event>(line) else { return };
         match event.r#type.or_default() {
@@ -160,7 +166,8 @@ fn finish_step(step: &Part, transcript: &mut Transcript) {
         output: sum(tokens.output.get(), tokens.reasoning.get()),
     };
     transcript.meter.add_call(tokens, step.cost.get());
-    // There is no closing event. A run that ends after `tool-calls` was refused a permission.
+    // OpenCode has no event for the end of a turn, so the last step decides. If that ended in
+    // `tool-calls`, a permission was refused and the turn did not complete.
     match step.reason.or_default() {
         "stop" => transcript.complete(),
         reason @ ("length" | "content-filter") => transcript.stopped_early(reason),

@@ -15,7 +15,7 @@ pub struct Process {
 
 impl Reader for Process {
     fn stdout(&mut self, chunk: &[u8], _: &mut Vec<Observation>) {
-        keep(&mut self.stdout, chunk, MAX_ANSWER_BYTES);
+        append_limited(&mut self.stdout, chunk, MAX_ANSWER_BYTES);
     }
 
     fn stdout_is_answer(&self) -> bool {
@@ -33,8 +33,9 @@ impl Reader for Process {
     }
 }
 
-/// Appends up to one character past `limit`: enough to show that there was more, and where to cut.
-pub fn keep(kept: &mut Vec<u8>, bytes: &[u8], limit: usize) {
+/// Appends `bytes`, keeping at most one character more than `limit`. The excess shows that the text
+/// was truncated, and lets it be cut at a character boundary.
+pub fn append_limited(kept: &mut Vec<u8>, bytes: &[u8], limit: usize) {
     let room = (limit + char::MAX.len_utf8()).saturating_sub(kept.len());
     kept.extend_from_slice(&bytes[..bytes.len().min(room)]);
 }

@@ -1,4 +1,4 @@
-//! What an adapter and the owner say to each other.
+//! The types that pass between an adapter and the owner.
 
 use std::fmt::Debug;
 
@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Ending, Failure, NativeSessionId, Recipe, Sessi
 pub struct TurnRequest<'a> {
     pub recipe: &'a Recipe,
     pub prompt: &'a str,
-    /// The session to go on with, as its previous turn left it.
+    /// The session to resume, as its previous turn left it.
     pub resume: Option<&'a Session>,
 }
 
@@ -20,11 +20,11 @@ pub struct Invocation {
     /// Added to the environment.
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
-    /// Leaves stdin open after `stdin`, for [`Observation::Send`].
+    /// Whether stdin stays open after `stdin` is written, so that [`Observation::Send`] can follow.
     pub converses: bool,
 }
 
-/// How to run a turn, and what will read it.
+/// How to run a turn, and the reader for its output.
 #[derive(Debug)]
 pub struct PreparedTurn {
     pub invocation: Invocation,
@@ -33,13 +33,14 @@ pub struct PreparedTurn {
 
 /// Runs a short command for an adapter that must ask its CLI something before a turn.
 ///
-/// The owner provides it, so a probe obeys cancel and deadline, and delays no launch's receipt.
+/// The owner runs it, so it can be cancelled, obeys the deadline, and does not delay the launch's
+/// receipt.
 pub type Probe<'a> = dyn FnMut(Invocation) -> Result<Probed, Failure> + 'a;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Probed {
     pub exit: ProcessExit,
-    /// The first mebibyte.
+    /// The first mebibyte of its output.
     pub stdout: Vec<u8>,
 }
 
@@ -48,7 +49,7 @@ pub struct Probed {
 pub enum ProcessExit {
     Code(i32),
     Signal(i32),
-    /// The owner stopped it after [`Observation::Finished`], so its status says nothing.
+    /// The owner stopped it after [`Observation::Finished`], so its exit status is ignored.
     Dismissed,
 }
 
@@ -62,7 +63,7 @@ pub enum Observation {
     /// Write these bytes to the work's stdin.
     Send(Vec<u8>),
     CloseStdin,
-    /// The turn is over. If the process outstays a short grace, stop it.
+    /// The turn is over. Stop the process if it has not exited after a short grace period.
     Finished,
     /// The turn must not go on. Stop the process now.
     Abort,
@@ -88,7 +89,7 @@ pub trait Reader: Debug {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Verdict {
     /// The owner adds the exit status and the tail of stderr. After a cancel or a deadline it
-    /// replaces the failure, and keeps the answer so far.
+    /// replaces the failure and keeps the partial answer.
     pub ending: Ending,
     /// `None` leaves the record's session as it was.
     pub session: Option<Session>,

@@ -1,4 +1,5 @@
-//! What a turn has shown so far, and the one set of rules that makes a verdict of it.
+//! Collects what a harness reports during a turn, and turns it into a verdict by rules that all
+//! harnesses share.
 
 use agentctl_journal::internal::{
     Answer, ContentSource, Ending, Failure, FailureCode, MAX_DETAIL_BYTES, Name, NativeSessionId,
@@ -10,7 +11,7 @@ use crate::process;
 use crate::protocol::{Observation, ProcessExit, TurnRequest, Verdict};
 use crate::usage::Meter;
 
-/// As much as a log keeps. The journal stores less.
+/// The longest answer that is kept. It matches the size of a log; the journal stores less.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
@@ -24,9 +25,9 @@ pub struct Transcript {
     unresumable: Option<String>,
     /// The agent's latest message: its answer if the turn completes, else the partial text.
     text: Vec<u8>,
-    /// Whether the next words begin another message.
-    text_is_over: bool,
-    /// The harness's own word on how the turn ended.
+    /// Whether `text` is a finished message, which the next text replaces.
+    message_ended: bool,
+    /// How the turn ended, according to the harness.
     report: Option<Result<(), Failure>>,
     /// Whether the report is final, whatever else the process prints.
     closed: bool,
@@ -43,7 +44,7 @@ impl Transcript {
             session: None,
             unresumable: None,
             text: Vec::new(),
-            text_is_over: false,
+            message_ended: false,
             report: None,
             closed: false,
             skipped_output: false,
@@ -55,19 +56,19 @@ impl Transcript {
         Self::new(turn.recipe.harness.clone(), turn.resume)
     }
 
-    /// Takes a resumed turn to be in its session unless it names another.
-    pub fn presuming_session(self) -> Self {
+    /// Assumes that a resumed turn is in the expected session, unless it names another.
+    pub fn assuming_session(self) -> Self {
         Self { session: self.expected.clone(), ..self }
     }
 
-    /// Notes the session that an event names, and stops a resumed turn that is in another.
+    /// Records the session that an event names. A resumed turn that names the wrong one is aborted.
     pub fn session(&mut self, id: Field<Text>) {
         if let Some(id) = id.short() {
-            self.session_named(&id);
+            self.set_session(&id);
         }
     }
 
-    pub fn session_named(&mut self, id: &str) {
+    pub fn set_session(&mut self, id: &str) {
         let differs = |known: &NativeSessionId| known.as_str() != id;
         if self.expected.as_ref().is_some_and(differs) {
             self.wrong_session("answered from another session than the one it was to resume");
@@ -79,7 +80,7 @@ impl Transcript {
         }
     }
 
-    /// The harness said, by type and not in prose, that the session to resume does not exist.
+    /// The harness reported, by an event or exit status, that the session to resume does not exist.
     pub fn session_not_found(&mut self) {
         self.wrong_session(SESSION_NOT_FOUND);
     }
@@ -101,16 +102,16 @@ impl Transcript {
         self.unresumable.get_or_insert(reason.into());
     }
 
-    /// Takes a whole message.
-    pub fn say(&mut self, text: Field<Text>) {
+    /// Starts a new message with this text.
+    pub fn set_message(&mut self, text: Field<Text>) {
         self.end_message();
         if !text.is_blank() {
             self.append(text);
         }
     }
 
-    /// Takes a whole message that comes in blocks, of which only the text counts.
-    pub fn say_blocks<'a>(&mut self, blocks: Field<'a, List<Block<'a>>>) {
+    /// Starts a new message with the text blocks in this list. Other blocks are ignored.
+    pub fn set_message_blocks<'a>(&mut self, blocks: Field<'a, List<Block<'a>>>) {
         self.end_message();
         blocks.for_each(|block| {
             if block.r#type.is("text") {
@@ -128,26 +129,26 @@ impl Transcript {
         }
     }
 
-    /// Takes the next words of a message.
+    /// Adds text to the current message, or starts a new one if that has ended.
     pub fn append(&mut self, text: Field<Text>) {
         text.pieces(|piece| self.append_bytes(piece.as_bytes()));
     }
 
     pub fn append_bytes(&mut self, bytes: &[u8]) {
-        if !bytes.is_empty() && std::mem::take(&mut self.text_is_over) {
+        if !bytes.is_empty() && std::mem::take(&mut self.message_ended) {
             self.text.clear();
         }
-        process::keep(&mut self.text, bytes, MAX_TEXT_BYTES);
+        process::append_limited(&mut self.text, bytes, MAX_TEXT_BYTES);
     }
 
-    /// What was said so far led up to something else, so it is not the answer. It stays as the
-    /// partial text until more is said.
+    /// Marks the current message as not being the answer, for example because a tool call followed
+    /// it. It remains the partial text until another message starts.
     pub fn end_message(&mut self) {
-        self.text_is_over = true;
+        self.message_ended = true;
     }
 
     pub fn has_answer(&self) -> bool {
-        !self.text_is_over && !self.text.trim_ascii_start().is_empty()
+        !self.message_ended && !self.text.trim_ascii_start().is_empty()
     }
 
     /// The harness reported success. A later report replaces this one.
@@ -169,7 +170,7 @@ impl Transcript {
         self.fail(Some(format!("the model stopped before it had finished: {reason}")), None);
     }
 
-    /// The harness went back to work, so its last report no longer stands.
+    /// The harness started working again, so its last report is discarded.
     pub fn reopen(&mut self) {
         self.report(None);
     }
@@ -216,7 +217,7 @@ impl Transcript {
         let notices = Vec::from_iter(self.skipped_output.then_some(Notice::OutputLineSkipped));
         let source = match failure.as_ref().map(|failure| failure.code) {
             None => ContentSource::Result,
-            // Whatever was said or spent belongs to some other conversation.
+            // The text and the usage belong to another session, so they are dropped.
             Some(FailureCode::SessionMismatch) => {
                 let ending = Ending { failure, notices, ..Ending::default() };
                 return Verdict { ending, session: None };
@@ -235,13 +236,15 @@ impl Transcript {
         }
     }
 
-    /// Success takes a report of it, a clean exit, an answer, and the right session.
+    /// A turn succeeds only if the harness reported success, exited cleanly, gave an answer and was
+    /// in the right session.
     fn failure(&mut self, exit: ProcessExit) -> Option<Failure> {
         let provider = &self.provider;
         let no_answer = |message| Some(Failure::new(FailureCode::ResultExtractionFailed, message));
         match (self.report.take(), process::failure(provider.as_str(), exit)) {
             (Some(Err(failure)), _) => Some(failure),
-            // Some CLIs refuse an unknown session only in prose, as they do a bad flag or login.
+            // Some CLIs report an unknown session only as text on stderr, so it cannot be told
+            // apart from a bad flag or a failed login.
             (_, Some(Failure { code, message, .. })) if self.awaits_session() => {
                 let hint = "before it confirmed the session it was to resume, which may be gone";
                 Some(Failure::new(code, format!("{message} {hint}")))

@@ -18,7 +18,7 @@ impl Tokens {
         sum(self.uncached_input, sum(self.cache_read, self.cache_write))
     }
 
-    /// The size of a call. One that used nothing never reached a model.
+    /// The input and output of a call. Zero gives `None`, since such a call never reached a model.
     pub fn total(self) -> Option<u64> {
         sum(Some(self.input()?), self.output).filter(|&total| total > 0)
     }
@@ -55,7 +55,7 @@ impl CallUsage<'_> {
     }
 }
 
-/// Adds what is known. Two unknowns stay unknown.
+/// Adds the figures that are present. It is `None` only if both are.
 pub fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     a.into_iter().chain(b).reduce(u64::saturating_add)
 }
@@ -83,7 +83,7 @@ impl Meter {
         turn.cost_usd = turn.cost_usd.into_iter().chain(cost_usd).reduce(|a, b| a + b);
     }
 
-    /// Adds a single model call, which is then the latest.
+    /// Adds a single model call, and takes its size as the current context size.
     pub fn add_call(&mut self, tokens: Tokens, cost_usd: Option<f64>) {
         self.add(tokens, cost_usd);
         self.turn.context_tokens = tokens.total().or(self.turn.context_tokens);

@@ -8,7 +8,7 @@ use crate::protocol::{Probe, ProcessExit, TurnRequest};
 /// Major, minor and patch.
 pub type Version = [u32; 3];
 
-/// `None` if the CLI ran but did not say.
+/// Returns `None` if the CLI ran but did not report a version.
 pub fn ask(turn: &TurnRequest, probe: &mut Probe) -> Result<Option<Version>, Failure> {
     let reply = probe(CommandLine::new(turn).args(&["--version"]).without_prompt())?;
     let text = String::from_utf8_lossy(&reply.stdout);

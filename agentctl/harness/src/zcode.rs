@@ -2,16 +2,16 @@
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
 
-use crate::adapter::{Harness, Resumes};
+use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::document::Documents;
-use crate::json::{self, Any, Complaint, Text, shapes};
+use crate::json::{self, Any, ErrorObject, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
 use crate::stream;
 use crate::transcript::Transcript;
 use crate::version::{self, Version};
 
-const FIRST_TO_RESUME: Version = [0, 17, 0];
+const MIN_RESUME_VERSION: Version = [0, 17, 0];
 const TOO_OLD: &str = "zcode resumes a session only from version 0.17.0";
 
 pub struct ZCode;
@@ -46,7 +46,9 @@ impl Harness for ZCode {
             .extras()
             .prompt_as_value("--prompt")?;
         let mut transcript = Transcript::of(turn);
-        if self.resumes(turn.recipe).is_ok() && version::ask(turn, probe)? < Some(FIRST_TO_RESUME) {
+        if self.resumes(turn.recipe).is_ok()
+            && version::ask(turn, probe)? < Some(MIN_RESUME_VERSION)
+        {
             if turn.resume.is_some() {
                 return Err(Failure::new(FailureCode::SpawnFailed, TOO_OLD));
             }
@@ -55,12 +57,12 @@ impl Harness for ZCode {
         Ok(PreparedTurn { invocation, reader: stream::read(Documents::new(interpret), transcript) })
     }
 
-    fn resumes(&self, recipe: &Recipe) -> Result<Resumes, String> {
-        // With no mode, a prompt runs in `yolo`.
+    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String> {
+        // ZCode defaults to `yolo`, so only an explicit `plan` mode makes a session read-only.
         if recipe.access == Some(Access::ReadOnly) || Args(&recipe.args).sets(&["--mode"], "plan") {
             return Err("zcode cannot resume a read-only session".into());
         }
-        Ok(Resumes::AfterReportedFailure)
+        Ok(ResumePolicy::AfterReportedFailure)
     }
 
     fn recognises(&self, args: Args) -> bool {
@@ -78,7 +80,7 @@ shapes! {
         session_id: Text,
         turn_id: Any,
         response: Text,
-        error: Complaint<'a>,
+        error: ErrorObject<'a>,
         timestamp: Any,
         event: Any,
         level: Any,
@@ -87,16 +89,16 @@ shapes! {
 
 fn interpret(text: &str, transcript: &mut Transcript) {
     let Some(document) = json::object::<Document>(text) else { return };
-    // Its log entries also carry sessions and errors.
+    // Skip log entries, which also have the members `sessionId` and `error`.
     if [document.timestamp, document.event, document.level].iter().any(|it| it.is_present()) {
         return;
     }
     transcript.session(document.session_id);
     if document.error.is_present() {
-        transcript.say(document.response);
+        transcript.set_message(document.response);
         transcript.fail(document.error.or_default().message.short(), None);
     } else if document.session_id.is_present() && document.turn_id.is_present() {
-        transcript.say(document.response);
+        transcript.set_message(document.response);
         transcript.complete();
     }
 }

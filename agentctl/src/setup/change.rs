@@ -1,4 +1,4 @@
-//! One file's way from what it holds to what it should.
+//! Plans and applies the change to one file.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -14,7 +14,7 @@ use crate::error::{Code, Error, Result};
 use crate::input;
 use crate::program::OWN_NAME;
 
-/// In every file that is wholly setup's. Without it, a file of the same name is the user's.
+/// Marks a file that setup owns entirely. A file without this line belongs to the user.
 pub(super) const MARK: &str =
     "Written by `agentctl setup`. Delete this line to keep your own edits.";
 pub(super) const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -68,12 +68,12 @@ impl Action {
 }
 
 impl Change {
-    /// A file of which setup owns every byte.
+    /// Plans the change to a file that setup owns entirely.
     pub(super) fn own_file(kind: Kind, path: PathBuf, wanted: Option<String>) -> Result<Self> {
         Self::file_if(kind, path, wanted, |text| text.contains(MARK))
     }
 
-    /// As [`Self::own_file`], with another test of whether what is there is setup's.
+    /// Like [`Self::own_file`], but `is_ours` decides whether setup owns the existing file.
     pub(super) fn file_if(
         kind: Kind,
         path: PathBuf,
@@ -91,7 +91,7 @@ impl Change {
         Self { kind, path, action: Action::Unchanged, before: None, after: None }
     }
 
-    /// A file that is the user's, and in which setup owns a few entries.
+    /// Plans the change to a settings file of the user's, in which setup owns only a few entries.
     pub(super) fn settings(
         path: PathBuf,
         edit: impl FnOnce(&str) -> Result<String, String>,
@@ -118,7 +118,7 @@ impl Change {
             (_, None) => Action::Delete,
             _ => Action::Update,
         };
-        // Replacing a file needs no right to write to it, and parts it from its other names.
+        // A rename would ignore a read-only mode and break hard links, so both are refused.
         match path.metadata().ok().filter(|_| action == Action::Update) {
             Some(file) if file.permissions().readonly() => Err(refuse(&path, &"it is read-only")),
             Some(file) if file.nlink() > 1 => Err(refuse(&path, &"it has hard links")),
@@ -126,12 +126,13 @@ impl Change {
         }
     }
 
-    /// Whether this is a rule that afterwards lets agentctl out of Codex's sandbox.
+    /// Whether, after this change, the file is a rule that lets agentctl run outside Codex's
+    /// sandbox.
     pub fn leaves_unsandboxed(&self) -> bool {
         self.kind == Kind::Rule && self.after.as_deref().is_some_and(rule::allows)
     }
 
-    /// Whether a hook that stays ends up in another place.
+    /// Whether the change shifts the position of a hook that it keeps.
     pub(super) fn moves_other_hooks(&self) -> bool {
         let parse = |text: &Option<String>| {
             let text = text.as_ref()?.trim_start_matches(BYTE_ORDER_MARK);
@@ -157,7 +158,8 @@ impl Change {
         })
     }
 
-    /// Readers see the old file or the new one. A symlink stays, and its target is replaced.
+    /// Replaces the file atomically. If it is a symlink, the link is kept and its target is
+    /// replaced.
     fn write(&self, text: &str) -> io::Result<()> {
         let target = resolve(&self.path);
         let directory = target.parent().ok_or(ErrorKind::InvalidFilename)?;
@@ -169,7 +171,8 @@ impl Change {
         }
         draft.write_all(text.as_bytes())?;
         draft.as_file().sync_all()?;
-        // The CLIs take no lock on their settings, so this only narrows the race.
+        // The CLIs do not lock their settings, so this check makes a lost update unlikely, not
+        // impossible.
         let now = read(&target)?;
         if now != self.before && now != self.after {
             return Err(io::Error::other("another program changed it meanwhile"));
@@ -180,12 +183,12 @@ impl Change {
 
     fn delete(&self) -> io::Result<()> {
         match fs::remove_file(&self.path) {
-            // Two CLIs can share a directory through a symlink.
+            // It may already be deleted, because two CLIs can share a directory through a symlink.
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             removed => removed?,
         }
         if let Some(own) = self.path.parent().filter(|directory| directory.ends_with(OWN_NAME)) {
-            // It fails if the user keeps something else there.
+            // This fails harmlessly if the user keeps other files in the directory.
             let _ = fs::remove_dir(own);
         }
         Ok(())
@@ -198,7 +201,7 @@ pub(super) fn lacks(path: &Path, words: &str) -> bool {
 }
 
 pub(super) fn read(path: &Path) -> io::Result<Option<String>> {
-    // Not `input::decode`, which would change line endings and the encoding.
+    // `input::decode` is avoided, because it would change line endings and the encoding.
     let text = read_bytes(path)?.map(String::from_utf8).transpose();
     text.map_err(|_| io::Error::other("it is not UTF-8 text"))
 }

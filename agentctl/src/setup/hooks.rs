@@ -25,27 +25,28 @@ impl Hooks<'_> {
     /// The CLI's events, each with the subcommand that answers it.
     fn events(&self) -> [(&'static str, &'static str); 2] {
         match self.cli {
-            // Not SessionStart: Gemini does not send it after compaction, and on resuming it drops
-            // a first prompt to which that hook has added anything.
+            // Gemini's SessionStart is not usable. It is not sent after compaction, and on resuming
+            // Gemini drops the first prompt if that hook has added to it.
             Cli::Gemini => [("BeforeAgent", "session-start"), ("AfterAgent", "stop")],
             _ => [("SessionStart", "session-start"), ("Stop", "stop")],
         }
     }
 
-    /// The settings once they meet `goal`, or why they cannot be edited.
+    /// Returns the settings edited to meet `goal`, or the reason why they cannot be edited.
     pub(super) fn edit(&self, text: &str, goal: Goal) -> Result<String, String> {
         let mut settings = JsonText::parse(text)?;
         for (event, subcommand) in self.events() {
             let found = self.find(&settings, event, subcommand)?;
             let command = json!(self.command(subcommand));
-            // From the end, so that a removal moves no entry that is still to come.
+            // Go backwards, so that a removal does not shift the entries that remain to be visited.
             for (index, ours) in found.iter().enumerate().rev() {
                 let path = entry_path(event, ours.group, ours.place);
                 let is_repeat = found[..index].iter().any(|other| other.matcher == ours.matcher);
                 if goal == Goal::Removed || is_repeat {
                     remove(&mut settings, &path)?;
                 } else {
-                    // In place, with the timeout or whatever else the user has added to it.
+                    // Replace only the command, to keep a timeout or anything else that the user
+                    // added.
                     settings.replace(&[&path[..], &[Step::Key("command")]].concat(), &command)?;
                 }
             }
@@ -58,12 +59,12 @@ impl Hooks<'_> {
 
     fn command(&self, subcommand: &str) -> String {
         let line = shell_line([self.program, "hook", subcommand, "--provider", self.cli.name()]);
-        // Gemini takes the shell's "not found" for a block, so a binary that is gone would refuse
-        // every prompt and never let a turn end.
+        // Gemini treats the shell's "not found" status as a block. Without `|| true`, a deleted
+        // binary would block every prompt and every end of a turn.
         if self.cli == Cli::Gemini { line + " || true" } else { line }
     }
 
-    /// Whether setup wrote this command, wherever the binary was then.
+    /// Whether setup wrote this command, even if the binary had another path at the time.
     fn is_ours(&self, command: &str, subcommand: &str) -> bool {
         let words = shlex::split(command.trim_end_matches(" || true")).unwrap_or_default();
         words.split_first().is_some_and(|(program, arguments)| {
@@ -94,7 +95,7 @@ impl Hooks<'_> {
     }
 }
 
-/// Whether any hook in the settings `after` was not in the same place `before`.
+/// Whether any hook has a different position in the settings `after` than it had `before`.
 pub(super) fn any_moved(before: &Value, after: &Value) -> bool {
     fn items(list: &Value) -> impl Iterator<Item = (usize, &Value)> {
         list.as_array().into_iter().flatten().enumerate()
@@ -111,7 +112,7 @@ fn entry_path(event: &str, group: usize, entry: usize) -> [Step<'_>; 5] {
     [HOOKS, Step::Key(event), Step::Index(group), HOOKS, Step::Index(entry)]
 }
 
-/// At the end, because Codex keys its trust in a hook by the hook's place.
+/// Adds the entry last. Codex records its trust in a hook by position, so the others must not move.
 fn add(settings: &mut JsonText, event: &str, command: &Value) -> Result<(), String> {
     let group = json!({"hooks": [{"type": "command", "command": command}]});
     let list = [HOOKS, Step::Key(event)];

@@ -1,4 +1,4 @@
-//! One turn: initialise, open the session, settle the model, prompt.
+//! The client for one turn. It initialises, opens the session, sets the model and sends the prompt.
 
 use agentctl_journal::internal::{Failure, FailureCode, NativeSessionId};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use super::rpc::{self, Message};
 use super::usage::Usage;
 use crate::json::{self, Any, Block, Field, Text, shapes};
 use crate::protocol::{Observation, TurnRequest};
-use crate::stream::Dialect;
+use crate::stream::LineParser;
 use crate::transcript::Transcript;
 
 const PROTOCOL_VERSION: u64 = 1;
@@ -74,14 +74,14 @@ pub struct Client {
     cwd: String,
     prompt: String,
     model: Option<String>,
-    /// Whether the agent was told the model as it started.
+    /// Whether the model was also passed on the agent's command line.
     model_in_args: bool,
     session: Option<NativeSessionId>,
     permissions: Permissions,
 }
 
 impl Client {
-    /// A client, and the first thing that it says.
+    /// Returns the client and its `initialize` request.
     pub fn new(turn: &TurnRequest, args: &[String]) -> (Self, Vec<u8>) {
         let model = turn.recipe.model.clone();
         let client = Self {
@@ -95,8 +95,8 @@ impl Client {
             permissions: Permissions::of(turn.recipe),
         };
         let params = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}});
-        let greeting = rpc::request(client.request_id, "initialize", params);
-        (client, greeting)
+        let initialize = rpc::request(client.request_id, "initialize", params);
+        (client, initialize)
     }
 
     fn ask(&mut self, step: Step, method: &str, mut params: Value, transcript: &mut Transcript) {
@@ -130,19 +130,19 @@ impl Client {
                 self.prompt_unconfirmed(transcript);
             }
             Step::SetOption { .. } | Step::SetListedModel => {
-                give_up(format!("refused the model ({})", cause.unwrap_or_default()), transcript);
+                abort(format!("refused the model ({})", cause.unwrap_or_default()), transcript);
             }
             // Some agents give the model's HTTP status as the code.
             _ => {
                 transcript.fail(cause, error.code.cast().get());
-                hang_up(transcript);
+                close_connection(transcript);
             }
         }
     }
 
     fn open_session(&mut self, agent: &Initialized, transcript: &mut Transcript) {
         if let Some(other) = agent.protocol_version.get().filter(|&it| it != PROTOCOL_VERSION) {
-            return give_up(format!("speaks ACP {other}, not {PROTOCOL_VERSION}"), transcript);
+            return abort(format!("speaks ACP {other}, not {PROTOCOL_VERSION}"), transcript);
         }
         if !agent.agent_capabilities.or_default().load_session.or_default() {
             if transcript.is_resumed() {
@@ -155,12 +155,12 @@ impl Client {
     }
 
     fn set_model(&mut self, settings: &Settings, transcript: &mut Transcript) {
-        // A session that was loaded need not be named again.
+        // The response to `session/load` need not repeat the id.
         let named = settings.session_id.short().map(|id| id.parse().ok());
         let Some(session) = named.unwrap_or_else(|| self.session.clone()) else {
-            return give_up("gave its session no usable id".into(), transcript);
+            return abort("gave its session no usable id".into(), transcript);
         };
-        transcript.session_named(session.as_str());
+        transcript.set_session(session.as_str());
         self.session = Some(session);
 
         let current = settings.current_model();
@@ -180,21 +180,21 @@ impl Client {
         }
     }
 
-    /// Some agents match names loosely, and would run another model without a word.
+    /// Checks the model that was set, because some agents match names loosely and pick another one.
     fn check_model(&mut self, settings: &Settings, transcript: &mut Transcript) {
         match settings.current_model() {
             None => self.prompt_unconfirmed(transcript),
             current if current == self.model => self.prompt(transcript),
             Some(other) => {
                 let cause = format!("chose the model {other} instead. Give --model an exact name");
-                give_up(cause, transcript);
+                abort(cause, transcript);
             }
         }
     }
 
     fn prompt_unconfirmed(&mut self, transcript: &mut Transcript) {
         if transcript.is_resumed() {
-            return give_up("did not confirm the model of the earlier turns".into(), transcript);
+            return abort("did not confirm the model of the earlier turns".into(), transcript);
         }
         transcript.unresumable("the agent did not confirm the model that it was given");
         self.prompt(transcript);
@@ -207,7 +207,7 @@ impl Client {
     }
 
     fn on_update(&mut self, notification: &Notification, transcript: &mut Transcript) {
-        // Loading a session replays it, and a subagent reports under a session of its own.
+        // Ignore the history that `session/load` replays, and updates from a subagent's session.
         let session = self.session.as_ref().map(NativeSessionId::as_str);
         let is_foreign = notification.session_id.short().is_some_and(|id| Some(&*id) != session);
         if self.step != Step::Prompt || is_foreign {
@@ -217,7 +217,8 @@ impl Client {
         match update.session_update.or_default() {
             "agent_message_chunk" => transcript.append(update.content.or_default().text),
             "tool_call" => {
-                self.permissions.announce(&notification.update.cast::<ToolCall>().or_default());
+                self.permissions
+                    .remember_call(&notification.update.cast::<ToolCall>().or_default());
                 transcript.end_message();
             }
             "usage_update" => {
@@ -232,7 +233,7 @@ impl Client {
     }
 }
 
-impl Dialect for Client {
+impl LineParser for Client {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(message) = json::object::<Message>(line) else { return };
         match (message.method.short().as_deref(), message.request_id()) {
@@ -243,7 +244,7 @@ impl Dialect for Client {
                 let answer = self.permissions.answer(&message.params.cast().or_default());
                 transcript.observe(Observation::Send(rpc::response(id, answer)));
             }
-            // Unanswered, the agent would wait for ever.
+            // Every request needs a response, or the agent would wait forever.
             (Some(_), Some(id)) => transcript.observe(Observation::Send(rpc::method_not_found(id))),
             (None, _) if message.id.get() == Some(self.request_id) => {
                 if message.error.is_present() {
@@ -263,15 +264,15 @@ fn stop(stop: &Stop, transcript: &mut Transcript) {
         Some("end_turn") => transcript.complete(),
         reason => transcript.stopped_early(reason.unwrap_or("no reason given")),
     }
-    hang_up(transcript);
+    close_connection(transcript);
 }
 
-fn hang_up(transcript: &mut Transcript) {
+fn close_connection(transcript: &mut Transcript) {
     transcript.observe(Observation::CloseStdin);
     transcript.close();
 }
 
-fn give_up(what_happened: String, transcript: &mut Transcript) {
+fn abort(what_happened: String, transcript: &mut Transcript) {
     let message = format!("the agent {what_happened}");
     transcript.abort(Failure::new(FailureCode::NativeTurnFailed, message));
 }

@@ -8,9 +8,9 @@ mod usage;
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::adapter::{Harness, Resumes, refuse};
+use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::CommandLine;
-use crate::declared::{MODEL, NEEDS_MODEL, misfit};
+use crate::declared::{MODEL, NEEDS_MODEL, placeholder_mismatch};
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::stream;
 use crate::transcript::Transcript;
@@ -29,7 +29,7 @@ impl Harness for Acp {
 
     fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
         if recipe.model.is_none() && recipe.launch_args.iter().any(|arg| arg.contains(MODEL)) {
-            return Err(misfit(recipe, "args", NEEDS_MODEL));
+            return Err(placeholder_mismatch(recipe, "args", NEEDS_MODEL));
         }
         refuse(recipe, &[Access::ReadOnly], "an ACP agent need not ask before it writes")
     }
@@ -43,16 +43,16 @@ impl Harness for Acp {
         Ok(launch(turn, invocation))
     }
 
-    fn resumes(&self, _: &Recipe) -> Result<Resumes, String> {
-        Ok(Resumes::AfterCompleted)
+    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
+        Ok(ResumePolicy::AfterCompleted)
     }
 }
 
-/// Holds the conversation with the agent that `invocation` starts.
+/// Prepares a turn in which agentctl is the ACP client of the agent that `invocation` starts.
 pub fn launch(turn: &TurnRequest, invocation: Invocation) -> PreparedTurn {
-    let (client, greeting) = Client::new(turn, &invocation.args);
+    let (client, initialize) = Client::new(turn, &invocation.args);
     PreparedTurn {
-        invocation: Invocation { stdin: greeting, converses: true, ..invocation },
+        invocation: Invocation { stdin: initialize, converses: true, ..invocation },
         reader: stream::read(client, Transcript::of(turn)),
     }
 }

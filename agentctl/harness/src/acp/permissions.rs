@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::json::{List, Text, shapes};
 
-/// More calls than an agent makes at once.
+/// How many tool calls are remembered. This is more than an agent makes at once.
 const REMEMBERED_CALLS: usize = 64;
 
 shapes! {
@@ -40,7 +40,8 @@ shapes! {
 pub struct Permissions {
     access: Option<Access>,
     project: PathBuf,
-    /// The latest calls that were announced as coding, since a request may give only the id.
+    /// The ids of the latest calls that `coding` allows. A request for permission may give only the
+    /// id.
     coding_calls: VecDeque<String>,
 }
 
@@ -50,17 +51,17 @@ impl Permissions {
         Self { access: recipe.access, project, coding_calls: VecDeque::new() }
     }
 
-    pub fn announce(&mut self, call: &ToolCall) {
+    pub fn remember_call(&mut self, call: &ToolCall) {
         if self.is_coding(call) {
             self.coding_calls.truncate(REMEMBERED_CALLS - 1);
             call.tool_call_id.short().into_iter().for_each(|id| self.coding_calls.push_front(id));
         }
     }
 
-    /// Only ever answers for this once: the agent would keep an `always` beyond this turn.
+    /// Allows or rejects this one call. It never chooses `always`, which would outlast the turn.
     pub fn answer(&self, request: &Request) -> Value {
         let allowed = match self.access {
-            // With no level, nobody has agreed to what the agent's own settings leave open.
+            // Without `--access`, the user has granted nothing beyond the agent's own settings.
             None | Some(Access::ReadOnly) => false,
             Some(Access::Coding) => self.is_coding(&request.tool_call.or_default()),
             Some(Access::Full) => true,

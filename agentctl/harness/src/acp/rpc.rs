@@ -24,7 +24,7 @@ shapes! {
 }
 
 impl Message<'_> {
-    /// The `id` to answer a request under: a number or a string.
+    /// The request's `id`, a number or a string, which the response must repeat.
     pub fn request_id(&self) -> Option<Value> {
         let number = self.id.cast::<i64>().get().map(Value::from);
         number.or_else(|| self.id.cast::<Text>().short().map(Value::from))

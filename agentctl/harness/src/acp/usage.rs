@@ -16,8 +16,8 @@ shapes! {
 }
 
 impl Usage<'_> {
-    /// Agents differ on whether the input includes the cache, and the output the thinking. The
-    /// total tells which.
+    /// Agents differ on whether the input includes cached tokens, and on whether the output
+    /// includes thinking. Comparing the parts with the reported total shows which applies.
     pub fn tokens(&self) -> Tokens {
         let (input, output) = (self.input_tokens.get(), self.output_tokens.get());
         let (cache_read, cache_write) =

@@ -4,19 +4,19 @@ use crate::lines::Lines;
 use crate::protocol::{Observation, ProcessExit, Reader, Verdict};
 use crate::transcript::Transcript;
 
-/// With `session_label`, a line of stderr that begins with it names the session.
+/// If `session_label` is given, the session id is read from a line of stderr that begins with it.
 pub fn read(transcript: Transcript, session_label: Option<&'static str>) -> Box<dyn Reader> {
-    Box::new(Prose { transcript, session_label, stderr: Lines::default() })
+    Box::new(PlainText { transcript, session_label, stderr: Lines::default() })
 }
 
 #[derive(Debug)]
-struct Prose {
+struct PlainText {
     transcript: Transcript,
     session_label: Option<&'static str>,
     stderr: Lines,
 }
 
-impl Reader for Prose {
+impl Reader for PlainText {
     fn stdout(&mut self, chunk: &[u8], _: &mut Vec<Observation>) {
         self.transcript.append_bytes(chunk);
     }
@@ -37,7 +37,7 @@ impl Reader for Prose {
         if let Some(label) = session_label {
             stderr.flush(|line| note_session(line, label, &mut transcript));
         }
-        // With no events, the exit status is its only report.
+        // There are no events to report success, so the exit status alone decides.
         transcript.complete();
         transcript.verdict(exit)
     }
@@ -45,6 +45,6 @@ impl Reader for Prose {
 
 fn note_session(line: &str, label: &str, transcript: &mut Transcript) {
     if let Some(id) = line.strip_prefix(label) {
-        transcript.session_named(id.trim());
+        transcript.set_session(id.trim());
     }
 }
