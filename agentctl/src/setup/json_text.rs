@@ -28,11 +28,11 @@ pub(super) struct JsonText(String);
 
 /// The position of an object's member or a list's element.
 struct Item {
-    /// Where its key starts, if it has one.
+    key: Option<String>,
+    /// The start of the key, or of the value if there is none.
     start: usize,
     value: Range<usize>,
-    /// The items directly inside it, with their keys.
-    children: Vec<(Option<String>, Item)>,
+    children: Vec<Item>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl JsonText {
         value: &Value,
     ) -> Result<()> {
         let container = self.item(to)?;
-        let last = container.children.last().map(|(_, last)| last);
+        let last = container.children.last();
         let end_of_items = last.map_or(container.value.start + 1, |last| last.value.end);
         let tail = &self.0[end_of_items..container.value.end - 1];
         let tail_tokens = tokens(tail);
@@ -138,7 +138,7 @@ impl JsonText {
         let after = tokens(&self.0[item.value.end..inside.end]);
         if before.is_empty() && !after.iter().any(is_comment) {
             let second = container.children.get(1);
-            self.0.replace_range(second.map_or(inside, |(_, it)| item.start..it.start), "");
+            self.0.replace_range(second.map_or(inside, |it| item.start..it.start), "");
             return Ok(());
         }
         // From the end of the text backwards, so that the earlier positions stay valid.
@@ -189,7 +189,7 @@ impl JsonText {
         let text = without_surrogates(&self.0);
         let parsed = parse_to_ast(&text, &Default::default(), &Default::default());
         let Some(root) = parsed.map_err(|error| error.to_string())?.value else { return Ok(None) };
-        let mut item = Item::new(root.start(), &root);
+        let mut item = Item::new(None, root.start(), &root);
         for &step in path {
             if let Step::Key(key) = step
                 && !text[item.value].starts_with('{')
@@ -197,16 +197,16 @@ impl JsonText {
                 return Err(format!("what should hold {key:?} is not an object"));
             }
             let children = item.children.into_iter().enumerate();
-            let mut matching = children.filter(|(place, (name, _))| match step {
-                Step::Key(key) => name.as_deref() == Some(key),
+            let mut matching = children.filter(|(place, child)| match step {
+                Step::Key(key) => child.key.as_deref() == Some(key),
                 Step::Index(index) => *place == index,
             });
             item = match (matching.next(), matching.next()) {
                 (None, _) => return Ok(None),
-                (Some((_, (_, child))), None) => child,
+                (Some((_, child)), None) => child,
                 // Parsers disagree about which of two equal keys counts.
-                (Some((_, (name, _))), Some(_)) => {
-                    return Err(format!("it has {:?} twice", name.unwrap_or_default()));
+                (Some((_, child)), Some(_)) => {
+                    return Err(format!("it has {:?} twice", child.key.unwrap_or_default()));
                 }
             };
         }
@@ -215,13 +215,13 @@ impl JsonText {
 }
 
 impl Item {
-    fn new(start: usize, value: &ast::Value<'_>) -> Self {
+    fn new(key: Option<String>, start: usize, value: &ast::Value<'_>) -> Self {
         let members = value.as_object().into_iter().flat_map(|object| &object.properties);
         let elements = value.as_array().into_iter().flat_map(|list| &list.elements);
         let children = members
-            .map(|it| (Some(it.name.as_str().into()), Self::new(it.start(), &it.value)))
-            .chain(elements.map(|it| (None, Self::new(it.start(), it))));
-        Self { start, value: value.start()..value.end(), children: children.collect() }
+            .map(|it| Self::new(Some(it.name.as_str().into()), it.start(), &it.value))
+            .chain(elements.map(|it| Self::new(None, it.start(), it)));
+        Self { key, start, value: value.start()..value.end(), children: children.collect() }
     }
 }
 
