@@ -192,30 +192,6 @@ fn a_member_may_not_come_twice_in_any_object_but_an_unknown_one_may_come_once() 
     }
 }
 
-/// Rows as they are written take a faster way through the decoder, unless a space leads them.
-#[test]
-fn whatever_is_done_to_a_row_as_written_both_ways_of_decoding_agree() {
-    for sample in [minimal("a\\é", NOON, 1), nested("text", NOON, 10, 0.5)].concat() {
-        let body = sample.as_written();
-        let agree = |parts: &[&[u8]]| {
-            let (fast, slow) = (parts.concat(), [b" ", &parts.concat()[..]].concat());
-            assert_eq!(sample.read(&fast).ok(), sample.read(slow).ok(), "{}", fast.escape_ascii());
-        };
-        for (before, after) in (0..=body.len()).map(|at| body.split_at(at)) {
-            let rest = after.get(1..).unwrap_or_default();
-            agree(&[before]);
-            agree(&[before, rest]);
-            for stray in b"\"\\,:}]0-.A \n".chunks(1) {
-                agree(&[before, stray, after]);
-            }
-            // Doubles whole members, among other things.
-            for comma in (0..rest.len()).filter(|&at| after[0] == b',' && rest[at] == b',') {
-                agree(&[before, &after[..=comma], after]);
-            }
-        }
-    }
-}
-
 #[test]
 fn a_record_may_fill_one_mebibyte_and_no_more() {
     let sample = &minimal("", NOON, 1)[0];

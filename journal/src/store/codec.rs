@@ -3,7 +3,7 @@
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{Table, plain_json, strict_json};
+use super::{Table, strict_json};
 use crate::Error;
 use crate::record::Record;
 
@@ -55,8 +55,8 @@ fn decode_body<R: Record>(key: &[u8], body: &[u8]) -> Result<R, String> {
 /// Reads the JSON of a record, or says what is wrong with it.
 pub fn decode_json<R: Record>(json: &[u8]) -> Result<R, String> {
     let json = str::from_utf8(json).map_err(|error| error.to_string())?;
-    let strictly = || strict_json::check(json).and_then(|()| serde_json::from_str(json));
-    let record: R = plain_json::read(json).map_or_else(strictly, Ok).map_err(|e| e.to_string())?;
+    strict_json::check(json).map_err(|error| error.to_string())?;
+    let record: R = serde_json::from_str(json).map_err(|error| error.to_string())?;
     record.validate()?;
     Ok(record)
 }

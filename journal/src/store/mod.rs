@@ -6,7 +6,6 @@ mod halves;
 mod handle;
 mod open;
 mod outbox;
-mod plain_json;
 mod queries;
 mod rows;
 mod signals;
