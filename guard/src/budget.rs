@@ -53,13 +53,7 @@ impl Budget {
     }
 
     pub fn check_time(&self) -> Result<(), QueryError> {
-        self.timer()()
-    }
-
-    /// [`Self::check_time`], for any thread.
-    pub(crate) fn timer(&self) -> impl Fn() -> Result<(), QueryError> + Sync + use<> {
-        let (clock, deadline) = (self.limits.clock, self.deadline);
-        move || if clock() < deadline { Ok(()) } else { Err(Bound::Time.into()) }
+        if (self.limits.clock)() < self.deadline { Ok(()) } else { Err(Bound::Time.into()) }
     }
 
     pub(crate) fn spend_member(&self, bytes: usize) -> Result<(), QueryError> {

@@ -41,21 +41,12 @@ pub fn members(
     scope: Scope,
     budget: &Budget,
 ) -> Result<Vec<Execution>, QueryError> {
-    select_members(snapshot, scope, budget, |_, execution| Ok(Some(execution)))
-}
-
-/// As [`members`], but holds on only to what `select` makes of each.
-fn select_members<T: Send>(
-    snapshot: &Snapshot<'_>,
-    scope: Scope,
-    budget: &Budget,
-    select: impl Fn(&Snapshot<'_>, Execution) -> Result<Option<T>, Error> + Sync,
-) -> Result<Vec<T>, QueryError> {
-    let check_time = budget.timer();
-    snapshot.filter_map(&member_ids(snapshot, scope, budget)?, |view, &id| {
-        check_time()?;
-        Ok(view.retained(scope, id)?.map_or(Ok(None), |execution| select(view, execution))?)
-    })
+    let mut members = Vec::new();
+    for id in member_ids(snapshot, scope, budget)? {
+        budget.check_time()?;
+        members.extend(snapshot.retained(scope, id)?);
+    }
+    Ok(members)
 }
 
 fn member_ids(
@@ -95,13 +86,15 @@ pub fn open_members(
         indexed.insert(row.execution_id, row);
         budget.check_time().map(ControlFlow::Continue)
     })?;
-    let mut open = select_members(snapshot, scope, budget, |view, execution| {
-        let acknowledged = view.acknowledgement(&execution)?.is_some();
-        OpenWork::check(indexed.get(&execution.id), &execution, acknowledged)?;
-        (!acknowledged).then(|| Open::read(view, execution, now)).transpose()
-    })?;
-    for found in &open {
-        indexed.remove(&found.execution.id);
+    let mut open = Vec::new();
+    for id in member_ids(snapshot, scope, budget)? {
+        budget.check_time()?;
+        let Some(execution) = snapshot.retained(scope, id)? else { continue };
+        let acknowledged = snapshot.acknowledgement(&execution)?.is_some();
+        OpenWork::check(indexed.remove(&id).as_ref(), &execution, acknowledged)?;
+        if !acknowledged {
+            open.push(Open::read(snapshot, execution, now)?);
+        }
     }
     if let Some(stray) = indexed.keys().next() {
         Err(Table::Open.damaged(format_args!("{stray} is open but no member of its scope")))?;

@@ -2,7 +2,6 @@
 
 mod backend;
 mod codec;
-mod halves;
 mod handle;
 mod open;
 mod outbox;

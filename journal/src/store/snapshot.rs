@@ -82,15 +82,11 @@ impl<'t> Snapshot<'t> {
         self.cost.get()
     }
 
-    pub(super) fn spend(&self, more: Cost) {
-        self.cost.update(|cost| Cost {
-            rows: cost.rows + more.rows,
-            scanned_bytes: cost.scanned_bytes + more.scanned_bytes,
-        });
-    }
-
     fn spend_row(&self, scanned_bytes: usize) {
-        self.spend(Cost { rows: 1, scanned_bytes: scanned_bytes as u64 });
+        self.cost.update(|cost| Cost {
+            rows: cost.rows + 1,
+            scanned_bytes: cost.scanned_bytes + scanned_bytes as u64,
+        });
     }
 
     /// The record under `key`. Damage can hide a row: see [`Self::prove_absent`].
