@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use agentctl_journal::internal::{
-    Cache, Entry, Execution, Liveness, OpenWork, Scope, ScopeCount, SideFiles, Snapshot, Timestamp,
-    Transaction, Waiter, Watch,
+    Entry, Execution, Liveness, OpenWork, Scope, SideFiles, Snapshot, Timestamp, Transaction,
+    Waiter, Watch,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -15,8 +15,6 @@ use crate::membership::{Open, open_members};
 
 /// Lists of children stop here. Counts stay exact.
 pub const MAX_LISTED_CHILDREN: usize = 200;
-/// Beyond this many, lookups pass through the same pages often enough to pay for a cache.
-const MAX_UNCACHED_MEMBERS: u64 = 128;
 
 /// One question: which children of a scope are open, and are they covered?
 #[derive(Debug, Clone, Copy)]
@@ -44,14 +42,9 @@ impl ChildQuery {
         journal: &Journal,
         budget: &Budget,
     ) -> Result<Vec<Child>, QueryError> {
-        let prove = |snapshot: &Snapshot<'_>| open_members(snapshot, self.scope, self.now, budget);
-        let narrow = journal.read_with(Cache::None, budget.deadline(), |snapshot| {
-            match snapshot.get::<ScopeCount>(&self.scope.key())? {
-                Some(count) if count.members > MAX_UNCACHED_MEMBERS => Ok(None),
-                _ => prove(snapshot).map(Some),
-            }
+        let open = journal.read(budget.deadline(), |snapshot| {
+            open_members(snapshot, self.scope, self.now, budget)
         })?;
-        let open = narrow.map_or_else(|| journal.read(budget.deadline(), prove), Ok)?;
         observe(journal, open, self.ignore_waiters_of, self.now, budget)
     }
 

@@ -1,6 +1,6 @@
 use std::ops::ControlFlow;
 
-use agentctl_journal::internal::{Cache, Execution, Label, Snapshot, State, Table};
+use agentctl_journal::internal::{Execution, Label, Snapshot, State, Table};
 
 use crate::context::Context;
 use crate::documents::{Advice, ExecutionDocument, Recent};
@@ -25,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: &Args, context: &Context) -> Result<Reply> {
     let (journal, deadline) = (&context.journal, context.read_deadline());
-    let recent = journal.read_with(Cache::None, deadline, |now| list(args, context, now))?;
+    let recent = journal.read(deadline, |now| list(args, context, now))?;
     Ok(Advice::gather(&recent.executions).add_to(Reply::new(recent)))
 }
 

@@ -1,6 +1,6 @@
 use agentctl_guard::internal::{Inbox, InboxQuery, Item, QueryError, Reason};
 use agentctl_journal::internal::{
-    Authority, Cache, Label, Liveness, Name, Remote, Snapshot, State, Table, Timestamp,
+    Authority, Label, Liveness, Name, Remote, Snapshot, State, Table, Timestamp,
 };
 use agentctl_journal::{Error as JournalError, ExecutionId};
 use schemars::JsonSchema;
@@ -82,7 +82,7 @@ pub enum Health {
 impl InboxDocument {
     pub fn read(context: &Context, query: &InboxQuery) -> Result<Self> {
         let proofs = query.limits.start();
-        let document = context.journal.read_with(Cache::Small, proofs.deadline(), |snapshot| {
+        let document = context.journal.read(proofs.deadline(), |snapshot| {
             let Inbox { items, total, next, complete } =
                 query.select(&context.journal, snapshot, &proofs)?;
             let executions = items.into_iter().map(|item| InboxItem::new(context, snapshot, item));

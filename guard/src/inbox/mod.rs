@@ -11,8 +11,7 @@ use std::time::Duration;
 use std::{fmt, str::FromStr};
 
 use agentctl_journal::internal::{
-    Cache, ChildSummary, Entry, Execution, ExecutionId, Label, Liveness, Name, Scope, Snapshot,
-    Timestamp,
+    ChildSummary, Entry, Execution, ExecutionId, Label, Liveness, Name, Scope, Snapshot, Timestamp,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -99,9 +98,7 @@ impl InboxQuery {
 
     pub fn read(&self, journal: &Journal) -> Result<Inbox, QueryError> {
         let proofs = self.limits.start();
-        journal.read_with(Cache::Small, proofs.deadline(), |snapshot| {
-            self.select(journal, snapshot, &proofs)
-        })
+        journal.read(proofs.deadline(), |snapshot| self.select(journal, snapshot, &proofs))
     }
 
     /// Selects from a snapshot of `journal` that the caller holds.

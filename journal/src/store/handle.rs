@@ -7,7 +7,7 @@ use std::{fmt, mem};
 
 use redb::{Database, ReadOnlyDatabase, ReadableDatabase, WriteTransaction};
 
-use super::open::{self, Cache, Opened};
+use super::open::{self, Opened};
 use super::rows::{Rows, shielded};
 use super::signals::StopsBlocked;
 use super::{Snapshot, Transaction, witness};
@@ -80,23 +80,12 @@ impl Journal {
         deadline: Instant,
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.read_with(Cache::Ample, deadline, query)
-    }
-
-    /// As [`Self::read`], for a query that does better with less of a cache.
-    pub fn read_with<T, E: From<Error>>(
-        &self,
-        cache: Cache,
-        deadline: Instant,
-        query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
-    ) -> Result<T, E> {
         let Some(inode) = open::inode(&self.path)? else {
             return query(&Snapshot::new(Rows::Absent));
         };
-        let will_do = |kept: &Opened<_>| kept.inode == inode && kept.cache >= cache;
-        let reader = match take(&self.shared.reader).filter(will_do) {
+        let reader = match take(&self.shared.reader).filter(|kept| kept.inode == inode) {
             Some(reader) => reader,
-            None => open::reader(&self.path, cache, deadline)?,
+            None => open::reader(&self.path, deadline)?,
         };
         reader.deadline.set(deadline);
         let answer = {

@@ -18,7 +18,6 @@ mod witness;
 
 pub use codec::{MAX_RECORD_BYTES, decode, decode_json, encode, seal, unseal};
 pub use handle::{CommitMark, Journal};
-pub use open::Cache;
 pub use outbox::Owed;
 pub use queries::Entry;
 pub use signals::spawn_thread;

@@ -18,18 +18,10 @@ use crate::value::HostId;
 const REDB_MAGIC: &[u8] = b"redb\x1a\x0a\xa9\x0d\x0a";
 const BBOLT_MAGIC: [u8; 4] = 0xED0C_DAED_u32.to_le_bytes();
 const BBOLT_MAGIC_OFFSET: usize = 16;
-
-/// How many bytes of pages a handle keeps. redb's default is 1 GiB.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cache {
-    /// Keeping a page takes fresh memory, which costs more than reading the page twice.
-    None = 0,
-    /// For a query that is small as a rule, and must not be much slower when it is not.
-    Small = 512 << 10,
-    /// Holds the branches that a wide scope's lookups pass through. A commit may use half, and
-    /// writes redb's allocator state over and over unless that fits: 256 KiB for each 4 GiB of file.
-    Ample = 2 << 20,
-}
+/// How many bytes of pages a handle caches, instead of redb's default of 1 GiB. A commit may use
+/// half, and that half must hold redb's allocator state (256 KiB for each 4 GiB of file), or the
+/// commit writes the state many times over.
+const CACHE_BYTES: usize = 2 << 20;
 
 /// Tells whether the path still names the file that a handle has open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +43,6 @@ pub(super) fn inode(path: &Path) -> Result<Option<Inode>, Error> {
 pub(super) struct Opened<D> {
     pub(super) database: D,
     pub(super) deadline: Deadline,
-    pub(super) cache: Cache,
     pub(super) inode: Inode,
     pub(super) file: File,
 }
@@ -59,24 +50,19 @@ pub(super) struct Opened<D> {
 pub(super) fn open<D>(
     file: File,
     role: Role,
-    cache: Cache,
     deadline: Instant,
     with: impl FnOnce(&mut redb::Builder, Backend) -> Result<D, redb::DatabaseError>,
 ) -> Result<Opened<D>, Error> {
     let (deadline, metadata) = (Deadline::new(deadline), file.metadata()?);
     let backend = Backend::new(file.try_clone()?, role, deadline.clone());
     let mut builder = redb::Builder::new();
-    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(cache as usize);
+    builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(CACHE_BYTES);
     let database = shielded(|| with(&mut builder, backend).map_err(Error::from_redb))?;
-    Ok(Opened { database, deadline, cache, inode: Inode(metadata.dev(), metadata.ino()), file })
+    Ok(Opened { database, deadline, inode: Inode(metadata.dev(), metadata.ino()), file })
 }
 
-pub(super) fn reader(
-    path: &Path,
-    cache: Cache,
-    deadline: Instant,
-) -> Result<Opened<ReadOnlyDatabase>, Error> {
-    open(File::open(path)?, Role::Reader, cache, deadline, |with, backend| {
+pub(super) fn reader(path: &Path, deadline: Instant) -> Result<Opened<ReadOnlyDatabase>, Error> {
+    open(File::open(path)?, Role::Reader, deadline, |with, backend| {
         with.open_read_only_with_backend(backend)
     })
     .map_err(|error| match error {
@@ -88,9 +74,7 @@ pub(super) fn reader(
 /// Opening for writing changes the file, so a reader must have accepted it first.
 pub(super) fn writer(path: &Path, deadline: Instant) -> Result<Opened<Database>, Error> {
     let file = OpenOptions::new().read(true).write(true).open(path)?;
-    open(file, Role::Writer, Cache::Ample, deadline, |with, backend| {
-        with.create_with_backend(backend)
-    })
+    open(file, Role::Writer, deadline, |with, backend| with.create_with_backend(backend))
 }
 
 /// Says whose file this is, if it is not even redb's.
@@ -123,9 +107,8 @@ pub(super) fn create(path: &Path, deadline: Instant) -> Result<(), Error> {
 fn build(draft: &Path, host: HostId, deadline: Instant) -> Result<(), Error> {
     let file =
         OpenOptions::new().read(true).write(true).create_new(true).mode(0o600).open(draft)?;
-    let opened = open(file, Role::Writer, Cache::Ample, deadline, |with, backend| {
-        with.create_with_backend(backend)
-    })?;
+    let opened =
+        open(file, Role::Writer, deadline, |with, backend| with.create_with_backend(backend))?;
     transaction::initialise(&opened.database, host)?;
     opened.database.close().map_err(Error::from_redb)?;
     Ok(opened.file.sync_all()?)

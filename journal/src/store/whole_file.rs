@@ -7,7 +7,6 @@ use std::os::unix::fs::FileExt;
 use redb::{CompactionMode, ReadableDatabase};
 
 use super::backend::Role;
-use super::open::Cache;
 use super::rows::{Rows, shielded};
 use super::{Journal, MAX_RECORD_BYTES, Snapshot, open};
 use crate::Error;
@@ -23,7 +22,7 @@ impl Journal {
     /// Checks redb's own checksum of every page that holds a table. Writes nothing.
     pub(crate) fn check_pages(&self) -> Result<(), Error> {
         let (file, deadline) = (File::open(self.path())?, self.busy_deadline());
-        open::open(file, Role::Reader, Cache::Ample, deadline, |builder, backend| {
+        open::open(file, Role::Reader, deadline, |builder, backend| {
             builder.set_check_integrity_on_open(true).open_read_only_with_backend(backend)
         })
         .map(drop)
@@ -35,7 +34,7 @@ impl Journal {
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         open::inode(self.path())?.ok_or(Error::Missing)?;
-        let reader = open::reader(self.path(), Cache::Ample, self.busy_deadline())?;
+        let reader = open::reader(self.path(), self.busy_deadline())?;
         let read = shielded(|| reader.database.begin_read().map_err(Error::from_redb))?;
         query(&Snapshot::new(Rows::reading(&read)))
     }
