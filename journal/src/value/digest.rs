@@ -36,17 +36,13 @@ impl FromStr for Digest {
     type Err = Expected;
 
     fn from_str(text: &str) -> Result<Self, Expected> {
-        let digits = text.strip_prefix("sha256:").and_then(|digits| digits.as_bytes().as_array());
-        digits.and_then(from_hex).map(Self).ok_or(Expected("`sha256:` and 64 lowercase hex digits"))
+        text.strip_prefix("sha256:")
+            // The hex crate also accepts upper case, which the format does not.
+            .filter(|digits| !digits.bytes().any(|digit| digit.is_ascii_uppercase()))
+            .and_then(|digits| hex::FromHex::from_hex(digits).ok())
+            .map(Self)
+            .ok_or(Expected("`sha256:` and 64 lowercase hex digits"))
     }
-}
-
-/// Without a branch for each digit: a digest's are random, and every other one would be mispredicted.
-fn from_hex(digits: &[u8; 64]) -> Option<[u8; 32]> {
-    let is_digit = |byte: &u8| byte.is_ascii_digit() | (b'a'..=b'f').contains(byte);
-    let value = |at: usize| (digits[at] & 0xf) + 9 * (digits[at] >> 6);
-    let is_hex = digits.iter().fold(true, |all, byte| all & is_digit(byte));
-    is_hex.then(|| std::array::from_fn(|at| value(2 * at) << 4 | value(2 * at + 1)))
 }
 
 impl fmt::Display for Digest {
@@ -73,5 +69,8 @@ mod tests {
         assert_eq!(text.parse::<Digest>().unwrap().to_string(), text);
         let fits = |last: &char| format!("{}{last}", &text[..70]).parse::<Digest>().is_ok();
         assert_eq!(('\0'..='\u{ff}').filter(fits).collect::<String>(), "0123456789abcdef");
+        for wrong_length in [&text[..69], &format!("{text}00")] {
+            assert!(wrong_length.parse::<Digest>().is_err(), "{wrong_length}");
+        }
     }
 }

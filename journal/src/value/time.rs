@@ -50,28 +50,12 @@ impl FromStr for Timestamp {
     type Err = Expected;
 
     fn from_str(text: &str) -> Result<Self, Expected> {
-        as_written(text)
-            .or_else(|| text.parse().ok())
+        text.parse::<jiff::Timestamp>()
+            .ok()
             .and_then(|time| u64::try_from(time.as_microsecond()).ok())
             .and_then(Self::from_micros)
             .ok_or(Expected("an RFC 3339 time after 1970, such as 2026-01-31T09:00:00Z"))
     }
-}
-
-/// Reads the one form that `Display` writes. Each record holds several times, and the parser of
-/// all forms was a twentieth of a wide proof.
-fn as_written(text: &str) -> Option<jiff::Timestamp> {
-    const FORM: &[u8; 27] = b"0000-00-00T00:00:00.000000Z";
-    let text: &[u8; 27] = text.as_bytes().as_array()?;
-    let fits =
-        |(byte, form): (&u8, &u8)| (byte == form) | ((*form == b'0') & byte.is_ascii_digit());
-    text.iter().zip(FORM).fold(true, |all, pair| all & fits(pair)).then_some(())?;
-    let number = |digits: &[u8]| digits.iter().fold(0, |n, digit| 10 * n + i32::from(digit - b'0'));
-    let [month, day, hour, minute, second] =
-        [5, 8, 11, 14, 17].map(|at| number(&text[at..at + 2]) as i8);
-    let (year, nanos) = (number(&text[..4]) as i16, number(&text[20..26]) * 1000);
-    let time = jiff::civil::DateTime::new(year, month, day, hour, minute, second, nanos).ok()?;
-    jiff::tz::Offset::UTC.to_timestamp(time).ok()
 }
 
 impl fmt::Display for Timestamp {
@@ -104,12 +88,18 @@ mod tests {
     }
 
     #[test]
-    fn the_written_form_is_read_as_the_general_parser_reads_it() {
-        let sound = "2024-02-29T13:40:56.789012Z";
-        assert_eq!(as_written(sound), Some(sound.parse().unwrap()));
-        for (at, stray) in (0..sound.len()).flat_map(|at| (' '..='~').map(move |c| (at, c))) {
-            let text = format!("{}{stray}{}", &sound[..at], &sound[at + 1..]);
-            assert!(as_written(&text).is_none_or(|time| text.parse().ok() == Some(time)), "{text}");
+    fn a_time_that_is_malformed_or_out_of_range_is_refused() {
+        assert!("2024-02-29T13:40:56.789012Z".parse::<Timestamp>().is_ok());
+        for text in [
+            "2023-02-29T13:40:56.789012Z",
+            "2024-13-01T13:40:56.789012Z",
+            "2024-02-29T24:00:00.000000Z",
+            "2024-02-29T13:40:56.78901xZ",
+            "2024-02-29T13:40:56.789012",
+            "2024-02-29T13:40:56.789012Z ",
+            "9999-01-01T00:00:00.000000Z",
+        ] {
+            assert!(text.parse::<Timestamp>().is_err(), "{text}");
         }
     }
 
