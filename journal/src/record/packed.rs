@@ -60,7 +60,7 @@ impl Fields<'_> {
 
     /// The name of a variant, and a space.
     pub(super) fn keyword<K: FromStr>(&mut self) -> Option<K> {
-        let (name, rest) = self.0.split_at(memchr::memchr(b' ', self.0)?);
+        let (name, rest) = self.0.split_at(self.0.iter().position(|&byte| byte == b' ')?);
         self.0 = &rest[1..];
         Fields(name).last_keyword()
     }

@@ -169,7 +169,7 @@ fn spell(kind: &str, payload: u64) -> String {
     text.push_str(kind);
     for place in (0..WORDS).rev() {
         text.push('-');
-        text.extend(words::letters((bits >> (place * WORD_BITS)) as usize));
+        text.push_str(words::word((bits >> (place * WORD_BITS)) as usize));
     }
     text
 }
@@ -188,25 +188,17 @@ fn checked_payload(kind: &str, bits: u128) -> Result<u64, IdError> {
 
 /// The bits that one to six words spell, and how many words there were.
 fn read_words(kind: &'static str, text: &str) -> Result<(u128, usize), IdError> {
-    let (prefix, mut rest) =
-        text.trim().as_bytes().split_at_checked(kind.len()).unwrap_or_default();
-    if !prefix.eq_ignore_ascii_case(kind.as_bytes()) || !rest.starts_with(b"-") {
-        return Err(IdError::Shape(kind));
-    }
+    let text = text.trim().to_ascii_lowercase();
+    let rest = text.strip_prefix(kind).and_then(|rest| rest.strip_prefix('-'));
     let (mut bits, mut count) = (0, 0);
-    while let [_dash, text @ ..] = rest {
-        if count == WORDS || matches!(text, [] | [b'-', ..]) {
+    for word in rest.ok_or(IdError::Shape(kind))?.split('-') {
+        if count == WORDS || word.is_empty() {
             return Err(IdError::Shape(kind));
         }
-        let (index, length) = words::leading(text).ok_or_else(|| unknown_word(text))?;
-        (bits, count, rest) = (bits << WORD_BITS | index as u128, count + 1, &text[length..]);
+        let index = words::index_of(word).ok_or_else(|| IdError::UnknownWord(word.into()))?;
+        (bits, count) = (bits << WORD_BITS | index as u128, count + 1);
     }
     Ok((bits, count))
-}
-
-fn unknown_word(text: &[u8]) -> IdError {
-    let word = text.split(|&byte| byte == b'-').next().unwrap_or_default();
-    IdError::UnknownWord(String::from_utf8_lossy(word).to_ascii_lowercase())
 }
 
 #[cfg(test)]
@@ -234,6 +226,17 @@ mod tests {
         let unknown = IdError::UnknownWord("zzz".into());
         assert_eq!(format!("{head}-zzz").parse::<ExecutionId>(), Err(unknown));
         assert_eq!(head.parse::<ExecutionId>(), Err(IdError::Shape("exec")));
+    }
+
+    #[test]
+    fn only_single_dashes_and_ascii_letters_are_read() {
+        let id = ExecutionId(0x0123_4567_89ab_cdef).to_string();
+        for text in ["exec", "exec-", "execact", "exec--act", "exec-act-", &format!("{id}-zzz")] {
+            assert_eq!(text.parse::<IdPrefix>(), Err(IdError::Shape("exec")), "{text}");
+        }
+        // U+212A, the Kelvin sign, becomes `k` under Unicode's rules for lower case.
+        let fits = |first: &char| format!("exec-{first}iwi").parse::<IdPrefix>().is_ok();
+        assert_eq!(('\0'..='\u{212a}').filter(fits).collect::<String>(), "Kk");
     }
 
     proptest! {
