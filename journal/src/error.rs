@@ -1,6 +1,6 @@
 use std::{fmt, io};
 
-use crate::store::Table;
+use crate::value::Table;
 
 /// Why the journal could not be read or written.
 #[derive(Debug, thiserror::Error)]

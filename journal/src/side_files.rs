@@ -5,8 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::record::keywords;
-use crate::value::ExecutionId;
+use crate::value::{ExecutionId, keywords};
 
 /// As many links as the kernel follows.
 const MAX_LINKS: usize = 40;

@@ -2,7 +2,8 @@
 
 use crate::Error;
 use crate::record::*;
-use crate::store::{Table, decode, decode_json, encode, unseal};
+use crate::store::{decode, decode_json, encode, unseal};
+use crate::value::Table;
 
 /// Calls a generic function with the type of a table's records. `None` if it has no one type.
 macro_rules! for_record_of {

@@ -11,7 +11,8 @@ use std::os::unix::fs::MetadataExt;
 use super::draft::{CopyError, Draft};
 use super::inventory::total_rows;
 use super::{Phase, Progress, verify};
-use crate::store::{Keys, Snapshot, Table, unseal};
+use crate::store::{Keys, Snapshot, unseal};
+use crate::value::Table;
 use crate::{Error, Journal};
 
 /// The disk space that the file took.

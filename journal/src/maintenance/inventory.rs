@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use super::compact::disk_bytes;
 use crate::record::ByTime;
-use crate::store::{Keys, Snapshot, Table};
-use crate::value::{HostId, Timestamp};
+use crate::store::{Keys, Snapshot};
+use crate::value::{HostId, Table, Timestamp};
 use crate::{Error, Journal};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use crate::record::keywords;
+use crate::value::keywords;
 
 keywords! {
     /// What a long operation is doing.

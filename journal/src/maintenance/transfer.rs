@@ -14,8 +14,8 @@ use super::inventory::total_rows;
 use super::verify::verify_snapshot;
 use super::{Phase, Progress};
 use crate::record::{Counts, FORMAT_VERSION, Host, MAX_ANSWER_BYTES, Outcome};
-use crate::store::{Keys, MAX_RECORD_BYTES, Snapshot, Table, Transaction};
-use crate::value::{Digest, ExecutionId};
+use crate::store::{Keys, MAX_RECORD_BYTES, Snapshot, Transaction};
+use crate::value::{Digest, ExecutionId, Table};
 use crate::{Error, Journal};
 
 /// An answer in which every byte is escaped, with room to spare.

@@ -6,8 +6,8 @@ use std::ops::ControlFlow;
 use super::inventory::total_rows;
 use super::{Phase, Progress};
 use crate::record::*;
-use crate::store::{Keys, Snapshot, Table, decode, unseal};
-use crate::value::{ExecutionId, Scope};
+use crate::store::{Keys, Snapshot, decode, unseal};
+use crate::value::{ExecutionId, Scope, Table};
 use crate::{Damage, Error, Journal};
 
 /// The count of problems stays exact.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, Remote, State, keywords, require};
-use crate::value::{ExecutionId, Name, Timestamp};
+use super::{Authority, Remote, State, require};
+use crate::value::{ExecutionId, Name, Timestamp, keywords};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ExitEvidence {

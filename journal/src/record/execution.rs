@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{ExitEvidence, Recipe, Record, Remote, Session, is_default, keywords, require};
-use crate::store::Table;
+use super::{ExitEvidence, Recipe, Record, Remote, Session, is_default, require};
 use crate::value::{
-    Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Timestamp,
+    Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Table, Timestamp,
+    keywords,
 };
 
 pub const MAX_LABELS: usize = 16;

@@ -4,8 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::packed::Fields;
 use super::{Execution, Packing, Record, State, require};
-use crate::store::Table;
-use crate::value::{Digest, ExecutionId, RequestKey, Scope, Timestamp};
+use crate::value::{Digest, ExecutionId, RequestKey, Scope, Table, Timestamp};
 
 /// Says that a scope launched an execution.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Packing, Record, State, keywords, require};
-use crate::store::Table;
-use crate::value::{ExecutionId, Timestamp};
+use super::{Packing, Record, State, require};
+use crate::value::{ExecutionId, Table, Timestamp, keywords};
 
 keywords! {
     /// A change in an execution's life. Progress and output are not events.

@@ -3,8 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Record, require};
-use crate::store::Table;
-use crate::value::HostId;
+use crate::value::{HostId, Table};
 
 /// The format that this program reads and writes.
 pub const FORMAT_VERSION: u32 = 1;

@@ -24,7 +24,7 @@ pub use remote::*;
 pub use subscription::*;
 pub use tombstone::*;
 
-use crate::store::Table;
+use crate::value::Table;
 
 /// A row. As JSON it holds its own identity, so one under the wrong key is known to be damage.
 pub trait Record: serde::Serialize + serde::de::DeserializeOwned {
@@ -48,42 +48,3 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
-
-/// Declares an enum whose variants have one spelling, in storage, in output and in arguments.
-macro_rules! keywords {
-    ($(#[$meta:meta])* $type:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
-        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-        $(#[$meta])*
-        pub enum $type {
-            $($(#[$doc])* #[serde(rename = $word)] $variant,)+
-        }
-
-        impl $type {
-            pub const fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word,)+
-                }
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                match text {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(format!("expected one of {}", [$($word),+].join(", "))),
-                }
-            }
-        }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
-}
-pub(crate) use keywords;

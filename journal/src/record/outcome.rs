@@ -1,8 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Record, State, keywords, require};
-use crate::store::Table;
-use crate::value::{Digest, ExecutionId};
+use super::{Record, State, require};
+use crate::value::{Digest, ExecutionId, Table, keywords};
 
 /// A longer answer is cut; the whole stays in the log.
 pub const MAX_ANSWER_BYTES: usize = 1 << 20;

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Usage, keywords};
-use crate::value::{Name, NativeSessionId, SessionIdentity};
+use super::Usage;
+use crate::value::{Name, NativeSessionId, SessionIdentity, keywords};
 
 /// How a delegated turn was launched, frozen at admission. It holds no prompt and no environment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

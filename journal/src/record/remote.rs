@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, Liveness, is_default, keywords};
-use crate::value::{HostName, IssueId, Timestamp};
+use super::{Authority, Liveness, is_default};
+use crate::value::{HostName, IssueId, Timestamp, keywords};
 
 /// Marks a forwarding record: the work runs elsewhere, and has no owner here.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,8 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, Record, keywords, require};
-use crate::store::Table;
-use crate::value::{ExecutionId, SubscriptionId, Timestamp};
+use super::{EventKind, Record, require};
+use crate::value::{ExecutionId, SubscriptionId, Table, Timestamp, keywords};
 
 /// A standing request to be told of an execution's events.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,8 +1,7 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Record, require};
-use crate::store::Table;
-use crate::value::{Digest, ExecutionId, RequestKey, Scope, Timestamp};
+use crate::value::{Digest, ExecutionId, RequestKey, Scope, Table, Timestamp};
 
 /// Proves that a missing record expired. It is compact (no scope, no key) or full (both).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -9,8 +9,8 @@ use crate::record::{
     ByTime, Delivery, Event, Execution, Expiry, HookClaim, KeyedRequest, Member, Record,
     ScopeCount, Tombstone,
 };
-use crate::store::{Snapshot, Table, Transaction};
-use crate::value::{ExecutionId, Scope, Timestamp};
+use crate::store::{Snapshot, Transaction};
+use crate::value::{ExecutionId, Scope, Table, Timestamp};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long a session's scope remembers an expired child.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::Error;
-use crate::record::{Execution, Member, OpenWork, ScopeCount, keywords};
-use crate::store::{Entry, Snapshot, Table};
-use crate::value::{ExecutionId, Scope, Timestamp};
+use crate::record::{Execution, Member, OpenWork, ScopeCount};
+use crate::store::{Entry, Snapshot};
+use crate::value::{ExecutionId, Scope, Table, Timestamp, keywords};
 
 keywords! {
     /// Why an execution is kept.

@@ -6,8 +6,8 @@ use std::ops::{Bound, ControlFlow};
 use super::erase::due_tombstones;
 use super::family::{Family, Protection, Turn};
 use crate::record::{ByTime, Execution};
-use crate::store::{Keys, Snapshot, Table};
-use crate::value::{Digest, ExecutionId, HostId, Timestamp};
+use crate::store::{Keys, Snapshot};
+use crate::value::{Digest, ExecutionId, HostId, Table, Timestamp};
 use crate::{Error, Journal};
 
 /// What a cleanup would remove, and what it would keep although it began before the cut-off.

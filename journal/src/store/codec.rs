@@ -3,9 +3,10 @@
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
-use super::{Table, strict_json};
+use super::strict_json;
 use crate::Error;
 use crate::record::Record;
+use crate::value::Table;
 
 /// The limit on one row's value, without its seal.
 pub const MAX_RECORD_BYTES: usize = 1 << 20;

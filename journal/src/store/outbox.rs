@@ -1,9 +1,9 @@
 //! Subscriptions by ID, and the notifications that they are still owed.
 
-use super::{Snapshot, Table, Transaction};
+use super::{Snapshot, Transaction};
 use crate::Error;
 use crate::record::{Delivery, Event, Execution, Record, Subscription, SubscriptionLink};
-use crate::value::{ExecutionId, SubscriptionId, Timestamp};
+use crate::value::{ExecutionId, SubscriptionId, Table, Timestamp};
 
 /// An error is a note for a person, and must not outgrow its row.
 const MAX_ERROR_BYTES: usize = 1 << 10;

@@ -2,13 +2,13 @@
 
 use std::ops::{Bound, ControlFlow};
 
-use super::{Keys, Snapshot, Table};
+use super::{Keys, Snapshot};
 use crate::Error;
 use crate::record::{
     Acknowledgement, ByTime, Event, EventKind, Execution, Host, KeyedRequest, OpenWork, Outcome,
     Record, Subscription, Tombstone,
 };
-use crate::value::{Digest, ExecutionId, HostId, IdPrefix, RequestKey, Scope};
+use crate::value::{Digest, ExecutionId, HostId, IdPrefix, RequestKey, Scope, Table};
 
 /// An execution, and whether it has been collected.
 #[derive(Debug, Clone, PartialEq)]

@@ -6,8 +6,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use redb::{ReadTransaction, ReadableTable, ReadableTableMetadata, WriteTransaction};
 
-use super::{Keys, Table};
+use super::Keys;
 use crate::Error;
+use crate::value::Table;
 
 type Bytes = &'static [u8];
 /// Each table is opened when it is first used.
@@ -18,6 +19,12 @@ pub(super) enum Rows<'t> {
     Absent,
     Read(&'t ReadTransaction, Tables<redb::ReadOnlyTable<Bytes, Bytes>>),
     Write(&'t WriteTransaction, Tables<redb::Table<'t, Bytes, Bytes>>),
+}
+
+impl Table {
+    pub(super) fn definition(self) -> redb::TableDefinition<'static, Bytes, Bytes> {
+        redb::TableDefinition::new(self.name())
+    }
 }
 
 /// redb trusts its pages, and panics on some damaged ones.

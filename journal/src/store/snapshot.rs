@@ -5,10 +5,10 @@ use std::fmt;
 use std::ops::{Bound, ControlFlow};
 
 use super::rows::Rows;
-use super::{Table, decode, unseal};
+use super::{decode, unseal};
 use crate::Error;
 use crate::record::{Counts, FORMAT_VERSION, Format, Record};
-use crate::value::HostId;
+use crate::value::{HostId, Table};
 
 /// The journal as it was at one moment.
 pub struct Snapshot<'t> {

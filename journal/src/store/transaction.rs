@@ -4,12 +4,12 @@ use std::ops::Deref;
 
 use redb::{Database, WriteTransaction};
 
+use super::Snapshot;
 use super::codec::{encode, reencode, seal};
 use super::rows::Rows;
-use super::{Snapshot, Table};
 use crate::Error;
 use crate::record::{Counts, FORMAT_VERSION, Format, Host, Record};
-use crate::value::HostId;
+use crate::value::{HostId, Table};
 
 /// A change to the journal. It reads as a [`Snapshot`] that includes its own writes.
 #[derive(Debug)]

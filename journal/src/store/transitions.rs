@@ -1,6 +1,6 @@
 //! The steps of an execution's life. Each keeps every index in step with the record.
 
-use super::{MAX_RECORD_BYTES, Table, Transaction, encode};
+use super::{MAX_RECORD_BYTES, Transaction, encode};
 use crate::Error;
 use crate::record::{
     Acknowledgement, AcknowledgementSource, Availability, ByTime, Content, ContentSource, Delivery,
@@ -8,7 +8,7 @@ use crate::record::{
     MAX_DETAIL_BYTES, Member, Notice, OpenWork, Outcome, ScopeCount, State, Subscription,
     SubscriptionLink, Usage, cut_at_character,
 };
-use crate::value::{Digest, ExecutionId, Scope, Timestamp};
+use crate::value::{Digest, ExecutionId, Scope, Table, Timestamp};
 
 /// What a record may gain after admission, listed children aside: times, a session, an attention
 /// message in which every byte is escaped, a diagnostic. Size can then never prevent an ending.

@@ -3,6 +3,7 @@
 mod digest;
 mod id;
 mod scope;
+mod table;
 mod text;
 mod time;
 mod words;
@@ -10,6 +11,7 @@ mod words;
 pub use digest::Digest;
 pub use id::{EventId, ExecutionId, HostId, IdError, IdPrefix, SubscriptionId};
 pub use scope::{Scope, SessionIdentity};
+pub use table::Table;
 pub use text::{HostName, IssueId, Label, Name, NativeSessionId, RequestKey};
 pub use time::Timestamp;
 
@@ -17,6 +19,45 @@ pub use time::Timestamp;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("expected {0}")]
 pub struct Expected(&'static str);
+
+/// Declares an enum whose variants have one spelling, in storage, in output and in arguments.
+macro_rules! keywords {
+    ($(#[$meta:meta])* $type:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+        $(#[$meta])*
+        pub enum $type {
+            $($(#[$doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $type {
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)+
+                }
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of {}", [$($word),+].join(", "))),
+                }
+            }
+        }
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use keywords;
 
 /// Stores a type as the string that its `Display` writes and its `FromStr` reads.
 macro_rules! stored_as_string {

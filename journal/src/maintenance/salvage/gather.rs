@@ -7,8 +7,8 @@ use super::super::Phase;
 use super::super::any_row::sound_body;
 use super::{Job, RepairKind};
 use crate::record::*;
-use crate::store::{Keys, Snapshot, Table, decode, unseal};
-use crate::value::{ExecutionId, Scope, Timestamp};
+use crate::store::{Keys, Snapshot, decode, unseal};
+use crate::value::{ExecutionId, Scope, Table, Timestamp};
 use crate::{Error, Journal};
 
 /// What may be taken from loose pages, where a row can be out of date. An old subscription is not

@@ -4,8 +4,7 @@ use super::gather::Evidence;
 use super::{Job, Repair, RepairKind};
 use crate::Error;
 use crate::record::*;
-use crate::store::Table;
-use crate::value::{Digest, ExecutionId, Scope};
+use crate::value::{Digest, ExecutionId, Scope, Table};
 
 impl Job<'_, '_> {
     pub(super) fn mend(&mut self, id: ExecutionId, evidence: &Evidence) -> Result<(), Error> {

@@ -15,9 +15,8 @@ use std::path::Path;
 
 use super::draft::{CopyError, Draft};
 use super::{Phase, Progress};
-use crate::record::keywords;
-use crate::store::{Table, Transaction};
-use crate::value::{ExecutionId, Timestamp};
+use crate::store::Transaction;
+use crate::value::{ExecutionId, Table, Timestamp, keywords};
 use crate::{Damage, Error, Journal};
 
 /// What a salvage kept, and what it could not.

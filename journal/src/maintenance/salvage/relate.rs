@@ -7,8 +7,8 @@ use super::gather::{Clues, Evidence};
 use super::{Job, Repair, RepairKind};
 use crate::Error;
 use crate::record::{Continuation, Execution, Outcome, State, Tombstone};
-use crate::store::{Keys, Table};
-use crate::value::{Digest, ExecutionId, Name, Scope, SessionIdentity};
+use crate::store::Keys;
+use crate::value::{Digest, ExecutionId, Name, Scope, SessionIdentity, Table};
 
 /// The tables whose keys begin with the ID of the execution that their rows belong to.
 const OWN_ROWS: [Table; 8] = [

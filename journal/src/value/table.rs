@@ -43,8 +43,4 @@ impl Table {
     pub fn counted() -> impl Iterator<Item = Self> {
         Self::ALL.iter().copied().filter(|&table| table != Self::Meta)
     }
-
-    pub(super) fn definition(self) -> redb::TableDefinition<'static, &'static [u8], &'static [u8]> {
-        redb::TableDefinition::new(self.name())
-    }
 }
