@@ -139,7 +139,6 @@ fn a_large_backlog_still_shows_a_lost_row_anywhere_and_a_ruined_one_on_the_page(
     assert_eq!(unproven(&world), (false, vec![first, last]));
 }
 
-/// Two threads share its members, in the order of their IDs.
 #[test]
 fn a_wide_scope_is_proven_whole_and_its_first_damage_is_reported() {
     let mut world = World::new();

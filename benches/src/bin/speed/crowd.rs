@@ -47,15 +47,15 @@ pub fn measure(bench: &Bench) -> Result<()> {
         Ok((children, join(readers).into_iter().flatten().collect::<Vec<_>>(), took))
     })?;
 
-    table::begin("256 children at once, 8 readers");
-    report("children that failed", &children);
-    report("reads that failed or were incomplete", &reads);
-    // The fixture has one of its own.
+    // The fixture has an uncollected child of its own.
     let left = agentctl(&["children"])?["count"].as_u64().ok_or("no count")? - 1;
-    table::judge("children left uncollected", left, 0, left == 0);
-    table::note("from the first launch to the last answer", format!("{took:.1?}"));
-    let slowest = reads.into_iter().flatten().max().unwrap_or_default();
-    table::note("the slowest read", format!("{} ms", slowest.as_millis()));
+    let slowest = reads.iter().flatten().max().copied().unwrap_or_default();
+    table::begin(&["256 children, 8 readers", "Measured"]);
+    table::row("Children that failed (0)", &[failures(&children)]);
+    table::row("Reads that failed or were incomplete (0)", &[failures(&reads)]);
+    table::row("Children left uncollected (0)", &[table::judged(left.to_string(), left == 0)]);
+    table::row("First launch to last answer", &[format!("{:.1} s", took.as_secs_f64())]);
+    table::row("Slowest read", &[format!("{} ms", slowest.as_millis())]);
     Ok(())
 }
 
@@ -63,8 +63,8 @@ fn join<T>(threads: Vec<ScopedJoinHandle<'_, T>>) -> Vec<T> {
     threads.into_iter().map(|thread| thread.join().expect("no thread panics")).collect()
 }
 
-fn report<T>(what: &str, results: &[Result<T>]) {
+fn failures<T>(results: &[Result<T>]) -> String {
     let errors: Vec<_> = results.iter().filter_map(|result| result.as_ref().err()).collect();
     errors.iter().take(3).for_each(|error| eprintln!("{error}"));
-    table::judge(what, format!("{} of {}", errors.len(), results.len()), 0, errors.is_empty());
+    table::judged(format!("{} of {}", errors.len(), results.len()), errors.is_empty())
 }

@@ -17,9 +17,14 @@ use crate::{Bench, MILLION};
 const IDLE: Duration = Duration::from_secs(10);
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    table::begin("Idle: resident (private); wake-ups (processor time)");
-    idle(bench, "empty", Shape::EMPTY)?;
-    idle(bench, "a million executions", MILLION)?;
+    table::begin(&[
+        "Journal (≤ 2 MB; one wake-up a second)",
+        "Owner",
+        "`await`",
+        "`await --children`",
+    ]);
+    idle(bench, "Empty", Shape::EMPTY)?;
+    idle(bench, "A million executions", MILLION)?;
     idle(bench, "10,000 collected siblings", Shape::Wide(10_000))
 }
 
@@ -36,34 +41,24 @@ fn idle(bench: &Bench, age: &str, shape: Shape) -> Result<()> {
         serde_json::from_str(&run(&mut as_parent(&["run", "--detach", "--", "gated"]))?)?;
     let wait = |what| as_parent(&["await", what]).stdout(Stdio::null()).spawn().map(Running);
     let waiters = [wait(launched["result"]["id"].as_str().ok_or("no ID")?)?, wait("--children")?];
-    let processes = [
-        ("owner", home.owner_at_gate()?),
-        ("`await`", waiters[0].0.id()),
-        ("`await --children`", waiters[1].0.id()),
-    ];
+    let processes = [home.owner_at_gate()?, waiters[0].0.id(), waiters[1].0.id()];
     // Halfway between two ticks of a one-second timer.
     thread::sleep(Duration::from_millis(2500));
-    let before = processes.map(|(_, pid)| (sleeps_by_thread(pid), processor_nanos(pid)));
+    let before = processes.map(sleeps_by_thread);
     thread::sleep(IDLE);
 
-    for ((name, pid), (before, nanos)) in processes.into_iter().zip(before) {
+    let mut cells = Vec::new();
+    for (pid, before) in processes.into_iter().zip(before) {
         let (before, after) = (before?, sleeps_by_thread(pid)?);
         let wakes =
             after.iter().map(|(thread, sleeps)| sleeps - before.get(thread).unwrap_or(&0.0));
-        let memory = |kind| figure(format!("/proc/{pid}/status"), kind).map(|k| k * 1024.0 / MB);
-        let (resident, own) = (memory("VmRSS")?, memory("RssAnon")?);
         let (wakes, seconds) = (wakes.sum::<f64>(), IDLE.as_secs_f64());
-        let busy = (processor_nanos(pid)? - nanos?) / 1e6 / seconds;
-        table::judge(
-            format!("{name}: {age}"),
-            format!(
-                "{resident:.2} MB ({own:.2} MB); {wakes} in {seconds} s ({busy:.2} ms a second)"
-            ),
-            "≤ 6 MB; ≤ 1 a second",
-            // A tick can fall at each end of the window.
-            resident <= 6.0 && wakes <= seconds + 1.0,
-        );
+        let private = figure(format!("/proc/{pid}/status"), "RssAnon")? * 1024.0 / MB;
+        // A tick can fall at each end of the window.
+        let meets_target = private <= 2.0 && wakes <= seconds + 1.0;
+        cells.push(table::judged(format!("{private:.2} MB; {wakes} in {seconds} s"), meets_target));
     }
+    table::row(age, &cells);
     drop(gate);
     waiters.into_iter().try_for_each(|mut waiter| Ok(waiter.0.wait().map(drop)?))
 }
@@ -73,12 +68,4 @@ fn sleeps_by_thread(pid: u32) -> Result<HashMap<PathBuf, f64>> {
         figure(thread.join("status"), "voluntary_ctxt_switches").map(|sleeps| (thread, sleeps))
     };
     fs::read_dir(format!("/proc/{pid}/task"))?.map(|thread| sleeps(thread?.path())).collect()
-}
-
-fn processor_nanos(pid: u32) -> Result<f64> {
-    let nanos = |thread: PathBuf| -> Result<f64> {
-        let figures = fs::read_to_string(thread.join("schedstat"))?;
-        Ok(figures.split(' ').next().unwrap_or_default().parse()?)
-    };
-    fs::read_dir(format!("/proc/{pid}/task"))?.map(|thread| nanos(thread?.path())).sum()
 }

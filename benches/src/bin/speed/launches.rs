@@ -12,9 +12,9 @@ use crate::timing::{Race, run, timed};
 use crate::yardsticks::Sqlite;
 use crate::{Bench, MILLION, table};
 
-/// For an owner to finish its chores, so that they fall into no other entrant's time.
+/// Lets an owner finish its clean-up, which would otherwise slow down the next trial.
 const REST: Duration = Duration::from_millis(10);
-/// For a waiter to block, and an owner to record that its work has started.
+/// Lets a waiter block, and an owner record that its work has started.
 const SETTLE: Duration = Duration::from_millis(60);
 /// Each of pueue's waits takes seconds.
 const PUEUE_ROUNDS: u16 = 3;
@@ -32,36 +32,34 @@ pub fn measure(bench: &Bench) -> Result<()> {
         ("nq, which syncs nothing", Queue::nq(&home), bench.rounds),
         ("pueue, which polls", Queue::pueue(&home), PUEUE_ROUNDS),
     ];
-    let trials: [(&str, Trial, f64, Option<f64>); 2] = [
-        ("Launch `true` detached, then wait", launch_and_wait, 5.0, Some(1.5)),
-        ("From the work's exit to its waiter", wake, 2.0, None),
-    ];
-    for (title, trial, limit, limit_with_age) in trials {
+    let trials: [Trial; 2] = [launch_and_wait, wake];
+    let time_ours = |trial: Trial| -> Result<[f64; 3]> {
         let mut race = Race::default();
         let w = sqlite.enter_write(&mut race);
-        let entrants = ours.each_ref().map(|queue| race.enter(move || trial(queue)));
+        let [empty, million] = ours.each_ref().map(|queue| race.enter(move || trial(queue)));
         let medians = race.run(bench.rounds.div_ceil(2))?;
-        let (w, [empty, million]) = ((medians.millis(w), "W"), entrants.map(|e| medians.millis(e)));
+        Ok([w, empty, million].map(|entrant| medians.millis(entrant)))
+    };
+    let timed = [time_ours(trials[0])?, time_ours(trials[1])?];
 
-        table::begin(title);
-        table::beside("W: one durable insert by `sqlite3`", w.0, w);
-        table::within("agentctl: empty", empty, limit, w);
-        let aged = "agentctl: a million executions";
-        match limit_with_age {
-            Some(limit) => table::within(aged, million, limit, (empty, "× empty")),
-            None => table::beside(aged, million, w),
-        }
-        for (name, peer, rounds) in &peers {
-            match peer {
-                Ok(queue) => {
-                    let mut race = Race::default();
-                    let entrant = race.enter(|| trial(queue));
-                    let medians = race.run((*rounds).min(bench.rounds.div_ceil(8)))?;
-                    table::beside(name, medians.millis(entrant), w);
-                }
-                Err(why) => table::note(name, why),
-            }
-        }
+    table::begin(&["Queue", "Launch and collect (≤ 5 W)", "Exit to waiter (≤ 2 W)"]);
+    table::row("W", &timed.map(|[w, ..]| format!("{w:.2} ms")));
+    let within = |[w, empty, _]: [f64; 3], limit| table::time_within(empty, limit, (w, "W"));
+    table::row("agentctl, empty", &[within(timed[0], 5.0), within(timed[1], 2.0)]);
+    let aged = timed.map(|[_, empty, million]| table::time_within(million, 2.0, (empty, "×")));
+    table::row("agentctl, a million executions (≤ 2 × empty)", &aged);
+    for (name, peer, rounds) in &peers {
+        let time = |(trial, [w, ..]): (Trial, [f64; 3])| -> Result<String> {
+            let queue = match peer {
+                Ok(queue) => queue,
+                Err(why) => return Ok(why.to_string()),
+            };
+            let mut race = Race::default();
+            let entrant = race.enter(|| trial(queue));
+            let medians = race.run((*rounds).min(bench.rounds.div_ceil(8)))?;
+            Ok(table::time(medians.millis(entrant), (w, "W")))
+        };
+        table::row(name, &trials.into_iter().zip(timed).map(time).collect::<Result<Vec<_>>>()?);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Times whole agentctl processes beside sqlite3 and other job queues, on Linux.
 //!
-//! It prints each measured value beside its target. A wrong answer or a failed command ends the
-//! run, so nothing is fast by failing.
+//! It prints one table for each question, and marks the figures that miss their target. A wrong
+//! answer or a failed command ends the run, so a failure cannot pass for a fast result.
 
 mod crowd;
 mod home;

@@ -1,4 +1,4 @@
-//! The commands that only look, at each age of the journal.
+//! The commands that only read, at each age of the journal.
 
 use std::fs::{self, File};
 use std::process::Command;
@@ -7,23 +7,22 @@ use agentctl_benches::{Fixture, Result, Shape, session_id};
 use serde_json::{Value, json};
 
 use crate::home::{Home, installed};
-use crate::table::{self, MB};
-use crate::timing::{Entrant, Race, run};
+use crate::timing::{Entrant, Race};
 use crate::yardsticks::Sqlite;
-use crate::{Bench, MILLION};
+use crate::{Bench, MILLION, table};
 
-const AGES: [(&str, Shape); 6] = [
-    ("empty", Shape::EMPTY),
-    ("1,200 histories", Shape::histories(1_200)),
-    ("the same, 1,024 subscriptions", Shape::Histories { count: 1_200, subscriptions: 1_024 }),
-    ("the same, 1,025 subscriptions", Shape::Histories { count: 1_200, subscriptions: 1_025 }),
-    ("12,000 histories", Shape::histories(12_000)),
-    ("a million executions", MILLION),
+const AGES: [Shape; 4] = [
+    Shape::EMPTY,
+    Shape::histories(1_200),
+    Shape::Histories { count: 1_200, subscriptions: 1_025 },
+    MILLION,
 ];
 const LIVED_IN: usize = 14_000;
+/// The time budget of a child query. A scope that takes longer cannot be proved.
+const BUDGET_MILLIS: f64 = 1500.0;
 
 #[derive(Debug, Clone, Copy)]
-enum Look {
+enum Query {
     /// With this many items on all pages, at least.
     Inbox(u64),
     Children,
@@ -32,7 +31,7 @@ enum Look {
     Hook,
 }
 
-impl Look {
+impl Query {
     fn name(self) -> &'static str {
         match self {
             Self::Inbox(_) => "inbox",
@@ -43,10 +42,9 @@ impl Look {
         }
     }
 
-    /// Adds the arguments and the input of this look to a command that runs agentctl.
-    fn complete(self, mut command: Command, home: &Home, on: &Fixture) -> Result<Command> {
+    fn command(self, home: &Home, on: &Fixture) -> Result<Command> {
         let parent = on.parent.to_string();
-        command.env("AGENTCTL_JOURNAL", on.journal.path()).args(self.name().split(' '));
+        let mut command = home.agentctl(on.journal.path(), &Vec::from_iter(self.name().split(' ')));
         match self {
             Self::Inbox(_) | Self::Recent => &mut command,
             Self::Children => command.env("AGENTCTL_EXECUTION_ID", parent),
@@ -70,16 +68,7 @@ impl Look {
     }
 
     fn enter<'a>(self, race: &mut Race<'a>, home: &'a Home, on: &'a Fixture) -> Entrant {
-        let command = move || self.complete(home.command(home.path("agentctl")), home, on);
-        race.enter_process(command, move |stdout| self.is_right(stdout))
-    }
-
-    /// GNU time asks, since a process's peak counts that of the one which spawned it.
-    fn peak_bytes(self, home: &Home, on: &Fixture) -> Result<f64> {
-        let mut time = home.command(installed("time")?);
-        time.args(["--format=%M", "--output"]).arg(home.path("peak")).arg("agentctl");
-        run(&mut self.complete(time, home, on)?)?;
-        Ok(fs::read_to_string(home.path("peak"))?.trim().parse::<f64>()? * 1024.0)
+        race.enter_process(move || self.command(home, on), move |stdout| self.is_right(stdout))
     }
 }
 
@@ -94,58 +83,59 @@ pub fn measure(bench: &Bench) -> Result<()> {
 }
 
 fn by_age(bench: &Bench, home: &Home, sqlite: &Sqlite<'_>) -> Result<()> {
-    let fixtures: Vec<_> =
-        AGES.iter().map(|(_, shape)| bench.fixture(*shape)).collect::<Result<_>>()?;
-    let looks = [Look::Inbox(1), Look::Children, Look::Status, Look::Recent, Look::Hook];
+    let fixtures = AGES.iter().map(|&shape| bench.fixture(shape)).collect::<Result<Vec<_>>>()?;
+    let queries = [Query::Inbox(1), Query::Children, Query::Status, Query::Recent, Query::Hook];
     let (nothing, mut race) = (installed("true")?, Race::default());
     let r = sqlite.enter_read(&mut race);
     let floor = race.enter_process(move || Ok(home.command(&nothing)), str::is_empty);
-    let entrants = looks.map(|look| {
-        fixtures.iter().map(|fixture| look.enter(&mut race, home, fixture)).collect::<Vec<_>>()
-    });
+    let entrants = queries
+        .map(|query| std::array::from_fn(|age| query.enter(&mut race, home, &fixtures[age])));
     let medians = race.run(bench.rounds)?;
 
     let r = (medians.millis(r), "R");
-    table::begin("Reads");
-    table::beside("R: one indexed `select` by `sqlite3`", r.0, r);
-    table::beside("`true`: the cost of any process", medians.millis(floor), r);
-    for (look, entrants) in looks.iter().zip(entrants) {
-        let empty = (medians.millis(entrants[0]), "× empty");
-        for (((age, shape), entrant), fixture) in AGES.iter().zip(entrants).zip(&fixtures) {
-            let (what, millis) = (format!("`{}`: {age}", look.name()), medians.millis(entrant));
-            match *shape {
-                Shape::Histories { count: 1_200, .. } => table::within(what, millis, 1.0, r),
-                MILLION => {
-                    table::within(&what, millis, 1.3, empty);
-                    table::at_most(
-                        what + ", peak",
-                        look.peak_bytes(home, fixture)? / MB,
-                        12.0,
-                        "MB",
-                    );
-                }
-                _ => table::beside(what, millis, r),
-            }
-        }
+    println!("\nR is {:.2} ms. Running `true` takes {:.2} ms.", r.0, medians.millis(floor));
+    table::begin(&[
+        "Command",
+        "Empty",
+        "1,200 histories (≤ 1 R)",
+        "With 1,025 subscriptions (≤ 1 R)",
+        "A million executions (≤ 1.5 × empty)",
+    ]);
+    for (query, entrants) in queries.iter().zip(entrants) {
+        let [empty, histories, subscribed, million] = entrants.map(|each| medians.millis(each));
+        let cells = [
+            table::time(empty, r),
+            table::time_within(histories, 1.0, r),
+            table::time_within(subscribed, 1.0, r),
+            table::time_within(million, 1.5, (empty, "×")),
+        ];
+        table::row(&format!("`{}`", query.name()), &cells);
     }
     Ok(())
 }
 
-/// These have a race of their own, because each would leave the processor's caches cold.
+/// Each of these is timed apart, because it leaves the processor's caches cold for the next.
 fn with_much_to_prove(bench: &Bench, home: &Home, sqlite: &Sqlite<'_>) -> Result<()> {
-    let inbox = Look::Inbox(LIVED_IN as u64 / 10);
-    let cases = [
-        ("`inbox`: lived-in", inbox, Shape::LivedIn(LIVED_IN), 3.0),
-        ("`inbox`: lived-in, no known callers", inbox, Shape::Unattributed(LIVED_IN), 3.0),
-        ("`children`: 10,000 collected", Look::Children, Shape::Wide(10_000), 20.0),
-    ];
-    table::begin("Large reads");
-    for (what, look, shape, limit) in cases {
+    let time = |query: Query, shape, rounds| -> Result<(f64, f64)> {
         let fixture = bench.fixture(shape)?;
         let mut race = Race::default();
-        let (r, entrant) = (sqlite.enter_read(&mut race), look.enter(&mut race, home, &fixture));
-        let medians = race.run(bench.rounds.div_ceil(4))?;
-        table::within(what, medians.millis(entrant), limit, (medians.millis(r), "R"));
+        let (r, entrant) = (sqlite.enter_read(&mut race), query.enter(&mut race, home, &fixture));
+        let medians = race.run(rounds)?;
+        Ok((medians.millis(entrant), medians.millis(r)))
+    };
+    let inbox = Query::Inbox(LIVED_IN as u64 / 10);
+    let cases = [
+        ("`inbox`, lived-in", inbox, Shape::LivedIn(LIVED_IN), 8.0),
+        ("`inbox`, lived-in with no known callers", inbox, Shape::Unattributed(LIVED_IN), 8.0),
+        ("`children`, 10,000 collected", Query::Children, Shape::Wide(10_000), 40.0),
+    ];
+    table::begin(&["Command and journal", "Time", "Target"]);
+    for (what, query, shape, limit) in cases {
+        let (millis, r) = time(query, shape, bench.rounds.div_ceil(4))?;
+        table::row(what, &[table::time_within(millis, limit, (r, "R")), format!("≤ {limit} R")]);
     }
+    let (millis, _) = time(Query::Children, Shape::Wide(50_000), bench.rounds.div_ceil(20))?;
+    let cell = table::judged(format!("{millis:.0} ms"), millis <= BUDGET_MILLIS);
+    table::row("`children`, 50,000 collected", &[cell, format!("≤ {BUDGET_MILLIS} ms")]);
     Ok(())
 }

@@ -15,19 +15,18 @@ const KEPT_DAYS: u32 = 30;
 const HISTORIES_A_DAY: usize = 50;
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    table::begin("Size");
+    table::begin(&["Journal", "Disk space for each execution (≤ 4 KB)"]);
     let shapes = [
         ("1,200 histories", Shape::histories(1_200)),
-        ("12,000 histories", Shape::histories(12_000)),
-        ("a million executions", MILLION),
-        ("lived-in", Shape::LivedIn(14_000)),
+        ("A million executions", MILLION),
+        ("Lived-in", Shape::LivedIn(14_000)),
         ("10,000 collected", Shape::Wide(10_000)),
     ];
     for (name, shape) in shapes {
         report(name, &bench.fixture(shape)?.journal)?;
     }
     let home = bench.home()?;
-    report("5,000, grown a commit at a time", &grow(&home.path("grown.redb"), 5_000)?)?;
+    report("5,000, grown one commit at a time", &grow(&home.path("grown.redb"), 5_000)?)?;
 
     let journal = Journal::at(home.path("journal.redb"));
     journal.create()?;
@@ -38,13 +37,9 @@ pub fn measure(bench: &Bench) -> Result<()> {
     }
     // By then, tombstones have begun to expire as well.
     let (settled, last) = (sizes[3 * KEPT_DAYS as usize], sizes[364]);
-    let measured = format!("{settled:.1} MB on day 90, {last:.1} MB on day 365");
-    table::judge(
-        "100 executions a day, kept for 30",
-        measured,
-        "≤ 5% more",
-        last <= 1.05 * settled,
-    );
+    table::begin(&["Steady use", "Day 90", "Day 365 (≤ 5% more)"]);
+    let last = table::judged(format!("{last:.1} MB"), last <= 1.05 * settled);
+    table::row("100 executions a day, kept for 30 days", &[format!("{settled:.1} MB"), last]);
     Ok(())
 }
 
@@ -52,7 +47,7 @@ fn report(name: &str, journal: &Journal) -> Result<()> {
     let executions =
         journal.read(journal.busy_deadline(), |now| now.sealed_count(Table::Executions))?;
     let each = disk_bytes(journal.path())? / executions as f64 - ANSWER.len() as f64;
-    table::at_most(format!("an execution beside its answer: {name}"), each / 1e3, 4.0, "KB");
+    table::row(name, &[table::judged(format!("{:.2} KB", each / 1e3), each <= 4e3)]);
     Ok(())
 }
 

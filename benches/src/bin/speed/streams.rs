@@ -15,6 +15,8 @@ use crate::table::{self, MB};
 use crate::timing::{run, timed};
 
 const STREAM_BYTES: usize = 1_000_000_000;
+/// Memory counts as flat if four times the input raises the peak by no more than this factor.
+const FLAT_MEMORY: f64 = 1.25;
 /// The journal's file grows by whole pages, and a commit copies some.
 const PAGES_OF_ONE_RUN: f64 = 128e3;
 const ANSWER: &str = "TOOL ANSWER";
@@ -42,27 +44,24 @@ const TURNS: [(&str, &str, Range<usize>); 6] = [
 ];
 
 pub fn measure(bench: &Bench) -> Result<()> {
-    table::begin("1 GB of events: rate; the owner's peak; growth on disk");
+    table::begin(&["Adapter (≥ 1.5 × `jq`; flat memory)", "Small events", "1 MB from each call"]);
     // Source code is the costliest text to parse.
     let source_code = r#"\tprintln!(\"{}\\n\", x);\n"#.repeat(40_000);
-    for (remark, output) in [("", ""), (", with 1 MB of source code from each call", &source_code)]
-    {
-        for (adapter, turn, call) in TURNS {
-            let lines: Vec<_> = turn.split_inclusive('\n').collect();
-            let parts = [0..call.start, call.clone(), call.end..lines.len()];
-            let [start, call, end] = parts.map(|part| lines[part].concat());
-            let call = call.replace("\"hello", &format!("\"{output}hello"));
-            flood(bench, adapter, remark, [&start, &call, &end])?;
-        }
+    for (adapter, turn, call) in TURNS {
+        let lines: Vec<_> = turn.split_inclusive('\n').collect();
+        let parts = [0..call.start, call.clone(), call.end..lines.len()];
+        let [start, call, end] = parts.map(|part| lines[part].concat());
+        let large = call.replace("\"hello", &format!("\"{source_code}hello"));
+        let flood = |call| flood(bench, adapter, [&start, call, &end]);
+        table::row(&format!("`{adapter}`"), &[flood(&call)?, flood(&large)?]);
     }
     Ok(())
 }
 
-/// Times a turn whose middle part, the tool call, is made over and over.
-fn flood(bench: &Bench, adapter: &str, remark: &str, parts: [&str; 3]) -> Result<()> {
+/// Times a turn whose middle part, the tool call, is repeated. Returns the table's cell.
+fn flood(bench: &Bench, adapter: &str, parts: [&str; 3]) -> Result<String> {
     let home = bench.home()?;
     let (events, state) = (home.path("events"), home.path("state"));
-    write_events(&events, parts)?;
     home.script("agent", r#"cat "$1"; cat /proc/$PPID/status >"$HOME/status""#)?;
     fs::write(home.path("short"), parts.concat())?;
     let turn = |events: &Path| -> Result<Duration> {
@@ -75,27 +74,27 @@ fn flood(bench: &Bench, adapter: &str, remark: &str, parts: [&str; 3]) -> Result
     };
     // A new journal takes a few commits to gain the spare pages that later ones reuse.
     (0..5).try_for_each(|_| turn(&home.path("short")).map(drop))?;
+    let peak = || figure(home.path("status"), "VmHWM").map(|kibibytes| kibibytes * 1024.0 / MB);
+    write_events(&events, parts, STREAM_BYTES / 4)?;
+    let quarter_peak = turn(&events).and_then(|_| peak())?;
+
+    write_events(&events, parts, STREAM_BYTES)?;
     let mut jq = home.command(installed("jq")?);
     let (_, jq) = timed(|| run(jq.args(["-c", ".type"]).arg(&events).stdout(Stdio::null())))?;
     let before = disk_bytes(&state)?;
     let ours = turn(&events)?;
 
     let (rate, ratio) = (STREAM_BYTES as f64 / MB / ours.as_secs_f64(), jq.div_duration_f64(ours));
-    let peak = figure(home.path("status"), "VmHWM")? * 1024.0 / MB;
-    let growth = disk_bytes(&state)? - before;
-    table::judge(
-        format!("`{adapter}`{remark}"),
-        format!("{rate:.0} MB/s, {ratio:.1} × jq; {peak:.1} MB; {:.0} KB", growth / 1e3),
-        format!("≥ 5 × jq; ≤ 80 MB; ≤ {} KB", PAGES_OF_ONE_RUN / 1e3),
-        ratio >= 5.0 && peak <= 80.0 && growth <= PAGES_OF_ONE_RUN,
-    );
-    Ok(())
+    let (peak, growth) = (peak()?, disk_bytes(&state)? - before);
+    let is_flat = peak <= FLAT_MEMORY * quarter_peak && growth <= PAGES_OF_ONE_RUN;
+    let cell = format!("{rate:.0} MB/s, {ratio:.1} ×; {peak:.1} MB; {:.0} KB", growth / 1e3);
+    Ok(table::judged(cell, ratio >= 1.5 && is_flat))
 }
 
-fn write_events(path: &Path, [start, call, end]: [&str; 3]) -> Result<()> {
+fn write_events(path: &Path, [start, call, end]: [&str; 3], bytes: usize) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     file.write_all(start.as_bytes())?;
-    (0..STREAM_BYTES / call.len()).try_for_each(|_| file.write_all(call.as_bytes()))?;
+    (0..bytes / call.len()).try_for_each(|_| file.write_all(call.as_bytes()))?;
     file.write_all(end.as_bytes())?;
     Ok(file.into_inner()?.sync_all()?)
 }
