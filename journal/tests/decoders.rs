@@ -76,7 +76,7 @@ fn minimal(text: &str, at: &str, number: u32) -> Vec<Sample> {
             "kinds": ["terminal"], "created_at": at, "expires_at": at,
         })),
         Sample::of::<SubscriptionLink>(json!({"id": sub, "execution_id": ID})),
-        Sample::of::<Delivery>(
+        Sample::of::<QueuedNotification>(
             json!({"execution_id": ID, "sequence": number, "subscription_id": sub, "attempts": number}),
         ),
         Sample::of::<Format>(json!({"version": number})),

@@ -1,7 +1,8 @@
 use agentctl_guard::internal::collect_args;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Delivery, EventId, EventKind, HostId, Label, Name, Owed, State, SubscriptionId, Timestamp,
+    EventId, EventKind, HostId, Label, Name, Owed, QueuedNotification, State, SubscriptionId,
+    Timestamp,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -71,9 +72,10 @@ pub struct Undelivered {
     pub last_error: Option<String>,
 }
 
-impl From<Delivery> for Undelivered {
-    fn from(delivery: Delivery) -> Self {
-        let Delivery { execution_id, sequence, subscription_id, attempts, last_error } = delivery;
+impl From<QueuedNotification> for Undelivered {
+    fn from(delivery: QueuedNotification) -> Self {
+        let QueuedNotification { execution_id, sequence, subscription_id, attempts, last_error } =
+            delivery;
         let event_id = EventId::of(execution_id, sequence);
         Self { subscription_id, execution_id, event_id, attempts, last_error }
     }

@@ -12,7 +12,7 @@ use std::thread;
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Delivery, Owed, SenderLock, spawn_thread};
+use agentctl_journal::internal::{Owed, QueuedNotification, SenderLock, spawn_thread};
 
 pub use self::courier::{SUBCOMMAND, dispatch, dispatch_and_linger, serve};
 pub use self::document::{Notification, Undelivered};
@@ -42,7 +42,7 @@ pub fn retry_all(context: &Context) -> Result<usize> {
     Ok(attempt(context, &queued(context, None)?)?.delivered)
 }
 
-pub fn queued(context: &Context, of: Option<ExecutionId>) -> Result<Vec<Delivery>> {
+pub fn queued(context: &Context, of: Option<ExecutionId>) -> Result<Vec<QueuedNotification>> {
     let journal = &context.journal;
     Ok(journal.read(journal.busy_deadline(), |snapshot| snapshot.deliveries(of))?)
 }
@@ -50,10 +50,10 @@ pub fn queued(context: &Context, of: Option<ExecutionId>) -> Result<Vec<Delivery
 #[derive(Debug, Default)]
 struct Attempted {
     delivered: usize,
-    failed: Vec<Delivery>,
+    failed: Vec<QueuedNotification>,
 }
 
-fn attempt(context: &Context, deliveries: &[Delivery]) -> Result<Attempted> {
+fn attempt(context: &Context, deliveries: &[QueuedNotification]) -> Result<Attempted> {
     let mut attempted = Attempted::default();
     for wave in waves(deliveries) {
         let (_locks, claimed) = claim(context, &wave)?;
@@ -89,8 +89,8 @@ fn lost() -> std::io::Error {
 }
 
 /// Groups to send side by side. One subscription's notifications keep their order.
-fn waves(deliveries: &[Delivery]) -> Vec<Vec<&Delivery>> {
-    let (mut waves, mut in_wave) = (Vec::<Vec<&Delivery>>::new(), HashSet::new());
+fn waves(deliveries: &[QueuedNotification]) -> Vec<Vec<&QueuedNotification>> {
+    let (mut waves, mut in_wave) = (Vec::<Vec<&QueuedNotification>>::new(), HashSet::new());
     for delivery in deliveries {
         match waves.last_mut() {
             Some(wave) if wave.len() < AT_ONCE && in_wave.insert(delivery.subscription_id) => {
@@ -108,7 +108,7 @@ fn waves(deliveries: &[Delivery]) -> Vec<Vec<&Delivery>> {
 type Claimed = (Vec<SenderLock>, Vec<(Owed, Notification)>);
 
 /// Those that nobody else is sending and that are still owed, read after their locks are taken.
-fn claim(context: &Context, wave: &[&Delivery]) -> Result<Claimed> {
+fn claim(context: &Context, wave: &[&QueuedNotification]) -> Result<Claimed> {
     let (journal, mut locks, mut ours) = (&context.journal, Vec::new(), Vec::new());
     for delivery in wave {
         match journal.side_files().lock_sender(delivery) {

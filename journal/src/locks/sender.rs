@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::flock;
-use crate::record::{Delivery, Record};
+use crate::record::{QueuedNotification, Record};
 use crate::side_files::SideFiles;
 
 /// Outlasts a sweeper's look at the file.
@@ -29,7 +29,7 @@ impl SideFiles {
     }
 
     /// `None` if another process is sending it.
-    pub fn lock_sender(&self, of: &Delivery) -> io::Result<Option<SenderLock>> {
+    pub fn lock_sender(&self, of: &QueuedNotification) -> io::Result<Option<SenderLock>> {
         let path = self.senders().join(hex::encode(of.key()));
         Ok(flock::hold(&path, PATIENCE)?.map(|file| SenderLock { path, _file: file }))
     }

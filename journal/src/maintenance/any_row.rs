@@ -24,7 +24,7 @@ macro_rules! for_record_of {
             Table::HookClaims => Some($call::<HookClaim> $arguments),
             Table::Subscriptions => Some($call::<Subscription> $arguments),
             Table::SubscriptionIds => Some($call::<SubscriptionLink> $arguments),
-            Table::Deliveries => Some($call::<Delivery> $arguments),
+            Table::Deliveries => Some($call::<QueuedNotification> $arguments),
         }
     };
 }

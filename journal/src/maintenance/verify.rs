@@ -179,7 +179,7 @@ impl Proof<'_, '_> {
                 snapshot.subscription(execution_id, id).map(drop)
             }
             Table::Deliveries => {
-                let row: Delivery = decode(key, stored)?;
+                let row: QueuedNotification = decode(key, stored)?;
                 snapshot.subscription(row.execution_id, row.subscription_id)?;
                 owned_by(row.execution_id, &|owner| (1..=owner.events).contains(&row.sequence))
             }

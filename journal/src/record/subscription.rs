@@ -66,7 +66,7 @@ impl Record for SubscriptionLink {
 
 /// A notification that is still owed. It is queued with its event, and removed once delivered.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Delivery {
+pub struct QueuedNotification {
     pub execution_id: ExecutionId,
     /// Which of the execution's events.
     pub sequence: u32,
@@ -76,7 +76,7 @@ pub struct Delivery {
     pub last_error: Option<String>,
 }
 
-impl Record for Delivery {
+impl Record for QueuedNotification {
     const TABLE: Table = Table::Deliveries;
 
     fn key(&self) -> Vec<u8> {

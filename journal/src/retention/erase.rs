@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::plan::older_than;
 use crate::Error;
 use crate::record::{
-    ByTime, Delivery, Event, Execution, Expiry, HookClaim, KeyedRequest, Member, Record,
+    ByTime, Event, Execution, Expiry, HookClaim, KeyedRequest, Member, QueuedNotification, Record,
     ScopeCount, Tombstone,
 };
 use crate::store::{Snapshot, Transaction};
@@ -53,7 +53,7 @@ impl Transaction<'_> {
             self.remove_expected(Table::SubscriptionIds, &subscription.id.key(), id)?;
         }
         Table::Events.expect_rows(self.remove_all::<Event>(&key)?, execution.events.into())?;
-        self.remove_all::<Delivery>(&key)?;
+        self.remove_all::<QueuedNotification>(&key)?;
         self.remove_all::<HookClaim>(&key)?;
         self.remove_expected(Table::ByTime, &ByTime::from(execution).key(), id)?;
         for table in [Table::Acknowledgements, Table::Outcomes, Table::Executions] {

@@ -2,7 +2,7 @@
 
 use super::{Snapshot, Transaction};
 use crate::Error;
-use crate::record::{Delivery, Event, Execution, Record, Subscription, SubscriptionLink};
+use crate::record::{Event, Execution, QueuedNotification, Record, Subscription, SubscriptionLink};
 use crate::value::{ExecutionId, SubscriptionId, Table, Timestamp};
 
 /// An error is a note for a person, and must not outgrow its row.
@@ -11,7 +11,7 @@ const MAX_ERROR_BYTES: usize = 1 << 10;
 /// A notification that is owed, with all that it takes to send it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Owed {
-    pub delivery: Delivery,
+    pub delivery: QueuedNotification,
     pub subscription: Subscription,
     pub event: Event,
     pub execution: Execution,
@@ -32,15 +32,17 @@ impl Snapshot<'_> {
     }
 
     /// What is owed for one execution, or for all. An execution's oldest event comes first.
-    pub fn deliveries(&self, of: Option<ExecutionId>) -> Result<Vec<Delivery>, Error> {
+    pub fn deliveries(&self, of: Option<ExecutionId>) -> Result<Vec<QueuedNotification>, Error> {
         self.check_count(Table::Deliveries)?;
         self.list(of.map(ExecutionId::key).as_ref().map_or(&[], |key| &key[..]))
     }
 
     /// `None` if it has been delivered or withdrawn since it was listed.
-    pub fn owed(&self, listed: &Delivery) -> Result<Option<Owed>, Error> {
-        let Some(delivery) = self.get::<Delivery>(&listed.key())? else { return Ok(None) };
-        let Delivery { execution_id: id, sequence, subscription_id, .. } = delivery;
+    pub fn owed(&self, listed: &QueuedNotification) -> Result<Option<Owed>, Error> {
+        let Some(delivery) = self.get::<QueuedNotification>(&listed.key())? else {
+            return Ok(None);
+        };
+        let QueuedNotification { execution_id: id, sequence, subscription_id, .. } = delivery;
         Ok(Some(Owed {
             subscription: self.subscription(id, subscription_id)?,
             event: self.require(&[&id.key()[..], &sequence.to_be_bytes()].concat(), id)?,
@@ -52,9 +54,13 @@ impl Snapshot<'_> {
 
 impl Transaction<'_> {
     /// Records an attempt: the notification goes if it arrived, and otherwise stays owed.
-    pub fn record_attempt(&mut self, of: &Delivery, error: Option<&str>) -> Result<(), Error> {
-        match (self.get::<Delivery>(&of.key())?, error) {
-            (Some(owed), Some(error)) => self.put(&Delivery {
+    pub fn record_attempt(
+        &mut self,
+        of: &QueuedNotification,
+        error: Option<&str>,
+    ) -> Result<(), Error> {
+        match (self.get::<QueuedNotification>(&of.key())?, error) {
+            (Some(owed), Some(error)) => self.put(&QueuedNotification {
                 attempts: owed.attempts.saturating_add(1),
                 last_error: Some(error[..error.floor_char_boundary(MAX_ERROR_BYTES)].into()),
                 ..owed

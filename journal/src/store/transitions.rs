@@ -3,9 +3,9 @@
 use super::{MAX_RECORD_BYTES, Transaction, encode};
 use crate::Error;
 use crate::record::{
-    Acknowledgement, AcknowledgementSource, Availability, ByTime, Content, ContentSource, Delivery,
-    Event, EventKind, Execution, Failure, FailureCode, KeyedRequest, MAX_ANSWER_BYTES,
-    MAX_DETAIL_BYTES, Member, Notice, OpenWork, Outcome, ScopeCount, State, Subscription,
+    Acknowledgement, AcknowledgementSource, Availability, ByTime, Content, ContentSource, Event,
+    EventKind, Execution, Failure, FailureCode, KeyedRequest, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES,
+    Member, Notice, OpenWork, Outcome, QueuedNotification, ScopeCount, State, Subscription,
     SubscriptionLink, Usage, cut_at_character,
 };
 use crate::value::{Digest, ExecutionId, Scope, Table, Timestamp};
@@ -233,7 +233,7 @@ impl Transaction<'_> {
 
     fn queue_delivery(&mut self, to: &Subscription, sequence: u32) -> Result<(), Error> {
         let Subscription { id: subscription_id, execution_id, .. } = *to;
-        self.put(&Delivery {
+        self.put(&QueuedNotification {
             execution_id,
             sequence,
             subscription_id,

@@ -124,7 +124,7 @@ impl Job<'_, '_> {
             self.repaired(execution_id, RepairKind::SubscriptionsLost);
         }
         execution.subscriptions = kept.len() as u32;
-        for delivery in self.target.list::<Delivery>(&execution_id.key())? {
+        for delivery in self.target.list::<QueuedNotification>(&execution_id.key())? {
             let to = kept.iter().find(|subscription| subscription.id == delivery.subscription_id);
             // What is owed for an event that has moved becomes the latest news.
             let sequence = to.and_then(|to| match &renumbered {
@@ -136,7 +136,7 @@ impl Job<'_, '_> {
             if sequence != Some(delivery.sequence) {
                 self.target.remove(Table::Deliveries, &delivery.key())?;
                 sequence
-                    .map(|sequence| self.target.put(&Delivery { sequence, ..delivery }))
+                    .map(|sequence| self.target.put(&QueuedNotification { sequence, ..delivery }))
                     .transpose()?;
             }
         }
