@@ -18,7 +18,7 @@ pub enum Error {
     /// The path names a directory, a device or the like.
     #[error("the path is not a regular file")]
     NotAFile,
-    /// The file has no bytes. A journal never has: it is created whole.
+    /// The file is empty. A journal never is, because it is built before it gets its name.
     #[error("the file is empty")]
     Empty,
     /// The file belongs to another program.
@@ -36,7 +36,7 @@ pub enum Error {
     /// A value was refused before it was written, because it could not have been read back.
     #[error("{0}")]
     Invalid(String),
-    /// The operating system refused. A write may or may not have happened.
+    /// A system call failed. A write may or may not have happened.
     #[error(transparent)]
     Io(#[from] io::Error),
 }

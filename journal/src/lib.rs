@@ -1,9 +1,9 @@
 //! The journal behind agentctl: one file that many processes share, and that records every
 //! execution, its outcome, and whether anybody collected it.
 //!
-//! A [`Journal`] is a path. Creating the value touches nothing, a journal that does not exist yet
-//! reads as empty, and a read never writes. Every row is sealed with a checksum and every index
-//! has a sealed count, so damage is an [`Error`], never a shorter answer.
+//! A [`Journal`] only names a path: creating the value touches no file. A journal that does not
+//! exist yet reads as empty, and a read never writes. Every row is sealed with a checksum and every
+//! index has a sealed row count, so damage is reported as an [`Error`] rather than as missing rows.
 //!
 //! To record work in a journal, use the `agentctl-guard` crate.
 

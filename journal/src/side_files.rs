@@ -54,7 +54,7 @@ impl SideFiles {
     }
 }
 
-/// Where the file at `path` is or would be. Unlike `canonicalize`, it need not exist.
+/// Follows symbolic links. Unlike `canonicalize`, this works if the target does not exist.
 pub fn resolve(path: &Path) -> PathBuf {
     let mut path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     for _ in 0..MAX_LINKS {

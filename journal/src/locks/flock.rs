@@ -8,7 +8,7 @@ use std::{io, thread};
 
 use crate::side_files::open_private;
 
-/// A probe holds its lock for microseconds.
+/// Short, because a probe holds its lock for only microseconds.
 const RETRY_PAUSE: Duration = Duration::from_micros(200);
 
 fn acquired(attempt: io::Result<()>) -> io::Result<bool> {
@@ -21,12 +21,12 @@ fn acquired(attempt: io::Result<()>) -> io::Result<bool> {
     }
 }
 
-/// Creates and locks the file at `path`. `None` if another holder keeps it for all of `patience`.
-pub(crate) fn hold(path: &Path, patience: Duration) -> io::Result<Option<File>> {
-    let deadline = Instant::now() + patience;
+/// Creates and locks the file at `path`. Returns `None` if it is still held after `timeout`.
+pub(crate) fn hold(path: &Path, timeout: Duration) -> io::Result<Option<File>> {
+    let deadline = Instant::now() + timeout;
     loop {
         let file = open_private(path)?;
-        // A sweeper may unlink the file before it is locked, and nobody would find that lock.
+        // A clean-up may unlink the file before we lock it. No probe could find that lock.
         if acquired(fs2::FileExt::try_lock_exclusive(&file))? && is_linked(&file) {
             return Ok(Some(file));
         }
@@ -45,7 +45,7 @@ pub(super) fn is_held(path: &Path) -> io::Result<bool> {
     Ok(!acquired(fs2::FileExt::try_lock_shared(&File::open(path)?))?)
 }
 
-/// Returns the moment that the holder lets go or dies.
+/// Blocks until the holder unlocks the file or dies.
 pub(super) fn wait_until_free(path: &Path) -> io::Result<()> {
     let file = File::open(path)?;
     loop {
@@ -56,7 +56,7 @@ pub(super) fn wait_until_free(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Unlinks under a lock, so that a holder who arrives meanwhile notices and starts again.
+/// Unlinks while holding a lock, so that a concurrent [`hold`] notices and creates a new file.
 pub(super) fn remove_if_free(path: &Path) -> io::Result<()> {
     let file = File::open(path)?;
     if acquired(fs2::FileExt::try_lock_shared(&file))? && is_linked(&file) {

@@ -1,7 +1,7 @@
 //! Kernel locks: the only proof that an owner or a waiter is alive.
 //!
-//! A holder locks its file exclusively. Everybody else only ever takes a shared lock, so those who
-//! look never mistake each other for a holder.
+//! A holder locks its file exclusively. Other processes probe it with a shared lock, so one probe
+//! never mistakes another for the holder.
 
 pub(crate) mod flock;
 mod owner;

@@ -10,7 +10,7 @@ use crate::side_files::SideFiles;
 use crate::value::ExecutionId;
 
 /// Long enough to outlast any probe.
-const PATIENCE: Duration = Duration::from_millis(250);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Held by an execution's owner from before its admission until after its terminal commit.
 ///
@@ -27,23 +27,24 @@ impl OwnerLock {
         self.id
     }
 
-    /// Leaves a note for whoever must reach the owner, or clean up after it. It proves nothing.
+    /// Stores how to reach the owner or clean up after it. Only the lock shows that it is alive.
     pub fn write_note(&self, note: &[u8]) -> io::Result<()> {
         self.file.write_all_at(note, 0)?;
         self.file.set_len(note.len() as u64)
     }
 
-    /// Removes the file and lets go. For an execution that is terminal, or was never admitted.
+    /// Removes the file and unlocks it. Call this once the execution is terminal, or if it was
+    /// never admitted.
     pub fn release(self) {
         let _ = fs::remove_file(&self.path);
     }
 }
 
 impl SideFiles {
-    /// Becomes the owner of `id`. `None` if it has one.
+    /// Becomes the owner of `id`. Returns `None` if it already has one.
     pub fn lock_owner(&self, id: ExecutionId) -> io::Result<Option<OwnerLock>> {
         let path = self.owner_lock(id);
-        Ok(flock::hold(&path, PATIENCE)?.map(|file| OwnerLock { id, path, file }))
+        Ok(flock::hold(&path, LOCK_TIMEOUT)?.map(|file| OwnerLock { id, path, file }))
     }
 
     /// Whether the owner of `id` is alive at this instant.
@@ -67,7 +68,7 @@ impl SideFiles {
         fs::read(self.owner_lock(id))
     }
 
-    /// Removes what a dead owner left. For an execution that is terminal or gone.
+    /// Removes a dead owner's lock file. Call this only if the execution is terminal or gone.
     pub fn sweep_owner(&self, id: ExecutionId) {
         let _ = flock::remove_if_free(&self.owner_lock(id));
     }

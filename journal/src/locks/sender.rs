@@ -7,8 +7,8 @@ use super::flock;
 use crate::record::{QueuedNotification, Record};
 use crate::side_files::SideFiles;
 
-/// Outlasts a sweeper's look at the file.
-const PATIENCE: Duration = Duration::from_millis(5);
+/// Long enough to outlast the brief lock that `sweep_senders` takes.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
 
 /// Held while a notification is being sent, so that nobody else sends it at the same time.
 #[derive(Debug)]
@@ -31,7 +31,7 @@ impl SideFiles {
     /// `None` if another process is sending it.
     pub fn lock_sender(&self, of: &QueuedNotification) -> io::Result<Option<SenderLock>> {
         let path = self.senders().join(hex::encode(of.key()));
-        Ok(flock::hold(&path, PATIENCE)?.map(|file| SenderLock { path, _file: file }))
+        Ok(flock::hold(&path, LOCK_TIMEOUT)?.map(|file| SenderLock { path, _file: file }))
     }
 
     /// Removes the files of senders that were killed.

@@ -7,8 +7,8 @@ use super::flock;
 use crate::side_files::SideFiles;
 use crate::value::{ExecutionId, Scope};
 
-/// Registration is best effort: the wait goes on without it.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// Short, because a waiter that cannot register still goes on waiting.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// What a waiter will collect.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,12 +25,12 @@ pub enum Watch {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Waiter {
     pub watch: Watch,
-    /// The very turn, or the session, that ran the command.
+    /// The exact turn, or the session, that ran the command.
     pub started_by: Scope,
 }
 
 impl Waiter {
-    /// The name says everything, so there is no moment at which a waiter is half registered.
+    /// All of the data is in the file's name, so a waiter is never seen half registered.
     fn file_name(&self, nonce: u64) -> String {
         let (kind, target) = match self.watch {
             Watch::Exact(id) => ("exact", Scope::Execution(id)),
@@ -68,12 +68,12 @@ impl Drop for WaiterLock {
 impl SideFiles {
     pub fn register_waiter(&self, waiter: Waiter) -> io::Result<WaiterLock> {
         let path = self.waiters().join(waiter.file_name(getrandom::u64()?));
-        let file = flock::hold(&path, PATIENCE)?.ok_or(io::ErrorKind::TimedOut)?;
+        let file = flock::hold(&path, LOCK_TIMEOUT)?.ok_or(io::ErrorKind::TimedOut)?;
         Ok(WaiterLock { path, _file: file })
     }
 
-    /// The waiters that are `wanted` and alive at this instant. Doubt counts as absence, which can
-    /// only make a child look less covered than it is.
+    /// The waiters that are `wanted` and alive now. One that cannot be probed is left out, which
+    /// can only make a child look less covered than it is.
     pub fn live_waiters(&self, wanted: impl Fn(&Waiter) -> bool) -> Vec<Waiter> {
         self.waiter_files()
             .filter(|(waiter, path)| wanted(waiter) && flock::is_held(path).unwrap_or(false))

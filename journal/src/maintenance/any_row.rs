@@ -30,7 +30,7 @@ macro_rules! for_record_of {
 }
 
 /// The body of a stored value, if it is sealed and holds a record of its table.
-pub(super) fn sound_body<'a>(
+pub(super) fn valid_body<'a>(
     table: Table,
     key: &[u8],
     stored: &'a [u8],
@@ -55,7 +55,7 @@ pub(super) fn exported(table: Table, key: &[u8], stored: &[u8]) -> Result<Vec<u8
     let body = unseal(table, key, stored)?;
     Ok(match table {
         Table::Answers => body.into(),
-        // In JSON a line break can only be white space.
+        // In valid JSON a raw line break is only white space, so a space can replace it.
         _ => body.trim_ascii().iter().map(|&byte| byte.max(b' ')).collect(),
     })
 }

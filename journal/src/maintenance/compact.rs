@@ -1,8 +1,8 @@
 //! Gives free space back to the file system.
 //!
-//! redb can compact in place, but it shuts readers out meanwhile and a kill leaves a file that
-//! needs repair. So the rows are copied, under the write lock, and the copy takes the old name.
-//! A writer that was queued for the old file finds that out when it gets the lock.
+//! redb can compact in place, but that blocks readers, and a kill leaves a file that needs repair.
+//! So the rows are copied under the write lock, and the copy is renamed over the journal. A writer
+//! that was waiting for the old file notices the change when it gets the lock.
 
 use std::fs;
 use std::ops::ControlFlow;
@@ -22,7 +22,7 @@ pub struct Compaction {
     pub bytes_after: u64,
 }
 
-/// Refuses a damaged journal: a copy would get fresh page checksums, and look sounder than it is.
+/// Refuses a damaged journal, because the copy's fresh page checksums would hide the damage.
 pub fn compact(journal: &Journal, progress: &Progress) -> Result<Compaction, CopyError> {
     let verdict = verify(journal, progress)?;
     if !verdict.exists {
@@ -38,7 +38,7 @@ pub fn compact(journal: &Journal, progress: &Progress) -> Result<Compaction, Cop
     Ok(Compaction { bytes_before, bytes_after: disk_bytes(journal)? })
 }
 
-/// The file is sparse, so its length overstates this.
+/// The disk space that the file uses. It is sparse, so this can be less than its length.
 pub(super) fn disk_bytes(journal: &Journal) -> Result<u64, Error> {
     let file = fs::metadata(journal.path())?;
     Ok(file.len().min(file.blocks() * 512))
@@ -58,7 +58,8 @@ fn copy(source: &Snapshot<'_>, draft: &Draft, progress: &Progress) -> Result<(),
         })
     };
     copy_tables(&Table::counted().collect::<Vec<_>>())?;
-    // Last and alone, so that the source's counts replace the draft's and then judge the copy.
+    // Copy `meta` last, in its own transaction, so that the source's counts replace the draft's.
+    // The copy is then checked against them.
     copy_tables(&[Table::Meta])?;
     draft.write(|copy| copy.check_counts())
 }

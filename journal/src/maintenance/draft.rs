@@ -1,4 +1,4 @@
-//! A journal that is being built, and that nobody can find until it is whole.
+//! A journal that is built under a temporary name, and gets its real name when it is complete.
 
 use std::fs::{self, File};
 use std::os::unix::fs::{MetadataExt, fchown};
@@ -14,9 +14,9 @@ use crate::store::Transaction;
 use crate::{Error, Journal};
 
 const COPY: &str = "new-copy";
-/// Outlasts a sweeper's look at the lock.
-const PATIENCE: Duration = Duration::from_millis(250);
-/// Creating a journal takes milliseconds, so a draft of this age has lost its creator.
+/// Long enough to outlast the brief lock that [`sweep_drafts`] takes.
+const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
+/// Creating a journal takes milliseconds, so the creator of a draft this old is dead.
 const ABANDONED_AFTER: Duration = Duration::from_secs(10 * 60);
 
 /// Why a journal was not copied. Nothing has changed.
@@ -28,7 +28,7 @@ pub enum CopyError {
     InProgress(PathBuf),
     #[error("line {line}: {problem}")]
     BadLine { line: u64, problem: String },
-    /// Each row was sound, but together they are not a journal.
+    /// Each row was valid, but the rows contradict each other.
     #[error("{0}")]
     Inconsistent(String),
     /// The export could not be read or written.
@@ -46,7 +46,7 @@ pub(super) struct Draft {
 }
 
 impl Draft {
-    /// An empty journal that is to have a path which is free now.
+    /// An empty draft for `target`, which must not exist yet.
     pub(super) fn new_at(target: &Path) -> Result<Self, CopyError> {
         match fs::exists(target).map_err(Error::Io)? {
             true => Err(CopyError::Exists(target.into())),
@@ -57,7 +57,7 @@ impl Draft {
     pub(super) fn beside(target: &Path) -> Result<Self, CopyError> {
         let target = resolve(target);
         let path = target.with_added_extension(COPY);
-        let Some(lock) = flock::hold(&lock_of(&path), PATIENCE).map_err(Error::Io)? else {
+        let Some(lock) = flock::hold(&lock_of(&path), LOCK_TIMEOUT).map_err(Error::Io)? else {
             return Err(CopyError::InProgress(target));
         };
         let _ = fs::remove_file(&path);
@@ -73,7 +73,7 @@ impl Draft {
         self.journal.write(change)
     }
 
-    /// Proves the draft, and gives it its name unless something has taken that meanwhile.
+    /// Verifies the draft and links it to its target, unless that has been created meanwhile.
     pub(super) fn publish(mut self, progress: &Progress) -> Result<(), CopyError> {
         if let Some(problem) = verify(&self.journal, progress)?.problems.first() {
             return Err(CopyError::Inconsistent(problem.to_string()));
@@ -91,12 +91,12 @@ impl Draft {
     pub(super) fn replace(mut self, progress: &Progress) -> Result<(), Error> {
         self.pack(progress)?;
         let (old, new) = (fs::metadata(&self.target)?, File::open(self.journal.path())?);
-        // Otherwise root would take a user's journal away from them.
+        // Keep the file's owner, or compacting as root would lock the user out.
         if new.metadata()?.uid() != old.uid() {
             fchown(&new, Some(old.uid()), Some(old.gid()))?;
         }
         new.set_permissions(old.permissions())?;
-        // Under the new file's lock too, so that nobody commits to it before its name is on disk.
+        // Hold the new file's write lock too, so that nobody commits before the rename is synced.
         self.write(|_| {
             fs::rename(self.journal.path(), &self.target)?;
             Ok(self.sync_directory()?)
@@ -142,15 +142,15 @@ pub fn sweep_drafts(journal: &Journal, now: SystemTime) -> usize {
         let file_name = file.file_name();
         let suffix = file_name.as_encoded_bytes().strip_prefix(name.as_encoded_bytes());
         let age = || now.duration_since(file.metadata().ok()?.modified().ok()?).ok();
-        if suffix.is_some_and(names_a_creation) && age().is_some_and(|age| age > ABANDONED_AFTER) {
+        if suffix.is_some_and(is_creation_draft) && age().is_some_and(|age| age > ABANDONED_AFTER) {
             swept += usize::from(fs::remove_file(file.path()).is_ok());
         }
     }
     swept
 }
 
-/// `.new-` and a host's key in hex, after the name of the journal or of its copy.
-fn names_a_creation(suffix: &[u8]) -> bool {
+/// Whether a file name ends like a draft of `Journal::create`: `.new-` and a host's key in hex.
+fn is_creation_draft(suffix: &[u8]) -> bool {
     let suffix = suffix.strip_prefix(b".new-copy").unwrap_or(suffix);
     let key = suffix.strip_prefix(b".new-");
     key.is_some_and(|key| key.len() == 16 && key.iter().all(u8::is_ascii_hexdigit))

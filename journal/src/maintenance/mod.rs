@@ -1,4 +1,4 @@
-//! Work on a whole journal: counting it, proving it, and copying it.
+//! Operations on a whole journal: counting, verifying and copying it.
 //!
 //! Nothing here changes a journal in place. Each copy is built under another name, and takes its
 //! real name only when it is complete, so a kill at any moment leaves the original as it was.

@@ -17,8 +17,8 @@ keywords! {
     }
 }
 
-/// How far a long operation is. Another thread reads it, since the one that holds the journal's
-/// lock must not wait for a terminal.
+/// The progress of a long operation. Another thread displays it, because the thread that holds the
+/// journal's lock must not block on a terminal.
 #[derive(Debug, Default)]
 pub struct Progress {
     phase: Mutex<Option<(Phase, Option<u64>)>>,

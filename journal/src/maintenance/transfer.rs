@@ -53,7 +53,7 @@ pub struct Transferred {
     pub executions: u64,
 }
 
-/// Sums up the rows, not the lines, so that the export's line ends and encoding may change.
+/// Counts and hashes rows rather than lines, so that an export's line ends and encoding may change.
 #[derive(Default)]
 struct Tally {
     transferred: Transferred,
@@ -72,7 +72,7 @@ impl Tally {
     }
 }
 
-/// Writes one snapshot of the journal, after proving it: a damaged one writes nothing.
+/// Verifies one snapshot of the journal, then writes it. Writes nothing if it is damaged.
 pub fn export(
     journal: &Journal,
     mut to: impl Write,
@@ -124,7 +124,7 @@ fn line_for(
     })
 }
 
-/// Makes a new journal at `to` from an export. The path stays free unless all of it is sound.
+/// Makes a new journal at `to` from an export. Creates nothing unless the whole export is valid.
 pub fn import(
     from: impl BufRead,
     to: &Path,
@@ -134,7 +134,8 @@ pub fn import(
     progress.begin(Phase::Copying, None);
     let mut importer = Importer { lines: Lines { from, number: 0 }, tally: Tally::default() };
     let meta = draft.write(|target| importer.read_into(target, progress))?;
-    // Last and alone, so that the exported counts replace the draft's and then judge the import.
+    // Write `meta` last, in its own transaction, so that the exported counts replace the draft's.
+    // The import is then verified against them.
     draft.write(|target| {
         meta.iter().try_for_each(|(key, body)| target.put_body(Table::Meta, key, body))
     })?;

@@ -1,4 +1,4 @@
-//! Proves a whole journal: every page, every row, and every row against those that speak of it.
+//! Verifies a whole journal: every page, every row, and every reference between rows.
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
@@ -10,7 +10,7 @@ use crate::store::{Keys, Snapshot, decode, unseal};
 use crate::value::{ExecutionId, Scope, Table};
 use crate::{Damage, Error, Journal};
 
-/// The count of problems stays exact.
+/// Further problems are counted but not listed.
 pub const MAX_LISTED_PROBLEMS: usize = 100;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -29,7 +29,7 @@ impl Verdict {
         self.problems.first().cloned().map_or(Ok(self), |damage| Err(Error::Damaged(damage)))
     }
 
-    /// Notes damage and goes on. Any other error ends the proof.
+    /// Records damage and carries on. Any other error is returned.
     fn note(&mut self, result: Result<(), Error>) -> Result<(), Error> {
         let Err(Error::Damaged(damage)) = result else { return result };
         if !self.problems.contains(&damage) {
@@ -40,7 +40,7 @@ impl Verdict {
     }
 }
 
-/// Has no budget, and writes nothing. Damage is a verdict, not an error.
+/// Has no time limit and writes nothing. Damage is reported in the verdict, not as an error.
 pub fn verify(journal: &Journal, progress: &Progress) -> Result<Verdict, Error> {
     let mut verdict = Verdict { exists: true, ..Verdict::default() };
     let rows = journal.read(journal.busy_deadline(), |snapshot| {
@@ -63,37 +63,37 @@ pub(super) fn verify_snapshot(
     progress.begin(Phase::CheckingPages, None);
     let pages = journal.check_pages();
     progress.begin(Phase::CheckingRows, total_rows(snapshot).ok());
-    let mut proof = Proof { snapshot, members: HashMap::new() };
+    let mut verifier = Verifier { snapshot, members: HashMap::new() };
     for &table in Table::ALL {
         let (mut found, mut previous) = (0, Vec::new());
         let scanned = snapshot.scan_stored(table, &Keys::ALL, |key, stored| {
-            // A damaged branch could lead round in a circle.
+            // A damaged branch page could make the scan loop for ever.
             if key <= &previous[..] {
                 return Err(table.damaged("its rows are out of order"));
             }
             key.clone_into(&mut previous);
             found += 1;
             progress.tick();
-            verdict.note(proof.row(table, key, stored)).map(ControlFlow::Continue)
+            verdict.note(verifier.row(table, key, stored)).map(ControlFlow::Continue)
         });
         verdict
             .note(scanned.and_then(|()| table.expect_rows(found, snapshot.stored_count(table)?)))?;
         verdict.rows += found;
         verdict.executions += if table == Table::Executions { found } else { 0 };
     }
-    for scope in proof.members.into_keys() {
+    for scope in verifier.members.into_keys() {
         verdict.note(Err(Table::Scopes.damaged(format_args!("{scope} has no count"))))?;
     }
     verdict.note(snapshot.host().map(drop))?;
     verdict.note(snapshot.check_counts())?;
-    // Last, since a row says more about what is wrong than a page does.
+    // Reported last, because a problem with a row tells the user more than one with a page.
     verdict.note(pages)?;
     Ok(verdict)
 }
 
-struct Proof<'a, 't> {
+struct Verifier<'a, 't> {
     snapshot: &'a Snapshot<'t>,
-    /// The members found in each scope whose count has not been met yet.
+    /// The number of members found in each scope that has not yet been compared with its count.
     members: HashMap<Scope, u64>,
 }
 
@@ -101,8 +101,8 @@ fn expect(holds: bool, table: Table, id: ExecutionId, otherwise: &str) -> Result
     if holds { Ok(()) } else { Err(table.damaged(format_args!("{id} {otherwise}"))) }
 }
 
-impl Proof<'_, '_> {
-    /// An execution proves the rows that it should have. Every other row proves that it is one.
+impl Verifier<'_, '_> {
+    /// Checks that an execution has all its rows, and that any other row belongs to an execution.
     fn row(&mut self, table: Table, key: &[u8], stored: &[u8]) -> Result<(), Error> {
         let snapshot = self.snapshot;
         let owned_by = |id: ExecutionId, agrees: &dyn Fn(&Execution) -> bool| {
@@ -244,7 +244,7 @@ impl Proof<'_, '_> {
         let id = request.execution_id;
         let agrees = match self.snapshot.retained(request.scope, id)? {
             Some(execution) => KeyedRequest::of(&execution).as_ref() == Some(request),
-            // A compact tombstone is proof enough that a key is spent.
+            // A compact tombstone is enough to show that the key has been used.
             None => {
                 let tombstone: Tombstone = self.snapshot.require(&id.key(), id)?;
                 tombstone.key.is_none_or(|key| key == request.key)

@@ -17,7 +17,7 @@ pub struct ExitEvidence {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     pub complete: bool,
-    /// Exact, however few of them `children` lists.
+    /// The exact number of outstanding children, even if `children` lists fewer.
     pub outstanding: usize,
     pub children: Vec<ChildSummary>,
     pub auto_continue: AutoContinue,

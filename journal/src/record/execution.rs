@@ -86,14 +86,14 @@ pub struct Execution {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terminal_at: Option<Timestamp>,
 
-    /// Stands for the inputs, which are not stored, when a request key is used again.
+    /// A digest of the inputs, which are not stored. It is compared when a request key is reused.
     pub input_digest: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_key: Option<RequestKey>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub omit_result: bool,
-    /// Its owner is a program that embeds the guard, which takes no signal and delivers no
-    /// notification.
+    /// Whether its owner is a program that embeds the guard. Such an owner is never signalled, and
+    /// sends no notifications.
     #[serde(default, skip_serializing_if = "is_default")]
     pub embedded: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -6,7 +6,7 @@ use super::packed::Fields;
 use super::{Execution, Packing, Record, State, require};
 use crate::value::{Digest, ExecutionId, RequestKey, Scope, Table, Timestamp};
 
-/// Says that a scope launched an execution.
+/// Records that a scope launched an execution.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub scope: Scope,
@@ -54,15 +54,15 @@ impl Record for ScopeCount {
 
 /// Exists from an execution's admission to its acknowledgement.
 ///
-/// It repeats enough of the record to rank it and its parent, so the inbox can pass over a backlog
-/// cheaply.
+/// It repeats enough of the record for the inbox to rank the execution and its parent without
+/// reading their records.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenWork {
     pub scope: Scope,
     pub execution_id: ExecutionId,
     pub state: State,
     pub created_at: Timestamp,
-    /// The turn that launched it, if its record says how old that is.
+    /// The turn that launched it, if the record has `parent_created_at`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<ByTime>,
 }

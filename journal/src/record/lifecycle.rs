@@ -67,7 +67,7 @@ keywords! {
     }
 }
 
-/// Says that an outcome reached a collector, or was dismissed. The first one stands.
+/// Records that an outcome was collected or dismissed. It is never replaced by a later one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Acknowledgement {
     pub execution_id: ExecutionId,
@@ -93,7 +93,7 @@ impl Record for Acknowledgement {
     }
 }
 
-/// Says that a child has held its session back from stopping, which it may do only once.
+/// Records that the stop hook has blocked a session because of this child, which it does only once.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HookClaim {
     pub execution_id: ExecutionId,

@@ -26,7 +26,7 @@ pub use tombstone::*;
 
 use crate::value::Table;
 
-/// A row. As JSON it holds its own identity, so one under the wrong key is known to be damage.
+/// A row. A JSON row repeats the fields of its key, so one under the wrong key is detected.
 pub trait Record: serde::Serialize + serde::de::DeserializeOwned {
     const TABLE: Table;
     /// `None` for a row that is stored as JSON.

@@ -137,7 +137,7 @@ impl Record for Outcome {
     }
 }
 
-/// The longest start of `bytes` that fits `limit` and does not end inside a UTF-8 character.
+/// The longest prefix of `bytes` that fits `limit` and does not end inside a UTF-8 character.
 pub fn cut_at_character(bytes: &[u8], limit: usize) -> &[u8] {
     if bytes.len() <= limit {
         return bytes;

@@ -1,7 +1,7 @@
 //! The fixed binary form of the small rows that every execution has.
 //!
-//! Most of what such a row says is already in its key. JSON would say it again, in several times
-//! the bytes and the time.
+//! Most of such a row's data is already in its key. JSON would repeat it, at several times the size
+//! and decoding time.
 
 use std::str::FromStr;
 
@@ -12,7 +12,7 @@ use crate::value::{Digest, ExecutionId, Scope, Timestamp};
 pub struct Packing<R> {
     /// The fields that are not in the key.
     pub(crate) body: fn(&R) -> Vec<u8>,
-    /// Takes the fields of the key, and those of the body.
+    /// Decodes the record from its key and its body.
     pub(crate) read: fn(&mut Fields<'_>, &mut Fields<'_>) -> Option<R>,
 }
 

@@ -1,4 +1,4 @@
-//! What it takes to run another turn of an agent's session.
+//! The settings that are needed to run another turn of an agent's session.
 
 use serde::{Deserialize, Serialize};
 

@@ -64,7 +64,7 @@ impl Record for SubscriptionLink {
     }
 }
 
-/// A notification that is still owed. It is queued with its event, and removed once delivered.
+/// An undelivered notification. It is queued with its event, and removed once it is delivered.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueuedNotification {
     pub execution_id: ExecutionId,

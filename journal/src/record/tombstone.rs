@@ -15,7 +15,7 @@ pub struct Tombstone {
     pub key: Option<RequestKey>,
 }
 
-/// Otherwise a full tombstone with its fields nulled would pass for a compact one.
+/// Refuses `null`, so that a full tombstone with nulled fields cannot pass for a compact one.
 fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
@@ -34,7 +34,7 @@ impl Record for Tombstone {
     }
 }
 
-/// Orders tombstones by when they go, and names the scope whose member row must go with each.
+/// Orders tombstones by when they expire, and names the scope whose member row expires with each.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expiry {
     pub due_at: Timestamp,

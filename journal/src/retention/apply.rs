@@ -13,7 +13,7 @@ use crate::store::{Keys, Snapshot, Transaction};
 use crate::value::ExecutionId;
 use crate::{Error, Journal};
 
-/// Enough to pay for the commit's syncs, and few enough that other writers hardly notice.
+/// Large enough to spread the cost of a commit, and small enough not to delay other writers.
 pub const EXECUTIONS_PER_TRANSACTION: usize = 256;
 
 /// What retention did.
@@ -51,7 +51,7 @@ impl From<&Family> for Remainder {
 impl CleanupPlan {
     /// Removes what was planned, and tells `committed` the total after each transaction.
     ///
-    /// The journal is whole between any two transactions. After an error or a kill, plan again.
+    /// The journal is consistent after each transaction. After an error or a kill, plan again.
     pub fn apply(
         &self,
         journal: &Journal,
@@ -69,8 +69,8 @@ impl CleanupPlan {
                     skipped += self.erase_piece(transaction, family, &mut erased)?;
                     work.next_if(|family| family.pieces.is_empty());
                 }
-                // Files go first. A kill then leaves a record to remove next time, where the
-                // other order would leave files that nothing refers to.
+                // Remove the files before the commit. A kill then leaves a record for the next
+                // cleanup, rather than files that nothing refers to.
                 erased.iter().for_each(|&id| remove_files(journal.side_files(), id));
                 let (executions, skipped) = (erased.len() as u64, skipped as u64);
                 Ok::<_, Error>(Removed { executions, skipped, tombstones: 0 })
@@ -93,7 +93,8 @@ impl CleanupPlan {
         Ok(total)
     }
 
-    /// Erases a family's next piece, or gives up the rest and returns how much that is.
+    /// Erases a family's next piece. If the family has changed, skips all that is left of it and
+    /// returns the number of executions skipped.
     fn erase_piece(
         &self,
         transaction: &mut Transaction<'_>,
@@ -101,7 +102,7 @@ impl CleanupPlan {
         erased: &mut Vec<ExecutionId>,
     ) -> Result<usize, Error> {
         let piece = family.pieces.pop_front().unwrap_or_default();
-        let joined = self.has_been_joined(transaction, &family.sessions)?;
+        let joined = self.has_new_work(transaction, &family.sessions)?;
         let Some(executions) = unchanged(transaction, &piece)?.filter(|_| !joined) else {
             return Ok(piece.len() + family.pieces.drain(..).flatten().count());
         };
@@ -113,7 +114,7 @@ impl CleanupPlan {
     }
 
     /// Whether new work has joined a family that is too large to read again for every piece.
-    fn has_been_joined(
+    fn has_new_work(
         &self,
         snapshot: &Snapshot<'_>,
         sessions: &HashSet<ExecutionId>,
@@ -137,7 +138,7 @@ fn unchanged(snapshot: &Snapshot<'_>, piece: &[Turn]) -> Result<Option<Vec<Execu
     let inside: HashSet<ExecutionId> = piece.iter().map(|turn| turn.id).collect();
     let mut executions = Vec::with_capacity(piece.len());
     for planned in piece {
-        // Another cleanup may have been quicker.
+        // Another cleanup may have removed it already.
         let Some(execution) = snapshot.find(planned.id)? else { return Ok(None) };
         let entry = snapshot.entry(execution)?;
         let mut same = Turn::from(&entry) == *planned;

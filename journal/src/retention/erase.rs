@@ -19,7 +19,7 @@ pub const TOMBSTONE_LIFE: Duration = DAY.saturating_mul(30);
 pub const KEYED_TOMBSTONE_LIFE: Duration = DAY.saturating_mul(365);
 
 impl Expiry {
-    /// When the tombstone of a member of `scope` goes in its turn.
+    /// The expiry of the tombstone of a member of `scope`.
     pub fn of(tombstone: &Tombstone, scope: Scope) -> Self {
         let life = if tombstone.key.is_some() { KEYED_TOMBSTONE_LIFE } else { TOMBSTONE_LIFE };
         let Tombstone { execution_id, expired_at, .. } = *tombstone;
@@ -42,7 +42,8 @@ pub(super) fn due_tombstones(
 }
 
 impl Transaction<'_> {
-    /// Removes a closed execution. Its rows are read first: removing damage would hide it.
+    /// Removes a collected execution. Its rows are read first, so that damage is reported rather
+    /// than erased.
     pub(super) fn erase(&mut self, execution: &Execution, now: Timestamp) -> Result<(), Error> {
         let (id, key) = (execution.id, execution.id.key());
         if self.outcome(execution)?.content.is_some_and(|content| content.bytes > 0) {
@@ -62,7 +63,8 @@ impl Transaction<'_> {
         self.leave_tombstone(execution, now)
     }
 
-    /// A session's scope and a request key outlast the family. A managed parent's scope does not.
+    /// Leaves a tombstone if a session's scope or a request key still refers to the execution. A
+    /// managed parent's scope needs none, because it is removed with the family.
     fn leave_tombstone(&mut self, execution: &Execution, now: Timestamp) -> Result<(), Error> {
         let Execution { id, scope, input_digest, .. } = *execution;
         if scope != Scope::Unattributed {

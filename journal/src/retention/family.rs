@@ -1,4 +1,4 @@
-//! Finds a family, and the order in which it can go.
+//! Finds a family, and the order in which its executions can be removed.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -58,7 +58,7 @@ impl From<&Entry> for Turn {
 }
 
 impl Turn {
-    /// What keeps this execution, whatever its family does.
+    /// Why this execution must be kept, regardless of the rest of its family.
     pub(super) fn protection(&self, before: Timestamp) -> Option<Protection> {
         self.open.or((self.last_active >= before).then_some(Protection::Recent))
     }
@@ -76,7 +76,7 @@ pub(super) fn launcher(execution: &Execution) -> Option<ExecutionId> {
 pub(super) struct Family(Vec<Turn>);
 
 impl Family {
-    /// Follows every link in both directions. A link that only one end knows of is damage.
+    /// Follows every link in both directions. A link that is recorded at only one end is damage.
     pub(super) fn of(snapshot: &Snapshot<'_>, start: &Execution) -> Result<Self, Error> {
         let (mut turns, mut members) = (Vec::new(), BTreeSet::new());
         let (mut unvisited, mut visited) = (vec![start.first_turn()], BTreeSet::new());
@@ -130,7 +130,7 @@ impl Family {
                 }
             }
         }
-        // Sessions that have continued each other are each other's children, and go at once.
+        // Any sessions left form a cycle, having continued each other. They are removed together.
         piece.extend(sessions.into_values().flatten());
         pieces.push(piece);
         pieces

@@ -1,9 +1,9 @@
 //! Removes history that nobody needs any more.
 //!
-//! The unit is the family: everything that launches and continuations connect. A family goes when
-//! each of its executions is terminal, acknowledged and old enough. A [`CleanupPlan`] finds such
-//! families in one snapshot, and removes them in short transactions that each check again.
-//! [`Journal::retention_step`](crate::Journal::retention_step) does the same for a few at a time.
+//! Executions are removed by family: all those that launches and continuations connect. A family is
+//! removed when each of its executions is terminal, acknowledged and old enough. A [`CleanupPlan`]
+//! finds such families in one snapshot, and removes them in short transactions that each check
+//! again. `Journal::retention_step` does the same for a few families at a time.
 
 mod apply;
 mod erase;

@@ -1,4 +1,4 @@
-//! Decides what may go, without writing.
+//! Decides what may be removed, without writing.
 
 use std::collections::HashSet;
 use std::ops::{Bound, ControlFlow};
@@ -21,7 +21,7 @@ pub struct CleanupPlan {
     host: Option<HostId>,
     seen: HashSet<ExecutionId>,
     pub protected: Vec<Protected>,
-    /// How many tombstones have served their time. They go whatever the cut-off is.
+    /// How many tombstones have expired. They are removed regardless of the cut-off.
     pub due_tombstones: u64,
 }
 
@@ -43,7 +43,7 @@ impl CleanupPlan {
                 Ok::<_, Error>(ControlFlow::Continue(()))
             })?;
             plan.due_tombstones = due_tombstones(snapshot, now, usize::MAX)?.len() as u64;
-            // In this order, the plan for an earlier cut-off is the start of this one.
+            // In this order, the plan for an earlier cut-off is a prefix of this one.
             let closed_at = |family: &Family| family.turns().iter().map(|t| t.last_active).max();
             plan.families.sort_by_cached_key(closed_at);
             Ok(plan)
@@ -107,18 +107,18 @@ impl CleanupPlan {
         Ok(())
     }
 
-    /// The executions that would go.
+    /// The executions that would be removed.
     pub fn eligible(&self) -> impl Iterator<Item = ExecutionId> {
         self.families.iter().flat_map(Family::turns).map(|turn| turn.id)
     }
 
-    /// Stands for this journal and exactly the executions that would go.
+    /// Identifies this journal and the exact set of eligible executions.
     pub fn digest(&self) -> Digest {
         self.families.iter().fold(self.empty_digest(), extend_digest)
     }
 
-    /// Drops what has come of age since the plan with this digest was made. Returns false, and
-    /// changes nothing, if no earlier cut-off gives that plan.
+    /// Drops the families that became eligible after the plan with this digest was made. Returns
+    /// false, and changes nothing, if no earlier cut-off gives that plan.
     pub fn rewind_to(&mut self, wanted: Digest) -> bool {
         let (mut digest, mut taken) = (self.empty_digest(), 0);
         while digest != wanted {

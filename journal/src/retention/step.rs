@@ -17,23 +17,23 @@ use crate::store::Snapshot;
 use crate::value::Timestamp;
 use crate::{Error, Journal};
 
-/// How far a step moves along the time index. Each execution pays for one step, so removal far
-/// outruns growth.
+/// How many executions a step examines. Each new execution triggers one step, so removal is much
+/// faster than growth.
 pub const EXECUTIONS_PER_STEP: usize = 128;
-/// After a pass of several steps, so that old protected work is not read over and over.
+/// The pause after a pass of several steps, so that old protected work is not reread constantly.
 pub const REST_BETWEEN_PASSES: Duration = Duration::from_secs(60 * 60);
 
 /// Where the pass has got to. It is a hint in a side file: losing it only restarts the pass.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Bookmark {
+enum Cursor {
     #[default]
     Start,
     After(ByTime),
     FinishedAt(Timestamp),
 }
 
-impl Bookmark {
+impl Cursor {
     fn load(path: &Path) -> Self {
         fs::read(path).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
     }
@@ -51,24 +51,24 @@ impl Journal {
     /// tombstones that are due. It writes to the journal only if there are any.
     pub fn retention_step(&self, before: Timestamp, now: Timestamp) -> Result<Removed, Error> {
         let path = self.side_files().root().join("retention");
-        let bookmark = Bookmark::load(&path);
-        if let Bookmark::FinishedAt(then) = bookmark
+        let cursor = Cursor::load(&path);
+        if let Cursor::FinishedAt(then) = cursor
             && (then..then.after(REST_BETWEEN_PASSES)).contains(&now)
         {
             return Ok(Removed::default());
         }
-        let after = if let Bookmark::After(row) = &bookmark { Some(row.key()) } else { None };
+        let after = if let Cursor::After(row) = &cursor { Some(row.key()) } else { None };
         let resumed = after.is_some();
         let (plan, reached) =
-            self.read(self.busy_deadline(), |snapshot| look_ahead(snapshot, after, before, now))?;
+            self.read(self.busy_deadline(), |snapshot| plan_step(snapshot, after, before, now))?;
         let removed = plan.apply(self, |_| {})?;
         let next = match reached {
-            Some(row) => Bookmark::After(row),
+            Some(row) => Cursor::After(row),
             None if plan.due_tombstones == EXECUTIONS_PER_TRANSACTION as u64 => return Ok(removed),
-            None if resumed => Bookmark::FinishedAt(now),
-            None => Bookmark::Start,
+            None if resumed => Cursor::FinishedAt(now),
+            None => Cursor::Start,
         };
-        if next != bookmark {
+        if next != cursor {
             next.store(&path)?;
         }
         Ok(removed)
@@ -76,7 +76,7 @@ impl Journal {
 }
 
 /// Plans one step, and says where it stopped if that was short of the cut-off.
-fn look_ahead(
+fn plan_step(
     snapshot: &Snapshot<'_>,
     after: Option<Vec<u8>>,
     before: Timestamp,
@@ -86,7 +86,7 @@ fn look_ahead(
     let (mut examined, mut reached) = (0, None);
     snapshot.scan(&older_than(before, after), |row: ByTime| {
         let execution = snapshot.execution(row.execution_id)?;
-        // Every family has a founder. Starting only there reads a large one once in a pass.
+        // Start only from a family's root, so that a large family is read once in each pass.
         if execution.parent.is_none() && execution.continues.is_none() {
             plan.consider(snapshot, &execution)?;
         }

@@ -1,6 +1,6 @@
-//! redb's file backend with four changes: no lock wait outlasts a deadline, a reader is not
-//! turned away by a writer's crash, a page that was cut off is only damage, and the header has a
-//! witness.
+//! redb's file backend with four changes: lock waits have a deadline, a reader can open the file
+//! after a writer's crash, a truncated page spoils only the reads that need it, and the header is
+//! written with a [`witness`].
 
 use std::fs::File;
 use std::ops::Bound;
@@ -20,7 +20,7 @@ const SLOWEST_POLL: Duration = Duration::from_millis(4);
 
 type Range = (Bound<u64>, Bound<u64>);
 
-/// When lock waits give up. A handle outlives one call, so each call moves it.
+/// When lock waits give up. A handle serves many calls, and each call sets this anew.
 #[derive(Debug, Clone)]
 pub(super) struct Deadline(Arc<Mutex<Instant>>);
 
@@ -57,8 +57,8 @@ impl Backend {
         Self { file: Arc::new(FileBackend::new(file)), role, deadline }
     }
 
-    /// After one failed read redb refuses all others. So to a reader, a page beyond the end of a
-    /// truncated file is blank: that is damage where it is needed, and the rest stays readable.
+    /// After one failed read redb refuses all others. A reader therefore gets zeros for a page past
+    /// the end of a truncated file: queries that need it report damage, and others work.
     fn read_page(&self, offset: u64, out: &mut [u8]) -> Result<(), BackendError> {
         let read = self.file.read(offset, out);
         let end = offset.saturating_add(out.len() as u64);
@@ -91,10 +91,10 @@ impl Backend {
         }
     }
 
-    /// Waits in the kernel, which is fairer than polling and costs a long queue nothing.
+    /// Blocks in the kernel, which is fairer than polling and uses no processor time.
     ///
-    /// The kernel's wait has no timeout, so a thread makes it. The handle is discarded after a
-    /// timeout, so a lock that arrives late cannot be mistaken for a later one.
+    /// That call has no timeout, so it runs on another thread. The handle is discarded after a
+    /// timeout, so a lock that is granted late cannot be mistaken for a later request's.
     fn queue(&self, (start, end): Range, shared: bool, left: Duration) -> Result<(), BackendError> {
         // Without a buffer, a send succeeds only if the caller really takes the lock over.
         let (granted, grant) = mpsc::sync_channel(0);
@@ -117,7 +117,7 @@ fn timed_out() -> BackendError {
     io::Error::from(io::ErrorKind::TimedOut).into()
 }
 
-macro_rules! pass_on {
+macro_rules! delegate {
     ($($method:ident($($argument:ident: $type:ty),*) -> $output:ty;)+) => {
         $(fn $method(&self, $($argument: $type),*) -> Result<$output, BackendError> {
             self.file.$method($($argument),*)
@@ -126,7 +126,7 @@ macro_rules! pass_on {
 }
 
 impl StorageBackend for Backend {
-    pass_on! {
+    delegate! {
         len() -> u64;
         set_len(len: u64) -> ();
         sync_data() -> ();
@@ -161,9 +161,9 @@ impl StorageBackend for Backend {
         self.acquire((start, end), true)
     }
 
-    /// Tells a reader that a live writer vouches for the file. It then reads the last published
-    /// commit, as one opened before a crash would, instead of demanding a repair that it may not
-    /// make. That is sound because every MultiWriter commit is two-phase.
+    /// Tells a reader that a live writer has the file open and consistent. After a crash, redb then
+    /// reads the last published commit instead of demanding a repair, which a reader must not make.
+    /// That is sound because every MultiWriter commit is two-phase.
     fn query_lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<bool, BackendError> {
         if self.role == Role::Reader && (start, end) == (CONSISTENT_BYTE, CONSISTENT_BYTE) {
             return Ok(true);

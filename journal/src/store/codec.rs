@@ -1,4 +1,5 @@
-//! Turns records into sealed bytes and back. redb checks nothing on a read, so this does.
+//! Turns records into sealed bytes and back. The seal is needed because redb verifies no checksum
+//! on a read.
 
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
@@ -62,7 +63,7 @@ pub fn decode_json<R: Record>(json: &[u8]) -> Result<R, String> {
     Ok(record)
 }
 
-/// The body of a record that can be read back.
+/// Encodes a record's body, refusing a record that could not be read back.
 pub fn encode<R: Record>(record: &R) -> Result<Vec<u8>, Error> {
     record.validate().map_err(|rule| invalid(R::TABLE, rule))?;
     within_limit(match R::PACKING {

@@ -8,15 +8,15 @@ use std::{fmt, mem};
 use redb::{Database, ReadOnlyDatabase, ReadableDatabase, WriteTransaction};
 
 use super::open::{self, Opened};
-use super::rows::{Rows, shielded};
-use super::signals::StopsBlocked;
+use super::rows::{Rows, catch_panic};
+use super::signals::StopSignalsBlocked;
 use super::{Snapshot, Transaction, witness};
 use crate::Error;
 use crate::side_files::{SideFiles, resolve};
 
 const DEFAULT_BUSY_BUDGET: Duration = Duration::from_secs(120);
-/// A commit waits for readers of the header. One that won the queue at the last moment still
-/// gets this long, rather than failing halfway.
+/// A commit must wait for readers of the header. A writer that got the lock just before its
+/// deadline is given this much longer, so that it does not fail halfway.
 const COMMIT_GRACE: Duration = Duration::from_secs(5);
 
 /// The journal at a path. Any number of processes and threads may use one at the same time.
@@ -89,7 +89,7 @@ impl Journal {
         };
         reader.deadline.set(deadline);
         let answer = {
-            let read = shielded(|| reader.database.begin_read().map_err(Error::from_redb))?;
+            let read = catch_panic(|| reader.database.begin_read().map_err(Error::from_redb))?;
             let snapshot = Snapshot::new(Rows::reading(&read));
             snapshot.check_format()?;
             query(&snapshot)?
@@ -98,7 +98,7 @@ impl Journal {
         Ok(answer)
     }
 
-    /// While this stays the same, so does every row. It takes no lock, and so never waits.
+    /// A value that changes with every commit. Reading it takes no lock, so it never waits.
     pub fn commit_mark(&self) -> Option<CommitMark> {
         open::inode(&self.path).ok()??;
         let mut header = [0; _];
@@ -137,7 +137,7 @@ impl Journal {
         deadline: Instant,
         change: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let _stops = StopsBlocked::new();
+        let _stops = StopSignalsBlocked::new();
         let (writer, write) = self.begin_write(deadline)?;
         let result = transact(&writer, write, deadline, change);
         match result {
@@ -148,21 +148,21 @@ impl Journal {
         result
     }
 
-    /// Skips the close, which is a commit of its own. For a process that is about to exit: what
-    /// it committed is on disk, and the next writer pays one sync instead of these four.
+    /// Drops the writer without closing it, for a process that is about to exit. Its commits are
+    /// already on disk. Closing would cost four syncs, and skipping it costs the next writer one.
     pub fn abandon(&self) {
         mem::forget(take(&self.shared.writer));
     }
 
-    /// Takes the write lock of the file that has the journal's name. Compaction gives the name to
-    /// another file while writers queue, and a commit to the old one would be lost.
+    /// Takes the write lock, and retries if compaction replaced the file during the wait, because a
+    /// commit to the old file would be lost.
     fn begin_write(
         &self,
         deadline: Instant,
     ) -> Result<(Opened<Database>, WriteTransaction), Error> {
         loop {
             let writer = self.take_writer(deadline)?;
-            let begun = shielded(|| {
+            let begun = catch_panic(|| {
                 let write = writer.database.begin_write().map_err(Error::from_redb)?;
                 Ok((open::inode(&self.path)? == Some(writer.inode)).then_some(write))
             });
@@ -197,7 +197,7 @@ fn transact<T, E: From<Error>>(
 ) -> Result<T, E> {
     let changed = Transaction::run(&write, change);
     writer.deadline.set(deadline.max(Instant::now() + COMMIT_GRACE));
-    let end = shielded(|| match changed {
+    let end = catch_panic(|| match changed {
         Ok((_, true)) => {
             write.commit().map_err(Error::from_redb)?;
             // redb does not sync a commit's last header write, without which readers miss it.
@@ -211,10 +211,10 @@ fn transact<T, E: From<Error>>(
 }
 
 fn close(writer: Opened<Database>) {
-    let _stops = StopsBlocked::new();
-    // Closing is a courtesy to the next writer, and not worth a wait.
+    let _stops = StopSignalsBlocked::new();
+    // Closing only saves the next writer a sync, so do not wait for the lock.
     writer.deadline.set(Instant::now());
-    let _ = shielded(|| writer.database.close().map_err(Error::from_redb));
+    let _ = catch_panic(|| writer.database.close().map_err(Error::from_redb));
 }
 
 fn take<T>(slot: &Mutex<Option<T>>) -> Option<T> {

@@ -9,7 +9,7 @@ use std::time::Instant;
 use redb::{ConcurrencyMode, Database, ReadOnlyDatabase};
 
 use super::backend::{Backend, Deadline, Role};
-use super::rows::shielded;
+use super::rows::catch_panic;
 use super::transaction;
 use crate::Error;
 use crate::side_files::create_private_dir;
@@ -39,7 +39,7 @@ pub(super) fn inode(path: &Path) -> Result<Option<Inode>, Error> {
     }
 }
 
-/// An open database. While no transaction runs, it holds up nobody.
+/// An open database. It blocks no other process while it has no transaction.
 pub(super) struct Opened<D> {
     pub(super) database: D,
     pub(super) deadline: Deadline,
@@ -57,7 +57,7 @@ pub(super) fn open<D>(
     let backend = Backend::new(file.try_clone()?, role, deadline.clone());
     let mut builder = redb::Builder::new();
     builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(CACHE_BYTES);
-    let database = shielded(|| with(&mut builder, backend).map_err(Error::from_redb))?;
+    let database = catch_panic(|| with(&mut builder, backend).map_err(Error::from_redb))?;
     Ok(Opened { database, deadline, inode: Inode(metadata.dev(), metadata.ino()), file })
 }
 
@@ -71,13 +71,13 @@ pub(super) fn reader(path: &Path, deadline: Instant) -> Result<Opened<ReadOnlyDa
     })
 }
 
-/// Opening for writing changes the file, so a reader must have accepted it first.
+/// Opening for writing changes the file, so first check with a read that it is a journal.
 pub(super) fn writer(path: &Path, deadline: Instant) -> Result<Opened<Database>, Error> {
     let file = OpenOptions::new().read(true).write(true).open(path)?;
     open(file, Role::Writer, deadline, |with, backend| with.create_with_backend(backend))
 }
 
-/// Says whose file this is, if it is not even redb's.
+/// The error for a file that is not a redb database at all.
 fn foreign(path: &Path) -> Option<Error> {
     let mut head = Vec::new();
     File::open(path).ok()?.take(32).read_to_end(&mut head).ok()?;
@@ -87,8 +87,8 @@ fn foreign(path: &Path) -> Option<Error> {
     (!head.starts_with(REDB_MAGIC)).then_some(Error::Foreign)
 }
 
-/// Builds an empty journal under another name and links it into place, so that the path holds a
-/// whole journal or nothing, whoever races or dies. Losing the race is success.
+/// Builds an empty journal under another name and links it into place, so that a race or a kill
+/// never leaves a partial one. If another process creates it first, that counts as success.
 pub(super) fn create(path: &Path, deadline: Instant) -> Result<(), Error> {
     let directory = path.parent().ok_or(Error::NotAFile)?;
     create_private_dir(directory)?;

@@ -1,14 +1,14 @@
-//! Subscriptions by ID, and the notifications that they are still owed.
+//! Looks up subscriptions, and maintains the queue of undelivered notifications.
 
 use super::{Snapshot, Transaction};
 use crate::Error;
 use crate::record::{Event, Execution, QueuedNotification, Record, Subscription, SubscriptionLink};
 use crate::value::{ExecutionId, SubscriptionId, Table, Timestamp};
 
-/// An error is a note for a person, and must not outgrow its row.
+/// Error messages are cut to this length, so that they always fit the row.
 const MAX_ERROR_BYTES: usize = 1 << 10;
 
-/// A notification that is owed, with all that it takes to send it.
+/// A queued notification, with the records that are needed to send it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Owed {
     pub delivery: QueuedNotification,
@@ -18,12 +18,12 @@ pub struct Owed {
 }
 
 impl Snapshot<'_> {
-    /// A subscription that another row refers to.
+    /// A subscription that another row refers to. If it is missing, that is damage.
     pub fn subscription(&self, to: ExecutionId, id: SubscriptionId) -> Result<Subscription, Error> {
         self.require(&[to.key(), id.key()].concat(), id)
     }
 
-    /// A subscription that somebody asks for. `None` is proven.
+    /// A subscription that may not exist. `None` is checked with [`Self::prove_absent`].
     pub fn find_subscription(&self, id: SubscriptionId) -> Result<Option<Subscription>, Error> {
         match self.get::<SubscriptionLink>(&id.key())? {
             Some(link) => self.subscription(link.execution_id, id).map(Some),
@@ -31,7 +31,7 @@ impl Snapshot<'_> {
         }
     }
 
-    /// What is owed for one execution, or for all. An execution's oldest event comes first.
+    /// The queued notifications of one execution, or of all. Each execution's oldest comes first.
     pub fn deliveries(&self, of: Option<ExecutionId>) -> Result<Vec<QueuedNotification>, Error> {
         self.check_count(Table::Deliveries)?;
         self.list(of.map(ExecutionId::key).as_ref().map_or(&[], |key| &key[..]))
@@ -53,7 +53,7 @@ impl Snapshot<'_> {
 }
 
 impl Transaction<'_> {
-    /// Records an attempt: the notification goes if it arrived, and otherwise stays owed.
+    /// Records an attempt to send: success removes the notification, and failure keeps it queued.
     pub fn record_attempt(
         &mut self,
         of: &QueuedNotification,
@@ -69,7 +69,7 @@ impl Transaction<'_> {
         }
     }
 
-    /// Ends a subscription, and withdraws what it is still owed.
+    /// Ends a subscription, and removes its queued notifications.
     pub fn cancel_subscription(
         &mut self,
         subscription: &mut Subscription,

@@ -1,4 +1,4 @@
-//! Reads about one execution, each checked against the other rows that speak of it.
+//! Reads about one execution, each cross-checked against the related rows.
 
 use std::ops::{Bound, ControlFlow};
 
@@ -23,12 +23,12 @@ impl Snapshot<'_> {
         self.host.get().map_or_else(read, Ok).inspect(|&host| self.host.set(Some(host)))
     }
 
-    /// An execution that another row refers to.
+    /// An execution that another row refers to. If it is missing, that is damage.
     pub fn execution(&self, id: ExecutionId) -> Result<Execution, Error> {
         self.require(&id.key(), id)
     }
 
-    /// An execution that somebody asks for. `None` is proven.
+    /// An execution that may not exist. `None` is checked with [`Self::prove_absent`].
     pub fn find(&self, id: ExecutionId) -> Result<Option<Execution>, Error> {
         let found = self.get(&id.key())?;
         if found.is_none() {
@@ -53,7 +53,7 @@ impl Snapshot<'_> {
         Ok(found)
     }
 
-    /// The acknowledgement of an execution, without asking the open-work index to agree.
+    /// An execution's acknowledgement. Unlike [`Self::entry`], this ignores the open-work index.
     pub fn acknowledgement(&self, of: &Execution) -> Result<Option<Acknowledgement>, Error> {
         let acknowledgement = self.get(&of.id.key())?;
         if acknowledgement.is_some() && !of.state.is_terminal() {
@@ -63,7 +63,7 @@ impl Snapshot<'_> {
         Ok(acknowledgement)
     }
 
-    /// Adds whether an execution was collected: it is open or acknowledged, never both or neither.
+    /// Adds the acknowledgement, and checks that the execution is either open or acknowledged.
     pub fn entry(&self, execution: Execution) -> Result<Entry, Error> {
         let acknowledgement = self.acknowledgement(&execution)?;
         let open = self.get(&execution.scope.key_with(execution.id))?;
@@ -91,7 +91,7 @@ impl Snapshot<'_> {
         Ok(answer)
     }
 
-    /// An execution's life, oldest event first.
+    /// An execution's events, oldest first.
     pub fn events(&self, of: &Entry) -> Result<Vec<Event>, Error> {
         let Execution { id, state, events: stored, .. } = of.execution;
         let mut events: Vec<Event> = self.list(&id.key())?;
@@ -115,7 +115,7 @@ impl Snapshot<'_> {
         Ok(subscriptions)
     }
 
-    /// What a request key started. `None` is proven, since it lets the work start.
+    /// What a request key started. `None` lets the work start, so it is checked for damage.
     pub fn keyed_request(&self, key: &RequestKey) -> Result<Option<KeyedRequest>, Error> {
         let found = self.get(key.as_str().as_bytes())?;
         if found.is_none() {

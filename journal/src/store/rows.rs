@@ -27,8 +27,8 @@ impl Table {
     }
 }
 
-/// redb trusts its pages, and panics on some damaged ones.
-pub(super) fn shielded<T>(call: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+/// Reports a panic as damage, because redb panics on some damaged pages.
+pub(super) fn catch_panic<T>(call: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(call))
         .unwrap_or_else(|_| Err(Error::damaged_file("a page of the file cannot be read")))
 }
@@ -47,7 +47,7 @@ fn opened<T>(
 /// Evaluates `$body` on the open table, whichever type it has, or gives `$absent`.
 macro_rules! with_table {
     ($rows:expr, $table:expr, $absent:expr, |$open:ident| $body:expr) => {
-        shielded(|| match $rows {
+        catch_panic(|| match $rows {
             Rows::Absent => Ok($absent),
             Rows::Read(from, tables) => {
                 let slot = &tables[$table as usize];
@@ -72,13 +72,13 @@ impl<'t> Rows<'t> {
         Self::Write(to, Box::default())
     }
 
-    /// After one panic in a write, closing any table panics too. Each gets a shield of its own,
-    /// since a panic while another unwinds would abort the process.
+    /// After one panic in a write, closing any table panics too. Each table's panic is caught
+    /// separately, because a second panic during unwinding would abort the process.
     pub(super) fn close(self) -> Result<(), Error> {
         let Self::Write(_, tables) = self else { return Ok(()) };
         let mut closed = Ok(());
         for table in *tables {
-            closed = closed.and(shielded(|| {
+            closed = closed.and(catch_panic(|| {
                 drop(table);
                 Ok(())
             }));
@@ -89,7 +89,7 @@ impl<'t> Rows<'t> {
     /// Whether this is some other program's redb file.
     pub(super) fn is_foreign(&self) -> bool {
         let Self::Read(from, _) = self else { return false };
-        let ours = |table: &Table| shielded(|| Ok(from.open_table(table.definition()).is_ok()));
+        let ours = |table: &Table| catch_panic(|| Ok(from.open_table(table.definition()).is_ok()));
         !Table::ALL.iter().any(|table| ours(table).unwrap_or(true))
     }
 
@@ -104,7 +104,7 @@ impl<'t> Rows<'t> {
         read: impl FnOnce(&[u8]) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
         let found = with_table!(self, table, None, |open| open.get(key))?;
-        shielded(|| found.map(|value| read(value.value())).transpose())
+        catch_panic(|| found.map(|value| read(value.value())).transpose())
     }
 
     /// Visits rows until `visit` breaks, and returns what it broke with.
@@ -120,7 +120,7 @@ impl<'t> Rows<'t> {
         else {
             return Ok(None);
         };
-        shielded(|| {
+        catch_panic(|| {
             while let Some(row) = if keys.descending { rows.next_back() } else { rows.next() } {
                 let (key, value) = row.map_err(Error::from_redb)?;
                 if let ControlFlow::Break(reason) = visit(key.value(), value.value()) {
@@ -141,7 +141,7 @@ impl<'t> Rows<'t> {
         self.len(table)?;
         let Self::Write(_, tables) = self else { return Err(Error::Missing) };
         let open = tables[table as usize].get_mut().ok_or(Error::Missing)?;
-        shielded(|| {
+        catch_panic(|| {
             let before = match value {
                 Some(value) => open.insert(key, value),
                 None => open.remove(key),

@@ -4,17 +4,17 @@ use std::{io, thread};
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-/// Holds back the signals that stop a process, in this thread, until it is dropped.
-pub(super) struct StopsBlocked(Option<SigSet>);
+/// Blocks the signals that stop a process, in this thread, until it is dropped.
+pub(super) struct StopSignalsBlocked(Option<SigSet>);
 
-impl StopsBlocked {
+impl StopSignalsBlocked {
     pub(super) fn new() -> Self {
         let stops = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
         Self(stops.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok())
     }
 }
 
-impl Drop for StopsBlocked {
+impl Drop for StopSignalsBlocked {
     fn drop(&mut self) {
         if let Some(before) = self.0 {
             let _ = before.thread_set_mask();
@@ -27,6 +27,6 @@ impl Drop for StopsBlocked {
 pub fn spawn_thread<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<thread::JoinHandle<T>> {
-    let _inherited = StopsBlocked::new();
+    let _inherited = StopSignalsBlocked::new();
     thread::Builder::new().spawn(work)
 }

@@ -82,7 +82,7 @@ impl<'t> Snapshot<'t> {
         self.cost.get()
     }
 
-    fn spend_row(&self, scanned_bytes: usize) {
+    fn count_row(&self, scanned_bytes: usize) {
         self.cost.update(|cost| Cost {
             rows: cost.rows + 1,
             scanned_bytes: cost.scanned_bytes + scanned_bytes as u64,
@@ -91,18 +91,18 @@ impl<'t> Snapshot<'t> {
 
     /// The record under `key`. Damage can hide a row: see [`Self::prove_absent`].
     pub fn get<R: Record>(&self, key: &[u8]) -> Result<Option<R>, Error> {
-        self.spend_row(0);
+        self.count_row(0);
         self.rows.get(R::TABLE, key, |stored| decode(key, stored))
     }
 
-    /// The record under `key`, which another row says is there.
+    /// The record under `key`, which another row refers to. If it is missing, that is damage.
     pub fn require<R: Record>(&self, key: &[u8], what: impl fmt::Display) -> Result<R, Error> {
         self.get(key)?.ok_or_else(|| R::TABLE.damaged(format_args!("the row of {what} is missing")))
     }
 
     /// The unsealed value under `key`.
     pub fn body(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Error> {
-        self.spend_row(0);
+        self.count_row(0);
         self.rows.get(table, key, |stored| unseal(table, key, stored).map(Vec::from))
     }
 
@@ -114,7 +114,7 @@ impl<'t> Snapshot<'t> {
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
         let stopped = self.rows.scan(table, keys, |key, stored| {
-            self.spend_row(key.len() + stored.len());
+            self.count_row(key.len() + stored.len());
             match visit(key, stored) {
                 Ok(flow) => flow.map_break(Ok),
                 Err(error) => ControlFlow::Break(Err(error)),
@@ -142,10 +142,10 @@ impl<'t> Snapshot<'t> {
         Ok(records)
     }
 
-    /// Proves that a lookup which found nothing was not misled.
+    /// Proves that a lookup found nothing because there is no such row, and not because of damage.
     ///
-    /// A search ends between two rows. If both are sound and they enclose the key, no damaged key
-    /// or branch led it astray; if the count holds too, the row was not dropped.
+    /// A failed search ends between two rows. If both have valid seals and lie on either side of
+    /// the key, the search went to the right place. If the count is right too, no row was lost.
     pub fn prove_absent(&self, table: Table, key: &[u8]) -> Result<(), Error> {
         let below = Keys::between(Bound::Unbounded, Bound::Excluded(key.into())).descending();
         let above = Keys::between(Bound::Included(key.into()), Bound::Unbounded);
@@ -188,7 +188,7 @@ impl<'t> Snapshot<'t> {
         table.expect_rows(self.stored_count(table)?, self.sealed_count(table)?)
     }
 
-    /// Shows, in constant time, a row that was lost or forged anywhere.
+    /// Detects, in constant time, a row that was lost or added in any table.
     pub fn check_counts(&self) -> Result<(), Error> {
         Table::counted().try_for_each(|table| self.check_count(table))?;
         let executions = self.sealed_count(Table::Executions)?;
@@ -201,7 +201,7 @@ impl<'t> Snapshot<'t> {
 }
 
 impl Table {
-    /// A scan that finds another number of rows than was recorded has met damage.
+    /// Reports damage unless the number of rows found is the number recorded.
     pub fn expect_rows(self, found: u64, recorded: u64) -> Result<(), Error> {
         if found == recorded {
             return Ok(());

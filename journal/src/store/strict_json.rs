@@ -1,5 +1,5 @@
-//! The two things that the format asks of JSON and serde does not give: no member twice, and no
-//! member dropped by a rewrite.
+//! Two rules of the format that serde does not enforce: no object has a member twice, and a rewrite
+//! keeps unknown members.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -12,11 +12,12 @@ use serde_json::Value;
 /// Names that differ only in case count as the same: some decoders would take either.
 pub(super) fn check(json: &str) -> serde_json::Result<()> {
     let mut source = serde_json::Deserializer::from_str(json);
-    source.deserialize_map(Unique(&mut Vec::with_capacity(32)))?;
+    source.deserialize_map(UniqueMembers(&mut Vec::with_capacity(32)))?;
     source.end()
 }
 
-/// Copies into `new` the members of `old` that decoding dropped, which left `understood`.
+/// Copies into `new` the unknown members of `old`: those that are missing from `understood`, which
+/// is `old` decoded and encoded again.
 pub(super) fn keep_unknown(old: Value, understood: &Value, new: &mut Value) {
     if new == understood {
         *new = old;
@@ -26,7 +27,7 @@ pub(super) fn keep_unknown(old: Value, understood: &Value, new: &mut Value) {
                 (Some(understood), Some(new)) => keep_unknown(value, understood, new),
                 (Some(_), None) => {}
                 (None, _) => {
-                    if !new.keys().any(|taken| fold(taken) == fold(&name)) {
+                    if !new.keys().any(|taken| fold_case(taken) == fold_case(&name)) {
                         new.insert(name, value);
                     }
                 }
@@ -35,19 +36,19 @@ pub(super) fn keep_unknown(old: Value, understood: &Value, new: &mut Value) {
     }
 }
 
-fn fold(name: &str) -> Cow<'_, str> {
+fn fold_case(name: &str) -> Cow<'_, str> {
     if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
         Cow::Borrowed(name)
     } else {
-        // By way of upper case, so that the long s and the Kelvin sign meet their plain letters.
+        // Going through upper case folds the long s and the Kelvin sign to `s` and `k`.
         Cow::Owned(name.to_uppercase().to_lowercase())
     }
 }
 
 /// Walks a value. The vector is a stack of the member names of the objects that are open.
-struct Unique<'a, 'de>(&'a mut Vec<Cow<'de, str>>);
+struct UniqueMembers<'a, 'de>(&'a mut Vec<Cow<'de, str>>);
 
-impl<'de> DeserializeSeed<'de> for Unique<'_, 'de> {
+impl<'de> DeserializeSeed<'de> for UniqueMembers<'_, 'de> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
@@ -63,7 +64,7 @@ macro_rules! accept {
     };
 }
 
-impl<'de> Visitor<'de> for Unique<'_, 'de> {
+impl<'de> Visitor<'de> for UniqueMembers<'_, 'de> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -74,7 +75,7 @@ impl<'de> Visitor<'de> for Unique<'_, 'de> {
     accept!(visit_u64(u64), visit_i64(i64), visit_f64(f64));
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(Unique(self.0))?.is_some() {}
+        while items.next_element_seed(UniqueMembers(self.0))?.is_some() {}
         Ok(())
     }
 
@@ -82,7 +83,7 @@ impl<'de> Visitor<'de> for Unique<'_, 'de> {
         let first = self.0.len();
         while let Some(name) = members.next_key_seed(FoldedName)? {
             self.0.push(name);
-            members.next_value_seed(Unique(self.0))?;
+            members.next_value_seed(UniqueMembers(self.0))?;
         }
         let names = &mut self.0[first..];
         names.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
@@ -112,11 +113,11 @@ impl<'de> Visitor<'de> for FoldedName {
     }
 
     fn visit_borrowed_str<E>(self, name: &'de str) -> Result<Self::Value, E> {
-        Ok(fold(name))
+        Ok(fold_case(name))
     }
 
     fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        Ok(fold(name).into_owned().into())
+        Ok(fold_case(name).into_owned().into())
     }
 }
 

@@ -48,7 +48,7 @@ impl<'t> Transaction<'t> {
         result
     }
 
-    /// Stores a record. One that it replaces must be sound, and its unknown members are kept.
+    /// Stores a record. A record that it replaces must be undamaged; its unknown members are kept.
     pub fn put<R: Record>(&mut self, record: &R) -> Result<(), Error> {
         let key = record.key();
         let rewritten = self.rows.get(R::TABLE, &key, |stored| reencode(record, &key, stored))?;
@@ -72,7 +72,7 @@ impl<'t> Transaction<'t> {
         Ok(removed)
     }
 
-    /// Moves each count by what this transaction did. Counting afresh would bless earlier damage.
+    /// Adjusts each count by what this transaction did. A recount would hide rows lost earlier.
     fn seal_counts(&mut self) -> Result<(), Error> {
         if Table::counted().all(|table| self.added[table as usize] == 0) {
             return Ok(());

@@ -10,8 +10,9 @@ use crate::record::{
 };
 use crate::value::{Digest, ExecutionId, Scope, Table, Timestamp};
 
-/// What a record may gain after admission, listed children aside: times, a session, an attention
-/// message in which every byte is escaped, a diagnostic. Size can then never prevent an ending.
+/// Room for what a record may gain after admission, apart from listed children: times, a session, a
+/// fully escaped attention message and a diagnostic. Reserving it ensures that the terminal record
+/// fits.
 const GROWTH_BYTES: usize = 64 << 10;
 const _: () = assert!(MAX_ANSWER_BYTES <= MAX_RECORD_BYTES && 6 * MAX_DETAIL_BYTES < GROWTH_BYTES);
 
@@ -30,7 +31,7 @@ pub struct Ending {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Answer {
     pub bytes: Vec<u8>,
-    /// Whether `bytes` is already only the start.
+    /// Whether `bytes` has already been cut short.
     pub truncated: bool,
     pub source: ContentSource,
 }
@@ -80,7 +81,7 @@ impl Transaction<'_> {
         if scope != Scope::Unattributed {
             let before = match self.get::<ScopeCount>(&scope.key())? {
                 Some(count) => count.members,
-                // If the scope's rows were lost, a fresh count would make it look whole.
+                // If the scope's rows were lost, counting from zero would hide that.
                 None => self.check_count(Table::Scopes).map(|()| 0)?,
             };
             self.put(&ScopeCount { scope, members: before.saturating_add(1) })?;
@@ -89,7 +90,7 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// Stores a changed record, with the event that changed it and the notifications that owes.
+    /// Stores a changed record and its event, and queues the event's notifications.
     pub fn update(
         &mut self,
         execution: &mut Execution,
@@ -117,12 +118,12 @@ impl Transaction<'_> {
         let Execution { id: execution_id, events: sequence, state, .. } = *execution;
         self.put(&Event { execution_id, sequence, kind, state, at })?;
         let subscriptions = match self.subscriptions(execution) {
-            // Losing the outcome too would be worse. Such a subscription covers nothing.
+            // Failing here would lose the outcome too. A damaged subscription covers no child.
             Err(Error::Damaged(_)) => Vec::new(),
             other => other?,
         };
         for subscription in subscriptions.iter().filter(|wanted| wanted.wants(kind, at)) {
-            self.queue_delivery(subscription, sequence)?;
+            self.queue_notification(subscription, sequence)?;
         }
         Ok(())
     }
@@ -157,8 +158,8 @@ impl Transaction<'_> {
                 source: whole.source,
             }),
             failure: ending.failure.as_ref().map(|failure| Failure {
-                message: detail(&failure.message),
-                stderr_tail: failure.stderr_tail.as_deref().map(detail),
+                message: truncate_detail(&failure.message),
+                stderr_tail: failure.stderr_tail.as_deref().map(truncate_detail),
                 ..*failure
             }),
             usage: ending.usage,
@@ -177,7 +178,7 @@ impl Transaction<'_> {
         message: Option<&str>,
         now: Timestamp,
     ) -> Result<(), Error> {
-        let message = message.map(detail);
+        let message = message.map(truncate_detail);
         if execution.attention == message {
             return Ok(());
         }
@@ -189,7 +190,7 @@ impl Transaction<'_> {
         self.update(execution, Some(event), now)
     }
 
-    /// Closes a terminal execution. Returns false if it was closed already.
+    /// Marks a terminal execution as collected. Returns false if it already was.
     pub fn acknowledge(
         &mut self,
         execution: &Execution,
@@ -207,7 +208,7 @@ impl Transaction<'_> {
         Ok(true)
     }
 
-    /// Adds a subscription. If what it waits for is already so, its notification is due at once.
+    /// Adds a subscription. If its event has already happened, a notification is queued at once.
     pub fn subscribe(
         &mut self,
         execution: &mut Execution,
@@ -225,13 +226,13 @@ impl Transaction<'_> {
         let events = self.list::<Event>(&execution.id.key())?;
         match events.iter().rfind(|event| event.kind == kind) {
             Some(event) if subscription.kinds.contains(&kind) => {
-                self.queue_delivery(subscription, event.sequence)
+                self.queue_notification(subscription, event.sequence)
             }
             _ => Ok(()),
         }
     }
 
-    fn queue_delivery(&mut self, to: &Subscription, sequence: u32) -> Result<(), Error> {
+    fn queue_notification(&mut self, to: &Subscription, sequence: u32) -> Result<(), Error> {
         let Subscription { id: subscription_id, execution_id, .. } = *to;
         self.put(&QueuedNotification {
             execution_id,
@@ -242,7 +243,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// As `put`, but a damaged open-work row is rebuilt rather than allowed to lose an outcome.
+    /// As `put`, but overwrites a damaged open-work row, since failing could lose an outcome.
     fn replace(&mut self, row: &OpenWork) -> Result<(), Error> {
         match self.put(row) {
             Err(Error::Damaged(_)) => {
@@ -253,6 +254,6 @@ impl Transaction<'_> {
     }
 }
 
-fn detail(text: &str) -> String {
+fn truncate_detail(text: &str) -> String {
     text[..text.floor_char_boundary(MAX_DETAIL_BYTES)].to_owned()
 }

@@ -1,4 +1,4 @@
-//! What maintenance needs of the file beneath the rows.
+//! Page-level access to the file, for maintenance.
 
 use std::fs::File;
 use std::io;
@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use redb::{CompactionMode, ReadableDatabase};
 
 use super::backend::Role;
-use super::rows::{Rows, shielded};
+use super::rows::{Rows, catch_panic};
 use super::{Journal, MAX_RECORD_BYTES, Snapshot, open};
 use crate::Error;
 
@@ -28,18 +28,19 @@ impl Journal {
         .map(drop)
     }
 
-    /// As [`Self::read`], for a file that may not be able to say what format it has.
+    /// As [`Self::read`], but skips the check of the format version, whose row may be damaged.
     pub(crate) fn read_unchecked<T>(
         &self,
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         open::inode(self.path())?.ok_or(Error::Missing)?;
         let reader = open::reader(self.path(), self.busy_deadline())?;
-        let read = shielded(|| reader.database.begin_read().map_err(Error::from_redb))?;
+        let read = catch_panic(|| reader.database.begin_read().map_err(Error::from_redb))?;
         query(&Snapshot::new(Rows::reading(&read)))
     }
 
-    /// Squeezes out free space in place. Only for a file that nobody else has, or would miss.
+    /// Compacts the file in place. Use it only on a draft: it blocks readers, and a kill damages
+    /// it.
     pub(crate) fn pack(&self) -> Result<(), Error> {
         let mut writer = open::writer(self.path(), self.busy_deadline())?;
         writer.database.compact(CompactionMode::Maximum).map_err(Error::from_redb)?;
@@ -51,13 +52,13 @@ impl Journal {
     ///
     /// Freed pages hold rows that have since been changed or removed. Only a row's seal can tell
     /// which table it is from, or that it is a row at all.
-    pub(crate) fn scan_loose_rows(
+    pub(crate) fn scan_all_pages(
         &self,
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let file = File::open(self.path())?;
         for offset in (0..file.metadata()?.len()).step_by(PAGE_BYTES) {
-            // A sector that the disk cannot read is one more broken page.
+            // Treat an unreadable sector like any other broken page.
             let Ok(Some((leaf, ends))) = read_leaf(&file, offset) else { continue };
             let rows = ends.len() / 2;
             let part = |n: usize| leaf.get(ends[n]..ends[n + 1]);

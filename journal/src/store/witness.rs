@@ -1,10 +1,10 @@
-//! Guards the one byte on which a whole commit hangs.
+//! Protects the header byte that selects the current commit.
 //!
-//! redb's header has a slot for each of the last two commits, and a byte of flags, under no
-//! checksum, that says which to read. One flipped bit there would bring back the commit before the
-//! last, sound in every row, and the next write would make the loss final. So each header is
-//! written together with a witness: the checksum of the slot that it publishes. The witness lies in
-//! padding that redb never touches, in the header's own sector, and costs no system call.
+//! redb's header has a slot for each of the last two commits, and a byte of flags that says which
+//! to read. No checksum covers that byte. One flipped bit would select the previous commit, whose
+//! rows are all valid, and the next write would make the loss permanent. So each header is written
+//! with a witness: a copy of the checksum of the slot that it publishes. The witness lies in unused
+//! padding in the header's own sector, so it costs no extra system call.
 
 /// The layout of redb's file format 3.
 pub(super) const HEADER_BYTES: usize = 320;
@@ -27,7 +27,7 @@ pub(super) fn add(header: &[u8; HEADER_BYTES]) -> Witnessed {
     witnessed
 }
 
-/// The header, with its flags put right if they hide a later commit that was published.
+/// The header, with its flags corrected if the witness names a later commit than they select.
 ///
 /// It never goes back to an earlier commit, so a stale or damaged witness changes nothing.
 pub(super) fn corrected(stored: &mut Witnessed) -> &[u8] {

@@ -1,4 +1,4 @@
-//! Word IDs: a type, then six BIP-39 words that spell a 60-bit payload and a 6-bit check.
+//! Word IDs: a type, then six BIP-39 words that to_words a 60-bit payload and a 6-bit check.
 
 use std::ops::RangeInclusive;
 use std::{fmt, io, str::FromStr};
@@ -55,7 +55,7 @@ macro_rules! word_id {
 
         impl fmt::Display for $type {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&spell($kind, self.0))
+                f.pad(&to_words($kind, self.0))
             }
         }
 
@@ -117,7 +117,7 @@ pub struct IdPrefix {
 }
 
 impl IdPrefix {
-    /// The IDs that begin this way. They are adjacent, since the first word is the highest bits.
+    /// The IDs with this prefix. They form one range, since the first word holds the highest bits.
     pub fn range(&self) -> RangeInclusive<ExecutionId> {
         self.first..=self.last
     }
@@ -163,7 +163,7 @@ fn check(kind: &str, payload: u64) -> u128 {
     (hash[0] >> (8 - CHECK_BITS)).into()
 }
 
-fn spell(kind: &str, payload: u64) -> String {
+fn to_words(kind: &str, payload: u64) -> String {
     let bits = u128::from(payload) << CHECK_BITS | check(kind, payload);
     let mut text = String::with_capacity(64);
     text.push_str(kind);
@@ -186,7 +186,7 @@ fn checked_payload(kind: &str, bits: u128) -> Result<u64, IdError> {
     (bits % (1 << CHECK_BITS) == check(kind, payload)).then_some(payload).ok_or(IdError::Check)
 }
 
-/// The bits that one to six words spell, and how many words there were.
+/// The bits that one to six words to_words, and how many words there were.
 fn read_words(kind: &'static str, text: &str) -> Result<(u128, usize), IdError> {
     let text = text.trim().to_ascii_lowercase();
     let rest = text.strip_prefix(kind).and_then(|rest| rest.strip_prefix('-'));

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Digest, ExecutionId, Expected, Name, stored_as_string};
 
-/// Who launched an execution, and so who owes its collection.
+/// Who launched an execution, and is therefore responsible for collecting it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scope {
-    /// Nobody known. Such work has no members index: only the inbox tracks it.
+    /// The caller is unknown. Such work is not in the `members` index; only the inbox tracks it.
     Unattributed,
     /// A managed parent and the turns that continue it, named by the first of them.
     Execution(ExecutionId),

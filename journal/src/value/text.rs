@@ -98,7 +98,7 @@ fn is_one_short_line(text: &str) -> bool {
     (1..=512).contains(&text.len()) && !text.contains(char::is_control)
 }
 
-/// What goes onto a command line must not pass for a flag.
+/// A value that goes onto a command line must not be mistaken for a flag.
 fn is_operand(text: &str) -> bool {
     is_one_short_line(text) && !text.starts_with('-')
 }

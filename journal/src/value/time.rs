@@ -11,7 +11,7 @@ pub struct Timestamp(u64);
 const LAST: u64 = 253_370_764_799_999_999;
 
 impl Timestamp {
-    /// Zero is excluded because it is what a lost field looks like.
+    /// Zero is excluded so that a zeroed field is detected as damage.
     fn clamped(micros: u128) -> Self {
         Self(micros.clamp(1, LAST.into()) as u64)
     }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use super::super::Phase;
-use super::super::any_row::sound_body;
+use super::super::any_row::valid_body;
 use super::{Job, RepairKind};
 use crate::record::*;
 use crate::store::{Keys, Snapshot, decode, unseal};
 use crate::value::{ExecutionId, Scope, Table, Timestamp};
 use crate::{Error, Journal};
 
-/// What may be taken from loose pages, where a row can be out of date. An old subscription is not
-/// among them, since it may have been cancelled since.
+/// The tables whose rows may be recovered from unreachable pages, where a row can be out of date.
+/// Subscriptions are left out, because an old one may have been cancelled since.
 const RECOVERABLE: [Table; 6] = [
     Table::Executions,
     Table::Outcomes,
@@ -22,7 +22,7 @@ const RECOVERABLE: [Table; 6] = [
     Table::Tombstones,
 ];
 
-/// What the rows that are not copied had to say.
+/// What was learned from the index rows, which are not copied.
 #[derive(Default)]
 pub(super) struct Evidence {
     /// For each ID that a row names and that had no record when the row was read.
@@ -60,10 +60,10 @@ impl Job<'_, '_> {
         }
         if !self.report.host_kept || RECOVERABLE.iter().any(|table| incomplete.contains(table)) {
             self.progress.begin(Phase::Searching, None);
-            self.search_loose_pages(source, &incomplete, &mut evidence)?;
+            self.search_all_pages(source, &incomplete, &mut evidence)?;
         }
         if !self.report.host_kept && self.target.sealed_count(Table::Executions)? == 0 {
-            // Not one row of ours, so let an ordinary read say what the file is.
+            // No journal row was found, so let an ordinary read report what kind of file this is.
             source.read(source.busy_deadline(), |_| Ok::<_, Error>(()))?;
         }
         Ok(evidence)
@@ -77,7 +77,8 @@ impl Job<'_, '_> {
         Ok(())
     }
 
-    /// Reads from the front, and from the back if a page stops it. Returns whether all was sound.
+    /// Scans forwards, then backwards if a damaged page ended the scan. Returns whether the table
+    /// was undamaged.
     fn copy_table(
         &mut self,
         source: &Snapshot<'_>,
@@ -89,8 +90,8 @@ impl Job<'_, '_> {
             let (mut previous, mut fatal) = (None::<Vec<u8>>, None);
             let scanned = source.scan_stored(table, &keys, |key, stored| {
                 self.progress.tick();
-                let taken = match sound_body(table, key, stored) {
-                    // A damaged branch could lead round in a circle.
+                let taken = match valid_body(table, key, stored) {
+                    // A damaged branch page could make the scan loop for ever.
                     Ok(_)
                         if previous.as_deref().is_some_and(|last| {
                             if keys.descending { key >= last } else { key <= last }
@@ -207,8 +208,8 @@ impl Job<'_, '_> {
         }
     }
 
-    /// Fills the gaps from pages that no table leads to any more.
-    fn search_loose_pages(
+    /// Recovers missing rows from pages that are no longer reachable from any table.
+    fn search_all_pages(
         &mut self,
         source: &Journal,
         incomplete: &HashSet<Table>,
@@ -216,23 +217,25 @@ impl Job<'_, '_> {
     ) -> Result<(), Error> {
         let wanted: Vec<Table> =
             RECOVERABLE.into_iter().filter(|t| incomplete.contains(t)).collect();
-        // Loose pages also hold what retention removed. Only these two tables could rule that out.
-        let blind = incomplete.contains(&Table::Executions) && incomplete.contains(&Table::ByTime);
-        source.scan_loose_rows(|key, stored| {
+        // Such pages also hold executions that retention removed. If both of these tables are
+        // incomplete, nothing can tell those from lost ones, so all are recovered.
+        let recover_all =
+            incomplete.contains(&Table::Executions) && incomplete.contains(&Table::ByTime);
+        source.scan_all_pages(|key, stored| {
             self.progress.tick();
             if matches!(key, Host::KEY | Format::KEY)
                 && let Ok(body) = unseal(Table::Meta, key, stored)
             {
                 return self.take_meta(key, stored, body);
             }
-            let sound = |&table: &Table| Some((table, sound_body(table, key, stored).ok()?));
+            let sound = |&table: &Table| Some((table, valid_body(table, key, stored).ok()?));
             let Some((id, (table, body))) =
                 ExecutionId::leading(key).zip(wanted.iter().find_map(sound))
             else {
                 return Ok(());
             };
             let record = self.target.get::<Execution>(&id.key())?;
-            if !(blind || record.is_some() || evidence.clues.contains_key(&id)) {
+            if !(recover_all || record.is_some() || evidence.clues.contains_key(&id)) {
                 return Ok(());
             }
             let better = match (table, record) {

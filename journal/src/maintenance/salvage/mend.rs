@@ -37,10 +37,10 @@ impl Job<'_, '_> {
     fn was_collected(&self, execution: &Execution, evidence: &Evidence) -> Result<bool, Error> {
         let id = execution.id;
         let Some(found) = self.target.get::<Acknowledgement>(&id.key())? else { return Ok(false) };
-        let stand_in = Repair { execution_id: id, kind: RepairKind::RecordLost };
+        let placeholder = Repair { execution_id: id, kind: RepairKind::RecordLost };
         let stale = evidence.clues.contains_key(&id)
             && found.acknowledged_at < execution.created_at
-            && !self.report.repairs.contains(&stand_in);
+            && !self.report.repairs.contains(&placeholder);
         Ok(!stale && !evidence.open.contains_key(&id))
     }
 
@@ -61,7 +61,7 @@ impl Job<'_, '_> {
             self.remove_rows(Table::Answers, id)?;
         }
         if !answered && outcome.content.is_some() {
-            // Left as completed, it would pass for work that had nothing to say.
+            // If it stayed completed, it would look like work that gave an empty answer.
             if outcome.state == State::Completed {
                 let message = "it completed, but its answer was lost when the journal was damaged";
                 outcome.state = State::Failed;
@@ -126,7 +126,7 @@ impl Job<'_, '_> {
         execution.subscriptions = kept.len() as u32;
         for delivery in self.target.list::<QueuedNotification>(&execution_id.key())? {
             let to = kept.iter().find(|subscription| subscription.id == delivery.subscription_id);
-            // What is owed for an event that has moved becomes the latest news.
+            // If the events were renumbered, notify of the latest one that the subscription wants.
             let sequence = to.and_then(|to| match &renumbered {
                 Some(events) => {
                     events.iter().rfind(|e| to.kinds.contains(&e.kind)).map(|e| e.sequence)
@@ -151,8 +151,8 @@ impl Job<'_, '_> {
         Ok(free)
     }
 
-    /// Indexes the tombstones that still account for something. A request key stays spent even if
-    /// its tombstone was lost.
+    /// Indexes the tombstones that a scope or a request key still needs. A request key stays used
+    /// even if its tombstone was lost.
     pub(super) fn mend_tombstones(&mut self, evidence: &Evidence) -> Result<(), Error> {
         for request in evidence.clues.values().filter_map(|clues| clues.request.clone()) {
             let KeyedRequest { key, execution_id, scope, input_digest } = request;
@@ -191,7 +191,7 @@ impl Job<'_, '_> {
     }
 }
 
-/// What the record and the answer still say of a lost outcome.
+/// Rebuilds a lost outcome from the record and the answer.
 fn rebuilt_outcome(execution: &Execution, answer: &[u8]) -> Outcome {
     let code = match execution.state {
         State::Completed => None,

@@ -1,10 +1,10 @@
 //! Builds a sound journal from what is left of a damaged one.
 //!
-//! [`gather`] copies every sound record, and reads the indexes only for what they say of records
-//! that are gone. [`relate`] gives each of those a stand-in and repairs the links between
-//! executions. [`mend`] completes each execution's own rows and rebuilds the indexes.
+//! [`gather`] copies every valid record, and reads the indexes only for clues about lost records.
+//! [`relate`] creates a placeholder for each lost record and repairs the links between executions.
+//! [`mend`] completes each execution's own rows and rebuilds the indexes.
 //!
-//! Wherever the evidence leaves doubt, work comes out uncollected, so that the inbox shows it.
+//! If it is unclear whether work was collected, it is marked uncollected, so the inbox shows it.
 
 mod gather;
 mod mend;

@@ -1,4 +1,4 @@
-//! Decides which executions exist, and makes every reference between them lead somewhere.
+//! Decides which executions exist, and repairs the references between them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -26,7 +26,7 @@ impl Job<'_, '_> {
     /// Returns the ID of every execution that the new journal is to have.
     pub(super) fn relate(&mut self, evidence: &mut Evidence) -> Result<Vec<ExecutionId>, Error> {
         self.forget_expired(evidence)?;
-        // For each turn of a session that has several, the first.
+        // Maps each turn of a session with several turns to the session's first turn.
         let mut sessions = BTreeMap::<ExecutionId, ExecutionId>::new();
         let mut ids = BTreeSet::new();
         let mut needed = BTreeMap::<ExecutionId, ExecutionId>::new();
@@ -57,15 +57,15 @@ impl Job<'_, '_> {
             if ids.insert(id) {
                 let clues = evidence.clues.entry(id).or_default();
                 sessions.extend(needed.get(&id).map(|&first| (id, first)));
-                let stand_in = self.stand_in(id, clues, evidence.open.get(&id).copied())?;
-                lost.extend(stand_in.parent);
-                self.target.put(&stand_in)?;
+                let placeholder = self.placeholder(id, clues, evidence.open.get(&id).copied())?;
+                lost.extend(placeholder.parent);
+                self.target.put(&placeholder)?;
                 self.repaired(id, RepairKind::RecordLost);
             }
         }
         self.relink_sessions(sessions)?;
         for &id in &ids {
-            // A tombstone cannot hide a record.
+            // If an execution has both a record and a tombstone, the record wins.
             self.target.remove(Table::Tombstones, &id.key())?;
             self.reattach(id)?;
         }
@@ -107,8 +107,9 @@ impl Job<'_, '_> {
         keys.iter().try_for_each(|key| self.target.remove(table, key).map(drop))
     }
 
-    /// Work that was running stays so, since its owner may yet commit. `mend` settles the rest.
-    fn stand_in(
+    /// A placeholder for a lost record. Running work stays running, because its owner may still
+    /// commit. `mend` fills in the other rows.
+    fn placeholder(
         &self,
         id: ExecutionId,
         clues: &Clues,
@@ -140,7 +141,8 @@ impl Job<'_, '_> {
         Ok(execution)
     }
 
-    /// Makes one chain of each session's turns. Links that hold are kept; age orders the rest.
+    /// Links each session's turns into one chain. Valid links are kept, and the other turns are
+    /// ordered by age.
     fn relink_sessions(&mut self, firsts: BTreeMap<ExecutionId, ExecutionId>) -> Result<(), Error> {
         let mut sessions: BTreeMap<_, Vec<_>> =
             firsts.values().map(|&id| (id, Vec::new())).collect();
