@@ -20,7 +20,7 @@ pub struct Conversation {
 /// One piece of the history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Entry {
-    /// A prompt, or what a stop hook said to keep the turn going, inside the CLI's framing.
+    /// A prompt, a stop hook's reminder or a wake-up message, inside the CLI's framing.
     User(String),
     /// Text from the model.
     Assistant(String),
@@ -28,6 +28,10 @@ pub enum Entry {
     ShellCall(String),
     /// A command's output, inside whatever framing the CLI gives it.
     ShellResult(String),
+    /// The name of a tool other than the shell that the model called.
+    ToolCall(String),
+    /// What such a tool returned.
+    ToolResult(String),
     /// Background that the CLI slipped in, such as a start hook's context. CLIs put these
     /// anywhere, so the helpers that ask how the conversation ends look past them.
     Context(String),
@@ -38,6 +42,8 @@ pub enum Entry {
 pub struct Tool {
     /// The name to call it by.
     pub name: String,
+    /// The group that it belongs to, which a call must name too. Only Codex groups its tools.
+    pub namespace: Option<String>,
     /// The JSON Schema of its arguments.
     pub parameters: Value,
 }
@@ -50,8 +56,14 @@ impl Entry {
             | Self::Assistant(text)
             | Self::ShellCall(text)
             | Self::ShellResult(text)
+            | Self::ToolCall(text)
+            | Self::ToolResult(text)
             | Self::Context(text) => text,
         }
+    }
+
+    fn is_call(&self) -> bool {
+        matches!(self, Self::ShellCall(_) | Self::ToolCall(_))
     }
 }
 
@@ -64,6 +76,19 @@ impl Conversation {
     /// The commands' outputs, oldest first.
     pub fn shell_outputs(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.entries.iter().filter(|entry| matches!(entry, Entry::ShellResult(_))).map(Entry::text)
+    }
+
+    /// What every tool returned, the shell included, oldest first.
+    pub fn tool_results(&self) -> impl DoubleEndedIterator<Item = &str> {
+        let is_result =
+            |entry: &&Entry| matches!(entry, Entry::ShellResult(_) | Entry::ToolResult(_));
+        self.entries.iter().filter(is_result).map(Entry::text)
+    }
+
+    /// The system text, and then the background that the CLI slipped in later, oldest first.
+    pub fn system_texts(&self) -> impl DoubleEndedIterator<Item = &str> {
+        let context = self.entries.iter().filter(|entry| matches!(entry, Entry::Context(_)));
+        [self.system.as_str()].into_iter().chain(context.map(Entry::text))
     }
 
     /// The latest user message; empty if there is none.
@@ -107,6 +132,14 @@ impl Conversation {
         entries.into_iter().for_each(|entry| self.push(entry));
     }
 
+    /// Appends the result of the latest call. The scripted model makes one call at a time.
+    pub(crate) fn push_result(&mut self, text: String) {
+        self.push(match self.entries.iter().rfind(|entry| entry.is_call()) {
+            Some(Entry::ToolCall(_)) => Entry::ToolResult(text),
+            _ => Entry::ShellResult(text),
+        });
+    }
+
     /// Appends an entry. Context that precedes all other entries joins the system text.
     pub(crate) fn push(&mut self, entry: Entry) {
         match entry {
@@ -126,7 +159,7 @@ impl Conversation {
 /// Counts the model's replies. Text and the call right after it are one reply.
 pub(crate) fn count_replies(entries: &[Entry]) -> usize {
     entries
-        .chunk_by(|a, b| matches!((a, b), (Entry::Assistant(_), Entry::ShellCall(_))))
-        .filter(|chunk| matches!(chunk[0], Entry::Assistant(_) | Entry::ShellCall(_)))
+        .chunk_by(|a, b| matches!(a, Entry::Assistant(_)) && b.is_call())
+        .filter(|chunk| matches!(chunk[0], Entry::Assistant(_)) || chunk[0].is_call())
         .count()
 }

@@ -1,6 +1,7 @@
 //! A script that the prompt itself carries.
 
 use crate::conversation::count_replies;
+use crate::wire::subagent;
 use crate::{Conversation, Entry, Reply};
 
 /// Plays the directives in the latest user message that has any, one for each reply.
@@ -9,29 +10,72 @@ use crate::{Conversation, Entry, Reply};
 /// |---|---|
 /// | `[[sh COMMAND]]` | runs the command |
 /// | `[[say TEXT]]` | answers, which ends the turn |
+/// | `[[long BYTES LAST LINE]]` | answers with a [`long_text`], which ends the turn |
+/// | `[[subagent PROMPT]]` | starts a subagent and waits for it, which takes Codex two replies |
+/// | `[[spawn PROMPT]]` | starts a subagent in the background |
 /// | `[[fail STATUS]]` | fails with that HTTP status |
 /// | `[[hang]]` | never answers |
+///
+/// A subagent plays the directives in its prompt. In a terminal, Claude Code runs every subagent in
+/// the background, and starts a turn when it ends.
 ///
 /// Directives after a `say` are played if the conversation goes on, as it does when a hook
 /// blocks. When none is left the answer is `done`. Brackets nest, so a command can hand
 /// directives to another agent.
 pub fn follow_directives(conversation: &Conversation) -> Reply {
-    let entries = &conversation.entries;
+    match progress(conversation) {
+        Progress::Next(reply) => reply,
+        Progress::Finished { .. } => Reply::say("done"),
+    }
+}
+
+/// A text of at least `bytes` bytes: numbered lines, and then `last_line`.
+///
+/// No two lines are alike, so a test can tell which part of the text was cut.
+pub fn long_text(bytes: usize, last_line: &str) -> String {
+    let mut text = String::new();
+    for number in 1.. {
+        if text.len() + last_line.len() >= bytes {
+            break;
+        }
+        text += &format!("This is line {number} of a long answer.\n");
+    }
+    text + last_line
+}
+
+/// How far the latest script has been played.
+pub(crate) enum Progress<'a> {
+    Next(Reply),
+    /// `rest` starts at the script's last reply. It is the whole history if there is no script.
+    Finished {
+        rest: &'a [Entry],
+    },
+}
+
+pub(crate) fn progress(conversation: &Conversation) -> Progress<'_> {
+    let entries = conversation.entries.as_slice();
     let latest_script = entries.iter().enumerate().rev().find_map(|(index, entry)| {
         let Entry::User(text) = entry else { return None };
         let script = parse(text);
-        (!script.is_empty()).then_some((index, script))
+        (!script.is_empty()).then_some((&entries[index..], script))
     });
-    latest_script
-        .and_then(|(index, script)| script.into_iter().nth(count_replies(&entries[index..])))
-        .unwrap_or_else(|| Reply::say("done"))
+    let Some((played, mut script)) = latest_script else {
+        return Progress::Finished { rest: entries };
+    };
+    if !subagent::needs_wait(&conversation.tools) {
+        script.retain(|reply| *reply != Reply::WaitForSubagent);
+    }
+    match (0..played.len()).find(|&end| count_replies(&played[..=end]) == script.len()) {
+        Some(last_reply) => Progress::Finished { rest: &played[last_reply..] },
+        None => Progress::Next(script.swap_remove(count_replies(played))),
+    }
 }
 
 fn parse(mut text: &str) -> Vec<Reply> {
     let mut script = Vec::new();
     while let Some((_, opened)) = text.split_once("[[") {
         let Some((directive, rest)) = split_at_close(opened) else { break };
-        script.extend(parse_directive(directive));
+        script.extend(parse_directive(directive).unwrap_or_default());
         text = rest;
     }
     script
@@ -54,14 +98,21 @@ fn split_at_close(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Unknown words are passed over, because CLIs add bracketed text of their own.
-fn parse_directive(directive: &str) -> Option<Reply> {
-    match directive.split_once(char::is_whitespace).unwrap_or((directive, "")) {
-        ("sh", command) => Some(Reply::shell(command)),
-        ("say", text) => Some(Reply::say(text)),
-        ("fail", status) => status.parse().ok().map(Reply::Fail),
-        ("hang", "") => Some(Reply::Hang),
-        _ => None,
-    }
+fn parse_directive(directive: &str) -> Option<Vec<Reply>> {
+    let subagent = |prompt: &str, background| Reply::Subagent { prompt: prompt.into(), background };
+    Some(match directive.split_once(char::is_whitespace).unwrap_or((directive, "")) {
+        ("sh", command) => vec![Reply::shell(command)],
+        ("say", text) => vec![Reply::say(text)],
+        ("long", arguments) => {
+            let (bytes, last_line) = arguments.split_once(' ')?;
+            vec![Reply::Say(long_text(bytes.parse().ok()?, last_line))]
+        }
+        ("subagent", prompt) => vec![subagent(prompt, false), Reply::WaitForSubagent],
+        ("spawn", prompt) => vec![subagent(prompt, true)],
+        ("fail", status) => vec![Reply::Fail(status.parse().ok()?)],
+        ("hang", "") => vec![Reply::Hang],
+        _ => return None,
+    })
 }
 
 #[cfg(test)]
@@ -74,6 +125,13 @@ mod tests {
             parse("é [[wiki]] [[sh agent '[[say a[0]]]']] [[fail 429]][[hang]] [[say open"),
             [Reply::shell("agent '[[say a[0]]]'"), Reply::Fail(429), Reply::Hang]
         );
+    }
+
+    #[test]
+    fn a_long_answer_has_its_size_and_ends_with_its_last_line() {
+        let [Reply::Say(text)] = &parse("[[long 60000 The end.]]")[..] else { panic!() };
+        assert!((60_000..60_050).contains(&text.len()), "{}", text.len());
+        assert_eq!(text.lines().last(), Some("The end."));
     }
 
     #[test]

@@ -20,13 +20,15 @@
 mod conversation;
 mod directives;
 mod http;
+mod offers;
 mod real_cli;
 mod reply;
 mod server;
 mod wire;
 
 pub use conversation::{Conversation, Entry, Tool};
-pub use directives::follow_directives;
+pub use directives::{follow_directives, long_text};
+pub use offers::{NO_MORE_OFFERS, follow_offers, offered_commands};
 pub use real_cli::{Environment, RealCli};
 pub use reply::Reply;
-pub use server::ModelServer;
+pub use server::{ModelRequest, ModelServer};

@@ -12,6 +12,15 @@ pub enum Reply {
         /// The command line.
         command: String,
     },
+    /// Starts a subagent. Only Claude Code and Codex can; elsewhere the request fails with 400.
+    Subagent {
+        /// The subagent's first user message.
+        prompt: String,
+        /// Whether Claude Code's call returns at once. Codex's always does.
+        background: bool,
+    },
+    /// Waits for the subagent that Codex started last. Elsewhere the request fails with 400.
+    WaitForSubagent,
     /// Fails with this HTTP status. Prefer 400: OpenCode 2 retries 429 and 500 for over a minute.
     Fail(u16),
     /// Sends nothing until the server is dropped.

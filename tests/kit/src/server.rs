@@ -4,17 +4,26 @@ use std::io::{self, BufReader};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use crate::http::{Request, Response};
-use crate::wire::{self, Message, shell};
+use crate::wire::{self, Message, shell, subagent};
 use crate::{Conversation, Reply};
 
 /// A model on a loopback port, played by a script. It stops when dropped.
 pub struct ModelServer {
     address: SocketAddr,
     shared: Arc<Shared>,
+}
+
+/// A request that was put to the script.
+#[derive(Clone, Debug)]
+pub struct ModelRequest {
+    /// When the server had read it.
+    pub arrived: Instant,
+    /// What it told the model.
+    pub conversation: Conversation,
 }
 
 struct Shared {
@@ -25,9 +34,15 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    conversations: Vec<Conversation>,
+    requests: Vec<ModelRequest>,
     script_panicked: bool,
     stopped: bool,
+}
+
+impl State {
+    fn conversations(&self) -> impl Iterator<Item = &Conversation> {
+        self.requests.iter().map(|request| &request.conversation)
+    }
 }
 
 impl ModelServer {
@@ -59,7 +74,17 @@ impl ModelServer {
 
     /// Every conversation put to the script so far, in order of arrival.
     pub fn conversations(&self) -> Vec<Conversation> {
-        self.shared.state().conversations.clone()
+        self.shared.state().conversations().cloned().collect()
+    }
+
+    /// The same conversations, each with its time of arrival.
+    pub fn requests(&self) -> Vec<ModelRequest> {
+        self.shared.state().requests.clone()
+    }
+
+    /// How many requests have been put to the script. Housekeeping is not counted.
+    pub fn request_count(&self) -> usize {
+        self.shared.state().requests.len()
     }
 
     /// Returns the first conversation, past or future, that meets `condition`.
@@ -73,12 +98,12 @@ impl ModelServer {
         timeout: Duration,
         condition: impl Fn(&Conversation) -> bool,
     ) -> Conversation {
-        let find = |state: &State| state.conversations.iter().find(|it| condition(it)).cloned();
+        let find = |state: &State| state.conversations().find(|it| condition(it)).cloned();
         let (state, _) = (self.shared.changed)
             .wait_timeout_while(self.shared.state(), timeout, |state| find(state).is_none())
             .unwrap_or_else(PoisonError::into_inner);
         let Some(found) = find(&state) else {
-            let endings: Vec<_> = state.conversations.iter().map(|it| it.entries.last()).collect();
+            let endings: Vec<_> = state.conversations().map(|it| it.entries.last()).collect();
             panic!("no conversation met the condition in {timeout:?}; they ended with {endings:#?}")
         };
         found
@@ -128,20 +153,25 @@ impl Shared {
             Err(error) => return Response::error(400, &format!("the body is not JSON: {error}")),
         };
         let conversation = wire.parse(&body);
-        let (text, call) = match self.choose_reply(&conversation) {
+        let tools = &conversation.tools;
+        let reply = self.choose_reply(&conversation);
+        let needs_call = !matches!(reply, Reply::Say(_));
+        let (text, call) = match reply {
             Reply::Say(text) => (Some(text), None),
-            Reply::Shell { preamble, command } => {
-                let Some(call) = shell::call(&conversation.tools, &command) else {
-                    return Response::error(400, "the script needs a shell tool; none is offered");
-                };
-                (preamble, Some(call))
+            Reply::Shell { preamble, command } => (preamble, shell::call(tools, &command)),
+            Reply::Subagent { prompt, background } => {
+                (None, subagent::start(tools, &prompt, background))
             }
+            Reply::WaitForSubagent => (None, subagent::wait(&conversation)),
             Reply::Fail(status) => return Response::error(status, "scripted failure"),
             Reply::Hang => {
                 drop(self.changed.wait_while(self.state(), |state| !state.stopped));
                 return Response::error(400, "the model server has stopped");
             }
         };
+        if needs_call && call.is_none() {
+            return Response::error(400, "the script needs a tool that is not offered");
+        }
         // Entries only accumulate, so their count gives ids that are unique within a session.
         let serial = conversation.entries.len();
         wire.render(&Message { serial, model: conversation.model, text, call })
@@ -151,7 +181,10 @@ impl Shared {
         if conversation.tools.is_empty() {
             return Reply::say("Scripted session");
         }
-        self.update(|state| state.conversations.push(conversation.clone()));
+        self.update(|state| {
+            let conversation = conversation.clone();
+            state.requests.push(ModelRequest { arrived: Instant::now(), conversation });
+        });
         panic::catch_unwind(AssertUnwindSafe(|| (self.script)(conversation))).unwrap_or_else(|_| {
             self.update(|state| state.script_panicked = true);
             Reply::Fail(400)

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agentctl_testkit::{Entry, ModelServer, Reply, follow_directives};
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ fn anthropic_messages() {
             {"role": "user", "content": "list"},
             {"role": "assistant", "content": [
                 {"type": "text", "text": "looking"},
-                {"type": "tool_use", "input": {"command": "ls"}},
+                {"type": "tool_use", "name": "Bash", "input": {"command": "ls"}},
             ]},
             {"role": "user", "content": [{"type": "tool_result", "content": "file"}]},
         ],
@@ -86,7 +86,7 @@ fn openai_responses() {
         "input": [
             {"type": "message", "role": "user", "content": [{"text": "list"}]},
             {"type": "message", "role": "assistant", "content": [{"text": "looking"}]},
-            {"type": "function_call", "arguments": r#"{"cmd":"ls"}"#},
+            {"type": "function_call", "name": "exec_command", "arguments": r#"{"cmd":"ls"}"#},
             {"type": "function_call_output", "output": "file"},
         ],
     });
@@ -105,7 +105,7 @@ fn chat_completions() {
             {"role": "system", "content": "rules"},
             {"role": "user", "content": "list"},
             {"role": "assistant", "content": "looking", "tool_calls": [
-                {"function": {"arguments": r#"{"command":"ls"}"#}},
+                {"function": {"name": "bash", "arguments": r#"{"command":"ls"}"#}},
             ]},
             {"role": "tool", "content": "file"},
         ],
@@ -129,7 +129,7 @@ fn gemini() {
             {"role": "user", "parts": [{"text": "list"}]},
             {"role": "model", "parts": [
                 {"text": "looking"},
-                {"functionCall": {"args": {"command": "ls"}}},
+                {"functionCall": {"name": "run_shell_command", "args": {"command": "ls"}}},
             ]},
             {"role": "user", "parts": [{"functionResponse": {"response": {"output": "file"}}}]},
         ],
@@ -145,6 +145,20 @@ fn a_request_without_tools_does_not_reach_the_script() {
     let title = json!({"messages": [{"role": "user", "content": "Name this session."}]});
     assert!(receive(send(&server, CHAT, &title)).starts_with("HTTP/1.1 200"));
     assert_eq!(server.conversations(), []);
+    assert_eq!(server.request_count(), 0);
+}
+
+#[test]
+fn each_request_is_recorded_with_its_arrival_time() {
+    let server = ModelServer::start(follow_directives);
+    receive(send(&server, CHAT, &chat_request("first", "bash")));
+    let between = Instant::now();
+    receive(send(&server, CHAT, &chat_request("second", "bash")));
+
+    let [first, second] = &server.requests()[..] else { panic!("expected two requests") };
+    assert!(first.arrived <= between && between <= second.arrived);
+    assert_eq!(second.conversation.last_user_text(), "second");
+    assert_eq!(server.request_count(), 2);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, items, shell, string, text, tool};
+use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use crate::Conversation;
 use crate::http::Response;
-use crate::{Conversation, Entry};
 
 pub(super) struct Messages;
 
@@ -20,11 +20,11 @@ impl Wire for Messages {
             // The API puts results before a message's text, and calls follow it.
             let blocks_of = |kind| items(&message["content"]).filter(move |it| it["type"] == kind);
             for result in blocks_of("tool_result") {
-                conversation.push(Entry::ShellResult(text::joined(&result["content"])));
+                conversation.push_result(text::joined(&result["content"]));
             }
             conversation.extend(text::entries(&message["role"], &message["content"]));
             for call in blocks_of("tool_use") {
-                conversation.push(shell::entry(&call["input"]));
+                conversation.push(call_entry(&call["name"], &call["input"]));
             }
         }
         conversation

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, items, shell, string, text, tool};
+use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use crate::Conversation;
 use crate::http::Response;
-use crate::{Conversation, Entry};
 
 pub(super) struct Completions;
 
@@ -18,12 +18,13 @@ impl Wire for Completions {
         for message in items(&request["messages"]) {
             let (role, content) = (&message["role"], &message["content"]);
             if role == "tool" {
-                conversation.push(Entry::ShellResult(text::joined(content)));
+                conversation.push_result(text::joined(content));
             } else {
                 conversation.extend(text::entries(role, content));
             }
             for call in items(&message["tool_calls"]) {
-                conversation.push(shell::entry(&call["function"]["arguments"]));
+                let function = &call["function"];
+                conversation.push(call_entry(&function["name"], &function["arguments"]));
             }
         }
         conversation

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, items, shell, string, text, tool};
+use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use crate::Conversation;
 use crate::http::Response;
-use crate::{Conversation, Entry};
 
 pub(super) struct GenerateContent {
     model: String,
@@ -36,11 +36,11 @@ impl Wire for GenerateContent {
         for content in items(&request["contents"]) {
             for part in items(&content["parts"]) {
                 if let Some(call) = part.get("functionCall") {
-                    conversation.push(shell::entry(&call["args"]));
+                    conversation.push(call_entry(&call["name"], &call["args"]));
                 } else if let Some(result) = part.get("functionResponse") {
                     let response = &result["response"];
                     let output = response.get("output").unwrap_or(&response["error"]);
-                    conversation.push(Entry::ShellResult(string(output)));
+                    conversation.push_result(string(output));
                 } else {
                     conversation.extend(text::entries(&content["role"], &part["text"]));
                 }

@@ -5,12 +5,13 @@ mod chat;
 mod gemini;
 mod responses;
 pub(crate) mod shell;
+pub(crate) mod subagent;
 mod text;
 
 use serde_json::Value;
 
 use crate::http::Response;
-use crate::{Conversation, Tool};
+use crate::{Conversation, Entry, Tool};
 
 /// The usage reported for every reply.
 const INPUT_TOKENS: u32 = 100;
@@ -32,7 +33,14 @@ pub(crate) struct Message {
 
 pub(crate) struct ToolCall {
     pub name: String,
+    pub namespace: Option<String>,
     pub arguments: Value,
+}
+
+impl ToolCall {
+    fn new(tool: &Tool, arguments: Value) -> Self {
+        Self { name: tool.name.clone(), namespace: tool.namespace.clone(), arguments }
+    }
 }
 
 pub(crate) fn for_path(path: &str) -> Option<Box<dyn Wire>> {
@@ -55,5 +63,17 @@ fn string(value: &Value) -> String {
 }
 
 fn tool(declaration: &Value, schema_key: &str) -> Tool {
-    Tool { name: string(&declaration["name"]), parameters: declaration[schema_key].clone() }
+    Tool {
+        name: string(&declaration["name"]),
+        namespace: None,
+        parameters: declaration[schema_key].clone(),
+    }
+}
+
+/// Reads back a call from the history.
+fn call_entry(name: &Value, arguments: &Value) -> Entry {
+    match string(name) {
+        name if shell::NAMES.contains(&name.as_str()) => shell::entry(arguments),
+        name => Entry::ToolCall(name),
+    }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, items, shell, string, text, tool};
+use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
 use crate::http::Response;
-use crate::{Conversation, Entry};
+use crate::{Conversation, Tool};
 
 pub(super) struct Responses;
 
@@ -13,14 +13,16 @@ impl Wire for Responses {
         let mut conversation = Conversation {
             model: string(&request["model"]),
             system: string(&request["instructions"]),
-            tools: items(&request["tools"]).map(|it| tool(it, "parameters")).collect(),
+            tools: items(&request["tools"]).flat_map(tools).collect(),
             entries: Vec::new(),
         };
         for item in items(&request["input"]) {
             match item["type"].as_str() {
-                Some("function_call") => conversation.push(shell::entry(&item["arguments"])),
+                Some("function_call") => {
+                    conversation.push(call_entry(&item["name"], &item["arguments"]))
+                }
                 Some("function_call_output") => {
-                    conversation.push(Entry::ShellResult(text::joined(&item["output"])))
+                    conversation.push_result(text::joined(&item["output"]))
                 }
                 _ => conversation.extend(text::entries(&item["role"], &item["content"])),
             }
@@ -41,6 +43,7 @@ impl Wire for Responses {
         let call = message.call.iter().map(|call| {
             json!({
                 "type": "function_call",
+                "namespace": call.namespace,
                 "call_id": format!("call_{serial}"),
                 "name": call.name,
                 "arguments": call.arguments.to_string(),
@@ -60,4 +63,15 @@ impl Wire for Responses {
         events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
         Response::typed_events(events)
     }
+}
+
+/// The tools in one declaration, which is a tool or a namespace of them.
+fn tools(declaration: &Value) -> Vec<Tool> {
+    if declaration["type"] != "namespace" {
+        return vec![tool(declaration, "parameters")];
+    }
+    let namespace = Some(string(&declaration["name"]));
+    items(&declaration["tools"])
+        .map(|member| Tool { namespace: namespace.clone(), ..tool(member, "parameters") })
+        .collect()
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{ToolCall, items, string};
 use crate::{Entry, Tool};
 
-const NAMES: [&str; 5] = [
+pub(super) const NAMES: [&str; 5] = [
     "Bash",              // Claude Code
     "exec_command",      // Codex
     "bash",              // OpenCode 1, OMP
@@ -26,10 +26,10 @@ pub(crate) fn call(tools: &[Tool], command: &str) -> Option<ToolCall> {
         arguments[string(required)] = json!("Running a scripted command");
     }
     arguments[command_key(&tool.parameters["properties"])] = json!(command);
-    Some(ToolCall { name: tool.name.clone(), arguments })
+    Some(ToolCall::new(tool, arguments))
 }
 
-/// Reads back a call from the history. OpenAI's APIs carry the arguments as JSON in a string.
+/// Reads back a call's command. OpenAI's APIs carry the arguments as JSON in a string.
 pub(super) fn entry(arguments: &Value) -> Entry {
     match arguments {
         Value::String(encoded) => entry(&serde_json::from_str(encoded).unwrap_or_default()),

@@ -13,9 +13,10 @@ const CONTEXT_TAGS: [(&str, &str); 4] = [
     ("<hook_context>", "</hook_context>"),       // Gemini
 ];
 
-/// Claude Code wraps a stop hook's words like background, under one of these headings. The other
-/// CLIs send them as the user's, and a script should not have to know the difference.
-const STOP_HOOK_HEADINGS: [&str; 2] = ["\nStop hook feedback:", "\nStop hook additional context:"];
+/// Claude Code wraps a stop hook's words and a wake-up message like background, under one of these
+/// headings. The other CLIs send them as the user's, and a script should not have to know that.
+const PROMPT_HEADINGS: [&str; 3] =
+    ["\nStop hook feedback:", "\nStop hook additional context:", "\n<task-notification>\n"];
 
 /// All the text in `content`, which may be one string or a list of parts.
 pub(super) fn joined(content: &Value) -> String {
@@ -25,7 +26,7 @@ pub(super) fn joined(content: &Value) -> String {
 /// The entries for the text in one message.
 pub(super) fn entries(role: &Value, content: &Value) -> Vec<Entry> {
     let entries_of_part = |text: &str| match role.as_str() {
-        _ if is_from_stop_hook(text) => vec![Entry::User(text.into())],
+        _ if is_wrapped_prompt(text) => vec![Entry::User(text.into())],
         Some("assistant" | "model") => vec![Entry::Assistant(text.into())],
         Some("user") => user_entries(text),
         _ => vec![Entry::Context(text.into())],
@@ -37,8 +38,8 @@ fn parts(content: &Value) -> impl Iterator<Item = &str> {
     content.as_str().into_iter().chain(items(content).filter_map(|part| part["text"].as_str()))
 }
 
-fn is_from_stop_hook(text: &str) -> bool {
-    text.starts_with("<system-reminder>") && STOP_HOOK_HEADINGS.iter().any(|it| text.contains(it))
+fn is_wrapped_prompt(text: &str) -> bool {
+    text.starts_with("<system-reminder>") && PROMPT_HEADINGS.iter().any(|it| text.contains(it))
 }
 
 /// Separates a prompt from the background that was put in front of it.
