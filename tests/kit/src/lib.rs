@@ -13,7 +13,7 @@
 //! ```
 //!
 //! [`RealCli::configure`] points a CLI at that URL. Tests that do so need `tests/install-clis`
-//! once, and run under `tests/offline`.
+//! once, and run under `tests/offline`. [`Terminal`] runs a CLI in its terminal UI.
 
 #![warn(missing_docs)]
 
@@ -21,14 +21,18 @@ mod conversation;
 mod directives;
 mod http;
 mod offers;
+mod processes;
 mod real_cli;
 mod reply;
 mod server;
+mod terminal;
 mod wire;
 
 pub use conversation::{Conversation, Entry, Tool};
 pub use directives::{follow_directives, long_text};
 pub use offers::{NO_MORE_OFFERS, follow_offers, offered_commands};
+pub use processes::{Process, processes_in};
 pub use real_cli::{Environment, RealCli};
 pub use reply::Reply;
 pub use server::{ModelRequest, ModelServer};
+pub use terminal::{Terminal, Tui};

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::RealCli;
 
-const API_KEY: &str = "dummy";
+pub(crate) const API_KEY: &str = "dummy";
 
 pub(super) struct Config<'a> {
     /// Paths relative to the home, with their contents.
@@ -17,7 +17,7 @@ pub(super) fn for_cli(cli: RealCli, url: &str) -> Config<'_> {
     match cli {
         RealCli::Claude => claude(url),
         RealCli::Codex => codex(url),
-        RealCli::OpenCode1 | RealCli::OpenCode2 => opencode(url),
+        RealCli::OpenCode1 | RealCli::OpenCode2 => opencode(cli, url),
         RealCli::Omp => omp(url),
         RealCli::Gemini => gemini(url),
     }
@@ -74,7 +74,7 @@ unbounded_connection_retries = false
     }
 }
 
-fn opencode(url: &str) -> Config<'_> {
+fn opencode(cli: RealCli, url: &str) -> Config<'_> {
     let settings = json!({
         "autoupdate": false,
         "share": "disabled",
@@ -86,8 +86,15 @@ fn opencode(url: &str) -> Config<'_> {
             "options": {"baseURL": format!("{url}/v1"), "apiKey": API_KEY},
         }},
     });
+    let mut files = vec![(".config/opencode/opencode.json", settings.to_string())];
+    if cli == RealCli::OpenCode1 {
+        // Before it loads a plugin, OpenCode 1 installs a package, or spends a minute trying.
+        let installed = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
+        files.push((".config/opencode/package-lock.json", installed.to_string()));
+        files.push((".config/opencode/node_modules/.keep", String::new()));
+    }
     Config {
-        files: vec![(".config/opencode/opencode.json", settings.to_string())],
+        files,
         variables: vec![
             ("OPENCODE_DISABLE_AUTOUPDATE", "1"),
             ("OPENCODE_DISABLE_DEFAULT_PLUGINS", "1"),

@@ -7,6 +7,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+pub(crate) use self::config::API_KEY;
+
 const PINS: &str = include_str!("../../clis.txt");
 
 /// A real agent CLI, at its pinned version.
@@ -140,7 +142,7 @@ fn install_folder() -> PathBuf {
 }
 
 /// Settings cannot be trusted to keep a CLI off the network, so there must be no network.
-fn assert_offline() {
+pub(crate) fn assert_offline() {
     // Unlike `/sys/class/net`, this follows the reader's namespace without a fresh mount.
     let table = fs::read_to_string("/proc/self/net/dev").expect("list the network interfaces");
     let interfaces: Vec<_> =
