@@ -1,9 +1,8 @@
 //! Each real CLI, through every way in which a turn can go.
 
-use std::fs;
-use std::path::PathBuf;
-
-use agentctl_testkit::{Conversation, ModelServer, RealCli, Reply, follow_directives};
+use agentctl_testkit::{
+    Conversation, ModelServer, RealCli, Reply, follow_directives, processes_in,
+};
 use serde_json::{Value, json};
 
 use crate::main_job::forgetful;
@@ -44,16 +43,9 @@ impl Agent {
         self.server.conversations().pop().expect("the model was called")
     }
 
-    /// The command lines of the processes that work somewhere in this home.
+    /// The command lines of the processes that belong to this home.
     fn processes(&self) -> Vec<String> {
-        let is_ours = |process: &PathBuf| {
-            fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(self.sandbox.home()))
-        };
-        let processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-        processes
-            .filter(is_ours)
-            .filter_map(|it| fs::read_to_string(it.join("cmdline")).ok())
-            .collect()
+        processes_in(self.sandbox.home()).into_iter().map(|process| process.command).collect()
     }
 }
 

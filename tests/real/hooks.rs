@@ -39,15 +39,9 @@ fn forgetful(conversation: &Conversation) -> Reply {
     }
 }
 
-fn guarded(cli: RealCli, server: &ModelServer) -> Sandbox {
+pub fn guarded(cli: RealCli, server: &ModelServer) -> Sandbox {
     let sandbox = sandbox_with(cli, server);
     sandbox.ok(["setup", cli.harness()]);
-    if cli == RealCli::OpenCode1 {
-        // Before it loads a plugin, OpenCode 1 installs a package, or spends a minute trying.
-        let installed = json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}});
-        sandbox.write(".config/opencode/package-lock.json", installed.to_string());
-        sandbox.write(".config/opencode/node_modules/.keep", "");
-    }
     sandbox
 }
 

@@ -10,6 +10,7 @@ mod ssh;
 mod ssh_server;
 #[path = "../cli/support/mod.rs"]
 mod support;
+mod terminal;
 
 use agentctl_testkit::{ModelServer, RealCli};
 
