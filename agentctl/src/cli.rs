@@ -4,16 +4,16 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agentctl_journal::internal::{Digest, Name};
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::environment::Environment;
+use agentctl_runtime::{Call, NamedCaller, Options, Runtime, program};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::args;
-use crate::caller::CallerFlags;
 use crate::commands::Command;
-use crate::context::Context;
-use crate::error::Error;
-use crate::help;
 use crate::output::{Format, Reply};
+use crate::{args, help};
 
 /// Records the work that coding agents start, and sees to it that somebody collects the result.
 #[derive(Debug, Parser)]
@@ -27,47 +27,65 @@ pub struct Cli {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Global options")]
-pub struct Globals {
+struct Globals {
     /// The journal file [default: ~/.local/state/agentctl/journal.redb]
     #[arg(long, global = true, value_name = "FILE")]
-    pub journal: Option<PathBuf>,
+    journal: Option<PathBuf>,
     /// The config file [default: ~/.config/agentctl/config.json]
     #[arg(long, global = true, value_name = "FILE")]
-    pub config: Option<PathBuf>,
+    config: Option<PathBuf>,
     /// The profile of the config to use
     #[arg(long, global = true, value_name = "NAME")]
-    pub profile: Option<String>,
+    profile: Option<String>,
     /// The form of the output [default: text on a terminal, else json]
     #[arg(long, global = true, value_name = "FORM")]
-    pub output: Option<Format>,
+    output: Option<Format>,
     /// The same as --output json
     #[arg(long, global = true)]
-    pub json: bool,
+    json: bool,
     /// How long to wait for other writers of the journal [default: 120s]
     #[arg(long, global = true, value_name = "DURATION", value_parser = args::duration)]
-    pub journal_busy_budget: Option<Duration>,
-    #[command(flatten)]
-    pub caller: CallerFlags,
+    journal_busy_budget: Option<Duration>,
+    /// The agent CLI that is calling, such as claude
+    #[arg(long, global = true, value_name = "NAME")]
+    provider: Option<Name>,
+    /// The calling session's id, with --provider
+    #[arg(long, global = true, value_name = "ID")]
+    native_session_id: Option<String>,
+    /// The calling session's hash, with --provider
+    #[arg(long, global = true, value_name = "sha256:HEX")]
+    caller: Option<Digest>,
 }
 
 /// Returns the command to run, or else the help or the error to print.
-pub fn parse(argv: &[OsString]) -> Result<(Command, Context), (Box<Reply>, Format)> {
-    let refuse = |error: Error| (Box::new(Reply::from(error)), Format::asked_for(argv));
+pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, Format)> {
+    let refuse = |error: Problem| (Box::new(Reply::from(error)), Format::asked_for(argv));
     let parsed = parse_narrowly(argv).map_or_else(|| Cli::try_parse_from(argv), Ok);
     let Cli { command, globals } = parsed.map_err(|error| match error.kind() {
-        ErrorKind::DisplayHelp => (Box::new(Reply::raw(help::render(argv))), Format::Content),
+        ErrorKind::DisplayHelp => {
+            (Box::new(Reply::raw(help::render(Cli::command(), argv))), Format::Content)
+        }
         ErrorKind::DisplayVersion => (Box::new(Reply::raw(error.to_string())), Format::Content),
         ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
-            let refusal = Error::usage("missing_command", "name a command: --help lists them");
+            let refusal = Problem::usage("missing_command", "name a command: --help lists them");
             let (mut reply, format) = refuse(refusal);
-            reply.content = help::render(&[argv, &["--help".into()]].concat()).into();
+            reply.content =
+                help::render(Cli::command(), &[argv, &["--help".into()]].concat()).into();
             (reply, format)
         }
-        _ => refuse(Error::usage("invalid_arguments", explain(error, argv))),
+        _ => refuse(Problem::usage("invalid_arguments", explain(error, argv))),
     })?;
-    let format = Format::choose(command.wants_content(), globals.json, globals.output);
-    let context = format.and_then(|format| Context::new(globals, format)).map_err(refuse)?;
-    Ok((command, context))
+    let format =
+        Format::choose(command.wants_content(), globals.json, globals.output).map_err(refuse)?;
+    let Globals { journal, config, profile, journal_busy_budget: busy_budget, .. } = globals;
+    let (options, environment) =
+        (Options { journal, config, profile, busy_budget }, Environment::of_this_process());
+    let runtime = Runtime::new(program::own_path(), options, &environment)
+        .map_err(|error| refuse(error.explain()))?;
+    let mut call = runtime.call(environment);
+    let Globals { provider, native_session_id: session_id, caller: digest, .. } = globals;
+    call.named = NamedCaller { provider, session_id, digest };
+    Ok((command, call, format))
 }
 
 /// Parses with only the commands that `argv` names. clap copies every global flag into every command
@@ -79,7 +97,7 @@ fn parse_narrowly(argv: &[OsString]) -> Option<Cli> {
     Cli::from_arg_matches_mut(&mut parser.try_get_matches_from(argv).ok()?).ok()
 }
 
-/// clap's own words, with a better tip for the mistakes that habit makes.
+/// clap's own message, with a better tip for commands that people know from other tools.
 fn explain(mut error: clap::Error, argv: &[OsString]) -> String {
     let word = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
     let tip = match (word(ContextKind::InvalidSubcommand).as_str(), word(ContextKind::InvalidArg)) {
@@ -99,7 +117,7 @@ fn explain(mut error: clap::Error, argv: &[OsString]) -> String {
 
 /// Whether a command line that cannot be parsed was meant for `hook`.
 pub fn names_hook(argv: &[OsString]) -> bool {
-    let cli = <Cli as clap::CommandFactory>::command();
+    let cli = Cli::command();
     let takes_value = |word: &OsString| {
         let long = word.to_str().and_then(|word| word.strip_prefix("--"));
         let mut flags = cli.get_arguments().filter(|flag| flag.get_action().takes_values());
@@ -117,7 +135,7 @@ mod tests {
 
     #[test]
     fn the_parser_is_consistent() {
-        <Cli as clap::CommandFactory>::command().debug_assert();
+        Cli::command().debug_assert();
     }
 
     #[test]

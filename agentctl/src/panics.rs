@@ -4,11 +4,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use crate::error::{Code, Error, Result};
+use agentctl_runtime::Result;
+use agentctl_runtime::documents::{Code, Problem};
+
 use crate::hook;
 use crate::output::{self, Format, Reply};
 
-/// What the runtime says just before it aborts.
+/// What the standard library says just before it aborts.
 const FATAL: &str = "panic in a destructor during cleanup";
 
 static ANSWERED_WITH: OnceLock<u8> = OnceLock::new();
@@ -27,11 +29,11 @@ pub fn contain(
     }));
     panic::catch_unwind(AssertUnwindSafe(command)).unwrap_or_else(|_| {
         let message = format!("agentctl {}. This is a bug: please report it", last());
-        Err(Error::new(Code::Internal, "panic", message))
+        Err(Problem::new(Code::Internal, "panic", message).into())
     })
 }
 
-/// Says that the one document is out, and with which exit status.
+/// Records that the reply has been printed, so that a later crash keeps its exit status.
 pub fn answered(status: u8) {
     let _ = ANSWERED_WITH.set(status);
 }
@@ -42,15 +44,13 @@ fn give_up(format: Format, is_hook: bool) -> ! {
     let message = "the journal is too damaged to be written. Keep a copy of the file, and run \
                    `agentctl data salvage --to PATH`";
     if let Some(&status) = ANSWERED_WITH.get() {
-        output::complain(&format!("warning: delivered, but not marked collected: {message}\n"));
+        output::write_stderr(&format!("warning: delivered, but not marked collected: {message}\n"));
         process::exit(status.into());
     }
-    let error = Error::new(Code::Internal, "journal_corrupt", message);
+    let error = Problem::new(Code::Internal, "journal_corrupt", message);
     if is_hook {
         hook::print(error.into());
         process::exit(0);
     }
-    let status = error.exit_code;
-    output::print(error.into(), format);
-    process::exit(status.into())
+    process::exit(output::print(error.into(), format).status.into())
 }

@@ -1,17 +1,21 @@
 //! An agent CLI that guards its own exit. Its "model" is a shell script, which gets each turn's
 //! prompt as `$1` and answers on stdout.
 //!
+//! If the script launches work and forgets it, the guard grants an extra turn. This program then
+//! collects the children through the library, and gives their results to the script on stdin.
+//!
 //! ```sh
 //! export AGENTCTL_JOURNAL=/tmp/demo/journal.redb
-//! cargo run --example agent -- 'echo "$1"; [ "$1" != go ] || agentctl run --detach -- true' go
+//! cargo run --example agent -- '[ "$1" = go ] && agentctl run --detach -- date || cat' go
 //! ```
 
 use std::error::Error;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
-use std::{env, thread, time::Duration};
+use std::time::Duration;
+use std::{env, thread};
 
-use agentctl_guard::{Children, Ended, Journal, Launch, Outcome, Turn};
+use agentctl_guard::{Children, Delivery, Ended, Journal, Launch, Outcome, Turn, Wait, children};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -25,15 +29,28 @@ fn main() -> Result<()> {
     if let Ok(parent) = env::var("AGENTCTL_EXECUTION_ID") {
         launch = launch.child_of(parent.parse()?);
     }
-    let turn = launch.begin(Journal::at(journal))?;
-    converse(turn, script, prompt, &mut io::stdout())
+    let journal = Journal::at(journal);
+    let turn = launch.begin(journal.clone())?;
+    converse(&journal, turn, script, prompt, Vec::new(), &mut io::stdout())
 }
 
 /// Runs a turn, and the extra one if the guard grants it.
-fn converse(turn: Turn, script: &str, prompt: &str, user: &mut impl Write) -> Result<()> {
-    let mut model = Command::new("/bin/sh");
-    model.args(["-c", script, "model", prompt]).stderr(Stdio::inherit());
-    let reply = turn.adopt(&mut model).output()?;
+fn converse(
+    journal: &Journal,
+    turn: Turn,
+    script: &str,
+    prompt: &str,
+    deliveries: Vec<Delivery>,
+    user: &mut impl Write,
+) -> Result<()> {
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", script, "model", prompt]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut model = turn.adopt(&mut command).spawn()?;
+    let input = model.stdin.take().ok_or("the model has no stdin")?;
+    // A model that does not take its input leaves the children uncollected.
+    let shown = thread::spawn(move || show(deliveries, input).is_ok());
+    let reply = model.wait_with_output()?;
+    let _ = shown.join();
     let outcome = match reply.status.success() {
         true => Outcome::completed(reply.stdout.as_slice()),
         false => Outcome::failed(reply.status.to_string()),
@@ -47,11 +64,35 @@ fn converse(turn: Turn, script: &str, prompt: &str, user: &mut impl Write) -> Re
     match (ended.claim, ended.children) {
         (Some(claim), _) => {
             let (turn, reminder) = claim.spend("agentctl")?;
-            converse(turn, script, &reminder, user)
+            let deliveries = collect_children(journal, &turn)?;
+            converse(journal, turn, script, &reminder, deliveries, user)
         }
         (None, Children::Accounted) => Ok(()),
         (None, children) => Err(format!("run `agentctl inbox`: {children:?}").into()),
     }
+}
+
+/// Waits for every open child of the turn's session.
+fn collect_children(journal: &Journal, turn: &Turn) -> Result<Vec<Delivery>> {
+    let mut deliveries = Vec::new();
+    for child in children(journal, turn.id())? {
+        let wait = Wait::new(journal).on_behalf_of(turn.id()).follow(false);
+        deliveries
+            .push(wait.timeout(turn.time_left().unwrap_or(Duration::MAX)).collect(child.id())?);
+    }
+    Ok(deliveries)
+}
+
+/// Each result is acknowledged only after it has been written to the model.
+fn show(deliveries: Vec<Delivery>, mut model: impl Write) -> Result<()> {
+    for delivery in deliveries {
+        for result in delivery.results() {
+            writeln!(model, "{} {}:", result.name(), result.state())?;
+            model.write_all(result.answer())?;
+        }
+        delivery.acknowledge()?;
+    }
+    Ok(())
 }
 
 /// A failed commit keeps the outcome, so it is worth a few more tries.
@@ -67,19 +108,28 @@ fn end(turn: Turn, outcome: Outcome) -> Result<Ended> {
 }
 
 #[test]
-fn a_forgetful_agent_is_reminded_once() -> Result<()> {
+fn a_forgetful_agent_is_reminded_once_and_gets_its_childs_result() -> Result<()> {
     let directory = tempfile::tempdir()?;
-    let journal = || Journal::at(directory.path().join("journal.redb"));
-    let turn = Launch::new("example-agent", "parent").begin(journal())?;
-    let child = Launch::new("example-agent", "child").child_of(turn.id()).begin(journal())?;
+    let journal = Journal::at(directory.path().join("journal.redb"));
+    let turn = Launch::new("example-agent", "parent").begin(journal.clone())?;
+    let child = Launch::new("example-agent", "child").child_of(turn.id()).begin(journal.clone())?;
+    let child = child.end(Outcome::completed("40 tests passed\n"))?.receipt.id();
     let (first_turn, mut heard) = (turn.id(), Vec::new());
 
-    let result = converse(turn, r#"echo "$AGENTCTL_EXECUTION_ID heard: $1""#, "go", &mut heard);
+    converse(
+        &journal,
+        turn,
+        r#"echo "$AGENTCTL_EXECUTION_ID heard: $1"; cat"#,
+        "go",
+        Vec::new(),
+        &mut heard,
+    )?;
 
     let heard = String::from_utf8(heard)?;
     assert!(heard.starts_with(&format!("{first_turn} heard: go\n")), "{heard}");
     assert_eq!(heard.matches(" heard: ").count(), 2, "{heard}");
-    assert!(heard.contains(&format!("await {} --content --follow", child.id())), "{heard}");
-    assert!(result.is_err_and(|error| error.to_string().contains("agentctl inbox")));
+    assert!(heard.contains(&format!("await {child} --content --follow")), "{heard}");
+    assert!(heard.ends_with("child completed:\n40 tests passed\n"), "{heard}");
+    assert_eq!(agentctl_guard::inbox(&journal, &Default::default())?.total, 0);
     Ok(())
 }

@@ -1,12 +1,13 @@
 //! May this work start, and whose child is it? Decided in the transaction that records it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use agentctl_journal::Error;
 use agentctl_journal::internal::{
-    Continuation, Execution, ExecutionId, RequestKey, Scope, SessionIdentity, Snapshot, Table,
-    Timestamp, Tombstone, Transaction,
+    Continuation, EventKind, Execution, ExecutionId, HostId, Label, MAX_LABELS, OwnerLock,
+    RequestKey, Scope, SessionIdentity, Snapshot, State, Table, Timestamp, Tombstone, Transaction,
+    now,
 };
+use agentctl_journal::{Error, Journal};
 use serde::{Deserialize, Serialize};
 
 /// Stops an agent that launches itself long before it exhausts the machine.
@@ -15,7 +16,8 @@ pub const DEFAULT_MAX_DEPTH: u32 = 16;
 /// A request to start work.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    /// The record to be. Its `parent` or `caller` says who asks; admission derives the rest.
+    /// The record to store. Its `parent` or `caller` says who is asking, and admission fills in
+    /// the scope, the depth and the times.
     pub draft: Execution,
     pub timeout: Option<Duration>,
     /// The turn whose session it goes on with.
@@ -39,6 +41,10 @@ pub enum Refusal {
     KeyExpired(ExecutionId),
     #[error("{0} is already in use")]
     IdInUse(ExecutionId),
+    #[error("{0} labels are too many")]
+    TooManyLabels(usize),
+    #[error("the calling execution {0} is not in this journal")]
+    UnknownParent(ExecutionId),
     #[error("the calling execution {0} was cancelled, and starts no more work")]
     ParentCancelled(ExecutionId),
     #[error("launches already nest {0} deep")]
@@ -60,7 +66,18 @@ impl Request {
         Self { draft, timeout: None, continues: None, max_depth: DEFAULT_MAX_DEPTH }
     }
 
-    /// What [`Self::admit`] would do now. It writes nothing, so it promises nothing.
+    /// Sets the labels, in an order that does not depend on the order in which they were given.
+    pub fn with_labels(mut self, mut labels: Vec<Label>) -> Result<Self, Refusal> {
+        labels.sort();
+        labels.dedup();
+        if labels.len() > MAX_LABELS {
+            return Err(Refusal::TooManyLabels(labels.len()));
+        }
+        self.draft.labels = labels;
+        Ok(self)
+    }
+
+    /// What [`Self::admit`] would do now. Another writer can still change the answer.
     pub fn vet(&self, snapshot: &Snapshot<'_>, now: Timestamp) -> Result<Admission, Refusal> {
         if let Some(key) = &self.draft.request_key
             && let Some(first) = self.replay(snapshot, key)?
@@ -81,7 +98,7 @@ impl Request {
             ..self.draft.clone()
         };
         if let Some(parent) = execution.parent {
-            let parent = snapshot.execution(parent)?;
+            let parent = snapshot.find(parent)?.ok_or(Refusal::UnknownParent(parent))?;
             if parent.cancel_requested_at.is_some() {
                 return Err(Refusal::ParentCancelled(parent.id));
             }
@@ -115,6 +132,11 @@ impl Request {
         let mut admission = self.vet(transaction, now)?;
         if let Admission::New(execution) = &mut admission {
             transaction.insert(execution)?;
+            // An embedded turn runs in the process that admits it, so it has already started.
+            if execution.embedded {
+                (execution.state, execution.started_at) = (State::Running, Some(now));
+                transaction.update(execution, Some(EventKind::Started), now)?;
+            }
             if let Some(source) = self.continues {
                 let mut source = transaction.execution(source)?;
                 source.superseded_by = Some(execution.id);
@@ -122,6 +144,48 @@ impl Request {
             }
         }
         Ok(admission)
+    }
+
+    /// Records the work with this process as its owner, creating the journal if there is none.
+    /// The lock is taken first, so the record is never without an owner. It is returned, after
+    /// the ID of the journal's host, only if there is new work to run.
+    pub fn admit_as_owner(
+        &self,
+        journal: &Journal,
+        on_lock: impl FnOnce(&OwnerLock),
+    ) -> Result<(Admission, HostId, Option<OwnerLock>), Refusal> {
+        let (id, give_up) = (self.draft.id, journal.busy_deadline());
+        journal.create()?;
+        let lock = loop {
+            if let Some(lock) = journal.side_files().lock_owner(id).map_err(Error::Io)? {
+                break lock;
+            }
+            // Another launch with the same ID is ahead. What it records decides this one's answer.
+            let vet =
+                |view: &Snapshot<'_>| Ok::<_, Refusal>((self.vet(view, now())?, view.host()?));
+            match journal.read(give_up, vet)? {
+                (Admission::New(_), _) if Instant::now() < give_up => {}
+                (Admission::New(_), _) => return Err(Refusal::IdInUse(id)),
+                (reused, host) => return Ok((reused, host, None)),
+            }
+        };
+        on_lock(&lock);
+        let admitted =
+            journal.write(|transaction| Ok((self.admit(transaction, now())?, transaction.host()?)));
+        // If the ID has a record, or may have one after a failed commit, the lock file must stay:
+        // a free lock is the only proof that the record's owner is gone.
+        let may_have_record = match &admitted {
+            Ok((Admission::New(_), _)) => {
+                return admitted.map(|(new, host)| (new, host, Some(lock)));
+            }
+            Ok((Admission::Reused(first), _)) => first.id == id,
+            Err(Refusal::Journal(Error::TooLarge(_) | Error::Invalid(_))) => false,
+            Err(refusal) => matches!(refusal, Refusal::IdInUse(_) | Refusal::Journal(_)),
+        };
+        if !may_have_record {
+            lock.release();
+        }
+        admitted.map(|(reused, host)| (reused, host, None))
     }
 
     fn replay(
@@ -149,7 +213,7 @@ pub fn later_turns(snapshot: &Snapshot<'_>, turn: &Execution) -> Result<Vec<Exec
     let mut turns: Vec<Execution> = Vec::new();
     while let Some(next) = turns.last().unwrap_or(turn).superseded_by {
         let (previous, next) = (turns.last().unwrap_or(turn).id, snapshot.execution(next)?);
-        // A chain whose every link points back can loop only through its start.
+        // Each turn must name the one before it, so the only possible loop leads back to `turn`.
         if next.continues.map(|link| link.previous_turn) != Some(previous) || next.id == turn.id {
             let problem = format_args!("{} does not continue {previous}", next.id);
             return Err(Table::Executions.damaged(problem));
@@ -177,7 +241,8 @@ fn check_continuable(
     }
 }
 
-/// Whether `turn` is launched from within the session of `source`, which would then owe itself.
+/// Whether `turn` is launched from within the session of `source`. That session would then have to
+/// collect itself.
 fn descends_from(
     snapshot: &Snapshot<'_>,
     turn: &Execution,
@@ -185,7 +250,7 @@ fn descends_from(
 ) -> Result<bool, Error> {
     let native = source.session.as_ref().map(|session| session.identity().scope());
     let (mut scope, mut parent) = (turn.scope, turn.parent);
-    // Each ancestor is one shallower, which bounds the walk even if the records lie.
+    // The depth bounds the walk, even if damaged records form a loop.
     for _ in 0..turn.depth {
         if scope == source.children_scope() || Some(scope) == native {
             return Ok(true);

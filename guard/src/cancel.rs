@@ -2,13 +2,33 @@
 
 use std::collections::HashSet;
 
+use agentctl_journal::Journal;
 use agentctl_journal::internal::{
-    EventKind, Execution, ExecutionId, Snapshot, Timestamp, Transaction,
+    EventKind, Execution, ExecutionId, Snapshot, Timestamp, Transaction, now,
 };
 
 use crate::admission::later_turns;
 use crate::budget::{Limits, QueryError};
+use crate::error::Error;
 use crate::membership::members;
+
+/// Asks for `id` and its extra turn to stop, and with `recursive` all their descendants too.
+/// Returns those that had not ended, parents first.
+///
+/// It does not wait. An `agentctl` owner notices within a second, and an embedded turn when it asks
+/// [`Turn::is_cancelled`](crate::Turn::is_cancelled). Work on another machine is told when
+/// `agentctl` next contacts it. A cancelled execution still has to be collected.
+pub fn cancel(
+    journal: &Journal,
+    id: ExecutionId,
+    recursive: bool,
+) -> Result<Vec<ExecutionId>, Error> {
+    journal.write(|transaction| {
+        transaction.find(id)?.ok_or(Error::NotFound(id))?;
+        let marked = request_cancel(transaction, id, recursive, now())?;
+        Ok(marked.iter().map(|execution| execution.id).collect())
+    })
+}
 
 /// Marks `id`, its automatic turn and, if `recursive`, all their descendants.
 ///
@@ -22,9 +42,14 @@ pub fn request_cancel(
 ) -> Result<Vec<Execution>, QueryError> {
     let mut family = cancel_targets(transaction, id, recursive)?;
     family.retain(|execution| !execution.state.is_terminal());
-    for execution in family.iter_mut().filter(|unmarked| unmarked.cancel_requested_at.is_none()) {
-        execution.cancel_requested_at = Some(now);
-        transaction.update(execution, Some(EventKind::CancelRequested), now)?;
+    for execution in &mut family {
+        let remote = execution.remote.as_mut().filter(|far| recursive && !far.cancel_recursive);
+        let is_widened = remote.map(|far| far.cancel_recursive = true).is_some();
+        let event = execution.cancel_requested_at.is_none().then_some(EventKind::CancelRequested);
+        if is_widened || event.is_some() {
+            execution.cancel_requested_at.get_or_insert(now);
+            transaction.update(execution, event, now)?;
+        }
     }
     Ok(family)
 }

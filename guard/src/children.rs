@@ -5,16 +5,28 @@ use std::time::Instant;
 
 use agentctl_journal::internal::{
     Entry, Execution, Liveness, OpenWork, Scope, SideFiles, Snapshot, Timestamp, Transaction,
-    Waiter, Watch,
+    Waiter, Watch, now,
 };
 use agentctl_journal::{Error, Journal};
 
 use crate::budget::{Budget, Limits, QueryError};
 use crate::coverage::{Child, judge};
 use crate::membership::{Open, open_members};
+use crate::parent::Parent;
 
 /// Lists of children stop here. Counts stay exact.
 pub const MAX_LISTED_CHILDREN: usize = 200;
+
+/// The children of `parent` that are not yet collected, oldest first. It writes nothing.
+///
+/// If the check does not finish within 1.5 s or meets damage, the result is an error, never a
+/// shorter list.
+pub fn children(journal: &Journal, parent: impl Into<Parent>) -> Result<Vec<Child>, crate::Error> {
+    let (parent, budget) = (parent.into(), Limits::default().start());
+    let scope = |snapshot: &Snapshot<'_>| Ok::<_, QueryError>(parent.scope(snapshot));
+    let scope = journal.read(budget.deadline(), scope)??;
+    Ok(ChildQuery::new(scope, now()).read_within(journal, &budget)?)
+}
 
 /// One question: which children of a scope are open, and are they covered?
 #[derive(Debug, Clone, Copy)]
@@ -80,7 +92,7 @@ pub(crate) fn observe(
     Ok(judge(probed, &watched))
 }
 
-/// Whether anything stands behind an execution at this instant. Never contacts another host.
+/// Whether an execution's owner is alive at this instant. Never contacts another host.
 pub fn liveness(files: &SideFiles, execution: &Execution) -> Liveness {
     match &execution.remote {
         _ if execution.state.is_terminal() => Liveness::Exited,
@@ -117,7 +129,8 @@ fn unless_expired(later: &Snapshot<'_>, earlier: &Execution) -> Result<Option<Ex
     }
 }
 
-/// An owner also lets go when it commits, so only a later snapshot can show that it was lost.
+/// An owner also releases its lock after committing, so a free lock proves a lost owner only if a
+/// later snapshot still shows the work as running.
 fn may_have_ended(execution: &Execution, liveness: Liveness) -> bool {
     !execution.state.is_terminal() && execution.remote.is_none() && liveness != Liveness::Alive
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentctl_journal::Journal;
 use agentctl_journal::internal::{
     AutoContinue, Continuation, Ending, Execution, ExecutionId, FailureCode, OwnerLock, Timestamp,
 };
@@ -19,6 +20,17 @@ pub enum Offer {
     /// It can resume the session. It already holds the new turn's lock, so that turn has an owner
     /// from the moment it is recorded.
     Successor(OwnerLock),
+}
+
+impl Offer {
+    /// Picks an ID for the successor, and becomes its owner.
+    pub fn lock(journal: &Journal) -> Self {
+        match ExecutionId::generate().and_then(|id| journal.side_files().lock_owner(id)) {
+            Ok(Some(lock)) => Self::Successor(lock),
+            Ok(None) => Self::Unavailable("the successor's ID was taken".into()),
+            Err(error) => Self::Unavailable(format!("cannot lock the successor: {error}")),
+        }
+    }
 }
 
 /// Decides for a parent whose check finished and found a child outstanding. The first match wins.

@@ -10,18 +10,40 @@ use crate::membership::Open;
 
 /// An open execution, and whether anything will collect it.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub struct Child {
+    #[doc(hidden)]
     pub execution: Execution,
+    #[doc(hidden)]
     pub liveness: Liveness,
+    #[doc(hidden)]
     pub standing: Standing,
+    #[doc(hidden)]
     pub waiter_status: WaiterStatus,
 }
 
 impl Child {
+    /// The ID by which `agentctl` knows it.
+    pub fn id(&self) -> ExecutionId {
+        self.execution.id
+    }
+
+    /// The name under which it was launched.
+    pub fn name(&self) -> &str {
+        &self.execution.name
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> State {
+        self.execution.state
+    }
+
+    /// Whether it has no collector: it has ended, or it runs and nothing waits for it.
     pub fn is_outstanding(&self) -> bool {
         self.standing != Standing::Covered
     }
 
+    #[doc(hidden)]
     pub fn summary(&self) -> ChildSummary {
         let execution = &self.execution;
         ChildSummary {
@@ -78,7 +100,7 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
     open.into_iter().map(judge_one).collect()
 }
 
-/// Whether waiting is all that it takes.
+/// Whether the work will end if it is only waited for.
 fn will_end_unaided(execution: &Execution, liveness: Liveness) -> bool {
     !execution.state.is_terminal()
         && execution.state != State::Attention

@@ -7,12 +7,12 @@ use std::time::Instant;
 use agentctl_journal::internal::{
     Alarm, AutoContinue, ChildSummary, Ending, EventKind, Execution, ExecutionId, ExitEvidence,
     Failure, FailureCode, Liveness, MAX_RECORD_BYTES, OwnerLock, Session, SideFiles, Snapshot,
-    State, Table, Timestamp, Transaction, encode,
+    State, Table, Timestamp, Transaction, encode, now,
 };
 use agentctl_journal::{Error, Journal};
 
 use crate::budget::Limits;
-use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
+use crate::children::{ChildQuery, MAX_LISTED_CHILDREN, liveness};
 use crate::continuation::{Offer, decide, successor};
 use crate::coverage::Child;
 
@@ -35,13 +35,13 @@ pub struct Exit {
 #[derive(Debug)]
 pub struct Committed {
     pub execution: Execution,
-    pub claim: Option<Claim>,
+    pub claim: Option<Successor>,
 }
 
-/// The right to run the one automatic turn. It owns that turn's lock, so there is only ever one.
+/// The one automatic turn, as claimed. The value owns that turn's lock, so only its holder runs it.
 #[derive(Debug)]
-pub struct Claim {
-    pub successor: Execution,
+pub struct Successor {
+    pub execution: Execution,
     pub lock: OwnerLock,
     /// The oldest of the outstanding children, and how many there are.
     pub children: Vec<ChildSummary>,
@@ -74,11 +74,11 @@ impl Exit {
             Err(Error::Damaged(damage)) => attempt(Some(damage.to_string()))?,
             result => result?,
         };
-        let alarm = execution.exit.as_ref().and_then(|exit| exit.alarm.as_ref());
+        let alarm = execution.alarm();
         let claim = match (mem::replace(&mut self.offer, Offer::Disabled), successor, alarm) {
             (Offer::Successor(lock), Some(successor), Some(alarm)) if successor.id == lock.id() => {
                 let (children, outstanding) = (alarm.children.clone(), alarm.outstanding);
-                Some(Claim { successor, lock, children, outstanding })
+                Some(Successor { execution: successor, lock, children, outstanding })
             }
             (Offer::Successor(unused), ..) => {
                 unused.release();
@@ -160,9 +160,39 @@ impl Exit {
     }
 }
 
-/// Settles an execution as orphaned, if its owner is provably gone. Returns it if this call did.
-///
+/// An execution that has just been recorded as orphaned.
+#[derive(Debug)]
+pub struct LostOwner {
+    pub id: ExecutionId,
+    /// What the owner had written into its lock file.
+    pub note: Vec<u8>,
+}
+
+/// As [`settle_lost_owner`], but takes the write lock only if a probe suggests that it will settle.
+pub fn settle_if_lost(
+    journal: &Journal,
+    execution: &Execution,
+    deadline: Instant,
+) -> Result<Option<LostOwner>, Error> {
+    let (id, files) = (execution.id, journal.side_files());
+    if !is_lost(files, execution) {
+        return Ok(None);
+    }
+    // Read first, because any process may remove the file once the execution is terminal.
+    let note = files.owner_note(id).unwrap_or_default();
+    Ok(settle_lost_owner(journal, id, deadline, now)?.map(|_| LostOwner { id, note }))
+}
+
 /// A missing lock file proves nothing, so it counts only once somebody has asked to cancel.
+fn is_lost(files: &SideFiles, execution: &Execution) -> bool {
+    match liveness(files, execution) {
+        _ if execution.state.is_terminal() || execution.remote.is_some() => false,
+        Liveness::Unknown => execution.cancel_requested_at.is_some(),
+        liveness => liveness == Liveness::Exited,
+    }
+}
+
+/// Settles an execution as orphaned, if its owner is provably gone. Returns it if this call did.
 pub fn settle_lost_owner(
     journal: &Journal,
     id: ExecutionId,
@@ -177,17 +207,13 @@ pub fn settle_lost_owner(
     journal.write_by(deadline, |transaction| {
         // It may have ended, been collected and expired since it was probed.
         let Some(execution) = transaction.find(id)? else { return Ok(None) };
-        let lost = match files.probe_owner(id) {
-            _ if execution.state.is_terminal() || execution.remote.is_some() => false,
-            Liveness::Exited => true,
-            Liveness::Unknown => execution.cancel_requested_at.is_some(),
-            Liveness::Alive | Liveness::Unreachable => false,
-        };
-        lost.then(|| exit.apply(transaction, files, None, clock())).transpose()
+        is_lost(files, &execution)
+            .then(|| exit.apply(transaction, files, None, clock()))
+            .transpose()
     })
 }
 
-/// A parent that exits 0 on TERM was still cancelled. Remote work answers to its own host.
+/// A parent that exits 0 on TERM was still cancelled. Remote work is decided by its own host.
 fn honour_cancel<'a>(execution: &Execution, ending: &'a Ending) -> Cow<'a, Ending> {
     use FailureCode::{Cancelled, DeadlineExceeded, OwnerLost};
     let code = ending.failure.as_ref().map(|failure| failure.code);
@@ -197,6 +223,20 @@ fn honour_cancel<'a>(execution: &Execution, ending: &'a Ending) -> Cow<'a, Endin
     }
     let failure = Some(Failure::new(Cancelled, "it was cancelled"));
     Cow::Owned(Ending { failure, ..ending.clone() })
+}
+
+/// What became of the automatic continuation of `parent`. `None` if it left nothing outstanding.
+pub fn successor_status(
+    snapshot: &Snapshot<'_>,
+    parent: &Execution,
+) -> Result<Option<AutoContinue>, Error> {
+    let Some(alarm) = parent.alarm() else { return Ok(None) };
+    let successor = alarm.continuation_id.map(|id| snapshot.get::<Execution>(&id.key()));
+    Ok(Some(match successor.transpose()?.flatten() {
+        Some(successor) if successor.started_at.is_some() => AutoContinue::Launched,
+        Some(successor) if successor.state.is_terminal() => AutoContinue::Failed,
+        _ => alarm.auto_continue,
+    }))
 }
 
 /// The alarm of a check that did not finish.

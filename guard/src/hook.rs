@@ -14,7 +14,7 @@ const CLAIM_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Why a session may not stop yet.
 #[derive(Debug)]
-pub struct Hold {
+pub struct Block {
     /// The children that hold it back now, and never again.
     pub named: Vec<ChildSummary>,
     /// All outstanding children, with those named earlier and those that did not fit.
@@ -23,31 +23,31 @@ pub struct Hold {
 
 impl ChildQuery {
     /// The outstanding children that have not held their session back yet. Writes nothing.
-    pub fn unnamed(&self, journal: &Journal) -> Result<Option<Hold>, QueryError> {
+    pub fn unnamed(&self, journal: &Journal) -> Result<Option<Block>, QueryError> {
         let budget = self.limits.start();
         let children = self.read_within(journal, &budget)?;
         if !children.iter().any(Child::is_outstanding) {
             return Ok(None);
         }
-        Ok(journal.read(budget.deadline(), |snapshot| hold(snapshot, &children))?)
+        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, &children))?)
     }
 
     /// As [`Self::unnamed`], but spends each named child's one claim. Of two callers, one gets it.
-    pub fn claim_unnamed(&self, journal: &Journal) -> Result<Option<Hold>, QueryError> {
+    pub fn claim_unnamed(&self, journal: &Journal) -> Result<Option<Block>, QueryError> {
         let deadline = journal.busy_deadline().min((self.limits.clock)() + CLAIM_PATIENCE);
         journal.write_by(deadline, |transaction| {
             let children = self.within(transaction, journal.side_files())?;
-            let hold = hold(transaction, &children)?;
-            for child in hold.iter().flat_map(|hold| &hold.named) {
+            let block = block(transaction, &children)?;
+            for child in block.iter().flat_map(|block| &block.named) {
                 transaction.put(&HookClaim { execution_id: child.id, claimed_at: self.now })?;
             }
-            Ok(hold)
+            Ok(block)
         })
     }
 }
 
 /// A child that does not fit the list has not been named, so it keeps its claim for a later stop.
-fn hold(snapshot: &Snapshot<'_>, children: &[Child]) -> Result<Option<Hold>, Error> {
+fn block(snapshot: &Snapshot<'_>, children: &[Child]) -> Result<Option<Block>, Error> {
     let outstanding = || children.iter().filter(|child| child.is_outstanding());
     let mut named = Vec::new();
     for child in outstanding() {
@@ -58,5 +58,5 @@ fn hold(snapshot: &Snapshot<'_>, children: &[Child]) -> Result<Option<Hold>, Err
             named.push(child.summary());
         }
     }
-    Ok((!named.is_empty()).then(|| Hold { named, outstanding: outstanding().count() }))
+    Ok((!named.is_empty()).then(|| Block { named, outstanding: outstanding().count() }))
 }

@@ -11,12 +11,15 @@
 //! |---|---|
 //! | Record the turn before it does anything | [`Launch::begin`] |
 //! | Let the commands that it runs know their parent | [`Turn::adopt`] |
+//! | List what it has launched and not collected | [`children()`] |
+//! | Wait for a child, show the result, and only then say so | [`Wait::collect`], [`Delivery::acknowledge`] |
 //! | Commit its outcome through the guard | [`Turn::end`] |
 //! | Deliver the answer, and only then say so | [`Receipt::acknowledge`] |
 //! | Run the one extra turn, if it was granted | [`Claim::spend`] |
+//! | Stop work; list everything that needs somebody | [`cancel()`]; [`inbox()`] |
 //!
 //! ```
-//! use agentctl_guard::{Children, Journal, Launch, Outcome};
+//! use agentctl_guard::{Children, Journal, Launch, Outcome, Wait};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let directory = tempfile::tempdir()?;
@@ -34,8 +37,14 @@
 //! let (second_turn, reminder) = claim.spend("agentctl")?;
 //! assert!(reminder.contains(&format!("await {}", work.id())));
 //!
-//! let ended = second_turn.end(Outcome::completed("Still waiting."))?;
-//! assert!(ended.claim.is_none());
+//! // This time it collects the work.
+//! let id = work.end(Outcome::completed("40 tests passed"))?.receipt.id();
+//! let delivery = Wait::new(&Journal::at(&path)).on_behalf_of(second_turn.id()).collect(id)?;
+//! assert_eq!(delivery.results()[0].answer(), b"40 tests passed");
+//! delivery.acknowledge()?;
+//!
+//! let ended = second_turn.end(Outcome::completed("All tests passed."))?;
+//! assert_eq!(ended.children, Children::Accounted);
 //! # Ok(())
 //! # }
 //! ```
@@ -43,9 +52,9 @@
 //! A [`Turn`] holds a kernel lock, which is the proof that it is alive. If the process dies, or the
 //! value is dropped before [`Turn::end`], `agentctl inbox` reports a lost owner.
 //!
-//! The crate never prints, reads the environment, starts a process or exits. Its calls block, for
-//! at most the journal's busy budget. Compile with `panic = "unwind"`: that is how an unreadable
-//! page becomes an error.
+//! The crate never prints, reads the environment, starts a process or exits. Its calls block: a
+//! [`Wait`] until the work ends, and the others for at most the journal's busy budget. Compile with
+//! `panic = "unwind"`: that is how an unreadable page becomes an error.
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -55,17 +64,32 @@ mod cancel;
 mod children;
 mod continuation;
 mod coverage;
+mod delivery;
 #[deny(missing_docs)]
 mod embed;
+#[deny(missing_docs)]
+mod error;
 mod exit;
 mod hook;
 mod inbox;
+mod interrupt;
 mod membership;
+#[deny(missing_docs)]
+mod parent;
 mod reminder;
 mod tree;
+mod wait;
 
-pub use agentctl_journal::{Damage, Error as JournalError, ExecutionId, IdError, Journal};
-pub use embed::{Children, Claim, Ended, Error, Launch, Outcome, Receipt, Turn, Uncommitted};
+pub use agentctl_journal::{Damage, Error as JournalError, ExecutionId, IdError, Journal, State};
+pub use cancel::cancel;
+pub use children::children;
+pub use coverage::Child;
+pub use delivery::{Delivery, Finished};
+pub use embed::{Children, Claim, Ended, Launch, Outcome, Receipt, Turn, Uncommitted};
+pub use error::Error;
+pub use inbox::{Cursor, Inbox, InboxItem, InboxQuery, Reason, inbox};
+pub use parent::Parent;
+pub use wait::Wait;
 
 /// What the CLI builds on. Not public API: it changes without notice.
 #[doc(hidden)]
@@ -76,10 +100,14 @@ pub mod internal {
     pub use crate::children::*;
     pub use crate::continuation::*;
     pub use crate::coverage::*;
+    pub use crate::delivery::acknowledge;
+    pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::*;
     pub use crate::hook::*;
     pub use crate::inbox::*;
+    pub use crate::interrupt::*;
     pub use crate::membership::*;
     pub use crate::reminder::*;
     pub use crate::tree::*;
+    pub use crate::wait::{ChangeDetector, Monitor};
 }

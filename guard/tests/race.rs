@@ -58,7 +58,7 @@ fn race(parent: ExecutionId, journal: &Journal) {
 
     let committed = exit.commit(journal, || SystemTime::now().into()).unwrap();
     match committed.claim {
-        Some(claim) => eprintln!("claimed {}", claim.successor.id),
+        Some(claim) => eprintln!("claimed {}", claim.execution.id),
         None => eprintln!("saw {}", committed.execution.automatic_successor().unwrap()),
     }
 }

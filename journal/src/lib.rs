@@ -20,6 +20,7 @@ mod store;
 mod value;
 
 pub use error::{Damage, Error};
+pub use record::State;
 pub use store::Journal;
 pub use value::{ExecutionId, IdError};
 

@@ -137,7 +137,7 @@ fn a_commit_to_a_long_file_writes_the_allocators_state_once() {
 }
 
 #[test]
-fn an_idle_owner_and_its_waiter_give_memory_back() {
+fn an_idle_owner_and_its_waiter_hold_little_private_memory() {
     let sandbox = Sandbox::new();
     let id = sandbox.launch("gate end");
     let waiter = sandbox.agentctl(["await", &id]).spawn();
@@ -146,9 +146,7 @@ fn an_idle_owner_and_its_waiter_give_memory_back() {
     });
     sandbox.wait_for_state(&id, "running");
     for pid in [sandbox.owner_pid(&id), waiter.pid()] {
-        wait_until("it has given back a third of its peak", || {
-            3 * proc_figure(pid, "status", "VmRSS:") < 2 * proc_figure(pid, "status", "VmHWM:")
-        });
+        wait_until("it holds 2 MB at most", || proc_figure(pid, "status", "RssAnon:") <= 2000);
     }
     sandbox.open("end");
     waiter.finish().success();

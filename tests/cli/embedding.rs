@@ -1,6 +1,6 @@
 //! A turn that embeds the guard, here in the test's own process, beside the real binary.
 
-use agentctl_guard::{Children, Launch, Outcome, Turn};
+use agentctl_guard::{Children, Launch, Outcome, Parent, Turn, Wait};
 
 use crate::support::{Ran, Sandbox, wait_until};
 
@@ -54,4 +54,40 @@ fn a_subscription_to_an_embedded_turn_warns_that_it_waits_for_reconcile() {
     assert_eq!(created.warnings(), ["subscription_does_not_cover"]);
     drop(turn.end(Outcome::completed("")).unwrap());
     assert_eq!(sandbox.ok(["reconcile"])["delivered"], 1);
+}
+
+#[test]
+fn an_embedded_turn_collects_and_cancels_what_the_binary_launched() {
+    let sandbox = Sandbox::new();
+    let (journal, turn) = (sandbox.journal(), begin(&sandbox));
+    shell_tool(
+        &sandbox,
+        &turn,
+        "agentctl run --detach -- echo found; agentctl run --detach -- gate never",
+    )
+    .success();
+    let children = agentctl_guard::children(&journal, turn.id()).unwrap();
+    agentctl_guard::cancel(&journal, children[1].id(), false).unwrap();
+    let collect = |child: &agentctl_guard::Child| {
+        let delivery = Wait::new(&journal).on_behalf_of(turn.id()).collect(child.id()).unwrap();
+        let seen =
+            (delivery.results()[0].state().as_str(), delivery.results()[0].answer().to_vec());
+        delivery.acknowledge().map(|()| seen).unwrap()
+    };
+    let seen: Vec<_> = children.iter().map(collect).collect();
+    assert_eq!(seen, [("completed", b"found\n".to_vec()), ("cancelled", Vec::new())]);
+    assert_eq!(turn.end(Outcome::completed("")).unwrap().children, Children::Accounted);
+}
+
+#[test]
+fn the_binary_sees_the_session_and_the_labels_of_an_embedded_turn() {
+    let sandbox = Sandbox::new();
+    let launch = Launch::new("my-agent", "a turn").label("review");
+    let turn =
+        launch.launched_by(Parent::session("claude", "s1").unwrap()).begin(sandbox.journal());
+    let id = turn.as_ref().unwrap().id().to_string();
+    let children =
+        sandbox.agentctl(["children"]).env("CLAUDE_CODE_SESSION_ID", "s1").run().result();
+    assert_eq!(children["executions"][0]["id"], id);
+    assert_eq!(sandbox.ok(["recent", "--label", "review"])["executions"][0]["id"], id);
 }

@@ -4,10 +4,9 @@
 use agentctl_journal::internal::{Failure, Recipe};
 
 use crate::adapter::{EVERY_LEVEL, Harness, ResumePolicy, refuse};
-use crate::generic;
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
-use crate::stream;
 use crate::transcript::Transcript;
+use crate::{generic, stream};
 
 pub const MODEL: &str = "{model}";
 const SESSION: &str = "{session}";

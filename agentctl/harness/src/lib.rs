@@ -2,13 +2,14 @@
 //!
 //! They touch no journal, process or environment: the owner runs what [`start`] describes and
 //! feeds the output to its [`Reader`]. To add a harness, write a module that implements
-//! [`Harness`] and give it a row in [`BUILT_IN`].
+//! [`Harness`] and give it a row in [`CLIS`].
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 // Shared code.
 mod adapter;
 mod args;
+mod clis;
 mod document;
 mod json;
 mod lines;
@@ -41,30 +42,16 @@ mod tests;
 use std::ffi::OsString;
 use std::path::Path;
 
-use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, Recipe, Session, State};
-
 use adapter::{Harness, ResumePolicy};
+use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, Recipe, Session, State};
 use args::Args;
+pub use clis::*;
 pub use protocol::*;
 pub use version::find_version;
 
-const BUILT_IN: &[&dyn Harness] = &[
-    &claude::Claude,
-    &codex::Codex,
-    &opencode::OpenCode,
-    &omp::Omp,
-    &gemini::Gemini,
-    &cursor::Cursor,
-    &zcode::ZCode,
-    &devin::Devin,
-    &acp::Acp,
-    &hermes::Hermes,
-    &openclaw::OpenClaw,
-];
-
 /// The built-in values of `--harness`.
 pub fn names() -> impl Iterator<Item = &'static str> {
-    BUILT_IN.iter().map(|harness| harness.name())
+    CLIS.iter().map(AgentCli::name)
 }
 
 /// The program to look for on `PATH`. It is `None` if the config must name one.
@@ -98,7 +85,7 @@ pub fn detect(argv: &[OsString]) -> Name {
     let known = argv.split_first().and_then(|(program, args)| {
         let program = Path::new(program).file_name()?.to_str()?;
         let args: Vec<String> = args.iter().map(|arg| arg.to_string_lossy().into()).collect();
-        BUILT_IN.iter().find(|harness| {
+        CLIS.iter().map(|cli| cli.adapter).find(|harness| {
             harness.programs().contains(&program) && harness.recognises(Args(&args))
         })
     });
@@ -162,7 +149,7 @@ fn resume_policy(recipe: &Recipe, session: &Session) -> Result<ResumePolicy, Str
 }
 
 fn built_in(name: &Name) -> Option<&'static dyn Harness> {
-    BUILT_IN.iter().copied().find(|harness| harness.name() == name.as_str())
+    Some(AgentCli::named(name.as_str())?.adapter)
 }
 
 fn harness_of(recipe: &Recipe) -> &'static dyn Harness {

@@ -1,16 +1,15 @@
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::now;
+use agentctl_runtime::caller::Caller;
+use agentctl_runtime::{Call, Error, Result, lookup};
 
-use super::children::subject;
-use crate::args;
-use crate::context::Context;
-use crate::error::Result;
-use crate::output::{Effect, Reply};
-use crate::surroundings::now;
-use crate::wait::{
-    Collect, CollectChildren, DEFAULT_MAX_BYTES, Waiting, leave_open_if_late, shell_tool_limit,
+use crate::collect::{
+    AwaitChildren, AwaitOne, DEFAULT_MAX_BYTES, leave_open_if_late, shell_tool_limit,
 };
+use crate::output::{Format, Reply};
+use crate::{args, waiting};
 
 /// At its deadline, work still has 5 s to stop, and its owner has the outcome to commit.
 const DEADLINE_SLACK: Duration = Duration::from_secs(15);
@@ -52,45 +51,46 @@ pub struct Args {
     max_bytes: Option<usize>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let reply = wait(args, context)?;
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let call = &waiting::begin(call, limit(args, call)?)?;
+    let reply = match args.id {
+        Some(id) => one(args, id, call, format)?,
+        None => all_children(args, call, format)?,
+    };
     let has_own_limit = args.no_timeout || args.timeout.is_some();
-    Ok(if has_own_limit { reply } else { leave_open_if_late(context, reply) })
+    Ok(if has_own_limit { reply } else { leave_open_if_late(call, reply) })
 }
 
-fn wait(args: &Args, context: &Context) -> Result<Reply> {
-    let mut waiting = Waiting::start(context, limit(args, context)?)?;
-    let Some(id) = args.id else { return all_children(args, &mut waiting) };
-    let Args { follow, require_collected, ignore_attention, .. } = *args;
-    let collect = Collect { id, follow, require_collected, ignore_attention, reused: None };
-    collect.wait(&mut waiting)?.map_err(|stopped| collect.explain(context, stopped))
-}
-
-fn limit(args: &Args, context: &Context) -> Result<Option<Duration>> {
+fn limit(args: &Args, call: &Call) -> Result<Option<Duration>> {
     if args.no_timeout || args.timeout.is_some() {
         return Ok(args.timeout);
     }
     let deadline = match args.id.filter(|_| args.through_execution_deadline) {
-        Some(id) => context.read(|snapshot| context.find(snapshot, id))?.deadline_at,
+        Some(id) => call.read(|snapshot| lookup::by_id(snapshot, id))?.deadline_at,
         None => None,
     };
     let until_deadline = deadline.map(|deadline| deadline.since(now()) + DEADLINE_SLACK);
-    Ok(until_deadline.into_iter().chain(shell_tool_limit()).min())
+    Ok(until_deadline.into_iter().chain(shell_tool_limit(call)).min())
 }
 
-fn all_children(args: &Args, waiting: &mut Waiting<'_>) -> Result<Reply> {
-    let context = waiting.context;
+fn one(args: &Args, id: ExecutionId, call: &Call, format: Format) -> Result<Reply> {
+    let Args { follow, require_collected, ignore_attention, .. } = *args;
+    let one = AwaitOne { id, follow, require_collected, ignore_attention, reused: None, format };
+    match one.wait(call) {
+        Err(Error::Stopped(stopped)) => Err(one.explain(call, stopped).into()),
+        reply => reply,
+    }
+}
+
+fn all_children(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let named = args.execution.map(Into::into);
-    let parent = context.read(|snapshot| subject(context, snapshot, named.as_ref()))?;
+    let parent = call.read(|snapshot| Caller::or_named(call, snapshot, named.as_ref()))?;
     let mut again = vec!["await".into(), "--children".into()];
     again.extend(parent.flags());
     again.extend(args.max_bytes.map(|bytes| format!("--max-bytes={bytes}")));
     again.extend(args.ignore_attention.then(|| "--ignore-attention".into()));
-    let collect = CollectChildren {
-        scope: parent.scope(),
-        max_bytes: args.max_bytes.unwrap_or(DEFAULT_MAX_BYTES),
-        ignore_attention: args.ignore_attention,
-        again: context.suggest("Collect the rest", Effect::LocalOperationalWrite, again),
-    };
-    collect.wait(waiting)
+    let again = call.suggest().write("Collect the rest", again);
+    let max_bytes = args.max_bytes.unwrap_or(DEFAULT_MAX_BYTES);
+    AwaitChildren { parent, max_bytes, ignore_attention: args.ignore_attention, again, format }
+        .wait(call)
 }

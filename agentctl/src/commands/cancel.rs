@@ -1,14 +1,13 @@
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::cancel::cancel;
+use agentctl_runtime::documents::ExecutionDocument;
+use agentctl_runtime::{Call, Error, Result, lookup, query, remote};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::documents::ExecutionDocument;
-use crate::error::Result;
 use crate::output::Reply;
-use crate::remote;
 use crate::text::{Page, Text};
-use crate::wait::{self, Waiting};
+use crate::waiting;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,26 +30,28 @@ pub struct Cancelled {
     stopped: Vec<ExecutionId>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let Args { id, recursive, abandon } = *args;
-    context.read(|snapshot| context.find(snapshot, id))?;
-    let (waited, warning) = match wait::cancel(&mut Waiting::start(context, None)?, id, recursive) {
-        Err(error) if abandon && error.is(remote::CANCEL_PENDING) => {
-            (Ok(Vec::new()), Some(remote::abandon(context, id, recursive)?))
+    call.read(|snapshot| lookup::by_id(snapshot, id))?;
+    let (stopped, warning) = match cancel(&waiting::begin(call, None)?, id, recursive) {
+        Err(Error::CancelPending { .. }) if abandon => {
+            (Vec::new(), Some(remote::abandon(call, id, recursive)?))
         }
-        waited => (waited?, None),
+        Err(Error::Stopped(stopped)) => {
+            let status =
+                call.suggest().read("See whether it has ended", ["status", &id.to_string()]);
+            let mut problem = stopped.explain("the work").about(id).action(status);
+            problem.message =
+                format!("the cancel of {id} is recorded, but the work has not ended yet");
+            return Err(problem.into());
+        }
+        stopped => (stopped?, None),
     };
-    let stopped = waited.map_err(|stopped| {
-        let status = context.look("See whether it has ended", ["status", &id.to_string()]);
-        let mut error = stopped.explain(context, &id.to_string(), status);
-        error.message = format!("the cancel of {id} is recorded, but the work has not ended yet");
-        error.detail("execution_id", id)
-    })?;
-    let execution = context
-        .read(|snapshot| ExecutionDocument::read(context, snapshot, snapshot.execution(id)?))?;
-    let collect = execution.acknowledged_at.is_none().then(|| context.collect("Collect it", id));
+    let execution = query::status(call, &id.into())?;
+    let collect =
+        execution.acknowledged_at.is_none().then(|| call.suggest().collect("Collect it", id));
     let advice = execution.advice.clone();
-    Ok(advice.add_to(Reply::new(Cancelled { execution, stopped })).warn(warning).suggest(collect))
+    Ok(Reply::new(Cancelled { execution, stopped }).advise(advice).warn(warning).suggest(collect))
 }
 
 impl Text for Cancelled {

@@ -1,9 +1,9 @@
+use agentctl_runtime::Result;
+use agentctl_runtime::program::OWN_NAME;
 use clap_complete::Shell;
 
-use crate::error::Result;
 use crate::help;
 use crate::output::Reply;
-use crate::program::OWN_NAME;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -11,8 +11,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Result<Reply> {
+pub fn run(args: &Args, parser: clap::Command) -> Result<Reply> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut help::public_parser(), OWN_NAME, &mut script);
+    clap_complete::generate(args.shell, &mut help::public_parser(parser), OWN_NAME, &mut script);
     Ok(Reply::raw(script))
 }

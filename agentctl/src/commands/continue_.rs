@@ -1,10 +1,9 @@
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::launch::Work;
+use agentctl_runtime::{Call, Result};
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::launch::{Launch, LaunchFlags, Prompt, Route, Task, Work};
-use crate::output::Reply;
-use crate::remote;
+use crate::launch::{self, LaunchFlags, Prompt};
+use crate::output::{Format, Reply};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,16 +15,6 @@ pub struct Args {
     pub launch: LaunchFlags,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let settings = context.settings()?;
-    let source = context.read(|snapshot| context.find(snapshot, args.id))?;
-    let elsewhere = remote::next_turn(context, &source)?;
-    let work = Work {
-        route: elsewhere.map_or(Route::Here(Task::Turn { after: source.id }), Route::Elsewhere),
-        continues: Some(source.id),
-        prompt: args.prompt.text()?.into(),
-        adapter: source.adapter,
-        default_name: source.name,
-    };
-    Launch::new(context, &args.launch, settings, work)?.go()
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    launch::run(call, Work::NextTurn { after: args.id }, args.prompt.text()?, &args.launch, format)
 }

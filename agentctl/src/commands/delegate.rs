@@ -1,11 +1,12 @@
 use std::path::PathBuf;
 
 use agentctl_journal::internal::{Access, HostName, Name};
+use agentctl_runtime::launch::Work;
+use agentctl_runtime::task::Delegation;
+use agentctl_runtime::{Call, Result};
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::launch::{Delegation, Launch, LaunchFlags, Prompt, Route, Task, Work};
-use crate::output::Reply;
+use crate::launch::{self, LaunchFlags, Prompt};
+use crate::output::{Format, Reply};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -34,24 +35,14 @@ pub struct Args {
     pub launch: LaunchFlags,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let settings = context.settings()?;
-    let task = Task::Agent(Delegation {
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let delegation = Delegation {
         harness: args.harness.clone(),
         model: args.model.clone(),
         access: args.access,
         native_args: args.native_args.clone(),
         cwd: args.cwd.clone().map(Into::into),
-    });
-    let work = Work {
-        adapter: args.harness.clone(),
-        default_name: match &args.model {
-            Some(model) => format!("{} {model:.80}", args.harness),
-            None => args.harness.to_string(),
-        },
-        route: Route::to(args.host.as_ref(), &settings, task),
-        continues: None,
-        prompt: args.prompt.text()?.into(),
     };
-    Launch::new(context, &args.launch, settings, work)?.go()
+    let work = Work::Agent { delegation, host: args.host.clone() };
+    launch::run(call, work, args.prompt.text()?, &args.launch, format)
 }

@@ -1,20 +1,14 @@
-use std::collections::BTreeSet;
-
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{AcknowledgementSource, Snapshot, Timestamp};
+use agentctl_journal::internal::{AcknowledgementSource, now};
+use agentctl_runtime::collect::{dismiss, ended_before, still_open};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::result::ended;
 use crate::args::Cutoff;
-use crate::context::Context;
-use crate::error::Result;
-use crate::output::{self, Reply};
-use crate::surroundings::now;
-use crate::text::{Mark, Page, Text};
-
-/// Keeps each transaction short, so that other writers get their turn.
-const BATCH: usize = 512;
+use crate::output;
+use crate::output::Reply;
+use crate::text::{self, Mark, Page, Text};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -39,37 +33,16 @@ pub struct Dismissed {
     count: usize,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let dismissed = context.read(|snapshot| match args.before {
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    let dismissed = call.read(|snapshot| match args.before {
         Some(cutoff) => ended_before(snapshot, cutoff.at(now())),
-        None => still_open(context, snapshot, &args.ids),
+        None => still_open(snapshot, &args.ids),
     })?;
-    for batch in dismissed.chunks(BATCH).filter(|_| !args.plan) {
-        output::acknowledge(context, AcknowledgementSource::Dismissed, batch)?;
+    if !args.plan {
+        let unreached = dismiss(call, AcknowledgementSource::Dismissed, &dismissed)?;
+        output::write_stderr(&text::notes(None, &unreached, &[]));
     }
     Ok(Reply::new(Dismissed { plan: args.plan, count: dismissed.len(), dismissed }))
-}
-
-/// One ID that is unknown or still running refuses them all.
-fn still_open(
-    context: &Context,
-    snapshot: &Snapshot<'_>,
-    ids: &[ExecutionId],
-) -> Result<Vec<ExecutionId>> {
-    let mut open = Vec::new();
-    for &id in BTreeSet::from_iter(ids) {
-        let entry = snapshot.entry(ended(context, context.find(snapshot, id)?)?)?;
-        open.extend(entry.acknowledgement.is_none().then_some(id));
-    }
-    Ok(open)
-}
-
-fn ended_before(snapshot: &Snapshot<'_>, cutoff: Timestamp) -> Result<Vec<ExecutionId>> {
-    let mut old = Vec::new();
-    for execution in snapshot.open_executions(|row| row.state.is_terminal())? {
-        old.extend(execution.terminal_at.filter(|&at| at < cutoff).map(|_| execution.id));
-    }
-    Ok(old)
 }
 
 impl Text for Dismissed {

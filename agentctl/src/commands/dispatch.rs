@@ -1,13 +1,10 @@
-use agentctl_journal::internal::Name;
+use agentctl_runtime::launch::Work;
+use agentctl_runtime::remote::Ticket;
+use agentctl_runtime::{Call, Result};
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::launch::{Launch, LaunchFlags, Prompt, Route, Work};
-use crate::output::{Reply, Warning};
-use crate::remote::{self, Errand, Ticket};
-
-const MAX_DEFAULT_NAME_CHARACTERS: usize = 80;
+use crate::launch::{self, LaunchFlags, Prompt};
+use crate::output::{Format, Reply};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -23,19 +20,7 @@ pub struct Args {
     pub launch: LaunchFlags,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let settings = context.settings()?;
-    let ticket = Ticket { title: args.title.clone(), assignee: args.assignee.clone() };
-    let work = Work {
-        adapter: Name::builtin("multica"),
-        default_name: args.title.chars().take(MAX_DEFAULT_NAME_CHARACTERS).collect(),
-        route: Route::Elsewhere(Errand::Multica(remote::fleet(context, &settings)?, ticket)),
-        continues: None,
-        prompt: args.prompt.text()?.into(),
-    };
-    let unenforced = (args.launch.timeout.filter(|_| args.launch.detach)).map(|_| {
-        let message = "Multica knows no deadline, so the run is stopped only by a collector";
-        Warning::new("deadline_needs_waiter", message)
-    });
-    Ok(Launch::new(context, &args.launch, settings, work)?.go()?.warn(unenforced))
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let work = Work::Multica(Ticket { title: args.title.clone(), assignee: args.assignee.clone() });
+    launch::run(call, work, args.prompt.text()?, &args.launch, format)
 }

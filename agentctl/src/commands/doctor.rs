@@ -1,12 +1,12 @@
 use std::time::Duration;
 
+use agentctl_runtime::documents::{Code, Problem};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::args;
-use crate::context::Context;
 use crate::doctor::{self, Check, Status};
-use crate::error::{Code, Error, Result};
 use crate::output::Reply;
 use crate::text::{Mark, Page, Text, words};
 
@@ -25,13 +25,13 @@ pub struct Diagnosis {
     checks: Vec<Check>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let checks = doctor::examine(context, args.timeout);
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    let checks = doctor::examine(call, args.timeout);
     let problems = checks.iter().filter(|check| check.status == Status::Problem).count();
     let mut reply = Reply::new(Diagnosis { healthy: problems == 0, checks });
     reply.failure = (problems > 0).then(|| {
         let message = format!("{problems} of the checks found a problem: each names its fix");
-        Error::new(Code::DependencyUnavailable, "doctor_found_problems", message)
+        Problem::new(Code::DependencyUnavailable, "doctor_found_problems", message)
     });
     Ok(reply)
 }

@@ -1,15 +1,12 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Event, EventId, EventKind, IdPrefix, Liveness, State, Timestamp};
+use agentctl_runtime::{Call, Result, lookup};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::error::Result;
 use crate::output::Reply;
-use crate::text::{
-    Page, Text,
-    words::{condition, relative},
-};
+use crate::text::words::{condition, relative};
+use crate::text::{Page, Text};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -36,9 +33,9 @@ struct EventDocument {
     at: Timestamp,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    context.read(|snapshot| {
-        let entry = snapshot.entry(context.find_by_prefix(snapshot, &args.id)?)?;
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    call.read(|snapshot| {
+        let entry = snapshot.entry(lookup::by_prefix(snapshot, &args.id)?)?;
         let show = |Event { execution_id, sequence, kind, state, at }| EventDocument {
             id: EventId::of(execution_id, sequence),
             sequence,

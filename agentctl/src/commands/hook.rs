@@ -1,8 +1,8 @@
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::{Call, Result};
 use clap::Subcommand;
 
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::hook::{self, Payload, Session};
+use crate::hook::{self, HookSession, Payload};
 use crate::output::Reply;
 
 #[derive(Debug, Subcommand)]
@@ -13,21 +13,20 @@ pub enum Args {
     SessionStart,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let provider = context.caller_flags.provider.clone().ok_or_else(|| {
-        Error::usage("provider_missing", "the hook needs --provider: run `agentctl setup` again")
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    let provider = call.named.provider.clone().ok_or_else(|| {
+        Problem::usage("provider_missing", "the hook needs --provider: run `agentctl setup` again")
     })?;
     let payload = Payload::read()?;
     if matches!(args, Args::Stop) && payload.stop_hook_active {
         return Ok(Reply::default());
     }
-    let answer = Session::find(context, provider, &payload).and_then(|session| match session {
+    let answer = HookSession::find(call, provider, &payload).and_then(|session| match session {
         None => Ok(None),
         Some(session) => match args {
-            Args::Stop => hook::stop(context, &session),
-            Args::SessionStart => Ok(hook::start(context, &session, &payload)),
+            Args::Stop => hook::stop(call, &session),
+            Args::SessionStart => Ok(hook::start(call, &session, &payload)),
         },
     });
-    let answer = answer.map_err(|error| error.locate(context))?;
-    Ok(answer.map(|answer| Reply::raw(answer.line())).unwrap_or_default())
+    Ok(answer?.map(|answer| Reply::raw(answer.line())).unwrap_or_default())
 }

@@ -1,8 +1,8 @@
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
 use crate::output::Reply;
 use crate::text::{Page, Text};
 

@@ -1,11 +1,10 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Digest, HostId, Name};
+use agentctl_runtime::caller::{Caller, Source};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::caller::{Caller, Source};
-use crate::context::Context;
-use crate::error::Result;
 use crate::output::Reply;
 use crate::text::{Mark, Page, Text};
 
@@ -23,10 +22,10 @@ pub struct Identity {
     host_id: Option<HostId>,
 }
 
-pub fn run(context: &Context) -> Result<Reply> {
-    let (caller, host_id) = context.read(|snapshot| {
+pub fn run(call: &Call) -> Result<Reply> {
+    let (caller, host_id) = call.read(|snapshot| {
         Ok((
-            Caller::identify(context, snapshot)?,
+            Caller::identify(call, snapshot)?,
             snapshot.exists().then(|| snapshot.host()).transpose()?,
         ))
     })?;
@@ -42,7 +41,7 @@ pub fn run(context: &Context) -> Result<Reply> {
         execution_id: caller.execution().map(|execution| execution.id),
         provider: caller.session().map(|session| session.provider.clone()),
         native_session_id: caller.session().map(|session| session.digest),
-        journal: context.journal.path().display().to_string(),
+        journal: call.journal().path().display().to_string(),
         host_id,
     };
     Ok(Reply::new(identity).warn(caller.warning()))

@@ -1,15 +1,13 @@
 use std::time::Duration;
 
-use agentctl_guard::internal::{Cursor, InboxQuery};
+use agentctl_guard::{Cursor, InboxQuery};
 use agentctl_journal::internal::{Label, Name};
+use agentctl_runtime::caller::Caller;
+use agentctl_runtime::documents::Warning;
+use agentctl_runtime::{Call, Result, query};
 
-use super::children::subject;
 use crate::args;
-use crate::context::Context;
-use crate::documents::InboxDocument;
-use crate::error::{Error, Result};
-use crate::output::{Reply, Warning};
-use crate::surroundings::now;
+use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -33,18 +31,21 @@ pub struct Args {
     stale_after: Duration,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let caller = args.mine.then(|| context.read(|snapshot| subject(context, snapshot, None)));
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    let caller = args.mine.then(|| call.read(|snapshot| Caller::or_named(call, snapshot, None)));
     let query = InboxQuery {
         limit: args.limit.into(),
         after: args.cursor,
-        scope: caller.transpose().map_err(Error::incomplete)?.map(|caller| caller.scope()),
+        scope: caller
+            .transpose()
+            .map_err(|error| call.explain(&error).incomplete())?
+            .map(|caller| caller.scope()),
         labels: args.labels.clone(),
         adapter: args.adapter.clone(),
         stale_after: args.stale_after,
-        ..InboxQuery::new(now())
+        ..InboxQuery::default()
     };
-    let document = InboxDocument::read(context, &query)?;
+    let document = query::inbox(call, &query)?;
     let incomplete = (!document.complete).then(|| {
         let message =
             "the children of some parent could not be checked, so work may be missing here";
@@ -57,7 +58,7 @@ pub fn run(args: &Args, context: &Context) -> Result<Reply> {
         words.extend(args.mine.then(|| "--mine".into()));
         words.extend(args.labels.iter().map(|label| format!("--label={label}")));
         words.extend(args.adapter.iter().map(|adapter| format!("--adapter={adapter}")));
-        context.look("See the next page", words)
+        call.suggest().read("See the next page", words)
     });
     Ok(Reply::new(document).warn(incomplete).suggest(next_page))
 }

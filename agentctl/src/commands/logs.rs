@@ -1,13 +1,13 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{IdPrefix, Notice, Stream};
+use agentctl_runtime::documents::{Warning, notice_warning};
+use agentctl_runtime::logs::{LogEnd, LogQuery};
+use agentctl_runtime::{Call, Result, lookup, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::documents::notice_warning;
-use crate::error::Result;
-use crate::logs::{self, LogEnd, LogQuery};
-use crate::output::{self, Format, Reply, Warning};
+use crate::output;
+use crate::output::{Format, Reply};
 use crate::text::{Page, Text};
 
 const DEFAULT_PAGE_BYTES: u64 = 1 << 20;
@@ -50,24 +50,24 @@ pub struct LogPage {
     write_failed: bool,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let execution = context.read(|snapshot| context.find_by_prefix(snapshot, &args.id))?;
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let execution = call.read(|snapshot| lookup::by_prefix(snapshot, &args.id))?;
     let Args { offset, follow, .. } = *args;
     let id = execution.id;
     let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
-    let raw = context.format != Format::Json;
+    let raw = format != Format::Json;
     let limit = args.limit.unwrap_or(if raw { u64::MAX } else { DEFAULT_PAGE_BYTES });
     let live = raw && follow;
     let query = LogQuery { id, stream, offset, limit, follow, live };
     let mut bytes = Vec::new();
     let mut sink = |more: &[u8]| {
         if live {
-            return output::stream(more);
+            return Ok(output::write_stdout(more)?);
         }
         bytes.extend(more);
         Ok(())
     };
-    let LogEnd { total_bytes, mut notices } = logs::copy(context, &query, &mut sink)?;
+    let LogEnd { total_bytes, mut notices } = query::copy_log(call, &query, &mut sink)?;
 
     let (cut, unwritten) = match stream {
         Stream::Stdout => (Notice::StdoutLogCut, Notice::StdoutLogUnwritten),

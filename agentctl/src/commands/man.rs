@@ -2,10 +2,11 @@ use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::error::{Error, Result};
 use crate::help;
 use crate::output::Reply;
 use crate::text::{Mark, Page, Text};
@@ -27,14 +28,14 @@ pub struct Written {
     files: Vec<String>,
 }
 
-pub fn run(args: &Args) -> Result<Reply> {
-    let commands = help::commands();
+pub fn run(args: &Args, parser: clap::Command) -> Result<Reply> {
+    let commands = help::commands(parser);
     let render = |topic| help::man_page(topic).map_err(|e| Error::system("make a man page", e));
     let Some(directory) = &args.to else {
         let wanted = args.words.join(" ");
         let Some(topic) = commands.iter().find(|topic| topic.words == wanted) else {
             let message = format!("there is no command {wanted:?}: `agentctl --help` lists them");
-            return Err(Error::usage("command_unknown", message));
+            return Err(Problem::usage("command_unknown", message).into());
         };
         if io::stdout().is_terminal() {
             let command = format!("agentctl man {wanted}");
@@ -48,7 +49,7 @@ pub fn run(args: &Args) -> Result<Reply> {
         let path = directory.join(&name);
         fs::create_dir_all(directory).and_then(|()| fs::write(&path, page)).map_err(|error| {
             let message = format!("cannot write {}: {error}. Choose another --to", path.display());
-            Error::usage("invalid_path", message)
+            Problem::usage("invalid_path", message)
         })?;
         files.push(name);
     }

@@ -30,12 +30,10 @@ mod tree;
 mod watch;
 
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::{Call, Error, Result, notify, owner, remote, server};
 use clap::Subcommand;
 
-use crate::context::Context;
-use crate::error::Result;
-use crate::output::Reply;
-use crate::{notify, owner, remote};
+use crate::output::{self, Format, Reply};
 
 // Deferred, so that a process builds the flags of its own command only.
 #[derive(Debug, Subcommand)]
@@ -111,43 +109,49 @@ pub enum Command {
     #[command(name = remote::SUBCOMMAND, hide = true)]
     Remote,
     #[command(name = notify::SUBCOMMAND, hide = true)]
-    Courier { id: ExecutionId },
+    Notifier { id: ExecutionId },
 }
 
 impl Command {
-    pub fn run(&self, context: &Context) -> Result<Reply> {
+    /// `parser` builds the whole command line's parser, for the commands that describe it.
+    pub fn run(&self, call: &Call, format: Format, parser: fn() -> clap::Command) -> Result<Reply> {
         match self {
-            Self::Run(args) => run::run(args, context),
-            Self::Delegate(args) => delegate::run(args, context),
-            Self::Continue(args) => continue_::run(args, context),
-            Self::Dispatch(args) => dispatch::run(args, context),
-            Self::Await(args) => await_::run(args, context),
-            Self::AwaitAny(args) => await_any::run(args, context),
-            Self::Result(args) => result::run(args, context),
-            Self::Dismiss(args) => dismiss::run(args, context),
-            Self::Cancel(args) => cancel::run(args, context),
-            Self::Inbox(args) => inbox::run(args, context),
-            Self::Children(args) => children::run(args, context),
-            Self::Status(args) => status::run(args, context),
-            Self::Recent(args) => recent::run(args, context),
-            Self::Tree(args) => tree::run(args, context),
-            Self::Watch(args) => watch::run(args, context),
-            Self::Logs(args) => logs::run(args, context),
-            Self::Events(args) => events::run(args, context),
-            Self::Identity => identity::run(context),
-            Self::Setup(args) => setup::run(args, context),
-            Self::Doctor(args) => doctor::run(args, context),
-            Self::Hook(args) => hook::run(args, context),
-            Self::Reconcile(args) => reconcile::run(args, context),
-            Self::Subscribe(args) => subscribe::run(args, context),
-            Self::Data(args) => data::run(args, context),
+            Self::Run(args) => run::run(args, call, format),
+            Self::Delegate(args) => delegate::run(args, call, format),
+            Self::Continue(args) => continue_::run(args, call, format),
+            Self::Dispatch(args) => dispatch::run(args, call, format),
+            Self::Await(args) => await_::run(args, call, format),
+            Self::AwaitAny(args) => await_any::run(args, call, format),
+            Self::Result(args) => result::run(args, call),
+            Self::Dismiss(args) => dismiss::run(args, call),
+            Self::Cancel(args) => cancel::run(args, call),
+            Self::Inbox(args) => inbox::run(args, call),
+            Self::Children(args) => children::run(args, call),
+            Self::Status(args) => status::run(args, call),
+            Self::Recent(args) => recent::run(args, call),
+            Self::Tree(args) => tree::run(args, call),
+            Self::Watch(args) => watch::run(args, call),
+            Self::Logs(args) => logs::run(args, call, format),
+            Self::Events(args) => events::run(args, call),
+            Self::Identity => identity::run(call),
+            Self::Setup(args) => setup::run(args, call),
+            Self::Doctor(args) => doctor::run(args, call),
+            Self::Hook(args) => hook::run(args, call),
+            Self::Reconcile(args) => reconcile::run(args, call),
+            Self::Subscribe(args) => subscribe::run(args, call),
+            Self::Data(args) => data::run(args, call, format),
             Self::Schema(args) => schema::run(args),
-            Self::Completions(args) => completions::run(args),
-            Self::Man(args) => man::run(args),
+            Self::Completions(args) => completions::run(args, parser()),
+            Self::Man(args) => man::run(args, parser()),
             Self::Id(args) => id::run(args),
-            Self::Courier { id } => notify::serve(context, *id).map(|()| Reply::default()),
-            Self::Remote => Ok(remote::serve(context)),
-            Self::Owner => owner::serve(context).map(|()| Reply::default()),
+            Self::Notifier { id } => notify::serve(call, *id).map(|()| Reply::default()),
+            Self::Remote => {
+                let stdout =
+                    output::raw_stdout().map_err(|error| Error::system("use stdout", error))?;
+                server::serve(call, std::io::stdin().lock(), stdout);
+                Ok(Reply::default())
+            }
+            Self::Owner => owner::serve(call).map(|()| Reply::default()),
         }
     }
 

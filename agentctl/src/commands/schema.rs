@@ -1,4 +1,11 @@
 use agentctl_journal::internal::ExportLine;
+use agentctl_runtime::Result;
+use agentctl_runtime::config::Config;
+use agentctl_runtime::documents::tree::TreeDocument;
+use agentctl_runtime::documents::{
+    ChildrenDocument, Code, Collected, ExecutionDocument, InboxDocument, Notification,
+    OutcomeDocument, Plan, Problem, Recent,
+};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
@@ -7,14 +14,6 @@ use serde_json::{Map, Value};
 use super::{
     cancel, data, dismiss, doctor, events, id, identity, logs, man, reconcile, setup, subscribe,
 };
-use crate::config::Config;
-use crate::documents::tree::TreeDocument;
-use crate::documents::{
-    ChildrenDocument, Collected, ExecutionDocument, InboxDocument, OutcomeDocument, Recent,
-};
-use crate::error::{Code, Error, Result};
-use crate::launch::Plan;
-use crate::notify::Notification;
 use crate::output::{ErrorEnvelope, Reply, SuccessEnvelope};
 use crate::text::{Page, Text};
 
@@ -83,7 +82,7 @@ pub fn run(args: &Args) -> Result<Reply> {
     let Some(wanted) = &args.name else { return Ok(Reply::new(Schemas { names, schema: None })) };
     let Some((_, generate)) = SCHEMAS.iter().find(|(name, _)| name == wanted) else {
         let message = format!("there is no schema {wanted:?}: choose one of {}", names.join(", "));
-        return Err(Error::new(Code::NotFound, "schema_unknown", message));
+        return Err(Problem::new(Code::NotFound, "schema_unknown", message).into());
     };
     names.retain(|name| name == wanted);
     Ok(Reply::new(Schemas { names, schema: Some(generate()) }))

@@ -1,19 +1,19 @@
+use agentctl_runtime::documents::{Code, Problem, Warning};
+use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::error::{Code, Error, Result};
-use crate::output::{Reply, Warning};
-use crate::program::{self, OWN_NAME};
-use crate::setup::{Action, Change, Cli, Goal, Kind};
-use crate::surroundings::journal_from_environment;
-use crate::text::{Mark, Page, Text, words::count};
+use crate::output::Reply;
+use crate::setup::{Action, Change, Goal, Guardable, Kind};
+use crate::text::words::count;
+use crate::text::{Mark, Page, Text};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The agent CLIs to guard [default: those on PATH; with --remove, all]
     #[arg(value_name = "HARNESS")]
-    harnesses: Vec<Cli>,
+    harnesses: Vec<Guardable>,
     /// Show what would change, and change nothing
     #[arg(long)]
     plan: bool,
@@ -36,19 +36,19 @@ pub struct Setup {
 
 #[derive(Debug, Serialize, JsonSchema)]
 struct HarnessSetup {
-    harness: Cli,
+    harness: Guardable,
     files: Vec<Change>,
     /// What only the user can do, since setup grants no permission and no trust.
     steps: Vec<&'static str>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let Args { plan, remove, allow_unsandboxed, .. } = *args;
     let goal = if remove { Goal::Removed } else { Goal::Installed { allow_unsandboxed } };
     // Every file is read and edited before the first is written, so a refusal changes nothing.
-    let harnesses = (chosen(args)?.into_iter())
+    let harnesses = (chosen(args, call)?.into_iter())
         .map(|harness| {
-            let files = harness.changes(goal)?;
+            let files = harness.changes(call, goal)?;
             Ok(HarnessSetup { harness, steps: harness.steps(goal, &files), files })
         })
         .collect::<Result<Vec<_>>>()?;
@@ -61,27 +61,27 @@ pub fn run(args: &Args, context: &Context) -> Result<Reply> {
     }
     let mut warnings: Vec<_> = changes().filter_map(warning).collect();
     if !remove {
-        warnings.extend(reach_warnings(context));
+        warnings.extend(reach_warnings(call));
     }
-    let check = (!plan && !remove).then(|| context.look("Check the result", ["doctor"]));
+    let check = (!plan && !remove).then(|| call.suggest().read("Check the result", ["doctor"]));
     Ok(Reply::new(Setup { plan, remove, harnesses }).warn(warnings).suggest(check))
 }
 
-fn chosen(args: &Args) -> Result<Vec<Cli>> {
+fn chosen(args: &Args, call: &Call) -> Result<Vec<Guardable>> {
     let named = &args.harnesses;
-    if args.allow_unsandboxed && !named.contains(&Cli::Codex) {
+    if args.allow_unsandboxed && named.iter().all(|cli| cli.integration.allow_rule.is_none()) {
         let message = "--allow-unsandboxed is about Codex's sandbox: name codex, or leave it out";
-        return Err(Error::usage("invalid_arguments", message));
+        return Err(Problem::usage("invalid_arguments", message).into());
     }
-    let is_chosen = |cli: &Cli| match named[..] {
-        [] => args.remove || program::on_path(cli.name()).is_some(),
-        _ => named.contains(cli),
+    let is_chosen = |cli: &Guardable| match named[..] {
+        [] => args.remove || call.programs().on_path(cli.name).is_some(),
+        _ => named.iter().any(|named| named.name == cli.name),
     };
-    let chosen: Vec<_> = Cli::ALL.into_iter().filter(is_chosen).collect();
+    let chosen: Vec<_> = Guardable::all().iter().copied().filter(is_chosen).collect();
     if chosen.is_empty() {
-        let known = Cli::ALL.map(Cli::name).join(", ");
+        let known = Vec::from_iter(Guardable::all().iter().map(|cli| cli.name)).join(", ");
         let message = format!("none of {known} is on PATH: install one, or name it");
-        return Err(Error::new(Code::DependencyUnavailable, "no_harness_found", message));
+        return Err(Problem::new(Code::DependencyUnavailable, "no_harness_found", message).into());
     }
     Ok(chosen)
 }
@@ -107,9 +107,9 @@ fn warning(change: &Change) -> Option<Warning> {
 }
 
 /// The guard works only if a session's commands reach the binary and the journal that its hooks do.
-fn reach_warnings(context: &Context) -> impl Iterator<Item = Warning> {
-    let journal = context.journal.path();
-    let inherited = journal_from_environment().and_then(|path| std::path::absolute(path).ok());
+fn reach_warnings(call: &Call) -> impl Iterator<Item = Warning> {
+    let journal = call.journal().path();
+    let inherited = call.environment.journal().and_then(|path| std::path::absolute(path).ok());
     let other_journal = (inherited.as_deref() != Some(journal)).then(|| {
         let message = format!(
             "hooks find the journal as a session's commands do, through the environment, so \
@@ -118,7 +118,7 @@ fn reach_warnings(context: &Context) -> impl Iterator<Item = Warning> {
         );
         Warning::new("journal_not_inherited", message)
     });
-    let other_program = (program::own_name() != OWN_NAME).then(|| {
+    let other_program = (call.programs().own_name() != OWN_NAME).then(|| {
         let message = "`agentctl` on PATH is not this binary, so agents will not find it: put \
                        its directory first on PATH";
         Warning::new("agentctl_not_on_path", message)
@@ -142,7 +142,7 @@ impl Text for Setup {
         }
         page.headline(if steps > 0 { Mark::NeedsYou } else { Mark::Done }, summary);
         for HarnessSetup { harness, files, steps } in &self.harnesses {
-            page.heading(harness.name());
+            page.heading(harness.name);
             page.table(files.iter().map(|Change { action, path, .. }| {
                 [action.words(self.plan).into(), path.display().to_string()]
             }));

@@ -1,8 +1,6 @@
 use agentctl_journal::internal::{IdPrefix, State};
+use agentctl_runtime::{Call, Result, query};
 
-use crate::context::Context;
-use crate::documents::ExecutionDocument;
-use crate::error::Result;
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
@@ -11,13 +9,14 @@ pub struct Args {
     id: IdPrefix,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let document = context.read(|snapshot| {
-        ExecutionDocument::read(context, snapshot, context.find_by_prefix(snapshot, &args.id)?)
-    })?;
-    let collect =
-        document.acknowledged_at.is_none().then(|| context.collect("Collect it", document.id));
-    let stderr = matches!(document.state, State::Failed | State::Orphaned)
-        .then(|| context.look("Show its stderr", ["logs", &document.id.to_string(), "--stderr"]));
-    Ok(document.into_reply().suggest(collect).suggest(stderr))
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    let document = query::status(call, &args.id)?;
+    let collect = document
+        .acknowledged_at
+        .is_none()
+        .then(|| call.suggest().collect("Collect it", document.id));
+    let stderr = matches!(document.state, State::Failed | State::Orphaned).then(|| {
+        call.suggest().read("Show its stderr", ["logs", &document.id.to_string(), "--stderr"])
+    });
+    Ok(Reply::execution(document).suggest(collect).suggest(stderr))
 }

@@ -1,9 +1,7 @@
 use agentctl_guard::internal::{Limits, QueryError, Roots};
 use agentctl_journal::internal::IdPrefix;
+use agentctl_runtime::{Call, Result, lookup, query};
 
-use crate::context::Context;
-use crate::documents::tree::TreeDocument;
-use crate::error::{Error, Result};
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
@@ -12,20 +10,20 @@ pub struct Args {
     id: Option<IdPrefix>,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    show(args, context).map_err(Error::incomplete)
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    show(args, call).map_err(|error| call.explain(&error).incomplete().into())
 }
 
-fn show(args: &Args, context: &Context) -> Result<Reply> {
+fn show(args: &Args, call: &Call) -> Result<Reply> {
     let budget = Limits::default().start();
     let Some(prefix) = &args.id else {
-        return TreeDocument::read(context, Roots::WithOpenWork, &budget).map(Reply::new);
+        return query::tree(call, Roots::WithOpenWork, &budget).map(Reply::new);
     };
-    let named = context.journal.read(budget.deadline(), |snapshot| {
-        Ok::<_, QueryError>(context.find_by_prefix(snapshot, prefix))
+    let named = call.journal().read(budget.deadline(), |snapshot| {
+        Ok::<_, QueryError>(lookup::by_prefix(snapshot, prefix))
     })??;
     let above =
-        |parent| context.look("See its parent's tree", ["tree".into(), format!("{parent}")]);
-    let tree = TreeDocument::read(context, Roots::At(named.id), &budget)?;
+        |parent| call.suggest().read("See its parent's tree", ["tree".into(), format!("{parent}")]);
+    let tree = query::tree(call, Roots::At(named.id), &budget)?;
     Ok(Reply::new(tree).suggest(named.parent.map(above)))
 }

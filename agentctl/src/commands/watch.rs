@@ -1,9 +1,9 @@
 use std::io::{self, IsTerminal};
 
-use crate::context::Context;
-use crate::error::{Error, Result};
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::{Call, Result};
+
 use crate::output::Reply;
-use crate::surroundings::variable;
 use crate::watch;
 
 #[derive(Debug, clap::Args)]
@@ -13,13 +13,14 @@ pub struct Args {
     no_bell: bool,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let is_dumb = variable("TERM").is_some_and(|term| term == "dumb");
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    let is_dumb = call.environment.variable("TERM").is_some_and(|term| term == "dumb");
     if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let message = "`watch` draws on a terminal, and stdin or stdout is not one that it can use";
-        return Err(Error::usage("terminal_required", message)
-            .action(context.look("See what needs you", ["inbox"]))
-            .action(context.look("See what is running", ["tree"])));
+        return Err(Problem::usage("terminal_required", message)
+            .action(call.suggest().read("See what needs you", ["inbox"]))
+            .action(call.suggest().read("See what is running", ["tree"]))
+            .into());
     }
-    watch::run(context, !args.no_bell).map(|()| Reply::default())
+    watch::run(call, !args.no_bell).map(|()| Reply::default())
 }

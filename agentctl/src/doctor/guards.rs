@@ -3,27 +3,35 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use agentctl_harness::TRUST_IN_CODEX;
+use agentctl_runtime::Call;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Check, Finding, probe};
-use crate::setup::{Action, Change, Cli, Goal, Kind, TRUST_IN_CODEX, json_text};
+use crate::setup::{Action, Change, Goal, Guardable, Kind, json_text};
 
 /// The settings that turn all of a CLI's hooks off.
 const OFF_SWITCHES: [(&str, bool); 2] =
     [("/disableAllHooks", true), ("/hooksConfig/enabled", false)];
 
 /// `None` for a CLI that is neither installed nor set up.
-pub(super) fn examine(cli: Cli, program: Option<&Path>, deadline: Instant) -> Option<Vec<Check>> {
-    let name = cli.name();
+pub(super) fn examine(
+    call: &Call,
+    cli: Guardable,
+    program: Option<&Path>,
+    deadline: Instant,
+) -> Option<Vec<Check>> {
+    let name = cli.name;
     let hooks = |finding: Finding| finding.named(format!("hooks.{name}"));
-    let plans = (cli.changes(Goal::Installed { allow_unsandboxed: false }))
-        .and_then(|to_install| Ok((to_install, cli.changes(Goal::Removed)?)));
+    let plans = (cli.changes(call, Goal::Installed { allow_unsandboxed: false }))
+        .and_then(|to_install| Ok((to_install, cli.changes(call, Goal::Removed)?)));
     let (to_install, to_remove) = match plans {
         Ok(plans) => plans,
         Err(error) => {
             let fix = "make it a plain JSON file of your own, or keep its hooks current by hand";
-            let finding = syntax(cli).unwrap_or_else(|| Finding::warning(&error.message, fix));
+            let finding =
+                syntax(call, cli).unwrap_or_else(|| Finding::warning(error.to_string(), fix));
             return program.map(|_| vec![hooks(finding)]);
         }
     };
@@ -33,38 +41,47 @@ pub(super) fn examine(cli: Cli, program: Option<&Path>, deadline: Instant) -> Op
         return None;
     }
     let guard = to_install.iter().find(is_guard)?;
-    let finding =
-        syntax(cli).unwrap_or_else(|| installation(cli, guard, &to_install, is_installed));
+    let finding = syntax(call, cli)
+        .unwrap_or_else(|| installation(call, cli, guard, &to_install, is_installed));
     let mut checks = vec![hooks(finding)];
-    if let (Cli::Codex, Some(program)) = (cli, program) {
+    if let Some(program) = program.filter(|_| cli.integration.trusts_hooks_by_position) {
         checks.extend(is_installed.then(|| trust(program, deadline).named("hooks.codex.trust")));
         checks.push(allow_rule(&to_install).named("sandbox.codex"));
     }
     Some(checks)
 }
 
-/// The CLI's settings as the CLI itself would parse them. Gemini accepts comments, Claude Code and
-/// Codex do not, and none of them accepts a trailing comma.
-fn settings(cli: Cli) -> Option<(PathBuf, serde_json::Result<Value>)> {
-    let (path, text) = cli.settings()?;
-    let text = if cli == Cli::Gemini { json_text::without_comments(&text) } else { text };
+/// The CLI's settings as the CLI itself would parse them. None of them accepts a trailing comma.
+fn settings(call: &Call, cli: Guardable) -> Option<(PathBuf, serde_json::Result<Value>)> {
+    let (path, text) = cli.settings(call)?;
+    let text =
+        if cli.integration.reads_comments { json_text::without_comments(&text) } else { text };
     Some((path, serde_json::from_str(&text)))
 }
 
 /// What is wrong with a settings file that the CLI cannot parse, even if `setup` can edit it.
-fn syntax(cli: Cli) -> Option<Finding> {
-    let (path, parsed) = settings(cli)?;
-    let (path, error, name) = (path.display(), parsed.err()?, cli.name());
-    let refused =
-        if cli == Cli::Gemini { "trailing commas" } else { "comments or trailing commas" };
+fn syntax(call: &Call, cli: Guardable) -> Option<Finding> {
+    let (path, parsed) = settings(call, cli)?;
+    let (path, error, name) = (path.display(), parsed.err()?, cli.name);
+    let refused = if cli.integration.reads_comments {
+        "trailing commas"
+    } else {
+        "comments or trailing commas"
+    };
     Some(Finding::problem(
         format!("{path} is not JSON ({error}), so no hook in it runs"),
         format!("correct it ({name} accepts no {refused}); agentctl setup {name}"),
     ))
 }
 
-fn installation(cli: Cli, guard: &Change, all: &[Change], is_installed: bool) -> Finding {
-    let (path, setup) = (guard.path.display(), format!("agentctl setup {}", cli.name()));
+fn installation(
+    call: &Call,
+    cli: Guardable,
+    guard: &Change,
+    all: &[Change],
+    is_installed: bool,
+) -> Finding {
+    let (path, setup) = (guard.path.display(), format!("agentctl setup {}", cli.name));
     if guard.action == Action::Kept {
         return Finding::warning(format!("{path} is not setup's"), format!("remove it; {setup}"));
     }
@@ -74,7 +91,7 @@ fn installation(cli: Cli, guard: &Change, all: &[Change], is_installed: bool) ->
     if guard.action != Action::Unchanged {
         return Finding::problem(format!("{path} is incomplete, or is for another binary"), setup);
     }
-    let settings = settings(cli).and_then(|(_, parsed)| parsed.ok()).unwrap_or_default();
+    let settings = settings(call, cli).and_then(|(_, parsed)| parsed.ok()).unwrap_or_default();
     let is_set = |(key, off): &&(&str, bool)| settings.pointer(key) == Some(&json!(off));
     if let Some((key, _)) = OFF_SWITCHES.iter().find(is_set) {
         let fix = format!("remove {} from it", key[1..].replace('/', "."));

@@ -4,34 +4,23 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use agentctl_harness::{self as harness, AgentCli};
 use agentctl_journal::internal::{Name, spawn_thread};
+use agentctl_runtime::config::Profile;
+use agentctl_runtime::{Call, Result};
 
 use super::{Check, Finding, guards, probe};
-use crate::config::Profile;
-use crate::context::Context;
-use crate::error::Result;
-use crate::harness;
-use crate::program;
-use crate::setup::Cli;
-
-/// The versions that the test suite runs. A test holds this to `tests/kit/clis.txt`.
-const TESTED: [(&str, &str); 6] = [
-    ("claude", "2.1.358"),
-    ("codex", "0.177.3"),
-    ("opencode", "1.19.5"),
-    ("opencode", "2.2.5"),
-    ("omp", "18.2.3"),
-    ("gemini", "0.72.0"),
-];
+use crate::setup::Guardable;
 
 /// Some CLIs take seconds to start, so all are asked at once.
-pub(super) fn examine(context: &Context, profile: &Profile, deadline: Instant) -> Vec<Check> {
+pub(super) fn examine(call: &Call, profile: &Profile, deadline: Instant) -> Vec<Check> {
     let declared = profile.adapters.keys().cloned();
     let names: BTreeSet<_> = harness::names().map(Name::builtin).chain(declared).collect();
     let examining: Vec<_> = (names.into_iter())
         .map(|name| {
-            let (harness, program) = (name.clone(), locate(context, profile, &name));
-            (name, spawn_thread(move || examine_one(&harness, program, deadline)))
+            let (harness, program) = (name.clone(), locate(call, profile, &name));
+            let call = call.clone();
+            (name, spawn_thread(move || examine_one(&call, &harness, program, deadline)))
         })
         .collect();
     let mut checks = Vec::new();
@@ -49,25 +38,30 @@ pub(super) fn examine(context: &Context, profile: &Profile, deadline: Instant) -
 }
 
 /// `None` for a harness that is neither configured nor installed.
-fn locate(context: &Context, profile: &Profile, name: &Name) -> Option<Result<PathBuf>> {
+fn locate(call: &Call, profile: &Profile, name: &Name) -> Option<Result<PathBuf>> {
     let Some(configured) = profile.adapters.get(name).and_then(|it| it.executable.as_ref()) else {
-        let found = program::on_path(harness::default_program(name)?)?;
+        let found = call.programs().on_path(harness::default_program(name)?)?;
         return std::path::absolute(found).ok().map(Ok);
     };
-    Some(program::locate(configured.as_ref(), context.config.path()?.parent()?))
+    Some(call.programs().locate(configured.as_ref(), call.runtime.config.path()?.parent()?))
 }
 
-fn examine_one(name: &Name, program: Option<Result<PathBuf>>, deadline: Instant) -> Vec<Check> {
+fn examine_one(
+    call: &Call,
+    name: &Name,
+    program: Option<Result<PathBuf>>,
+    deadline: Instant,
+) -> Vec<Check> {
     let finding = program.as_ref().map(|program| match program {
         Ok(program) => version(name, program, deadline),
         Err(error) => Finding::problem(
-            &error.message,
+            error.to_string(),
             format!("correct profiles.<name>.adapters.{name}.executable in the config"),
         ),
     });
     let program = program.and_then(Result::ok);
-    let cli = Cli::ALL.into_iter().find(|cli| cli.name() == name.as_str());
-    let guard = cli.and_then(|cli| guards::examine(cli, program.as_deref(), deadline));
+    let cli = Guardable::all().iter().find(|cli| cli.name == name.as_str());
+    let guard = cli.and_then(|cli| guards::examine(call, *cli, program.as_deref(), deadline));
     let check = finding.map(|finding| finding.named(format!("harness.{name}")));
     check.into_iter().chain(guard.into_iter().flatten()).collect()
 }
@@ -85,8 +79,7 @@ fn version(name: &Name, program: &Path, deadline: Instant) -> Finding {
             return Finding::warning(format!("{path}, of unknown version: {error}"), fix);
         }
     };
-    let tested = TESTED.iter().filter(|(harness, _)| *harness == name.as_str());
-    let tested: Vec<_> = tested.map(|(_, version)| *version).collect();
+    let tested = AgentCli::named(name.as_str()).map_or(&[][..], |cli| cli.tested);
     if tested.contains(&version.as_str()) {
         return Finding::Ok(format!("{path} {version}, a tested version"));
     }
@@ -104,6 +97,8 @@ mod tests {
 
     #[test]
     fn the_tested_versions_are_those_that_the_tests_install() {
-        assert_eq!(super::TESTED[..], RealCli::ALL.map(|cli| (cli.harness(), cli.version())));
+        let rows = agentctl_harness::CLIS.iter();
+        let tested = rows.flat_map(|cli| cli.tested.iter().map(|&version| (cli.name(), version)));
+        assert_eq!(Vec::from_iter(tested), RealCli::ALL.map(|cli| (cli.harness(), cli.version())));
     }
 }

@@ -1,57 +1,55 @@
-//! The journal: whether it can be read, who may read it, and what it lies on.
+//! The journal: whether it can be read, who may read it, and what kind of file system it is on.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use agentctl_guard::internal::shell_line;
 use agentctl_journal::internal::{Table, resolve};
+use agentctl_runtime::platform::{FileSystem, file_system};
+use agentctl_runtime::{Call, Error, sandbox};
 use nix::unistd::{AccessFlags, access};
 
 use super::{Check, Finding};
-use crate::context::Context;
-use crate::platform::{FileSystem, file_system};
-use crate::sandbox;
 
 const MOVE_IT: &str = "set AGENTCTL_STATE_HOME to a directory of your own on a local disk";
 
-pub(super) fn examine(context: &Context) -> [Check; 3] {
-    let path = resolve(context.journal.path());
+pub(super) fn examine(call: &Call) -> [Check; 3] {
+    let path = resolve(call.journal().path());
     let directory = path.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(Path::new("/"));
     [
-        contents(context).named("journal"),
-        permissions(&path, context.journal.side_files().root(), directory)
+        contents(call).named("journal"),
+        permissions(call, &path, call.journal().side_files().root(), directory)
             .named("journal.permissions"),
-        ground(directory).named("journal.file_system"),
+        storage(directory).named("journal.file_system"),
     ]
 }
 
 /// Only the counts: reading every row is the job of `data verify`.
-fn contents(context: &Context) -> Finding {
-    let counted = context.read(|snapshot| {
+fn contents(call: &Call) -> Finding {
+    let counted = call.read(|snapshot| {
         if !snapshot.exists() {
             return Ok(None);
         }
         snapshot.check_counts()?;
         Ok(Some((snapshot.sealed_count(Table::Executions)?, snapshot.sealed_count(Table::Open)?)))
     });
-    let path = context.journal.path().display();
+    let path = call.journal().path().display();
     match counted {
         Ok(None) => Finding::Ok(format!("{path} will be created by the first launch")),
         Ok(Some((all, open))) => Finding::Ok(format!("{path}: {open} open of {all} executions")),
-        Err(error) => {
-            // A journal's error is its cause, and then a sentence with the next step.
-            let (cause, fix) = error.message.split_once(". ").unwrap_or((&error.message, MOVE_IT));
-            Finding::problem(format!("{path}: {cause}"), fix)
+        Err(Error::Journal(error)) => {
+            Finding::problem(format!("{path}: {error}"), call.journal_remedy(&error))
         }
+        Err(error) => Finding::problem(format!("{path}: {error}"), MOVE_IT),
     }
 }
 
-fn permissions(journal: &Path, side_files: &Path, directory: &Path) -> Finding {
+fn permissions(call: &Call, journal: &Path, side_files: &Path, directory: &Path) -> Finding {
     let ours: Vec<_> = [journal, side_files].into_iter().filter(|path| path.exists()).collect();
     let to_create_in = (ours.len() < 2).then_some(directory);
     for path in ours.iter().copied().chain(to_create_in) {
         if let Err(error) = access(path, AccessFlags::R_OK | AccessFlags::W_OK) {
-            let fix = sandbox::unwritable_journal_remedy()
+            let fix = sandbox::unwritable_journal_remedy(&call.environment)
                 .unwrap_or_else(|| format!("make it writable, or {MOVE_IT}"));
             return Finding::problem(format!("{}: {}", path.display(), error.desc()), fix);
         }
@@ -65,7 +63,7 @@ fn permissions(journal: &Path, side_files: &Path, directory: &Path) -> Finding {
     Finding::warning("other users have access to what agents answered", fix)
 }
 
-fn ground(directory: &Path) -> Finding {
+fn storage(directory: &Path) -> Finding {
     match file_system(directory) {
         Ok(FileSystem::Local) => Finding::Ok("local".into()),
         Ok(FileSystem::Memory) => Finding::warning("in memory, so a reboot loses it", MOVE_IT),

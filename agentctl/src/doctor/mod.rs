@@ -7,14 +7,12 @@ mod probe;
 
 use std::time::{Duration, Instant};
 
+use agentctl_runtime::Call;
+use agentctl_runtime::config::Settings;
+use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::sandbox::{Sandbox, WAYS_OUT};
 use schemars::JsonSchema;
 use serde::Serialize;
-
-use crate::config::Settings;
-use crate::context::Context;
-use crate::platform::Sandbox;
-use crate::program::{self, OWN_NAME};
-use crate::sandbox::WAYS_OUT;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Check {
@@ -62,25 +60,29 @@ impl Finding {
     }
 }
 
-pub fn examine(context: &Context, patience: Duration) -> Vec<Check> {
-    let (config, settings) = config(context);
-    let mut checks = Vec::from(journal::examine(context));
-    checks.extend([config.named("config"), on_path().named("path"), sandbox().named("sandbox")]);
-    checks.extend(harnesses::examine(context, &settings.profile, Instant::now() + patience));
+pub fn examine(call: &Call, timeout: Duration) -> Vec<Check> {
+    let (config, settings) = config(call);
+    let mut checks = Vec::from(journal::examine(call));
+    checks.extend([
+        config.named("config"),
+        on_path(call).named("path"),
+        sandbox(call).named("sandbox"),
+    ]);
+    checks.extend(harnesses::examine(call, &settings.profile, Instant::now() + timeout));
     checks
 }
 
 /// Without a usable config, the other checks go on with the defaults.
-fn config(context: &Context) -> (Finding, Settings) {
-    let settings = match context.settings() {
+fn config(call: &Call) -> (Finding, Settings) {
+    let settings = match call.settings() {
         Ok(settings) => settings,
         Err(error) => {
             let fix = "correct the file; `agentctl schema config` lists its keys";
-            return (Finding::problem(&error.message, fix), Settings::default());
+            return (Finding::problem(error.to_string(), fix), Settings::default());
         }
     };
     let warnings: Vec<_> = settings.warnings.iter().map(|it| it.message.as_str()).collect();
-    let finding = match context.config.path() {
+    let finding = match call.runtime.config.path() {
         None => Finding::Ok("none, so the defaults apply".into()),
         Some(path) if warnings.is_empty() => Finding::Ok(path.display().to_string()),
         Some(path) => Finding::warning(warnings.join("; "), format!("edit {}", path.display())),
@@ -88,22 +90,22 @@ fn config(context: &Context) -> (Finding, Settings) {
     (finding, settings)
 }
 
-fn on_path() -> Finding {
-    let fix = || format!("put the directory of {} first on PATH", program::own_name());
-    match program::on_path(OWN_NAME) {
-        Some(found) if program::is_this_binary(&found) => Finding::Ok(found.display().to_string()),
+fn on_path(call: &Call) -> Finding {
+    let fix = || format!("put the directory of {} first on PATH", call.programs().own_name());
+    match call.programs().on_path(OWN_NAME) {
+        Some(found) if call.programs().is_own(&found) => Finding::Ok(found.display().to_string()),
         Some(other) => Finding::warning(format!("agents would run {}", other.display()), fix()),
         None => Finding::warning("agents will not find agentctl", fix()),
     }
 }
 
-fn sandbox() -> Finding {
-    match Sandbox::detect() {
+fn sandbox(call: &Call) -> Finding {
+    match Sandbox::detect(&call.environment) {
         None => Finding::Ok("none detected".into()),
-        Some(Sandbox::CodexNamespace) => {
+        Some(Sandbox::Namespace) => {
             Finding::problem("inside Codex's sandbox, which kills detached work", WAYS_OUT)
         }
-        Some(Sandbox::CodexSeatbelt) => {
+        Some(Sandbox::Seatbelt) => {
             Finding::warning("inside Codex's sandbox, and so is all work launched here", WAYS_OUT)
         }
     }

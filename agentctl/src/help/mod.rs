@@ -9,12 +9,11 @@ mod tests;
 use std::ffi::OsString;
 use std::io;
 
+use clap::Command;
 use clap::builder::StyledStr;
-use clap::{Command, CommandFactory};
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 
-use crate::cli::Cli;
 use crate::text;
 
 /// A command that a person can ask about.
@@ -26,8 +25,7 @@ pub struct Topic {
 }
 
 /// The help that `argv` asks for.
-pub fn render(argv: &[OsString]) -> String {
-    let mut parser = Cli::command();
+pub fn render(mut parser: Command, argv: &[OsString]) -> String {
     // Until it is built, a command need not know its own subcommands.
     parser.build();
     let help = with_examples(parser, "").try_get_matches_from(argv).err();
@@ -56,10 +54,9 @@ fn with_examples(command: Command, words: &str) -> Command {
 }
 
 /// The parser without its hidden commands, which completion scripts would offer.
-pub fn public_parser() -> Command {
-    let all = Cli::command();
+pub fn public_parser(all: Command) -> Command {
     let visible = all.get_subcommands().filter(|command| !command.is_hide_set());
-    Command::new(crate::program::OWN_NAME)
+    Command::new(agentctl_runtime::program::OWN_NAME)
         .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())
         .subcommand_required(true)
@@ -68,14 +65,14 @@ pub fn public_parser() -> Command {
 }
 
 /// agentctl itself, and then every command, each before its subcommands.
-pub fn commands() -> Vec<Topic> {
+pub fn commands(parser: Command) -> Vec<Topic> {
     fn visit(command: &Command, words: String, topics: &mut Vec<Topic>) {
         topics.push(Topic { words: words.clone(), command: command.clone() });
         for subcommand in command.get_subcommands().filter(|command| !command.is_hide_set()) {
             visit(subcommand, words_of(&words, subcommand), topics);
         }
     }
-    let (mut root, mut topics) = (public_parser().disable_help_subcommand(true), Vec::new());
+    let (mut root, mut topics) = (public_parser(parser).disable_help_subcommand(true), Vec::new());
     root.build();
     visit(&root, String::new(), &mut topics);
     topics

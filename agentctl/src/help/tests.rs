@@ -4,9 +4,10 @@ use std::{env, fs};
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Digest, SubscriptionId};
-use clap::{Arg, Parser};
+use clap::{Arg, CommandFactory, Parser};
 
 use super::*;
+use crate::cli::Cli;
 
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test --workspace --bin agentctl help::";
 
@@ -22,7 +23,7 @@ fn argv(line: &str) -> Vec<String> {
 
 #[test]
 fn every_command_has_an_example_of_itself() {
-    let topics = commands();
+    let topics = commands(Cli::command());
     let is_shown = |words: &str| examples::of(words).any(|line| line.contains(words));
     let missing: Vec<_> = topics.iter().map(|t| &t.words).filter(|w| !is_shown(w)).collect();
     assert!(missing.is_empty(), "add examples of {missing:?} to examples.txt");
@@ -60,7 +61,7 @@ fn commands_page() -> String {
         "# Commands\n\nGenerated from the parser by `{REGENERATE}`.\n`--help` and `agentctl man` \
          say the same. In the examples, `$ID` stands for an execution's ID.\n"
     );
-    for Topic { words, mut command } in commands() {
+    for Topic { words, mut command } in commands(Cli::command()) {
         let (about, is_root) = (command.get_about().unwrap().to_string(), words.is_empty());
         let usage =
             command.render_usage().to_string().replace("Usage: ", "").replace("\n       ", "\n");

@@ -5,11 +5,10 @@ use std::io::{self, IsTerminal};
 use std::ops::Not;
 
 use agentctl_journal::internal::NativeSessionId;
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::{Result, input};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::error::{Error, Result};
-use crate::input;
 
 const MAX_PAYLOAD_BYTES: u64 = 8 << 20;
 
@@ -24,13 +23,13 @@ pub struct Payload {
 }
 
 impl Payload {
-    pub fn read() -> Result<Self> {
+    pub fn read() -> Result<Self, Problem> {
         let refuse = |problem: &dyn Display| {
             let message = format!(
                 "the hook's input is unusable: {problem}. An agent CLI passes it a JSON object \
                  with a session_id"
             );
-            Error::usage("hook_input_invalid", message)
+            Problem::usage("hook_input_invalid", message)
         };
         if io::stdin().is_terminal() {
             return Err(refuse(&"it is a terminal"));

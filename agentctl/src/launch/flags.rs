@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Label, RequestKey};
+use agentctl_runtime::launch::LaunchOptions;
 use clap::Args;
 
 use crate::args;
@@ -26,25 +27,40 @@ pub struct LaunchFlags {
     pub require_collected: bool,
     /// Stop the work, as failed, after this long
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
-    pub timeout: Option<Duration>,
+    timeout: Option<Duration>,
     /// What to call it in listings
     #[arg(long, value_name = "TEXT", value_parser = name)]
-    pub name: Option<String>,
+    name: Option<String>,
     /// A tag to find it by; up to 16
     #[arg(long = "label", value_name = "LABEL")]
-    pub labels: Vec<Label>,
+    labels: Vec<Label>,
     /// Start nothing if this key has already started the same work
     #[arg(long, value_name = "KEY")]
-    pub request_key: Option<RequestKey>,
+    request_key: Option<RequestKey>,
     /// Use this ID, from `agentctl id generate exec`
     #[arg(long, value_name = "ID")]
-    pub execution_id: Option<ExecutionId>,
+    execution_id: Option<ExecutionId>,
     /// Keep neither the answer nor any log
     #[arg(long)]
-    pub no_store_result: bool,
+    no_store_result: bool,
     /// Show what would be started, and start nothing
     #[arg(long)]
     pub plan: bool,
+}
+
+impl LaunchFlags {
+    pub(super) fn options(&self, input: Vec<u8>) -> LaunchOptions {
+        LaunchOptions {
+            input,
+            name: self.name.clone(),
+            labels: self.labels.clone(),
+            timeout: self.timeout,
+            request_key: self.request_key.clone(),
+            id: self.execution_id,
+            omit_result: self.no_store_result,
+            detached: self.detach,
+        }
+    }
 }
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {

@@ -2,10 +2,9 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::input;
 use clap::Args;
-
-use crate::error::{Error, Result};
-use crate::input;
 
 const MAX_PROMPT_BYTES: u64 = 8 << 20;
 
@@ -32,7 +31,7 @@ pub struct Prompt {
 
 impl PromptSource {
     /// The bytes as they are; none if neither flag was given.
-    pub fn bytes(&self) -> Result<Vec<u8>> {
+    pub fn bytes(&self) -> Result<Vec<u8>, Problem> {
         match &self.prompt_file {
             Some(path) => {
                 File::open(path).and_then(|file| input::read_limited(file, MAX_PROMPT_BYTES))
@@ -43,7 +42,7 @@ impl PromptSource {
         .map_err(|error| self.unreadable(&error))
     }
 
-    fn unreadable(&self, error: &io::Error) -> Error {
+    fn unreadable(&self, error: &io::Error) -> Problem {
         let source =
             self.prompt_file.as_ref().map_or("stdin".into(), |path| path.display().to_string());
         let (code, next_step) = match error.kind() {
@@ -53,22 +52,22 @@ impl PromptSource {
             io::ErrorKind::InvalidData => ("prompt_unreadable", "Save it as UTF-8"),
             _ => ("prompt_unreadable", "Check the path"),
         };
-        Error::usage(code, format!("cannot read the prompt from {source}: {error}. {next_step}"))
+        Problem::usage(code, format!("cannot read the prompt from {source}: {error}. {next_step}"))
     }
 }
 
 impl Prompt {
-    pub fn text(&self) -> Result<String> {
+    pub fn text(&self) -> Result<Vec<u8>, Problem> {
         let text = match &self.prompt {
             Some(text) => text.clone(),
             None => input::decode(self.source.bytes()?).map_err(|e| self.source.unreadable(&e))?,
         };
         if text.trim().is_empty() {
-            return Err(Error::usage(
+            return Err(Problem::usage(
                 "prompt_empty",
                 "the prompt is empty: say what the agent is to do",
             ));
         }
-        Ok(text)
+        Ok(text.into())
     }
 }

@@ -1,10 +1,8 @@
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 
+use agentctl_runtime::documents::Problem;
 use clap::ValueEnum;
-
-use crate::error::{Error, Result};
-use crate::surroundings::variable;
 
 /// What goes to stdout.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -17,14 +15,14 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn choose(content: bool, json: bool, flag: Option<Self>) -> Result<Self> {
-        match (flag, variable("AGENTCTL_OUTPUT")) {
+    pub fn choose(content: bool, json: bool, flag: Option<Self>) -> Result<Self, Problem> {
+        match (flag, std::env::var("AGENTCTL_OUTPUT").ok().filter(|name| !name.is_empty())) {
             _ if content => Ok(Self::Content),
             _ if json => Ok(Self::Json),
             (Some(format), _) => Ok(format),
             (None, Some(name)) => Self::from_str(&name, true).map_err(|_| {
                 let message = format!("AGENTCTL_OUTPUT is {name:?}: set it to json or text");
-                Error::usage("invalid_output", message)
+                Problem::usage("invalid_output", message)
             }),
             (None, None) => Ok(Self::for_stdout()),
         }

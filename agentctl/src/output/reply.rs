@@ -1,9 +1,10 @@
-use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::AcknowledgementSource;
+use agentctl_guard::Delivery;
+use agentctl_runtime::documents::{
+    Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
+};
 use serde::Serialize;
 
-use super::{ErrorEnvelope, Format, NextAction, SCHEMA_VERSION, SuccessEnvelope, Warning};
-use crate::error::Error;
+use super::{ErrorEnvelope, Format, SuccessEnvelope};
 use crate::text::{self, Page, Text};
 
 /// A command's result, in each of its forms.
@@ -20,13 +21,13 @@ impl<T: Serialize + Text> Document for T {
         next_actions: Vec<NextAction>,
     ) -> serde_json::Result<Vec<u8>> {
         let schema_version = SCHEMA_VERSION;
-        // Room that is never written to costs nothing, and growing costs copies and fresh pages.
-        let mut json = Vec::with_capacity(64 << 10);
-        serde_json::to_writer(
-            &mut json,
-            &SuccessEnvelope { ok: true, schema_version, result: self, warnings, next_actions },
-        )?;
-        Ok(json)
+        serde_json::to_vec(&SuccessEnvelope {
+            ok: true,
+            schema_version,
+            result: self,
+            warnings,
+            next_actions,
+        })
     }
 
     fn json(&self) -> serde_json::Result<Vec<u8>> {
@@ -39,20 +40,26 @@ impl<T: Serialize + Text> Document for T {
 pub struct Reply {
     document: Option<Box<dyn Document>>,
     /// With a document too, the document's fields join the error's details.
-    pub failure: Option<Error>,
+    pub failure: Option<Problem>,
     /// What `--content` prints; and what every format does, if there is nothing else.
     pub content: Vec<u8>,
     /// What `--content` says on stderr, of all that the document would have shown.
     pub asides: Vec<Warning>,
     pub warnings: Vec<Warning>,
     pub next_actions: Vec<NextAction>,
-    /// The outcomes that the reply holds, to acknowledge once it has been printed.
-    pub delivered: Option<(AcknowledgementSource, Vec<ExecutionId>)>,
+    /// The results that the reply holds, to acknowledge once it has been printed.
+    pub delivery: Option<Delivery>,
 }
 
 impl Reply {
     pub fn new(document: impl Serialize + Text + 'static) -> Self {
         Self { document: Some(Box::new(document)), ..Self::default() }
+    }
+
+    /// An execution, with the advice that goes beside it.
+    pub fn execution(document: ExecutionDocument) -> Self {
+        let advice = Advice::gather(document.followed.iter().chain([&document]));
+        Self::new(document).advise(advice)
     }
 
     /// These bytes, whatever the format.
@@ -68,6 +75,10 @@ impl Reply {
     pub fn suggest(mut self, actions: impl IntoIterator<Item = NextAction>) -> Self {
         self.next_actions.extend(actions);
         self
+    }
+
+    pub fn advise(self, advice: Advice) -> Self {
+        self.warn(advice.warnings).suggest(advice.next_actions)
     }
 
     /// What goes to stdout, and what to stderr.
@@ -113,8 +124,8 @@ impl Reply {
     }
 }
 
-impl From<Error> for Reply {
-    fn from(error: Error) -> Self {
+impl From<Problem> for Reply {
+    fn from(error: Problem) -> Self {
         Self { failure: Some(error), ..Self::default() }
     }
 }

@@ -6,13 +6,13 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{create_private_dir, resolve};
+use agentctl_runtime::documents::{Code, Problem};
+use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::{Error, Result, input};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{hooks, json_text, rule};
-use crate::error::{Code, Error, Result};
-use crate::input;
-use crate::program::OWN_NAME;
 
 /// Marks a file that setup owns entirely. A file without this line belongs to the user.
 pub(super) const MARK: &str =
@@ -153,8 +153,8 @@ impl Change {
                 "cannot change {}: {error}. It is as it was: fix that, and run setup again to finish",
                 self.path.display()
             );
-            Error::new(Code::CapabilityUnavailable, "settings_unwritable", message)
-                .detail("path", &self.path)
+            Problem::new(Code::CapabilityUnavailable, "settings_unwritable", message)
+                .detail("path", &self.path).into()
         })
     }
 
@@ -219,5 +219,5 @@ fn refuse(path: &Path, problem: &dyn std::fmt::Display) -> Error {
         "cannot edit {} faithfully: {problem}. Nothing was changed: fix that, or edit it by hand",
         path.display()
     );
-    Error::usage("settings_not_editable", message).detail("path", path)
+    Problem::usage("settings_not_editable", message).detail("path", path).into()
 }

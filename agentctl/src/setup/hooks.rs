@@ -1,18 +1,21 @@
 //! agentctl's entries among the hooks in a CLI's settings file.
 
 use agentctl_guard::internal::shell_line;
+use agentctl_runtime::program::OWN_NAME;
 use serde_json::{Value, json};
 
+use super::Goal;
 use super::json_text::{JsonText, Step};
-use super::{Cli, Goal};
-use crate::program::OWN_NAME;
 
 const HOOKS: Step<'static> = Step::Key("hooks");
 
 #[derive(Debug)]
-pub(super) struct Hooks<'a> {
-    pub cli: Cli,
+pub(super) struct HookEntries<'a> {
+    pub provider: &'a str,
     pub program: &'a str,
+    /// The CLI's events, each with the subcommand that answers it.
+    pub events: [(&'a str, &'a str); 2],
+    pub blocks_on_failure: bool,
 }
 
 struct OurEntry {
@@ -21,21 +24,11 @@ struct OurEntry {
     matcher: String,
 }
 
-impl Hooks<'_> {
-    /// The CLI's events, each with the subcommand that answers it.
-    fn events(&self) -> [(&'static str, &'static str); 2] {
-        match self.cli {
-            // Gemini's SessionStart is not usable. It is not sent after compaction, and on resuming
-            // Gemini drops the first prompt if that hook has added to it.
-            Cli::Gemini => [("BeforeAgent", "session-start"), ("AfterAgent", "stop")],
-            _ => [("SessionStart", "session-start"), ("Stop", "stop")],
-        }
-    }
-
+impl HookEntries<'_> {
     /// Returns the settings edited to meet `goal`, or the reason why they cannot be edited.
     pub(super) fn edit(&self, text: &str, goal: Goal) -> Result<String, String> {
         let mut settings = JsonText::parse(text)?;
-        for (event, subcommand) in self.events() {
+        for (event, subcommand) in self.events {
             let found = self.find(&settings, event, subcommand)?;
             let command = json!(self.command(subcommand));
             // Go backwards, so that a removal does not shift the entries that remain to be visited.
@@ -58,10 +51,8 @@ impl Hooks<'_> {
     }
 
     fn command(&self, subcommand: &str) -> String {
-        let line = shell_line([self.program, "hook", subcommand, "--provider", self.cli.name()]);
-        // Gemini treats the shell's "not found" status as a block. Without `|| true`, a deleted
-        // binary would block every prompt and every end of a turn.
-        if self.cli == Cli::Gemini { line + " || true" } else { line }
+        let line = shell_line([self.program, "hook", subcommand, "--provider", self.provider]);
+        if self.blocks_on_failure { line + " || true" } else { line }
     }
 
     /// Whether setup wrote this command, even if the binary had another path at the time.
@@ -70,7 +61,7 @@ impl Hooks<'_> {
         words.split_first().is_some_and(|(program, arguments)| {
             let name = program.rsplit('/').next().unwrap_or_default();
             (name == OWN_NAME || program == self.program)
-                && arguments == ["hook", subcommand, "--provider", self.cli.name()]
+                && arguments == ["hook", subcommand, "--provider", self.provider]
         })
     }
 

@@ -5,36 +5,31 @@ mod hooks;
 pub mod json_text;
 mod rule;
 
-use std::path::{Path, PathBuf};
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use agentctl_harness::{CLIS, Hooks, Integration, PLUGIN_PRELUDE};
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::{Call, Result};
 use clap::ValueEnum;
-use schemars::JsonSchema;
-use serde::Serialize;
+use clap::builder::PossibleValue;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
 pub use self::change::{Action, Change, Kind};
-use self::hooks::Hooks;
-use crate::error::{Error, Result};
-use crate::program::{self, OWN_NAME};
-use crate::surroundings::{path_variable, printable_path, variable};
+use self::hooks::HookEntries;
 
-const SKILL: &str = include_str!("assets/SKILL.md");
-/// The start of both plugins. A plugin is one file, because a CLI loads each file that it finds.
-const CALL_HOOK: &str = include_str!("assets/call-hook.js");
-const OMP_EXTENSION: &str = include_str!("assets/omp.js");
-const OPENCODE_PLUGIN: &str = include_str!("assets/opencode.js");
+const SKILL: &str = include_str!("SKILL.md");
 
-/// An agent CLI whose sessions can be guarded.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[value(rename_all = "lower")]
-#[schemars(rename = "Harness")]
-pub enum Cli {
-    Claude,
-    Codex,
-    Gemini,
-    Omp,
-    OpenCode,
+/// A row of the table of agent CLIs whose sessions can be guarded.
+#[derive(Debug, Clone, Copy)]
+pub struct Guardable {
+    /// Its harness, its provider and its program.
+    pub name: &'static str,
+    pub integration: &'static Integration,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,85 +38,65 @@ pub enum Goal {
     Removed,
 }
 
-impl Cli {
-    pub const ALL: [Self; 5] = [Self::Claude, Self::Codex, Self::Gemini, Self::Omp, Self::OpenCode];
-
-    /// Its harness, its provider and its program.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Claude => "claude",
-            Self::Codex => "codex",
-            Self::Gemini => "gemini",
-            Self::Omp => "omp",
-            Self::OpenCode => "opencode",
-        }
+impl Guardable {
+    /// In alphabetical order.
+    pub fn all() -> &'static [Self] {
+        static ALL: LazyLock<Vec<Guardable>> = LazyLock::new(|| {
+            let rows = CLIS.iter().filter_map(|cli| Some((cli.name(), cli.integration.as_ref()?)));
+            let mut all: Vec<_> =
+                rows.map(|(name, integration)| Guardable { name, integration }).collect();
+            all.sort_by_key(|cli| cli.name);
+            all
+        });
+        &ALL
     }
 
     /// Where the CLI itself would look for the user's settings.
-    pub fn directory(self) -> Result<PathBuf> {
-        let home = || path_variable("HOME");
-        let or_in_home =
-            |name, default| path_variable(name).or_else(|| Some(home()?.join(default)));
-        let directory = match self {
-            Self::Claude => or_in_home("CLAUDE_CONFIG_DIR", ".claude"),
-            Self::Codex => or_in_home("CODEX_HOME", ".codex"),
-            Self::Gemini => {
-                path_variable("GEMINI_CLI_HOME").or_else(home).map(|h| h.join(".gemini"))
-            }
-            Self::Omp => omp_directory(),
-            Self::OpenCode => path_variable("OPENCODE_CONFIG_DIR")
-                .or_else(|| Some(or_in_home("XDG_CONFIG_HOME", ".config")?.join("opencode"))),
-        };
+    fn directory(self, call: &Call) -> Result<PathBuf> {
+        let directory = (self.integration.directory)(&|name| call.environment.get(name));
         let unknown =
-            || Error::usage("home_unknown", "HOME is not set: set it to find the settings");
-        printable_path(directory.ok_or_else(unknown)?, self.name())
-    }
-
-    /// The file in [`Self::directory`] that holds the hooks or the plugin.
-    fn guard_file(self) -> &'static str {
-        match self {
-            Self::Claude | Self::Gemini => "settings.json",
-            Self::Codex => "hooks.json",
-            Self::Omp => "extensions/agentctl.js",
-            Self::OpenCode => "plugins/agentctl.js",
-        }
+            || Problem::usage("home_unknown", "HOME is not set: set it to find the settings");
+        Ok(call.environment.printable_path(&directory.ok_or_else(unknown)?, self.name)?)
     }
 
     /// The file that holds the hooks and its text, if it can be read.
-    pub fn settings(self) -> Option<(PathBuf, String)> {
-        let path = self.directory().ok()?.join(self.guard_file());
+    pub fn settings(self, call: &Call) -> Option<(PathBuf, String)> {
+        let path = self.directory(call).ok()?.join(self.integration.file);
         let text = change::read(&path).ok()??;
         let text = text.trim_start_matches(change::BYTE_ORDER_MARK).to_owned();
         (path.extension()? == "json" && !text.trim().is_empty()).then_some((path, text))
     }
 
     /// What it takes to reach `goal` from the files as they are. The guard itself comes first.
-    pub fn changes(self, goal: Goal) -> Result<Vec<Change>> {
-        let (directory, program) = (self.directory()?, lasting_path()?);
+    pub fn changes(self, call: &Call, goal: Goal) -> Result<Vec<Change>> {
+        let (directory, program) = (self.directory(call)?, lasting_path(call)?);
         let own_file = |kind, relative, text: String| {
             let wanted = (goal != Goal::Removed).then_some(text);
             Change::own_file(kind, directory.join(relative), wanted)
         };
-        let guard_file = directory.join(self.guard_file());
-        let own_plugin =
-            |source| own_file(Kind::Plugin, self.guard_file(), plugin(source, &program));
-        let guard = match self {
-            Self::Omp => own_plugin(OMP_EXTENSION),
-            Self::OpenCode => own_plugin(OPENCODE_PLUGIN),
+        let file = self.integration.file;
+        let guard = match self.integration.hooks {
+            Hooks::Plugin(source) => own_file(Kind::Plugin, file, plugin(source, &program)),
             _ if goal == Goal::Removed
-                && change::lacks(&guard_file, &format!("--provider {}", self.name())) =>
+                && change::lacks(&directory.join(file), &format!("--provider {}", self.name)) =>
             {
-                Ok(Change::nothing(Kind::Hooks, guard_file))
+                Ok(Change::nothing(Kind::Hooks, directory.join(file)))
             }
-            _ => {
-                let hooks = Hooks { cli: self, program: &program };
-                Change::settings(guard_file, |text| hooks.edit(text, goal))
+            Hooks::Settings { start, stop, blocks_on_failure } => {
+                let events = [(start, "session-start"), (stop, "stop")];
+                let hooks = HookEntries {
+                    provider: self.name,
+                    program: &program,
+                    events,
+                    blocks_on_failure,
+                };
+                Change::settings(directory.join(file), |text| hooks.edit(text, goal))
             }
         };
         let skill = own_file(Kind::Skill, "skills/agentctl/SKILL.md", SKILL.into());
         let mut changes = vec![guard?, skill?];
-        if self == Self::Codex {
-            changes.extend(rule::change(&directory, &program, goal)?);
+        if let Some(rule) = self.integration.allow_rule {
+            changes.extend(rule::change(directory.join(rule), &program, goal)?);
         }
         if goal == Goal::Removed {
             changes.retain(|change| change.action != Action::Kept || change.leaves_unsandboxed());
@@ -131,51 +106,58 @@ impl Cli {
 
     /// What is left for the user to do.
     pub fn steps(self, goal: Goal, changes: &[Change]) -> Vec<&'static str> {
-        const RESTART: &str = "restart the sessions that are open";
+        let Integration { steps, trusts_hooks_by_position, allow_rule, .. } = *self.integration;
         let Goal::Installed { allow_unsandboxed } = goal else {
-            // Codex keys its trust in a hook by the hook's place.
-            let lost_trust = self == Self::Codex && changes.iter().any(Change::moves_other_hooks);
+            let lost_trust =
+                trusts_hooks_by_position && changes.iter().any(Change::moves_other_hooks);
             return Vec::from_iter(lost_trust.then_some("trust your other hooks again in /hooks"));
         };
-        match self {
-            Self::Codex if allow_unsandboxed => vec![TRUST_IN_CODEX],
-            Self::Codex => vec![
-                TRUST_IN_CODEX,
-                "Codex's sandbox kills detached work. `agentctl setup codex --allow-unsandboxed` \
-                 lets anything launched through agentctl run outside it, if you want that",
-            ],
-            Self::Claude => vec![RESTART, "approve agentctl's commands when Claude Code asks"],
-            Self::Gemini => vec![RESTART, "approve agentctl's commands when Gemini asks"],
-            Self::Omp | Self::OpenCode => vec![RESTART],
-        }
+        let sandbox = allow_rule.filter(|_| !allow_unsandboxed).map(|_| {
+            "Codex's sandbox kills detached work. `agentctl setup codex --allow-unsandboxed` lets \
+             anything launched through agentctl run outside it, if you want that"
+        });
+        steps.iter().copied().chain(sandbox).collect()
     }
 }
 
-pub const TRUST_IN_CODEX: &str =
-    "start codex, type /hooks and trust agentctl's two hooks. Until then Codex skips them silently";
+impl ValueEnum for Guardable {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::all()
+    }
 
-fn omp_directory() -> Option<PathBuf> {
-    let root = || {
-        let name = variable("PI_CONFIG_DIR").unwrap_or_else(|| ".omp".into());
-        Some(path_variable("HOME")?.join(name.trim_start_matches('/')))
-    };
-    let profile = std::env::var("OMP_PROFILE").ok().or_else(|| variable("PI_PROFILE"));
-    match profile.filter(|name| !["", "default"].contains(&name.as_str())) {
-        Some(profile) => Some(root()?.join("profiles").join(profile).join("agent")),
-        None => path_variable("PI_CODING_AGENT_DIR").or_else(|| Some(root()?.join("agent"))),
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name))
+    }
+}
+
+impl Serialize for Guardable {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name)
+    }
+}
+
+impl JsonSchema for Guardable {
+    fn schema_name() -> Cow<'static, str> {
+        "Harness".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let description = "An agent CLI whose sessions can be guarded.";
+        json_schema!({"description": description, "type": "string", "enum": Self::all()})
     }
 }
 
 /// This binary's absolute path, since a CLI may have another `PATH`. The link that `PATH` leads
 /// to is preferred: a package manager keeps it across upgrades, and moves the file behind it.
-fn lasting_path() -> Result<String> {
-    let on_path = program::on_path(OWN_NAME).filter(|path| program::is_this_binary(path));
-    let path = on_path.map_or_else(|| program::locate(OWN_NAME.as_ref(), Path::new("")), Ok)?;
-    Ok(printable_path(path, "program")?.display().to_string())
+fn lasting_path(call: &Call) -> Result<String> {
+    let on_path = call.programs().on_path(OWN_NAME).filter(|path| call.programs().is_own(path));
+    let path = on_path.as_ref().unwrap_or(&call.runtime.program);
+    Ok(call.environment.printable_path(path, "program")?.display().to_string())
 }
 
+/// A plugin is written as one file, because a CLI loads each file that it finds.
 fn plugin(source: &str, program: &str) -> String {
-    let start = CALL_HOOK.replacen(r#""agentctl""#, &json!(program).to_string(), 1);
+    let start = PLUGIN_PRELUDE.replacen(r#""agentctl""#, &json!(program).to_string(), 1);
     let rest = source.split_once("\"./call-hook.js\";\n").map_or(source, |(_, rest)| rest);
     // OpenCode takes every export for a plugin.
     start.replace("\nexport ", "\n") + rest

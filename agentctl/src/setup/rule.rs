@@ -1,17 +1,16 @@
 //! The rule that lets agentctl out of Codex's sandbox.
 
-use std::path::Path;
+use std::path::PathBuf;
 
+use agentctl_runtime::Result;
+use agentctl_runtime::program::OWN_NAME;
 use serde_json::json;
 
 use super::Goal;
 use super::change::{Action, Change, Kind, MARK};
-use crate::error::Result;
-use crate::program::OWN_NAME;
 
 /// `None` where no rule allows agentctl and none was asked for.
-pub(super) fn change(directory: &Path, program: &str, goal: Goal) -> Result<Option<Change>> {
-    let path = directory.join("rules/agentctl.rules");
+pub(super) fn change(path: PathBuf, program: &str, goal: Goal) -> Result<Option<Change>> {
     let wanted = (goal != Goal::Removed).then(|| text(program));
     if goal != (Goal::Installed { allow_unsandboxed: false }) {
         return Change::own_file(Kind::Rule, path, wanted).map(Some);

@@ -1,9 +1,10 @@
+use agentctl_guard::internal::shell_line;
 use agentctl_journal::internal::{Availability, Liveness};
+use agentctl_runtime::documents::{Collected, ExecutionDocument, OutcomeDocument, Plan};
 
 use super::listings::{child_row, headline};
 use super::words::{self, Mark, brief, condition, relative};
 use super::{Page, Text};
-use crate::documents::{Collected, ExecutionDocument, OutcomeDocument};
 
 impl Text for ExecutionDocument {
     fn text(&self, page: &mut Page) {
@@ -11,65 +12,61 @@ impl Text for ExecutionDocument {
             earlier.text(page);
             page.line("");
         }
-        self.summary(page, None);
-        self.evidence(page);
+        summary(self, page, None);
+        evidence(self, page);
         if let Some(outcome) = &self.outcome {
             outcome.text(page);
         }
     }
 }
 
-impl ExecutionDocument {
-    /// The headline and the facts, led by `why` it is in the inbox if the caller knows.
-    pub fn summary(&self, page: &mut Page, why: Option<&str>) {
-        let (mark, state) = condition(self.state, self.liveness);
-        let outcome = self.outcome.as_ref();
-        let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
-        let usage = outcome.and_then(|outcome| outcome.usage);
-        let running = !self.state.is_terminal();
-        let labels: Vec<_> = self.labels.iter().map(ToString::to_string).collect();
-        let unproven = running && self.liveness == Liveness::Unknown;
-        let left_children = self.child_exit_guard.is_some() && !self.advice.next_actions.is_empty();
-        let mark = if left_children { Mark::NeedsYou } else { mark };
-        page.headline(mark, format_args!("{state}: {}", self.name));
-        page.fields([
-            ("id", Some(self.id.to_string())),
-            ("why", why.map(Into::into)),
-            ("needs", self.attention_message.clone()),
-            ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
-            ("guard", self.child_exit_guard.as_ref().map(words::verdict)),
-            ("time", Some(self.times())),
-            ("runs", self.remote.as_deref().map(words::whereabouts)),
-            ("liveness", unproven.then(|| "unknown: nothing proves that it still runs".into())),
-            ("deadline", self.deadline_at.filter(|_| running).map(relative)),
-            (
-                "usage",
-                usage.and_then(|u| words::spent(u.input_tokens, u.output_tokens, u.cost_usd)),
-            ),
-            ("adapter", Some(self.adapter.to_string()).filter(|adapter| adapter != "process")),
-            ("labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
-            ("parent", self.parent_execution_id.map(|id| id.to_string())),
-            ("continues", self.supersedes.first().map(ToString::to_string)),
-            ("next turn", self.superseded_by.map(|id| id.to_string())),
-            ("reused", (self.reused == Some(true)).then(|| "nothing new was started".into())),
-        ]);
-    }
+/// The headline and the facts, led by `why` it is in the inbox if the caller knows.
+pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>) {
+    let (mark, state) = condition(execution.state, execution.liveness);
+    let outcome = execution.outcome.as_ref();
+    let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
+    let usage = outcome.and_then(|outcome| outcome.usage);
+    let running = !execution.state.is_terminal();
+    let labels: Vec<_> = execution.labels.iter().map(ToString::to_string).collect();
+    let unproven = running && execution.liveness == Liveness::Unknown;
+    let left_children =
+        execution.child_exit_guard.is_some() && !execution.advice.next_actions.is_empty();
+    let mark = if left_children { Mark::NeedsYou } else { mark };
+    page.headline(mark, format_args!("{state}: {}", execution.name));
+    page.fields([
+        ("id", Some(execution.id.to_string())),
+        ("why", why.map(Into::into)),
+        ("needs", execution.attention_message.clone()),
+        ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
+        ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
+        ("time", Some(times(execution))),
+        ("runs", execution.remote.as_deref().map(words::whereabouts)),
+        ("liveness", unproven.then(|| "unknown: nothing proves that it still runs".into())),
+        ("deadline", execution.deadline_at.filter(|_| running).map(relative)),
+        ("usage", usage.and_then(|u| words::spent(u.input_tokens, u.output_tokens, u.cost_usd))),
+        ("adapter", Some(execution.adapter.to_string()).filter(|adapter| adapter != "process")),
+        ("labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
+        ("parent", execution.parent_execution_id.map(|id| id.to_string())),
+        ("continues", execution.supersedes.first().map(ToString::to_string)),
+        ("next turn", execution.superseded_by.map(|id| id.to_string())),
+        ("reused", (execution.reused == Some(true)).then(|| "nothing new was started".into())),
+    ]);
+}
 
-    /// The children as the guard saw them. It is history, whatever became of them.
-    pub fn evidence(&self, page: &mut Page) {
-        let children = self.uncollected_children.iter().flatten().map(child_row);
-        page.sections(&[("Outstanding when it ended", children.collect())]);
-    }
+/// The children as the guard saw them. It is history, whatever became of them.
+pub fn evidence(execution: &ExecutionDocument, page: &mut Page) {
+    let children = execution.uncollected_children.iter().flatten().map(child_row);
+    page.sections(&[("Outstanding when it ended", children.collect())]);
+}
 
-    fn times(&self) -> String {
-        let Some(end) = self.terminal_at else {
-            return format!("started {}", relative(self.created_at));
-        };
-        let ended = format!("ended {}, took {}", relative(end), brief(end.since(self.created_at)));
-        match self.acknowledged_at {
-            Some(time) => format!("{ended}, collected {}", relative(time)),
-            None => ended,
-        }
+fn times(execution: &ExecutionDocument) -> String {
+    let Some(end) = execution.terminal_at else {
+        return format!("started {}", relative(execution.created_at));
+    };
+    let ended = format!("ended {}, took {}", relative(end), brief(end.since(execution.created_at)));
+    match execution.acknowledged_at {
+        Some(time) => format!("{ended}, collected {}", relative(time)),
+        None => ended,
     }
 }
 
@@ -101,5 +98,27 @@ impl Text for Collected {
             execution.text(page);
         }
         page.sections(&[("Pending", self.pending.iter().map(child_row).collect())]);
+    }
+}
+
+impl Text for Plan {
+    fn text(&self, page: &mut Page) {
+        match self.reuses {
+            Some(id) => {
+                page.headline(Mark::Idle, format_args!("Would reuse {id}, and start nothing"))
+            }
+            None => page.headline(Mark::Idle, format_args!("Would start {}", self.name)),
+        }
+        let args = shell_line(self.args.iter().map(String::as_str));
+        page.fields([
+            ("adapter", Some(self.adapter.to_string())),
+            ("runs on", self.remote.as_ref().map(|remote| remote.place.to_string())),
+            ("program", self.executable.clone()),
+            ("arguments", Some(args).filter(|args| !args.is_empty())),
+            ("model", self.model.clone()),
+            ("access", self.access.map(|access| access.to_string())),
+            ("directory", self.cwd.clone()),
+            ("parent", self.parent_execution_id.map(|id| id.to_string())),
+        ]);
     }
 }

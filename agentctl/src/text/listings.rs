@@ -1,14 +1,14 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Liveness, Standing, State, WaiterStatus};
+use agentctl_runtime::documents::{
+    ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow, NextAction,
+    Recent,
+};
 
 use super::line::{Line, Tone};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition};
 use super::{Page, Text};
-use crate::documents::{
-    ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxItem, Recent,
-};
-use crate::output::NextAction;
 
 /// The inbox suggests a command for this many items, and lists this many children per item.
 const MAX_SPELLED_OUT: usize = 5;
@@ -127,46 +127,39 @@ impl Text for ChildrenDocument {
     }
 }
 
-impl InboxItem {
-    /// Whether collecting its result is the only action that this item needs.
-    pub fn is_plain_result(&self) -> bool {
-        self.unreconciled && self.work_health != Health::ChildCollectionRequired
-    }
-
-    /// Why it is in the inbox, unless its state says that already.
-    pub fn main_reason(&self) -> Option<&str> {
-        self.reasons
-            .first()
-            .filter(|_| !self.is_plain_result())
-            .map(|reason| reason.summary.as_str())
-    }
-
-    fn row(&self) -> Row {
-        let mut row = row(self.id, &self.name, self.state, self.liveness);
-        row.facts.push(age(self.created_at));
-        if matches!(self.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
-            row.mark = Mark::NeedsYou;
-        }
-        row.notes.extend(self.main_reason().map(Into::into));
-        let children = self.uncollected_children.as_deref().unwrap_or_default();
-        let named = children.iter().take(MAX_SPELLED_OUT);
-        row.notes.extend(named.map(|child| format!("└ {} ({})", child.name, child.state)));
-        let guard = self.child_exit_guard.as_ref().filter(|_| !children.is_empty());
-        row.notes.extend(guard.map(words::verdict));
-        row.notes.extend(self.remote.as_deref().map(words::whereabouts));
-        row
-    }
+/// Whether collecting its result is the only action that this item needs.
+pub fn is_plain_result(item: &InboxRow) -> bool {
+    item.unreconciled && item.work_health != Health::ChildCollectionRequired
 }
 
-impl InboxDocument {
-    pub fn listing(&self) -> Listing {
-        Listing::of_open(self.executions.iter().map(InboxItem::row))
+/// Why it is in the inbox, unless its state says that already.
+pub fn main_reason(item: &InboxRow) -> Option<&str> {
+    item.reasons.first().filter(|_| !is_plain_result(item)).map(|reason| reason.summary.as_str())
+}
+
+fn inbox_row(item: &InboxRow) -> Row {
+    let mut row = row(item.id, &item.name, item.state, item.liveness);
+    row.facts.push(age(item.created_at));
+    if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
+        row.mark = Mark::NeedsYou;
     }
+    row.notes.extend(main_reason(item).map(Into::into));
+    let children = item.uncollected_children.as_deref().unwrap_or_default();
+    let named = children.iter().take(MAX_SPELLED_OUT);
+    row.notes.extend(named.map(|child| format!("└ {} ({})", child.name, child.state)));
+    let guard = item.child_exit_guard.as_ref().filter(|_| !children.is_empty());
+    row.notes.extend(guard.map(words::verdict));
+    row.notes.extend(item.remote.as_deref().map(words::whereabouts));
+    row
+}
+
+pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
+    Listing::of_open(inbox.executions.iter().map(inbox_row))
 }
 
 impl Text for InboxDocument {
     fn text(&self, page: &mut Page) {
-        let listing = self.listing();
+        let listing = inbox_listing(self);
         let mut summary = listing.tally();
         if self.total > self.count {
             summary = format!("{} in the inbox, {} shown: {summary}", self.total, self.count);

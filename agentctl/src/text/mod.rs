@@ -3,27 +3,27 @@
 mod execution;
 mod line;
 mod listings;
-mod notice;
 mod page;
 mod rows;
 mod tree;
 pub mod words;
 
+use agentctl_runtime::documents::{NextAction, Problem, Warning};
+
+pub use self::execution::{evidence, summary};
 pub use self::line::{Line, Tone};
-pub use self::listings::Section;
-pub use self::notice::WaitNotice;
+pub use self::listings::{Section, inbox_listing, is_plain_result, main_reason};
 pub use self::page::{Page, colours};
 pub use self::rows::{Layout, Row};
+pub use self::tree::family_rows;
 pub use self::words::Mark;
-use crate::error::Error;
-use crate::output::{NextAction, Warning};
 
 pub trait Text {
     fn text(&self, page: &mut Page);
 }
 
 /// What goes to stderr beside a document in text or an answer's bytes.
-pub fn notes(error: Option<&Error>, warnings: &[Warning], actions: &[NextAction]) -> String {
+pub fn notes(error: Option<&Problem>, warnings: &[Warning], actions: &[NextAction]) -> String {
     if error.is_none() && warnings.is_empty() && actions.is_empty() {
         return String::new();
     }

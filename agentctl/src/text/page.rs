@@ -4,14 +4,13 @@ use std::fmt::Display;
 use std::io;
 
 use agentctl_guard::internal::shell_line;
+use agentctl_runtime::documents::NextAction;
 use anstream::{AutoStream, ColorChoice};
 use terminal_size::{Width, terminal_size_of};
 
 use super::line::{Line, Tone, fold, neutralise, wrap};
 use super::rows::{Layout, Row};
 use super::words::Mark;
-use crate::output::NextAction;
-use crate::surroundings::path_variable;
 
 /// The narrowest width that text is wrapped to. With less room, it overflows.
 const NARROWEST: usize = 20;
@@ -207,8 +206,10 @@ impl Page {
 
 /// Whether a command typed in the user's shell would use this journal without `--journal`.
 fn is_default_journal(path: &str) -> bool {
+    let path_variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let overrides = ["AGENTCTL_JOURNAL", "AGENTCTL_STATE_HOME", "XDG_STATE_HOME"];
-    let default = path_variable("HOME").map(|home| home.join(".local/state/agentctl/journal.redb"));
+    let default = path_variable("HOME")
+        .map(|home| std::path::Path::new(&home).join(".local/state/agentctl/journal.redb"));
     overrides.into_iter().all(|name| path_variable(name).is_none())
         && default.is_some_and(|default| default.as_os_str() == path)
 }

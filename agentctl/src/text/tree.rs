@@ -1,13 +1,13 @@
 use std::collections::HashSet;
 
 use agentctl_journal::internal::{Standing, WaiterStatus};
+use agentctl_runtime::documents::tree::{Family, Node, Totals, TreeDocument};
 
 use super::line::{Line, Tone};
 use super::listings::{coverage, headline, row};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition, count};
 use super::{Page, Text};
-use crate::documents::tree::{Family, Node, Totals, TreeDocument};
 
 impl Text for TreeDocument {
     fn text(&self, page: &mut Page) {
@@ -16,15 +16,16 @@ impl Text for TreeDocument {
             Mark::Done | Mark::Idle => Mark::NeedsYou,
             mark => mark,
         });
-        let summary = if self.families.is_empty() { String::new() } else { self.totals.describe() };
+        let summary =
+            if self.families.is_empty() { String::new() } else { describe_totals(&self.totals) };
         headline(page, marks, &summary, "No open work");
 
         let (mut sections, mut alone) = (Vec::new(), Vec::new());
         for family in &self.families {
             match (&self.families[..], &family.executions[..]) {
-                ([_], _) => sections.push((String::new(), family.rows())),
-                (_, [_]) => alone.extend(family.rows()),
-                _ => sections.push((family.totals.describe(), family.rows())),
+                ([_], _) => sections.push((String::new(), family_rows(family))),
+                (_, [_]) => alone.extend(family_rows(family)),
+                _ => sections.push((describe_totals(&family.totals), family_rows(family))),
             }
         }
         sections.push((if sections.is_empty() { "" } else { "Without children" }.into(), alone));
@@ -32,78 +33,72 @@ impl Text for TreeDocument {
     }
 }
 
-impl Totals {
-    pub fn describe(&self) -> String {
-        let open = [
-            (self.running, "running"),
-            (self.owner_lost, "lost"),
-            (self.uncollected, "uncollected"),
-        ];
-        let parts = [
-            Some(count(self.executions, "execution", "executions")),
-            Some(words::tally(open)).filter(|open| !open.is_empty()),
-            words::spent(self.input_tokens, self.output_tokens, self.cost_usd),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
-    }
+fn describe_totals(totals: &Totals) -> String {
+    let open = [
+        (totals.running, "running"),
+        (totals.owner_lost, "lost"),
+        (totals.uncollected, "uncollected"),
+    ];
+    let parts = [
+        Some(count(totals.executions, "execution", "executions")),
+        Some(words::tally(open)).filter(|open| !open.is_empty()),
+        words::spent(totals.input_tokens, totals.output_tokens, totals.cost_usd),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }
 
-impl Family {
-    pub fn rows(&self) -> Vec<Row> {
-        let mut rows = Vec::with_capacity(self.executions.len());
-        let is_outstanding = |node: &&Node| node.coverage.is_some_and(|it| it != Standing::Covered);
-        let outstanding = self.executions.iter().filter(is_outstanding);
-        let owing: HashSet<_> = outstanding.filter_map(|node| node.parent_execution_id).collect();
-        // Build bottom-up: a vertical line continues only if a later row attaches to it.
-        let mut goes_on: Vec<bool> = Vec::new();
-        for node in self.executions.iter().rev() {
-            let has_children = goes_on.get(node.depth + 1) == Some(&true);
-            goes_on.resize(node.depth + 1, false);
-            let trunk = |&goes_on: &bool| if goes_on { "│ " } else { "  " };
-            let above: String = goes_on[..node.depth].iter().skip(1).map(trunk).collect();
-            let (fork, beside) = match (node.depth, goes_on[node.depth]) {
-                (0, _) => ("", ""),
-                (_, true) => ("├ ", "│ "),
-                (_, false) => ("└ ", "  "),
-            };
-            let branches =
-                [format!("{above}{fork}"), format!("{above}{beside}{}", trunk(&has_children))];
-            let mut row = Row { branches, ..node.row() };
-            if node.state.is_terminal() && owing.contains(&node.id) {
-                row.mark = Mark::NeedsYou;
-            }
-            rows.push(row);
-            goes_on[node.depth] = true;
-        }
-        rows.reverse();
-        rows
-    }
-}
-
-impl Node {
-    fn row(&self) -> Row {
-        let name = match (self.auto_continuation_of, &self.supersedes[..]) {
-            (Some(_), _) => format!("follow-up: {}", self.name),
-            (None, [_, ..]) => format!("next turn: {}", self.name),
-            (None, []) => self.name.clone(),
+pub fn family_rows(family: &Family) -> Vec<Row> {
+    let mut rows = Vec::with_capacity(family.executions.len());
+    let is_outstanding = |node: &&Node| node.coverage.is_some_and(|it| it != Standing::Covered);
+    let outstanding = family.executions.iter().filter(is_outstanding);
+    let owing: HashSet<_> = outstanding.filter_map(|node| node.parent_execution_id).collect();
+    // Build bottom-up: a vertical line continues only if a later row attaches to it.
+    let mut goes_on: Vec<bool> = Vec::new();
+    for node in family.executions.iter().rev() {
+        let has_children = goes_on.get(node.depth + 1) == Some(&true);
+        goes_on.resize(node.depth + 1, false);
+        let trunk = |&goes_on: &bool| if goes_on { "│ " } else { "  " };
+        let above: String = goes_on[..node.depth].iter().skip(1).map(trunk).collect();
+        let (fork, beside) = match (node.depth, goes_on[node.depth]) {
+            (0, _) => ("", ""),
+            (_, true) => ("├ ", "│ "),
+            (_, false) => ("└ ", "  "),
         };
-        let usage = self.usage.unwrap_or_default();
-        let tokens = [usage.input_tokens, usage.output_tokens].into_iter().flatten();
-        let tokens = tokens.reduce(u64::saturating_add).map(words::tokens);
-        let mut row = row(self.id, &name, self.state, self.liveness);
-        row.facts.extend([
-            age(self.created_at),
-            self.covered_by(),
-            tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
-            usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
-        ]);
-        row.notes.extend(self.remote.as_deref().map(words::whereabouts));
-        row
+        let branches =
+            [format!("{above}{fork}"), format!("{above}{beside}{}", trunk(&has_children))];
+        let mut row = Row { branches, ..node_row(node) };
+        if node.state.is_terminal() && owing.contains(&node.id) {
+            row.mark = Mark::NeedsYou;
+        }
+        rows.push(row);
+        goes_on[node.depth] = true;
     }
+    rows.reverse();
+    rows
+}
 
-    fn covered_by(&self) -> Line {
-        let waiter = self.waiter_status.unwrap_or(WaiterStatus::NotApplicable);
-        let open = |standing: Standing| coverage(standing, waiter);
-        self.coverage.map_or_else(|| Line::new(Tone::Faint, "collected"), open)
-    }
+fn node_row(node: &Node) -> Row {
+    let name = match (node.auto_continuation_of, &node.supersedes[..]) {
+        (Some(_), _) => format!("follow-up: {}", node.name),
+        (None, [_, ..]) => format!("next turn: {}", node.name),
+        (None, []) => node.name.clone(),
+    };
+    let usage = node.usage.unwrap_or_default();
+    let tokens = [usage.input_tokens, usage.output_tokens].into_iter().flatten();
+    let tokens = tokens.reduce(u64::saturating_add).map(words::tokens);
+    let mut row = row(node.id, &name, node.state, node.liveness);
+    row.facts.extend([
+        age(node.created_at),
+        covered_by(node),
+        tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
+        usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
+    ]);
+    row.notes.extend(node.remote.as_deref().map(words::whereabouts));
+    row
+}
+
+fn covered_by(node: &Node) -> Line {
+    let waiter = node.waiter_status.unwrap_or(WaiterStatus::NotApplicable);
+    let open = |standing: Standing| coverage(standing, waiter);
+    node.coverage.map_or_else(|| Line::new(Tone::Faint, "collected"), open)
 }

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use agentctl_journal::internal::Timestamp;
-use agentctl_journal::internal::{AutoContinue, Liveness, Remote, State};
+use agentctl_journal::internal::{AutoContinue, Liveness, Remote, State, Timestamp, now};
+use agentctl_runtime::documents::GuardDocument;
 
 use super::line::{Line, Tone};
-use crate::documents::GuardDocument;
-use crate::surroundings::now;
 
 /// The status symbol before a line. Each has its own shape, so that none depends on colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

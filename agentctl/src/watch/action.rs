@@ -8,9 +8,9 @@ use std::sync::mpsc::Sender;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::spawn_thread;
+use agentctl_runtime::Call;
 
 use super::Event;
-use crate::context::Context;
 use crate::text::{Line, Tone};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub(super) struct Action {
 
 impl Action {
     /// Returns what to show meanwhile. The end is reported as an event.
-    pub(super) fn start(self, context: &Context, events: Sender<Event>) -> Line {
+    pub(super) fn start(self, call: &Call, events: Sender<Event>) -> Line {
         let (words, doing, done): (&[_], _, _) = match self.verb {
             Verb::Collect => (&["result"], "Collecting", "Collected"),
             Verb::Dismiss => (&["dismiss"], "Dismissing", "Dismissed"),
@@ -41,13 +41,13 @@ impl Action {
         };
         let Self { id, name, .. } = self;
         let meanwhile = Line::new(Tone::Busy, format_args!("{doing} {name}…"));
-        let argv = context.argv(words.iter().chain(&["--output=text", &id.to_string()]));
+        let argv = call.suggest().argv(words.iter().chain(&["--json", &id.to_string()]));
         let started = argv.split_first().ok_or(io::ErrorKind::NotFound.into()).and_then(|argv| {
             let mut command = Command::new(argv.0);
             command.args(argv.1).env("NO_COLOR", "1").process_group(0);
             let child = command
                 .stdin(Stdio::null())
-                .stdout(Stdio::null())
+                .stdout(Stdio::piped())
                 .stderr(Stdio::piped())
                 .spawn()?;
             spawn_thread(move || {
@@ -61,17 +61,14 @@ impl Action {
 }
 
 fn failure(ended: io::Result<Output>) -> Option<Line> {
-    let Output { status, stderr, .. } = match ended {
+    let Output { status, stdout, stderr } = match ended {
         Ok(output) => output,
         Err(error) => return Some(Line::new(Tone::Bad, error)),
     };
-    let stderr = String::from_utf8_lossy(&stderr);
-    // A collector that cannot write its acknowledgement only warns.
-    let is_cause = |line: &&str| {
-        line.starts_with("error: ") || line.starts_with("warning: delivered, but not marked")
-    };
-    match stderr.lines().find(is_cause) {
-        Some(cause) => Some(Line::new(Tone::Bad, cause)),
-        None => (!status.success()).then(|| Line::new(Tone::Bad, status)),
-    }
+    // In JSON mode, stderr holds only what went wrong after the document was printed.
+    let late = String::from_utf8_lossy(&stderr).lines().next().map(String::from);
+    let document: serde_json::Value = serde_json::from_slice(&stdout).unwrap_or_default();
+    let error = document["error"]["message"].as_str().map(|message| format!("error: {message}"));
+    let cause = error.or(late).or_else(|| (!status.success()).then(|| status.to_string()));
+    cause.map(|cause| Line::new(Tone::Bad, cause))
 }

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Timestamp;
+use agentctl_runtime::documents::InboxRow;
 
 use super::source::Board;
-use crate::documents::InboxItem;
-use crate::text::{Mark, words::condition};
+use crate::text::words::condition;
+use crate::text::{Mark, is_plain_result};
 
 /// An execution and whether it has ended. It can ring once while running and once after it ends.
 type Need = (ExecutionId, bool);
@@ -36,8 +37,8 @@ impl Bell {
 
         // Skip a result that its running parent should collect, and one that predates `watch` and
         // has only now moved onto the inbox's first page.
-        let is_theirs = |item: &&InboxItem| {
-            !item.is_plain_result() || (item.updated_at >= self.since && !minded.contains(&item.id))
+        let is_theirs = |item: &&InboxRow| {
+            !is_plain_result(item) || (item.updated_at >= self.since && !minded.contains(&item.id))
         };
         let needs = inbox.executions.iter().filter(is_theirs);
         let needs: HashSet<_> = needs.map(|item| (item.id, item.state.is_terminal())).collect();

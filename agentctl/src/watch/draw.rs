@@ -2,6 +2,8 @@
 
 use std::io;
 
+use agentctl_runtime::Result;
+use agentctl_runtime::documents::{InboxRow, NextAction, Problem};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout as Split, Margin, Rect};
 use ratatui::style::Style;
@@ -10,10 +12,7 @@ use ratatui::widgets::{Block, Borders};
 
 use super::source::{Board, Detail};
 use super::view::View;
-use crate::documents::InboxItem;
-use crate::error::Result;
-use crate::output::NextAction;
-use crate::text::{Layout, Line, Mark, Page, Section, Tone, colours, words};
+use crate::text::{self, Layout, Line, Mark, Page, Section, Tone, colours, words};
 
 /// From this width the detail is beside the list, with room for a whole ID.
 const SIDE_BY_SIDE: u16 = 150;
@@ -97,7 +96,7 @@ fn summary(Board { inbox, running }: &Board, width: usize) -> Vec<Line> {
     let mut parts = Vec::new();
     match inbox {
         Ok(inbox) => {
-            let listing = inbox.listing();
+            let listing = text::inbox_listing(inbox);
             let more = inbox.total - inbox.count;
             parts.push(if inbox.total == 0 { "Nothing needs you".into() } else { listing.tally() });
             parts.extend((more > 0).then(|| format!("{more} more not listed")));
@@ -120,11 +119,11 @@ fn summary(Board { inbox, running }: &Board, width: usize) -> Vec<Line> {
 }
 
 impl View {
-    fn current_detail(&self) -> Option<&Result<Box<Detail>>> {
+    fn current_detail(&self) -> Option<&Result<Box<Detail>, Problem>> {
         self.detail.as_ref().filter(|(id, _)| Some(*id) == self.selected()).map(|(_, it)| it)
     }
 
-    fn inbox_item(&self) -> Option<&InboxItem> {
+    fn inbox_item(&self) -> Option<&InboxRow> {
         let inbox = self.board.as_ref()?.inbox.as_ref().ok()?;
         inbox.executions.iter().find(|item| Some(item.id) == self.selected())
     }
@@ -148,9 +147,9 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
         }
         None => return Vec::new(),
     };
-    let reason = view.inbox_item().and_then(InboxItem::main_reason);
-    execution.summary(&mut page, reason.filter(|_| execution.attention_message.is_none()));
-    execution.evidence(&mut page);
+    let reason = view.inbox_item().and_then(text::main_reason);
+    text::summary(execution, &mut page, reason.filter(|_| execution.attention_message.is_none()));
+    text::evidence(execution, &mut page);
     let mut lines = page.into_lines();
     let gap = usize::from(usize::from(pane.height) >= lines.len() + 4 * tails.len());
     for (place, (title, tail)) in tails.iter().enumerate() {

@@ -11,12 +11,13 @@ mod screen;
 mod source;
 mod view;
 
-use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::thread;
+use std::{io, thread};
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::spawn_thread;
+use agentctl_journal::internal::{now, spawn_thread};
+use agentctl_runtime::documents::{ExecutionDocument, Problem};
+use agentctl_runtime::{Call, Error, Result};
 use ratatui::crossterm::event::{self as terminal, KeyEvent};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -25,10 +26,6 @@ use self::bell::Bell;
 use self::screen::Screen;
 use self::source::{Board, Detail, Request};
 use self::view::{Intent, View};
-use crate::context::Context;
-use crate::documents::ExecutionDocument;
-use crate::error::{Error, Result};
-use crate::surroundings::now;
 use crate::text::Line;
 
 enum Event {
@@ -36,14 +33,14 @@ enum Event {
     Resized,
     Signal(i32),
     Board(Box<Board>),
-    Detail(ExecutionId, Result<Box<Detail>>),
+    Detail(ExecutionId, Result<Box<Detail>, Problem>),
     Outcome(Box<ExecutionDocument>),
     /// How an action ended, or why a read did not.
     Report(Line),
     Crashed,
 }
 
-pub fn run(context: &Context, rings: bool) -> Result<()> {
+pub fn run(call: &Call, rings: bool) -> Result<()> {
     let unusable = |error| Error::system("use the terminal", error);
     let (events, inbox) = mpsc::channel();
     // Before the terminal is changed, so that no signal can leave it that way.
@@ -54,26 +51,28 @@ pub fn run(context: &Context, rings: bool) -> Result<()> {
         let mut screen = Screen::enter().map_err(unusable)?;
         relay_keys(events.clone()).map_err(unusable)?;
         let answers = events.clone();
-        let reader = move || source::serve(context, &asked, answers);
+        let reader = move || source::serve(call, &asked, answers);
         thread::Builder::new().spawn_scoped(scope, reader).map_err(unusable)?;
         let bell = rings.then(|| Bell::new(now()));
-        let session = Session { context, view: View::default(), bell, requests, events };
-        match session.run(&mut screen, &inbox).map_err(unusable)? {
-            Some(signal) => Err(Error::interrupted(signal, "stopped watching. The work goes on")),
+        let event_loop = EventLoop { call, view: View::default(), bell, requests, events };
+        match event_loop.run(&mut screen, &inbox).map_err(unusable)? {
+            Some(signal) => {
+                Err(Problem::interrupted(signal, "stopped watching. The work goes on").into())
+            }
             None => Ok(()),
         }
     })
 }
 
-struct Session<'a> {
-    context: &'a Context,
+struct EventLoop<'a> {
+    call: &'a Call,
     view: View,
     bell: Option<Bell>,
     requests: Sender<Request>,
     events: Sender<Event>,
 }
 
-impl Session<'_> {
+impl EventLoop<'_> {
     /// Returns the signal that ended it, if one did.
     fn run(mut self, screen: &mut Screen, inbox: &Receiver<Event>) -> io::Result<Option<i32>> {
         loop {
@@ -115,7 +114,7 @@ impl Session<'_> {
         match intent {
             Intent::Read(id) => self.ask(Request::Outcome(id)),
             Intent::Act(action) => {
-                self.view.report = Some(action.start(self.context, self.events.clone()));
+                self.view.report = Some(action.start(self.call, self.events.clone()));
             }
             Intent::Quit => {}
         }

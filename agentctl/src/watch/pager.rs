@@ -1,8 +1,9 @@
 //! Shows one outcome, and tracks how much of it has been on the screen.
 
+use agentctl_runtime::documents::ExecutionDocument;
+
 use super::action::{Action, Verb};
 use super::view::Intent;
-use crate::documents::ExecutionDocument;
 use crate::text::{Line, Page, Text, Tone};
 
 /// A pane narrower than this cuts lines, so what it shows does not count as read.

@@ -3,18 +3,17 @@
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{InboxQuery, Limits, Roots};
+use agentctl_guard::internal::{Limits, Roots};
+use agentctl_guard::{Finished, InboxQuery};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Stream};
+use agentctl_runtime::documents::tree::TreeDocument;
+use agentctl_runtime::documents::{
+    ExecutionDocument, InboxDocument, NextAction, OutcomeDocument, Problem,
+};
+use agentctl_runtime::{Call, Error, Result, logs, lookup, query};
 
 use super::Event;
-use crate::context::Context;
-use crate::documents::tree::TreeDocument;
-use crate::documents::{ExecutionDocument, InboxDocument, OutcomeDocument};
-use crate::error::{Error, Result};
-use crate::logs;
-use crate::output::NextAction;
-use crate::surroundings::now;
 use crate::text::{Line, Tone};
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -29,8 +28,8 @@ pub(super) enum Request {
 
 /// Each half fails by itself, so that damage in one family does not hide the inbox.
 pub(super) struct Board {
-    pub inbox: Result<InboxDocument>,
-    pub running: Result<TreeDocument>,
+    pub inbox: Result<InboxDocument, Problem>,
+    pub running: Result<TreeDocument, Problem>,
 }
 
 pub(super) struct Detail {
@@ -50,10 +49,10 @@ impl Drop for Answers {
     }
 }
 
-pub(super) fn serve(context: &Context, requests: &Receiver<Request>, answers: Sender<Event>) {
+pub(super) fn serve(call: &Call, requests: &Receiver<Request>, answers: Sender<Event>) {
     let answers = Answers(answers);
     let answer = |event: Result<Event>| {
-        let report = |error: Error| Line::new(Tone::Bad, &error.message);
+        let report = |error: Error| Line::new(Tone::Bad, &call.explain(&error).message);
         let _ = answers.0.send(event.unwrap_or_else(|error| Event::Report(report(error))));
     };
     let (mut selected, mut due) = (None, Instant::now());
@@ -66,38 +65,40 @@ pub(super) fn serve(context: &Context, requests: &Receiver<Request>, answers: Se
             match request {
                 Request::Refresh => due = Instant::now(),
                 Request::Select(id) => selected = id,
-                Request::Outcome(id) => answer(outcome(context, id).map(Event::Outcome)),
+                Request::Outcome(id) => answer(outcome(call, id).map(Event::Outcome)),
             }
         }
         if due <= Instant::now() {
-            answer(Ok(Event::Board(Box::new(board(context)))));
+            answer(Ok(Event::Board(Box::new(board(call)))));
             due = Instant::now() + REFRESH;
         }
         if let Some(id) = selected {
-            let detail = detail(context, id).map(Box::new);
+            let detail = detail(call, id).map(Box::new).map_err(|error| call.explain(&error));
             let _ = answers.0.send(Event::Detail(id, detail));
         }
     }
 }
 
-fn board(context: &Context) -> Board {
-    let query = InboxQuery { limit: MAX_ITEMS, ..InboxQuery::new(now()) };
+fn board(call: &Call) -> Board {
+    let query = InboxQuery::default().limit(MAX_ITEMS);
     Board {
-        inbox: InboxDocument::read(context, &query),
-        running: TreeDocument::read(context, Roots::WithRunningWork, &Limits::default().start()),
+        inbox: query::inbox(call, &query).map_err(|error| call.explain(&error)),
+        running: query::tree(call, Roots::WithRunningWork, &Limits::default().start())
+            .map_err(|error| call.explain(&error)),
     }
 }
 
-fn outcome(context: &Context, id: ExecutionId) -> Result<Box<ExecutionDocument>> {
-    context.read(|snapshot| {
-        ExecutionDocument::collect(context, snapshot, context.find(snapshot, id)?).map(Box::new)
+fn outcome(call: &Call, id: ExecutionId) -> Result<Box<ExecutionDocument>> {
+    call.read(|snapshot| {
+        let result = Finished::read(snapshot, lookup::by_id(snapshot, id)?)?;
+        query::finished(call, snapshot, &result).map(Box::new)
     })
 }
 
-fn detail(context: &Context, id: ExecutionId) -> Result<Detail> {
-    let (record, execution) = context.read(|snapshot| {
-        let record = context.find(snapshot, id)?;
-        let mut execution = ExecutionDocument::read(context, snapshot, record.clone())?;
+fn detail(call: &Call, id: ExecutionId) -> Result<Detail> {
+    let (record, execution) = call.read(|snapshot| {
+        let record = lookup::by_id(snapshot, id)?;
+        let mut execution = query::execution(call, snapshot, record.clone())?;
         if record.state.is_terminal() {
             execution.outcome = Some(OutcomeDocument::new(snapshot.outcome(&record)?, Vec::new()));
         }
@@ -105,17 +106,17 @@ fn detail(context: &Context, id: ExecutionId) -> Result<Detail> {
     })?;
     let mut tails = Vec::new();
     for (title, stream) in [("Output", Stream::Stdout), ("Stderr", Stream::Stderr)] {
-        let tail = tail(context, &record, stream)?;
+        let tail = tail(call, &record, stream)?;
         tails.extend((!tail.trim().is_empty()).then_some((title, tail)));
     }
     let label = if execution.state.is_terminal() { "Collect it" } else { "Wait for it" };
-    let collect = execution.acknowledged_at.is_none().then(|| context.collect(label, id));
+    let collect = execution.acknowledged_at.is_none().then(|| call.suggest().collect(label, id));
     Ok(Detail { execution, collect, tails })
 }
 
-fn tail(context: &Context, execution: &Execution, stream: Stream) -> Result<String> {
-    let (_, size) = logs::read_page(context, execution, stream, u64::MAX, 0)?;
+fn tail(call: &Call, execution: &Execution, stream: Stream) -> Result<String> {
+    let (_, size) = logs::read_page(call, execution, stream, u64::MAX, 0)?;
     let start = size.saturating_sub(TAIL_BYTES);
-    let (bytes, _) = logs::read_page(context, execution, stream, start, TAIL_BYTES)?;
+    let (bytes, _) = logs::read_page(call, execution, stream, start, TAIL_BYTES)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::Result;
+use agentctl_runtime::documents::Problem;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::action::{Action, Verb};
 use super::pager::Pager;
 use super::source::{Board, Detail};
-use crate::error::Result;
-use crate::text::{Line, Row, Section, Tone};
+use crate::text::{Line, Row, Section, Tone, family_rows, inbox_listing};
 
 pub(super) enum Intent {
     Quit,
@@ -33,7 +34,7 @@ pub(super) struct View {
     /// The first line of the list that is shown, and how many are.
     pub scrolled: usize,
     pub list_height: usize,
-    pub detail: Option<(ExecutionId, Result<Box<Detail>>)>,
+    pub detail: Option<(ExecutionId, Result<Box<Detail>, Problem>)>,
     /// Whether the detail has the whole screen.
     pub zoomed: bool,
     pub pager: Option<Pager>,
@@ -51,7 +52,8 @@ impl View {
     pub(super) fn update(&mut self, board: Board) {
         let mut entries = Vec::new();
         if let Ok(inbox) = &board.inbox {
-            for ((section, row), item) in inbox.listing().0.into_iter().zip(&inbox.executions) {
+            for ((section, row), item) in inbox_listing(inbox).0.into_iter().zip(&inbox.executions)
+            {
                 let has_ended = item.state.is_terminal();
                 let is_collected = has_ended && !item.unreconciled;
                 entries.push(Entry { section, row, has_ended, is_collected });
@@ -62,7 +64,7 @@ impl View {
             if matches!(&family.executions[..], [only] if in_inbox.contains(&only.id)) {
                 continue;
             }
-            for (row, node) in family.rows().into_iter().zip(&family.executions) {
+            for (row, node) in family_rows(family).into_iter().zip(&family.executions) {
                 let has_ended = node.state.is_terminal();
                 let is_collected = node.acknowledged_at.is_some();
                 entries.push(Entry { section: Section::Running, row, has_ended, is_collected });

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{EventKind, State};
+use agentctl_journal::internal::{EventKind, State, now};
 
 use super::turn::Setting;
-use super::{Error, Outcome, Turn, now};
-use crate::exit::{self, Exit};
+use super::{Outcome, Turn};
+use crate::error::Error;
+use crate::exit::{Exit, Successor};
 use crate::reminder::reminder;
 
 /// The right to run a forgetful turn's one extra turn.
@@ -39,17 +40,17 @@ use crate::reminder::reminder;
 #[must_use = "an extra turn that is never run counts as lost"]
 pub struct Claim {
     setting: Arc<Setting>,
-    granted: Box<exit::Claim>,
+    granted: Box<Successor>,
 }
 
 impl Claim {
-    pub(super) fn new(setting: Arc<Setting>, granted: exit::Claim) -> Self {
+    pub(super) fn new(setting: Arc<Setting>, granted: Successor) -> Self {
         Self { setting, granted: Box::new(granted) }
     }
 
     /// The ID of the extra turn.
     pub fn id(&self) -> ExecutionId {
-        self.granted.successor.id
+        self.granted.execution.id
     }
 
     /// Begins the extra turn, and returns it with its prompt. Give that to the same conversation.
@@ -59,7 +60,7 @@ impl Claim {
     ///
     /// A turn that was cancelled meanwhile is committed as such, and gives [`Error::Cancelled`].
     pub fn spend(self, agentctl: &str) -> Result<(Turn, String), Error> {
-        let exit::Claim { successor, lock, children, outstanding } = *self.granted;
+        let Successor { execution: successor, lock, children, outstanding } = *self.granted;
         let journal = &self.setting.journal;
         let started = journal.write(|transaction| {
             let (mut turn, now) = (transaction.execution(successor.id)?, now());

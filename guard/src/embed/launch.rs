@@ -1,11 +1,16 @@
+use std::fmt::Display;
+use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
-use agentctl_journal::internal::{Digest, EventKind, Execution, Name, OwnerLock, State};
+use agentctl_journal::internal::{Digest, Execution, now};
 use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
 
+use super::Turn;
 use super::turn::Setting;
-use super::{Error, Turn, now};
-use crate::admission::{Admission, Refusal, Request};
+use crate::admission::{Admission, Request};
+use crate::error::Error;
+use crate::parent::Parent;
 
 /// Describes a turn that is about to begin.
 #[derive(Debug, Clone)]
@@ -13,7 +18,10 @@ use crate::admission::{Admission, Refusal, Request};
 pub struct Launch {
     program: String,
     name: String,
-    parent: Option<ExecutionId>,
+    parent: Option<Parent>,
+    labels: Vec<String>,
+    timeout: Option<Duration>,
+    request_key: Option<String>,
     continuation: bool,
 }
 
@@ -23,13 +31,45 @@ impl Launch {
     /// `program` is a lowercase letter, then up to 127 of `a-z`, `0-9`, `_`, `.` and `-`. Both are
     /// stored, so keep the prompt out of them.
     pub fn new(program: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { program: program.into(), name: name.into(), parent: None, continuation: true }
+        Self {
+            program: program.into(),
+            name: name.into(),
+            parent: None,
+            labels: Vec::new(),
+            timeout: None,
+            request_key: None,
+            continuation: true,
+        }
     }
 
     /// Makes it a child of the execution that launched this process, which
     /// `AGENTCTL_EXECUTION_ID` names. That parent then owes its collection.
     pub fn child_of(self, parent: ExecutionId) -> Self {
+        self.launched_by(parent.into())
+    }
+
+    /// As [`Self::child_of`], for any parent, such as a [session](Parent::session).
+    pub fn launched_by(self, parent: Parent) -> Self {
         Self { parent: Some(parent), ..self }
+    }
+
+    /// Adds a label, as `agentctl run --label` does. A turn may have 16.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.labels.push(label.into());
+        self
+    }
+
+    /// Gives the turn a deadline, which [`Turn::time_left`] reports. The extra turn shares it, and
+    /// none is granted once it has passed.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Makes the launch safe to repeat. If this key has begun a turn before, [`Self::begin`] records
+    /// nothing and returns [`Error::AlreadyLaunched`], or [`Error::KeyConflict`] if the program,
+    /// name, labels or timeout differ.
+    pub fn request_key(self, key: impl Into<String>) -> Self {
+        Self { request_key: Some(key.into()), ..self }
     }
 
     /// Declines the extra turn. Forgotten children are still recorded, and reach the inbox.
@@ -40,55 +80,43 @@ impl Launch {
     /// Records the turn as running, creating the journal if there is none. The record is on disk
     /// when this returns, so start the work afterwards.
     pub fn begin(self, journal: Journal) -> Result<Turn, Error> {
-        let adapter: Name = (self.program.parse())
-            .map_err(|why| Error::Invalid(format!("the program {:?}: {why}", self.program)))?;
         let path = std::path::absolute(journal.path()).map_err(JournalError::Io)?;
         let path = (path.into_os_string().into_string())
             .map_err(|path| Error::Invalid(format!("the journal's path {path:?} is not UTF-8")))?;
-
-        journal.create()?;
-        let lock = lock_new_id(&journal)?;
-        let inputs = Digest::of_fields([self.program.as_bytes(), self.name.as_bytes()]);
-        let request = Request::new(Execution {
-            parent: self.parent,
-            embedded: true,
-            ..Execution::new(lock.id(), self.name, adapter, inputs, now())
-        });
-        match admit(&journal, &request) {
-            Ok(execution) => {
+        match self.request()?.admit_as_owner(&journal, |_| {})? {
+            (Admission::New(execution), _, Some(lock)) => {
                 let setting = Setting { journal, path, continuation: self.continuation };
                 Ok(Turn::new(Arc::new(setting), &execution, lock))
             }
-            // The record may be there after all. The file stays, to show that its owner is gone.
-            Err(error @ Error::Journal(JournalError::Io(_) | JournalError::Busy)) => Err(error),
-            Err(error) => {
-                lock.release();
-                Err(error)
+            (Admission::New(first) | Admission::Reused(first), ..) => {
+                Err(Error::AlreadyLaunched(first.id))
             }
         }
     }
-}
 
-fn admit(journal: &Journal, request: &Request) -> Result<Execution, Error> {
-    journal.write(|transaction| {
-        if let Some(parent) = request.draft.parent {
-            transaction.find(parent)?.ok_or(Error::UnknownParent(parent))?;
+    fn request(&self) -> Result<Request, Error> {
+        let id = ExecutionId::generate().map_err(JournalError::Io)?;
+        let adapter = parse("program", &self.program)?;
+        let mut draft = Execution::new(id, self.name.clone(), adapter, Digest::of(b""), now());
+        draft.embedded = true;
+        draft.request_key = self.request_key.as_ref().map(|key| parse("key", key)).transpose()?;
+        match self.parent.clone() {
+            Some(Parent::Execution(parent)) => draft.parent = Some(parent),
+            Some(Parent::Session(session)) => draft.caller = Some(session),
+            None => {}
         }
-        let now = now();
-        let (Admission::New(mut execution) | Admission::Reused(mut execution)) =
-            request.admit(transaction, now).map_err(|refusal| match refusal {
-                Refusal::ParentCancelled(parent) => Error::Cancelled(parent),
-                Refusal::TooDeep(depth) => Error::TooDeep(depth),
-                Refusal::Journal(error) => error.into(),
-                other => Error::Invalid(other.to_string()),
-            })?;
-        (execution.state, execution.started_at) = (State::Running, Some(now));
-        transaction.update(&mut execution, Some(EventKind::Started), now)?;
-        Ok(execution)
-    })
+        let labels = self.labels.iter().map(|label| parse("label", label));
+        let mut request = Request { timeout: self.timeout, ..Request::new(draft) }
+            .with_labels(labels.collect::<Result<_, _>>()?)?;
+        let timeout = self.timeout.map(|timeout| timeout.as_nanos().to_string());
+        let inputs = [&self.program, &self.name, timeout.as_deref().unwrap_or_default()];
+        let labels = request.draft.labels.iter().map(|label| label.as_str());
+        request.draft.input_digest =
+            Digest::of_fields(inputs.into_iter().chain(labels).map(str::as_bytes));
+        Ok(request)
+    }
 }
 
-/// Picks an ID and becomes its owner.
-pub(super) fn lock_new_id(journal: &Journal) -> Result<OwnerLock, JournalError> {
-    journal.side_files().lock_owner(ExecutionId::generate()?)?.ok_or(JournalError::Busy)
+fn parse<T: FromStr<Err: Display>>(what: &str, text: &str) -> Result<T, Error> {
+    text.parse().map_err(|why| Error::Invalid(format!("the {what} {text:?}: {why}")))
 }

@@ -5,8 +5,10 @@ use agentctl_journal::internal::{
     AcknowledgementSource, Answer, ContentSource, Ending, Execution, Failure, FailureCode,
 };
 
+use super::Claim;
 use super::turn::Setting;
-use super::{Claim, Error, now};
+use crate::delivery::acknowledge;
+use crate::error::Error;
 
 /// How a turn ended.
 #[derive(Debug, Clone)]
@@ -74,7 +76,7 @@ pub enum Children {
 
 impl Children {
     pub(super) fn at_exit_of(parent: &Execution) -> Self {
-        match parent.exit.as_ref().and_then(|exit| exit.alarm.as_ref()) {
+        match parent.alarm() {
             None => Self::Accounted,
             Some(alarm) if alarm.complete => Self::Outstanding {
                 count: alarm.outstanding,
@@ -108,12 +110,7 @@ impl Receipt {
     /// Records that the answer reached whoever asked for it. Call it only after the answer has
     /// been flushed. It is safe to repeat.
     pub fn acknowledge(&self) -> Result<(), Error> {
-        self.setting.journal.write(|transaction| {
-            // A record that is gone has expired, which it does only once it is acknowledged.
-            if let Some(execution) = transaction.find(self.id)? {
-                transaction.acknowledge(&execution, AcknowledgementSource::Result, now())?;
-            }
-            Ok(())
-        })
+        acknowledge(&self.setting.journal, AcknowledgementSource::Result, &[self.id])?;
+        Ok(())
     }
 }

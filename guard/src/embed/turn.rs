@@ -2,16 +2,17 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use agentctl_journal::internal::{Execution, OwnerLock, Timestamp};
+use agentctl_journal::internal::{Execution, OwnerLock, Timestamp, now};
 use agentctl_journal::{ExecutionId, Journal};
 
-use super::launch::lock_new_id;
-use super::{Children, Claim, Ended, Error, Outcome, Receipt, now};
+use super::{Children, Claim, Ended, Outcome, Receipt};
 use crate::continuation::Offer;
+use crate::error::Error;
 use crate::exit::{Committed, Exit};
 
-/// Each would name some other caller than the turn.
-const CALLER_VARIABLES: [&str; 6] = [
+/// The variables that name a calling session. Work that inherited one would be taken for that
+/// session's, so they are removed from its environment.
+pub const CALLER_VARIABLES: [&str; 6] = [
     "AGENTCTL_CALLER_PROVIDER",
     "AGENTCTL_CALLER_NATIVE_SESSION_ID",
     "CLAUDE_CODE_SESSION_ID",
@@ -68,8 +69,8 @@ impl Turn {
         })
     }
 
-    /// How long it may still run. Only the extra turn has a limit, of 30 minutes; at zero, end it
-    /// with [`Outcome::timed_out`].
+    /// How long it may still run. That is its [`timeout`](super::Launch::timeout), and 30 minutes
+    /// at most for the extra turn. At zero, end it with [`Outcome::timed_out`].
     pub fn time_left(&self) -> Option<Duration> {
         self.deadline.map(|deadline| deadline.since(now()))
     }
@@ -79,11 +80,8 @@ impl Turn {
     /// First stop any command whose output the agent will no longer read: while an
     /// `agentctl await` is alive, its child counts as covered.
     pub fn end(self, outcome: Outcome) -> Result<Ended, Uncommitted> {
-        let offer = match self.setting.continuation.then(|| lock_new_id(&self.setting.journal)) {
-            None => Offer::Disabled,
-            Some(Ok(lock)) => Offer::Successor(lock),
-            Some(Err(error)) => Offer::Unavailable(format!("cannot lock another turn: {error}")),
-        };
+        let Setting { journal, continuation, .. } = &*self.setting;
+        let offer = if *continuation { Offer::lock(journal) } else { Offer::Disabled };
         let exit = Exit { offer, ..Exit::new(self.id(), outcome.0) };
         Box::new(Pending { turn: self, exit }).commit()
     }

@@ -7,11 +7,13 @@ mod reason;
 mod survey;
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
 use std::time::Duration;
-use std::{fmt, str::FromStr};
 
 use agentctl_journal::internal::{
-    ChildSummary, Entry, Execution, ExecutionId, Label, Liveness, Name, Scope, Snapshot, Timestamp,
+    AutoContinue, ChildSummary, Entry, Execution, ExecutionId, Label, Liveness, Name, Scope,
+    Snapshot, State, Timestamp, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -20,46 +22,94 @@ use self::survey::{Forgetful, Survey, survey};
 use crate::budget::{Budget, Limits, QueryError};
 use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
 use crate::coverage::Child;
+use crate::exit::successor_status;
 use crate::membership::open_members;
 
+/// Reads one page of everything that needs somebody, most urgent first. It writes nothing.
+pub fn inbox(journal: &Journal, query: &InboxQuery) -> Result<Inbox, crate::Error> {
+    Ok(query.read(journal)?)
+}
+
+/// Selects a page of the inbox, as of the time at which the query is made. The default is the
+/// first 20 items, whoever launched them.
 #[derive(Debug, Clone)]
 pub struct InboxQuery {
+    #[doc(hidden)]
     pub limit: usize,
+    #[doc(hidden)]
     pub after: Option<Cursor>,
     /// Only what this scope launched, and its own turns.
+    #[doc(hidden)]
     pub scope: Option<Scope>,
     /// Only work that has all of these.
+    #[doc(hidden)]
     pub labels: Vec<Label>,
+    #[doc(hidden)]
     pub adapter: Option<Name>,
+    #[doc(hidden)]
     pub stale_after: Duration,
+    #[doc(hidden)]
     pub now: Timestamp,
     /// Spent twice: on the membership proofs, then on the live rechecks.
+    #[doc(hidden)]
     pub limits: Limits,
     /// While no more scopes than this hold open work, each is proven, on the page or not.
+    #[doc(hidden)]
     pub small_backlog: usize,
 }
 
+/// One page of the inbox.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct Inbox {
-    pub items: Vec<Item>,
+    /// By most urgent reason, then oldest first.
+    pub items: Vec<InboxItem>,
     /// How many items match, on all pages.
     pub total: usize,
+    /// Where the next page starts, if there is one.
     pub next: Option<Cursor>,
-    /// False if any parent's proof failed, on this page or not.
+    /// False if the children of some parent could not be checked, so that work may be missing.
     pub complete: bool,
 }
 
+/// An execution that needs somebody.
 #[derive(Debug)]
-pub struct Item {
-    pub entry: Entry,
-    pub liveness: Liveness,
-    /// The most urgent first. Never empty.
+#[non_exhaustive]
+pub struct InboxItem {
+    /// Why it does, the most urgent reason first. Never empty.
     pub reasons: Vec<Reason>,
-    /// The oldest of the children that are outstanding now, and how many there are.
+    #[doc(hidden)]
+    pub entry: Entry,
+    #[doc(hidden)]
+    pub liveness: Liveness,
+    /// The oldest of the children that are outstanding now.
+    #[doc(hidden)]
     pub children: Vec<ChildSummary>,
+    #[doc(hidden)]
     pub outstanding: usize,
     /// Why its children could not be checked.
+    #[doc(hidden)]
     pub check_error: Option<String>,
+    /// What became of its automatic continuation, if it left a child outstanding.
+    #[doc(hidden)]
+    pub auto_continue: Option<AutoContinue>,
+}
+
+impl InboxItem {
+    /// The ID by which `agentctl` knows it.
+    pub fn id(&self) -> ExecutionId {
+        self.entry.execution.id
+    }
+
+    /// The name under which it was launched.
+    pub fn name(&self) -> &str {
+        &self.entry.execution.name
+    }
+
+    /// Where it stands.
+    pub fn state(&self) -> State {
+        self.entry.execution.state
+    }
 }
 
 /// An item's place in the inbox.
@@ -70,7 +120,7 @@ pub struct Cursor {
     id: ExecutionId,
 }
 
-/// What is known against one execution.
+/// The reasons found so far for listing one execution.
 #[derive(Default)]
 struct Findings<'a> {
     own: Option<&'a Child>,
@@ -80,8 +130,26 @@ struct Findings<'a> {
     check_error: Option<String>,
 }
 
+impl Default for InboxQuery {
+    fn default() -> Self {
+        Self::new(now())
+    }
+}
+
 impl InboxQuery {
-    /// The first page, unfiltered.
+    /// Lists this many items at most, and at least one.
+    #[must_use]
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: limit.max(1), ..self }
+    }
+
+    /// Goes on after an earlier page, from its [`Inbox::next`].
+    #[must_use]
+    pub fn after(self, cursor: Cursor) -> Self {
+        Self { after: Some(cursor), ..self }
+    }
+
+    #[doc(hidden)]
     pub fn new(now: Timestamp) -> Self {
         Self {
             limit: 20,
@@ -96,12 +164,13 @@ impl InboxQuery {
         }
     }
 
+    #[doc(hidden)]
     pub fn read(&self, journal: &Journal) -> Result<Inbox, QueryError> {
         let proofs = self.limits.start();
         journal.read(proofs.deadline(), |snapshot| self.select(journal, snapshot, &proofs))
     }
 
-    /// Selects from a snapshot of `journal` that the caller holds.
+    #[doc(hidden)]
     pub fn select(
         &self,
         journal: &Journal,
@@ -180,7 +249,7 @@ impl InboxQuery {
             }
             self.item(journal, snapshot, place.id, found)
         };
-        let items: Vec<Item> = places.iter().map(item).collect::<Result<_, _>>()?;
+        let items: Vec<InboxItem> = places.iter().map(item).collect::<Result<_, _>>()?;
         let complete = proven && items.iter().all(|item| item.check_error.is_none());
         Ok(Inbox { items, total, next: places.pop().filter(|_| has_more), complete })
     }
@@ -191,14 +260,27 @@ impl InboxQuery {
         snapshot: &Snapshot<'_>,
         id: ExecutionId,
         found: Findings<'_>,
-    ) -> Result<Item, Error> {
+    ) -> Result<InboxItem, Error> {
         let (entry, liveness) = load(journal, snapshot, id, &found)?;
         let reasons = self.reasons(&entry, liveness, &found);
         let abandoned = reasons.contains(&Reason::UncollectedChildren);
         let outstanding = if abandoned { &found.outstanding[..] } else { &[] };
         let children = outstanding.iter().take(MAX_LISTED_CHILDREN).map(|c| c.summary()).collect();
         let (outstanding, check_error) = (outstanding.len(), found.check_error);
-        Ok(Item { entry, liveness, reasons, children, outstanding, check_error })
+        let auto_continue = match successor_status(snapshot, &entry.execution) {
+            // The item must still show if the damaged record is its successor's.
+            Err(_) if check_error.is_some() => None,
+            status => status?,
+        };
+        Ok(InboxItem {
+            entry,
+            liveness,
+            reasons,
+            children,
+            outstanding,
+            check_error,
+            auto_continue,
+        })
     }
 
     fn reasons(&self, entry: &Entry, liveness: Liveness, found: &Findings<'_>) -> Vec<Reason> {

@@ -2,18 +2,41 @@ use agentctl_journal::internal::{Entry, Liveness, State, Timestamp};
 
 /// Why an execution is in the inbox.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reason {
+    /// Its children could not be checked.
     ChildrenQueryIncomplete,
+    /// It has ended, and a child of it has no collector.
     UncollectedChildren,
+    /// It cannot go on without somebody's help.
     AttentionRequired,
+    /// Its owner has died without recording an outcome.
     OwnerLost,
+    /// It failed.
     ExecutionFailed,
+    /// It was recorded as ended because its owner had died.
     ExecutionOrphaned,
+    /// It has ended, and nobody has collected the result.
     ResultUnreconciled,
+    /// Nothing has shown lately that it still runs.
     RunningObservationStale,
 }
 
 impl Reason {
+    /// Its code in the JSON that `agentctl inbox` prints.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::ChildrenQueryIncomplete => "children_query_incomplete",
+            Self::UncollectedChildren => "uncollected_children",
+            Self::AttentionRequired => "attention_required",
+            Self::OwnerLost => "owner_lost",
+            Self::ExecutionFailed => "execution_failed",
+            Self::ExecutionOrphaned => "execution_orphaned",
+            Self::ResultUnreconciled => "result_unreconciled",
+            Self::RunningObservationStale => "running_observation_stale",
+        }
+    }
+
     /// Lower comes first, so that no backlog of results hides a parent.
     pub(super) fn urgency(self) -> u8 {
         match self {

@@ -69,7 +69,7 @@ fn an_exit_check_that_runs_out_of_time_anywhere_starts_no_continuation() {
     assert!(incomplete >= LOOKS_OF_A_PROOF, "a phase has no budget: {incomplete} looks");
 }
 
-fn assert_unproven(parent: &Execution, claim: &Option<Claim>, case: u32) {
+fn assert_unproven(parent: &Execution, claim: &Option<Successor>, case: u32) {
     let alarm = alarm(parent).unwrap();
     assert_eq!(parent.state, State::Completed, "{case}");
     assert!(claim.is_none() && parent.superseded_by.is_none(), "{case}");

@@ -25,7 +25,10 @@ fn open(execution: &Execution, liveness: Liveness) -> (Open, Liveness) {
 
 #[test]
 fn only_healthy_work_with_its_own_collector_is_covered() {
-    use {Liveness::*, Standing::*, State::*, WaiterStatus as Status};
+    use Liveness::*;
+    use Standing::*;
+    use State::*;
+    use WaiterStatus as Status;
     type Watching = fn(ExecutionId) -> Watch;
     let (exact, follow): (Watching, Watching) = (Watch::Exact, Watch::Follow);
     let all: Watching = |_| Watch::Children(PARENT_SCOPE());
@@ -75,7 +78,7 @@ fn a_result_is_deferred_only_while_its_follower_waits_for_a_healthy_successor() 
     let id = id.unwrap();
     world.launch(Some(id));
     let Committed { execution: first, claim } = world.complete(id);
-    let second = claim.unwrap().successor;
+    let second = claim.unwrap().execution;
 
     for (watch, state, liveness, outstanding) in [
         (Watch::Follow(first.id), State::Running, Liveness::Alive, [false, false]),
@@ -96,7 +99,8 @@ fn a_result_is_deferred_only_while_its_follower_waits_for_a_healthy_successor() 
 
 #[test]
 fn the_first_matching_rule_decides_a_continuation() {
-    use {AutoContinue::*, FailureCode::*};
+    use AutoContinue::*;
+    use FailureCode::*;
     let ready = &Offer::Successor(World::new().lock(new_id()));
     let (off, unable) = (&Offer::Disabled, &Offer::Unavailable("no session".into()));
     let first = &child(State::Running);

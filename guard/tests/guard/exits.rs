@@ -36,7 +36,7 @@ fn a_commit_that_seemed_to_fail_finds_its_own_claim() {
     let stored = world.write(|transaction| exit.apply(transaction, files, None, world.now));
 
     let claim = world.commit(&mut exit).claim.unwrap();
-    assert_eq!(Some(claim.successor.id), stored.automatic_successor());
+    assert_eq!(Some(claim.execution.id), stored.automatic_successor());
     assert_eq!(claim.children[0].id, child);
 }
 
@@ -66,7 +66,7 @@ fn the_automatic_turn_ends_by_its_parents_deadline_and_within_half_an_hour() {
             Some(short) if short < MAX_AUTOMATIC_TURN => execution.deadline_at,
             _ => Some(world.now.after(Duration::from_secs(30 * 60))),
         };
-        assert_eq!(claim.unwrap().successor.deadline_at, expected);
+        assert_eq!(claim.unwrap().execution.deadline_at, expected);
     }
 }
 

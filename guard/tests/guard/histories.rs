@@ -162,7 +162,7 @@ impl Play {
         let committed = self.world.commit(&mut self.world.exit(work.id, ending));
         let claimed = self.ended(&committed.execution, state);
         assert_eq!(committed.claim.is_some(), claimed);
-        if let Some(Claim { successor, lock, .. }) = committed.claim {
+        if let Some(Successor { execution: successor, lock, .. }) = committed.claim {
             let turn = Work::new(successor.id, work.scope, work.parent);
             let turn = Work { first_turn: work.first_turn, reminded: Some(work.id), ..turn };
             self.model.work.push(turn);

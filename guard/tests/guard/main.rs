@@ -11,6 +11,7 @@ mod exits;
 mod expiry;
 mod flips;
 mod histories;
+mod library;
 mod limits;
 mod model;
 mod world;

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{ExitEvidence, Recipe, Record, Remote, Session, is_default, require};
+use super::{Alarm, ExitEvidence, Recipe, Record, Remote, Session, is_default, require};
 use crate::value::{
     Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Table, Timestamp,
     keywords,
@@ -10,6 +10,7 @@ pub const MAX_LABELS: usize = 16;
 
 keywords! {
     /// Where an execution stands. The last four are terminal.
+    #[non_exhaustive]
     State {
         Starting = "starting",
         Running = "running",
@@ -23,6 +24,7 @@ keywords! {
 }
 
 impl State {
+    /// Whether the execution has ended.
     pub fn is_terminal(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::Orphaned)
     }
@@ -184,7 +186,12 @@ impl Execution {
 
     /// The turn that the guard started when this one ended.
     pub fn automatic_successor(&self) -> Option<ExecutionId> {
-        self.exit.as_ref()?.alarm.as_ref()?.continuation_id
+        self.alarm()?.continuation_id
+    }
+
+    /// What the guard found at its exit, if a child was outstanding or the check did not finish.
+    pub fn alarm(&self) -> Option<&Alarm> {
+        self.exit.as_ref()?.alarm.as_ref()
     }
 
     pub fn authority(&self) -> Authority {

@@ -1,5 +1,6 @@
+use std::fmt;
+use std::str::FromStr;
 use std::time::{Duration, SystemTime};
-use std::{fmt, str::FromStr};
 
 use super::{Expected, stored_as_string};
 
@@ -9,6 +10,11 @@ pub struct Timestamp(u64);
 
 /// The last microsecond of the year 9998.
 const LAST: u64 = 253_370_764_799_999_999;
+
+/// The time of day.
+pub fn now() -> Timestamp {
+    SystemTime::now().into()
+}
 
 impl Timestamp {
     /// Zero is excluded so that a zeroed field is detected as damage.

@@ -1,7 +1,7 @@
 //! The exit commit, the claim and the launch of the automatic turn.
 
 use super::{A_FEW_CALLS, EVERY_CALL, Scenario, sweep, visible};
-use crate::support::tracer::{OWNER, Syscall};
+use crate::support::tracer::{Fate, Kind, OWNER, Syscall};
 use crate::support::{Call, Ran, Sandbox, column};
 
 struct ForgetfulParent(String);
@@ -60,4 +60,26 @@ fn a_killed_owner_continues_its_parent_at_most_once_and_never_hides_the_child() 
 #[ignore = "slow"]
 fn exhaustive_kills_of_a_claim() {
     sweep::<ForgetfulParent>(EVERY_CALL);
+}
+
+#[test]
+fn a_cancel_between_the_claim_and_the_automatic_turn_spawns_nothing() {
+    let sandbox = Sandbox::new();
+    let (ForgetfulParent(id), launch) = ForgetfulParent::prepare(&sandbox);
+    let (journal, mut cancelled) = (sandbox.journal(), Vec::new());
+    let id = id.parse().unwrap();
+    launch.trace(|call| {
+        // The owner removes the parent's lock file just after the commit that holds the claim.
+        let is_claimed = || visible(&journal).unwrap().len() == 3;
+        if call.process == OWNER && call.kind == Kind::Link && cancelled.is_empty() && is_claimed()
+        {
+            cancelled = agentctl_guard::cancel(&journal, id, false).unwrap();
+        }
+        Fate::Proceed
+    });
+    let successor = sandbox.ok(["status", &cancelled[0].to_string()]);
+    assert_eq!(successor["auto_continuation_of"], id.to_string());
+    assert_eq!(successor["state"], "cancelled");
+    assert!(successor["started_at"].is_null(), "{successor}");
+    assert_eq!(sandbox.turns().len(), 1);
 }

@@ -7,6 +7,7 @@ mod rpc;
 mod usage;
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
+use client::Client;
 
 use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::CommandLine;
@@ -14,7 +15,6 @@ use crate::declared::{MODEL, NEEDS_MODEL, placeholder_mismatch};
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::stream;
 use crate::transcript::Transcript;
-use client::Client;
 
 pub struct Acp;
 

@@ -2,18 +2,17 @@ use std::time::SystemTime;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    CleanupPlan, Digest, Phase, Progress, Protection, Timestamp, sweep_drafts,
+    CleanupPlan, Digest, Phase, Progress, Protection, Timestamp, now, sweep_drafts,
 };
+use agentctl_runtime::documents::{Code, Problem, Warning};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::progress::with_progress;
 use super::section;
 use crate::args::Cutoff;
-use crate::context::Context;
-use crate::error::{Code, Error, Result};
-use crate::output::{Effect, Reply, Warning};
-use crate::surroundings::now;
+use crate::output::{Format, Reply};
 use crate::text::{Mark, Page, Text};
 
 #[derive(Debug, clap::Args)]
@@ -76,13 +75,13 @@ pub struct CleanupApplied {
     skipped: u64,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
-    with_progress(context, |progress| {
+pub(super) fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    with_progress(format, |progress| {
         let now = now();
         let before = args.before.at(now);
         progress.begin(Phase::Planning, None);
-        let mut plan = CleanupPlan::read(&context.journal, before, now)?;
-        let Some(digest) = args.plan_digest else { return Ok(describe(context, plan, before)) };
+        let mut plan = CleanupPlan::read(call.journal(), before, now)?;
+        let Some(digest) = args.plan_digest else { return Ok(describe(call, plan, before)) };
         let same = match args.before {
             Cutoff::Time(_) => plan.digest() == digest,
             // An age is a later time now than it was for the plan.
@@ -92,14 +91,14 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
             let message =
                 "what can be removed is not what that plan showed. Nothing was: plan again";
             let again = ["data", "cleanup", "--before", &before.to_string(), "--plan"];
-            let error = Error::new(Code::Conflict, "cleanup_plan_changed", message);
-            return Err(error.action(context.look("Plan again", again)));
+            let error = Problem::new(Code::Conflict, "cleanup_plan_changed", message);
+            return Err(error.action(call.suggest().read("Plan again", again)).into());
         }
-        apply(context, &plan, progress)
+        apply(call, &plan, progress)
     })
 }
 
-fn describe(context: &Context, plan: CleanupPlan, before: Timestamp) -> Reply {
+fn describe(call: &Call, plan: CleanupPlan, before: Timestamp) -> Reply {
     let planned = CleanupPlanned {
         before,
         plan_digest: plan.digest(),
@@ -112,27 +111,26 @@ fn describe(context: &Context, plan: CleanupPlan, before: Timestamp) -> Reply {
     let (before, digest) = (before.to_string(), planned.plan_digest.to_string());
     let words = ["data", "cleanup", "--before", &before, "--apply", "--plan-digest", &digest];
     let apply = (!planned.eligible.is_empty() || planned.due_tombstones > 0)
-        .then(|| context.suggest("Remove them for good", Effect::LocalOperationalWrite, words));
+        .then(|| call.suggest().write("Remove them for good", words));
     Reply::new(Cleanup::Planned(planned)).suggest(apply)
 }
 
-fn apply(context: &Context, plan: &CleanupPlan, progress: &Progress) -> Result<Reply> {
+fn apply(call: &Call, plan: &CleanupPlan, progress: &Progress) -> Result<Reply> {
     progress.begin(Phase::Removing, Some(plan.eligible().count() as u64 + plan.due_tombstones));
     let mut so_far = 0;
-    let removed = plan.apply(&context.journal, |total| {
+    let removed = plan.apply(call.journal(), |total| {
         so_far = total.executions;
         progress.set_done(total.executions + total.skipped + total.tombstones);
     });
-    let removed = removed.map_err(|error| Error::from(error).detail("removed", so_far))?;
-    sweep_drafts(&context.journal, SystemTime::now());
+    let removed = removed.map_err(|error| call.explain(&error.into()).detail("removed", so_far))?;
+    sweep_drafts(call.journal(), SystemTime::now());
     let changed = (removed.skipped > 0).then(|| {
         let message =
             format!("{} were left, because their family changed meanwhile", removed.skipped);
         Warning::new("cleanup_skipped", message)
     });
-    let compact = (removed.executions > 0).then(|| {
-        context.suggest("Shrink the file", Effect::LocalOperationalWrite, ["data", "compact"])
-    });
+    let compact = (removed.executions > 0)
+        .then(|| call.suggest().write("Shrink the file", ["data", "compact"]));
     let applied = CleanupApplied {
         plan_digest: plan.digest(),
         removed: removed.executions,

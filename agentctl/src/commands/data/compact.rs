@@ -1,14 +1,13 @@
 use std::time::SystemTime;
 
 use agentctl_journal::internal::{Compaction, compact, sweep_drafts};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::progress::with_progress;
 use super::size;
-use crate::context::Context;
-use crate::error::Result;
-use crate::output::Reply;
+use crate::output::{Format, Reply};
 use crate::text::{Mark, Page, Text};
 
 /// The result of `data compact`: the disk space that the journal's file took.
@@ -18,10 +17,11 @@ pub struct Compacted {
     bytes_after: u64,
 }
 
-pub(super) fn run(context: &Context) -> Result<Reply> {
-    sweep_drafts(&context.journal, SystemTime::now());
+pub(super) fn run(call: &Call, format: Format) -> Result<Reply> {
+    sweep_drafts(call.journal(), SystemTime::now());
     let Compaction { bytes_before, bytes_after } =
-        with_progress(context, |progress| compact(&context.journal, progress))?;
+        with_progress(format, |progress| compact(call.journal(), progress))
+            .map_err(super::explain)?;
     Ok(Reply::new(Compacted { bytes_before, bytes_after }))
 }
 

@@ -1,15 +1,14 @@
 use std::collections::BTreeMap;
 
-use agentctl_journal::internal::Timestamp;
-use agentctl_journal::internal::{FORMAT_VERSION, HostId, Table, inventory};
+use agentctl_journal::internal::{FORMAT_VERSION, HostId, Table, Timestamp, inventory};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::size;
-use crate::context::Context;
-use crate::error::Result;
 use crate::output::Reply;
-use crate::text::{Mark, Page, Text, words::relative};
+use crate::text::words::relative;
+use crate::text::{Mark, Page, Text};
 
 /// The result of `data inventory`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -31,12 +30,12 @@ pub struct Inventory {
     tables: BTreeMap<&'static str, u64>,
 }
 
-pub(super) fn run(context: &Context) -> Result<Reply> {
-    let found = inventory(&context.journal)?;
+pub(super) fn run(call: &Call) -> Result<Reply> {
+    let found = inventory(call.journal())?;
     let tables: BTreeMap<_, _> = found.rows.iter().map(|&(of, rows)| (of.name(), rows)).collect();
     let rows = |table: Table| tables.get(table.name()).copied().unwrap_or(0);
     Ok(Reply::new(Inventory {
-        journal: context.journal.path().display().to_string(),
+        journal: call.journal().path().display().to_string(),
         exists: found.host.is_some(),
         host_id: found.host,
         format_version: found.host.map(|_| FORMAT_VERSION),

@@ -10,12 +10,12 @@ pub mod verify;
 
 use agentctl_journal::Damage;
 use agentctl_journal::internal::CopyError;
+use agentctl_runtime::documents::{Code, Problem};
+use agentctl_runtime::{Call, Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::error::{Code, Error, Result};
-use crate::output::Reply;
+use crate::output::{Format, Reply};
 use crate::text::Page;
 
 /// Text lists stop here. JSON has them whole.
@@ -40,15 +40,15 @@ pub enum Args {
     Salvage(salvage::Args),
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     match args {
-        Args::Inventory => inventory::run(context),
-        Args::Cleanup(args) => cleanup::run(args, context),
-        Args::Verify => verify::run(context),
-        Args::Compact => compact::run(context),
-        Args::Export(args) => transfer::export(args, context),
-        Args::Import(args) => transfer::import(args, context),
-        Args::Salvage(args) => salvage::run(args, context),
+        Args::Inventory => inventory::run(call),
+        Args::Cleanup(args) => cleanup::run(args, call, format),
+        Args::Verify => verify::run(call, format),
+        Args::Compact => compact::run(call, format),
+        Args::Export(args) => transfer::export(args, call, format),
+        Args::Import(args) => transfer::import(args, call, format),
+        Args::Salvage(args) => salvage::run(args, call, format),
     }
 }
 
@@ -66,32 +66,31 @@ impl From<&Damage> for Fault {
     }
 }
 
-impl From<CopyError> for Error {
-    fn from(error: CopyError) -> Self {
-        let explain = |code, diagnostic, next_step| {
-            Self::new(code, diagnostic, format!("{error}. {next_step}"))
-        };
-        match error {
-            CopyError::Journal(error) => error.into(),
-            CopyError::Exists(_) => explain(
-                Code::Conflict,
-                "destination_exists",
-                "Nothing is ever replaced: name another path, or move the file away",
-            ),
-            CopyError::InProgress(_) => {
-                explain(Code::Conflict, "copy_in_progress", "Wait for it to finish").retryable()
-            }
-            CopyError::BadLine { line, .. } => {
-                explain(Code::Usage, "export_invalid", "Nothing was imported").detail("line", line)
-            }
-            CopyError::Inconsistent(_) => {
-                explain(Code::Usage, "export_inconsistent", "Nothing was imported")
-            }
-            CopyError::Stream(_) => {
-                explain(Code::Internal, "export_io", "The export is incomplete: try again")
-            }
+fn explain(error: CopyError) -> Error {
+    let problem = |code, diagnostic, next_step| {
+        Problem::new(code, diagnostic, format!("{error}. {next_step}"))
+    };
+    let problem = match error {
+        CopyError::Journal(error) => return error.into(),
+        CopyError::Exists(_) => problem(
+            Code::Conflict,
+            "destination_exists",
+            "Nothing is ever replaced: name another path, or move the file away",
+        ),
+        CopyError::InProgress(_) => {
+            problem(Code::Conflict, "copy_in_progress", "Wait for it to finish").retryable()
         }
-    }
+        CopyError::BadLine { line, .. } => {
+            problem(Code::Usage, "export_invalid", "Nothing was imported").detail("line", line)
+        }
+        CopyError::Inconsistent(_) => {
+            problem(Code::Usage, "export_inconsistent", "Nothing was imported")
+        }
+        CopyError::Stream(_) => {
+            problem(Code::Internal, "export_io", "The export is incomplete: try again")
+        }
+    };
+    problem.into()
 }
 
 /// A titled list, cut to a length that a person would read.

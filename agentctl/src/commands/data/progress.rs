@@ -8,14 +8,13 @@ use std::time::Duration;
 use agentctl_journal::internal::{Progress, spawn_thread};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::context::Context;
 use crate::output::Format;
 
 /// The time between two draws. A command that finishes sooner shows no progress.
 const REDRAW: Duration = Duration::from_millis(250);
 
-pub(super) fn with_progress<T>(context: &Context, work: impl FnOnce(&Progress) -> T) -> T {
-    let wanted = match context.format {
+pub(super) fn with_progress<T>(format: Format, work: impl FnOnce(&Progress) -> T) -> T {
+    let wanted = match format {
         Format::Text => true,
         // If the export goes to the terminal too, the line would be drawn into the middle of it.
         Format::Content => !io::stdout().is_terminal(),

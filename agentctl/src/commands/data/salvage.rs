@@ -1,18 +1,16 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use agentctl_journal::internal::{CopyError, Repair, RepairKind, salvage};
+use agentctl_journal::internal::{CopyError, Repair, RepairKind, now, salvage};
 use agentctl_journal::{Error as JournalError, ExecutionId};
+use agentctl_runtime::documents::{Code, Effect, NextAction, Problem, Warning};
+use agentctl_runtime::{Call, Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::progress::with_progress;
 use super::{Fault, section};
-use crate::context::Context;
-use crate::error::{Code, Error, Result};
-use crate::output::{Effect, NextAction, Reply, Warning};
-use crate::program;
-use crate::surroundings::{now, printable_path};
+use crate::output::{Format, Reply};
 use crate::text::{Mark, Page, Text};
 
 #[derive(Debug, clap::Args)]
@@ -44,9 +42,10 @@ struct Repaired {
     repairs: Vec<RepairKind>,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
-    let (from, to) = (context.journal.path(), printable_path(args.to.clone(), "destination")?);
-    let report = with_progress(context, |shown| salvage(&context.journal, &to, now(), shown))
+pub(super) fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let (from, to) =
+        (call.journal().path(), call.environment.printable_path(&args.to, "destination")?);
+    let report = with_progress(format, |shown| salvage(call.journal(), &to, now(), shown))
         .map_err(|error| explain(error, from, &to))?;
     let repairs = Vec::from_iter(report.repairs);
     let repaired = |of: &[Repair]| Repaired {
@@ -68,7 +67,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
         );
         Warning::new("journal_damage_found", message)
     });
-    let actions = next_steps(from, &salvaged.path);
+    let actions = next_steps(call, from, &salvaged.path);
     Ok(Reply::new(salvaged).warn(loss).suggest(actions))
 }
 
@@ -76,7 +75,7 @@ fn explain(error: CopyError, from: &Path, to: &Path) -> Error {
     match error {
         CopyError::Journal(JournalError::Missing) => {
             let message = format!("there is no journal at {}: check the path", from.display());
-            Error::new(Code::NotFound, "journal_missing", message)
+            Problem::new(Code::NotFound, "journal_missing", message).into()
         }
         CopyError::Journal(JournalError::Io(error)) => {
             let (from, to) = (from.display(), to.display());
@@ -86,14 +85,14 @@ fn explain(error: CopyError, from: &Path, to: &Path) -> Error {
             let message = format!(
                 "the salvaged journal did not verify ({problem}). This is a bug: please report it"
             );
-            Error::new(Code::Internal, "salvage_failed", message)
+            Problem::new(Code::Internal, "salvage_failed", message).into()
         }
-        error => error.into(),
+        error => super::explain(error),
     }
 }
 
 /// The new file takes the old one's name, and so finds its logs and locks beside it.
-fn next_steps(from: &Path, to: &str) -> [NextAction; 3] {
+fn next_steps(call: &Call, from: &Path, to: &str) -> [NextAction; 3] {
     let from = fs::canonicalize(from).unwrap_or_else(|_| from.into()).display().to_string();
     let step = |label: &str, effect, argv: &[&str], preconditions: &[&str]| NextAction {
         label: label.into(),
@@ -103,7 +102,7 @@ fn next_steps(from: &Path, to: &str) -> [NextAction; 3] {
         preconditions: preconditions.iter().map(ToString::to_string).collect(),
     };
     let (write, inbox) =
-        (Effect::LocalOperationalWrite, [&program::own_name(), "--journal", to, "inbox"]);
+        (Effect::LocalOperationalWrite, [&call.programs().own_name(), "--journal", to, "inbox"]);
     [
         step("See what is open in it", Effect::ReadOnly, &inbox, &[]),
         step("Keep the damaged file", write, &["cp", "-p", &from, &format!("{from}.damaged")], &[]),

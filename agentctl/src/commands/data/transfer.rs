@@ -4,14 +4,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{self as journal, CopyError};
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::{Call, Error, Result, input};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::explain;
 use super::progress::with_progress;
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::input;
-use crate::output::Reply;
+use crate::output::{Format, Reply};
 use crate::text::{Mark, Page, Text};
 
 #[derive(Debug, clap::Args)]
@@ -45,43 +45,45 @@ impl Transferred {
     }
 }
 
-pub(super) fn export(args: &ExportArgs, context: &Context) -> Result<Reply> {
+pub(super) fn export(args: &ExportArgs, call: &Call, format: Format) -> Result<Reply> {
     let write = |to: &mut dyn io::Write| {
-        with_progress(context, |shown| journal::export(&context.journal, BufWriter::new(to), shown))
+        with_progress(format, |shown| journal::export(call.journal(), BufWriter::new(to), shown))
     };
     let Some(path) = &args.to else {
-        write(&mut io::stdout())?;
+        write(&mut io::stdout()).map_err(explain)?;
         return Ok(Reply::default());
     };
     let created = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
     let mut file = created.map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => CopyError::Exists(path.clone()).into(),
+        io::ErrorKind::AlreadyExists => explain(CopyError::Exists(path.clone())),
         _ => unusable(path, &error),
     })?;
     let written =
         write(&mut file).and_then(|done| file.sync_all().map(|()| done).map_err(CopyError::Stream));
-    Ok(Transferred::reply(path, written.inspect_err(|_| _ = fs::remove_file(path))?))
+    Ok(Transferred::reply(
+        path,
+        written.inspect_err(|_| _ = fs::remove_file(path)).map_err(explain)?,
+    ))
 }
 
-pub(super) fn import(args: &ImportArgs, context: &Context) -> Result<Reply> {
-    let (path, to) = (&args.file, context.journal.path());
+pub(super) fn import(args: &ImportArgs, call: &Call, format: Format) -> Result<Reply> {
+    let (path, to) = (&args.file, call.journal().path());
     let from: Box<dyn Read> = if path.as_os_str() == "-" {
         Box::new(io::stdin().lock())
     } else {
         Box::new(File::open(path).map_err(|error| unusable(path, &error))?)
     };
     let from = BufReader::new(input::as_utf8(from));
-    match with_progress(context, |progress| journal::import(from, to, progress)) {
-        Ok(done) => {
-            Ok(Transferred::reply(to, done).suggest([context.look("See what is open", ["inbox"])]))
-        }
+    match with_progress(format, |progress| journal::import(from, to, progress)) {
+        Ok(done) => Ok(Transferred::reply(to, done)
+            .suggest([call.suggest().read("See what is open", ["inbox"])])),
         Err(CopyError::Stream(error)) => Err(unusable(path, &error)),
-        Err(error) => Err(error.into()),
+        Err(error) => Err(explain(error)),
     }
 }
 
 fn unusable(path: &Path, error: &io::Error) -> Error {
-    Error::usage("invalid_path", format!("{}: {error}. Check the path", path.display()))
+    Problem::usage("invalid_path", format!("{}: {error}. Check the path", path.display())).into()
 }
 
 impl Text for Transferred {

@@ -1,12 +1,11 @@
 use agentctl_journal::internal::verify;
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::progress::with_progress;
 use super::{Fault, section};
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::output::Reply;
+use crate::output::{Format, Reply};
 use crate::text::{Mark, Page, Text};
 
 /// The result of `data verify`. For a damaged journal, these fields are the error's details.
@@ -22,8 +21,8 @@ pub struct Verified {
     problems: Vec<Fault>,
 }
 
-pub(super) fn run(context: &Context) -> Result<Reply> {
-    let verdict = with_progress(context, |progress| verify(&context.journal, progress))?;
+pub(super) fn run(call: &Call, format: Format) -> Result<Reply> {
+    let verdict = with_progress(format, |progress| verify(call.journal(), progress))?;
     let mut reply = Reply::new(Verified {
         sound: verdict.problems.is_empty(),
         exists: verdict.exists,
@@ -33,9 +32,9 @@ pub(super) fn run(context: &Context) -> Result<Reply> {
         problems: verdict.problems.iter().map(Fault::from).collect(),
     });
     reply.failure = verdict.into_result().err().map(|damage| {
-        let mut error = Error::from(damage).locate(context);
-        // The other way out is this very command.
-        error.next_actions = vec![context.salvage()];
+        let mut error = call.explain(&damage.into());
+        // The usual other suggestion is to run this command.
+        error.next_actions = vec![call.suggest().salvage(call.journal().path())];
         error
     });
     Ok(reply)

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Destination, EventKind, Execution, Subscription, SubscriptionId};
+use agentctl_journal::internal::{
+    Destination, EventKind, Execution, Subscription, SubscriptionId, now,
+};
+use agentctl_runtime::documents::{Problem, Warning};
+use agentctl_runtime::{Call, Error, Result, lookup, notify};
 
-use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::output::{Reply, Warning};
-use crate::surroundings::{now, printable_path};
-use crate::{args, notify, program};
+use crate::args;
+use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -41,21 +42,23 @@ enum Kind {
     Attention,
 }
 
-pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
+pub(super) fn run(args: &Args, call: &Call) -> Result<Reply> {
     if args.ttl.is_zero() {
-        return Err(Error::usage(
+        return Err(Problem::usage(
             "invalid_ttl",
             "a --ttl of 0 would never be told: give a longer one",
-        ));
+        )
+        .into());
     }
     if !args.args.is_empty() && args.destination != Destination::Command {
-        return Err(Error::usage(
+        return Err(Problem::usage(
             "invalid_arguments",
             "--arg goes only with --destination command",
-        ));
+        )
+        .into());
     }
-    let target = target(args, context)?;
-    let execution = context.read(|snapshot| context.find(snapshot, args.execution))?;
+    let target = target(args, call)?;
+    let execution = call.read(|snapshot| lookup::by_id(snapshot, args.execution))?;
     let kinds =
         if args.kinds.is_empty() { &[Kind::Terminal, Kind::Attention] } else { &args.kinds[..] };
     let kinds = BTreeSet::from_iter(kinds).into_iter().map(|kind| match kind {
@@ -74,10 +77,10 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
         expires_at: created_at.after(args.ttl),
         cancelled_at: None,
     };
-    context.journal.write(|change| {
-        Ok::<_, Error>(change.subscribe(&mut context.find(change, execution.id)?, &subscription)?)
+    call.journal().write(|change| {
+        Ok::<_, Error>(change.subscribe(&mut lookup::by_id(change, execution.id)?, &subscription)?)
     })?;
-    notify::dispatch_and_linger(context, execution.id);
+    notify::dispatch_and_linger(call, execution.id);
 
     let needed =
         if args.destination == Destination::File { target.parent() } else { Some(&*target) };
@@ -86,7 +89,7 @@ pub(super) fn run(args: &Args, context: &Context) -> Result<Reply> {
             format!("{} does not exist: nothing can be delivered until it does", path.display());
         Warning::new("subscription_target_missing", message)
     });
-    Ok(super::show(context, subscription.id)?.warn(missing).warn(unwatched(&execution)))
+    Ok(super::show(call, subscription.id)?.warn(missing).warn(unwatched(&execution)))
 }
 
 /// Some work has no owner here that would send the notification.
@@ -104,13 +107,13 @@ fn unwatched(execution: &Execution) -> Option<Warning> {
 }
 
 /// Absolute, since it is used later, by another process, in another directory.
-fn target(args: &Args, context: &Context) -> Result<PathBuf> {
+fn target(args: &Args, call: &Call) -> Result<PathBuf> {
     let target = match args.destination {
-        Destination::Command => program::locate(args.target.as_os_str(), Path::new(""))?,
+        Destination::Command => call.programs().locate(args.target.as_os_str(), Path::new(""))?,
         Destination::File | Destination::Unix => args.target.clone(),
     };
-    let target = printable_path(target, "target")?;
-    let is_journal = |real| fs::canonicalize(context.journal.path()).is_ok_and(|own| own == real);
+    let target = call.environment.printable_path(&target, "target")?;
+    let is_journal = |real| fs::canonicalize(call.journal().path()).is_ok_and(|own| own == real);
     let problem = match args.destination {
         _ if target.is_dir() => "is a directory",
         Destination::File if fs::canonicalize(&target).is_ok_and(is_journal) => "is the journal",
@@ -120,5 +123,5 @@ fn target(args: &Args, context: &Context) -> Result<PathBuf> {
         _ => return Ok(target),
     };
     let message = format!("the target {} {problem}: choose another", target.display());
-    Err(Error::usage("invalid_target", message))
+    Err(Problem::usage("invalid_target", message).into())
 }

@@ -5,17 +5,16 @@ use std::cmp::Reverse;
 use agentctl_guard::internal::shell_line;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Destination, EventKind, Snapshot, Subscription, SubscriptionId, Table, Timestamp,
+    Destination, EventKind, Snapshot, Subscription, SubscriptionId, Table, Timestamp, now,
 };
+use agentctl_runtime::documents::{Code, Effect, Problem, Undelivered};
+use agentctl_runtime::{Call, Error, Result, lookup};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::context::Context;
-use crate::error::{Code, Error, Result};
-use crate::notify::Undelivered;
-use crate::output::{Effect, Reply};
-use crate::surroundings::now;
-use crate::text::{Mark, Page, Text, words::relative};
+use crate::output::Reply;
+use crate::text::words::relative;
+use crate::text::{Mark, Page, Text};
 
 #[derive(Debug, clap::Subcommand)]
 #[command(defer = true)]
@@ -82,41 +81,42 @@ pub struct Subscriptions {
     has_more: bool,
 }
 
-pub fn run(args: &Args, context: &Context) -> Result<Reply> {
+pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     match *args {
-        Args::Create(ref args) => create::run(args, context),
-        Args::List { execution, limit } => list(context, execution, limit.get()),
-        Args::Show { id } => show(context, id),
+        Args::Create(ref args) => create::run(args, call),
+        Args::List { execution, limit } => list(call, execution, limit.get()),
+        Args::Show { id } => show(call, id),
         Args::Cancel { id } => {
             // Read first, so that a journal which does not exist is not an error of its own.
-            context.read(|snapshot| find(context, snapshot, id))?;
-            context.journal.write(|change| {
-                Ok::<_, Error>(change.cancel_subscription(&mut find(context, change, id)?, now())?)
+            call.read(|snapshot| find(call, snapshot, id))?;
+            call.journal().write(|change| {
+                Ok::<_, Error>(change.cancel_subscription(&mut find(call, change, id)?, now())?)
             })?;
-            show(context, id)
+            show(call, id)
         }
     }
 }
 
-fn find(context: &Context, snapshot: &Snapshot<'_>, id: SubscriptionId) -> Result<Subscription> {
+fn find(call: &Call, snapshot: &Snapshot<'_>, id: SubscriptionId) -> Result<Subscription> {
     snapshot.find_subscription(id)?.ok_or_else(|| {
-        let message = format!("{} has no {id}: check the ID", context.journal.path().display());
-        Error::new(Code::NotFound, "subscription_not_found", message)
-            .action(context.look("List subscriptions", ["subscribe", "list"]))
+        let message = format!("{} has no {id}: check the ID", call.journal().path().display());
+        Problem::new(Code::NotFound, "subscription_not_found", message)
+            .action(call.suggest().read("List subscriptions", ["subscribe", "list"]))
+            .into()
     })
 }
 
-fn show(context: &Context, id: SubscriptionId) -> Result<Reply> {
-    let document = context.read(|now| SubscriptionDocument::read(now, find(context, now, id)?))?;
+fn show(call: &Call, id: SubscriptionId) -> Result<Reply> {
+    let document = call.read(|now| SubscriptionDocument::read(now, find(call, now, id)?))?;
     let failed = document.undelivered.iter().any(|owed| owed.attempts > 0);
-    let retry = failed.then(|| context.suggest("Try again", Effect::External, ["reconcile"]));
+    let retry = failed.then(|| call.suggest().action("Try again", Effect::External, ["reconcile"]));
     Ok(Reply::new(document).suggest(retry))
 }
 
-fn list(context: &Context, of: Option<ExecutionId>, limit: usize) -> Result<Reply> {
-    context.read(|snapshot| {
+fn list(call: &Call, of: Option<ExecutionId>, limit: usize) -> Result<Reply> {
+    call.read(|snapshot| {
         let mut all = match of {
-            Some(id) => snapshot.subscriptions(&context.find(snapshot, id)?)?,
+            Some(id) => snapshot.subscriptions(&lookup::by_id(snapshot, id)?)?,
             None => {
                 let all: Vec<Subscription> = snapshot.list(&[])?;
                 let table = Table::Subscriptions;

@@ -1,0 +1,247 @@
+//! The one table of what is known about each agent CLI.
+//!
+//! The facts were observed in the versions that each row lists as tested.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::adapter::Harness;
+use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, opencode, zcode};
+
+/// Looks up an environment variable of the process that is asking.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+pub struct AgentCli {
+    pub(crate) adapter: &'static (dyn Harness + Sync),
+    /// The versions that the test suite runs.
+    pub tested: &'static [&'static str],
+    /// The variable in which it tells its shell commands the id of their session.
+    pub session_variable: Option<&'static str>,
+    pub shell_tool: Option<ShellTool>,
+    pub sandbox: Option<SandboxSigns>,
+    /// `None` if `setup` cannot guard its sessions.
+    pub integration: Option<Integration>,
+}
+
+/// How the tool that runs the model's shell commands treats them.
+#[derive(Debug)]
+pub struct ShellTool {
+    /// A variable that is set in every command that it runs.
+    pub marker: &'static str,
+    /// It stops listening to a command soon after this long, but lets the command run on.
+    pub longest_wait: Duration,
+}
+
+/// How a process can tell that it runs inside the CLI's sandbox.
+#[derive(Debug)]
+pub struct SandboxSigns {
+    /// On Linux, the program that is pid 1 of a sandboxed command's pid namespace.
+    pub init_program: &'static str,
+    /// On macOS, a variable that only sandboxed commands have.
+    pub variable: &'static str,
+}
+
+/// How `setup` puts the CLI's sessions under the guard.
+#[derive(Debug)]
+pub struct Integration {
+    /// Where the CLI looks for the user's settings.
+    pub directory: fn(Variables<'_>) -> Option<PathBuf>,
+    /// The file in that directory that holds the hooks or the plugin.
+    pub file: &'static str,
+    pub hooks: Hooks,
+    /// Its JSON settings may have comments.
+    pub reads_comments: bool,
+    /// It runs a hook only once the user has trusted it, and records that by the hook's position.
+    pub trusts_hooks_by_position: bool,
+    /// The file in that directory whose rule lets agentctl out of its sandbox.
+    pub allow_rule: Option<&'static str>,
+    /// What the user still has to do after `setup`.
+    pub steps: &'static [&'static str],
+    /// It starts a turn when a background command ends, so the model sees what a waiter printed.
+    pub woken_by_waiters: bool,
+    /// One daemon runs the hooks of all sessions, with the environment of its first launch.
+    pub shared_daemon: bool,
+    /// It denies a command that repeats a path from earlier output, such as a launch's receipt.
+    pub denies_repeated_paths: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Hooks {
+    /// Commands in a JSON settings file, under the names of these two events.
+    Settings {
+        start: &'static str,
+        stop: &'static str,
+        /// It takes the shell's "not found" for a block, so a binary that has been removed would
+        /// refuse every prompt.
+        blocks_on_failure: bool,
+    },
+    /// A JavaScript plugin with this source, which imports [`PLUGIN_PRELUDE`].
+    Plugin(&'static str),
+}
+
+/// The code that all plugins share.
+pub const PLUGIN_PRELUDE: &str = include_str!("plugins/call-hook.js");
+pub const TRUST_IN_CODEX: &str =
+    "start codex, type /hooks and trust agentctl's two hooks. Until then Codex skips them silently";
+const RESTART: &str = "restart the sessions that are open";
+
+pub static CLIS: [AgentCli; 11] = [
+    AgentCli {
+        tested: &["2.1.358"],
+        session_variable: Some("CLAUDE_CODE_SESSION_ID"),
+        integration: Some(Integration {
+            directory: |variables| named_or_in_home(variables, "CLAUDE_CONFIG_DIR", ".claude"),
+            steps: &[RESTART, "approve agentctl's commands when Claude Code asks"],
+            woken_by_waiters: true,
+            ..Integration::USUAL
+        }),
+        ..AgentCli::new(&claude::Claude)
+    },
+    AgentCli {
+        tested: &["0.177.3"],
+        session_variable: Some("CODEX_THREAD_ID"),
+        shell_tool: Some(ShellTool {
+            marker: "CODEX_THREAD_ID",
+            longest_wait: Duration::from_secs(8),
+        }),
+        sandbox: Some(SandboxSigns {
+            init_program: "codex-linux-sandbox",
+            variable: "CODEX_SANDBOX",
+        }),
+        integration: Some(Integration {
+            directory: |variables| named_or_in_home(variables, "CODEX_HOME", ".codex"),
+            file: "hooks.json",
+            trusts_hooks_by_position: true,
+            allow_rule: Some("rules/agentctl.rules"),
+            steps: &[TRUST_IN_CODEX],
+            shared_daemon: true,
+            ..Integration::USUAL
+        }),
+        ..AgentCli::new(&codex::Codex)
+    },
+    AgentCli {
+        tested: &["1.19.5", "2.2.5"],
+        session_variable: Some("OPENCODE_SESSION_ID"),
+        integration: Some(Integration {
+            directory: |variables| {
+                path(variables, "OPENCODE_CONFIG_DIR").or_else(|| {
+                    Some(
+                        named_or_in_home(variables, "XDG_CONFIG_HOME", ".config")?.join("opencode"),
+                    )
+                })
+            },
+            file: "plugins/agentctl.js",
+            hooks: Hooks::Plugin(include_str!("plugins/opencode.js")),
+            shared_daemon: true,
+            ..Integration::USUAL
+        }),
+        ..AgentCli::new(&opencode::OpenCode)
+    },
+    AgentCli {
+        tested: &["18.2.3"],
+        shell_tool: Some(ShellTool { marker: "OMPCODE", longest_wait: Duration::from_secs(50) }),
+        integration: Some(Integration {
+            directory: omp_directory,
+            file: "extensions/agentctl.js",
+            hooks: Hooks::Plugin(include_str!("plugins/omp.js")),
+            ..Integration::USUAL
+        }),
+        ..AgentCli::new(&omp::Omp)
+    },
+    AgentCli {
+        tested: &["0.72.0"],
+        integration: Some(Integration {
+            directory: |variables| {
+                Some(named_or_in_home(variables, "GEMINI_CLI_HOME", "")?.join(".gemini"))
+            },
+            // Not SessionStart: Gemini does not send it after compaction, and on resuming it drops
+            // a first prompt to which that hook has added anything.
+            hooks: Hooks::Settings {
+                start: "BeforeAgent",
+                stop: "AfterAgent",
+                blocks_on_failure: true,
+            },
+            steps: &[RESTART, "approve agentctl's commands when Gemini asks"],
+            reads_comments: true,
+            denies_repeated_paths: true,
+            ..Integration::USUAL
+        }),
+        ..AgentCli::new(&gemini::Gemini)
+    },
+    AgentCli::new(&cursor::Cursor),
+    AgentCli::new(&zcode::ZCode),
+    AgentCli::new(&devin::Devin),
+    AgentCli::new(&acp::Acp),
+    AgentCli::new(&hermes::Hermes),
+    AgentCli::new(&openclaw::OpenClaw),
+];
+
+impl AgentCli {
+    /// A CLI that agentctl can delegate to, and knows nothing else about.
+    const fn new(adapter: &'static (dyn Harness + Sync)) -> Self {
+        Self {
+            adapter,
+            tested: &[],
+            session_variable: None,
+            shell_tool: None,
+            sandbox: None,
+            integration: None,
+        }
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        CLIS.iter().find(|cli| cli.name() == name)
+    }
+
+    /// The value of `--harness`, and the provider of its sessions.
+    pub fn name(&self) -> &'static str {
+        self.adapter.name()
+    }
+
+    /// The variables by which a command can tell that this CLI is running it.
+    pub fn variables(&self) -> impl Iterator<Item = &'static str> {
+        self.session_variable.into_iter().chain(self.shell_tool.as_ref().map(|tool| tool.marker))
+    }
+}
+
+impl std::fmt::Debug for AgentCli {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Integration {
+    const USUAL: Self = Self {
+        directory: |_| None,
+        file: "settings.json",
+        hooks: Hooks::Settings { start: "SessionStart", stop: "Stop", blocks_on_failure: false },
+        reads_comments: false,
+        trusts_hooks_by_position: false,
+        allow_rule: None,
+        steps: &[RESTART],
+        woken_by_waiters: false,
+        shared_daemon: false,
+        denies_repeated_paths: false,
+    };
+}
+
+fn path(variables: Variables<'_>, name: &str) -> Option<PathBuf> {
+    variables(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn named_or_in_home(variables: Variables<'_>, name: &str, default: &str) -> Option<PathBuf> {
+    path(variables, name).or_else(|| Some(path(variables, "HOME")?.join(default)))
+}
+
+fn omp_directory(variables: Variables<'_>) -> Option<PathBuf> {
+    let root = || {
+        let name = path(variables, "PI_CONFIG_DIR").unwrap_or_else(|| ".omp".into());
+        Some(path(variables, "HOME")?.join(name.strip_prefix("/").unwrap_or(&name)))
+    };
+    let profile = variables("OMP_PROFILE").or_else(|| variables("PI_PROFILE"));
+    match profile.filter(|name| !name.is_empty() && name != "default") {
+        Some(profile) => Some(root()?.join("profiles").join(profile).join("agent")),
+        None => path(variables, "PI_CODING_AGENT_DIR").or_else(|| Some(root()?.join("agent"))),
+    }
+}

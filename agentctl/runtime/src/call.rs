@@ -1,0 +1,149 @@
+//! The two values that every operation takes: one that lasts, and one for each request.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::Interrupt;
+use agentctl_journal::Journal;
+use agentctl_journal::internal::{Digest, Execution, Name, Snapshot};
+
+use crate::config::{ConfigSource, Settings};
+use crate::environment::Environment;
+use crate::error::{Error, PathError, Result, Stopped};
+use crate::program::Programs;
+use crate::suggest::Suggest;
+
+/// A read waits only for a writer's header update, so this long means that the writer is stopped.
+const READ_BUDGET: Duration = Duration::from_secs(5);
+
+/// What all calls share. Clones use the same open journal.
+#[derive(Debug, Clone)]
+pub struct Runtime {
+    pub journal: Journal,
+    pub config: ConfigSource,
+    /// The `agentctl` binary, which runs as the owner of launched work.
+    pub program: PathBuf,
+    pub(crate) busy_budget: Option<Duration>,
+}
+
+/// What the user chose. The environment supplies the rest.
+#[derive(Debug, Default)]
+pub struct Options {
+    pub journal: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub busy_budget: Option<Duration>,
+}
+
+/// One request, from one caller.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub runtime: Runtime,
+    pub environment: Environment,
+    /// The caller, if the request names one. It takes precedence over the environment.
+    pub named: NamedCaller,
+    pub started: Instant,
+    /// When to stop waiting for work.
+    pub deadline: Option<Instant>,
+    /// Raise it, from any thread, to end the call's waits.
+    pub interrupt: Interrupt,
+    pub observer: Option<Arc<dyn Observer>>,
+    suggest: OnceLock<Suggest>,
+    /// Until when this call waits for the notifications that it has caused.
+    pub(crate) notifications_deadline: Arc<OnceLock<Instant>>,
+}
+
+/// A session, as a provider with either the session's id or its hash.
+#[derive(Debug, Clone, Default)]
+pub struct NamedCaller {
+    pub provider: Option<Name>,
+    pub session_id: Option<String>,
+    pub digest: Option<Digest>,
+}
+
+/// Lets a front end show progress.
+pub trait Observer: Debug + Send + Sync {
+    /// Called before each sleep of a wait, which is about once a second.
+    fn waiting(&self, running: &[&Execution]);
+}
+
+impl Runtime {
+    pub fn new(
+        program: PathBuf,
+        options: Options,
+        environment: &Environment,
+    ) -> Result<Self, PathError> {
+        let Options { journal, config, profile, busy_budget } = options;
+        let path = journal.or_else(|| environment.journal()).ok_or(PathError::NoJournal)?;
+        let mut journal = Journal::at(environment.printable_path(&path, "journal")?);
+        if let Some(budget) = busy_budget {
+            journal = journal.with_busy_budget(budget);
+        }
+        let config = ConfigSource::new(config, profile, environment)?;
+        Ok(Self { journal, config, program, busy_budget })
+    }
+
+    /// Begins a call, which has no deadline.
+    pub fn call(&self, environment: Environment) -> Call {
+        Call {
+            runtime: self.clone(),
+            environment,
+            named: NamedCaller::default(),
+            started: Instant::now(),
+            deadline: None,
+            interrupt: Interrupt::default(),
+            observer: None,
+            suggest: OnceLock::new(),
+            notifications_deadline: Arc::default(),
+        }
+    }
+}
+
+impl Call {
+    pub fn journal(&self) -> &Journal {
+        &self.runtime.journal
+    }
+
+    /// Reads the config file. Operations that only look or collect never do, so they work whatever
+    /// state it is in.
+    pub fn settings(&self) -> Result<Settings> {
+        self.runtime.config.load()
+    }
+
+    pub fn read_deadline(&self) -> Instant {
+        Instant::now() + self.runtime.busy_budget.unwrap_or(READ_BUDGET).min(READ_BUDGET)
+    }
+
+    pub fn read<T>(&self, query: impl FnOnce(&Snapshot<'_>) -> Result<T>) -> Result<T> {
+        self.journal().read(self.read_deadline(), query)
+    }
+
+    /// The same call, but giving up this long after it started.
+    pub fn with_timeout(&self, timeout: Option<Duration>) -> Self {
+        Self { deadline: timeout.map(|timeout| self.started + timeout), ..self.clone() }
+    }
+
+    /// Fails if the caller has stopped waiting.
+    pub fn check_stopped(&self) -> Result<()> {
+        let is_late = self.deadline.is_some_and(|deadline| deadline <= Instant::now());
+        let stopped = self.interrupt.raised().map(Stopped::Interrupted);
+        stopped
+            .or(is_late.then_some(Stopped::Timeout))
+            .map_or(Ok(()), |why| Err(Error::Stopped(why)))
+    }
+
+    pub fn programs(&self) -> Programs<'_> {
+        Programs { environment: &self.environment, own: &self.runtime.program }
+    }
+
+    /// Builds commands that reach this binary and this journal from the caller's shell.
+    pub fn suggest(&self) -> &Suggest {
+        self.suggest.get_or_init(|| {
+            let journal = ["--journal".into(), self.journal().path().display().to_string()];
+            let flags = journal.into_iter().chain(self.runtime.config.flags());
+            Suggest::new([self.programs().own_name()].into_iter().chain(flags).collect())
+        })
+    }
+}

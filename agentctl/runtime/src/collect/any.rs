@@ -1,0 +1,78 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{AcknowledgementSource, Execution, Label, Scope, Snapshot};
+
+use super::{CollectedOne, begin_collecting, describe, stored};
+use crate::call::Call;
+use crate::caller::Caller;
+use crate::error::{Error, Result};
+use crate::lookup;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Candidates<'a> {
+    Named(&'a [ExecutionId]),
+    /// All open work with a label that starts like this, later launches included.
+    LabelPrefix(&'a Label),
+}
+
+/// Waits for the first candidate to end. Also returns how many others are still open.
+///
+/// It registers no waiter: it will collect only one execution, so it covers none.
+pub fn any(
+    call: &Call,
+    candidates: Candidates<'_>,
+    ignore_attention: bool,
+) -> Result<(CollectedOne, usize)> {
+    let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    loop {
+        let open = wait.read(|snapshot| Ok(candidates.open(call, snapshot)))??;
+        let ended = open.iter().filter(|execution| execution.state.is_terminal());
+        if let Some(first) = ended.min_by_key(|execution| execution.terminal_at) {
+            let delivery = stored(call, first.id, AcknowledgementSource::Await)?;
+            return Ok((describe(call, delivery)?, open.len() - 1));
+        }
+        if open.is_empty() {
+            return Err(Error::NothingToAwait);
+        }
+        open.iter().try_for_each(|execution| wait.check_attention(execution, &monitor))?;
+        wait.until_commit(&Vec::from_iter(&open), &mut monitor, || true)?;
+    }
+}
+
+impl Candidates<'_> {
+    fn open(self, call: &Call, snapshot: &Snapshot<'_>) -> Result<Vec<Execution>> {
+        let mut open = Vec::new();
+        match self {
+            Self::LabelPrefix(prefix) => {
+                let matches = |label: &Label| label.as_str().starts_with(prefix.as_str());
+                open = snapshot.open_executions(|_| true)?;
+                let above = caller_and_ancestors(call, snapshot)?;
+                open.retain(|work| {
+                    work.labels.iter().any(matches) && !above.contains(&work.children_scope())
+                });
+            }
+            Self::Named(ids) => {
+                for &id in ids {
+                    match lookup::by_id(snapshot, id) {
+                        Ok(work) if snapshot.acknowledgement(&work)?.is_none() => open.push(work),
+                        // Only collected work expires.
+                        Ok(_) | Err(Error::Expired { .. }) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+            }
+        }
+        Ok(open)
+    }
+}
+
+/// These may be waiting for this call, so it must not wait for them. Each is given as the scope
+/// that all of its turns share.
+fn caller_and_ancestors(call: &Call, snapshot: &Snapshot<'_>) -> Result<Vec<Scope>> {
+    let mut scopes = Vec::new();
+    let mut next = Caller::identify(call, snapshot)?.execution().cloned();
+    while let Some(execution) = next.filter(|it| !scopes.contains(&it.children_scope())) {
+        scopes.push(execution.children_scope());
+        next = execution.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();
+    }
+    Ok(scopes)
+}

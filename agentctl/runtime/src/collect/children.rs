@@ -1,0 +1,95 @@
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{Bound, QueryError, liveness};
+use agentctl_guard::{Child, Delivery, Error as GuardError, Finished};
+use agentctl_journal::internal::{Execution, Liveness, Watch};
+
+use super::begin_collecting;
+use crate::call::Call;
+use crate::caller::Caller;
+use crate::documents::ExecutionDocument;
+use crate::error::{Error, Result, Stopped};
+use crate::query;
+
+#[derive(Debug)]
+pub struct CollectedChildren {
+    pub executions: Vec<ExecutionDocument>,
+    /// Still running, or left out for lack of room. Oldest first.
+    pub pending: Vec<Child>,
+    /// Why the wait ended while some children were still running.
+    pub cut_short: Option<Error>,
+    pub delivery: Delivery,
+}
+
+/// Waits for every open child of `parent`, and returns their results, oldest first, until `fits`
+/// refuses one. `fits` is also given the children that would then be left.
+pub fn children(
+    call: &Call,
+    parent: &Caller,
+    ignore_attention: bool,
+    mut fits: impl FnMut(&ExecutionDocument, &[Child]) -> bool,
+) -> Result<CollectedChildren> {
+    let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    let (journal, give_up) = (call.journal(), call.journal().busy_deadline());
+    wait.register(Watch::Children(parent.scope()));
+    let (mut pending, cut_short) = loop {
+        let children = match agentctl_guard::children(
+            journal,
+            parent.as_parent().ok_or(Error::CallerUnknown)?,
+        ) {
+            Err(GuardError::Incomplete(QueryError::Incomplete(Bound::Lock)))
+                if Instant::now() < give_up =>
+            {
+                wait.sleep(Duration::ZERO)?;
+                continue;
+            }
+            children => children?,
+        };
+        let running: Vec<_> =
+            children.iter().filter(|child| !child.state().is_terminal()).collect();
+        if running.is_empty() {
+            break (children, None);
+        }
+        let owners_are_as_seen = || {
+            running
+                .iter()
+                .all(|child| liveness(journal.side_files(), &child.execution) == child.liveness)
+        };
+        let waited = (running.iter())
+            .try_for_each(|child| Ok(wait.check_attention(&child.execution, &monitor)?))
+            .and_then(|()| {
+                wait.until_commit(&to_watch(&running), &mut monitor, owners_are_as_seen)
+            });
+        match waited {
+            Ok(()) => {}
+            // Nobody is listening any more.
+            Err(error @ Error::Stopped(Stopped::Interrupted(_))) => return Err(error),
+            // A timeout, or one host's refusal, must not hold back the results that are here.
+            Err(error) => break (children, Some(error)),
+        }
+    };
+    let (mut executions, mut results) = (Vec::new(), Vec::new());
+    call.read(|snapshot| {
+        while let Some(next) = pending.iter().position(|child| child.state().is_terminal()) {
+            let child = pending.remove(next);
+            let result = Finished::read(snapshot, child.execution.clone())?;
+            let document = query::finished(call, snapshot, &result)?;
+            if !fits(&document, &pending) {
+                pending.insert(next, child);
+                break;
+            }
+            executions.push(document);
+            results.push(result);
+        }
+        Ok(())
+    })?;
+    Ok(CollectedChildren { executions, pending, cut_short, delivery: wait.deliver(results) })
+}
+
+/// All must end, so one live owner is enough to wait on. The others are watched too, because their
+/// owner may be lost or is on another host.
+fn to_watch<'a>(running: &[&'a Child]) -> Vec<&'a Execution> {
+    let (owned, others): (Vec<&Child>, Vec<&Child>) = (running.iter())
+        .partition(|child| child.execution.remote.is_none() && child.liveness == Liveness::Alive);
+    owned.into_iter().take(1).chain(others).map(|child| &child.execution).collect()
+}

@@ -1,0 +1,45 @@
+//! Closes results that nobody is going to read.
+
+use std::collections::BTreeSet;
+
+use agentctl_guard::internal::acknowledge;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{AcknowledgementSource, Snapshot, Timestamp};
+
+use crate::call::Call;
+use crate::documents::Warning;
+use crate::error::Result;
+use crate::{lookup, remote};
+
+/// Keeps each transaction short, so that other writers get their turn.
+const BATCH: usize = 512;
+
+/// Acknowledges terminal executions without a delivery. Returns a warning for each host that could
+/// not be told.
+pub fn dismiss(
+    call: &Call,
+    source: AcknowledgementSource,
+    ids: &[ExecutionId],
+) -> Result<Vec<Warning>> {
+    let mut unreached = Vec::new();
+    for batch in ids.chunks(BATCH) {
+        let closed = acknowledge(call.journal(), source, batch)?;
+        unreached.extend(remote::acknowledge(call, source, &closed));
+    }
+    Ok(unreached)
+}
+
+/// Those of `ids` that are not collected. One that is unknown or still running refuses them all.
+pub fn still_open(snapshot: &Snapshot<'_>, ids: &[ExecutionId]) -> Result<Vec<ExecutionId>> {
+    let mut open = Vec::new();
+    for &id in BTreeSet::from_iter(ids) {
+        let entry = snapshot.entry(lookup::ended(snapshot, id)?)?;
+        open.extend(entry.acknowledgement.is_none().then_some(id));
+    }
+    Ok(open)
+}
+
+pub fn ended_before(snapshot: &Snapshot<'_>, cutoff: Timestamp) -> Result<Vec<ExecutionId>> {
+    let ended = snapshot.open_executions(|row| row.state.is_terminal())?.into_iter();
+    Ok(ended.filter(|work| work.terminal_at < Some(cutoff)).map(|work| work.id).collect())
+}

@@ -1,0 +1,90 @@
+//! Waits for results, and returns them with a [`Delivery`].
+//!
+//! Nothing is marked as collected until the front end has shown the results and passes the
+//! delivery to [`acknowledge`]. If it drops the delivery instead, the work stays open.
+
+mod any;
+mod children;
+mod dismiss;
+
+use agentctl_guard::{Delivery, Finished, Wait};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::AcknowledgementSource;
+
+pub use self::any::{Candidates, any};
+pub use self::children::{CollectedChildren, children};
+pub use self::dismiss::{dismiss, ended_before, still_open};
+use crate::call::Call;
+use crate::caller::Caller;
+use crate::documents::{ExecutionDocument, Warning};
+use crate::error::{Error, Result};
+use crate::monitor::{CallMonitor, begin_wait};
+use crate::{lookup, query, remote};
+
+/// The result of one execution, and of the turn before it if that was followed.
+#[derive(Debug)]
+pub struct CollectedOne {
+    pub document: ExecutionDocument,
+    pub delivery: Delivery,
+}
+
+/// Waits for `id`, and with `follow` for its automatic successor too.
+pub fn one(
+    call: &Call,
+    id: ExecutionId,
+    follow: bool,
+    ignore_attention: bool,
+) -> Result<CollectedOne> {
+    let (wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    match wait.follow(follow).collect_with(id, &mut monitor) {
+        // The lookup can tell an expired execution from one that never was.
+        Err(error @ Error::NotFound(_)) => {
+            call.read(|snapshot| lookup::by_id(snapshot, id).and(Err(error)))
+        }
+        delivery => describe(call, delivery?),
+    }
+}
+
+/// The result of an execution that has ended. A remote one is asked about once.
+pub fn result(call: &Call, id: ExecutionId) -> Result<CollectedOne> {
+    remote::refresh(call, id)?;
+    describe(call, stored(call, id, AcknowledgementSource::Result)?)
+}
+
+pub(crate) fn stored(
+    call: &Call,
+    id: ExecutionId,
+    source: AcknowledgementSource,
+) -> Result<Delivery> {
+    let result =
+        call.read(|snapshot| Ok(Finished::read(snapshot, lookup::ended(snapshot, id)?)?))?;
+    Ok(Delivery::new(call.journal(), vec![result], source))
+}
+
+/// Marks the results as collected, here and then on the hosts that ran them. Returns a warning for
+/// each host that could not be told.
+pub fn acknowledge(call: &Call, delivery: Delivery) -> Result<Vec<Warning>> {
+    let open = delivery.results().iter().filter(|result| result.entry.acknowledgement.is_none());
+    let open: Vec<_> = open.map(|result| result.entry.execution.clone()).collect();
+    let source = delivery.source();
+    delivery.acknowledge()?;
+    Ok(remote::acknowledge(call, source, &open))
+}
+
+fn begin_collecting(call: &Call, ignore_attention: bool) -> Result<(Wait, CallMonitor<'_>)> {
+    let (mut wait, monitor) = begin_wait(call);
+    // A caller that cannot be identified may still collect.
+    let caller = wait.read(|snapshot| Ok(Caller::identify(call, snapshot).ok()))?;
+    if let Some(reader) = caller.and_then(|caller| caller.as_parent()) {
+        wait = wait.on_behalf_of(reader);
+    }
+    Ok((wait.ignore_attention(ignore_attention), monitor))
+}
+
+fn describe(call: &Call, delivery: Delivery) -> Result<CollectedOne> {
+    let mut turns: Vec<_> = call.read(|snapshot| {
+        delivery.results().iter().map(|result| query::finished(call, snapshot, result)).collect()
+    })?;
+    let last = turns.pop().ok_or(Error::NothingToAwait)?;
+    Ok(CollectedOne { document: ExecutionDocument { followed: turns, ..last }, delivery })
+}

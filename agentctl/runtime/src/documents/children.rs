@@ -1,0 +1,69 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Authority, ChildSummary, Digest, Name, Remote, Standing, State, Timestamp, WaiterStatus,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// The result of `children`.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Children")]
+pub struct ChildrenDocument {
+    pub schema_version: u32,
+    /// A query that did not finish is an error, never a result.
+    #[schemars(extend("const" = true))]
+    pub complete: bool,
+    pub coverage: Coverage,
+    pub parent_execution_id: Option<ExecutionId>,
+    pub provider: Option<Name>,
+    /// The session's hash.
+    pub native_session_id: Option<Digest>,
+    /// How many children are outstanding.
+    pub count: usize,
+    pub terminal_uncollected: usize,
+    pub running_without_known_waiter: usize,
+    pub covered: usize,
+    pub has_more: bool,
+    /// The oldest 200.
+    pub executions: Vec<ChildItem>,
+}
+
+/// What the answer speaks of.
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    RetainedAttributedExecutionsOnly,
+}
+
+/// An open child, and the command that collects it.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Child")]
+pub struct ChildItem {
+    pub id: ExecutionId,
+    pub name: String,
+    pub created_at: Timestamp,
+    pub state: State,
+    pub authority: Authority,
+    pub adapter: Name,
+    pub remote: Option<Box<Remote>>,
+    pub reason: Standing,
+    pub waiter_status: WaiterStatus,
+    pub collect_argv: Vec<String>,
+}
+
+impl ChildItem {
+    pub fn new(child: ChildSummary, collect_argv: Vec<String>) -> Self {
+        Self {
+            id: child.id,
+            name: child.name,
+            created_at: child.created_at,
+            state: child.state,
+            authority: child.authority,
+            adapter: child.adapter,
+            remote: child.remote,
+            reason: child.reason,
+            waiter_status: child.waiter_status,
+            collect_argv,
+        }
+    }
+}

@@ -1,0 +1,172 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    AcknowledgementSource, Authority, AutoContinue, Entry, Execution, HostId, Label, Liveness,
+    Name, Remote, SessionIdentity, State, Timestamp,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{ChildItem, NextAction, OutcomeDocument, Warning};
+
+/// One run of a command, or one turn of an agent.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Execution")]
+pub struct ExecutionDocument {
+    pub id: ExecutionId,
+    pub origin_host_id: HostId,
+    pub revision: u64,
+    pub name: String,
+    pub labels: Vec<Label>,
+    pub adapter: Name,
+    pub authority: Authority,
+    pub state: State,
+    pub liveness: Liveness,
+    pub parent_execution_id: Option<ExecutionId>,
+    pub caller_identity: Option<SessionIdentity>,
+    pub supersedes: Vec<ExecutionId>,
+    pub superseded_by: Option<ExecutionId>,
+    pub auto_continuation_of: Option<ExecutionId>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub updated_at: Timestamp,
+    pub deadline_at: Option<Timestamp>,
+    pub terminal_at: Option<Timestamp>,
+    pub acknowledged_at: Option<Timestamp>,
+    pub acknowledgement_source: Option<AcknowledgementSource>,
+    pub remote: Option<Box<Remote>>,
+    /// What the work asks for, while its state is `attention`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attention_message: Option<String>,
+    /// Only from a collector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<OutcomeDocument>,
+    /// At exit a child was open, or the check did not finish.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub child_exit_recheck: bool,
+    /// The children that were outstanding at exit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncollected_children: Option<Vec<ChildItem>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child_exit_guard: Option<GuardDocument>,
+    /// Only from a launch: whether its request key had already started this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reused: Option<bool>,
+    /// Only with `--follow`: the turn that this one automatically continues.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub followed: Vec<ExecutionDocument>,
+    #[serde(skip)]
+    pub advice: Advice,
+}
+
+/// What every command that shows an execution says beside it.
+#[derive(Debug, Clone, Default)]
+pub struct Advice {
+    pub warnings: Vec<Warning>,
+    pub next_actions: Vec<NextAction>,
+}
+
+/// What the guard did about a parent that left a child outstanding.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "ChildExitGuard")]
+pub struct GuardDocument {
+    pub checked_at: Timestamp,
+    pub auto_continue: AutoContinue,
+    pub continuation_id: Option<ExecutionId>,
+    pub diagnostic: Option<String>,
+    pub check_error: Option<CheckError>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CheckError {
+    ChildrenQueryIncomplete,
+}
+
+/// The result of `recent`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Recent {
+    /// Newest first.
+    pub executions: Vec<ExecutionDocument>,
+    pub count: usize,
+    pub has_more: bool,
+}
+
+/// The result of `await --children`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Collected {
+    /// With their outcomes. Exactly these are acknowledged.
+    pub executions: Vec<ExecutionDocument>,
+    pub count: usize,
+    /// Still running, or left out for lack of room: the oldest, as many as fit.
+    pub pending: Vec<ChildItem>,
+    pub pending_count: usize,
+}
+
+impl ExecutionDocument {
+    /// The record alone, without exit evidence.
+    pub fn new(entry: Entry, liveness: Liveness, origin_host_id: HostId) -> Self {
+        let Entry { execution, acknowledgement } = entry;
+        Self {
+            id: execution.id,
+            origin_host_id,
+            revision: execution.revision,
+            authority: execution.authority(),
+            state: execution.state,
+            liveness,
+            parent_execution_id: execution.parent,
+            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
+            superseded_by: execution.superseded_by,
+            auto_continuation_of: execution.automatic_predecessor(),
+            created_at: execution.created_at,
+            started_at: execution.started_at,
+            updated_at: execution.updated_at,
+            deadline_at: execution.deadline_at,
+            terminal_at: execution.terminal_at,
+            acknowledged_at: acknowledgement.as_ref().map(|ack| ack.acknowledged_at),
+            acknowledgement_source: acknowledgement.map(|ack| ack.source),
+            child_exit_recheck: execution.exit.is_some(),
+            name: execution.name,
+            labels: execution.labels,
+            adapter: execution.adapter,
+            caller_identity: execution.caller,
+            remote: execution.remote,
+            attention_message: execution.attention,
+            outcome: None,
+            uncollected_children: None,
+            child_exit_guard: None,
+            reused: None,
+            followed: Vec::new(),
+            advice: Advice::default(),
+        }
+    }
+}
+
+impl GuardDocument {
+    /// `auto_continue` is what has become of the continuation since. `None` if there was no alarm.
+    pub fn new(parent: &Execution, auto_continue: Option<AutoContinue>) -> Option<Self> {
+        let alarm = parent.alarm()?;
+        Some(Self {
+            checked_at: parent.exit.as_ref()?.checked_at,
+            auto_continue: auto_continue?,
+            continuation_id: alarm.continuation_id,
+            diagnostic: alarm.diagnostic.clone(),
+            check_error: (!alarm.complete).then_some(CheckError::ChildrenQueryIncomplete),
+        })
+    }
+}
+
+impl Advice {
+    /// The advice of several executions, with no command twice.
+    pub fn gather<'a>(documents: impl IntoIterator<Item = &'a ExecutionDocument>) -> Self {
+        let mut all = Self::default();
+        for advice in documents.into_iter().map(|document| &document.advice) {
+            all.warnings.extend(advice.warnings.iter().cloned());
+            for action in &advice.next_actions {
+                if !all.next_actions.contains(action) {
+                    all.next_actions.push(action.clone());
+                }
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,75 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Authority, Label, Liveness, Name, Remote, State, Timestamp};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{ChildItem, GuardDocument, NextAction};
+
+/// The result of `inbox`.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Inbox")]
+pub struct InboxDocument {
+    /// By most urgent reason, then oldest first.
+    pub executions: Vec<InboxRow>,
+    pub count: usize,
+    pub total: usize,
+    pub has_more: bool,
+    pub next_cursor: Option<String>,
+    /// False if some parent's children could not be checked.
+    pub complete: bool,
+    pub as_of: Timestamp,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "InboxItem")]
+pub struct InboxRow {
+    pub id: ExecutionId,
+    pub name: String,
+    pub labels: Vec<Label>,
+    pub adapter: Name,
+    pub authority: Authority,
+    pub state: State,
+    pub liveness: Liveness,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub remote: Option<Box<Remote>>,
+    /// Whether it has ended and is not acknowledged.
+    pub unreconciled: bool,
+    pub work_health: Health,
+    #[schemars(length(min = 1))]
+    pub reasons: Vec<ReasonDocument>,
+    #[schemars(length(min = 1))]
+    pub next_actions: Vec<NextAction>,
+    /// The children that are outstanding now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncollected_children: Option<Vec<ChildItem>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub child_exit_guard: Option<GuardDocument>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Reason")]
+pub struct ReasonDocument {
+    pub code: &'static str,
+    pub domain: Domain,
+    pub summary: String,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Domain {
+    Collection,
+    Work,
+    Observation,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    ChildCollectionRequired,
+    AttentionRequired,
+    Orphaned,
+    Failed,
+    ResultReady,
+    ObservationStale,
+}

@@ -1,0 +1,87 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    EventId, EventKind, HostId, Label, Name, Owed, QueuedNotification, State, SubscriptionId,
+    Timestamp,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::SCHEMA_VERSION;
+
+/// What a subscription's destination receives, as one line. It holds nothing that the work was
+/// given or said: not even its name, which may be its command line.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Notification {
+    schema_version: u32,
+    /// The same whenever this event is sent to this subscription.
+    dedupe_key: String,
+    subscription_id: SubscriptionId,
+    event_id: EventId,
+    kind: EventKind,
+    /// The execution's state after the event.
+    state: State,
+    at: Timestamp,
+    execution_id: ExecutionId,
+    origin_host_id: HostId,
+    parent_execution_id: Option<ExecutionId>,
+    adapter: Name,
+    labels: Vec<Label>,
+    /// Collects the result. A notification does not.
+    collect_argv: Vec<String>,
+}
+
+impl Notification {
+    pub(crate) fn new(owed: &Owed, host: HostId, collect_argv: Vec<String>) -> Self {
+        let Owed { subscription, event, execution, .. } = owed;
+        let event_id = EventId::of(execution.id, event.sequence);
+        Self {
+            schema_version: SCHEMA_VERSION,
+            dedupe_key: format!("{}/{event_id}", subscription.id),
+            subscription_id: subscription.id,
+            event_id,
+            kind: event.kind,
+            state: event.state,
+            at: event.at,
+            execution_id: execution.id,
+            origin_host_id: host,
+            parent_execution_id: execution.parent,
+            adapter: execution.adapter.clone(),
+            labels: execution.labels.clone(),
+            collect_argv,
+        }
+    }
+
+    pub(crate) fn line(&self) -> Vec<u8> {
+        // Serialising fails only for a map whose keys are not strings, and there is none.
+        let mut line = serde_json::to_vec(self).unwrap_or_default();
+        line.push(b'\n');
+        line
+    }
+}
+
+/// A notification that is queued and has not arrived.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Undelivered {
+    pub subscription_id: SubscriptionId,
+    pub execution_id: ExecutionId,
+    pub event_id: EventId,
+    /// How many attempts have failed.
+    pub attempts: u32,
+    pub last_error: Option<String>,
+}
+
+impl From<QueuedNotification> for Undelivered {
+    fn from(delivery: QueuedNotification) -> Self {
+        let QueuedNotification { execution_id, sequence, subscription_id, attempts, last_error } =
+            delivery;
+        let event_id = EventId::of(execution_id, sequence);
+        Self { subscription_id, execution_id, event_id, attempts, last_error }
+    }
+}
+
+impl Undelivered {
+    pub fn row(&self) -> [String; 3] {
+        let error = self.last_error.clone().unwrap_or_else(|| "on its way".into());
+        [self.subscription_id.to_string(), format!("{} failed", self.attempts), error]
+    }
+}

@@ -1,0 +1,57 @@
+use agentctl_journal::internal::{Availability, Content, Failure, Notice, Outcome, State, Usage};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Warning;
+
+/// How an execution ended.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Outcome")]
+pub struct OutcomeDocument {
+    pub state: State,
+    pub availability: Availability,
+    pub native_exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub content: Option<AnswerText>,
+    pub failure: Option<Failure>,
+    pub usage: Option<Usage>,
+    /// The answer exactly, for `--content`.
+    #[serde(skip)]
+    pub answer: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct AnswerText {
+    /// The answer, with U+FFFD for any bytes that are not UTF-8.
+    pub text: String,
+    #[serde(flatten)]
+    pub content: Content,
+}
+
+impl OutcomeDocument {
+    pub fn new(outcome: Outcome, answer: Vec<u8>) -> Self {
+        let text = || String::from_utf8_lossy(&answer).into_owned();
+        Self {
+            state: outcome.state,
+            availability: outcome.availability,
+            native_exit_code: outcome.native_exit_code,
+            signal: outcome.signal,
+            content: outcome.content.map(|content| AnswerText { text: text(), content }),
+            failure: outcome.failure,
+            usage: outcome.usage,
+            answer,
+        }
+    }
+}
+
+/// Says what output was lost, and why.
+pub fn notice_warning(notice: Notice) -> Warning {
+    let message = match notice {
+        Notice::StdoutLogCut => "the stdout log passed 16 MiB, so its middle was cut",
+        Notice::StderrLogCut => "the stderr log passed 16 MiB, so its middle was cut",
+        Notice::StdoutLogUnwritten => "the stdout log could not be written: check the disk",
+        Notice::StderrLogUnwritten => "the stderr log could not be written: check the disk",
+        Notice::OutputLineSkipped => "a line of the agent's output passed 32 MiB and was skipped",
+    };
+    Warning::new(notice.as_str(), message)
+}

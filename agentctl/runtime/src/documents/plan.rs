@@ -1,0 +1,26 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Access, Label, Name, Remote, SessionIdentity, Timestamp};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// The result of a launch with `--plan`: what would be started.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Plan {
+    /// The execution that the request key has already started, if any. Nothing would be.
+    pub reuses: Option<ExecutionId>,
+    pub name: String,
+    pub labels: Vec<Label>,
+    pub adapter: Name,
+    pub executable: Option<String>,
+    /// A command's arguments, or the extra ones of an agent.
+    pub args: Vec<String>,
+    pub model: Option<String>,
+    pub access: Option<Access>,
+    pub cwd: Option<String>,
+    pub prompt_bytes: usize,
+    pub supersedes: Vec<ExecutionId>,
+    pub parent_execution_id: Option<ExecutionId>,
+    pub caller_identity: Option<SessionIdentity>,
+    pub deadline_at: Option<Timestamp>,
+    pub remote: Option<Box<Remote>>,
+}

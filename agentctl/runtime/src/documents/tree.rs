@@ -1,0 +1,133 @@
+//! The document of `tree`, which `watch` shows too.
+
+use agentctl_guard::internal::Relative;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Label, Liveness, Name, Remote, Standing, State, Timestamp, Usage, WaiterStatus,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+/// The result of `tree`.
+#[derive(Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Tree")]
+pub struct TreeDocument {
+    /// A query that did not finish is an error, never a result.
+    #[schemars(extend("const" = true))]
+    pub complete: bool,
+    pub as_of: Timestamp,
+    pub totals: Totals,
+    /// Oldest first.
+    pub families: Vec<Family>,
+}
+
+/// The turns of one session, and everything under them.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Family {
+    pub totals: Totals,
+    /// Depth first: each is followed by what it launched.
+    pub executions: Vec<Node>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Node {
+    pub id: ExecutionId,
+    /// 0 for the turns at the top of the family.
+    pub depth: usize,
+    pub parent_execution_id: Option<ExecutionId>,
+    pub supersedes: Vec<ExecutionId>,
+    pub auto_continuation_of: Option<ExecutionId>,
+    pub name: String,
+    pub labels: Vec<Label>,
+    pub adapter: Name,
+    pub state: State,
+    pub liveness: Liveness,
+    /// As `reason` in `children`. Null once it is collected.
+    pub coverage: Option<Standing>,
+    pub waiter_status: Option<WaiterStatus>,
+    pub created_at: Timestamp,
+    pub terminal_at: Option<Timestamp>,
+    pub acknowledged_at: Option<Timestamp>,
+    pub remote: Option<Box<Remote>>,
+    /// Its own, without its children's.
+    pub usage: Option<Usage>,
+}
+
+/// Sums of what was reported. A figure that no execution reported is null, never 0.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Totals {
+    pub executions: usize,
+    /// Not yet terminal, and not known to have lost its owner.
+    pub running: usize,
+    pub owner_lost: usize,
+    /// Terminal, and not acknowledged.
+    pub uncollected: usize,
+    /// How many of the executions reported any usage.
+    pub with_usage: usize,
+    pub input_tokens: Option<u64>,
+    pub output_tokens: Option<u64>,
+    pub cached_input_tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+}
+
+impl TreeDocument {
+    pub fn new(families: Vec<Vec<Relative>>, as_of: Timestamp) -> Self {
+        let family = |relatives: Vec<Relative>| {
+            let executions: Vec<_> = relatives.into_iter().map(Node::from).collect();
+            Family { totals: Totals::of(executions.iter()), executions }
+        };
+        let families: Vec<_> = families.into_iter().map(family).collect();
+        let totals = Totals::of(families.iter().flat_map(|family| &family.executions));
+        Self { complete: true, as_of, totals, families }
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.families.iter().flat_map(|family| &family.executions)
+    }
+}
+
+impl From<Relative> for Node {
+    fn from(Relative { entry, depth, liveness, coverage, usage }: Relative) -> Self {
+        let execution = entry.execution;
+        Self {
+            id: execution.id,
+            depth,
+            parent_execution_id: execution.parent,
+            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
+            auto_continuation_of: execution.automatic_predecessor(),
+            state: execution.state,
+            liveness,
+            coverage: coverage.map(|(standing, _)| standing),
+            waiter_status: coverage.map(|(_, waiter)| waiter),
+            created_at: execution.created_at,
+            terminal_at: execution.terminal_at,
+            acknowledged_at: entry.acknowledgement.map(|ack| ack.acknowledged_at),
+            usage,
+            name: execution.name,
+            labels: execution.labels,
+            adapter: execution.adapter,
+            remote: execution.remote,
+        }
+    }
+}
+
+impl Totals {
+    fn of<'a>(nodes: impl Iterator<Item = &'a Node> + Clone) -> Self {
+        let usages = || nodes.clone().filter_map(|node| node.usage);
+        let sum = |figure: fn(Usage) -> _| usages().filter_map(figure).reduce(u64::saturating_add);
+        let ended = || nodes.clone().filter(|node| node.state.is_terminal());
+        let unfinished = || nodes.clone().filter(|node| !node.state.is_terminal());
+        let owner_lost = unfinished().filter(|node| node.liveness == Liveness::Exited).count();
+        Self {
+            executions: nodes.clone().count(),
+            running: unfinished().count() - owner_lost,
+            owner_lost,
+            uncollected: ended().filter(|node| node.acknowledged_at.is_none()).count(),
+            with_usage: usages().filter(|usage| *usage != Usage::default()).count(),
+            input_tokens: sum(|usage| usage.input_tokens),
+            output_tokens: sum(|usage| usage.output_tokens),
+            cached_input_tokens: sum(|usage| usage.cached_input_tokens),
+            cost_usd: usages().filter_map(|usage| usage.cost_usd).reduce(|sum, cost| sum + cost),
+        }
+    }
+}

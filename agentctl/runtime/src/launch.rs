@@ -1,0 +1,259 @@
+//! Starts work: checks a request, has it recorded, and returns the receipt.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use agentctl_guard::Delivery;
+use agentctl_guard::internal::{Admission, Request};
+use agentctl_harness as harness;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    AcknowledgementSource, Digest, Execution, HostName, Label, Name, Remote, RequestKey, Scope, now,
+};
+
+use crate::call::Call;
+use crate::caller::Caller;
+use crate::config::Settings;
+use crate::documents::{Plan, Warning};
+use crate::error::{Error, Result};
+use crate::owner::{self, LaunchReceipt, Order};
+use crate::remote::{self, RemoteTask, Ticket};
+use crate::sandbox::Sandbox;
+use crate::task::{self, Delegation, Task};
+use crate::{collect, lookup};
+
+const MAX_DEFAULT_NAME_CHARACTERS: usize = 80;
+
+/// What to run.
+#[derive(Debug)]
+pub enum Work {
+    Command {
+        argv: Vec<OsString>,
+        /// How to read its output. By default, that is decided by the command line.
+        adapter: Option<Name>,
+        cwd: Option<OsString>,
+        host: Option<HostName>,
+    },
+    Agent {
+        delegation: Delegation,
+        host: Option<HostName>,
+    },
+    NextTurn {
+        after: ExecutionId,
+    },
+    Multica(Ticket),
+}
+
+#[derive(Debug, Default)]
+pub struct LaunchOptions {
+    /// An agent's prompt, or a command's stdin.
+    pub input: Vec<u8>,
+    pub name: Option<String>,
+    pub labels: Vec<Label>,
+    pub timeout: Option<Duration>,
+    pub request_key: Option<RequestKey>,
+    pub id: Option<ExecutionId>,
+    pub omit_result: bool,
+    /// The caller will not wait for the work.
+    pub detached: bool,
+}
+
+/// A launch that has passed every check, and has changed nothing yet.
+#[derive(Debug)]
+pub struct PreparedLaunch {
+    order: Order,
+    admission: Admission,
+    remote: Option<RemoteTask>,
+    scope: Scope,
+    /// The caller's sandbox will kill the work when the caller ends.
+    pub dies_with_caller: bool,
+    /// For the caller, whether or not the launch succeeds.
+    pub warnings: Vec<Warning>,
+}
+
+enum Route {
+    Local(Task),
+    Remote(RemoteTask),
+}
+
+impl PreparedLaunch {
+    pub fn new(call: &Call, work: Work, options: LaunchOptions) -> Result<Self> {
+        let settings = call.settings()?;
+        let continues = if let Work::NextTurn { after } = work { Some(after) } else { None };
+        let (adapter, default_name, route) = route(call, &settings, work)?;
+        let id = options.id.map_or_else(ExecutionId::generate, Ok);
+        let id = id.map_err(|error| Error::system("make an ID", error))?;
+        let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
+        let draft = Execution {
+            parent: caller.execution().map(|parent| parent.id),
+            caller: caller.session().cloned(),
+            request_key: options.request_key,
+            omit_result: options.omit_result,
+            ..Execution::new(
+                id,
+                options.name.unwrap_or(default_name),
+                adapter,
+                Digest::of(b""),
+                now(),
+            )
+        };
+        let (timeout, max_depth) = (options.timeout, settings.config.limits.max_depth());
+        let request =
+            Request { draft, timeout, continues, max_depth }.with_labels(options.labels)?;
+        let mut order = Order { request, command: None, prompt: options.input };
+        let (caveats, remote) = match route {
+            Route::Local(task) => (task.resolve(call, &settings, &mut order)?, None),
+            Route::Remote(task) => {
+                order.request.draft.remote = Some(Box::new(Remote::new(task.place())));
+                (Vec::new(), Some(task))
+            }
+        };
+        order.request.draft.input_digest = digest_inputs(&order, remote.as_ref())
+            .map_err(|error| Error::system("encode the inputs", error))?;
+
+        let admission = task::vet(call, &order.request)?;
+        let dies_with_caller = matches!(&admission, Admission::New(new) if new.remote.is_none())
+            && Sandbox::detect(&call.environment) == Some(Sandbox::Namespace);
+        if options.detached && dies_with_caller {
+            return Err(Error::SandboxKillsDetachedWork);
+        }
+        let mut warnings: Vec<_> =
+            settings.warnings.into_iter().chain(caller.warning()).chain(caveats).collect();
+        if matches!(remote, Some(RemoteTask::Multica(..))) && options.detached && timeout.is_some()
+        {
+            let message = "Multica knows no deadline, so the run is stopped only by a collector";
+            warnings.push(Warning::new("deadline_needs_waiter", message));
+        }
+        Ok(Self { order, admission, remote, scope: caller.scope(), dies_with_caller, warnings })
+    }
+
+    /// The ID that new work will have.
+    pub fn id(&self) -> ExecutionId {
+        self.order.request.draft.id
+    }
+
+    /// Records the work and starts it, unless its request key has done so before.
+    pub fn start(&mut self, call: &Call) -> Result<LaunchReceipt> {
+        let receipt = match (&self.remote, &self.admission) {
+            (Some(task), vetted) => task.send(call, &self.order, vetted, &mut self.warnings)?,
+            (None, Admission::New(_)) => owner::hand_off(call, &self.order)?,
+            (None, reused) => {
+                LaunchReceipt::new(reused.clone(), call.read(|snapshot| Ok(snapshot.host()?))?)
+            }
+        };
+        if receipt.execution.scope != self.scope {
+            let id = receipt.execution.id;
+            let message = format!("another caller launched {id}, so it is not among your children");
+            let warning = Warning::new("request_key_other_scope", message);
+            self.warnings.push(warning.detail("execution_id", id));
+        }
+        Ok(receipt)
+    }
+
+    /// What would be started.
+    pub fn plan(&self) -> Plan {
+        let order = &self.order;
+        let (execution, reuses) = match self.admission.clone() {
+            Admission::New(execution) => (execution, None),
+            Admission::Reused(execution) => (execution.clone(), Some(execution.id)),
+        };
+        let recipe = execution.recipe.as_deref();
+        let shown = |text: &OsString| text.display().to_string();
+        let sent =
+            if let Some(RemoteTask::Ssh(_, task)) = &self.remote { Some(task) } else { None };
+        let (mut model, mut access) =
+            recipe.map(|r| (r.model.clone(), r.access)).unwrap_or_default();
+        let (executable, args, cwd) = match (&order.command, recipe, sent) {
+            (Some(command), ..) => {
+                let args = command.argv.iter().skip(1).map(shown).collect();
+                (Some(shown(&command.program)), args, Some(shown(&command.cwd)))
+            }
+            (_, Some(recipe), _) => {
+                (Some(recipe.executable.clone()), recipe.args.clone(), Some(recipe.cwd.clone()))
+            }
+            // A plan contacts no host, so these are as they were given.
+            (.., Some(Task::Command { argv, cwd })) => {
+                let mut words = argv.iter().map(shown);
+                (words.next(), words.collect(), cwd.as_ref().map(shown))
+            }
+            (.., Some(Task::Agent(agent))) => {
+                (model, access) = (agent.model.clone(), agent.access);
+                (None, agent.native_args.clone(), agent.cwd.as_ref().map(shown))
+            }
+            _ => Default::default(),
+        };
+        Plan {
+            reuses,
+            executable,
+            args,
+            model,
+            access,
+            cwd,
+            prompt_bytes: order.prompt.len(),
+            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
+            parent_execution_id: execution.parent,
+            deadline_at: execution.deadline_at,
+            name: execution.name,
+            labels: execution.labels,
+            adapter: execution.adapter,
+            caller_identity: execution.caller,
+            remote: execution.remote,
+        }
+    }
+}
+
+/// If a remote launch failed in a way that ended its record, the error is that record's whole
+/// result. Whoever shows the error can then acknowledge this delivery.
+pub fn delivery_of_failure(call: &Call, error: &Error) -> Option<Delivery> {
+    let Error::NotSent { id, stays_open: false, .. } = error else { return None };
+    collect::stored(call, *id, AcknowledgementSource::Await).ok()
+}
+
+/// The adapter, the default name, and where the work is to run.
+fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, Route)> {
+    let on = |host: Option<HostName>, task| match host {
+        Some(host) => Route::Remote(RemoteTask::Ssh(remote::host(settings, &host), task)),
+        None => Route::Local(task),
+    };
+    let shorten = |name: &str| name.chars().take(MAX_DEFAULT_NAME_CHARACTERS).collect();
+    Ok(match work {
+        Work::Command { argv, adapter, cwd, host } => {
+            let adapter = adapter.unwrap_or_else(|| harness::detect(&argv));
+            if harness::reader(&adapter).is_none() {
+                let known = harness::run_adapters().collect::<Vec<_>>().join(", ");
+                return Err(Error::AdapterUnknown { name: adapter, known });
+            }
+            // An agent's command line may hold its prompt, which is never stored.
+            let name = match adapter.as_str() {
+                "process" => shorten(&argv.join(" ".as_ref()).to_string_lossy()),
+                agent => agent.into(),
+            };
+            (adapter, name, on(host, Task::Command { argv, cwd }))
+        }
+        Work::Agent { delegation, host } => {
+            let harness = delegation.harness.clone();
+            let model = delegation.model.iter().map(|model| format!(" {model:.80}"));
+            let name = harness.to_string() + &model.collect::<String>();
+            (harness, name, on(host, Task::Agent(delegation)))
+        }
+        Work::NextTurn { after } => {
+            let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
+            let route = remote::next_turn(call, &source)?.map(Route::Remote);
+            (source.adapter, source.name, route.unwrap_or(Route::Local(Task::Turn { after })))
+        }
+        Work::Multica(ticket) => {
+            let (name, fleet) = (shorten(&ticket.title), remote::fleet(call, settings)?);
+            (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, ticket)))
+        }
+    })
+}
+
+/// A hash of everything that must be the same for a request key to be reused.
+fn digest_inputs(order: &Order, remote: Option<&RemoteTask>) -> serde_json::Result<Digest> {
+    let Request { draft, timeout, continues, .. } = &order.request;
+    let command = order.command.as_ref().map(|command| (&command.argv, &command.cwd));
+    let remote = remote.map(RemoteTask::inputs).transpose()?;
+    let work = (&draft.adapter, command, &draft.recipe, continues, remote);
+    let inputs = (work, Digest::of(&order.prompt), timeout, &draft.labels);
+    Ok(Digest::of(&serde_json::to_vec(&inputs)?))
+}

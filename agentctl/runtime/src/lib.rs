@@ -1,0 +1,48 @@
+//! What agentctl does, apart from how it is asked and how it answers.
+//!
+//! A front end makes one [`Runtime`], and one [`Call`] for each request. Functions here take the
+//! call and return values: plain [`documents`], a delivery to acknowledge, or an [`Error`]. They
+//! print nothing, never exit, read nothing from the process's own environment, and install no
+//! signal handler, so one process can serve many callers at once. The exceptions are
+//! [`owner::serve`] and [`notify::serve`], each of which is the whole life of its own process.
+//!
+//! The crate is internal to agentctl, and has no stable API.
+
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+// What a call is made of.
+mod call;
+pub mod caller;
+pub mod config;
+pub mod environment;
+
+// What it can do.
+pub mod cancel;
+pub mod collect;
+pub mod launch;
+pub mod query;
+pub mod reconcile;
+
+// What it answers with.
+pub mod documents;
+mod error;
+mod explain;
+pub mod suggest;
+
+// The processes that it starts, and the other end of `ssh`.
+pub mod notify;
+pub mod owner;
+pub mod remote;
+pub mod server;
+
+pub mod input;
+pub mod logs;
+pub mod lookup;
+mod monitor;
+pub mod platform;
+pub mod program;
+pub mod sandbox;
+pub mod task;
+
+pub use call::{Call, NamedCaller, Observer, Options, Runtime};
+pub use error::{Error, PathError, Result, Stopped};

@@ -1,0 +1,45 @@
+//! The files that hold what work has printed.
+
+mod page;
+mod writer;
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Notice, Session, Stream};
+use serde::{Deserialize, Serialize};
+
+pub use self::page::read_page;
+pub(crate) use self::writer::{Log, keep_last};
+use crate::error::Result;
+
+/// Hiding anything shorter would garble ordinary text.
+const SHORTEST_CONCEALED: usize = 8;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct LogQuery {
+    pub id: ExecutionId,
+    pub stream: Stream,
+    pub offset: u64,
+    pub limit: u64,
+    /// Go on until the work ends or the limit is reached.
+    pub follow: bool,
+    /// Pass bytes on as they come, rather than all at the end.
+    pub live: bool,
+}
+
+/// The size of the log and its notices, as of the last byte that was read.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct LogEnd {
+    pub total_bytes: u64,
+    pub notices: Vec<Notice>,
+}
+
+pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
+/// Overwrites a session's id wherever it shows, keeping every offset: CLIs print it in errors.
+pub(crate) fn conceal(bytes: &mut [u8], session: &Session) {
+    let id = session.id.as_str().as_bytes();
+    if id.len() >= SHORTEST_CONCEALED {
+        let places: Vec<_> = memchr::memmem::find_iter(bytes, id).collect();
+        places.into_iter().for_each(|place| bytes[place..place + id.len()].fill(b'*'));
+    }
+}

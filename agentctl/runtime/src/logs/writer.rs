@@ -1,0 +1,87 @@
+//! Keeps the start and the end of one output stream, however long it is.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use agentctl_journal::internal::{Notice, Stream, open_private};
+
+const MAX_LOG_BYTES: usize = 16 << 20;
+const HEAD_BYTES: usize = MAX_LOG_BYTES / 2;
+/// Leaves room for the line that marks the cut.
+const TAIL_BYTES: usize = MAX_LOG_BYTES - HEAD_BYTES - 64;
+
+#[derive(Debug)]
+pub(crate) struct Log {
+    stream: Stream,
+    /// `None` if nothing may be stored.
+    path: Option<PathBuf>,
+    /// Created with the first byte, so that silent work leaves no file.
+    file: Option<File>,
+    total: u64,
+    /// The latest of the bytes that did not fit the file.
+    overflow: VecDeque<u8>,
+    failed: bool,
+}
+
+impl Log {
+    pub(crate) fn new(stream: Stream, path: Option<PathBuf>) -> Self {
+        Self { stream, path, file: None, total: 0, overflow: VecDeque::new(), failed: false }
+    }
+
+    /// Never fails: the work must go on even if its log cannot.
+    pub(crate) fn append(&mut self, chunk: &[u8]) {
+        if self.path.is_none() || self.failed || chunk.is_empty() {
+            return;
+        }
+        let room = (MAX_LOG_BYTES as u64).saturating_sub(self.total) as usize;
+        let (fits, rest) = chunk.split_at(room.min(chunk.len()));
+        self.total += chunk.len() as u64;
+        self.failed = self.write(fits).is_err();
+        keep_last(&mut self.overflow, rest, TAIL_BYTES);
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if let (None, Some(path)) = (&self.file, &self.path) {
+            self.file = Some(open_private(path)?);
+        }
+        self.file.as_mut().map_or(Ok(()), |file| file.write_all(bytes))
+    }
+
+    /// Completes the file, and says what it lacks.
+    pub(crate) fn close(mut self) -> Option<Notice> {
+        let cut = !self.overflow.is_empty();
+        let failed = self.failed || (cut && self.cut_the_middle().is_err());
+        match (self.stream, failed, cut) {
+            (Stream::Stdout, true, _) => Some(Notice::StdoutLogUnwritten),
+            (Stream::Stderr, true, _) => Some(Notice::StderrLogUnwritten),
+            (Stream::Stdout, _, true) => Some(Notice::StdoutLogCut),
+            (Stream::Stderr, _, true) => Some(Notice::StderrLogCut),
+            (_, false, false) => None,
+        }
+    }
+
+    fn cut_the_middle(&mut self) -> io::Result<()> {
+        let file = self.file.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let mut from_file = vec![0; TAIL_BYTES - self.overflow.len()];
+        let kept_from = (MAX_LOG_BYTES - from_file.len()) as u64;
+        file.read_exact_at(&mut from_file, kept_from)?;
+        let dropped = self.total - (HEAD_BYTES + TAIL_BYTES) as u64;
+        let mark = format!("\n[agentctl: {dropped} bytes cut here]\n");
+        let mut end = HEAD_BYTES as u64;
+        for part in [mark.as_bytes(), &from_file, self.overflow.make_contiguous()] {
+            file.write_all_at(part, end)?;
+            end += part.len() as u64;
+        }
+        file.set_len(end)
+    }
+}
+
+/// Appends to `kept`, dropping its oldest bytes to stay within `limit`.
+pub(crate) fn keep_last(kept: &mut VecDeque<u8>, chunk: &[u8], limit: usize) {
+    let chunk = &chunk[chunk.len().saturating_sub(limit)..];
+    kept.drain(..(kept.len() + chunk.len()).saturating_sub(limit));
+    kept.extend(chunk);
+}

@@ -1,0 +1,132 @@
+//! Sends the notifications that the journal has queued.
+//!
+//! A notification leaves the queue only after it has arrived, so a kill at any point can repeat
+//! one but never lose one. Sending acknowledges nothing.
+
+mod notifier;
+mod transport;
+
+use std::collections::HashSet;
+use std::thread;
+use std::time::Duration;
+
+use agentctl_guard::internal::collect_args;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Owed, QueuedNotification, SenderLock, spawn_thread};
+
+pub use self::notifier::{SUBCOMMAND, dispatch, dispatch_and_linger, serve};
+use crate::call::Call;
+use crate::documents::Notification;
+use crate::error::{Error, Result};
+
+/// The waits between the attempts of one round. What is left after it waits for `reconcile`.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
+/// How many are sent side by side, so that a stuck destination does not hold up the others.
+const AT_ONCE: usize = 16;
+
+/// Sends what is owed for an execution, trying each a bounded number of times.
+pub fn deliver(call: &Call, id: ExecutionId) -> Result<()> {
+    let mut left = queued(call, Some(id))?;
+    for pause in [Duration::ZERO].into_iter().chain(RETRY_PAUSES) {
+        if !left.is_empty() {
+            thread::sleep(pause);
+            left = attempt(call, &left)?.failed;
+        }
+    }
+    Ok(())
+}
+
+/// Tries everything that is owed, once. Returns how many arrived.
+pub fn retry_all(call: &Call) -> Result<usize> {
+    call.journal().side_files().sweep_senders();
+    Ok(attempt(call, &queued(call, None)?)?.delivered)
+}
+
+pub fn queued(call: &Call, of: Option<ExecutionId>) -> Result<Vec<QueuedNotification>> {
+    let journal = call.journal();
+    Ok(journal.read(journal.busy_deadline(), |snapshot| snapshot.deliveries(of))?)
+}
+
+#[derive(Debug, Default)]
+struct Attempted {
+    delivered: usize,
+    failed: Vec<QueuedNotification>,
+}
+
+fn attempt(call: &Call, deliveries: &[QueuedNotification]) -> Result<Attempted> {
+    let mut attempted = Attempted::default();
+    for wave in waves(deliveries) {
+        let (_locks, claimed) = claim(call, &wave)?;
+        let start = |(owed, notification): (Owed, Notification)| {
+            let call = call.clone();
+            let Owed { delivery, subscription, .. } = owed;
+            let send = move || transport::send(&call, &subscription, notification.line());
+            (delivery, spawn_thread(send))
+        };
+        let sending: Vec<_> = claimed.into_iter().map(start).collect();
+        let mut results = Vec::new();
+        for (delivery, sender) in sending {
+            let sent = sender.and_then(|sender| sender.join().unwrap_or_else(|_| Err(lost())));
+            results.push((delivery, sent.err().map(|error| error.to_string())));
+        }
+        if !results.is_empty() {
+            call.journal().write(|change| {
+                results
+                    .iter()
+                    .try_for_each(|(of, error)| change.record_attempt(of, error.as_deref()))
+            })?;
+        }
+        for (delivery, error) in results {
+            attempted.delivered += usize::from(error.is_none());
+            attempted.failed.extend(error.map(|_| delivery));
+        }
+    }
+    Ok(attempted)
+}
+
+fn lost() -> std::io::Error {
+    std::io::Error::other("the thread that was sending it failed")
+}
+
+/// Groups to send side by side. One subscription's notifications keep their order.
+fn waves(deliveries: &[QueuedNotification]) -> Vec<Vec<&QueuedNotification>> {
+    let (mut waves, mut in_wave) = (Vec::<Vec<&QueuedNotification>>::new(), HashSet::new());
+    for delivery in deliveries {
+        match waves.last_mut() {
+            Some(wave) if wave.len() < AT_ONCE && in_wave.insert(delivery.subscription_id) => {
+                wave.push(delivery);
+            }
+            _ => {
+                in_wave = HashSet::from([delivery.subscription_id]);
+                waves.push(vec![delivery]);
+            }
+        }
+    }
+    waves
+}
+
+type Claimed = (Vec<SenderLock>, Vec<(Owed, Notification)>);
+
+/// Those that nobody else is sending and that are still owed, read after their locks are taken.
+fn claim(call: &Call, wave: &[&QueuedNotification]) -> Result<Claimed> {
+    let (journal, mut locks, mut ours) = (call.journal(), Vec::new(), Vec::new());
+    for delivery in wave {
+        match journal.side_files().lock_sender(delivery) {
+            Ok(None) => continue,
+            // Without a lock, a notification may go twice. That is better than not at all.
+            lock => locks.extend(lock.ok().flatten()),
+        }
+        ours.push(delivery);
+    }
+    journal.read(journal.busy_deadline(), |snapshot| {
+        let mut claimed = Vec::new();
+        for delivery in ours {
+            if let Some(owed) = snapshot.owed(delivery)? {
+                let collect = call.suggest().argv(collect_args(owed.execution.id));
+                let notification = Notification::new(&owed, snapshot.host()?, collect);
+                claimed.push((owed, notification));
+            }
+        }
+        Ok::<_, Error>((locks, claimed))
+    })
+}

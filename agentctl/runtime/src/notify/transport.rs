@@ -1,0 +1,153 @@
+//! One attempt to hand one line to one destination, within a time limit.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::CALLER_VARIABLES;
+use agentctl_journal::internal::{Destination, Subscription, spawn_thread};
+use nix::libc::{O_NOCTTY, O_NONBLOCK};
+
+use crate::call::Call;
+use crate::environment::{EXECUTION_VARIABLE, JOURNAL_VARIABLE};
+use crate::platform::Groups;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const SLOWEST_POLL: Duration = Duration::from_millis(50);
+/// How much of a failed command's stderr explains the failure.
+const STDERR_BYTES: u64 = 512;
+
+pub(super) fn send(call: &Call, to: &Subscription, line: Vec<u8>) -> io::Result<()> {
+    let target = to.target.clone();
+    match to.destination {
+        Destination::File => within(TIMEOUT, move || append(target.as_ref(), line)),
+        Destination::Unix => within(TIMEOUT, move || UnixStream::connect(target)?.write_all(&line)),
+        Destination::Command => {
+            let mut command = call.environment.command(target);
+            command
+                .args(&to.args)
+                .current_dir("/")
+                .env("PWD", "/")
+                .env(JOURNAL_VARIABLE, call.journal().path());
+            // What the command launches must not be attributed to whoever happens to send this.
+            for name in CALLER_VARIABLES.into_iter().chain([EXECUTION_VARIABLE]) {
+                command.env_remove(name);
+            }
+            run(command, &line, TIMEOUT)
+        }
+    }
+}
+
+/// A full backlog or a dead mount blocks without limit, so a thread that can be left behind waits.
+fn within(
+    timeout: Duration,
+    attempt: impl FnOnce() -> io::Result<()> + Send + 'static,
+) -> io::Result<()> {
+    let (done, result) = mpsc::channel();
+    spawn_thread(move || done.send(attempt()))?;
+    result.recv_timeout(timeout).unwrap_or_else(|_| Err(timed_out(timeout)))
+}
+
+fn timed_out(timeout: Duration) -> io::Error {
+    io::Error::new(io::ErrorKind::TimedOut, format!("it did not finish in {timeout:?}"))
+}
+
+/// One write, so that lines from several senders do not mix. A FIFO without a reader fails.
+fn append(path: &Path, mut line: Vec<u8>) -> io::Result<()> {
+    let mut options = OpenOptions::new();
+    options.append(true).create(true).mode(0o600).custom_flags(O_NONBLOCK | O_NOCTTY);
+    let mut file = options.open(path)?;
+    let before = file.metadata()?;
+    if !before.is_file() {
+        return file.write_all(&line);
+    }
+    // A full disk may have cut an earlier line short, which must not spoil this one.
+    let mut last = [b'\n'];
+    if let Some(end) = before.len().checked_sub(1) {
+        let _ = File::open(path).and_then(|file| file.read_exact_at(&mut last, end));
+    }
+    if last != [b'\n'] {
+        line.insert(0, b'\n');
+    }
+    file.write_all(&line)?;
+    file.sync_data()
+}
+
+/// The line is the command's stdin. Exit status 0 means that it arrived.
+fn run(mut command: Command, line: &[u8], timeout: Duration) -> io::Result<()> {
+    let deadline = Instant::now() + timeout;
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+    let mut child = command.spawn()?;
+    let (stdin, stderr, line) = (child.stdin.take(), child.stderr.take(), line.to_vec());
+    let (send_stderr, stderr_start) = mpsc::channel();
+    let piped = spawn_thread(move || {
+        // A command need not read its input.
+        let _ = stdin.map(|mut stdin| stdin.write_all(&line));
+        let (mut stderr, mut start) = (stderr?, Vec::new());
+        let _ = (&mut stderr).take(STDERR_BYTES).read_to_end(&mut start);
+        let _ = send_stderr.send(start);
+        io::copy(&mut stderr, &mut io::sink()).ok()
+    });
+    let mut pause = Duration::from_millis(1);
+    while piped.is_ok() && child.try_wait()?.is_none() && Instant::now() < deadline {
+        thread::sleep(pause);
+        pause = (pause * 2).min(SLOWEST_POLL);
+    }
+    let Some(status) = child.try_wait()? else {
+        Groups::under(child.id()).kill();
+        // Even a killed process can be stuck in the kernel, so nothing here waits for it.
+        let _ = spawn_thread(move || child.wait());
+        return Err(piped.err().unwrap_or_else(|| timed_out(timeout)));
+    };
+    piped?;
+    if status.success() {
+        return Ok(());
+    }
+    let stderr = stderr_start.recv_timeout(SLOWEST_POLL * 4).unwrap_or_default();
+    let said = format!("{status}: {}", String::from_utf8_lossy(&stderr).trim());
+    Err(io::Error::other(said.trim_end_matches([':', ' '])))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_call_that_never_returns_is_given_up() {
+        let (_held, never) = mpsc::channel::<()>();
+        let stuck =
+            within(Duration::from_millis(1), move || never.recv().map_err(io::Error::other));
+        assert_eq!(stuck.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
+
+    #[test]
+    fn a_stuck_command_is_killed_with_what_it_started() {
+        let directory = tempfile::tempdir().unwrap();
+        let fifo = directory.path().join("fifo");
+        nix::unistd::mkfifo(&fifo, nix::sys::stat::Mode::S_IRWXU).unwrap();
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", r#"trap '' TERM; exec 3>"$0"; sleep 600 & wait"#]).arg(&fifo);
+        // The read ends only when every process that holds the other end has.
+        let reader = thread::spawn(move || fs::read(fifo));
+        let stuck = run(command, b"{}\n", Duration::from_secs(1));
+        assert_eq!(stuck.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        within(TIMEOUT, || reader.join().unwrap().map(drop)).unwrap();
+    }
+
+    #[test]
+    fn a_line_that_was_cut_short_does_not_spoil_the_next() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, "{\"cut").unwrap();
+        (0..2).for_each(|_| append(file.path(), b"{}\n".into()).unwrap());
+        assert_eq!(fs::read(&file).unwrap(), b"{\"cut\n{}\n{}\n");
+    }
+}

@@ -1,0 +1,55 @@
+//! What launched work finds in its environment.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use agentctl_guard::internal::CALLER_VARIABLES;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Digest, create_private_dir};
+
+use crate::call::Call;
+use crate::config::{CONFIG_VARIABLE, PROFILE_VARIABLE};
+use crate::environment::{EXECUTION_VARIABLE, JOURNAL_VARIABLE};
+use crate::program::OWN_NAME;
+
+/// A command that runs in `cwd`, and whose launches become the children of `id`.
+pub(super) fn command(call: &Call, id: ExecutionId, program: &OsStr, cwd: &Path) -> Command {
+    let mut command = call.environment.command(program);
+    // Some CLIs take their directory from PWD rather than from the kernel.
+    command.current_dir(cwd).env("PWD", cwd);
+    command.env(EXECUTION_VARIABLE, id.to_string()).env(JOURNAL_VARIABLE, call.journal().path());
+    // With these, the work's launches would be attributed to the session that launched it.
+    for name in CALLER_VARIABLES.into_iter().chain([PROFILE_VARIABLE]) {
+        command.env_remove(name);
+    }
+    command.envs(call.runtime.config.path().map(|path| (CONFIG_VARIABLE, path)));
+    command.envs(call.runtime.config.profile.iter().map(|name| (PROFILE_VARIABLE, name)));
+    command.envs(path_with_this_binary(call).map(|path| ("PATH", path)));
+    command
+}
+
+/// A `PATH` on which `agentctl` is this binary and no other program changes its meaning.
+/// `None` if the present one will do.
+fn path_with_this_binary(call: &Call) -> Option<OsString> {
+    let (own, programs) = (&call.runtime.program, call.programs());
+    let mut path = programs.search_path();
+    match programs.on_path(OWN_NAME) {
+        Some(found) if found.is_absolute() && programs.is_own(&found) => return None,
+        None if own.ends_with(OWN_NAME) => path.push(own.parent()?.into()),
+        _ => path.insert(0, directory_with_only(call, own)?),
+    }
+    env::join_paths(path).ok()
+}
+
+fn directory_with_only(call: &Call, own: &Path) -> Option<PathBuf> {
+    let digest = Digest::of(own.as_os_str().as_encoded_bytes()).to_string();
+    let directory = call.journal().side_files().root().join("bin").join(digest.get(7..23)?);
+    create_private_dir(&directory).ok()?;
+    let link = directory.join(OWN_NAME);
+    // It fails if an earlier launch made the link, which is just as good.
+    let _ = symlink(own, &link);
+    call.programs().is_own(&link).then_some(directory)
+}

@@ -1,0 +1,174 @@
+//! Both ends of the socket between a launcher and its owner: one order in, one receipt out.
+//!
+//! Nothing goes through argv or a file, so a prompt is never visible to others or left on disk.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use agentctl_guard::internal::{Admission, Interruption, Request};
+use agentctl_journal::internal::{Execution, HostId};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::documents::Problem;
+use crate::error::{Error, Result, Stopped};
+use crate::platform;
+
+pub const SUBCOMMAND: &str = "__owner";
+/// A launcher can outlive an upgrade, and then starts an owner of another version. Raise this when
+/// an order changes its meaning.
+const ORDER_VERSION: u32 = 1;
+/// While it waits for the journal, an owner sends an empty line this often.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// If the owner sends nothing for this long, the launcher gives the receipt up for lost.
+const MAX_SILENCE: Duration = Duration::from_secs(25);
+
+#[derive(Debug)]
+pub(crate) struct Order {
+    pub request: Request,
+    /// `None` for a turn of an agent, whose recipe says what to run.
+    pub command: Option<CommandLine>,
+    pub prompt: Vec<u8>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct CommandLine {
+    /// Absolute.
+    pub program: OsString,
+    pub argv: Vec<OsString>,
+    pub cwd: OsString,
+}
+
+/// Says that an execution is durable and has an owner.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LaunchReceipt {
+    pub execution: Execution,
+    pub reused: bool,
+    pub host: HostId,
+}
+
+impl LaunchReceipt {
+    pub(crate) fn new(admission: Admission, host: HostId) -> Self {
+        match admission {
+            Admission::New(execution) => Self { execution, reused: false, host },
+            Admission::Reused(execution) => Self { execution, reused: true, host },
+        }
+    }
+}
+
+/// Starts an owner, gives it the order, and waits for its receipt.
+///
+/// If the call is interrupted while the owner waits for the journal, the work is still recorded.
+/// After [`Interruption::Abort`] it is recorded as cancelled, and does not start.
+pub(crate) fn hand_off(call: &Call, order: &Order) -> Result<LaunchReceipt> {
+    let socket = start_owner(call).map_err(Error::OwnerSpawnFailed)?;
+    exchange(call, socket, order)
+        .unwrap_or_else(|cause| Err(Error::OwnerSilent { id: order.request.draft.id, cause }))
+}
+
+fn start_owner(call: &Call) -> io::Result<UnixStream> {
+    let runtime = &call.runtime;
+    let budget = runtime.busy_budget.map(|d| format!("--journal-busy-budget={}ms", d.as_millis()));
+    let mut command = call.environment.command(&runtime.program);
+    command.arg("--journal").arg(runtime.journal.path()).args(runtime.config.flags()).args(budget);
+    command.arg(SUBCOMMAND);
+    platform::spawn_detaching(command)
+}
+
+/// Codex's sandbox forbids `send` and `setsockopt`, so the socket is used as a plain file, and
+/// there it does without its timeouts.
+fn as_file(socket: UnixStream, read: Option<Duration>, write: Duration) -> File {
+    let _ = socket.set_read_timeout(read);
+    let _ = socket.set_write_timeout(Some(write));
+    OwnedFd::from(socket).into()
+}
+
+fn exchange(call: &Call, socket: UnixStream, order: &Order) -> io::Result<Result<LaunchReceipt>> {
+    let mut socket = as_file(socket, Some(MAX_SILENCE), MAX_SILENCE);
+    let mut head =
+        serde_json::to_vec(&(ORDER_VERSION, (&order.request, &order.command, order.prompt.len())))?;
+    head.push(b'\n');
+    socket.write_all(&head)?;
+    socket.write_all(&order.prompt)?;
+    for line in BufReader::new(&socket).lines() {
+        let line = line?;
+        if !line.is_empty() {
+            return Ok(serde_json::from_str::<Result<_, Problem>>(&line)?.map_err(Error::Reported));
+        }
+        if let Some(why) = call.interrupt.raised() {
+            if why == Interruption::Abort {
+                (&socket).write_all(b"\n")?;
+            }
+            return Ok(Err(Error::Stopped(Stopped::Interrupted(why))));
+        }
+    }
+    Err(io::ErrorKind::UnexpectedEof.into())
+}
+
+/// The owner's end. The launcher may die at any time, so failures to reach it are ignored.
+#[derive(Debug)]
+pub(super) struct Launcher(File);
+
+impl Launcher {
+    /// Takes over the socket on stdin.
+    pub(super) fn connect() -> Result<Self> {
+        let connect = || -> io::Result<_> {
+            let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+            nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
+            // A launcher that is stopped must not hold up the work.
+            Ok(Self(as_file(socket, None, HEARTBEAT)))
+        };
+        connect().map_err(|error| Error::system("reach the launcher", error))
+    }
+
+    /// Reads the whole order. One that was cut short starts nothing.
+    pub(super) fn receive(&mut self) -> Result<Order> {
+        let receive = || -> io::Result<_> {
+            let (mut reader, mut head) = (BufReader::new(&self.0), Vec::new());
+            reader.read_until(b'\n', &mut head)?;
+            let Ok((ORDER_VERSION, head)) = serde_json::from_slice(&head) else { return Ok(None) };
+            let (request, command, length): (_, _, u64) = serde_json::from_value(head)?;
+            let mut prompt = Vec::new();
+            if reader.take(length).read_to_end(&mut prompt)? as u64 != length {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            Ok(Some(Order { request, command, prompt }))
+        };
+        let order = receive().map_err(|error| Error::system("read the launcher's order", error))?;
+        order.ok_or(Error::OwnerOfOtherVersion)
+    }
+
+    /// Runs `admit`, telling the launcher meanwhile that its owner is alive and waits for the journal.
+    pub(super) fn send_heartbeats_during<T>(&self, admit: impl FnOnce() -> T) -> T {
+        let (done, waiting) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                while waiting.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
+                    let _ = (&self.0).write_all(b"\n");
+                }
+            });
+            let _done = done;
+            admit()
+        })
+    }
+
+    /// Whether the launcher has asked to cancel. If it has only gone away, the work goes ahead.
+    pub(super) fn has_cancelled(&self) -> bool {
+        let mut socket = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+        poll(&mut socket, PollTimeout::ZERO) == Ok(1)
+            && (&self.0).read(&mut [0]).is_ok_and(|read| read > 0)
+    }
+
+    pub(super) fn answer(mut self, receipt: &Result<LaunchReceipt, Problem>) {
+        let mut line = serde_json::to_vec(receipt).unwrap_or_default();
+        line.push(b'\n');
+        let _ = self.0.write_all(&line);
+    }
+}

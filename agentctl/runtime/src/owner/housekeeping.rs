@@ -1,0 +1,42 @@
+//! What an owner does for the journal once its own work is safe. There is no daemon to do it.
+//!
+//! Failures are ignored, because there is nobody to report them to. The next owner, `reconcile` or
+//! `data cleanup` does what was left.
+
+use std::time::SystemTime;
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{now, sweep_drafts};
+
+use crate::call::Call;
+use crate::error::Result;
+use crate::notify;
+
+/// Runs after the terminal commit of `id`, and after its waiters have been woken.
+pub(super) fn after_commit(call: &Call, id: ExecutionId) {
+    let _ = notify::deliver(call, id);
+    sweep_locks(call, id);
+    let _ = expire_history(call);
+}
+
+/// The same after a call has settled a lost owner. Its caller is waiting, so retention is skipped.
+pub(super) fn after_settling(call: &Call, id: ExecutionId) {
+    sweep_locks(call, id);
+    notify::dispatch_and_linger(call, id);
+}
+
+fn sweep_locks(call: &Call, id: ExecutionId) {
+    let files = call.journal().side_files();
+    files.sweep_owner(id);
+    files.sweep_waiters();
+}
+
+/// If the config cannot be read, nothing is removed: it may be one that turns retention off.
+fn expire_history(call: &Call) -> Result<()> {
+    let Some(period) = call.settings()?.config.journal.retention.period() else { return Ok(()) };
+    let now = now();
+    if call.journal().retention_step(now.before(period), now)?.executions > 0 {
+        sweep_drafts(call.journal(), SystemTime::now());
+    }
+    Ok(())
+}

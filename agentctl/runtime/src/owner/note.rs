@@ -1,0 +1,70 @@
+//! What an owner writes into its lock file, and what others do with it.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{self as guard, LostOwner};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Execution, OwnerLock};
+use serde::{Deserialize, Serialize};
+
+use super::housekeeping;
+use super::signals::CHECK_RECORD;
+use crate::call::Call;
+use crate::error::Result;
+use crate::platform::{Groups, ProcessIdentity};
+
+/// Short, because a collector is waiting and nobody reads this work's output any more.
+const LEFTOVER_GRACE: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Note {
+    owner: Option<ProcessIdentity>,
+    /// The leader of the work's process group.
+    work: Option<ProcessIdentity>,
+}
+
+/// Best effort: without a note a cancel is noticed a second later, and an orphan is not stopped.
+pub(super) fn write(lock: &OwnerLock, work: Option<u32>) {
+    let owner = ProcessIdentity::of(std::process::id());
+    let note = Note { owner, work: work.and_then(ProcessIdentity::of) };
+    let _ = lock.write_note(&serde_json::to_vec(&note).unwrap_or_default());
+}
+
+fn read(call: &Call, id: ExecutionId) -> Note {
+    let note = call.journal().side_files().owner_note(id).unwrap_or_default();
+    serde_json::from_slice(&note).unwrap_or_default()
+}
+
+/// Makes an owner look at its record now, rather than within the next second.
+pub fn wake(call: &Call, id: ExecutionId) {
+    if let Some(owner) = read(call, id).owner {
+        owner.signal(CHECK_RECORD);
+    }
+}
+
+/// If the owner of nonterminal work is gone, records that and cleans up. Returns whether it did.
+pub fn settle_if_lost(call: &Call, execution: &Execution) -> Result<bool> {
+    let lost = guard::settle_if_lost(call.journal(), execution, call.journal().busy_deadline())?;
+    Ok(lost.inspect(|lost| clean_up_after(call, lost)).is_some())
+}
+
+/// Stops what a lost owner left running, and does its housekeeping.
+pub fn clean_up_after(call: &Call, lost: &LostOwner) {
+    let Note { owner, work } = serde_json::from_slice(&lost.note).unwrap_or_default();
+    if let Some(groups) =
+        work.zip(owner).and_then(|(leader, owner)| leader.groups_in_session_of(&owner))
+    {
+        stop(groups);
+    }
+    housekeeping::after_settling(call, lost.id);
+}
+
+fn stop(mut groups: Groups) {
+    groups.terminate();
+    let deadline = Instant::now() + LEFTOVER_GRACE;
+    while !groups.are_gone() && Instant::now() < deadline {
+        thread::sleep(LEFTOVER_GRACE / 30);
+    }
+    groups.kill();
+}

@@ -1,0 +1,63 @@
+//! Turns the owner's signals into something that its one loop can poll.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use nix::sys::signal::Signal;
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+use signal_hook::{flag, low_level};
+
+/// Tells an owner to look at the journal. Every other process ignores it by default.
+pub(super) const CHECK_RECORD: Signal = Signal::SIGURG;
+
+#[derive(Debug)]
+pub(super) struct Signals {
+    writer: UnixStream,
+    reader: UnixStream,
+    check_record: Arc<AtomicBool>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Signals {
+    pub(super) fn install() -> io::Result<Self> {
+        let (writer, reader) = UnixStream::pair()?;
+        writer.set_nonblocking(true)?;
+        reader.set_nonblocking(true)?;
+        let signals =
+            Self { writer, reader, check_record: Arc::default(), cancelled: Arc::default() };
+        flag::register(CHECK_RECORD as i32, Arc::clone(&signals.check_record))?;
+        // At a shutdown, stopping the work and recording that is better than orphaning it.
+        for stop in [SIGTERM, SIGINT, SIGHUP] {
+            flag::register(stop, Arc::clone(&signals.cancelled))?;
+        }
+        for signal in [SIGCHLD, CHECK_RECORD as i32, SIGTERM, SIGINT, SIGHUP] {
+            low_level::pipe::register(signal, signals.writer.try_clone()?)?;
+        }
+        Ok(signals)
+    }
+
+    /// Readable once anything has happened.
+    pub(super) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
+    }
+
+    pub(super) fn clear(&self) {
+        let _ = (&self.reader).read(&mut [0; 64]);
+    }
+
+    pub(super) fn take_check_request(&self) -> bool {
+        self.check_record.swap(false, Ordering::SeqCst)
+    }
+
+    pub(super) fn cancel(&self) {
+        self.cancelled.store(true, Ordering::SeqCst);
+        let _ = (&self.writer).write(&[0]);
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::SeqCst)
+    }
+}

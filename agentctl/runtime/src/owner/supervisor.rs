@@ -1,0 +1,243 @@
+//! Runs one process to its end. A single loop owns its pipes, its exit, its deadline and its stop.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use agentctl_harness::{Observation, ProcessExit};
+use agentctl_journal::internal::Stream;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::signals::Signals;
+use crate::platform::Groups;
+
+/// From TERM to KILL.
+const KILL_GRACE: Duration = Duration::from_secs(5);
+/// How long a process may stay after its harness has said that the turn is over.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+/// How long a descendant that holds the pipes may delay the outcome.
+const DRAIN_GRACE: Duration = Duration::from_millis(750);
+/// No signal reports the end of a process that is not our child, so a stop has to poll.
+const STOP_POLL: Duration = Duration::from_millis(25);
+/// More than the largest prompt takes, with every byte escaped.
+const MAX_UNSENT_BYTES: usize = 64 << 20;
+/// What a pipe holds.
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// Receives what a process does, and answers with what to do about it.
+pub(super) trait Listener {
+    fn output(&mut self, stream: Stream, chunk: &[u8]) -> Vec<Observation>;
+
+    /// Another process has changed the execution's record.
+    fn record_changed(&self);
+}
+
+/// Why the owner stopped a process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    Cancel,
+    Deadline,
+    /// Its turn was over, but it did not exit.
+    Lingered,
+    /// Its adapter asked.
+    Abort,
+}
+
+#[derive(Debug)]
+pub(super) struct Process {
+    child: Child,
+    stdin: Option<File>,
+    unsent: VecDeque<u8>,
+    keep_stdin_open: bool,
+    outputs: [(Stream, Option<File>); 2],
+    /// When the process is next to be stopped, and why.
+    due: Option<(Instant, Stop)>,
+    stopping: Option<Stopping>,
+}
+
+#[derive(Debug)]
+struct Stopping {
+    reason: Stop,
+    groups: Groups,
+    /// `None` once there is nothing left to kill.
+    kill_at: Option<Instant>,
+}
+
+impl Process {
+    /// Starts `command` as the leader of a new process group.
+    pub(super) fn spawn(mut command: Command, input: Vec<u8>, converses: bool) -> io::Result<Self> {
+        let stdin = if converses || !input.is_empty() { Stdio::piped() } else { Stdio::null() };
+        command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn()?;
+        Ok(Self {
+            stdin: child.stdin.take().map(nonblocking),
+            unsent: input.into(),
+            keep_stdin_open: converses,
+            outputs: [
+                (Stream::Stdout, child.stdout.take().map(nonblocking)),
+                (Stream::Stderr, child.stderr.take().map(nonblocking)),
+            ],
+            child,
+            due: None,
+            stopping: None,
+        })
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Returns how the process ended, and why it was stopped if it was.
+    pub(super) fn supervise(
+        mut self,
+        signals: &Signals,
+        deadline: Option<Instant>,
+        listener: &mut dyn Listener,
+    ) -> (ProcessExit, Option<Stop>) {
+        self.due = deadline.map(|at| (at, Stop::Deadline));
+        let mut buffer = vec![0; CHUNK_BYTES];
+        // Exit and end of output are separate events, and may come in either order.
+        let mut exited: Option<(ProcessExit, Instant)> = None;
+        loop {
+            let signalled = self.poll(signals, exited.map(|(_, drained_by)| drained_by));
+            let now = Instant::now();
+            if signalled {
+                signals.clear();
+                exited = exited.or_else(|| Some((self.try_exit()?, now + DRAIN_GRACE)));
+            }
+            if signals.take_check_request() {
+                listener.record_changed();
+            }
+            self.read(&mut buffer, listener);
+            self.feed();
+
+            match self.due {
+                _ if signals.is_cancelled() => self.stop(Stop::Cancel),
+                Some((at, reason)) if at <= now && exited.is_none() => self.stop(reason),
+                _ => {}
+            }
+            let stopped = self.stopping.as_mut().is_none_or(|stopping| stopping.advance(now));
+            let drained = self.outputs.iter().all(|(_, pipe)| pipe.is_none());
+            if let Some((exit, drained_by)) = exited
+                && stopped
+                && (drained || drained_by <= now)
+            {
+                self.outputs.into_iter().filter_map(|(_, pipe)| pipe).for_each(discard_the_rest);
+                return (exit, self.stopping.map(|stopping| stopping.reason));
+            }
+        }
+    }
+
+    /// Sleeps until there is something to do. Returns whether a signal has come.
+    fn poll(&self, signals: &Signals, drained_by: Option<Instant>) -> bool {
+        let mut watched = vec![PollFd::new(signals.descriptor(), PollFlags::POLLIN)];
+        let outputs = self.outputs.iter().filter_map(|(_, pipe)| pipe.as_ref());
+        watched.extend(outputs.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)));
+        let stdin = self.stdin.as_ref().filter(|_| !self.unsent.is_empty());
+        watched.extend(stdin.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)));
+
+        let timeout = match drained_by.or(self.due.map(|(at, _)| at)) {
+            _ if self.stopping.is_some() || signals.is_cancelled() => Some(STOP_POLL),
+            // Rounded up, or the last millisecond would be spent spinning.
+            next => next
+                .map(|at| at.saturating_duration_since(Instant::now()) + Duration::from_millis(1)),
+        };
+        let timeout = timeout.map(|left| PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX));
+        poll(&mut watched, timeout).is_err() || watched[0].any().unwrap_or(true)
+    }
+
+    fn try_exit(&mut self) -> Option<ProcessExit> {
+        let status = self.child.try_wait().ok()??;
+        status.code().map(ProcessExit::Code).or(status.signal().map(ProcessExit::Signal))
+    }
+
+    fn read(&mut self, buffer: &mut [u8], listener: &mut dyn Listener) {
+        let mut observations = Vec::new();
+        for (stream, slot) in &mut self.outputs {
+            match slot.as_mut().map(|pipe| pipe.read(buffer)) {
+                Some(Ok(read @ 1..)) => {
+                    observations.extend(listener.output(*stream, &buffer[..read]))
+                }
+                Some(Err(error)) if is_transient(&error) => {}
+                _ => *slot = None,
+            }
+        }
+        for observation in observations {
+            match observation {
+                // It keeps asking and reads no reply, so it will get no further.
+                Observation::Send(_) if self.unsent.len() > MAX_UNSENT_BYTES => {
+                    self.stop(Stop::Abort)
+                }
+                Observation::Send(bytes) if self.stdin.is_some() => self.unsent.extend(bytes),
+                Observation::CloseStdin => self.keep_stdin_open = false,
+                Observation::Finished => self.stop_by(Instant::now() + EXIT_GRACE, Stop::Lingered),
+                Observation::Abort => self.stop(Stop::Abort),
+                _ => {}
+            }
+        }
+    }
+
+    fn feed(&mut self) {
+        let Some(stdin) = &mut self.stdin else { return };
+        if !self.unsent.is_empty() {
+            match stdin.write(self.unsent.as_slices().0) {
+                Ok(written) => drop(self.unsent.drain(..written)),
+                Err(error) if is_transient(&error) => {}
+                // It need not read its input.
+                Err(_) => (self.unsent, self.keep_stdin_open) = (VecDeque::new(), false),
+            }
+        }
+        if self.unsent.is_empty() && !self.keep_stdin_open {
+            (self.stdin, self.unsent) = (None, VecDeque::new());
+        }
+    }
+
+    /// A deadline that falls within the grace still stops it, but does not fail a finished turn.
+    fn stop_by(&mut self, at: Instant, reason: Stop) {
+        self.due = Some((self.due.map_or(at, |(earlier, _)| earlier.min(at)), reason));
+    }
+
+    fn stop(&mut self, reason: Stop) {
+        if self.stopping.is_none() {
+            let groups = Groups::under(self.child.id());
+            groups.terminate();
+            self.stopping =
+                Some(Stopping { reason, groups, kill_at: Some(Instant::now() + KILL_GRACE) });
+        }
+    }
+}
+
+impl Stopping {
+    /// Kills when the grace is over. Returns whether there is nothing more to do.
+    fn advance(&mut self, now: Instant) -> bool {
+        if self.kill_at.is_some_and(|at| self.groups.are_gone() || at <= now) {
+            self.groups.kill();
+            self.kill_at = None;
+        }
+        self.kill_at.is_none()
+    }
+}
+
+fn nonblocking(pipe: impl Into<OwnedFd>) -> File {
+    let pipe = File::from(pipe.into());
+    // It cannot fail on a descriptor that was just opened.
+    let _ = fcntl(&pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK));
+    pipe
+}
+
+/// A daemon that the work left behind would die at its next write if its pipe were closed.
+fn discard_the_rest(pipe: File) {
+    let _ = fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()));
+    let mut drain = Command::new("cat");
+    // It ends with the daemon, long after this process.
+    let _ = drain.env_clear().stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+}

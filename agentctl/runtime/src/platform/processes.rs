@@ -1,0 +1,119 @@
+//! Signals other processes, and only the ones that are meant.
+
+use std::collections::HashSet;
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::{Pid, getsid};
+use serde::{Deserialize, Serialize};
+
+use super::os;
+
+/// One line of the system's process table.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Process {
+    pub(super) pid: Pid,
+    pub(super) parent: Pid,
+    pub(super) group: Pid,
+    pub(super) is_zombie: bool,
+}
+
+/// A process id, with what tells it from any other process that has had or will have that id.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProcessIdentity {
+    pid: u32,
+    #[serde(rename = "birth")]
+    started: String,
+}
+
+impl ProcessIdentity {
+    pub fn of(pid: u32) -> Option<Self> {
+        Some(Self { pid, started: os::start_time(pid)? })
+    }
+
+    /// The id, unless it has been given to another process or belongs to another namespace.
+    fn verified_pid(&self) -> Option<Pid> {
+        let pid = i32::try_from(self.pid).ok().filter(|&pid| pid > 1)?;
+        (os::start_time(self.pid)? == self.started).then(|| Pid::from_raw(pid))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = self.verified_pid().map(|pid| kill(pid, signal));
+    }
+
+    /// The groups of the work that this process led, if they are certainly that work's.
+    ///
+    /// The leader often dies soon after its owner, at its next write. The group can then still be
+    /// recognised, because it is in the owner's session, and the kernel reuses neither id while
+    /// any process has it.
+    pub fn groups_in_session_of(&self, owner: &Self) -> Option<Groups> {
+        let pid = |identity: &Self| Pid::from_raw(identity.pid as i32);
+        let not_reused = |identity: &Self| {
+            os::is_of_this_boot(&identity.started)
+                && os::start_time(identity.pid).is_none_or(|started| started == identity.started)
+        };
+        let is_member = |process: &Process| {
+            process.group == pid(self) && getsid(Some(process.pid)) == Ok(pid(owner))
+        };
+        let certain = self.verified_pid().is_some()
+            || (not_reused(self) && not_reused(owner) && os::processes()?.iter().any(is_member));
+        certain.then(|| Groups::under(self.pid))
+    }
+}
+
+/// The process group of some work, and those of its descendants.
+#[derive(Debug)]
+pub struct Groups(HashSet<Pid>);
+
+impl Groups {
+    /// Some agent CLIs give each command a group of its own and leave it running when they are
+    /// stopped. The owners of child executions are nobody's descendants, so they are spared.
+    pub fn under(leader: u32) -> Self {
+        let mut groups = Self(HashSet::from([Pid::from_raw(leader as i32)]));
+        groups.add_descendants(&os::processes().unwrap_or_default());
+        groups
+    }
+
+    /// Adds the groups that members and their descendants have made.
+    fn add_descendants(&mut self, processes: &[Process]) {
+        let mut family = HashSet::new();
+        loop {
+            let known = family.len();
+            for process in processes {
+                if self.0.contains(&process.group) || family.contains(&process.parent) {
+                    family.insert(process.pid);
+                    self.0.extend((process.group == process.pid).then_some(process.group));
+                }
+            }
+            if family.len() == known {
+                return;
+            }
+        }
+    }
+
+    /// Asks them to end, waking any that are stopped so that they can.
+    pub fn terminate(&self) {
+        self.signal(Signal::SIGTERM);
+        self.signal(Signal::SIGCONT);
+    }
+
+    pub fn kill(&self) {
+        self.signal(Signal::SIGKILL);
+    }
+
+    /// Whether all have ended. Forgets those that have, since their ids may be used again.
+    pub fn are_gone(&mut self) -> bool {
+        self.0.retain(|&group| killpg(group, None).is_ok());
+        if let Some(processes) = (!self.0.is_empty()).then(os::processes).flatten() {
+            self.add_descendants(&processes);
+            // A zombie keeps its group in being for as long as nobody reaps it.
+            self.0.retain(|&group| processes.iter().any(|p| p.group == group && !p.is_zombie));
+        }
+        self.0.is_empty()
+    }
+
+    fn signal(&self, signal: Signal) {
+        for &group in &self.0 {
+            let _ = killpg(group, signal);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Finds programs, this one included, as a shell would.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use nix::unistd::{AccessFlags, access};
+
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+
+pub const OWN_NAME: &str = "agentctl";
+/// What `execvp` searches when there is no `PATH`.
+const DEFAULT_PATH: &str = "/usr/bin:/bin";
+
+#[derive(Debug, Clone, Copy)]
+pub struct Programs<'a> {
+    pub(crate) environment: &'a Environment,
+    /// The `agentctl` binary.
+    pub(crate) own: &'a Path,
+}
+
+impl Programs<'_> {
+    pub(crate) fn search_path(self) -> Vec<PathBuf> {
+        env::split_paths(&self.environment.get("PATH").unwrap_or_else(|| DEFAULT_PATH.into()))
+            .collect()
+    }
+
+    /// The first program of this name on `PATH`.
+    pub fn on_path(self, name: impl AsRef<Path>) -> Option<PathBuf> {
+        let mut candidates = self.search_path().into_iter().map(|directory| directory.join(&name));
+        candidates.find(|path| is_executable(&self.environment.directory.join(path)))
+    }
+
+    /// The absolute path of `program`: searched on `PATH`, or if it has a slash, under `~/` or `base`.
+    pub fn locate(self, program: &OsStr, base: &Path) -> Result<PathBuf> {
+        let here = &self.environment.directory;
+        let (found, problem) = if program.as_encoded_bytes().contains(&b'/') {
+            let in_home =
+                Path::new(program).strip_prefix("~").ok().zip(self.environment.path("HOME"));
+            let path = here
+                .join(in_home.map_or_else(|| base.join(program), |(rest, home)| home.join(rest)));
+            let problem = if path.exists() {
+                "is not an executable file: check its permissions"
+            } else {
+                "does not exist: check its path"
+            };
+            (Some(path).filter(|path| is_executable(path)), problem)
+        } else if program == OWN_NAME {
+            return Ok(self.own.into());
+        } else {
+            (
+                self.on_path(program).map(|path| here.join(path)),
+                "is not on PATH: install it, or give its path",
+            )
+        };
+        let not_found =
+            || Error::ProgramNotFound { program: program.into(), problem: problem.into() };
+        found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(not_found)
+    }
+
+    /// As [`Self::locate`], for a program that the config names under the key `setting`.
+    pub(crate) fn locate_configured(
+        self,
+        name: &str,
+        base: &Path,
+        setting: &str,
+    ) -> Result<PathBuf> {
+        self.locate(name.as_ref(), base).map_err(|mut error| {
+            if let Error::ProgramNotFound { problem, .. } = &mut error {
+                *problem += &format!(" in profiles.<name>.{setting}");
+            }
+            error
+        })
+    }
+
+    /// Whether `path` leads to the `agentctl` binary.
+    pub fn is_own(self, path: &Path) -> bool {
+        let inode = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        inode(self.own).is_some_and(|own| inode(path) == Some(own))
+    }
+
+    /// What to type to run the `agentctl` binary from any directory.
+    pub fn own_name(self) -> String {
+        match self.on_path(OWN_NAME) {
+            Some(found) if found.is_absolute() && self.is_own(&found) => OWN_NAME.into(),
+            _ => self.own.display().to_string(),
+        }
+    }
+}
+
+fn is_executable(path: &Path) -> bool {
+    path.is_file() && access(path, AccessFlags::X_OK).is_ok()
+}
+
+/// Where the running program is. If an upgrade has replaced it, this names the new file.
+pub fn own_path() -> PathBuf {
+    let path = env::current_exe().unwrap_or_else(|_| OWN_NAME.into());
+    // Linux marks the path of a file that has been replaced.
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)"));
+    replaced.map_or_else(|| path.clone(), PathBuf::from)
+}

@@ -1,0 +1,117 @@
+use agentctl_guard::Child;
+use agentctl_guard::internal::{ChildQuery, MAX_LISTED_CHILDREN, QueryError, collect_args};
+use agentctl_journal::internal::{ChildSummary, Execution, Standing, Timestamp, now};
+
+use crate::call::Call;
+use crate::caller::Caller;
+use crate::documents::{
+    Advice, ChildItem, ChildrenDocument, Code, Coverage, Problem, SCHEMA_VERSION, Warning,
+};
+use crate::error::{Error, Result};
+use crate::remote;
+
+/// A warning suggests this many collect commands; `children` lists the rest.
+const MAX_SUGGESTED_CHILDREN: usize = 5;
+
+/// The open children of `parent`. The list has the covered ones only with `all`, and is left out
+/// with `summary`.
+pub fn children(
+    call: &Call,
+    parent: &Caller,
+    all: bool,
+    summary: bool,
+) -> Result<ChildrenDocument> {
+    let children =
+        agentctl_guard::children(call.journal(), parent.as_parent().ok_or(Error::CallerUnknown)?)?;
+    let count = |standing| children.iter().filter(|child| child.standing == standing).count();
+    let covered = count(Standing::Covered);
+    let mut listed: Vec<_> =
+        children.iter().filter(|child| all || child.is_outstanding()).collect();
+    let room = if summary { 0 } else { MAX_LISTED_CHILDREN };
+    let has_more = listed.len() > room;
+    // Covered children must not crowd out an outstanding one.
+    listed.sort_by_key(|child| !child.is_outstanding());
+    listed.truncate(room);
+    Ok(ChildrenDocument {
+        schema_version: SCHEMA_VERSION,
+        complete: true,
+        coverage: Coverage::RetainedAttributedExecutionsOnly,
+        parent_execution_id: parent.execution().map(|execution| execution.id),
+        provider: parent.session().map(|session| session.provider.clone()),
+        native_session_id: parent.session().map(|session| session.digest),
+        count: children.len() - covered,
+        terminal_uncollected: count(Standing::TerminalUncollected),
+        running_without_known_waiter: count(Standing::RunningWithoutKnownWaiter),
+        covered,
+        has_more,
+        executions: listed.iter().map(|child| child_item(call, child.summary())).collect(),
+    })
+}
+
+pub fn child_item(call: &Call, child: ChildSummary) -> ChildItem {
+    let collect_argv = call.suggest().argv(collect_args(child.id));
+    ChildItem::new(child, collect_argv)
+}
+
+/// The children of `parent`'s session that are outstanding now.
+pub(crate) fn outstanding_children(
+    call: &Call,
+    parent: &Execution,
+) -> Result<Vec<Child>, QueryError> {
+    let mut children = ChildQuery::new(parent.children_scope(), now()).read(call.journal())?;
+    children.retain(Child::is_outstanding);
+    Ok(children)
+}
+
+/// Why `--require-collected` fails for `parent`, if it does. A check that does not finish fails
+/// too, because success must mean that nothing is outstanding.
+pub fn left_behind(call: &Call, parent: &Execution) -> Result<Option<Problem>> {
+    let id = parent.id;
+    let uncollected =
+        |message| Problem::new(Code::AttentionRequired, "uncollected_children", message);
+    if let Some(advice) =
+        call.read(|snapshot| remote::unsettled_children(call, snapshot, parent))?
+    {
+        return Ok(advice
+            .warnings
+            .into_iter()
+            .next()
+            .map(|why| uncollected(why.message).about(id)));
+    }
+    let problem = match outstanding_children(call, parent).map(|children| children.len()) {
+        Ok(0) => return Ok(None),
+        Ok(count) => {
+            uncollected(format!("{id} completed, but {count} of its children are uncollected"))
+        }
+        Err(error) => call.explain(&error.into()),
+    };
+    Ok(Some(problem.about(id).action(call.suggest().list_children(id))))
+}
+
+/// Warns of the children that `parent` had by its exit, for as long as any is outstanding.
+pub(super) fn advice_on_children(call: &Call, parent: &Execution, exit: Timestamp) -> Advice {
+    let (id, mut next_actions) = (parent.id, Vec::new());
+    let warning = match outstanding_children(call, parent) {
+        Ok(mut children) => {
+            children.retain(|child| child.execution.created_at <= exit);
+            let count = children.len();
+            if count == 0 {
+                return Advice::default();
+            }
+            let collect = |child: &Child| {
+                call.suggest().collect(&format!("Collect {}", child.name()), child.id())
+            };
+            next_actions.extend(children.iter().take(MAX_SUGGESTED_CHILDREN).map(collect));
+            let message = format!("{id} ended without collecting {count} of its children");
+            Warning::new("uncollected_children", message).detail("count", count)
+        }
+        Err(error) => {
+            let message = format!("the children of {id} could not be checked: {error}");
+            Warning::new("children_query_incomplete", message)
+        }
+    };
+    if matches!(next_actions.len(), 0 | MAX_SUGGESTED_CHILDREN) {
+        next_actions.push(call.suggest().list_children(id));
+    }
+    Advice { warnings: vec![warning.detail("execution_id", id)], next_actions }
+}

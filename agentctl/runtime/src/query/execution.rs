@@ -1,0 +1,70 @@
+use agentctl_guard::Finished;
+use agentctl_guard::internal::{successor_status, with_liveness};
+use agentctl_journal::internal::{ChildSummary, Entry, Execution, IdPrefix, Liveness, Snapshot};
+
+use super::children::advice_on_children;
+use crate::call::Call;
+use crate::documents::{
+    ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Warning, notice_warning,
+};
+use crate::error::Result;
+use crate::owner::LaunchReceipt;
+use crate::{lookup, remote};
+
+pub fn status(call: &Call, id: &IdPrefix) -> Result<ExecutionDocument> {
+    call.read(|snapshot| execution(call, snapshot, lookup::by_prefix(snapshot, id)?))
+}
+
+/// The work that a launch has just recorded, or found recorded.
+pub fn launched(call: &Call, receipt: LaunchReceipt) -> Result<ExecutionDocument> {
+    let LaunchReceipt { execution, reused, host } = receipt;
+    let document = if reused || execution.remote.is_some() {
+        status(call, &execution.id.into())?
+    } else {
+        ExecutionDocument::new(Entry { execution, acknowledgement: None }, Liveness::Alive, host)
+    };
+    Ok(ExecutionDocument { reused: Some(reused), ..document })
+}
+
+/// An execution as it stands now: its liveness probed, and its forgotten children checked again.
+pub fn execution(
+    call: &Call,
+    snapshot: &Snapshot<'_>,
+    record: Execution,
+) -> Result<ExecutionDocument> {
+    let (entry, liveness) =
+        with_liveness(call.journal(), snapshot.entry(record)?, call.read_deadline())?;
+    let record = &entry.execution;
+    let child_exit_guard = GuardDocument::new(record, successor_status(snapshot, record)?);
+    let item = |child: &ChildSummary| {
+        Ok(ChildItem::new(child.clone(), remote::collect_argv(call, snapshot, record, child.id)?))
+    };
+    let uncollected_children = record
+        .alarm()
+        .map(|alarm| alarm.children.iter().map(item).collect::<Result<_>>())
+        .transpose()?;
+    let advice = remote::unsettled_children(call, snapshot, record)?
+        .or_else(|| Some(advice_on_children(call, record, child_exit_guard.as_ref()?.checked_at)))
+        .unwrap_or_default();
+    let plain = ExecutionDocument::new(entry, liveness, snapshot.host()?);
+    Ok(ExecutionDocument { child_exit_guard, uncollected_children, advice, ..plain })
+}
+
+/// As [`execution`], with the outcome.
+pub fn finished(
+    call: &Call,
+    snapshot: &Snapshot<'_>,
+    result: &Finished,
+) -> Result<ExecutionDocument> {
+    let mut document = execution(call, snapshot, result.entry.execution.clone())?;
+    let (id, advice, outcome) = (document.id, &mut document.advice, &result.outcome);
+    let mut lost: Vec<_> = outcome.notices.iter().copied().map(notice_warning).collect();
+    if outcome.content.as_ref().is_some_and(|content| content.truncated) {
+        lost.push(Warning::new("answer_truncated", "the answer was cut at 1 MiB"));
+        let whole = ["logs", &id.to_string(), "--content"];
+        advice.next_actions.push(call.suggest().read("Read the whole answer", whole));
+    }
+    advice.warnings.extend(lost.into_iter().map(|warning| warning.detail("execution_id", id)));
+    document.outcome = Some(OutcomeDocument::new(outcome.clone(), result.answer().into()));
+    Ok(document)
+}

@@ -1,0 +1,118 @@
+use agentctl_guard::internal::QueryError;
+use agentctl_guard::{Error as GuardError, Inbox, InboxItem, InboxQuery, Reason};
+use agentctl_journal::Error as JournalError;
+use agentctl_journal::internal::Table;
+
+use super::child_item;
+use crate::call::Call;
+use crate::documents::{
+    Domain, GuardDocument, Health, InboxDocument, InboxRow, NextAction, ReasonDocument,
+};
+use crate::error::{Error, Result};
+use crate::suggest::Suggest;
+
+pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
+    let inbox = agentctl_guard::inbox(call.journal(), query);
+    let Inbox { items, total, next, complete, .. } = inbox.map_err(|error| explain(call, error))?;
+    Ok(InboxDocument {
+        count: items.len(),
+        executions: items.into_iter().map(|item| row(call, item)).collect(),
+        total,
+        has_more: next.is_some(),
+        next_cursor: next.map(|cursor| cursor.to_string()),
+        complete,
+        as_of: query.now,
+    })
+}
+
+/// Damage to an acknowledgement has a diagnostic code of its own in the inbox.
+fn explain(call: &Call, error: GuardError) -> Error {
+    let in_acknowledgement = matches!(&error,
+        GuardError::Incomplete(QueryError::Journal(JournalError::Damaged(damage)))
+        if damage.table() == Some(Table::Acknowledgements));
+    if !in_acknowledgement {
+        return error.into();
+    }
+    let mut problem = call.explain(&error.into());
+    problem.details.diagnostic_code = "inbox_acknowledgement_corrupt".into();
+    problem.into()
+}
+
+fn row(call: &Call, item: InboxItem) -> InboxRow {
+    let described: Vec<_> = item.reasons.iter().map(|&reason| describe(reason, &item)).collect();
+    let mut next_actions: Vec<_> =
+        item.reasons.iter().flat_map(|&reason| actions(call.suggest(), reason, &item)).collect();
+    next_actions.dedup_by(|later, earlier| later.argv == earlier.argv);
+    let InboxItem { entry, liveness, children, outstanding, auto_continue, .. } = item;
+    let execution = entry.execution;
+    let children = children.into_iter().map(|child| child_item(call, child));
+    InboxRow {
+        id: execution.id,
+        authority: execution.authority(),
+        state: execution.state,
+        liveness,
+        created_at: execution.created_at,
+        updated_at: execution.updated_at,
+        unreconciled: execution.state.is_terminal() && entry.acknowledgement.is_none(),
+        work_health: described.first().map_or(Health::ResultReady, |(_, health)| *health),
+        reasons: described.into_iter().map(|(reason, _)| reason).collect(),
+        next_actions,
+        uncollected_children: (outstanding > 0).then(|| children.collect()),
+        child_exit_guard: GuardDocument::new(&execution, auto_continue),
+        name: execution.name,
+        labels: execution.labels,
+        adapter: execution.adapter,
+        remote: execution.remote,
+    }
+}
+
+fn describe(reason: Reason, item: &InboxItem) -> (ReasonDocument, Health) {
+    use Domain::{Collection, Observation, Work};
+    let (domain, health, summary) = match reason {
+        Reason::ChildrenQueryIncomplete => {
+            let cause = item.check_error.as_deref().unwrap_or_default();
+            let summary = format!("its children could not be checked: {cause}");
+            (Collection, Health::ChildCollectionRequired, summary)
+        }
+        Reason::UncollectedChildren => {
+            let summary =
+                format!("it ended without collecting {} of its children", item.outstanding);
+            (Collection, Health::ChildCollectionRequired, summary)
+        }
+        Reason::AttentionRequired => {
+            let request = item.entry.execution.attention.as_deref().unwrap_or_default();
+            let summary = format!("it needs attention: {request}");
+            (Work, Health::AttentionRequired, summary)
+        }
+        Reason::OwnerLost => (Work, Health::Orphaned, "its owner is gone, with no outcome".into()),
+        Reason::ExecutionFailed => (Work, Health::Failed, "it failed".into()),
+        Reason::ExecutionOrphaned => (Work, Health::Orphaned, "it lost its owner".into()),
+        Reason::RunningObservationStale => {
+            let summary = "nothing has shown lately that it is alive".into();
+            (Observation, Health::ObservationStale, summary)
+        }
+        _ => (Collection, Health::ResultReady, "nobody has collected its result".into()),
+    };
+    (ReasonDocument { code: reason.code(), domain, summary }, health)
+}
+
+fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem) -> Vec<NextAction> {
+    let id = item.entry.execution.id;
+    match (reason, &item.children[..]) {
+        (Reason::ChildrenQueryIncomplete, _) => vec![suggest.list_children(id)],
+        (Reason::UncollectedChildren, [only]) => {
+            vec![suggest.collect("Collect its child", only.id)]
+        }
+        (Reason::UncollectedChildren, _) => {
+            let all = ["await", "--children", "--execution", &id.to_string()];
+            vec![suggest.write("Collect its children", all)]
+        }
+        (Reason::AttentionRequired, _) => {
+            vec![suggest.read("See what it needs", ["status", &id.to_string()]), suggest.cancel(id)]
+        }
+        (Reason::RunningObservationStale, _) => {
+            vec![suggest.collect("Wait for it", id), suggest.cancel(id)]
+        }
+        _ => vec![suggest.collect("Collect it", id)],
+    }
+}

@@ -1,0 +1,40 @@
+use std::time::Duration;
+
+use agentctl_guard::internal::with_liveness;
+use agentctl_journal::internal::Liveness;
+
+use crate::call::Call;
+use crate::error::Result;
+use crate::logs::{LogEnd, LogQuery, Sink, read_page};
+use crate::{lookup, remote};
+
+/// Nothing announces new output, so `--follow` looks this often.
+const FOLLOW_POLL: Duration = Duration::from_millis(100);
+
+/// Passes a stretch of a log to `sink`, from whichever host keeps it.
+pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
+    let (mut offset, end) = (query.offset, query.offset.saturating_add(query.limit));
+    loop {
+        // The state first, so that what was written before the end is still read.
+        let entry = call.read(|now| Ok(now.entry(lookup::by_id(now, query.id)?)?))?;
+        if entry.execution.remote.is_some() {
+            return remote::copy_log(call, &entry.execution, query, sink);
+        }
+        let (entry, liveness) = with_liveness(call.journal(), entry, call.read_deadline())?;
+        let execution = &entry.execution;
+        let (bytes, total_bytes) = read_page(call, execution, query.stream, offset, end - offset)?;
+        if !query.follow || liveness != Liveness::Alive || total_bytes >= end {
+            sink(&bytes)?;
+            let ended = execution.state.is_terminal();
+            let outcome = ended.then(|| call.read(|now| Ok(now.outcome(execution)?)));
+            let notices = outcome.transpose()?.map(|outcome| outcome.notices).unwrap_or_default();
+            return Ok(LogEnd { total_bytes, notices });
+        }
+        if query.live {
+            sink(&bytes)?;
+            offset += bytes.len() as u64;
+        }
+        call.check_stopped()?;
+        std::thread::sleep(FOLLOW_POLL);
+    }
+}

@@ -1,0 +1,25 @@
+//! Reads the journal, probes locks, and fills in documents. Nothing here writes to the journal.
+
+mod children;
+mod execution;
+mod inbox;
+mod logs;
+mod recent;
+
+use agentctl_guard::internal::{Budget, Roots};
+use agentctl_journal::internal::now;
+
+pub(crate) use self::children::outstanding_children;
+pub use self::children::{child_item, children, left_behind};
+pub use self::execution::{execution, finished, launched, status};
+pub use self::inbox::inbox;
+pub use self::logs::copy_log;
+pub use self::recent::{RecentQuery, recent};
+use crate::call::Call;
+use crate::documents::tree::TreeDocument;
+use crate::error::Result;
+
+pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> {
+    let as_of = now();
+    Ok(TreeDocument::new(roots.read(call.journal(), as_of, budget)?, as_of))
+}

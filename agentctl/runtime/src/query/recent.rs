@@ -1,0 +1,55 @@
+use std::ops::ControlFlow;
+
+use agentctl_journal::internal::{Execution, Label, Snapshot, State};
+
+use crate::call::Call;
+use crate::documents::Recent;
+use crate::error::Result;
+
+#[derive(Debug)]
+pub struct RecentQuery {
+    pub limit: usize,
+    pub state: Option<State>,
+    pub labels: Vec<Label>,
+    /// Only work that has ended and is not collected.
+    pub unreconciled: bool,
+}
+
+pub fn recent(call: &Call, query: &RecentQuery) -> Result<Recent> {
+    let (mut executions, mut has_more) = (Vec::new(), false);
+    call.read(|snapshot| {
+        for_each_match(query, snapshot, |execution| {
+            has_more = executions.len() == query.limit;
+            if has_more {
+                return Ok(ControlFlow::Break(()));
+            }
+            executions.push(super::execution(call, snapshot, execution)?);
+            Ok(ControlFlow::Continue(()))
+        })
+    })?;
+    Ok(Recent { count: executions.len(), executions, has_more })
+}
+
+/// Newest first, until `visit` breaks.
+fn for_each_match(
+    query: &RecentQuery,
+    snapshot: &Snapshot<'_>,
+    mut visit: impl FnMut(Execution) -> Result<ControlFlow<()>>,
+) -> Result<()> {
+    let mut offer = |execution: Execution| {
+        let matches = query.state.is_none_or(|state| state == execution.state)
+            && query.labels.iter().all(|label| execution.labels.contains(label));
+        if matches { visit(execution) } else { Ok(ControlFlow::Continue(())) }
+    };
+    // If only open work can match, the open-work index finds it without reading history.
+    if !query.unreconciled && query.state.is_none_or(State::is_terminal) {
+        return snapshot.scan_newest_first(offer);
+    }
+    let open = snapshot.open_executions(|row| row.state.is_terminal() == query.unreconciled)?;
+    for execution in open.into_iter().rev() {
+        if offer(execution)?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}

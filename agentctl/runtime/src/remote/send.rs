@@ -1,0 +1,220 @@
+//! Launches work elsewhere: the record first, then the request.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{Admission, Request as Admit};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Execution, Fleet, Handover, Place, SshHost, now};
+
+use super::inquiry::{HandoverLock, handover, never_started};
+use super::protocol::{Finding, Message, RemoteLaunch, Request, launch_key};
+use super::{Ticket, TransportError, accepting_host, mirror, multica, ssh};
+use crate::call::Call;
+use crate::documents::Warning;
+use crate::error::{Error, NoNextTurn, Result};
+use crate::owner::{LaunchReceipt, Order};
+use crate::task::Task;
+
+/// By then another process that is sending the same request has given up, unless it makes progress.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(28);
+
+/// A task, with the machine that is to do it.
+#[derive(Debug)]
+pub(crate) enum RemoteTask {
+    Ssh(SshHost, Task),
+    Multica(Fleet, Ticket),
+}
+
+impl RemoteTask {
+    pub fn place(&self) -> Place {
+        match self {
+            Self::Ssh(host, _) => Place::Ssh(host.clone()),
+            Self::Multica(fleet, _) => Place::Multica(fleet.clone()),
+        }
+    }
+
+    /// What must be the same for a request key to be reused. The program's path need not be, so
+    /// that a launch can be repeated once that has been put right.
+    pub fn inputs(&self) -> serde_json::Result<Vec<u8>> {
+        match self {
+            Self::Ssh(ssh, task) => serde_json::to_vec(&(&ssh.host, task)),
+            Self::Multica(Fleet { profile, workspace, server, .. }, ticket) => {
+                serde_json::to_vec(&(profile, workspace, server, ticket))
+            }
+        }
+    }
+}
+
+/// The task that gives a remote session another turn. `None` if `source` ran here.
+pub fn next_turn(call: &Call, source: &Execution) -> Result<Option<RemoteTask>> {
+    let host = match source.remote.as_ref().map(|remote| &remote.place) {
+        None => return Ok(None),
+        Some(Place::Ssh(host)) => host.clone(),
+        Some(Place::Multica(_)) => {
+            return Err(Error::CannotContinue { id: source.id, why: NoNextTurn::Multica });
+        }
+    };
+    // The host knows nothing of turns that never reached it.
+    let (mut after, mut passed) = (source.clone(), HashSet::new());
+    while let Some(link) =
+        after.continues.filter(|_| accepting_host(&after).is_none() && passed.insert(after.id))
+    {
+        after = call.read(|snapshot| Ok(snapshot.execution(link.previous_turn)?))?;
+    }
+    Ok(Some(RemoteTask::Ssh(host, Task::Turn { after: after.id })))
+}
+
+impl RemoteTask {
+    /// Records the work and sends it. A request key whose work is still in doubt sends it again,
+    /// which the far end takes at most once.
+    pub fn send(
+        &self,
+        call: &Call,
+        order: &Order,
+        vetted: &Admission,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<LaunchReceipt> {
+        let keep_going = &mut || call.interrupt.raised().is_none();
+        if let (Admission::New(draft), RemoteTask::Ssh(host, task @ Task::Turn { .. })) =
+            (vetted, self)
+        {
+            // A refused turn must not become the session's latest.
+            let request = Request::Vet(remote_launch(draft, order, task)?);
+            ssh::exchange(call, host, &request, &[], keep_going, |_| Ok(()))?;
+        }
+        let (id, reused, _lock) = record(call, &order.request, vetted)?;
+        let read = || {
+            call.read(|now| {
+                Ok(LaunchReceipt { execution: now.execution(id)?, reused, host: now.host()? })
+            })
+        };
+        let receipt = read()?;
+        let execution = &receipt.execution;
+        if !is_in_doubt(execution) || execution.cancel_requested_at.is_some() {
+            return Ok(receipt);
+        }
+        let is_first = !reused || handover(execution) == Some(Handover::Undelivered);
+        if reused {
+            call.journal().write(|change| mirror::note_resend(change, id, self.place()))?;
+        }
+        match self.transmit(call, execution, order, is_first, warnings) {
+            Ok(finding) => mirror::store(call, vec![(id, finding)])?,
+            // The wait that follows explains the signal.
+            Err(_) if !keep_going() => {}
+            Err(TransportError { error, undelivered: true }) if is_first => {
+                return Err(not_sent(call, execution, &error)?);
+            }
+            Err(TransportError { error, .. }) => return Err(receipt_lost(call, id, &error)),
+        }
+        read()
+    }
+
+    fn transmit(
+        &self,
+        call: &Call,
+        execution: &Execution,
+        order: &Order,
+        is_first: bool,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Finding, TransportError> {
+        let keep_going = &mut || call.interrupt.raised().is_none();
+        let (host, task) = match self {
+            RemoteTask::Ssh(host, task) => (host, task),
+            RemoteTask::Multica(fleet, ticket) => {
+                let (id, prompt) = (execution.id, &order.prompt);
+                return multica::submit(call, fleet, ticket, id, prompt, is_first);
+            }
+        };
+        let request = Request::Launch(remote_launch(execution, order, task)?);
+        let mut receipt = None;
+        let ended = ssh::exchange(call, host, &request, &order.prompt, keep_going, |message| {
+            match message {
+                Message::Finding(_, finding) => receipt = Some(finding),
+                Message::Warning(warning) => {
+                    let message = format!("on {}: {}", host.host, warning.message);
+                    warnings.push(Warning { message, ..warning });
+                }
+                _ => {}
+            }
+            Ok(())
+        });
+        let silent = || Error::system("launch", "the far end sent no receipt").into();
+        receipt.ok_or_else(|| ended.err().unwrap_or_else(silent))
+    }
+}
+
+/// With a request key the record stays open, so that repeating the launch can still start it.
+fn not_sent(call: &Call, execution: &Execution, error: &Error) -> Result<Error> {
+    let (id, stays_open, cause) =
+        (execution.id, execution.request_key.is_some(), call.explain(error));
+    call.journal().write(|transaction| {
+        mirror::amend(transaction, id, |remote| {
+            remote.handover = Handover::Undelivered;
+            mirror::note_problem(remote, &cause);
+        })
+    })?;
+    if !stays_open {
+        mirror::store(call, vec![(id, Finding::Over(never_started(&cause.message)))])?;
+    }
+    Ok(Error::NotSent { id, stays_open, cause })
+}
+
+fn is_in_doubt(execution: &Execution) -> bool {
+    !execution.state.is_terminal() && handover(execution) != Some(Handover::Accepted)
+}
+
+/// Makes the record durable, and returns whether it was there already. The lock comes first, so
+/// that no collector can take a request that is about to be sent for one that was lost.
+fn record(
+    call: &Call,
+    request: &Admit,
+    vetted: &Admission,
+) -> Result<(ExecutionId, bool, Option<HandoverLock>)> {
+    let first = match vetted {
+        Admission::Reused(first) => first.clone(),
+        Admission::New(draft) => {
+            call.journal().create()?;
+            let lock = wait_for_lock(call, draft.id)?;
+            match call.journal().write(|change| request.admit(change, now()))? {
+                Admission::New(_) => return Ok((draft.id, false, Some(lock))),
+                Admission::Reused(first) => first,
+            }
+        }
+    };
+    let lock = is_in_doubt(&first).then(|| wait_for_lock(call, first.id)).transpose()?;
+    Ok((first.id, true, lock))
+}
+
+fn wait_for_lock(call: &Call, id: ExecutionId) -> Result<HandoverLock> {
+    let give_up = Instant::now() + LOCK_TIMEOUT;
+    while Instant::now() < give_up {
+        if let Some(lock) = HandoverLock::take(call, id)? {
+            return Ok(lock);
+        }
+    }
+    Err(Error::LaunchInProgress(id))
+}
+
+fn remote_launch(execution: &Execution, order: &Order, task: &Task) -> Result<Box<RemoteLaunch>> {
+    Ok(Box::new(RemoteLaunch {
+        id: execution.id,
+        key: launch_key(execution)?,
+        input_digest: execution.input_digest,
+        name: execution.name.clone(),
+        adapter: execution.adapter.clone(),
+        labels: execution.labels.clone(),
+        depth: execution.depth,
+        timeout: order.request.timeout,
+        omit_result: execution.omit_result,
+        task: task.clone(),
+        prompt_bytes: order.prompt.len(),
+    }))
+}
+
+fn receipt_lost(call: &Call, id: ExecutionId, error: &Error) -> Error {
+    let cause = call.explain(error);
+    // If the note cannot be stored, the caller should still hear of the lost receipt.
+    let _ = mirror::store(call, vec![(id, Finding::Trouble(cause.clone()))]);
+    Error::RemoteReceiptLost { id, cause }
+}

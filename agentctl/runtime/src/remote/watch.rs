@@ -1,0 +1,170 @@
+//! Keeps remote work watched during a wait, through dropped connections.
+//!
+//! A thread holds each exchange, and only passes on the answers. The waiter stores them.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::Waker;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Execution, Place, spawn_thread};
+
+use super::inquiry::{self, HandoverLock};
+use super::mirror;
+use super::protocol::{Cancel, Finding};
+use crate::call::Call;
+use crate::documents::Problem;
+use crate::error::{Error, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+
+/// A cancel that is asked for in the middle of an exchange needs one of its own.
+type Question = (ExecutionId, Option<Cancel>);
+
+#[derive(Debug)]
+pub struct Watchers {
+    watches: HashMap<Question, Backoff>,
+    news: Receiver<News>,
+    reporter: Sender<News>,
+    /// Exchanges hold it weakly, and end once it is dropped.
+    wake: Arc<Waker>,
+}
+
+#[derive(Debug, Default)]
+struct Backoff {
+    /// When to ask again. `None` during an exchange.
+    due: Option<Instant>,
+    pause: Duration,
+    /// When the current exchange first told something.
+    answered: Option<Instant>,
+    lock: Option<HandoverLock>,
+    /// Why the last exchange told nothing.
+    trouble: Option<Problem>,
+}
+
+#[derive(Debug)]
+enum News {
+    Heard(Question, Finding),
+    Ended(Question),
+}
+
+fn question(execution: &Execution) -> Question {
+    (execution.id, Cancel::of(execution))
+}
+
+impl Watchers {
+    /// `wake` is woken whenever [`Self::advance`] has something to do.
+    pub fn new(wake: Waker) -> Self {
+        let (reporter, news) = mpsc::channel();
+        Self { watches: HashMap::new(), news, reporter, wake: Arc::new(wake) }
+    }
+
+    /// Why the last attempt to ask about an execution failed, if it did.
+    pub fn trouble(&self, execution: &Execution) -> Option<&Problem> {
+        self.watches.get(&question(execution))?.trouble.as_ref()
+    }
+
+    /// Stores what has been heard, and asks about those of `running` that are due. Returns how
+    /// long the waiter may sleep, or an error if asking again would not help.
+    pub fn advance(&mut self, call: &Call, running: &[&Execution]) -> Result<Duration> {
+        for execution in running {
+            if let Some(error) = self.trouble(execution).filter(|error| !error.retryable) {
+                return Err(error.clone().about(execution.id).into());
+            }
+        }
+        if self.store_news(call)? {
+            return Ok(Duration::ZERO);
+        }
+        let (mut places, mut sleep) = (HashMap::<&Place, Vec<_>>::new(), Duration::MAX);
+        for (execution, remote) in running.iter().filter_map(|e| Some((e, e.remote.as_ref()?))) {
+            let at_once = || Backoff { due: Some(Instant::now()), ..Backoff::default() };
+            let watch = self.watches.entry(question(execution)).or_insert_with(at_once);
+            let Some(due) = watch.due else { continue };
+            if due > Instant::now() {
+                sleep = sleep.min(due.saturating_duration_since(Instant::now()));
+            } else if let Some((prepared, lock)) = inquiry::prepare(call, execution)? {
+                (watch.due, watch.lock) = (None, lock);
+                places.entry(&remote.place).or_default().push((question(execution), prepared));
+            } else {
+                (watch.due, sleep) = (Some(Instant::now() + FIRST_PAUSE), Duration::ZERO);
+            }
+        }
+        for (place, asked) in places {
+            let (place, news, wake) =
+                (place.clone(), self.reporter.clone(), Arc::downgrade(&self.wake));
+            let call = call.clone();
+            spawn_thread(move || exchange(&call, &place, asked, &news, &wake))
+                .map_err(|error| Error::system("watch remote work", error))?;
+        }
+        Ok(sleep)
+    }
+
+    /// Returns whether there was any.
+    fn store_news(&mut self, call: &Call) -> Result<bool> {
+        let (mut findings, mut locks) = (Vec::new(), Vec::new());
+        for news in self.news.try_iter() {
+            let (News::Heard(question, _) | News::Ended(question)) = news;
+            let watch = self.watches.entry(question).or_default();
+            locks.extend(watch.lock.take());
+            match news {
+                News::Heard(_, finding) => {
+                    watch.on_news(&finding);
+                    findings.push((question.0, finding));
+                }
+                News::Ended(_) => watch.schedule_retry(),
+            }
+        }
+        if findings.is_empty() {
+            return Ok(false);
+        }
+        mirror::store(call, findings).map(|()| true)
+    }
+}
+
+impl Backoff {
+    fn on_news(&mut self, finding: &Finding) {
+        if let Finding::Trouble(error) = finding {
+            self.trouble = Some(error.clone());
+        } else {
+            self.trouble = None;
+            self.answered.get_or_insert_with(Instant::now);
+        }
+    }
+
+    /// Only an exchange that lasted resets the pause: a link may let each login in, then drop.
+    fn schedule_retry(&mut self) {
+        let lasted = self.answered.take().is_some_and(|since| since.elapsed() > LONGEST_PAUSE);
+        let pause = if lasted { FIRST_PAUSE } else { self.pause * 2 };
+        self.pause = pause.clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.due = Some(Instant::now() + self.pause);
+    }
+}
+
+/// All the questions for one place share an exchange, since sshd limits logins at a time.
+fn exchange(
+    call: &Call,
+    place: &Place,
+    asked: Vec<(Question, Execution)>,
+    news: &Sender<News>,
+    to: &Weak<Waker>,
+) {
+    let tell = |item| {
+        let _ = news.send(item);
+        to.upgrade().inspect(|waker| waker.wake());
+    };
+    let (questions, executions): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
+    let cancels: HashMap<_, _> = questions.iter().copied().collect();
+    let mut on_news =
+        |id, finding| tell(News::Heard((id, cancels.get(&id).copied().flatten()), finding));
+    let ended =
+        inquiry::ask(call, place, &executions, true, &mut || to.strong_count() > 0, &mut on_news);
+    for question in questions {
+        if let Err(error) = &ended {
+            tell(News::Heard(question, Finding::Trouble(call.explain(error))));
+        }
+        tell(News::Ended(question));
+    }
+}

@@ -1,0 +1,133 @@
+//! Starts forwarded work at most once, or sees to it that it never starts.
+//!
+//! Both rest on the request key of the launch: it names a record, or a tombstone, or nothing yet.
+
+use std::path::Path;
+
+use agentctl_guard::internal::{Admission, Request};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Digest, Execution, Expiry, Failure, FailureCode, KeyedRequest, RequestKey, Scope, Tombstone,
+    now,
+};
+
+use super::{Client, describe};
+use crate::call::Call;
+use crate::error::Result;
+use crate::owner::{self, Order};
+use crate::remote::never_started;
+use crate::remote::protocol::{Finding, Message, RemoteLaunch};
+use crate::task::{self, Task};
+
+/// Hashed as the inputs of a tombstone that only blocks a launch, and stands for no real work.
+const FENCED: &[u8] = b"agentctl.fence.v1";
+const NOT_ARRIVED: &str = "its request did not reach its host. Launch it anew";
+
+/// The order for an owner. `None` if this launch has been made already.
+///
+/// The work is nobody's child here, whatever session the login's environment names.
+pub(super) fn prepare(
+    call: &Call,
+    client: &Client,
+    work: RemoteLaunch,
+    prompt: Vec<u8>,
+) -> Result<Option<Order>> {
+    let settings = call.settings()?;
+    let draft = Execution {
+        labels: work.labels,
+        depth: work.depth.max(1),
+        request_key: Some(work.key),
+        omit_result: work.omit_result,
+        ..Execution::new(work.id, work.name, work.adapter, work.input_digest, now())
+    };
+    let request = Request { timeout: work.timeout, ..Request::new(draft) };
+    let mut order = Order { request, command: None, prompt };
+    let caveats = expand_home(call, work.task).resolve(call, &settings, &mut order)?;
+    let admission = task::vet(call, &order.request)?;
+    settings
+        .warnings
+        .into_iter()
+        .chain(caveats)
+        .for_each(|note| client.send(&Message::Warning(note)));
+    Ok(matches!(admission, Admission::New(_)).then_some(order))
+}
+
+/// No shell of this host sees `--cwd`, and the caller's would put its own home for `~`.
+fn expand_home(call: &Call, mut task: Task) -> Task {
+    let cwd = match &mut task {
+        Task::Command { cwd, .. } => cwd.as_mut(),
+        Task::Agent(delegation) => delegation.cwd.as_mut(),
+        Task::Turn { .. } => None,
+    };
+    if let Some((cwd, home)) = cwd.zip(call.environment.path("HOME"))
+        && let Ok(below) = Path::new(cwd).strip_prefix("~")
+    {
+        *cwd = home.join(below).into();
+    }
+    task
+}
+
+pub(super) fn launch(
+    call: &Call,
+    client: &Client,
+    work: RemoteLaunch,
+    prompt: Vec<u8>,
+) -> Result<()> {
+    let (id, key) = (work.id, work.key.clone());
+    let start = |order: Option<Order>| order.map(|new| owner::hand_off(call, &new)).transpose();
+    // An earlier copy of the request may still be on its way, so a refusal is fenced too.
+    let over = match prepare(call, client, work, prompt).and_then(start) {
+        Ok(_) => None,
+        Err(error) => {
+            let error = call.explain(&error);
+            let refusal = Failure::new(FailureCode::SpawnFailed, &error.message);
+            fence(call, id, &key, Some(refusal.retryable(error.retryable)))?
+        }
+    };
+    let finding = match over {
+        Some(failure) => Finding::Over(failure),
+        None => describe::finding(call, id)?,
+    };
+    client.send(&Message::Finding(id, finding));
+    Ok(())
+}
+
+/// Unless the launch has a record, makes sure that it never will, and returns how it has ended.
+pub(super) fn fence(
+    call: &Call,
+    id: ExecutionId,
+    key: &RequestKey,
+    refusal: Option<Failure>,
+) -> Result<Option<Failure>> {
+    let taken = || {
+        never_started("its host has other work of that ID, or uses this very journal")
+            .retryable(false)
+    };
+    let (input_digest, scope) = (Digest::of(FENCED), Scope::Unattributed);
+    call.journal().create()?;
+    call.journal().write(|transaction| {
+        if let Some(execution) = transaction.find(id)? {
+            return Ok((execution.request_key.as_ref() != Some(key)).then(taken));
+        }
+        Ok(Some(match transaction.get::<Tombstone>(&id.key())? {
+            Some(tombstone) if tombstone.key.as_ref() != Some(key) => taken(),
+            Some(tombstone) if tombstone.input_digest != input_digest => describe::expired(),
+            Some(_) => never_started(NOT_ARRIVED),
+            None => {
+                let tombstone = Tombstone {
+                    execution_id: id,
+                    input_digest,
+                    expired_at: now(),
+                    scope: Some(scope),
+                    key: Some(key.clone()),
+                };
+                let spent =
+                    KeyedRequest { key: key.clone(), execution_id: id, scope, input_digest };
+                transaction.put(&spent)?;
+                transaction.put(&tombstone)?;
+                transaction.put(&Expiry::of(&tombstone, scope))?;
+                refusal.unwrap_or_else(|| never_started(NOT_ARRIVED))
+            }
+        }))
+    })
+}

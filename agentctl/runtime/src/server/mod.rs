@@ -1,0 +1,119 @@
+//! The agentctl that ssh starts on the host which does the work.
+//!
+//! It keeps no state of its own. The work has an ordinary owner, so it outlives the connection.
+
+mod admit;
+mod describe;
+mod inquire;
+
+use std::fs::File;
+use std::io::{self, BufRead, Read, Write};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use agentctl_guard::internal::{Interrupt, Interruption};
+use agentctl_journal::internal::spawn_thread;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use crate::call::Call;
+use crate::error::{Error, Result};
+use crate::remote::protocol::{self, Line, MAX_LINE_BYTES, Message, Request, VERSION};
+use crate::{collect, query};
+
+const HEARTBEAT_MILLISECONDS: u16 = 5000;
+const LOG_CHUNK_BYTES: usize = 256 << 10;
+
+/// The way back to the client. The heartbeat shares it, so whole lines are written under a lock.
+struct Client {
+    output: File,
+    writing: Mutex<()>,
+}
+
+impl Client {
+    fn try_send(&self, message: &Message) -> io::Result<()> {
+        let line = protocol::encode(message).map_err(io::Error::other)?;
+        let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
+        (&self.output).write_all(&line)
+    }
+
+    /// A client that has gone asks later what became of its request, so a failure is ignored.
+    fn send(&self, message: &Message) {
+        let _ = self.try_send(message);
+    }
+}
+
+/// Answers one request.
+pub fn serve(call: &Call, input: impl BufRead, mut output: File) {
+    // A login banner may have left its last line open.
+    let _ = output.write_all(b"\n");
+    let client = Arc::new(Client { output, writing: Mutex::default() });
+    client.send(&Message::Alive);
+    let mut call = call.clone();
+    // Relative paths start in the home, wherever a login script has gone.
+    if let Some(home) = call.environment.path("HOME").filter(|home| home.is_dir()) {
+        call.environment.directory = home;
+    }
+    let answered =
+        receive(input).and_then(|(request, prompt)| answer(&call, &client, request, prompt));
+    client.send(
+        &answered.map_or_else(|error| Message::Failed(call.explain(&error)), |()| Message::Done),
+    );
+}
+
+/// A request that was cut short does nothing.
+fn receive(input: impl BufRead) -> Result<(Request, Vec<u8>)> {
+    let refuse = |problem: &dyn std::fmt::Display| Error::RequestUnreadable(problem.to_string());
+    let (mut input, mut line) = (input.take(MAX_LINE_BYTES as u64), Vec::new());
+    input.read_until(b'\n', &mut line).map_err(|error| refuse(&error))?;
+    let request = match protocol::decode(&line) {
+        Line::Ours(request) => request,
+        Line::Noise => return Err(refuse(&"something else has read from its stdin")),
+        Line::Garbled(error) => return Err(refuse(&error)),
+        Line::OtherVersion(theirs) => {
+            return Err(Error::ProtocolMismatch { theirs, ours: VERSION });
+        }
+    };
+    let expected = if let Request::Launch(work) = &request { work.prompt_bytes } else { 0 };
+    let mut prompt = Vec::new();
+    input.take(expected as u64).read_to_end(&mut prompt).map_err(|error| refuse(&error))?;
+    if prompt.len() != expected {
+        return Err(refuse(&"it was cut short"));
+    }
+    Ok((request, prompt))
+}
+
+fn answer(call: &Call, client: &Arc<Client>, request: Request, prompt: Vec<u8>) -> Result<()> {
+    let endless = matches!(request, Request::Inquire { until_end: true, .. } | Request::Logs(_));
+    let (to, interrupt) = (Arc::clone(client), endless.then(|| call.interrupt.clone()));
+    spawn_thread(move || send_heartbeats(&to, interrupt))
+        .map_err(|error| Error::system("start the heartbeat", error))?;
+    match request {
+        Request::Launch(work) => admit::launch(call, client, *work, prompt),
+        Request::Vet(work) => admit::prepare(call, client, *work, prompt).map(drop),
+        Request::Inquire { subjects, until_end } => {
+            inquire::answer(call, client, &subjects, until_end)
+        }
+        Request::Acknowledge { source, ids } => collect::dismiss(call, source, &ids).map(drop),
+        Request::Logs(query) => {
+            let end = query::copy_log(call, &query, &mut |bytes| {
+                let chunks = bytes.chunks(LOG_CHUNK_BYTES);
+                chunks.for_each(|chunk| client.send(&Message::Log(chunk.to_vec().into())));
+                Ok(())
+            })?;
+            client.send(&Message::LogEnd(end));
+            Ok(())
+        }
+    }
+}
+
+/// Shows the client that the connection works. When it breaks, raises `interrupt`.
+fn send_heartbeats(client: &Client, interrupt: Option<Interrupt>) {
+    loop {
+        // With no event asked for, only a hang-up ends the poll early.
+        let mut hang_up = [PollFd::new(client.output.as_fd(), PollFlags::empty())];
+        let _ = poll(&mut hang_up, HEARTBEAT_MILLISECONDS);
+        if client.try_send(&Message::Alive).is_err() {
+            return interrupt.iter().for_each(|interrupt| interrupt.raise(Interruption::Leave));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Builds the commands that an answer suggests. Each runs as it stands, from any directory.
+
+use agentctl_guard::internal::collect_args;
+use agentctl_journal::ExecutionId;
+
+use crate::documents::{Effect, NextAction};
+
+#[derive(Debug, Clone)]
+pub struct Suggest {
+    agentctl: Vec<String>,
+}
+
+impl Suggest {
+    pub(crate) fn new(agentctl: Vec<String>) -> Self {
+        Self { agentctl }
+    }
+
+    /// The program and its global flags.
+    pub fn agentctl(&self) -> &[String] {
+        &self.agentctl
+    }
+
+    /// A whole command line, from the words after the global flags.
+    pub fn argv(&self, words: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+        self.agentctl
+            .iter()
+            .cloned()
+            .chain(words.into_iter().map(|word| word.to_string()))
+            .collect()
+    }
+
+    pub fn action(
+        &self,
+        label: &str,
+        effect: Effect,
+        words: impl IntoIterator<Item = impl ToString>,
+    ) -> NextAction {
+        NextAction {
+            label: label.into(),
+            argv: self.argv(words),
+            mutates: effect != Effect::ReadOnly,
+            side_effect_class: effect,
+            preconditions: Vec::new(),
+        }
+    }
+
+    /// A command that only reads.
+    pub fn read(&self, label: &str, words: impl IntoIterator<Item = impl ToString>) -> NextAction {
+        self.action(label, Effect::ReadOnly, words)
+    }
+
+    /// A command that writes to the journal, and nowhere else.
+    pub fn write(&self, label: &str, words: impl IntoIterator<Item = impl ToString>) -> NextAction {
+        self.action(label, Effect::LocalOperationalWrite, words)
+    }
+
+    pub fn collect(&self, label: &str, id: ExecutionId) -> NextAction {
+        self.write(label, collect_args(id))
+    }
+
+    pub fn cancel(&self, id: ExecutionId) -> NextAction {
+        self.action("Cancel it", Effect::External, ["cancel", &id.to_string()])
+    }
+
+    pub fn list_children(&self, id: ExecutionId) -> NextAction {
+        self.read("List its children", ["children", "--execution", &id.to_string()])
+    }
+
+    pub fn salvage(&self, journal: &std::path::Path) -> NextAction {
+        let to = format!("{}.salvaged", journal.display());
+        self.write("Copy what is sound to a new journal", ["data", "salvage", "--to", &to])
+    }
+}

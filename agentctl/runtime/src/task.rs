@@ -1,0 +1,136 @@
+//! Turns what the user asked for into something to run, on the host that will run it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use agentctl_guard::internal::{Admission, Request};
+use agentctl_harness as harness;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Access, Execution, Name, Recipe, now};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::config::Settings;
+use crate::documents::Warning;
+use crate::error::{Error, NoNextTurn, PathError, Result};
+use crate::lookup;
+use crate::owner::{CommandLine, Order};
+
+/// Work as it was asked for. No path in it has been looked up.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Command { argv: Vec<OsString>, cwd: Option<OsString> },
+    Agent(Delegation),
+    Turn { after: ExecutionId },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Delegation {
+    pub harness: Name,
+    pub model: Option<String>,
+    pub access: Option<Access>,
+    pub native_args: Vec<String>,
+    pub cwd: Option<OsString>,
+}
+
+impl Task {
+    /// Completes an order with this host's programs and directories. Returns the caveats.
+    pub(crate) fn resolve(
+        &self,
+        call: &Call,
+        settings: &Settings,
+        order: &mut Order,
+    ) -> Result<Vec<Warning>> {
+        let mut caveats = Vec::new();
+        match self {
+            Self::Command { argv, cwd } => {
+                let cwd = working_directory(call, cwd.as_deref())?;
+                let program =
+                    call.programs().locate(argv.first().map_or("".as_ref(), |name| name), &cwd)?;
+                let (program, argv, cwd) = (program.into(), argv.clone(), cwd.into());
+                order.command = Some(CommandLine { program, argv, cwd });
+            }
+            Self::Agent(delegation) => {
+                let recipe = recipe(delegation, call, settings)?;
+                caveats = harness::vet(&recipe).map_err(Error::Unsupported)?;
+                order.request.draft.recipe = Some(Box::new(recipe));
+            }
+            Self::Turn { after } => {
+                call.read(|snapshot| lookup::by_id(snapshot, *after))?;
+                order.request.continues = Some(*after);
+            }
+        }
+        Ok(caveats.into_iter().map(|caveat| Warning::new(caveat.code, caveat.message)).collect())
+    }
+}
+
+/// What admission would say now. Asking first means that a refusal changes nothing.
+pub(crate) fn vet(call: &Call, request: &Request) -> Result<Admission> {
+    call.read(|snapshot| {
+        let admission = request.vet(snapshot, now())?;
+        // A turn that is still running has yet to show its session, so that refusal comes first.
+        if let (Admission::New(Execution { remote: None, .. }), Some(id)) =
+            (&admission, request.continues)
+        {
+            check_route(call, &snapshot.execution(id)?).map_err(|error| error.about(id))?;
+        }
+        Ok(admission)
+    })
+}
+
+/// The absolute directory in which work is to run.
+fn working_directory(call: &Call, named: Option<&OsStr>) -> Result<PathBuf> {
+    let named = Path::new(named.unwrap_or(".".as_ref()));
+    let refuse = |cause| Error::DirectoryMissing { path: named.into(), cause };
+    let real = call.environment.directory.join(named).canonicalize().map_err(refuse)?;
+    if !real.is_dir() {
+        return Err(refuse(std::io::Error::other("it is not a directory")));
+    }
+    Ok(real)
+}
+
+fn recipe(args: &Delegation, call: &Call, settings: &Settings) -> Result<Recipe> {
+    let harness = &args.harness;
+    let configured = settings.profile.adapters.get(harness).cloned().unwrap_or_default();
+    let Some(name) = configured.executable.as_deref().or(harness::default_program(harness)) else {
+        let known = harness::names().collect::<Vec<_>>().join(", ");
+        return Err(Error::HarnessUnknown { name: harness.clone(), known });
+    };
+    let cwd = working_directory(call, args.cwd.as_deref())?;
+    let beside_config = call.runtime.config.path().and_then(Path::parent).unwrap_or(&cwd);
+    let setting = format!("adapters.{harness}.executable");
+    let executable = call.programs().locate_configured(name, beside_config, &setting)?;
+    Ok(Recipe {
+        harness: harness.clone(),
+        executable: as_text(executable)?,
+        model: args.model.clone(),
+        access: args.access,
+        args: args.native_args.clone(),
+        cwd: as_text(cwd)?,
+        launch_args: configured.args,
+        resume_args: configured.resume_args,
+    })
+}
+
+fn as_text(path: PathBuf) -> Result<String> {
+    Ok(path.into_os_string().into_string().map_err(PathError::NotUtf8)?)
+}
+
+fn check_route(call: &Call, source: &Execution) -> Result<()> {
+    let refuse = |why| Error::CannotContinue { id: source.id, why };
+    let recipe = source.recipe.as_ref().ok_or_else(|| refuse(NoNextTurn::NoRecipe))?;
+    if !harness::has_resume_route(recipe) {
+        let why = format!("{} has no way to resume a session", recipe.harness);
+        return Err(refuse(NoNextTurn::NoRoute(why)));
+    }
+    let session = source.session.as_ref().ok_or_else(|| refuse(NoNextTurn::NoSession))?;
+    harness::can_resume(recipe, session, source.state)
+        .map_err(NoNextTurn::NoRoute)
+        .map_err(refuse)?;
+    let cwd = Path::new(&recipe.cwd);
+    if !cwd.is_dir() {
+        return Err(Error::SessionDirectoryMissing(recipe.cwd.clone()));
+    }
+    call.programs().locate(recipe.executable.as_ref(), cwd).map(drop)
+}

@@ -1,0 +1,91 @@
+//! What a command adds to a wait: signals end it, and a terminal is told what it is for.
+
+use std::collections::HashSet;
+use std::io::{self, IsTerminal};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{Interrupt, Interruption};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Execution, spawn_thread};
+use agentctl_runtime::documents::{NextAction, Problem};
+use agentctl_runtime::{Call, Error, Observer, Result, Stopped};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use crate::output::{self, Format};
+use crate::text::{self, Mark, Page, words};
+
+/// After SIGTERM, the process has this long to print its error before it is ended.
+const TERM_GRACE: Duration = Duration::from_secs(2);
+/// A shorter wait needs no explaining.
+const QUIET: Duration = Duration::from_millis(500);
+const MAX_NAMED: usize = 5;
+
+/// Starts to catch SIGINT and SIGTERM, and returns the call to wait with. `timeout` counts from
+/// the start of the command.
+pub fn begin(call: &Call, timeout: Option<Duration>) -> Result<Call> {
+    let interrupt = call.interrupt.clone();
+    Signals::new([SIGINT, SIGTERM])
+        .and_then(|signals| spawn_thread(move || relay(signals, &interrupt)))
+        .map_err(|error| Error::system("handle signals", error))?;
+    let mut call = call.with_timeout(timeout);
+    if io::stderr().is_terminal() {
+        call.observer = Some(Arc::new(WaitNotice { since: call.started, named: Mutex::default() }));
+    }
+    Ok(call)
+}
+
+/// The error for a wait on `what`, which the command `again` repeats.
+pub fn explain(stopped: Stopped, what: &str, again: NextAction, format: Format) -> Problem {
+    let problem = stopped.explain(what).action(again);
+    // A shell tool that sends TERM shows stderr to its agent, and may have dropped stdout.
+    if stopped == Stopped::Interrupted(Interruption::Leave) && format == Format::Json {
+        output::write_stderr(&text::notes(Some(&problem), &[], &[]));
+    }
+    problem
+}
+
+/// Passes the first signal to the wait. If the process is stuck elsewhere, it still ends: soon
+/// after a TERM, or at a second Ctrl-C.
+fn relay(mut signals: Signals, interrupt: &Interrupt) {
+    let mut signals = signals.forever();
+    let Some(mut signal) = signals.next() else { return };
+    if signal == SIGTERM {
+        interrupt.raise(Interruption::Leave);
+        std::thread::sleep(TERM_GRACE);
+    } else {
+        interrupt.raise(Interruption::Abort);
+        signal = signals.next().unwrap_or(signal);
+    }
+    signal_hook::low_level::exit(128 + signal);
+}
+
+/// Names each execution once. It needs no timer, because a wait wakes every second anyway.
+#[derive(Debug)]
+struct WaitNotice {
+    since: Instant,
+    named: Mutex<HashSet<ExecutionId>>,
+}
+
+impl Observer for WaitNotice {
+    fn waiting(&self, running: &[&Execution]) {
+        if self.since.elapsed() < QUIET {
+            return;
+        }
+        let mut named = self.named.lock().unwrap_or_else(PoisonError::into_inner);
+        let new: Vec<_> = running.iter().filter(|execution| named.insert(execution.id)).collect();
+        let mut page = Page::for_stderr();
+        for execution in new.iter().take(MAX_NAMED) {
+            page.headline(Mark::Running, format_args!("waiting for {}", execution.name));
+            page.fields([
+                ("id", Some(execution.id.to_string())),
+                ("runs", execution.remote.as_deref().map(words::whereabouts)),
+            ]);
+        }
+        if new.len() > MAX_NAMED {
+            page.line(format_args!("and {} more", new.len() - MAX_NAMED));
+        }
+        output::write_stderr(&page.finish());
+    }
+}

@@ -1,0 +1,117 @@
+//! Results on their way to a reader, and the acknowledgement that closes them.
+
+use agentctl_journal::internal::{
+    AcknowledgementSource, Entry, Execution, Outcome, Snapshot, State, WaiterLock, now,
+};
+use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
+
+use crate::error::Error;
+
+/// Results that have been read from the journal and are not yet marked as collected.
+///
+/// Show them to whoever asked, and only then call [`acknowledge`](Self::acknowledge). If a
+/// delivery is dropped, the work stays open and can be collected again.
+#[derive(Debug)]
+#[must_use = "the work stays open until the delivery is acknowledged"]
+pub struct Delivery {
+    journal: Journal,
+    results: Vec<Finished>,
+    source: AcknowledgementSource,
+    /// Held until the acknowledgement, so that the guard sees a collector throughout.
+    _waiter: Option<WaiterLock>,
+}
+
+/// One execution that has ended, with its result.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Finished {
+    #[doc(hidden)]
+    pub entry: Entry,
+    #[doc(hidden)]
+    pub outcome: Outcome,
+    answer: Vec<u8>,
+}
+
+impl Delivery {
+    #[doc(hidden)]
+    pub fn new(journal: &Journal, results: Vec<Finished>, source: AcknowledgementSource) -> Self {
+        Self { journal: journal.clone(), results, source, _waiter: None }
+    }
+
+    #[doc(hidden)]
+    pub fn source(&self) -> AcknowledgementSource {
+        self.source
+    }
+
+    pub(crate) fn holding(self, waiter: Option<WaiterLock>) -> Self {
+        Self { _waiter: waiter, ..self }
+    }
+
+    /// The results, oldest first. A turn that was continued comes before its extra turn.
+    pub fn results(&self) -> &[Finished] {
+        &self.results
+    }
+
+    /// Records that every result reached its reader. If this fails, the work only stays open.
+    pub fn acknowledge(self) -> Result<(), Error> {
+        let open = self.results.iter().filter(|result| result.entry.acknowledgement.is_none());
+        acknowledge(&self.journal, self.source, &Vec::from_iter(open.map(Finished::id)))?;
+        Ok(())
+    }
+}
+
+impl Finished {
+    #[doc(hidden)]
+    pub fn read(snapshot: &Snapshot<'_>, execution: Execution) -> Result<Self, JournalError> {
+        let outcome = snapshot.outcome(&execution)?;
+        Ok(Self { answer: snapshot.answer(&outcome)?, outcome, entry: snapshot.entry(execution)? })
+    }
+
+    /// The ID by which `agentctl` knows it.
+    pub fn id(&self) -> ExecutionId {
+        self.entry.execution.id
+    }
+
+    /// The name under which it was launched.
+    pub fn name(&self) -> &str {
+        &self.entry.execution.name
+    }
+
+    /// How it ended.
+    pub fn state(&self) -> State {
+        self.outcome.state
+    }
+
+    /// The first 1 MiB of an agent's answer, or of a command's stdout.
+    pub fn answer(&self) -> &[u8] {
+        &self.answer
+    }
+
+    /// Why it did not complete, if it did not.
+    pub fn failure(&self) -> Option<&str> {
+        self.outcome.failure.as_ref().map(|failure| failure.message.as_str())
+    }
+}
+
+/// Closes terminal executions in one transaction. Returns those that were still open.
+pub fn acknowledge(
+    journal: &Journal,
+    source: AcknowledgementSource,
+    ids: &[ExecutionId],
+) -> Result<Vec<Execution>, JournalError> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    journal.write(|transaction| {
+        let mut closed = Vec::new();
+        for &id in ids {
+            // If another collector was first, retention may have removed the record since.
+            if let Some(execution) = transaction.find(id)?
+                && transaction.acknowledge(&execution, source, now())?
+            {
+                closed.push(execution);
+            }
+        }
+        Ok(closed)
+    })
+}

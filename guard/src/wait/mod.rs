@@ -1,0 +1,243 @@
+//! Waiting for work to end. A wait blocks on the owner's kernel lock, so it wakes at once.
+
+mod changes;
+mod owners;
+
+use std::collections::HashSet;
+use std::io;
+use std::time::{Duration, Instant};
+
+use agentctl_journal::internal::{
+    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Waiter, WaiterLock, Watch,
+};
+use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
+
+pub use self::changes::ChangeDetector;
+use crate::children::liveness;
+use crate::delivery::{Delivery, Finished};
+use crate::error::Error;
+use crate::exit::{LostOwner, settle_if_lost};
+use crate::interrupt::Interrupt;
+use crate::parent::Parent;
+
+/// No lock is released when work asks for attention or is launched, so a wait also polls.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How far past its deadline a wait may go in order to settle a lost owner.
+const SETTLING_GRACE: Duration = Duration::from_millis(500);
+
+/// Waits for work to end, and returns its result.
+///
+/// While it waits, it holds a kernel lock by which the guard knows that the work has a collector.
+#[derive(Debug)]
+#[must_use = "nothing happens until `collect`"]
+pub struct Wait {
+    journal: Journal,
+    deadline: Option<Instant>,
+    follow: bool,
+    ignore_attention: bool,
+    reader: Scope,
+    interrupt: Interrupt,
+    wakes_seen: u64,
+    watched_owners: HashSet<ExecutionId>,
+    registration: Option<io::Result<WaiterLock>>,
+    changes: ChangeDetector,
+}
+
+/// The part of waiting that takes other processes, which this crate never starts or signals.
+pub trait Monitor {
+    type Error: From<Error> + From<JournalError>;
+
+    /// Runs before each sleep, to ask other hosts about their work. Returns the longest sleep.
+    fn poll(&mut self, running: &[&Execution]) -> Result<Duration, Self::Error>;
+
+    /// Whether a record shows the present, and not something that a host said long ago.
+    fn is_current(&self, execution: &Execution) -> bool {
+        execution.remote.is_none()
+    }
+
+    /// Runs after this wait has recorded an execution as orphaned.
+    fn settled(&mut self, _lost: LostOwner) {}
+}
+
+/// The monitor of a program that embeds the guard.
+struct LocalOnly;
+
+impl Monitor for LocalOnly {
+    type Error = Error;
+
+    fn poll(&mut self, running: &[&Execution]) -> Result<Duration, Error> {
+        let remote = running.iter().find(|execution| execution.remote.is_some());
+        remote.map_or(Ok(Duration::MAX), |execution| Err(Error::Remote(execution.id)))
+    }
+}
+
+impl Wait {
+    /// A wait with no timeout.
+    pub fn new(journal: &Journal) -> Self {
+        let mut changes = ChangeDetector::default();
+        changes.has_changed(journal);
+        Self {
+            journal: journal.clone(),
+            deadline: None,
+            follow: true,
+            ignore_attention: false,
+            reader: Scope::Unattributed,
+            interrupt: Interrupt::default(),
+            wakes_seen: 0,
+            watched_owners: HashSet::new(),
+            registration: None,
+            changes,
+        }
+    }
+
+    /// Gives up with [`Error::TimedOut`] this long from now. With zero, it looks once.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { deadline: Instant::now().checked_add(timeout), ..self }
+    }
+
+    /// Names the turn or session that will read the result.
+    pub fn on_behalf_of(self, reader: impl Into<Parent>) -> Self {
+        Self { reader: reader.into().as_reader(), ..self }
+    }
+
+    /// Keeps waiting when the work asks for attention, instead of [`Error::NeedsAttention`].
+    pub fn ignore_attention(self, ignore_attention: bool) -> Self {
+        Self { ignore_attention, ..self }
+    }
+
+    /// Whether to wait for the work's extra turn too, if it is granted one. The default is true.
+    pub fn follow(self, follow: bool) -> Self {
+        Self { follow, ..self }
+    }
+
+    /// Blocks until `id` has ended. If its owner has died, it is recorded as orphaned.
+    pub fn collect(self, id: ExecutionId) -> Result<Delivery, Error> {
+        self.collect_with(id, &mut LocalOnly)
+    }
+}
+
+#[doc(hidden)]
+impl Wait {
+    pub fn interrupted_by(self, interrupt: &Interrupt) -> Self {
+        Self { interrupt: interrupt.clone(), ..self }
+    }
+
+    pub fn collect_with<M: Monitor>(
+        mut self,
+        id: ExecutionId,
+        monitor: &mut M,
+    ) -> Result<Delivery, M::Error> {
+        let follow = self.follow;
+        let look = |snapshot: &Snapshot<'_>| {
+            let named = snapshot.find(id)?.ok_or(Error::NotFound(id))?;
+            let successor = named.automatic_successor().filter(|_| follow);
+            let successor = successor.map(|id| snapshot.execution(id)).transpose()?;
+            let turns = [Some(named), successor].into_iter().flatten();
+            if let Some(running) = turns.clone().find(|turn| !turn.state.is_terminal()) {
+                return Ok(Err(running));
+            }
+            Ok(Ok(turns.map(|turn| Finished::read(snapshot, turn)).collect::<Result<_, _>>()?))
+        };
+        loop {
+            let running = match self.read(look)? {
+                Ok(results) => return Ok(self.deliver(results)),
+                Err(running) => running,
+            };
+            self.check_attention(&running, monitor)?;
+            self.register(if follow { Watch::Follow(id) } else { Watch::Exact(id) });
+            self.until_commit(&[&running], monitor, || true)?;
+        }
+    }
+
+    pub fn deliver(self, results: Vec<Finished>) -> Delivery {
+        Delivery::new(&self.journal, results, AcknowledgementSource::Await)
+            .holding(self.registration.and_then(Result::ok))
+    }
+
+    /// Fails if the work needs attention. Work whose owner is lost is settled instead, and a
+    /// remote request counts only once the host has repeated it, since it may have been answered.
+    pub fn check_attention(&self, work: &Execution, monitor: &impl Monitor) -> Result<(), Error> {
+        let is_asking = !self.ignore_attention
+            && work.state == State::Attention
+            && liveness(self.journal.side_files(), work) != Liveness::Exited
+            && monitor.is_current(work);
+        let request = work.attention.clone().unwrap_or_default();
+        if is_asking { Err(Error::NeedsAttention { id: work.id, request }) } else { Ok(()) }
+    }
+
+    /// Shows the guard that this process will collect. If that fails, the wait still goes on.
+    pub fn register(&mut self, watch: Watch) {
+        if !matches!(self.registration, Some(Ok(_))) {
+            let waiter = Waiter { watch, started_by: self.reader };
+            self.registration = Some(self.journal.side_files().register_waiter(waiter));
+        }
+    }
+
+    /// Reads the journal. If a stopped writer blocks it, this waits as long as a write would.
+    pub fn read<T>(
+        &mut self,
+        query: impl Fn(&Snapshot<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let give_up = self.journal.busy_deadline();
+        loop {
+            match self.journal.read(give_up.min(Instant::now() + POLL_INTERVAL), &query) {
+                Err(Error::Journal(JournalError::Busy)) if Instant::now() < give_up => {
+                    self.sleep(Duration::ZERO)?;
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// Returns when any of `running` may have changed, settling those whose owner is lost.
+    pub fn until_change<M: Monitor>(
+        &mut self,
+        running: &[&Execution],
+        monitor: &mut M,
+    ) -> Result<(), M::Error> {
+        let mut settled_any = false;
+        for execution in running.iter().filter(|execution| execution.remote.is_none()) {
+            let give_up = self.journal.busy_deadline();
+            let by = self.deadline.map_or(give_up, |limit| give_up.min(limit + SETTLING_GRACE));
+            let lost = match settle_if_lost(&self.journal, execution, by) {
+                Err(JournalError::Busy) if by < give_up => return Err(Error::TimedOut.into()),
+                result => result?,
+            };
+            if let Some(lost) = lost {
+                monitor.settled(lost);
+                settled_any = true;
+            } else if self.watched_owners.insert(execution.id) {
+                let files = self.journal.side_files();
+                owners::wake_on_exit(files, execution.id, self.interrupt.waker());
+            }
+        }
+        let longest = monitor.poll(running)?.min(POLL_INTERVAL);
+        if settled_any { Ok(()) } else { Ok(self.sleep(longest)?) }
+    }
+
+    /// As [`Self::until_change`], but goes on while nothing is committed and `is_unchanged` holds,
+    /// since the caller's next look at the journal would only repeat its last one.
+    pub fn until_commit<M: Monitor>(
+        &mut self,
+        running: &[&Execution],
+        monitor: &mut M,
+        is_unchanged: impl Fn() -> bool,
+    ) -> Result<(), M::Error> {
+        loop {
+            self.until_change(running, monitor)?;
+            let must_register = matches!(self.registration, Some(Err(_)));
+            if self.changes.has_changed(&self.journal) || must_register || !is_unchanged() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Sleeps for `longest` at most. It times out only if the deadline had passed before the
+    /// sleep, so the caller always gets one last look.
+    pub fn sleep(&mut self, longest: Duration) -> Result<(), Error> {
+        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let longest = left.map_or(longest, |left| left.min(longest));
+        self.interrupt.sleep(longest, &mut self.wakes_seen).map_err(Error::Interrupted)?;
+        if left == Some(Duration::ZERO) { Err(Error::TimedOut) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,36 @@
+//! Wakes a wait at the moment when an owner releases its lock.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{SideFiles, spawn_thread};
+
+use crate::interrupt::Waker;
+
+type Watched = BTreeMap<PathBuf, Vec<Waker>>;
+
+/// A thread that is blocked on a lock cannot be stopped. All waits of this process therefore share
+/// one thread for each lock, or a caller that polls with short timeouts would pile them up.
+fn watched() -> MutexGuard<'static, Watched> {
+    static WATCHED: Mutex<Watched> = Mutex::new(BTreeMap::new());
+    WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Best effort: if no thread can be started, the wait finds out when it next looks.
+pub(super) fn wake_on_exit(files: &SideFiles, id: ExecutionId, waker: Waker) {
+    let (path, mut all) = (files.owner_lock(id), watched());
+    if let Some(wakers) = all.get_mut(&path) {
+        wakers.retain(Waker::is_needed);
+        return wakers.push(waker);
+    }
+    let files = files.clone();
+    let watch = move || {
+        let _ = files.wait_for_owner(id);
+        watched().remove(&files.owner_lock(id)).iter().flatten().for_each(Waker::wake);
+    };
+    if spawn_thread(watch).is_ok() {
+        all.insert(path, vec![waker]);
+    }
+}
