@@ -33,11 +33,21 @@ impl ChildQuery {
     }
 
     /// As [`Self::unnamed`], but spends each named child's one claim. Of two callers, one gets it.
-    pub fn claim_unnamed(&self, journal: &Journal) -> Result<Option<Block>, QueryError> {
+    ///
+    /// `listed` says how many of a block's children its prompt has room for. The others are left
+    /// out of the block, and keep their claims.
+    pub fn claim_unnamed(
+        &self,
+        journal: &Journal,
+        listed: impl Fn(&Block) -> usize,
+    ) -> Result<Option<Block>, QueryError> {
         let deadline = journal.busy_deadline().min((self.limits.clock)() + CLAIM_PATIENCE);
         journal.write_by(deadline, |transaction| {
             let children = self.within(transaction, journal.side_files())?;
-            let block = block(transaction, &children)?;
+            let mut block = block(transaction, &children)?;
+            if let Some(block) = &mut block {
+                block.named.truncate(listed(block));
+            }
             for child in block.iter().flat_map(|block| &block.named) {
                 transaction.put(&HookClaim { execution_id: child.id, claimed_at: self.now })?;
             }

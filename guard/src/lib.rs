@@ -72,6 +72,7 @@ mod error;
 mod exit;
 mod hook;
 mod inbox;
+mod inert;
 mod interrupt;
 mod membership;
 #[deny(missing_docs)]
@@ -105,6 +106,7 @@ pub mod internal {
     pub use crate::exit::*;
     pub use crate::hook::*;
     pub use crate::inbox::*;
+    pub use crate::inert::*;
     pub use crate::interrupt::*;
     pub use crate::membership::*;
     pub use crate::reminder::*;

@@ -4,45 +4,107 @@ use std::fmt::Write as _;
 
 use agentctl_journal::internal::{ChildSummary, ExecutionId};
 
+use crate::inert::{inert_command, inert_name};
+
+/// The arguments that collect all of a caller's children.
+pub const COLLECT_ALL: [&str; 2] = ["await", "--children"];
+
+/// Linux limits one argument to 128 KiB, its terminator included.
+const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
+
 /// The arguments that collect a child, after whatever names the program and the journal.
 pub fn collect_args(id: ExecutionId) -> [String; 4] {
     ["await".into(), id.to_string(), "--content".into(), "--follow".into()]
 }
 
-/// One line that a POSIX shell reads as exactly these words.
-pub fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    // Quoting fails only for a NUL, which no argument of a real process can hold.
-    shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()
+/// Any prompt that names children. Every one is written through this, so that it holds only IDs,
+/// states and inert names, and fits the route that carries it.
+pub struct ChildrenPrompt<'a> {
+    /// What comes before the list. Spell a command in it with [`inert_command`].
+    pub opening: String,
+    /// The start of a command line that reaches the right journal from anywhere.
+    pub agentctl: &'a [String],
+    /// What comes after the list.
+    pub closing: &'a str,
+    /// Whether the route carries this text whole.
+    pub fits: &'a dyn Fn(&str) -> bool,
 }
 
-/// Lists children, each with the command that collects it. `total` counts unlisted ones too.
-///
-/// `agentctl` is the start of a command line that reaches the right journal from anywhere.
-pub fn list_children(agentctl: &[String], children: &[ChildSummary], total: usize) -> String {
-    let mut text = String::new();
-    for ChildSummary { id, name, state, .. } in children {
-        let command = shell_line(agentctl.iter().chain(&collect_args(*id)).map(String::as_str));
-        // Escaped, so that a name cannot add lines that pass for commands.
-        let _ = writeln!(text, "- {name:?} ({state})\n  {command}");
-    }
-    if total > children.len() {
-        let _ = writeln!(text, "- and {} more", total - children.len());
-    }
-    text
+/// A prompt, ready to send.
+#[derive(Debug)]
+pub struct Written {
+    pub text: String,
+    /// How many of the children it names, from the first on. The rest are a count.
+    pub listed: usize,
 }
 
-/// The prompt of the one turn that a forgetful parent gets.
+impl ChildrenPrompt<'_> {
+    /// Names as many of `children` as fit, and at least one. `total` counts unlisted ones too.
+    pub fn write(&self, children: &[ChildSummary], total: usize) -> Written {
+        let item = |ChildSummary { id, name, state, .. }: &ChildSummary| {
+            let collect = collect_args(*id);
+            let command = inert_command(self.agentctl.iter().chain(&collect).map(String::as_str));
+            format!("- {} ({state})\n  {command}\n", inert_name(name))
+        };
+        // Very long paths can leave no room for a child's own command. The one for all still works.
+        let bare = |ChildSummary { id, state, .. }: &ChildSummary| format!("- {id} ({state})\n");
+        let written = self.longest(&children.iter().map(item).collect::<Vec<_>>(), total);
+        if (self.fits)(&written.text) {
+            return written;
+        }
+        self.longest(&children.iter().map(bare).collect::<Vec<_>>(), total)
+    }
+
+    fn longest(&self, items: &[String], total: usize) -> Written {
+        let with = |listed: usize| {
+            let mut text = self.opening.clone() + &items[..listed].concat();
+            if total > listed {
+                let _ = writeln!(text, "- and {} more", total - listed);
+            }
+            Written { text: text + self.closing, listed }
+        };
+        // An item is longer than the count that it may replace, so the text only grows.
+        let counts: Vec<_> = (1..=items.len()).collect();
+        let fitting = counts.partition_point(|&listed| (self.fits)(&with(listed).text));
+        with(fitting.max(1).min(items.len()))
+    }
+}
+
+impl std::fmt::Debug for ChildrenPrompt<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ChildrenPrompt").field("opening", &self.opening).finish_non_exhaustive()
+    }
+}
+
+/// Offers the command that collects all children, and leads over to the list. It comes first because
+/// it also reaches the children that are only counted.
+pub fn offer_all(command: &str) -> String {
+    format!("Wait for all of it at once:\n  {command}\n\nOr run the command under each item:\n\n")
+}
+
+/// The prompt of the one turn that a forgetful parent gets, when its route is not known. It can be
+/// passed as an argument.
 pub fn reminder(agentctl: &[String], children: &[ChildSummary], total: usize) -> String {
-    let list = list_children(agentctl, children, total);
+    reminder_that(&|text| text.len() <= MAX_ARGUMENT_BYTES, agentctl, children, total)
+}
+
+/// As [`reminder`], for a route that carries whatever `fits`.
+pub fn reminder_that(
+    fits: &dyn Fn(&str) -> bool,
+    agentctl: &[String],
+    children: &[ChildSummary],
+    total: usize,
+) -> String {
     // No journal's path: the turn has it in its environment, and Gemini CLI denies a command that
     // repeats a path from the output of an earlier one, such as a launch's receipt.
     let program = agentctl.first().map(String::as_str);
-    let all = shell_line(program.into_iter().chain(["await", "--children"]));
-    format!(
+    let opening = format!(
         "You ended your turn without collecting work that you started. Its results are lost unless \
-         you collect them now. Run the command under each item:\n\n{list}\n\
-         Or wait for all of them at once:\n  {all}\n\n\
-         If a wait is cut off or times out, run it again: the work goes on. If any of the work \
-         failed, say so. Then give your final answer. No second reminder will come.\n"
-    )
+         you collect them now. {}",
+        offer_all(&inert_command(program.into_iter().chain(COLLECT_ALL))),
+    );
+    let closing = "\nIf a wait is cut off or times out, run it again: the work goes on. If any of \
+                   the work failed, say so. Then give your final answer. No second reminder will \
+                   come.\n";
+    ChildrenPrompt { opening, agentctl, closing, fits }.write(children, total).text
 }

@@ -26,6 +26,7 @@ mod looking;
 mod manual;
 mod output_limits;
 mod processes;
+mod prompts;
 mod retention;
 mod runtime;
 mod sandboxes;

@@ -102,7 +102,7 @@ fn a_delegated_claude_code_is_left_to_its_owners_guard() {
 }
 
 /// Records what Codex does when the user approves the hooks.
-fn trust_hooks(sandbox: &Sandbox) {
+pub fn trust_hooks(sandbox: &Sandbox) {
     let hooks: Value = serde_json::from_str(&sandbox.read(".codex/hooks.json")).unwrap();
     let mut config = sandbox.read(".codex/config.toml");
     for (event, name) in [("SessionStart", "session_start"), ("Stop", "stop")] {
@@ -197,7 +197,7 @@ fn opencode_1_keeps_its_reminder_when_it_is_about_to_exit() {
 }
 
 /// A server that outlives a turn, as the one behind OpenCode's terminal does.
-struct OpenCodeServer(Running);
+pub struct OpenCodeServer(Running);
 
 impl Drop for OpenCodeServer {
     fn drop(&mut self) {
@@ -205,14 +205,13 @@ impl Drop for OpenCodeServer {
     }
 }
 
-fn opencode_is_prompted_once(cli: RealCli, attach: &str) {
-    let server = ModelServer::start(forgetful);
-    let mut sandbox = guarded(cli, &server);
+/// Starts the server, and returns it with its address.
+pub fn serve_opencode(sandbox: &mut Sandbox, cli: RealCli) -> (OpenCodeServer, String) {
     sandbox.env.insert("OPENCODE_SERVER_PASSWORD".into(), "dummy".into());
 
     let serve =
         sandbox.program(cli.executable(), ["serve", "--hostname", "127.0.0.1", "--port", "0"]);
-    let _serving =
+    let serving =
         OpenCodeServer(serve.stdout(File::create(sandbox.path("served")).unwrap()).spawn());
     let url = wait_for("OpenCode listens", || {
         let served = sandbox.read("served");
@@ -223,6 +222,13 @@ fn opencode_is_prompted_once(cli: RealCli, attach: &str) {
             .find(|it| it.starts_with("http"))
             .map(String::from)
     });
+    (serving, url)
+}
+
+fn opencode_is_prompted_once(cli: RealCli, attach: &str) {
+    let server = ModelServer::start(forgetful);
+    let mut sandbox = guarded(cli, &server);
+    let (_serving, url) = serve_opencode(&mut sandbox, cli);
 
     start(&sandbox, cli, &format!("run --auto {attach} {url}"), TASK);
     server.wait_for(PATIENCE, |conversation| forgetful(conversation) == Reply::say(ANSWER));

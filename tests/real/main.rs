@@ -5,6 +5,7 @@
 mod harnesses;
 mod hooks;
 mod main_job;
+mod prompts;
 mod sandboxes;
 mod ssh;
 mod ssh_server;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::adapter::Harness;
+use crate::args::MAX_ARGUMENT_BYTES;
 use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, opencode, zcode};
 
 /// Looks up an environment variable of the process that is asking.
@@ -18,10 +19,36 @@ pub struct AgentCli {
     pub tested: &'static [&'static str],
     /// The variable in which it tells its shell commands the id of their session.
     pub session_variable: Option<&'static str>,
+    /// The longest prompt that agentctl writes for one of its turns.
+    pub prompt: Capacity,
     pub shell_tool: Option<ShellTool>,
     pub sandbox: Option<SandboxSigns>,
     /// `None` if `setup` cannot guard its sessions.
     pub integration: Option<Integration>,
+}
+
+/// How much text a route carries to the model whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Capacity {
+    Bytes(usize),
+    /// As JavaScript counts them, in UTF-16 code units.
+    Characters(usize),
+}
+
+impl Capacity {
+    /// For a route that cuts nothing. The tests send this much, which is about half of what a
+    /// model's context holds.
+    pub const UNCUT: Self = Self::Bytes(400_000);
+    /// For a hook of a CLI that is not in the table: the least that any known one carries.
+    pub const TIGHTEST: Self = Self::Bytes(10_000);
+    const ARGUMENT: Self = Self::Bytes(MAX_ARGUMENT_BYTES);
+
+    pub fn holds(self, text: &str) -> bool {
+        match self {
+            Self::Bytes(most) => text.len() <= most,
+            Self::Characters(most) => text.encode_utf16().count() <= most,
+        }
+    }
 }
 
 /// How the tool that runs the model's shell commands treats them.
@@ -50,6 +77,10 @@ pub struct Integration {
     /// The file in that directory that holds the hooks or the plugin.
     pub file: &'static str,
     pub hooks: Hooks,
+    /// What reaches the model of the context that the start hook adds.
+    pub start_context: Capacity,
+    /// What reaches the model of the reason for which the stop hook blocks.
+    pub stop_reason: Capacity,
     /// Its JSON settings may have comments.
     pub reads_comments: bool,
     /// It runs a hook only once the user has trusted it, and records that by the hook's position.
@@ -93,6 +124,8 @@ pub static CLIS: [AgentCli; 11] = [
         integration: Some(Integration {
             directory: |variables| named_or_in_home(variables, "CLAUDE_CONFIG_DIR", ".claude"),
             steps: &[RESTART, "approve agentctl's commands when Claude Code asks"],
+            start_context: Capacity::Characters(10_000),
+            stop_reason: Capacity::Characters(50_000),
             woken_by_waiters: true,
             ..Integration::USUAL
         }),
@@ -112,6 +145,8 @@ pub static CLIS: [AgentCli; 11] = [
         integration: Some(Integration {
             directory: |variables| named_or_in_home(variables, "CODEX_HOME", ".codex"),
             file: "hooks.json",
+            start_context: Capacity::Bytes(10_000),
+            stop_reason: Capacity::Bytes(10_000),
             trusts_hooks_by_position: true,
             allow_rule: Some("rules/agentctl.rules"),
             steps: &[TRUST_IN_CODEX],
@@ -169,11 +204,11 @@ pub static CLIS: [AgentCli; 11] = [
         }),
         ..AgentCli::new(&gemini::Gemini)
     },
-    AgentCli::new(&cursor::Cursor),
-    AgentCli::new(&zcode::ZCode),
-    AgentCli::new(&devin::Devin),
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&cursor::Cursor) },
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&zcode::ZCode) },
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&devin::Devin) },
     AgentCli::new(&acp::Acp),
-    AgentCli::new(&hermes::Hermes),
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&hermes::Hermes) },
     AgentCli::new(&openclaw::OpenClaw),
 ];
 
@@ -184,6 +219,7 @@ impl AgentCli {
             adapter,
             tested: &[],
             session_variable: None,
+            prompt: Capacity::UNCUT,
             shell_tool: None,
             sandbox: None,
             integration: None,
@@ -216,6 +252,8 @@ impl Integration {
         directory: |_| None,
         file: "settings.json",
         hooks: Hooks::Settings { start: "SessionStart", stop: "Stop", blocks_on_failure: false },
+        start_context: Capacity::UNCUT,
+        stop_reason: Capacity::UNCUT,
         reads_comments: false,
         trusts_hooks_by_position: false,
         allow_rule: None,

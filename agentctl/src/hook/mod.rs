@@ -7,7 +7,10 @@ mod session;
 
 use std::process::ExitCode;
 
-use agentctl_guard::internal::{Block, Child, ChildQuery, QueryError, list_children, shell_line};
+use agentctl_guard::internal::{
+    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, QueryError, Written, inert_command,
+    offer_all,
+};
 use agentctl_journal::internal::now;
 use agentctl_runtime::{Call, Result};
 
@@ -27,8 +30,8 @@ pub fn stop(call: &Call, session: &HookSession) -> Result<Option<Answer>> {
         ..ChildQuery::new(session.caller.scope(), now())
     };
     let Some(unclaimed) = query.unnamed(call.journal())? else { return Ok(None) };
-    Ok(match query.claim_unnamed(call.journal()) {
-        Ok(block) => block.map(|block| Answer::block(reminder(call, session, &block))),
+    Ok(match query.claim_unnamed(call.journal(), |block| reminder(call, session, block).listed) {
+        Ok(block) => block.map(|block| Answer::block(reminder(call, session, &block).text)),
         // A block that is not on record could repeat for ever.
         Err(error) => Some(Answer::warning(format!(
             "agentctl let this session stop although {} of its children are uncollected, because \
@@ -40,18 +43,20 @@ pub fn stop(call: &Call, session: &HookSession) -> Result<Option<Answer>> {
     })
 }
 
-/// The command for all of them comes first, in case a CLI cuts a long reason short. No command
-/// comes last, where Codex would join its closing tag to it.
-fn reminder(call: &Call, session: &HookSession, Block { named, outstanding }: &Block) -> String {
-    format!(
-        "You are ending your turn without collecting work that you started with agentctl. Wait for \
-         all of it at once:\n  {}\n\nOr run the command under each item:\n\n{}\n\
-         If a wait is cut off or times out, run it again: the work goes on. If any of the work \
-         failed, say so. If it is meant to go on without you, tell the user how to collect it. No \
-         second reminder will come.",
-        collect_all(call, session),
-        list_children(&session.agentctl_as_itself(call), named, *outstanding),
-    )
+/// No command comes last, where Codex would join its closing tag to it.
+fn reminder(call: &Call, session: &HookSession, Block { named, outstanding }: &Block) -> Written {
+    let prompt = ChildrenPrompt {
+        opening: format!(
+            "You are ending your turn without collecting work that you started with agentctl. {}",
+            offer_all(&collect_all(call, session)),
+        ),
+        agentctl: &session.agentctl_as_itself(call),
+        closing: "\nIf a wait is cut off or times out, run it again: the work goes on. If any of \
+                  the work failed, say so. If it is meant to go on without you, tell the user how \
+                  to collect it. No second reminder will come.",
+        fits: &|text| session.capacity(|cli| cli.stop_reason).holds(text),
+    };
+    prompt.write(named, *outstanding)
 }
 
 /// What a session should know as it starts, resumes or comes out of compaction.
@@ -64,7 +69,7 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
     }
     match ChildQuery::new(session.caller.scope(), now()).read(call.journal()) {
         Ok(children) if children.is_empty() => {}
-        Ok(children) => paragraphs.push(open_children(call, session, &children)),
+        Ok(children) => paragraphs.push(open_children(call, session, &children, &paragraphs)),
         Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),
     }
     if !paragraphs.is_empty() {
@@ -78,24 +83,39 @@ fn introduction(call: &Call, session: &HookSession) -> String {
     format!(
         "If you run agentctl, start each command like this, so that the work is recorded as this \
          session's:\n  {}\n",
-        shell_line(words.iter().map(String::as_str)),
+        inert_command(words.iter().map(String::as_str)),
     )
 }
 
-fn open_children(call: &Call, session: &HookSession, children: &[Child]) -> String {
+/// It shares the hook's room with the paragraphs that come `before` it.
+fn open_children(
+    call: &Call,
+    session: &HookSession,
+    children: &[Child],
+    before: &[String],
+) -> String {
     let listed: Vec<_> = children.iter().take(MAX_CHILDREN_AT_START).map(Child::summary).collect();
-    format!(
-        "This session started work with agentctl that has not been collected yet. To wait for all \
-         of it:\n  {}\n\nOr use the command under each item:\n\n{}\nEach prints the result.\n",
-        collect_all(call, session),
-        list_children(&session.agentctl_as_itself(call), &listed, children.len()),
-    )
+    let room = session.capacity(|cli| cli.start_context);
+    let prompt = ChildrenPrompt {
+        opening: format!(
+            "This session started work with agentctl that has not been collected yet. {}",
+            offer_all(&collect_all(call, session)),
+        ),
+        agentctl: &session.agentctl_as_itself(call),
+        closing: "\nEach prints the result.\n",
+        fits: &|text| room.holds(&[before, &[text.into()]].concat().join("\n")),
+    };
+    prompt.write(&listed, children.len()).text
 }
 
+/// It has only the flags that the session's environment leaves necessary.
 fn collect_all(call: &Call, session: &HookSession) -> String {
-    let wait = ["await".into(), "--children".into()];
-    let words = [session.agentctl(call), &wait, &session.caller.flags()].concat();
-    shell_line(words.iter().map(String::as_str))
+    let agentctl = call.suggest().agentctl();
+    let has_journal = call.environment.journal().is_some_and(|it| it == call.journal().path());
+    let agentctl = if has_journal { &agentctl[..1] } else { agentctl };
+    let caller = (!session.is_named_by_environment(call)).then(|| session.caller.flags());
+    let words = [agentctl, &COLLECT_ALL.map(String::from), &caller.unwrap_or_default()].concat();
+    inert_command(words.iter().map(String::as_str))
 }
 
 fn cause(call: &Call, error: QueryError) -> String {

@@ -1,7 +1,7 @@
 //! Which session a hook speaks for, and what its CLI can do.
 
 use agentctl_guard::internal::{Limits, QueryError, liveness};
-use agentctl_harness::{AgentCli, CLIS, Hooks, Integration};
+use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration};
 use agentctl_journal::internal::{Execution, Liveness, Name, SessionIdentity};
 use agentctl_runtime::caller::{self, Caller, Source};
 use agentctl_runtime::environment::{EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE};
@@ -52,8 +52,24 @@ impl HookSession {
         holds(&self.identity, |cli| cli.woken_by_waiters)
     }
 
+    /// How much one of its CLI's hooks carries to the model.
+    pub(super) fn capacity(&self, hook: fn(&Integration) -> Capacity) -> Capacity {
+        let cli = AgentCli::named(self.identity.provider.as_str());
+        cli.and_then(|cli| cli.integration.as_ref()).map_or(Capacity::TIGHTEST, hook)
+    }
+
+    /// Whether the hook can see that the session's commands need no flags to say whose they are.
+    pub(super) fn is_named_by_environment(&self, call: &Call) -> bool {
+        let provider = &self.identity.provider;
+        let variable = AgentCli::named(provider.as_str()).and_then(|cli| cli.session_variable);
+        let id = variable.and_then(|name| call.environment.variable(name));
+        self.caller.execution().is_none()
+            && matches!(self.naming(call), Naming::OwnVariable)
+            && id.is_some_and(|id| SessionIdentity::new(provider.clone(), &id) == self.identity)
+    }
+
     /// The start of a command line that reaches this journal from the session's shell.
-    pub(super) fn agentctl<'a>(&self, call: &'a Call) -> &'a [String] {
+    fn agentctl<'a>(&self, call: &'a Call) -> &'a [String] {
         let needs_no_flags = holds(&self.identity, |cli| cli.denies_repeated_paths)
             && call.environment.journal().is_some_and(|path| path == call.journal().path());
         if needs_no_flags { &call.suggest().agentctl()[..1] } else { call.suggest().agentctl() }

@@ -4,6 +4,7 @@
 
 mod agent;
 mod call;
+mod children;
 mod documents;
 mod sandbox;
 #[cfg(target_os = "linux")]

@@ -17,7 +17,8 @@ mod turn;
 
 use std::thread;
 
-use agentctl_guard::internal::{Successor, reminder};
+use agentctl_guard::internal::{Successor, reminder_that};
+use agentctl_harness::{AgentCli, Capacity};
 use agentctl_journal::internal::{Execution, OwnerLock};
 
 use self::handoff::Launcher;
@@ -92,6 +93,9 @@ fn admit(call: &Call, launcher: &mut Launcher) -> Result<(LaunchReceipt, Option<
 
 fn automatic_turn(call: &Call, successor: Successor) -> NextTurn {
     let Successor { execution, lock, children, outstanding } = successor;
-    let prompt = reminder(call.suggest().agentctl(), &children, outstanding).into();
+    // A harness that the config declares reads its prompt on stdin.
+    let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
+    let fits = |text: &str| route.holds(text);
+    let prompt = reminder_that(&fits, call.suggest().agentctl(), &children, outstanding).into();
     NextTurn { execution, lock, command: None, prompt }
 }
