@@ -72,10 +72,10 @@ fn converse(
     }
 }
 
-/// Waits for every open child of the turn's session.
+/// Waits for every open child of the turn's session, except a service, which would never end.
 fn collect_children(journal: &Journal, turn: &Turn) -> Result<Vec<Delivery>> {
     let mut deliveries = Vec::new();
-    for child in children(journal, turn.id())? {
+    for child in children(journal, turn.id())?.iter().filter(|child| !child.is_running_service()) {
         let wait = Wait::new(journal).on_behalf_of(turn.id()).follow(false);
         deliveries
             .push(wait.timeout(turn.time_left().unwrap_or(Duration::MAX)).collect(child.id())?);

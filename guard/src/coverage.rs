@@ -38,7 +38,14 @@ impl Child {
         self.execution.state
     }
 
-    /// Whether it has no collector: it has ended, or it runs and nothing waits for it.
+    /// Whether it is a [service](crate::Launch::service) that still runs. Do not wait for it: it
+    /// is not meant to end.
+    pub fn is_running_service(&self) -> bool {
+        is_running_service(&self.execution, self.liveness)
+    }
+
+    /// Whether it lacks a collector: it has ended, or it runs and nothing waits for it. A service
+    /// needs none while it runs.
     pub fn is_outstanding(&self) -> bool {
         self.standing != Standing::Covered
     }
@@ -54,6 +61,7 @@ impl Child {
             authority: execution.authority(),
             adapter: execution.adapter.clone(),
             remote: execution.remote.clone(),
+            service: execution.service,
             reason: self.standing,
             waiter_status: self.waiter_status,
         }
@@ -79,6 +87,8 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
             } else {
                 (Standing::TerminalUncollected, WaiterStatus::NotApplicable)
             }
+        } else if is_running_service(&execution, liveness) {
+            (Standing::Covered, WaiterStatus::NotApplicable)
         } else {
             let awaited = watched.contains(&Watch::Exact(execution.id))
                 || follows(execution.id)
@@ -102,7 +112,13 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
 
 /// Whether the work will end if it is only waited for.
 fn will_end_unaided(execution: &Execution, liveness: Liveness) -> bool {
-    !execution.state.is_terminal()
-        && execution.state != State::Attention
-        && (execution.remote.is_some() || liveness == Liveness::Alive)
+    is_running(execution, liveness) && execution.state != State::Attention
+}
+
+fn is_running_service(execution: &Execution, liveness: Liveness) -> bool {
+    execution.service && is_running(execution, liveness)
+}
+
+fn is_running(execution: &Execution, liveness: Liveness) -> bool {
+    !execution.state.is_terminal() && (execution.remote.is_some() || liveness == Liveness::Alive)
 }

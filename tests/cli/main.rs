@@ -31,6 +31,7 @@ mod retention;
 mod runtime;
 mod sandboxes;
 mod schemas;
+mod services;
 mod setup;
 mod subscriptions;
 mod support;

@@ -54,6 +54,8 @@ pub struct LaunchOptions {
     pub request_key: Option<RequestKey>,
     pub id: Option<ExecutionId>,
     pub omit_result: bool,
+    /// The work is not meant to end.
+    pub service: bool,
     /// The caller will not wait for the work.
     pub detached: bool,
 }
@@ -89,6 +91,7 @@ impl PreparedLaunch {
             caller: caller.session().cloned(),
             request_key: options.request_key,
             omit_result: options.omit_result,
+            service: options.service,
             ..Execution::new(
                 id,
                 options.name.unwrap_or(default_name),
@@ -193,6 +196,7 @@ impl PreparedLaunch {
             supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
             parent_execution_id: execution.parent,
             deadline_at: execution.deadline_at,
+            service: execution.service,
             name: execution.name,
             labels: execution.labels,
             adapter: execution.adapter,
@@ -255,5 +259,10 @@ fn digest_inputs(order: &Order, remote: Option<&RemoteTask>) -> serde_json::Resu
     let remote = remote.map(RemoteTask::inputs).transpose()?;
     let work = (&draft.adapter, command, &draft.recipe, continues, remote);
     let inputs = (work, Digest::of(&order.prompt), timeout, &draft.labels);
-    Ok(Digest::of(&serde_json::to_vec(&inputs)?))
+    let mut bytes = serde_json::to_vec(&inputs)?;
+    // Other work adds nothing, so the request keys of earlier releases still match.
+    if draft.service {
+        bytes.extend(b"service");
+    }
+    Ok(Digest::of(&bytes))
 }

@@ -3,7 +3,7 @@
 use agentctl_guard::internal::collect_args;
 use agentctl_journal::ExecutionId;
 
-use crate::documents::{Effect, NextAction};
+use crate::documents::{Effect, ExecutionDocument, NextAction};
 
 #[derive(Debug, Clone)]
 pub struct Suggest {
@@ -56,6 +56,15 @@ impl Suggest {
 
     pub fn collect(&self, label: &str, id: ExecutionId) -> NextAction {
         self.write(label, collect_args(id))
+    }
+
+    /// What to do about open work. A wait for a running service would never return.
+    pub fn next_steps(&self, work: &ExecutionDocument) -> Vec<NextAction> {
+        if work.is_running_service() {
+            vec![self.read("See its output", ["logs", &work.id.to_string()])]
+        } else {
+            vec![self.collect("Collect it", work.id)]
+        }
     }
 
     pub fn cancel(&self, id: ExecutionId) -> NextAction {

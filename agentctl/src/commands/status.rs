@@ -11,12 +11,9 @@ pub struct Args {
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let document = query::status(call, &args.id)?;
-    let collect = document
-        .acknowledged_at
-        .is_none()
-        .then(|| call.suggest().collect("Collect it", document.id));
+    let next = document.acknowledged_at.is_none().then(|| call.suggest().next_steps(&document));
     let stderr = matches!(document.state, State::Failed | State::Orphaned).then(|| {
         call.suggest().read("Show its stderr", ["logs", &document.id.to_string(), "--stderr"])
     });
-    Ok(Reply::execution(document).suggest(collect).suggest(stderr))
+    Ok(Reply::execution(document).suggest(next.unwrap_or_default()).suggest(stderr))
 }

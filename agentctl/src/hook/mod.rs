@@ -67,7 +67,10 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         Naming::Plugin => answer.export_session = true,
         Naming::Flags => paragraphs.push(introduction(call, session)),
     }
-    match ChildQuery::new(session.caller.scope(), now()).read(call.journal()) {
+    let mut open = ChildQuery::new(session.caller.scope(), now()).read(call.journal());
+    // The command under each item would wait for a service for ever.
+    open.iter_mut().for_each(|children| children.retain(|child| !child.is_running_service()));
+    match open {
         Ok(children) if children.is_empty() => {}
         Ok(children) => paragraphs.push(open_children(call, session, &children, &paragraphs)),
         Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),

@@ -28,6 +28,9 @@ pub struct LaunchFlags {
     /// Stop the work, as failed, after this long
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Duration>,
+    /// It is not meant to end, like a dev server: while it runs, no parent waits for it
+    #[arg(long)]
+    service: bool,
     /// What to call it in listings
     #[arg(long, value_name = "TEXT", value_parser = name)]
     name: Option<String>,
@@ -58,6 +61,7 @@ impl LaunchFlags {
             request_key: self.request_key.clone(),
             id: self.execution_id,
             omit_result: self.no_store_result,
+            service: self.service,
             detached: self.detach,
         }
     }

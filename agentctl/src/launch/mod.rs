@@ -45,8 +45,8 @@ pub fn run(
 
 fn detached(call: &Call, launch: &mut PreparedLaunch) -> Result<Reply> {
     let document = query::launched(call, launch.start(call)?)?;
-    let collect = call.suggest().collect("Collect it", document.id);
-    Ok(Reply::execution(document).suggest([collect]))
+    let next = call.suggest().next_steps(&document);
+    Ok(Reply::execution(document).suggest(next))
 }
 
 fn foreground(

@@ -6,6 +6,8 @@ use super::listings::{child_row, headline};
 use super::words::{self, Mark, brief, condition, relative};
 use super::{Page, Text};
 
+const NOTHING_WAITS: &str = "not meant to end, so nothing waits for it; `cancel` stops it";
+
 impl Text for ExecutionDocument {
     fn text(&self, page: &mut Page) {
         for earlier in &self.followed {
@@ -36,6 +38,7 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
     page.fields([
         ("id", Some(execution.id.to_string())),
         ("why", why.map(Into::into)),
+        ("service", execution.service.then(|| service(execution).into())),
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
         ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
@@ -51,6 +54,10 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
         ("next turn", execution.superseded_by.map(|id| id.to_string())),
         ("reused", (execution.reused == Some(true)).then(|| "nothing new was started".into())),
     ]);
+}
+
+fn service(execution: &ExecutionDocument) -> &'static str {
+    if execution.is_running_service() { NOTHING_WAITS } else { "it was not meant to end" }
 }
 
 /// The children as the guard saw them. It is history, whatever became of them.
@@ -113,6 +120,7 @@ impl Text for Plan {
         page.fields([
             ("adapter", Some(self.adapter.to_string())),
             ("runs on", self.remote.as_ref().map(|remote| remote.place.to_string())),
+            ("service", self.service.then(|| NOTHING_WAITS.into())),
             ("program", self.executable.clone()),
             ("arguments", Some(args).filter(|args| !args.is_empty())),
             ("model", self.model.clone()),

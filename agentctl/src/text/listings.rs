@@ -102,6 +102,8 @@ pub(super) fn coverage(standing: Standing, waiter: WaiterStatus) -> Line {
         (Standing::TerminalUncollected, _) => Line::new(Tone::Warning, "uncollected"),
         (Standing::RunningWithoutKnownWaiter, _) => Line::new(Tone::Warning, "uncovered"),
         (Standing::Covered, WaiterStatus::Subscription) => Line::plain("subscribed"),
+        // Only a running service is covered with nothing watching it.
+        (Standing::Covered, WaiterStatus::NotApplicable) => Line::plain("service"),
         (Standing::Covered, _) => Line::plain("awaited"),
     }
 }
@@ -143,6 +145,7 @@ fn inbox_row(item: &InboxRow) -> Row {
     if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
         row.mark = Mark::NeedsYou;
     }
+    row.facts.extend(item.service.then(|| Line::plain("service")));
     row.notes.extend(main_reason(item).map(Into::into));
     let children = item.uncollected_children.as_deref().unwrap_or_default();
     let named = children.iter().take(MAX_SPELLED_OUT);
@@ -184,6 +187,7 @@ impl Text for Recent {
         let place = |execution: &ExecutionDocument| {
             let mut row = row(execution.id, &execution.name, execution.state, execution.liveness);
             row.facts.push(age(execution.created_at));
+            row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.notes.extend(execution.attention_message.clone());
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));
             (execution.acknowledged_at.map_or(Section::of(row.mark), |_| Section::Collected), row)

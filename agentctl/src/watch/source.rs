@@ -110,7 +110,8 @@ fn detail(call: &Call, id: ExecutionId) -> Result<Detail> {
         tails.extend((!tail.trim().is_empty()).then_some((title, tail)));
     }
     let label = if execution.state.is_terminal() { "Collect it" } else { "Wait for it" };
-    let collect = execution.acknowledged_at.is_none().then(|| call.suggest().collect(label, id));
+    let is_due = execution.acknowledged_at.is_none() && !execution.is_running_service();
+    let collect = is_due.then(|| call.suggest().collect(label, id));
     Ok(Detail { execution, collect, tails })
 }
 

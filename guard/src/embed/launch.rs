@@ -23,6 +23,7 @@ pub struct Launch {
     timeout: Option<Duration>,
     request_key: Option<String>,
     continuation: bool,
+    service: bool,
 }
 
 impl Launch {
@@ -39,6 +40,7 @@ impl Launch {
             timeout: None,
             request_key: None,
             continuation: true,
+            service: false,
         }
     }
 
@@ -67,7 +69,7 @@ impl Launch {
 
     /// Makes the launch safe to repeat. If this key has begun a turn before, [`Self::begin`] records
     /// nothing and returns [`Error::AlreadyLaunched`], or [`Error::KeyConflict`] if the program,
-    /// name, labels or timeout differ.
+    /// name, labels, timeout or [`service`](Self::service) mark differ.
     pub fn request_key(self, key: impl Into<String>) -> Self {
         Self { request_key: Some(key.into()), ..self }
     }
@@ -75,6 +77,12 @@ impl Launch {
     /// Declines the extra turn. Forgotten children are still recorded, and reach the inbox.
     pub fn without_continuation(self) -> Self {
         Self { continuation: false, ..self }
+    }
+
+    /// Marks it as work that is not meant to end, such as a dev server. While it runs, it is not
+    /// outstanding. Once it has ended or lost its owner, it is collected like any other work.
+    pub fn service(self) -> Self {
+        Self { service: true, ..self }
     }
 
     /// Records the turn as running, creating the journal if there is none. The record is on disk
@@ -98,7 +106,7 @@ impl Launch {
         let id = ExecutionId::generate().map_err(JournalError::Io)?;
         let adapter = parse("program", &self.program)?;
         let mut draft = Execution::new(id, self.name.clone(), adapter, Digest::of(b""), now());
-        draft.embedded = true;
+        (draft.embedded, draft.service) = (true, self.service);
         draft.request_key = self.request_key.as_ref().map(|key| parse("key", key)).transpose()?;
         match self.parent.clone() {
             Some(Parent::Execution(parent)) => draft.parent = Some(parent),
@@ -111,8 +119,10 @@ impl Launch {
         let timeout = self.timeout.map(|timeout| timeout.as_nanos().to_string());
         let inputs = [&self.program, &self.name, timeout.as_deref().unwrap_or_default()];
         let labels = request.draft.labels.iter().map(|label| label.as_str());
+        // No label holds a space. Other work adds nothing, so the keys of earlier releases match.
+        let service = self.service.then_some("a service");
         request.draft.input_digest =
-            Digest::of_fields(inputs.into_iter().chain(labels).map(str::as_bytes));
+            Digest::of_fields(inputs.into_iter().chain(labels).chain(service).map(str::as_bytes));
         Ok(request)
     }
 }

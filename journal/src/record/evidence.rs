@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, Remote, State, require};
+use super::{Authority, Remote, State, is_default, require};
 use crate::value::{ExecutionId, Name, Timestamp, keywords};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +38,8 @@ pub struct ChildSummary {
     pub adapter: Name,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<Box<Remote>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service: bool,
     pub reason: Standing,
     pub waiter_status: WaiterStatus,
 }

@@ -98,6 +98,9 @@ pub struct Execution {
     /// sends no notifications.
     #[serde(default, skip_serializing_if = "is_default")]
     pub embedded: bool,
+    /// Whether it is not meant to end, so that nothing waits for it while it runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Box<Recipe>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -160,6 +163,7 @@ impl Execution {
             request_key: None,
             omit_result: false,
             embedded: false,
+            service: false,
             recipe: None,
             session: None,
             remote: None,

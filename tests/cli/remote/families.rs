@@ -6,6 +6,7 @@ use super::*;
 use crate::support::{column, wait_until};
 
 const FORGET_ONE: &str = "agentctl run --detach -- echo child > /dev/null; echo forgot";
+const REMOTE_SERVICE: &str = "agentctl run --host far --detach --service -- gate crash";
 
 impl Hosts {
     fn delegate(&self, flags: &[&str]) -> Ran {
@@ -114,4 +115,34 @@ fn cancelling_a_remote_parent_that_has_gone_on_stops_its_automatic_turn() {
     let successor = hosts.far.wait_for_end(&id)["superseded_by"].as_str().unwrap().to_owned();
     hosts.near.ok(["cancel", &id]);
     assert_eq!(hosts.near.ok(["status", &successor])["state"], "cancelled");
+}
+
+#[test]
+fn a_remote_service_holds_nobody_up_and_its_end_is_found_out() {
+    let hosts = Hosts::new();
+    let parent = hosts.near.ok(["run", "--require-collected", "--", "sh", "-c", REMOTE_SERVICE]);
+    let collect = ["await", "--children", "--execution", parent["id"].as_str().unwrap()];
+    assert_eq!(hosts.near.ok(collect)["count"], 0);
+    hosts.link(UNREACHABLE);
+    assert_eq!(hosts.near.ok(collect)["count"], 0);
+
+    hosts.link(WORKS);
+    let there = hosts.far.ok(["recent"])["executions"][0].take();
+    assert_eq!(there["service"], true);
+    hosts.far.open("crash");
+    hosts.far.wait_for_end(there["id"].as_str().unwrap());
+    assert_eq!(hosts.near.ok(collect)["executions"][0]["id"], there["id"]);
+    assert_eq!(hosts.inboxes(), [0, 0]);
+}
+
+#[test]
+fn a_service_that_a_remote_parent_left_running_is_known_here() {
+    let hosts = Hosts::new();
+    hosts.far.claude("agentctl run --detach --service -- gate never", "exit 1");
+    let parent = hosts.delegate(&["--require-collected"]).id();
+    let children = hosts.near.ok(["children", "--all", "--execution", &parent]);
+    assert_eq!(
+        (&children["count"], &children["executions"][0]["service"]),
+        (&json!(0), &json!(true))
+    );
 }

@@ -9,7 +9,7 @@ use crate::call::Call;
 use crate::caller::Caller;
 use crate::documents::ExecutionDocument;
 use crate::error::{Error, Result, Stopped};
-use crate::query;
+use crate::{query, remote};
 
 #[derive(Debug)]
 pub struct CollectedChildren {
@@ -21,8 +21,8 @@ pub struct CollectedChildren {
     pub delivery: Delivery,
 }
 
-/// Waits for every open child of `parent`, and returns their results, oldest first, until `fits`
-/// refuses one. `fits` is also given the children that would then be left.
+/// Waits for every open child of `parent` but its running services, and returns their results,
+/// oldest first, until `fits` refuses one. `fits` is also given the children that would then be left.
 pub fn children(
     call: &Call,
     parent: &Caller,
@@ -32,6 +32,7 @@ pub fn children(
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
     let (journal, give_up) = (call.journal(), call.journal().busy_deadline());
     wait.register(Watch::Children(parent.scope()));
+    let mut has_asked = false;
     let (mut pending, cut_short) = loop {
         let children = match agentctl_guard::children(
             journal,
@@ -45,6 +46,14 @@ pub fn children(
             }
             children => children?,
         };
+        let (services, children): (Vec<_>, Vec<_>) =
+            children.into_iter().partition(Child::is_running_service);
+        let services = services.into_iter().map(|service| service.execution);
+        if !std::mem::replace(&mut has_asked, true)
+            && remote::refresh_services(call, services.collect())?
+        {
+            continue;
+        }
         let running: Vec<_> =
             children.iter().filter(|child| !child.state().is_terminal()).collect();
         if running.is_empty() {

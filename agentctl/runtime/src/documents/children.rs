@@ -22,6 +22,7 @@ pub struct ChildrenDocument {
     pub count: usize,
     pub terminal_uncollected: usize,
     pub running_without_known_waiter: usize,
+    /// With the services that still run.
     pub covered: usize,
     pub has_more: bool,
     /// The oldest 200.
@@ -46,6 +47,9 @@ pub struct ChildItem {
     pub authority: Authority,
     pub adapter: Name,
     pub remote: Option<Box<Remote>>,
+    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
     pub reason: Standing,
     pub waiter_status: WaiterStatus,
     pub collect_argv: Vec<String>,
@@ -61,6 +65,7 @@ impl ChildItem {
             authority: child.authority,
             adapter: child.adapter,
             remote: child.remote,
+            service: child.service,
             reason: child.reason,
             waiter_status: child.waiter_status,
             collect_argv,

@@ -34,6 +34,9 @@ pub struct ExecutionDocument {
     pub acknowledged_at: Option<Timestamp>,
     pub acknowledgement_source: Option<AcknowledgementSource>,
     pub remote: Option<Box<Remote>>,
+    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
     /// What the work asks for, while its state is `attention`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attention_message: Option<String>,
@@ -130,6 +133,7 @@ impl ExecutionDocument {
             adapter: execution.adapter,
             caller_identity: execution.caller,
             remote: execution.remote,
+            service: execution.service,
             attention_message: execution.attention,
             outcome: None,
             uncollected_children: None,
@@ -138,6 +142,10 @@ impl ExecutionDocument {
             followed: Vec::new(),
             advice: Advice::default(),
         }
+    }
+
+    pub fn is_running_service(&self) -> bool {
+        self.service && !self.state.is_terminal() && self.liveness != Liveness::Exited
     }
 }
 

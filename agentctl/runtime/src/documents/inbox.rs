@@ -33,6 +33,9 @@ pub struct InboxRow {
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub remote: Option<Box<Remote>>,
+    /// It was launched as a service, so it was not meant to end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
     /// Whether it has ended and is not acknowledged.
     pub unreconciled: bool,
     pub work_health: Health,

@@ -22,5 +22,8 @@ pub struct Plan {
     pub parent_execution_id: Option<ExecutionId>,
     pub caller_identity: Option<SessionIdentity>,
     pub deadline_at: Option<Timestamp>,
+    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
     pub remote: Option<Box<Remote>>,
 }

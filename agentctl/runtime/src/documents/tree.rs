@@ -49,6 +49,9 @@ pub struct Node {
     pub terminal_at: Option<Timestamp>,
     pub acknowledged_at: Option<Timestamp>,
     pub remote: Option<Box<Remote>>,
+    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
     /// Its own, without its children's.
     pub usage: Option<Usage>,
 }
@@ -107,6 +110,7 @@ impl From<Relative> for Node {
             labels: execution.labels,
             adapter: execution.adapter,
             remote: execution.remote,
+            service: execution.service,
         }
     }
 }

@@ -54,10 +54,7 @@ pub fn child_item(call: &Call, child: ChildSummary) -> ChildItem {
 }
 
 /// The children of `parent`'s session that are outstanding now.
-pub(crate) fn outstanding_children(
-    call: &Call,
-    parent: &Execution,
-) -> Result<Vec<Child>, QueryError> {
+fn outstanding_children(call: &Call, parent: &Execution) -> Result<Vec<Child>, QueryError> {
     let mut children = ChildQuery::new(parent.children_scope(), now()).read(call.journal())?;
     children.retain(Child::is_outstanding);
     Ok(children)

@@ -63,6 +63,7 @@ fn row(call: &Call, item: InboxItem) -> InboxRow {
         labels: execution.labels,
         adapter: execution.adapter,
         remote: execution.remote,
+        service: execution.service,
     }
 }
 

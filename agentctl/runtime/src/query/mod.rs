@@ -9,7 +9,6 @@ mod recent;
 use agentctl_guard::internal::{Budget, Roots};
 use agentctl_journal::internal::now;
 
-pub(crate) use self::children::outstanding_children;
 pub use self::children::{child_item, children, left_behind};
 pub use self::execution::{execution, finished, launched, status};
 pub use self::inbox::inbox;

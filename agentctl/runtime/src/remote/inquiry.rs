@@ -1,6 +1,9 @@
 //! Asks another machine about its work. The same request settles a launch whose receipt was lost,
 //! and carries out a recorded cancel.
 
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Execution, Failure, FailureCode, Handover, Liveness, OwnerLock, Place,
@@ -11,6 +14,9 @@ use super::{KeepGoing, mirror, multica, ssh};
 use crate::call::Call;
 use crate::error::Result;
 use crate::lookup;
+
+/// A collector that does not wait for services spends no longer than this on asking about them.
+const SERVICE_INQUIRY: Duration = Duration::from_secs(3);
 
 /// The right to decide whether a launch happens: a launcher holds it while it sends, and a
 /// collector while it fences. It is the owner lock, which remote work has no other use for.
@@ -121,4 +127,24 @@ pub fn refresh(call: &Call, id: ExecutionId) -> Result<()> {
     let trouble = if let Finding::Trouble(error) = &finding { Some(error.clone()) } else { None };
     mirror::store(call, vec![(id, finding)])?;
     trouble.map_or(Ok(()), |error| Err(error.about(id).into()))
+}
+
+/// Asks once about those of `services` that are remote. Nothing waits for them, so nothing else
+/// would find out that one has ended. If a host does not answer in time, its records stay as they
+/// are. Returns whether anything was heard.
+pub fn refresh_services(call: &Call, services: Vec<Execution>) -> Result<bool> {
+    let mut places = HashMap::<_, Vec<_>>::new();
+    for service in services {
+        let accepted = service.remote.as_ref().filter(|far| far.handover == Handover::Accepted);
+        if let Some(place) = accepted.map(|remote| remote.place.clone()) {
+            places.entry(place).or_default().push(service);
+        }
+    }
+    let (give_up, mut findings) = (Instant::now() + SERVICE_INQUIRY, Vec::new());
+    let mut in_time = || Instant::now() < give_up && call.interrupt.raised().is_none();
+    for (place, services) in places {
+        let mut on_news = |id, finding| findings.push((id, finding));
+        let _ = ask(call, &place, &services, false, &mut in_time, &mut on_news);
+    }
+    if findings.is_empty() { Ok(false) } else { mirror::store(call, findings).map(|()| true) }
 }

@@ -178,13 +178,22 @@ impl Mirror<'_, '_> {
             self.adopt(&turn, successor(&turn, id, at), *report, true)?;
         }
         let recursive = turn.remote.as_ref().is_some_and(|remote| remote.cancel_recursive);
-        for ForgottenChild { id, name, adapter, labels, omit_result, created_at, report } in
-            end.leftovers
+        for ForgottenChild {
+            id,
+            name,
+            adapter,
+            labels,
+            omit_result,
+            service,
+            created_at,
+            report,
+        } in end.leftovers
         {
             if self.is_free(id)? {
                 let child = Execution {
                     labels,
                     omit_result,
+                    service,
                     scope: turn.children_scope(),
                     parent: Some(turn.id),
                     parent_created_at: Some(turn.created_at),

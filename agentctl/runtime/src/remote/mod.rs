@@ -27,7 +27,7 @@ use agentctl_journal::internal::{AcknowledgementSource, Execution, Handover, Pla
 pub use self::cancel::abandon;
 pub(crate) use self::cancel::cancel_beyond;
 pub(crate) use self::evidence::{collect_argv, unsettled_children};
-pub(crate) use self::inquiry::{never_started, refresh};
+pub(crate) use self::inquiry::{never_started, refresh, refresh_services};
 pub(crate) use self::mirror::is_current;
 pub use self::multica::Ticket;
 pub(crate) use self::multica::fleet;

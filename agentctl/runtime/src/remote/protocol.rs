@@ -56,6 +56,8 @@ pub(crate) struct RemoteLaunch {
     pub(crate) depth: u32,
     pub(crate) timeout: Option<Duration>,
     pub(crate) omit_result: bool,
+    #[serde(default)]
+    pub(crate) service: bool,
     pub(crate) task: Task,
     pub(crate) prompt_bytes: usize,
 }

@@ -28,7 +28,8 @@ pub(crate) struct End {
     pub(crate) exit: Option<Box<ExitEvidence>>,
     /// The automatic turn that `exit` names.
     pub(crate) successor: Option<Box<Report>>,
-    /// The children that nobody there will collect. None while a successor has that job.
+    /// The children that nobody there will collect, running services among them. None while a
+    /// successor has that job.
     pub(crate) leftovers: Vec<ForgottenChild>,
 }
 
@@ -39,6 +40,8 @@ pub(crate) struct ForgottenChild {
     pub(crate) adapter: Name,
     pub(crate) labels: Vec<Label>,
     pub(crate) omit_result: bool,
+    #[serde(default)]
+    pub(crate) service: bool,
     pub(crate) created_at: Timestamp,
     pub(crate) report: Report,
 }

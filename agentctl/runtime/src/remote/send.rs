@@ -207,6 +207,7 @@ fn remote_launch(execution: &Execution, order: &Order, task: &Task) -> Result<Bo
         depth: execution.depth,
         timeout: order.request.timeout,
         omit_result: execution.omit_result,
+        service: execution.service,
         task: task.clone(),
         prompt_bytes: order.prompt.len(),
     }))

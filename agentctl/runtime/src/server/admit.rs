@@ -38,6 +38,7 @@ pub(super) fn prepare(
         depth: work.depth.max(1),
         request_key: Some(work.key),
         omit_result: work.omit_result,
+        service: work.service,
         ..Execution::new(work.id, work.name, work.adapter, work.input_digest, now())
     };
     let request = Request { timeout: work.timeout, ..Request::new(draft) };

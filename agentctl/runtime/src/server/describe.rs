@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use agentctl_guard::internal::{incomplete_alarm, liveness};
+use agentctl_guard::internal::{ChildQuery, incomplete_alarm, liveness};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, Ending, Execution, ExitEvidence, Failure, FailureCode, Liveness, Snapshot, Tombstone,
@@ -11,7 +11,6 @@ use agentctl_journal::internal::{
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::query::outstanding_children;
 use crate::remote::protocol::Finding;
 use crate::remote::report::{End, ForgottenChild, Report};
 
@@ -94,9 +93,11 @@ impl Reporter<'_, '_> {
         })
     }
 
-    /// Adds the children that are outstanding now, or says that they are unknown.
+    /// Adds the children that are outstanding now, or says that they are unknown. Services are
+    /// added too, because the caller has to collect one when it ends.
     fn leave(&mut self, parent: &Execution, end: &mut End, generation: usize) -> Result<()> {
-        let children = match outstanding_children(self.call, parent) {
+        let query = ChildQuery::new(parent.children_scope(), now());
+        let mut children = match query.read(self.call.journal()) {
             Ok(children) => children,
             Err(error) => {
                 let alarm = Some(incomplete_alarm(error.to_string()));
@@ -104,6 +105,7 @@ impl Reporter<'_, '_> {
                 return Ok(());
             }
         };
+        children.retain(|child| child.is_outstanding() || child.is_running_service());
         let listed: HashSet<_> = children.iter().map(|child| child.execution.id).collect();
         for child in children {
             // An automatic turn comes with the turn that it continues.
@@ -117,7 +119,7 @@ impl Reporter<'_, '_> {
                 }
                 _ => self.outline(&child.execution),
             };
-            let Execution { id, name, adapter, labels, omit_result, created_at, .. } =
+            let Execution { id, name, adapter, labels, omit_result, service, created_at, .. } =
                 child.execution;
             end.leftovers.push(ForgottenChild {
                 id,
@@ -125,6 +127,7 @@ impl Reporter<'_, '_> {
                 adapter,
                 labels,
                 omit_result,
+                service,
                 created_at,
                 report,
             });
