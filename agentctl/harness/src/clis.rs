@@ -77,6 +77,8 @@ pub struct Integration {
     /// The file in that directory that holds the hooks or the plugin.
     pub file: &'static str,
     pub hooks: Hooks,
+    /// `None` if nothing can start a turn in one of its idle sessions.
+    pub wake: Option<WakeRoute>,
     /// What reaches the model of the context that the start hook adds.
     pub start_context: Capacity,
     /// What reaches the model of the reason for which the stop hook blocks.
@@ -111,6 +113,17 @@ pub enum Hooks {
     Plugin(&'static str),
 }
 
+/// How `hook wake` starts a turn in an idle session.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WakeRoute {
+    /// It runs as an `asyncRewake` hook, and exits 2 with the message on stderr.
+    Rewake,
+    /// It runs as an `async` hook, and passes the message to the CLI's `queue` command.
+    Queue,
+    /// The plugin runs it, and sends the message that it prints.
+    Plugin,
+}
+
 /// The code that all plugins share.
 pub const PLUGIN_PRELUDE: &str = include_str!("plugins/call-hook.js");
 pub const TRUST_IN_CODEX: &str =
@@ -124,6 +137,7 @@ pub static CLIS: [AgentCli; 11] = [
         integration: Some(Integration {
             directory: |variables| named_or_in_home(variables, "CLAUDE_CONFIG_DIR", ".claude"),
             steps: &[RESTART, "approve agentctl's commands when Claude Code asks"],
+            wake: Some(WakeRoute::Rewake),
             start_context: Capacity::Characters(10_000),
             stop_reason: Capacity::Characters(50_000),
             woken_by_waiters: true,
@@ -145,6 +159,7 @@ pub static CLIS: [AgentCli; 11] = [
         integration: Some(Integration {
             directory: |variables| named_or_in_home(variables, "CODEX_HOME", ".codex"),
             file: "hooks.json",
+            wake: Some(WakeRoute::Queue),
             start_context: Capacity::Bytes(10_000),
             stop_reason: Capacity::Bytes(10_000),
             trusts_hooks_by_position: true,
@@ -168,6 +183,7 @@ pub static CLIS: [AgentCli; 11] = [
             },
             file: "plugins/agentctl.js",
             hooks: Hooks::Plugin(include_str!("plugins/opencode.js")),
+            wake: Some(WakeRoute::Plugin),
             shared_daemon: true,
             ..Integration::USUAL
         }),
@@ -180,6 +196,7 @@ pub static CLIS: [AgentCli; 11] = [
             directory: omp_directory,
             file: "extensions/agentctl.js",
             hooks: Hooks::Plugin(include_str!("plugins/omp.js")),
+            wake: Some(WakeRoute::Plugin),
             ..Integration::USUAL
         }),
         ..AgentCli::new(&omp::Omp)
@@ -252,6 +269,7 @@ impl Integration {
         directory: |_| None,
         file: "settings.json",
         hooks: Hooks::Settings { start: "SessionStart", stop: "Stop", blocks_on_failure: false },
+        wake: None,
         start_context: Capacity::UNCUT,
         stop_reason: Capacity::UNCUT,
         reads_comments: false,

@@ -23,6 +23,9 @@ pub struct Args {
     /// Let anything that Codex launches through agentctl run outside Codex's sandbox
     #[arg(long, conflicts_with = "remove")]
     allow_unsandboxed: bool,
+    /// Do not wake idle sessions when their work ends; hold them back from stopping instead
+    #[arg(long, conflicts_with = "remove")]
+    no_wake: bool,
 }
 
 /// The result of `setup`.
@@ -43,8 +46,9 @@ struct HarnessSetup {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let Args { plan, remove, allow_unsandboxed, .. } = *args;
-    let goal = if remove { Goal::Removed } else { Goal::Installed { allow_unsandboxed } };
+    let Args { plan, remove, allow_unsandboxed, no_wake, .. } = *args;
+    let goal =
+        if remove { Goal::Removed } else { Goal::Installed { allow_unsandboxed, wake: !no_wake } };
     // Every file is read and edited before the first is written, so a refusal changes nothing.
     let harnesses = (chosen(args, call)?.into_iter())
         .map(|harness| {

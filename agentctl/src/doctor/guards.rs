@@ -24,7 +24,7 @@ pub(super) fn examine(
 ) -> Option<Vec<Check>> {
     let name = cli.name;
     let hooks = |finding: Finding| finding.named(format!("hooks.{name}"));
-    let plans = (cli.changes(call, Goal::Installed { allow_unsandboxed: false }))
+    let plans = (cli.changes(call, Goal::Installed { allow_unsandboxed: false, wake: true }))
         .and_then(|to_install| Ok((to_install, cli.changes(call, Goal::Removed)?)));
     let (to_install, to_remove) = match plans {
         Ok(plans) => plans,

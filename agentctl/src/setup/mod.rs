@@ -34,7 +34,7 @@ pub struct Guardable {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
-    Installed { allow_unsandboxed: bool },
+    Installed { allow_unsandboxed: bool, wake: bool },
     Removed,
 }
 
@@ -107,7 +107,7 @@ impl Guardable {
     /// What is left for the user to do.
     pub fn steps(self, goal: Goal, changes: &[Change]) -> Vec<&'static str> {
         let Integration { steps, trusts_hooks_by_position, allow_rule, .. } = *self.integration;
-        let Goal::Installed { allow_unsandboxed } = goal else {
+        let Goal::Installed { allow_unsandboxed, .. } = goal else {
             let lost_trust =
                 trusts_hooks_by_position && changes.iter().any(Change::moves_other_hooks);
             return Vec::from_iter(lost_trust.then_some("trust your other hooks again in /hooks"));

@@ -12,7 +12,7 @@ use super::change::{Action, Change, Kind, MARK};
 /// `None` where no rule allows agentctl and none was asked for.
 pub(super) fn change(path: PathBuf, program: &str, goal: Goal) -> Result<Option<Change>> {
     let wanted = (goal != Goal::Removed).then(|| text(program));
-    if goal != (Goal::Installed { allow_unsandboxed: false }) {
+    if !matches!(goal, Goal::Installed { allow_unsandboxed: false, .. }) {
         return Change::own_file(Kind::Rule, path, wanted).map(Some);
     }
     // Any edit may be the user taking the permission back, which only the flag may undo.
