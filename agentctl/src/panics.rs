@@ -52,5 +52,5 @@ fn give_up(format: Format, is_hook: bool) -> ! {
         hook::print(error.into());
         process::exit(0);
     }
-    process::exit(output::print(error.into(), format).status.into())
+    process::exit(output::print(&Reply::from(error).render(format, None)).status.into())
 }

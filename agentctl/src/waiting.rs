@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::{self, IsTerminal};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use agentctl_guard::internal::{Interrupt, Interruption};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, spawn_thread};
 use agentctl_runtime::documents::{NextAction, Problem};
+use agentctl_runtime::reader::ToolLimits;
 use agentctl_runtime::{Call, Error, Observer, Result, Stopped};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -21,6 +23,8 @@ const TERM_GRACE: Duration = Duration::from_secs(2);
 /// A shorter wait needs no explaining.
 const QUIET: Duration = Duration::from_millis(500);
 const MAX_NAMED: usize = 5;
+
+static HAS_ENDED: AtomicBool = AtomicBool::new(false);
 
 /// Starts to catch SIGINT and SIGTERM, and returns the call to wait with. `timeout` counts from
 /// the start of the command.
@@ -36,11 +40,23 @@ pub fn begin(call: &Call, timeout: Option<Duration>) -> Result<Call> {
     Ok(call)
 }
 
+/// From now on, a signal ends the process at once.
+pub fn end() {
+    HAS_ENDED.store(true, Ordering::SeqCst);
+}
+
+/// When a wait that has no timeout of its own gives up, so that the shell tool still hears of it.
+pub fn shell_tool_limit(call: &Call) -> Option<Duration> {
+    ToolLimits::of(&call.environment)?.longest_wait
+}
+
 /// The error for a wait on `what`, which the command `again` repeats.
 pub fn explain(stopped: Stopped, what: &str, again: NextAction, format: Format) -> Problem {
     let problem = stopped.explain(what).action(again);
     // A shell tool that sends TERM shows stderr to its agent, and may have dropped stdout.
-    if stopped == Stopped::Interrupted(Interruption::Leave) && format == Format::Json {
+    if stopped == Stopped::Interrupted(Interruption::Leave)
+        && matches!(format, Format::Json | Format::Brief)
+    {
         output::write_stderr(&text::notes(Some(&problem), &[], &[]));
     }
     problem
@@ -51,12 +67,16 @@ pub fn explain(stopped: Stopped, what: &str, again: NextAction, format: Format) 
 fn relay(mut signals: Signals, interrupt: &Interrupt) {
     let mut signals = signals.forever();
     let Some(mut signal) = signals.next() else { return };
-    if signal == SIGTERM {
-        interrupt.raise(Interruption::Leave);
-        std::thread::sleep(TERM_GRACE);
-    } else {
-        interrupt.raise(Interruption::Abort);
-        signal = signals.next().unwrap_or(signal);
+    match signal {
+        _ if HAS_ENDED.load(Ordering::SeqCst) => {}
+        SIGTERM => {
+            interrupt.raise(Interruption::Leave);
+            std::thread::sleep(TERM_GRACE);
+        }
+        _ => {
+            interrupt.raise(Interruption::Abort);
+            signal = signals.next().unwrap_or(signal);
+        }
     }
     signal_hook::low_level::exit(128 + signal);
 }

@@ -139,7 +139,12 @@ fn watches(files: &SideFiles, open: &[Open], ignore_waiters_of: Option<Scope>) -
     if open.iter().all(|open| open.execution.state.is_terminal()) {
         return HashSet::new();
     }
-    let counts = |waiter: &Waiter| Some(waiter.started_by) != ignore_waiters_of;
+    // A waiter covers only while its reader lives, and a turn lives while its owner holds the lock.
+    let counts = |waiter: &Waiter| match waiter.started_by {
+        reader if Some(reader) == ignore_waiters_of => false,
+        Scope::Execution(turn) => files.probe_owner(turn) == Liveness::Alive,
+        _ => true,
+    };
     files.live_waiters(counts).into_iter().map(|waiter| waiter.watch).collect()
 }
 

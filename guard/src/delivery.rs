@@ -18,7 +18,7 @@ pub struct Delivery {
     results: Vec<Finished>,
     source: AcknowledgementSource,
     /// Held until the acknowledgement, so that the guard sees a collector throughout.
-    _waiter: Option<WaiterLock>,
+    waiter: Option<WaiterLock>,
 }
 
 /// One execution that has ended, with its result.
@@ -35,7 +35,7 @@ pub struct Finished {
 impl Delivery {
     #[doc(hidden)]
     pub fn new(journal: &Journal, results: Vec<Finished>, source: AcknowledgementSource) -> Self {
-        Self { journal: journal.clone(), results, source, _waiter: None }
+        Self { journal: journal.clone(), results, source, waiter: None }
     }
 
     #[doc(hidden)]
@@ -43,8 +43,26 @@ impl Delivery {
         self.source
     }
 
+    /// The results that are not acknowledged yet.
+    #[doc(hidden)]
+    pub fn open(&self) -> impl Iterator<Item = &Finished> {
+        self.results.iter().filter(|result| result.entry.acknowledgement.is_none())
+    }
+
+    /// Whether the session that ran the wait has ended its turn since.
+    #[doc(hidden)]
+    pub fn was_left_behind(&self) -> bool {
+        self.waiter.as_ref().is_some_and(WaiterLock::was_left_behind)
+    }
+
+    /// Leaves out the results that were not shown, so that they stay open.
+    #[doc(hidden)]
+    pub fn retain(&mut self, was_shown: impl FnMut(&Finished) -> bool) {
+        self.results.retain(was_shown);
+    }
+
     pub(crate) fn holding(self, waiter: Option<WaiterLock>) -> Self {
-        Self { _waiter: waiter, ..self }
+        Self { waiter, ..self }
     }
 
     /// The results, oldest first. A turn that was continued comes before its extra turn.
@@ -54,8 +72,7 @@ impl Delivery {
 
     /// Records that every result reached its reader. If this fails, the work only stays open.
     pub fn acknowledge(self) -> Result<(), Error> {
-        let open = self.results.iter().filter(|result| result.entry.acknowledgement.is_none());
-        acknowledge(&self.journal, self.source, &Vec::from_iter(open.map(Finished::id)))?;
+        acknowledge(&self.journal, self.source, &Vec::from_iter(self.open().map(Finished::id)))?;
         Ok(())
     }
 }

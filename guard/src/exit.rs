@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use agentctl_journal::internal::{
     Alarm, AutoContinue, ChildSummary, Ending, EventKind, Execution, ExecutionId, ExitEvidence,
-    Failure, FailureCode, Liveness, MAX_RECORD_BYTES, OwnerLock, Session, SideFiles, Snapshot,
-    State, Table, Timestamp, Transaction, encode, now,
+    Failure, FailureCode, Liveness, MAX_RECORD_BYTES, OwnerLock, Scope, Session, SideFiles,
+    Snapshot, State, Table, Timestamp, Transaction, encode, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -113,8 +113,12 @@ impl Exit {
             execution.session = Some(Box::new(Session { unresumable, ..session.clone() }));
         }
         let ending = honour_cancel(&execution, &self.ending);
-        let query =
-            ChildQuery { limits: self.limits, ..ChildQuery::new(execution.children_scope(), now) };
+        let query = ChildQuery {
+            limits: self.limits,
+            // The lock is still held, but nobody is left to read what these waiters print.
+            ignore_waiters_of: Some(Scope::Execution(self.id)),
+            ..ChildQuery::new(execution.children_scope(), now)
+        };
         let checked = match damage {
             Some(damage) => Err(damage),
             None => query.within(transaction, files).map_err(|error| error.to_string()),

@@ -2,6 +2,7 @@
 
 mod await_any;
 mod bad_input;
+mod brief;
 mod callers;
 mod collecting;
 mod continuing;
@@ -27,6 +28,7 @@ mod manual;
 mod output_limits;
 mod processes;
 mod prompts;
+mod readers;
 mod retention;
 mod runtime;
 mod sandboxes;

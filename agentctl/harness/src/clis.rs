@@ -54,10 +54,25 @@ impl Capacity {
 /// How the tool that runs the model's shell commands treats them.
 #[derive(Debug)]
 pub struct ShellTool {
-    /// A variable that is set in every command that it runs.
-    pub marker: &'static str,
-    /// It stops listening to a command soon after this long, but lets the command run on.
-    pub longest_wait: Duration,
+    /// Variables that it sets in the commands that it runs. Any one of them shows the tool.
+    pub markers: &'static [&'static str],
+    /// Another tool's markers that it sets too.
+    pub imitates: &'static [&'static str],
+    /// The most output that reaches the model whole, with stdout and stderr together.
+    pub max_bytes: usize,
+    /// The same, if it is less for a command whose exit status is not 0.
+    pub max_bytes_on_failure: Option<usize>,
+    pub max_line_bytes: Option<usize>,
+    pub max_lines: Option<usize>,
+    /// After this long it stops listening to a command, but lets the command run on. `None` if it
+    /// kills the command instead.
+    pub listens_for: Option<Duration>,
+    /// A variable that replaces `listens_for`, in milliseconds.
+    pub timeout_variable: Option<&'static str>,
+    /// When a wait must give up, for a CLI that does not tell the model of a late result.
+    pub longest_wait: Option<Duration>,
+    /// A variable whose value is different in each call of the tool.
+    pub call_variable: Option<&'static str>,
 }
 
 /// How a process can tell that it runs inside the CLI's sandbox.
@@ -134,6 +149,13 @@ pub static CLIS: [AgentCli; 11] = [
     AgentCli {
         tested: &["2.1.358"],
         session_variable: Some("CLAUDE_CODE_SESSION_ID"),
+        shell_tool: Some(ShellTool {
+            // The limit is 10,000 characters, of which a line with the exit status takes some.
+            max_bytes_on_failure: Some(9_950),
+            listens_for: Some(Duration::from_secs(120)),
+            timeout_variable: Some("BASH_DEFAULT_TIMEOUT_MS"),
+            ..ShellTool::new(&["CLAUDE_CODE_SESSION_ID", "CLAUDECODE"], 28_000)
+        }),
         integration: Some(Integration {
             directory: |variables| named_or_in_home(variables, "CLAUDE_CONFIG_DIR", ".claude"),
             steps: &[RESTART, "approve agentctl's commands when Claude Code asks"],
@@ -149,8 +171,10 @@ pub static CLIS: [AgentCli; 11] = [
         tested: &["0.177.3"],
         session_variable: Some("CODEX_THREAD_ID"),
         shell_tool: Some(ShellTool {
-            marker: "CODEX_THREAD_ID",
-            longest_wait: Duration::from_secs(8),
+            listens_for: Some(Duration::from_secs(10)),
+            longest_wait: Some(Duration::from_secs(8)),
+            call_variable: Some("CODEX_TOOL_CALL_ID"),
+            ..ShellTool::new(&["CODEX_THREAD_ID", "CODEX_TOOL_CALL_ID"], 10_000)
         }),
         sandbox: Some(SandboxSigns {
             init_program: "codex-linux-sandbox",
@@ -173,6 +197,11 @@ pub static CLIS: [AgentCli; 11] = [
     AgentCli {
         tested: &["1.19.5", "2.2.5"],
         session_variable: Some("OPENCODE_SESSION_ID"),
+        shell_tool: Some(ShellTool {
+            // It counts what follows the last newline as a line.
+            max_lines: Some(1_999),
+            ..ShellTool::new(&["OPENCODE_SESSION_ID", "OPENCODE"], 50 << 10)
+        }),
         integration: Some(Integration {
             directory: |variables| {
                 path(variables, "OPENCODE_CONFIG_DIR").or_else(|| {
@@ -191,7 +220,13 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["18.2.3"],
-        shell_tool: Some(ShellTool { marker: "OMPCODE", longest_wait: Duration::from_secs(50) }),
+        shell_tool: Some(ShellTool {
+            imitates: &["CLAUDECODE"],
+            max_line_bytes: Some(768),
+            listens_for: Some(Duration::from_secs(60)),
+            longest_wait: Some(Duration::from_secs(50)),
+            ..ShellTool::new(&["OMPCODE"], 50 << 10)
+        }),
         integration: Some(Integration {
             directory: omp_directory,
             file: "extensions/agentctl.js",
@@ -203,6 +238,8 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["0.72.0"],
+        // The limit is 40,000 characters, with the lines that it adds.
+        shell_tool: Some(ShellTool::new(&["GEMINI_CLI"], 39_500)),
         integration: Some(Integration {
             directory: |variables| {
                 Some(named_or_in_home(variables, "GEMINI_CLI_HOME", "")?.join(".gemini"))
@@ -254,13 +291,32 @@ impl AgentCli {
 
     /// The variables by which a command can tell that this CLI is running it.
     pub fn variables(&self) -> impl Iterator<Item = &'static str> {
-        self.session_variable.into_iter().chain(self.shell_tool.as_ref().map(|tool| tool.marker))
+        self.session_variable
+            .into_iter()
+            .chain(self.shell_tool.iter().flat_map(|tool| tool.markers).copied())
     }
 }
 
 impl std::fmt::Debug for AgentCli {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+impl ShellTool {
+    const fn new(markers: &'static [&'static str], max_bytes: usize) -> Self {
+        Self {
+            markers,
+            imitates: &[],
+            max_bytes,
+            max_bytes_on_failure: None,
+            max_line_bytes: None,
+            max_lines: None,
+            listens_for: None,
+            timeout_variable: None,
+            longest_wait: None,
+            call_variable: None,
+        }
     }
 }
 

@@ -141,9 +141,19 @@ impl Call {
     /// Builds commands that reach this binary and this journal from the caller's shell.
     pub fn suggest(&self) -> &Suggest {
         self.suggest.get_or_init(|| {
-            let journal = ["--journal".into(), self.journal().path().display().to_string()];
-            let flags = journal.into_iter().chain(self.runtime.config.flags());
-            Suggest::new([self.programs().own_name()].into_iter().chain(flags).collect())
+            let (journal, config) = (self.journal().path(), &self.runtime.config);
+            let line = |with_journal: bool, with_config: bool| {
+                let journal = ["--journal".into(), journal.display().to_string()];
+                let flags = (journal.into_iter().filter(|_| with_journal))
+                    .chain(config.flags().filter(|_| with_config));
+                [self.programs().own_name()].into_iter().chain(flags).collect()
+            };
+            let inherited_config = ConfigSource::new(None, None, &self.environment);
+            let needs_config =
+                !inherited_config.is_ok_and(|inherited| inherited.flags().eq(config.flags()));
+            let needs_journal =
+                self.environment.journal().is_none_or(|inherited| inherited != journal);
+            Suggest::new(line(true, true), line(needs_journal, needs_config))
         })
     }
 }

@@ -11,6 +11,8 @@ use crate::error::PathError;
 
 pub const JOURNAL_VARIABLE: &str = "AGENTCTL_JOURNAL";
 pub const EXECUTION_VARIABLE: &str = "AGENTCTL_EXECUTION_ID";
+/// Names the pipes from which the owner reads the execution's stdout and stderr.
+pub const CAPTURE_VARIABLE: &str = "AGENTCTL_OUTPUT_PIPES";
 pub const PROVIDER_VARIABLE: &str = "AGENTCTL_CALLER_PROVIDER";
 pub const SESSION_VARIABLE: &str = "AGENTCTL_CALLER_NATIVE_SESSION_ID";
 

@@ -15,6 +15,7 @@ mod call;
 pub mod caller;
 pub mod config;
 pub mod environment;
+pub mod reader;
 
 // What it can do.
 pub mod cancel;

@@ -8,11 +8,13 @@ use crate::documents::{Effect, ExecutionDocument, NextAction};
 #[derive(Debug, Clone)]
 pub struct Suggest {
     agentctl: Vec<String>,
+    /// The same without the flags that the caller's environment makes needless.
+    shortest: Vec<String>,
 }
 
 impl Suggest {
-    pub(crate) fn new(agentctl: Vec<String>) -> Self {
-        Self { agentctl }
+    pub(crate) fn new(agentctl: Vec<String>, shortest: Vec<String>) -> Self {
+        Self { agentctl, shortest }
     }
 
     /// The program and its global flags.
@@ -27,6 +29,12 @@ impl Suggest {
             .cloned()
             .chain(words.into_iter().map(|word| word.to_string()))
             .collect()
+    }
+
+    /// A command that was built here, for the caller's own shell only. `None` for any other.
+    pub fn shortened<'a>(&'a self, argv: &'a [String]) -> Option<Vec<&'a str>> {
+        let words = argv.strip_prefix(&self.agentctl[..])?;
+        Some(self.shortest.iter().chain(words).map(String::as_str).collect())
     }
 
     pub fn action(

@@ -7,44 +7,118 @@ use agentctl_runtime::collect::{self, CollectedChildren};
 use agentctl_runtime::documents::{
     Advice, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem,
 };
+use agentctl_runtime::reader::ToolLimits;
 use agentctl_runtime::{Call, Error, Result, query};
 
+use crate::brief::Brief;
 use crate::output::{Format, Reply};
 use crate::waiting;
 
-/// Less than the shell tools of Claude Code and Codex pass on uncut.
-pub const DEFAULT_MAX_BYTES: usize = 24 << 10;
+/// The size of a reply to a caller that is no known agent CLI.
+const DEFAULT_MAX_BYTES: usize = 24 << 10;
+/// A brief reply names this many of the children that are still running.
+const MAX_NAMED: usize = 3;
 /// Covers the envelope, an error's message, and the pending child that did not fit.
 const ENVELOPE_BYTES: usize = 1 << 10;
 
 #[derive(Debug)]
 pub struct AwaitChildren {
     pub parent: Caller,
-    pub max_bytes: usize,
+    pub max_bytes: Option<usize>,
     pub ignore_attention: bool,
-    /// The command that repeats this wait.
-    pub again: NextAction,
     pub format: Format,
+}
+
+/// `await --children` for `parent`, with the flags that name it from anywhere.
+pub fn command(call: &Call, parent: &Caller, label: &str, more: Vec<String>) -> NextAction {
+    call.suggest()
+        .write(label, [vec!["await".into(), "--children".into()], parent.flags(), more].concat())
 }
 
 impl AwaitChildren {
     pub fn wait(&self, call: &Call) -> Result<Reply> {
-        let (mut bytes, mut is_first) = (json_bytes(&self.again) + ENVELOPE_BYTES, true);
-        let fits = |result: &ExecutionDocument, left: &[Child]| {
-            bytes += json_bytes(&(result, &result.advice.warnings, &result.advice.next_actions));
-            std::mem::take(&mut is_first)
-                || bytes + json_bytes(&self.list(call, left)) <= self.max_bytes
-        };
+        let mut reply =
+            if self.format == Format::Brief { self.in_brief(call) } else { self.in_full(call) }?;
+        // A limit that was too high is the likely reason why a reply has to be repeated.
+        reply.again =
+            Some(Self { max_bytes: None, parent: self.parent.clone(), ..*self }.again(call));
+        Ok(reply)
+    }
+
+    fn in_full(&self, call: &Call) -> Result<Reply> {
+        let usual = default_max_bytes(call);
+        let max_bytes = self.max_bytes.unwrap_or(usual);
+        // The list of pending children is cut, so that it leaves most of the room to the results.
+        let list = |pending: &[Child]| list(call, pending, max_bytes.max(usual) / 3);
+        let (mut bytes, mut is_first) = (json_bytes(&self.again(call)) + ENVELOPE_BYTES, true);
         let CollectedChildren { executions, pending, cut_short, delivery } =
-            collect::children(call, &self.parent, self.ignore_attention, fits)
-                .map_err(|error| self.explain(call, &error).incomplete())?;
+            self.collect(call, |result, left| {
+                bytes +=
+                    json_bytes(&(result, &result.advice.warnings, &result.advice.next_actions));
+                std::mem::take(&mut is_first) || bytes + json_bytes(&list(left)) <= max_bytes
+            })?;
+        let failure = self.failure(call, cut_short, &executions, pending.len());
         let (count, pending_count) = (executions.len(), pending.len());
-        let unfinished = executions.iter().filter(|done| done.state != State::Completed).count();
-        let failure = match (cut_short, pending_count, unfinished) {
+        let (advice, pending) = (Advice::gather(&executions), list(&pending));
+        let mut reply =
+            Reply::new(Collected { count, executions, pending, pending_count }).advise(advice);
+        (reply.failure, reply.delivery) = (failure, Some(delivery));
+        Ok(reply)
+    }
+
+    fn in_brief(&self, call: &Call) -> Result<Reply> {
+        let brief = Brief::for_call(call);
+        let brief = self.max_bytes.map_or(brief, |bytes| brief.with_max_bytes(bytes));
+        let mut cost = 0;
+        let CollectedChildren { executions, pending, cut_short, delivery } =
+            self.collect(call, |result, _| {
+                let had_room = cost <= brief.room(true);
+                cost += brief.least_cost(result);
+                had_room
+            })?;
+        let failure = self.failure(call, cut_short, &executions, pending.len());
+        let mut layout = brief.results(call, &executions, failure.is_none())?;
+        let running: Vec<_> = pending.iter().filter(|child| !child.state().is_terminal()).collect();
+        if layout.rest.is_none() && !running.is_empty() {
+            let names: Vec<_> = running
+                .iter()
+                .take(MAX_NAMED)
+                .map(|child| format!("\"{:.40}\"", child.name()))
+                .collect();
+            let more = if running.len() > MAX_NAMED { ", …" } else { "" };
+            layout.text +=
+                &brief.line(&format!("{} not ended: {}{more}", running.len(), names.join(", ")));
+        } else if executions.is_empty() {
+            layout.text = brief.line("no children are left to collect");
+        }
+        let mut reply = super::brief::reply(call, layout, delivery, Some(self.again(call)));
+        reply.failure = reply.failure.or(failure);
+        Ok(reply)
+    }
+
+    fn collect(
+        &self,
+        call: &Call,
+        fits: impl FnMut(&ExecutionDocument, &[Child]) -> bool,
+    ) -> Result<CollectedChildren> {
+        collect::children(call, &self.parent, self.ignore_attention, fits)
+            .map_err(|error| self.explain(call, &error).incomplete().into())
+    }
+
+    fn failure(
+        &self,
+        call: &Call,
+        cut_short: Option<Error>,
+        results: &[ExecutionDocument],
+        pending: usize,
+    ) -> Option<Problem> {
+        let unfinished = results.iter().filter(|done| done.state != State::Completed).count();
+        match (cut_short, pending, unfinished) {
             (Some(error), ..) => Some(self.explain(call, &error)),
             (None, 0, 0) => None,
             (None, 0, _) => {
-                let message = format!("{unfinished} of {count} children did not complete");
+                let message =
+                    format!("{unfinished} of {} children did not complete", results.len());
                 Some(Problem::new(Code::ExecutionFailed, "children_failed", message))
             }
             (None, left, _) => {
@@ -53,30 +127,25 @@ impl AwaitChildren {
                 Some(
                     Problem::new(Code::Timeout, "more_results", message)
                         .retryable()
-                        .action(self.again.clone()),
+                        .action(self.again(call)),
                 )
             }
-        };
-        let (advice, pending) = (Advice::gather(&executions), self.list(call, &pending));
-        let mut reply =
-            Reply::new(Collected { count, executions, pending, pending_count }).advise(advice);
-        (reply.failure, reply.delivery) = (failure, Some(delivery));
-        Ok(reply)
+        }
     }
 
-    /// The list of pending children is cut, so that it leaves most of the room to the results.
-    fn list(&self, call: &Call, pending: &[Child]) -> Vec<ChildItem> {
-        let (room, mut bytes) = (self.max_bytes.max(DEFAULT_MAX_BYTES) / 3, 0);
-        let items = pending.iter().map(|child| query::child_item(call, child.summary()));
-        let fits = |item: &ChildItem| {
-            bytes += json_bytes(item);
-            bytes <= room
-        };
-        items.take_while(fits).collect()
+    fn again(&self, call: &Call) -> NextAction {
+        let max_bytes = self.max_bytes.map(|bytes| format!("--max-bytes={bytes}"));
+        let ignore = self.ignore_attention.then(|| "--ignore-attention".into());
+        command(
+            call,
+            &self.parent,
+            "Collect the rest",
+            max_bytes.into_iter().chain(ignore).collect(),
+        )
     }
 
     fn explain(&self, call: &Call, error: &Error) -> Problem {
-        let again = self.again.clone();
+        let again = self.again(call);
         match error {
             Error::Stopped(stopped) => {
                 waiting::explain(*stopped, "the children", again, self.format)
@@ -85,6 +154,24 @@ impl AwaitChildren {
             _ => call.explain(error),
         }
     }
+}
+
+/// The reply may fail, so a tool's lower limit applies. Indenting makes JSON about half as long again.
+fn default_max_bytes(call: &Call) -> usize {
+    match ToolLimits::of(&call.environment) {
+        Some(ToolLimits { bytes_on_failure, line_bytes: Some(_), .. }) => bytes_on_failure / 2,
+        Some(ToolLimits { bytes_on_failure, .. }) => bytes_on_failure,
+        None => DEFAULT_MAX_BYTES,
+    }
+}
+
+fn list(call: &Call, pending: &[Child], room: usize) -> Vec<ChildItem> {
+    let mut bytes = 0;
+    let fits = |item: &ChildItem| {
+        bytes += json_bytes(item);
+        bytes <= room
+    };
+    pending.iter().map(|child| query::child_item(call, child.summary())).take_while(fits).collect()
 }
 
 fn json_bytes(value: &impl serde::Serialize) -> usize {

@@ -1,7 +1,7 @@
 //! Turns collected results into replies, for every command that collects.
 
+mod brief;
 mod children;
-mod shell_tool;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Availability, State};
@@ -9,8 +9,8 @@ use agentctl_runtime::collect::{self, CollectedOne};
 use agentctl_runtime::documents::{Code, ExecutionDocument, NextAction, Problem, Warning};
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 
-pub use self::children::{AwaitChildren, DEFAULT_MAX_BYTES};
-pub use self::shell_tool::{leave_open_if_late, shell_tool_limit};
+pub use self::brief::page;
+pub use self::children::{AwaitChildren, command as children_command};
 use crate::output::{Format, Reply};
 use crate::waiting;
 
@@ -48,8 +48,11 @@ impl AwaitOne {
         let later = later.map(|id| call.suggest().collect("Read its later answer", id));
         let checked = last.filter(|last| self.require_collected && last.state == State::Completed);
         let left_behind = checked.map(|last| query::left_behind(call, last)).transpose()?.flatten();
-        let mut reply = reply(collected).suggest(later);
-        reply.failure = reply.failure.or(left_behind);
+        let mut reply = reply(call, collected, self.format)?;
+        if let (None, Some(problem)) = (&reply.failure, left_behind) {
+            (reply.failure, reply.shows_failure) = (Some(problem), false);
+        }
+        let reply = reply.suggest(later);
         Ok(reply)
     }
 
@@ -84,7 +87,13 @@ pub fn needs_attention(call: &Call, id: ExecutionId, problem: Problem) -> Result
 }
 
 /// The reply that hands over a result. From `await`, work that did not complete is an error.
-pub fn reply(CollectedOne { document, delivery }: CollectedOne) -> Reply {
+pub fn reply(call: &Call, collected: CollectedOne, format: Format) -> Result<Reply> {
+    let is_await = collected.delivery.source() == AcknowledgementSource::Await;
+    let failure = not_completed(&collected.document).filter(|_| is_await);
+    if format == Format::Brief {
+        return brief::one(call, collected, failure);
+    }
+    let CollectedOne { document, delivery } = collected;
     let turns = || document.followed.iter().chain([&document]);
     let mut content = Vec::new();
     for outcome in turns().filter_map(|turn| turn.outcome.as_ref()) {
@@ -93,15 +102,13 @@ pub fn reply(CollectedOne { document, delivery }: CollectedOne) -> Reply {
         }
         content.extend(&outcome.answer);
     }
-    let failure =
-        not_completed(&document).filter(|_| delivery.source() == AcknowledgementSource::Await);
     let asides = turns()
         .flat_map(|turn| asides(turn, failure.is_some() && turn.id == document.id))
         .collect();
     let mut reply = Reply::execution(document);
     (reply.content, reply.asides) = (content, asides);
     (reply.failure, reply.delivery) = (failure, Some(delivery));
-    reply
+    Ok(reply)
 }
 
 /// What `--content` has to say on stderr. `reported` is whether the reply's error has the failure.

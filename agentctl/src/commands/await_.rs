@@ -5,9 +5,7 @@ use agentctl_journal::internal::now;
 use agentctl_runtime::caller::Caller;
 use agentctl_runtime::{Call, Error, Result, lookup};
 
-use crate::collect::{
-    AwaitChildren, AwaitOne, DEFAULT_MAX_BYTES, leave_open_if_late, shell_tool_limit,
-};
+use crate::collect::{AwaitChildren, AwaitOne};
 use crate::output::{Format, Reply};
 use crate::{args, waiting};
 
@@ -46,19 +44,18 @@ pub struct Args {
     /// With --children: those of this execution instead
     #[arg(long, value_name = "ID")]
     execution: Option<ExecutionId>,
-    /// With --children: print whole outcomes up to this size, and at least one [default: 24576]
+    /// With --children: print whole outcomes up to this size, and at least one [default: what the
+    /// calling agent CLI passes on, else 24576]
     #[arg(long, value_name = "N")]
     max_bytes: Option<usize>,
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let call = &waiting::begin(call, limit(args, call)?)?;
-    let reply = match args.id {
-        Some(id) => one(args, id, call, format)?,
-        None => all_children(args, call, format)?,
-    };
-    let has_own_limit = args.no_timeout || args.timeout.is_some();
-    Ok(if has_own_limit { reply } else { leave_open_if_late(call, reply) })
+    match args.id {
+        Some(id) => one(args, id, call, format),
+        None => all_children(args, call, format),
+    }
 }
 
 fn limit(args: &Args, call: &Call) -> Result<Option<Duration>> {
@@ -70,7 +67,7 @@ fn limit(args: &Args, call: &Call) -> Result<Option<Duration>> {
         None => None,
     };
     let until_deadline = deadline.map(|deadline| deadline.since(now()) + DEADLINE_SLACK);
-    Ok(until_deadline.into_iter().chain(shell_tool_limit(call)).min())
+    Ok(until_deadline.into_iter().chain(waiting::shell_tool_limit(call)).min())
 }
 
 fn one(args: &Args, id: ExecutionId, call: &Call, format: Format) -> Result<Reply> {
@@ -85,12 +82,6 @@ fn one(args: &Args, id: ExecutionId, call: &Call, format: Format) -> Result<Repl
 fn all_children(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let named = args.execution.map(Into::into);
     let parent = call.read(|snapshot| Caller::or_named(call, snapshot, named.as_ref()))?;
-    let mut again = vec!["await".into(), "--children".into()];
-    again.extend(parent.flags());
-    again.extend(args.max_bytes.map(|bytes| format!("--max-bytes={bytes}")));
-    again.extend(args.ignore_attention.then(|| "--ignore-attention".into()));
-    let again = call.suggest().write("Collect the rest", again);
-    let max_bytes = args.max_bytes.unwrap_or(DEFAULT_MAX_BYTES);
-    AwaitChildren { parent, max_bytes, ignore_attention: args.ignore_attention, again, format }
-        .wait(call)
+    let Args { max_bytes, ignore_attention, .. } = *args;
+    AwaitChildren { parent, max_bytes, ignore_attention, format }.wait(call)
 }

@@ -6,9 +6,8 @@ use agentctl_runtime::collect::{Candidates, any};
 use agentctl_runtime::documents::NextAction;
 use agentctl_runtime::{Call, Error, Result};
 
-use crate::collect::{self, leave_open_if_late, shell_tool_limit};
 use crate::output::{Format, Reply};
-use crate::{args, waiting};
+use crate::{args, collect, waiting};
 
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("candidates").required(true))]
@@ -28,7 +27,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let call = &waiting::begin(call, args.timeout.or_else(|| shell_tool_limit(call)))?;
+    let call = &waiting::begin(call, args.timeout.or_else(|| waiting::shell_tool_limit(call)))?;
     let candidates = args
         .label_prefix
         .as_ref()
@@ -36,8 +35,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     match any(call, candidates, args.ignore_attention) {
         Ok((first, others)) => {
             let next = (others > 0).then(|| args.again(call, "Wait for the next"));
-            let reply = collect::reply(first).suggest(next);
-            Ok(if args.timeout.is_some() { reply } else { leave_open_if_late(call, reply) })
+            Ok(collect::reply(call, first, format)?.suggest(next))
         }
         Err(error @ Error::NeedsAttention { id, .. }) => {
             let again = args.again(call, "Wait again, once it has what it needs");

@@ -3,6 +3,7 @@ use agentctl_journal::internal::IdPrefix;
 use agentctl_runtime::caller::Caller;
 use agentctl_runtime::{Call, Result, query};
 
+use crate::collect::children_command;
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
@@ -27,7 +28,7 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
         Ok::<_, QueryError>(Caller::or_named(call, snapshot, args.execution.as_ref()))
     })??;
     let document = query::children(call, &parent, args.all, args.summary)?;
-    let words = ["await".into(), "--children".into()].into_iter().chain(parent.flags());
-    let collect_all = (document.count > 0).then(|| call.suggest().write("Collect them all", words));
+    let collect_all = (document.count > 0)
+        .then(|| children_command(call, &parent, "Collect them all", Vec::new()));
     Ok(Reply::new(document).suggest(collect_all))
 }

@@ -1,11 +1,12 @@
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{IdPrefix, Notice, Stream};
+use agentctl_journal::internal::{Execution, IdPrefix, Notice, Stream};
 use agentctl_runtime::documents::{Warning, notice_warning};
 use agentctl_runtime::logs::{LogEnd, LogQuery};
 use agentctl_runtime::{Call, Result, lookup, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::brief::{Brief, Output};
 use crate::output;
 use crate::output::{Format, Reply};
 use crate::text::{Page, Text};
@@ -22,9 +23,9 @@ pub struct Args {
     /// Show stderr instead of stdout
     #[arg(long)]
     stderr: bool,
-    /// Start at this byte
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    offset: u64,
+    /// Start at this byte [default: 0; in brief output, the start and the end are shown]
+    #[arg(long, value_name = "N")]
+    offset: Option<u64>,
     /// Show this many bytes at most [default: 1 MiB in JSON, else all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
@@ -52,9 +53,14 @@ pub struct LogPage {
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let execution = call.read(|snapshot| lookup::by_prefix(snapshot, &args.id))?;
-    let Args { offset, follow, .. } = *args;
+    let (offset, follow) = (args.offset.unwrap_or(0), args.follow);
     let id = execution.id;
     let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
+    let omitted = Warning::new("logs_omitted", "it ran with --no-store-result, so it has no logs");
+    let omitted = execution.omit_result.then_some(omitted);
+    if format == Format::Brief {
+        return Ok(in_brief(args, call, &execution, stream)?.warn(omitted));
+    }
     let raw = format != Format::Json;
     let limit = args.limit.unwrap_or(if raw { u64::MAX } else { DEFAULT_PAGE_BYTES });
     let live = raw && follow;
@@ -90,10 +96,21 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             write_failed: notices.contains(&unwritten),
         })
     };
-    let omitted = Warning::new("logs_omitted", "it ran with --no-store-result, so it has no logs");
-    Ok(reply
-        .warn(notices.into_iter().map(notice_warning))
-        .warn(execution.omit_result.then_some(omitted)))
+    Ok(reply.warn(notices.into_iter().map(notice_warning)).warn(omitted))
+}
+
+fn in_brief(args: &Args, call: &Call, execution: &Execution, stream: Stream) -> Result<Reply> {
+    let (brief, log) =
+        (Brief::for_call(call), Output::log(call, execution.id, stream, args.follow)?);
+    let heading = brief.line(&format!("{stream} of \"{}\", {} bytes", execution.name, log.total));
+    let room = brief.room(true).saturating_sub(heading.len());
+    let room = args.limit.map_or(room, |limit| room.min(limit as usize));
+    let Some(offset) = args.offset else {
+        return Ok(Reply::brief(heading + &brief.excerpt(&log, room)?));
+    };
+    log.check_offset(offset)?;
+    let (page, next) = brief.page(&log, offset, room)?;
+    Ok(Reply::brief(heading + &page).suggest(next.map(|offset| log.read_on(offset))))
 }
 
 impl Text for LogPage {

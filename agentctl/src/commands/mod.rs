@@ -122,7 +122,7 @@ impl Command {
             Self::Dispatch(args) => dispatch::run(args, call, format),
             Self::Await(args) => await_::run(args, call, format),
             Self::AwaitAny(args) => await_any::run(args, call, format),
-            Self::Result(args) => result::run(args, call),
+            Self::Result(args) => result::run(args, call, format),
             Self::Dismiss(args) => dismiss::run(args, call),
             Self::Cancel(args) => cancel::run(args, call),
             Self::Inbox(args) => inbox::run(args, call),
@@ -146,8 +146,8 @@ impl Command {
             Self::Id(args) => id::run(args),
             Self::Notifier { id } => notify::serve(call, *id).map(|()| Reply::default()),
             Self::Remote => {
-                let stdout =
-                    output::raw_stdout().map_err(|error| Error::system("use stdout", error))?;
+                let stdout = output::raw(std::io::stdout())
+                    .map_err(|error| Error::system("use stdout", error))?;
                 server::serve(call, std::io::stdin().lock(), stdout);
                 Ok(Reply::default())
             }

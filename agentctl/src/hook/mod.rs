@@ -11,7 +11,7 @@ use agentctl_guard::internal::{
     Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, QueryError, Written, inert_command,
     offer_all,
 };
-use agentctl_journal::internal::now;
+use agentctl_journal::internal::{LeftBehind, now};
 use agentctl_runtime::{Call, Result};
 
 pub use self::protocol::{Answer, Payload};
@@ -25,8 +25,11 @@ const MAX_CHILDREN_AT_START: usize = 20;
 
 /// Blocks the stop if a child is outstanding that has not blocked one before.
 pub fn stop(call: &Call, session: &HookSession) -> Result<Option<Answer>> {
+    let is_woken = session.is_woken_by_its_waiters();
+    let how = if is_woken { LeftBehind::InBackground } else { LeftBehind::Abandoned };
+    call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how);
     let query = ChildQuery {
-        ignore_waiters_of: (!session.is_woken_by_its_waiters()).then(|| session.caller.exactly()),
+        ignore_waiters_of: (!is_woken).then(|| session.caller.exactly()),
         ..ChildQuery::new(session.caller.scope(), now())
     };
     let Some(unclaimed) = query.unnamed(call.journal())? else { return Ok(None) };

@@ -13,7 +13,7 @@ use signal_hook::consts::SIGINT;
 
 pub use self::flags::LaunchFlags;
 pub use self::prompt::{Prompt, PromptSource};
-use crate::collect::{AwaitOne, leave_open_if_late, shell_tool_limit};
+use crate::collect::AwaitOne;
 use crate::output::{Format, Reply};
 use crate::waiting;
 
@@ -31,7 +31,7 @@ pub fn run(
     let reply = if flags.plan {
         Ok(Reply::new(launch.plan()))
     } else if flags.detach {
-        detached(call, &mut launch)
+        detached(call, &mut launch, format)
     } else {
         foreground(call, &mut launch, flags, format)
     };
@@ -40,13 +40,24 @@ pub fn run(
         reply.delivery = delivery_of_failure(call, &error);
         reply
     });
-    Ok(leave_open_if_late(call, reply.warn(launch.warnings)))
+    Ok(reply.warn(launch.warnings))
 }
 
-fn detached(call: &Call, launch: &mut PreparedLaunch) -> Result<Reply> {
+fn detached(call: &Call, launch: &mut PreparedLaunch, format: Format) -> Result<Reply> {
     let document = query::launched(call, launch.start(call)?)?;
-    let next = call.suggest().next_steps(&document);
-    Ok(Reply::execution(document).suggest(next))
+    let mut next = call.suggest().next_steps(&document);
+    if format != Format::Brief {
+        return Ok(Reply::execution(document).suggest(next));
+    }
+    // A brief receipt is one sentence and the next command, which holds the ID.
+    let verb = if document.reused == Some(true) { "already started" } else { "started" };
+    let step = match document.is_running_service() {
+        true => " as a service, which nobody waits for. Its output",
+        false if document.is_command() => ". Collect it (a server needs --service)",
+        false => ". Collect it",
+    };
+    next[0].label = format!("{verb} \"{}\"{step}", document.name);
+    Ok(Reply::brief(String::new()).suggest(next))
 }
 
 fn foreground(
@@ -56,7 +67,7 @@ fn foreground(
     format: Format,
 ) -> Result<Reply> {
     // If the work dies with this command, giving up in time would kill it.
-    let limit = shell_tool_limit(call).filter(|_| !launch.dies_with_caller);
+    let limit = waiting::shell_tool_limit(call).filter(|_| !launch.dies_with_caller);
     // Signals are caught from before the launch, so that no Ctrl-C slips in between.
     let call = &waiting::begin(call, limit)?;
     let receipt = launch.start(call).map_err(|error| match (error, launch.id()) {

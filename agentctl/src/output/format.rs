@@ -9,6 +9,7 @@ use clap::ValueEnum;
 pub enum Format {
     Json,
     Text,
+    Brief,
     /// The answer's bytes and nothing else.
     #[value(skip)]
     Content,
@@ -21,7 +22,7 @@ impl Format {
             _ if json => Ok(Self::Json),
             (Some(format), _) => Ok(format),
             (None, Some(name)) => Self::from_str(&name, true).map_err(|_| {
-                let message = format!("AGENTCTL_OUTPUT is {name:?}: set it to json or text");
+                let message = format!("AGENTCTL_OUTPUT is {name:?}: set it to json, text or brief");
                 Problem::usage("invalid_output", message)
             }),
             (None, None) => Ok(Self::for_stdout()),

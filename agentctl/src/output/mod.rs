@@ -3,16 +3,16 @@
 mod envelope;
 mod format;
 mod reply;
+mod streams;
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::os::fd::AsFd;
+use std::io;
 
 use agentctl_runtime::documents::{Code, Problem};
 
 pub use self::envelope::{ErrorEnvelope, SuccessEnvelope};
 pub use self::format::Format;
-pub use self::reply::Reply;
+pub use self::reply::{Rendered, Reply};
+pub use self::streams::{Blocking, raw};
 use crate::text;
 
 #[derive(Debug)]
@@ -22,30 +22,41 @@ pub struct Printed {
     pub is_whole: bool,
 }
 
-pub fn print(reply: Reply, format: Format) -> Printed {
-    let status = reply.failure.as_ref().map_or(0, |problem| problem.exit_code);
-    let (stdout, stderr) = reply.render(format);
-    let written = write_stdout(&stdout);
+pub fn print(Rendered { stdout, stderr, status }: &Rendered) -> Printed {
+    let written = streams::write_all(io::stdout(), stdout);
     // Beside text or an answer's bytes, only stderr says that the work failed.
-    let is_whole = io::stderr().write_all(stderr.as_bytes()).is_ok() || status == 0;
-    let Err(problem) = written else { return Printed { status, is_whole } };
-    write_stderr(&text::notes(Some(&problem), &[], &[]));
-    Printed { status: problem.exit_code, is_whole: false }
+    let is_whole = streams::write_all(io::stderr(), stderr.as_bytes()).is_ok() || *status == 0;
+    written.map_or_else(Printed::failed, |()| Printed { status: *status, is_whole })
 }
 
-/// Unlike `Stdout`, this has no buffer, and reports an error if stdout is not open for writing.
-pub fn raw_stdout() -> io::Result<File> {
-    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+impl Printed {
+    /// Also fails if stdout is a pipe whose reader goes away before it has read everything.
+    pub fn once_read(self) -> Self {
+        if self.is_whole {
+            streams::wait_until_read(io::stdout()).map_or_else(Self::failed, |()| self)
+        } else {
+            self
+        }
+    }
+
+    fn failed(error: io::Error) -> Self {
+        let problem = write_failed(error);
+        write_stderr(&text::notes(Some(&problem), &[], &[]));
+        Self { status: problem.exit_code, is_whole: false }
+    }
 }
 
 pub fn write_stdout(bytes: &[u8]) -> Result<(), Problem> {
-    raw_stdout().and_then(|mut stdout| stdout.write_all(bytes)).map_err(|error| {
-        let message = format!("cannot write to stdout: {error}. Nothing was marked collected");
-        Problem::new(Code::Internal, "stdout_write_failed", message)
-    })
+    streams::write_all(io::stdout(), bytes).map_err(write_failed)
 }
 
 /// Unlike `eprint!`, it does not panic if stderr is gone.
 pub fn write_stderr(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let _ = streams::write_all(io::stderr(), text.as_bytes());
+}
+
+fn write_failed(error: io::Error) -> Problem {
+    let message =
+        format!("cannot write to stdout: {error}. Nothing was marked collected: run it again");
+    Problem::new(Code::Internal, "stdout_write_failed", message)
 }

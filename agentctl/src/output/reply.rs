@@ -1,26 +1,29 @@
 use agentctl_guard::Delivery;
+use agentctl_runtime::Call;
 use agentctl_runtime::documents::{
     Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
 };
+use agentctl_runtime::environment::Environment;
+use agentctl_runtime::reader::ToolLimits;
 use serde::Serialize;
 
 use super::{ErrorEnvelope, Format, SuccessEnvelope};
+use crate::brief::Brief;
 use crate::text::{self, Page, Text};
+
+/// A brief reply has this many warnings at most, and as many commands.
+const MAX_BRIEF_NOTES: usize = 6;
 
 /// A command's result, in each of its forms.
 trait Document: Text {
-    fn success(&self, warnings: Vec<Warning>, next: Vec<NextAction>)
-    -> serde_json::Result<Vec<u8>>;
+    fn success(&self, warnings: &[Warning], next: &[NextAction]) -> serde_json::Result<Vec<u8>>;
     fn json(&self) -> serde_json::Result<Vec<u8>>;
 }
 
 impl<T: Serialize + Text> Document for T {
-    fn success(
-        &self,
-        warnings: Vec<Warning>,
-        next_actions: Vec<NextAction>,
-    ) -> serde_json::Result<Vec<u8>> {
-        let schema_version = SCHEMA_VERSION;
+    fn success(&self, warnings: &[Warning], next: &[NextAction]) -> serde_json::Result<Vec<u8>> {
+        let (schema_version, warnings, next_actions) =
+            (SCHEMA_VERSION, warnings.into(), next.into());
         serde_json::to_vec(&SuccessEnvelope {
             ok: true,
             schema_version,
@@ -33,6 +36,14 @@ impl<T: Serialize + Text> Document for T {
     fn json(&self) -> serde_json::Result<Vec<u8>> {
         serde_json::to_vec(self)
     }
+}
+
+/// What a reply prints.
+#[derive(Debug)]
+pub struct Rendered {
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+    pub status: u8,
 }
 
 /// Everything that a command has to say.
@@ -49,6 +60,12 @@ pub struct Reply {
     pub next_actions: Vec<NextAction>,
     /// The results that the reply holds, to acknowledge once it has been printed.
     pub delivery: Option<Delivery>,
+    /// The command that repeats the reply, if awaiting its first result would not.
+    pub again: Option<NextAction>,
+    /// The body of a brief reply that has been laid out already.
+    brief: Option<String>,
+    /// That body says why the work failed, so `failure` gives only the exit status.
+    pub shows_failure: bool,
 }
 
 impl Reply {
@@ -60,6 +77,10 @@ impl Reply {
     pub fn execution(document: ExecutionDocument) -> Self {
         let advice = Advice::gather(document.followed.iter().chain([&document]));
         Self::new(document).advise(advice)
+    }
+
+    pub fn brief(body: String) -> Self {
+        Self { brief: Some(body), ..Self::default() }
     }
 
     /// These bytes, whatever the format.
@@ -81,15 +102,25 @@ impl Reply {
         self.warn(advice.warnings).suggest(advice.next_actions)
     }
 
-    /// What goes to stdout, and what to stderr.
-    pub(super) fn render(self, format: Format) -> (Vec<u8>, String) {
+    /// `call` is `None` if the command line could not be parsed.
+    pub fn render(&self, format: Format, call: Option<&Call>) -> Rendered {
+        let environment =
+            &call.map_or_else(Environment::of_this_process, |call| call.environment.clone());
         let notes = |actions| text::notes(self.failure.as_ref(), &self.warnings, actions);
-        match (format, &self.document) {
-            (Format::Json, document) if document.is_some() || self.failure.is_some() => {
+        let has_envelope = self.document.is_some() || self.failure.is_some();
+        let (stdout, stderr) = match (format, &self.document) {
+            (Format::Json, _) if has_envelope => {
+                let cuts_lines =
+                    ToolLimits::of(environment).is_some_and(|tool| tool.line_bytes.is_some());
                 // Serialising fails only for a map whose keys are not strings, and there is none.
-                let mut json = self.envelope().unwrap_or_default();
-                json.push(b'\n');
-                (json, String::new())
+                let json = self
+                    .envelope()
+                    .and_then(|json| if cuts_lines { indent(&json) } else { Ok(json) });
+                ([json.unwrap_or_default(), b"\n".into()].concat(), String::new())
+            }
+            (Format::Brief, _) if has_envelope || self.brief.is_some() => {
+                let brief = Brief::new(call, ToolLimits::or_tightest(environment));
+                (self.in_brief(&brief).into(), String::new())
             }
             (Format::Text, Some(document)) => {
                 let mut page = Page::for_stdout();
@@ -101,27 +132,53 @@ impl Reply {
             }
             _ => {
                 let notes = text::notes(None, &self.asides, &[]) + &notes(&self.next_actions);
-                (self.content, notes)
+                (self.content.clone(), notes)
             }
-        }
+        };
+        Rendered { stdout, stderr, status: self.failure.as_ref().map_or(0, |it| it.exit_code) }
     }
 
-    fn envelope(self) -> serde_json::Result<Vec<u8>> {
+    /// Everything goes to stdout, with the commands last.
+    fn in_brief(&self, brief: &Brief<'_>) -> String {
+        let mut page = Page::for_model();
+        self.document.iter().for_each(|document| document.text(&mut page));
+        self.failure.iter().for_each(|problem| page.next_actions(&problem.next_actions));
+        page.next_actions(&self.next_actions);
+        let failure = self.failure.iter().filter(|_| !self.shows_failure);
+        let notes: String = (self
+            .warnings
+            .iter()
+            .take(MAX_BRIEF_NOTES)
+            .map(|it| brief.warning(it)))
+        .chain(failure.map(|problem| brief.problem(problem)))
+        .chain(page.take_next_actions().iter().take(MAX_BRIEF_NOTES).map(|it| brief.action(it)))
+        .collect();
+        let room = brief.room(false).saturating_sub(notes.len());
+        self.brief.clone().unwrap_or_else(|| brief.document(&page.finish(), room)) + &notes
+    }
+
+    fn envelope(&self) -> serde_json::Result<Vec<u8>> {
         let Self { document, failure, warnings, next_actions, .. } = self;
-        let Some(mut error) = failure else {
-            return document.map_or(Ok(Vec::new()), |it| it.success(warnings, next_actions));
+        let Some(mut error) = failure.clone() else {
+            return document
+                .as_ref()
+                .map_or(Ok(Vec::new()), |it| it.success(warnings, next_actions));
         };
         if let Some(document) = document {
             error.details.more.append(&mut serde_json::from_slice(&document.json()?)?);
         }
-        error.next_actions.extend(next_actions);
+        error.next_actions.extend_from_slice(next_actions);
         serde_json::to_vec(&ErrorEnvelope {
             ok: false,
             schema_version: SCHEMA_VERSION,
             error,
-            warnings,
+            warnings: warnings.clone(),
         })
     }
+}
+
+fn indent(json: &[u8]) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec_pretty(&serde_json::from_slice::<serde_json::Value>(json)?)
 }
 
 impl From<Problem> for Reply {

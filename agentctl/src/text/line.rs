@@ -97,16 +97,21 @@ impl Line {
     }
 }
 
-/// Escapes control characters and those that reorder text, and turns tabs into spaces.
+/// Whether it is a control character, or one that reorders text.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Escapes unprintable characters, and turns tabs into spaces.
 pub fn neutralise(text: &str) -> String {
     let (mut safe, mut last_stop) = (String::with_capacity(text.len()), 0);
     for character in text.chars() {
-        let reorders = matches!(character,
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
         if character == '\t' {
             safe.push_str(&" ".repeat(TAB_STOP - safe[last_stop..].width() % TAB_STOP));
             last_stop = safe.len();
-        } else if character.is_control() || reorders {
+        } else if is_unprintable(character) {
             safe.extend(character.escape_default());
         } else {
             safe.push(character);

@@ -11,7 +11,7 @@ pub mod words;
 use agentctl_runtime::documents::{NextAction, Problem, Warning};
 
 pub use self::execution::{evidence, summary};
-pub use self::line::{Line, Tone};
+pub use self::line::{Line, Tone, is_unprintable};
 pub use self::listings::{Section, inbox_listing, is_plain_result, main_reason};
 pub use self::page::{Page, colours};
 pub use self::rows::{Layout, Row};

@@ -45,6 +45,11 @@ impl Page {
         Self { colour: colours(stream), is_pane: false, ..Self::for_pane(width) }
     }
 
+    /// Without colour or wrapping, even if stdout is a terminal.
+    pub fn for_model() -> Self {
+        Self { is_pane: false, ..Self::for_pane(UNLIMITED) }
+    }
+
     pub fn for_pane(width: usize) -> Self {
         Self { lines: Vec::new(), next: Vec::new(), width, colour: false, is_pane: true }
     }
@@ -188,8 +193,12 @@ impl Page {
         self.command(argv);
     }
 
+    pub fn take_next_actions(&mut self) -> Vec<NextAction> {
+        std::mem::take(&mut self.next)
+    }
+
     pub fn into_lines(mut self) -> Vec<Line> {
-        let next = std::mem::take(&mut self.next);
+        let next = self.take_next_actions();
         if !next.is_empty() {
             self.heading("Next");
         }

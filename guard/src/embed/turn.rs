@@ -10,15 +10,19 @@ use crate::continuation::Offer;
 use crate::error::Error;
 use crate::exit::{Committed, Exit};
 
-/// The variables that name a calling session. Work that inherited one would be taken for that
-/// session's, so they are removed from its environment.
-pub const CALLER_VARIABLES: [&str; 6] = [
+/// The variables that name a calling session or its shell tool. Work that inherited one would be
+/// taken for a command of that session, so they are removed from its environment.
+pub const CALLER_VARIABLES: [&str; 10] = [
     "AGENTCTL_CALLER_PROVIDER",
     "AGENTCTL_CALLER_NATIVE_SESSION_ID",
     "CLAUDE_CODE_SESSION_ID",
     "CODEX_THREAD_ID",
     "OPENCODE_SESSION_ID",
     "OMPCODE",
+    "CLAUDECODE",
+    "CODEX_TOOL_CALL_ID",
+    "GEMINI_CLI",
+    "OPENCODE",
 ];
 
 /// What a turn shares with its successor.
@@ -77,8 +81,7 @@ impl Turn {
 
     /// Commits the outcome, and checks the turn's children in the same transaction.
     ///
-    /// First stop any command whose output the agent will no longer read: while an
-    /// `agentctl await` is alive, its child counts as covered.
+    /// A waiter that this turn started does not count as a collector, since the turn is over.
     pub fn end(self, outcome: Outcome) -> Result<Ended, Uncommitted> {
         let Setting { journal, continuation, .. } = &*self.setting;
         let offer = if *continuation { Offer::lock(journal) } else { Offer::Disabled };

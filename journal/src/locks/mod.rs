@@ -10,4 +10,4 @@ mod waiter;
 
 pub use owner::OwnerLock;
 pub use sender::SenderLock;
-pub use waiter::{Waiter, WaiterLock, Watch};
+pub use waiter::{LeftBehind, Waiter, WaiterLock, Watch};

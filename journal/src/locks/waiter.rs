@@ -56,7 +56,23 @@ impl Waiter {
 #[derive(Debug)]
 pub struct WaiterLock {
     path: PathBuf,
-    _file: File,
+    file: File,
+}
+
+/// What becomes of a waiter's output once the turn that started it has ended. The mark is the
+/// length of the waiter's file, which is otherwise empty.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LeftBehind {
+    /// The session is told when the waiter ends, but is not shown what it printed.
+    InBackground = 1,
+    /// Nobody hears of it.
+    Abandoned = 2,
+}
+
+impl WaiterLock {
+    pub fn was_left_behind(&self) -> bool {
+        self.file.metadata().is_ok_and(|file| file.len() > 0)
+    }
 }
 
 impl Drop for WaiterLock {
@@ -69,7 +85,7 @@ impl SideFiles {
     pub fn register_waiter(&self, waiter: Waiter) -> io::Result<WaiterLock> {
         let path = self.waiters().join(waiter.file_name(getrandom::u64()?));
         let file = flock::hold(&path, LOCK_TIMEOUT)?.ok_or(io::ErrorKind::TimedOut)?;
-        Ok(WaiterLock { path, _file: file })
+        Ok(WaiterLock { path, file })
     }
 
     /// The waiters that are `wanted` and alive now. One that cannot be probed is left out, which
@@ -77,8 +93,23 @@ impl SideFiles {
     pub fn live_waiters(&self, wanted: impl Fn(&Waiter) -> bool) -> Vec<Waiter> {
         self.waiter_files()
             .filter(|(waiter, path)| wanted(waiter) && flock::is_held(path).unwrap_or(false))
+            .filter(|(_, path)| {
+                path.metadata().is_ok_and(|file| file.len() != LeftBehind::Abandoned as u64)
+            })
             .map(|(waiter, _)| waiter)
             .collect()
+    }
+
+    /// Tells the live waiters that `reader` started that their turn has ended. Best effort.
+    pub fn leave_waiters_behind(&self, reader: Scope, how: LeftBehind) {
+        for (_, path) in self.waiter_files().filter(|(waiter, _)| waiter.started_by == reader) {
+            if flock::is_held(&path).unwrap_or(false) {
+                let _ = File::options()
+                    .write(true)
+                    .open(path)
+                    .and_then(|file| file.set_len(how as u64));
+            }
+        }
     }
 
     /// Removes the files of waiters that were killed.

@@ -115,7 +115,8 @@ impl Capture {
             bytes
         });
         let code = status.code().unwrap_or_else(|| -status.signal().unwrap());
-        let is_envelope = self.is_agentctl && stdout.starts_with(br#"{"ok":"#);
+        let is_envelope = self.is_agentctl
+            && [&b"{\"ok\":"[..], b"{\n  \"ok\":"].iter().any(|start| stdout.starts_with(start));
         let json =
             is_envelope.then(|| serde_json::from_slice(&stdout).expect("exactly one document"));
         if let Some(envelope) = &json {

@@ -64,8 +64,7 @@ pub(crate) fn stored(
 /// Marks the results as collected, here and then on the hosts that ran them. Returns a warning for
 /// each host that could not be told.
 pub fn acknowledge(call: &Call, delivery: Delivery) -> Result<Vec<Warning>> {
-    let open = delivery.results().iter().filter(|result| result.entry.acknowledgement.is_none());
-    let open: Vec<_> = open.map(|result| result.entry.execution.clone()).collect();
+    let open: Vec<_> = delivery.open().map(|result| result.entry.execution.clone()).collect();
     let source = delivery.source();
     delivery.acknowledge()?;
     Ok(remote::acknowledge(call, source, &open))

@@ -106,6 +106,17 @@ pub struct Collected {
 }
 
 impl ExecutionDocument {
+    /// Whether it is a plain command, and not an agent's turn.
+    pub fn is_command(&self) -> bool {
+        self.adapter.as_str() == "process"
+    }
+
+    /// Whether its outcome holds only the start of its answer.
+    pub fn is_truncated(&self) -> bool {
+        let answer = self.outcome.as_ref().and_then(|outcome| outcome.content.as_ref());
+        answer.is_some_and(|answer| answer.content.truncated)
+    }
+
     /// The record alone, without exit evidence.
     pub fn new(entry: Entry, liveness: Liveness, origin_host_id: HostId) -> Self {
         let Entry { execution, acknowledgement } = entry;

@@ -6,13 +6,11 @@ use std::time::Duration;
 use agentctl_guard::internal::{Committed, Exit, Offer};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Scope, now};
+use agentctl_journal::internal::{Execution, now};
 
 use super::note;
 use crate::call::Call;
 
-/// Some CLIs kill their commands as they exit, a waiter among them. It must be dead by the check.
-const WAITER_SETTLING: Duration = Duration::from_millis(250);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
 
@@ -20,10 +18,6 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(2);
 /// Gives up only if the record is gone, so that there is nowhere to put it.
 pub(super) fn persist(call: &Call, execution: &Execution, mut exit: Exit) -> Option<Committed> {
     let (journal, id) = (call.journal(), execution.id);
-    let own_waiters = journal.side_files().live_waiters(|w| w.started_by == Scope::Execution(id));
-    if !own_waiters.is_empty() {
-        thread::sleep(WAITER_SETTLING);
-    }
     exit.offer = offer(call, execution, &exit);
     let mut pause = FIRST_RETRY;
     loop {

@@ -24,7 +24,7 @@ use agentctl_journal::internal::{Execution, OwnerLock};
 use self::handoff::Launcher;
 pub(crate) use self::handoff::{CommandLine, Order, hand_off};
 pub use self::handoff::{LaunchReceipt, SUBCOMMAND};
-pub(crate) use self::note::{clean_up_after, settle_if_lost, wake};
+pub(crate) use self::note::{clean_up_after, settle_if_lost, wake, work_has_exited};
 use self::signals::Signals;
 use crate::call::Call;
 use crate::error::{Error, Result};

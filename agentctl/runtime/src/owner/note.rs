@@ -22,13 +22,30 @@ struct Note {
     owner: Option<ProcessIdentity>,
     /// The leader of the work's process group.
     work: Option<ProcessIdentity>,
+    /// The work has exited, and its outcome is about to be committed.
+    #[serde(default)]
+    exited: bool,
 }
 
 /// Best effort: without a note a cancel is noticed a second later, and an orphan is not stopped.
 pub(super) fn write(lock: &OwnerLock, work: Option<u32>) {
     let owner = ProcessIdentity::of(std::process::id());
-    let note = Note { owner, work: work.and_then(ProcessIdentity::of) };
-    let _ = lock.write_note(&serde_json::to_vec(&note).unwrap_or_default());
+    store(lock, &Note { owner, work: work.and_then(ProcessIdentity::of), exited: false });
+}
+
+/// From now on, a collector that the work left running acknowledges nothing.
+pub(super) fn mark_exited(call: &Call, lock: &OwnerLock) {
+    store(lock, &Note { exited: true, ..read(call, lock.id()) });
+}
+
+/// For an execution that a snapshot has just shown as not terminal. Its lock file is removed only
+/// after the commit, so a missing one also means that the work has exited.
+pub fn work_has_exited(call: &Call, id: ExecutionId) -> bool {
+    read(call, id).exited || !call.journal().side_files().owner_lock(id).exists()
+}
+
+fn store(lock: &OwnerLock, note: &Note) {
+    let _ = lock.write_note(&serde_json::to_vec(note).unwrap_or_default());
 }
 
 fn read(call: &Call, id: ExecutionId) -> Note {
@@ -51,7 +68,7 @@ pub fn settle_if_lost(call: &Call, execution: &Execution) -> Result<bool> {
 
 /// Stops what a lost owner left running, and does its housekeeping.
 pub fn clean_up_after(call: &Call, lost: &LostOwner) {
-    let Note { owner, work } = serde_json::from_slice(&lost.note).unwrap_or_default();
+    let Note { owner, work, .. } = serde_json::from_slice(&lost.note).unwrap_or_default();
     if let Some(groups) =
         work.zip(owner).and_then(|(leader, owner)| leader.groups_in_session_of(&owner))
     {

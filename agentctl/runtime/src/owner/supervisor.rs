@@ -14,7 +14,8 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
-use crate::platform::Groups;
+use crate::environment::CAPTURE_VARIABLE;
+use crate::platform::{Groups, file_identity};
 
 /// From TERM to KILL.
 const KILL_GRACE: Duration = Duration::from_secs(5);
@@ -35,6 +36,9 @@ pub(super) trait Listener {
 
     /// Another process has changed the execution's record.
     fn record_changed(&self);
+
+    /// The process has exited. Its descendants may still hold its pipes.
+    fn exited(&self) {}
 }
 
 /// Why the owner stopped a process.
@@ -72,15 +76,19 @@ impl Process {
     /// Starts `command` as the leader of a new process group.
     pub(super) fn spawn(mut command: Command, input: Vec<u8>, converses: bool) -> io::Result<Self> {
         let stdin = if converses || !input.is_empty() { Stdio::piped() } else { Stdio::null() };
-        command.process_group(0).stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let pipes =
+            [&their_stdout, &their_stderr].map(|pipe| file_identity(pipe).unwrap_or_default());
+        command.env(CAPTURE_VARIABLE, pipes.join(","));
+        command.process_group(0).stdin(stdin).stdout(their_stdout).stderr(their_stderr);
         let mut child = command.spawn()?;
         Ok(Self {
             stdin: child.stdin.take().map(nonblocking),
             unsent: input.into(),
             keep_stdin_open: converses,
             outputs: [
-                (Stream::Stdout, child.stdout.take().map(nonblocking)),
-                (Stream::Stderr, child.stderr.take().map(nonblocking)),
+                (Stream::Stdout, Some(nonblocking(stdout))),
+                (Stream::Stderr, Some(nonblocking(stderr))),
             ],
             child,
             due: None,
@@ -108,7 +116,11 @@ impl Process {
             let now = Instant::now();
             if signalled {
                 signals.clear();
-                exited = exited.or_else(|| Some((self.try_exit()?, now + DRAIN_GRACE)));
+                exited = exited.or_else(|| {
+                    let exit = self.try_exit()?;
+                    listener.exited();
+                    Some((exit, now + DRAIN_GRACE))
+                });
             }
             if signals.take_check_request() {
                 listener.record_changed();

@@ -191,6 +191,8 @@ impl Listener for ProbeReply<'_> {
 
 /// Sends the work's output to its adapter and its logs.
 struct OutputSink<'a> {
+    call: &'a Call,
+    lock: &'a OwnerLock,
     execution: &'a Execution,
     recorder: &'a Recorder,
     reader: Box<dyn Reader>,
@@ -201,13 +203,22 @@ struct OutputSink<'a> {
 
 impl<'a> OutputSink<'a> {
     fn new(runner: &Runner<'a>, reader: Box<dyn Reader>) -> Self {
-        let Runner { call, execution, recorder, .. } = *runner;
+        let Runner { call, execution, lock, recorder, .. } = *runner;
         let log = |stream| {
             let path = call.journal().side_files().log(execution.id, stream);
             Log::new(stream, Some(path).filter(|_| !execution.omit_result))
         };
         let (stdout, stderr) = (log(Stream::Stdout), log(Stream::Stderr));
-        Self { execution, recorder, reader, stdout, stderr, stderr_tail: VecDeque::new() }
+        Self {
+            call,
+            lock,
+            execution,
+            recorder,
+            reader,
+            stdout,
+            stderr,
+            stderr_tail: VecDeque::new(),
+        }
     }
 
     fn finish(mut self, exit: ProcessExit, stop: Option<Stop>) -> Verdict {
@@ -273,5 +284,9 @@ impl Listener for OutputSink<'_> {
 
     fn record_changed(&self) {
         self.recorder.check_record();
+    }
+
+    fn exited(&self) {
+        note::mark_exited(self.call, self.lock);
     }
 }

@@ -34,3 +34,8 @@ pub(super) fn processes() -> Option<Vec<Process>> {
     let table = ps(&["-A", "-o", "stat=", "-o", "pid=", "-o", "ppid=", "-o", "pgid="])?;
     Some(table.lines().filter_map(read).collect())
 }
+
+/// macOS does not show other processes' environments without more privileges.
+pub fn head_start_of_shell(_variable: &str, _value: &str) -> Option<std::time::Duration> {
+    None
+}

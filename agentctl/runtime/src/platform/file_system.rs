@@ -1,8 +1,10 @@
-//! What kind of file system a directory is on.
+//! What the kernel says about files and file systems.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::path::Path;
 
+use nix::sys::stat::fstat;
 use nix::sys::statfs::{Statfs, statfs};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -11,6 +13,11 @@ pub enum FileSystem {
     Memory,
     /// Served by another machine or by a program, under this name.
     Shared(&'static str),
+}
+
+/// Text that is the same for every descriptor of one open file or pipe.
+pub fn file_identity(file: impl AsFd) -> Option<String> {
+    fstat(file).ok().map(|status| format!("{}:{}", status.st_dev, status.st_ino))
 }
 
 pub fn file_system(directory: &Path) -> io::Result<FileSystem> {

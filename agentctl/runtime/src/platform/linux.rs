@@ -1,6 +1,7 @@
 //! What Linux tells through `/proc`.
 
 use std::fs;
+use std::time::Duration;
 
 use nix::unistd::Pid;
 
@@ -8,6 +9,9 @@ use super::processes::Process;
 
 /// The place of a process's start time among the fields after its name.
 const START_TIME_FIELD: usize = 19;
+
+/// Linux reports start times in hundredths of a second, whatever the kernel's own clock rate.
+const TICK: Duration = Duration::from_millis(10);
 
 /// The fields of `/proc/PID/stat` after the name, which may itself hold spaces and brackets.
 fn stat(pid: u32) -> Option<String> {
@@ -50,4 +54,21 @@ pub(super) fn processes() -> Option<Vec<Process>> {
         })
     };
     Some(fs::read_dir("/proc").ok()?.flatten().filter_map(read).collect())
+}
+
+/// How long before this process the oldest of its ancestors started that had `variable` set to
+/// `value`, with no ancestor in between that had not.
+pub fn head_start_of_shell(variable: &str, value: &str) -> Option<Duration> {
+    let field = |pid, place| stat(pid)?.split_whitespace().nth(place)?.parse::<u64>().ok();
+    let setting = format!("{variable}={value}");
+    let has_it = |pid: &u32| {
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|entry| entry == setting.as_bytes())
+    };
+    // `/proc` may number processes as another namespace does.
+    let own = fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?;
+    let parent = |&pid: &u32| u32::try_from(field(pid, 1)?).ok().filter(has_it);
+    let oldest = std::iter::successors(Some(own), parent).last()?;
+    let ticks = field(own, START_TIME_FIELD)?.checked_sub(field(oldest, START_TIME_FIELD)?)?;
+    TICK.checked_mul(ticks.try_into().ok()?)
 }

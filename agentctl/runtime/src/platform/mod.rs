@@ -10,7 +10,8 @@ mod processes;
 mod subordinate;
 
 pub use detach::{detach, spawn_detaching};
-pub use file_system::{FileSystem, file_system};
+pub use file_system::{FileSystem, file_identity, file_system};
 pub use namespace::init_command_line;
+pub use os::head_start_of_shell;
 pub use processes::{Groups, ProcessIdentity};
 pub use subordinate::end_with_this_thread;

@@ -50,6 +50,10 @@ pub fn execution(
     Ok(ExecutionDocument { child_exit_guard, uncollected_children, advice, ..plain })
 }
 
+/// The warning's code and the command's label for an answer of which the journal holds only the start.
+pub const ANSWER_TRUNCATED: &str = "answer_truncated";
+pub const READ_WHOLE_ANSWER: &str = "Read the whole answer";
+
 /// As [`execution`], with the outcome.
 pub fn finished(
     call: &Call,
@@ -60,9 +64,9 @@ pub fn finished(
     let (id, advice, outcome) = (document.id, &mut document.advice, &result.outcome);
     let mut lost: Vec<_> = outcome.notices.iter().copied().map(notice_warning).collect();
     if outcome.content.as_ref().is_some_and(|content| content.truncated) {
-        lost.push(Warning::new("answer_truncated", "the answer was cut at 1 MiB"));
+        lost.push(Warning::new(ANSWER_TRUNCATED, "the answer was cut at 1 MiB"));
         let whole = ["logs", &id.to_string(), "--content"];
-        advice.next_actions.push(call.suggest().read("Read the whole answer", whole));
+        advice.next_actions.push(call.suggest().read(READ_WHOLE_ANSWER, whole));
     }
     advice.warnings.extend(lost.into_iter().map(|warning| warning.detail("execution_id", id)));
     document.outcome = Some(OutcomeDocument::new(outcome.clone(), result.answer().into()));

@@ -10,7 +10,9 @@ use agentctl_guard::internal::{Budget, Roots};
 use agentctl_journal::internal::now;
 
 pub use self::children::{child_item, children, left_behind};
-pub use self::execution::{execution, finished, launched, status};
+pub use self::execution::{
+    ANSWER_TRUNCATED, READ_WHOLE_ANSWER, execution, finished, launched, status,
+};
 pub use self::inbox::inbox;
 pub use self::logs::copy_log;
 pub use self::recent::{RecentQuery, recent};

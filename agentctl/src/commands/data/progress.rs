@@ -18,7 +18,7 @@ pub(super) fn with_progress<T>(format: Format, work: impl FnOnce(&Progress) -> T
         Format::Text => true,
         // If the export goes to the terminal too, the line would be drawn into the middle of it.
         Format::Content => !io::stdout().is_terminal(),
-        Format::Json => false,
+        Format::Json | Format::Brief => false,
     };
     let (progress, (working, done)) = (Arc::new(Progress::default()), mpsc::channel());
     let shown = Arc::clone(&progress);

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::explain;
 use super::progress::with_progress;
-use crate::output::{Format, Reply};
+use crate::output::{self, Blocking, Format, Reply};
 use crate::text::{Mark, Page, Text};
 
 #[derive(Debug, clap::Args)]
@@ -50,7 +50,8 @@ pub(super) fn export(args: &ExportArgs, call: &Call, format: Format) -> Result<R
         with_progress(format, |shown| journal::export(call.journal(), BufWriter::new(to), shown))
     };
     let Some(path) = &args.to else {
-        write(&mut io::stdout()).map_err(explain)?;
+        let stdout = output::raw(io::stdout()).map_err(CopyError::Stream);
+        stdout.and_then(|stdout| write(&mut Blocking(stdout))).map_err(explain)?;
         return Ok(Reply::default());
     };
     let created = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);

@@ -1,0 +1,182 @@
+//! The part of a long output that fits: one page of it, or its start and its real end.
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Stream, cut_at_character};
+use agentctl_runtime::documents::{Code, ExecutionDocument, NextAction, Problem};
+use agentctl_runtime::logs::LogQuery;
+use agentctl_runtime::{Call, Result, query};
+
+use super::Brief;
+
+/// Kept free for the line that says what was left out, which holds a command.
+const GAP_BYTES: usize = 300;
+
+/// One stream of an execution, wherever its bytes are kept.
+#[derive(Debug)]
+pub struct Output<'a> {
+    call: &'a Call,
+    id: ExecutionId,
+    stream: Stream,
+    /// The start that the journal holds. The rest is in the log.
+    stored: &'a [u8],
+    pub total: u64,
+}
+
+impl<'a> Output<'a> {
+    /// A log. With `follow`, this waits until the work has ended.
+    pub fn log(call: &'a Call, id: ExecutionId, stream: Stream, follow: bool) -> Result<Self> {
+        let query = LogQuery { id, stream, offset: u64::MAX, limit: 0, follow, live: false };
+        let total = query::copy_log(call, &query, &mut |_| Ok(()))?.total_bytes;
+        Ok(Self { call, id, stream, stored: &[], total })
+    }
+
+    /// The answer of a result. Past its first mebibyte, it is as long as the log still is.
+    pub fn answer(call: &'a Call, result: &'a ExecutionDocument) -> Result<Self> {
+        let (id, stream) = (result.id, Stream::Stdout);
+        let stored = result.outcome.as_ref().map_or(&[][..], |outcome| &outcome.answer);
+        let logged =
+            if result.is_truncated() { Self::log(call, id, stream, false)?.total } else { 0 };
+        Ok(Self { call, id, stream, stored, total: logged.max(stored.len() as u64) })
+    }
+
+    /// An offset at the very end is refused too: its empty page would pass for the last one.
+    pub fn check_offset(&self, offset: u64) -> Result<(), Problem> {
+        let (id, total) = (self.id, self.total);
+        let message = format!(
+            "--offset {offset} is past the end of {id}, which has {total} bytes: start at 0"
+        );
+        let problem = Problem::new(Code::Usage, "offset_past_end", message)
+            .about(id)
+            .detail("total_bytes", total);
+        if offset == 0 || offset < total { Ok(()) } else { Err(problem) }
+    }
+
+    /// About `limit` bytes from `offset`, starting and ending between characters, and their offset.
+    fn read(&self, offset: u64, limit: usize) -> Result<(u64, Vec<u8>)> {
+        // A character that `offset` cuts began up to three bytes earlier.
+        let (from, mut bytes) = (offset.saturating_sub(3), Vec::new());
+        let (before, limit) = ((offset - from) as usize, limit + 3);
+        if (from + limit as u64).min(self.total) <= self.stored.len() as u64 {
+            bytes.extend(cut_at_character(&self.stored[from as usize..], limit));
+        } else {
+            let Self { id, stream, .. } = *self;
+            let query = LogQuery {
+                id,
+                stream,
+                offset: from,
+                limit: limit as u64,
+                follow: false,
+                live: false,
+            };
+            query::copy_log(self.call, &query, &mut |more| Ok(bytes.extend(more)))?;
+        }
+        let start = cut_at_character(&bytes, before).len();
+        Ok((from + start as u64, bytes.split_off(start)))
+    }
+
+    /// The command that pages through the log from `offset`.
+    pub fn read_on(&self, offset: u64) -> NextAction {
+        let words = ["logs".into(), self.id.to_string(), "--offset".into(), offset.to_string()];
+        let stderr = (self.stream == Stream::Stderr).then(|| "--stderr".into());
+        self.call.suggest().read("Read on", words.into_iter().chain(stderr))
+    }
+}
+
+impl Brief<'_> {
+    /// The page that starts at `offset`, and the offset of the next one unless it is the last.
+    pub fn page(
+        &self,
+        output: &Output<'_>,
+        offset: u64,
+        room: usize,
+    ) -> Result<(String, Option<u64>)> {
+        let (offset, bytes) =
+            output.read(offset, room.saturating_add(4).min(output.total as usize))?;
+        let is_last = offset + bytes.len() as u64 >= output.total;
+        let (text, length) = self.fit(&bytes, room, End::Start, !is_last);
+        let next = offset + length as u64;
+        Ok((text, (next < output.total).then_some(next)))
+    }
+
+    /// All of `output` if it fits, and else its start and its end.
+    pub fn excerpt(&self, output: &Output<'_>, room: usize) -> Result<String> {
+        let most = room.min(output.total as usize);
+        let (_, start) = output.read(0, most)?;
+        let (_, end) = output.read(output.total - most as u64, most + 4)?;
+        Ok(self
+            .start_and_end(&start, &end, output.total, room, |offset| Some(output.read_on(offset))))
+    }
+
+    /// `start` and `end` are the two ends of `total` bytes. The end gets more of the room, because
+    /// that is where a command gives its verdict.
+    pub(super) fn start_and_end(
+        &self,
+        start: &[u8],
+        end: &[u8],
+        total: u64,
+        room: usize,
+        read_on: impl Fn(u64) -> Option<NextAction>,
+    ) -> String {
+        let (whole, length) = self.fit(start, room, End::Start, false);
+        if length as u64 == total {
+            return whole;
+        }
+        let room = room.saturating_sub(GAP_BYTES);
+        let (head, head_bytes) = self.fit(start, room / 3, End::Start, true);
+        let unshown = (total - head_bytes as u64).min(end.len() as u64) as usize;
+        let (tail, tail_bytes) =
+            self.fit(&end[end.len() - unshown..], room - room / 3, End::End, true);
+        let left_out = total - (head_bytes + tail_bytes) as u64;
+        let command = read_on(head_bytes as u64)
+            .map(|it| format!(" If you need them: {}", self.command(&it.argv)));
+        head + &self
+            .line(&format!("{left_out} bytes are left out here.{}", command.unwrap_or_default()))
+            + &tail
+    }
+
+    /// Quotes as much of one end of `bytes` as costs no more than `room`, but at least a character.
+    /// Returns that, and how many bytes it stands for. `goes_on` says that there is more beyond
+    /// `bytes`, so that even all of it should stop at a line break.
+    fn fit(&self, bytes: &[u8], room: usize, end: End, goes_on: bool) -> (String, usize) {
+        let mut length = bytes.len().min(room.max(MAX_CHARACTER_BYTES));
+        loop {
+            let part =
+                if length < bytes.len() || goes_on { end.take(bytes, length) } else { bytes };
+            let text = self.quote(&String::from_utf8_lossy(part));
+            let cost = self.cost(&text);
+            if cost <= room || length <= MAX_CHARACTER_BYTES {
+                return (text, part.len());
+            }
+            // Escapes and line breaks have made it longer, by about this ratio.
+            length = (part.len() * room / cost).max(MAX_CHARACTER_BYTES);
+        }
+    }
+}
+
+const MAX_CHARACTER_BYTES: usize = 4;
+
+#[derive(Debug, Clone, Copy)]
+enum End {
+    Start,
+    End,
+}
+
+impl End {
+    /// At most `length` bytes of this end: whole lines if that loses little, else whole characters.
+    fn take(self, bytes: &[u8], length: usize) -> &[u8] {
+        let is_break = |&byte: &u8| byte == b'\n';
+        match self {
+            Self::Start => {
+                let part = cut_at_character(bytes, length);
+                let last = part.iter().rposition(is_break).filter(|&at| at >= length * 3 / 4);
+                last.map_or(part, |at| &part[..=at])
+            }
+            Self::End => {
+                let part = &bytes[bytes.len() - length..];
+                let first = part.iter().position(is_break).filter(|&at| at < length / 4);
+                let inside_character = part.iter().take(3).take_while(|&byte| byte & 0xC0 == 0x80);
+                &part[first.map_or(inside_character.count(), |at| at + 1)..]
+            }
+        }
+    }
+}

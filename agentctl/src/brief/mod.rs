@@ -1,0 +1,107 @@
+//! `--output brief`: plain text for a model, made to fit the shell tool that carries it.
+//!
+//! Every line that agentctl itself says starts with [`MARK`], except a command, which follows such
+//! a line. The mark never appears in anybody else's text, so no result can pass for a heading.
+
+mod excerpt;
+mod foreign;
+mod results;
+
+use agentctl_guard::internal::shell_line;
+use agentctl_runtime::Call;
+use agentctl_runtime::documents::{Code, NextAction, Problem, Warning};
+use agentctl_runtime::reader::ToolLimits;
+
+pub use self::excerpt::Output;
+use self::foreign::{MARK, escape, fold};
+pub use self::results::{Layout, Rest};
+
+/// A message may quote 8 KiB of a failure, which would crowd out the rest.
+const MAX_MESSAGE_BYTES: usize = 1200;
+/// Kept free for what follows the results: an error, a warning, and a command or two.
+const TRAILER_BYTES: usize = 700;
+
+/// Writes brief text for one caller.
+#[derive(Debug, Clone, Copy)]
+pub struct Brief<'a> {
+    /// `None` if the command line could not be parsed, and then nothing is suggested.
+    call: Option<&'a Call>,
+    limits: ToolLimits,
+}
+
+impl<'a> Brief<'a> {
+    pub fn new(call: Option<&'a Call>, limits: ToolLimits) -> Self {
+        Self { call, limits }
+    }
+
+    pub fn for_call(call: &'a Call) -> Self {
+        Self::new(Some(call), ToolLimits::or_tightest(&call.environment))
+    }
+
+    /// Uses `bytes` in place of the tool's own limits on size.
+    pub fn with_max_bytes(mut self, bytes: usize) -> Self {
+        (self.limits.bytes, self.limits.bytes_on_failure) = (bytes, bytes);
+        self
+    }
+
+    /// How much [`Self::cost`] the body of a reply may have.
+    pub fn room(&self, succeeds: bool) -> usize {
+        let bytes = if succeeds { self.limits.bytes } else { self.limits.bytes_on_failure };
+        bytes.saturating_sub(TRAILER_BYTES)
+    }
+
+    /// The size of `text` in bytes. Where lines are limited too, a short line counts as its share
+    /// of the whole, so one number keeps both limits.
+    fn cost(&self, text: &str) -> usize {
+        let least = self.limits.lines.map_or(1, |lines| self.limits.bytes.div_ceil(lines));
+        text.split_inclusive('\n').map(|line| line.len().max(least)).sum()
+    }
+
+    /// Somebody else's text, ending in a newline unless it is empty.
+    fn quote(&self, text: &str) -> String {
+        fold(&escape(text), self.limits.line_bytes)
+    }
+
+    /// A line of agentctl's own. `text` may hold a name or a message from elsewhere.
+    pub fn line(&self, text: &str) -> String {
+        let mut text = escape(text).trim_end().replace('\n', " ");
+        if text.len() > MAX_MESSAGE_BYTES {
+            let (start, end) = (MAX_MESSAGE_BYTES / 2, text.len() - MAX_MESSAGE_BYTES / 2);
+            text.replace_range(
+                text.floor_char_boundary(start)..text.ceil_char_boundary(end),
+                " … ",
+            );
+        }
+        fold(&format!("{MARK} {text}"), self.limits.line_bytes)
+    }
+
+    /// A suggested command, as short as the caller's environment allows, and in brief form itself.
+    fn command(&self, argv: &[String]) -> String {
+        let Some(mut words) = self.call.and_then(|call| call.suggest().shortened(argv)) else {
+            return shell_line(argv.iter().map(String::as_str));
+        };
+        words.retain(|&word| word != "--content");
+        if !words.contains(&"--output") {
+            words.extend(["--output", "brief"]);
+        }
+        shell_line(words)
+    }
+
+    pub fn action(&self, action: &NextAction) -> String {
+        format!("{}  {}\n", self.line(&format!("{}:", action.label)), self.command(&action.argv))
+    }
+
+    pub fn warning(&self, warning: &Warning) -> String {
+        self.line(&format!("warning: {} ({})", warning.message, warning.code))
+    }
+
+    pub fn problem(&self, problem: &Problem) -> String {
+        let kind = if problem.code == Code::Timeout { "not done yet" } else { "error" };
+        self.line(&format!("{kind}: {} ({})", problem.message, problem.details.diagnostic_code))
+    }
+
+    /// The text form of any other document, without its middle if it is longer than `room`.
+    pub fn document(&self, text: &str, room: usize) -> String {
+        self.start_and_end(text.as_bytes(), text.as_bytes(), text.len() as u64, room, |_| None)
+    }
+}

@@ -1,0 +1,198 @@
+//! Fits results into one reply, and says which of them the reader then has.
+
+use agentctl_journal::internal::Availability;
+use agentctl_journal::{ExecutionId, State};
+use agentctl_runtime::documents::{Advice, ExecutionDocument};
+use agentctl_runtime::{Call, Result, query};
+
+use super::{Brief, Output};
+
+/// The least that is worth showing of a command whose output has to be cut.
+const MIN_EXCERPT_BYTES: usize = 2000;
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    pub text: String,
+    /// The results that the reader has once it has read `text`.
+    pub shown: Vec<ExecutionId>,
+    pub rest: Option<Rest>,
+}
+
+/// What the reader has to ask for next.
+#[derive(Debug, Clone, Copy)]
+pub enum Rest {
+    /// The next page of an answer.
+    Page { id: ExecutionId, offset: u64, total: u64 },
+    /// Results that did not fit at all, beginning with this one.
+    Results(ExecutionId),
+}
+
+/// A result, before its share of the room is known.
+struct Block<'a> {
+    result: &'a ExecutionDocument,
+    heading: String,
+    /// What follows the answer: stderr, warnings and suggestions.
+    notes: String,
+    /// The answer, if it would fit a reply of its own.
+    answer: Option<String>,
+}
+
+impl Brief<'_> {
+    /// The least that `result` takes of a reply. It lets a caller stop reading results early.
+    pub fn least_cost(&self, result: &ExecutionDocument) -> usize {
+        self.needs(&self.block(result, self.room(true)))
+    }
+
+    /// Lays out as many of `results` as fit. `succeeds` is whether the command exits 0 if all do,
+    /// which some tools reward with more room.
+    pub fn results(
+        &self,
+        call: &Call,
+        results: &[ExecutionDocument],
+        succeeds: bool,
+    ) -> Result<Layout> {
+        let roomy = self.room(succeeds);
+        let blocks: Vec<_> = results.iter().map(|result| self.block(result, roomy)).collect();
+        let needed: usize = blocks.iter().map(|block| self.needs(block)).sum();
+        if needed <= roomy && !blocks.iter().any(Block::is_paged) {
+            return self.lay_out(call, &blocks, roomy);
+        }
+        let room = self.room(false);
+        self.lay_out(
+            call,
+            &Vec::from_iter(results.iter().map(|result| self.block(result, room))),
+            room,
+        )
+    }
+
+    /// One page of an answer. The notes come with the last.
+    pub fn result_page(
+        &self,
+        call: &Call,
+        result: &ExecutionDocument,
+        offset: u64,
+    ) -> Result<Layout> {
+        let (room, mut layout) = (self.room(false), Layout::default());
+        self.add_page(call, &self.block(result, room), offset, room, &mut layout)?;
+        Ok(layout)
+    }
+
+    fn lay_out(&self, call: &Call, blocks: &[Block<'_>], mut room: usize) -> Result<Layout> {
+        // A long answer takes several replies, so it waits until nothing else is left.
+        let (paged, others): (Vec<_>, Vec<_>) = blocks.iter().partition(|block| block.is_paged());
+        let (mut taken, mut left) = (Vec::new(), Vec::new());
+        for block in others {
+            if taken.is_empty() || self.needs(block) <= room {
+                room = room.saturating_sub(self.needs(block));
+                taken.push(block);
+            } else {
+                left.push(block);
+            }
+        }
+        let cut = taken.iter().filter(|block| block.answer.is_none()).count();
+        let mut layout = Layout::default();
+        for block in &taken {
+            let excerpt = || {
+                self.excerpt(&Output::answer(call, block.result)?, MIN_EXCERPT_BYTES + room / cut)
+            };
+            let answer = match block.answer.clone().map_or_else(excerpt, Ok) {
+                Ok(answer) => {
+                    layout.shown.push(block.result.id);
+                    answer
+                }
+                // One host that cannot be reached must not hold back the other results.
+                Err(error) if blocks.len() > 1 => {
+                    let why = call.explain(&error).message.clone();
+                    self.line(&format!("its output cannot be read, so it stays uncollected: {why}"))
+                }
+                Err(error) => return Err(error),
+            };
+            layout.text.extend([&*block.heading, &answer, &block.notes]);
+        }
+        match paged.first() {
+            Some(first)
+                if taken.is_empty()
+                    || (left.is_empty() && cut == 0 && room >= 2 * MIN_EXCERPT_BYTES) =>
+            {
+                self.add_page(call, first, 0, room, &mut layout)?;
+            }
+            _ => {}
+        }
+        let unshown = left
+            .iter()
+            .chain(&paged)
+            .map(|block| block.result.id)
+            .find(|id| !layout.shown.contains(id));
+        layout.rest = layout.rest.or(unshown.map(Rest::Results));
+        Ok(layout)
+    }
+
+    fn add_page(
+        &self,
+        call: &Call,
+        block: &Block<'_>,
+        offset: u64,
+        room: usize,
+        layout: &mut Layout,
+    ) -> Result<()> {
+        let (id, output) = (block.result.id, Output::answer(call, block.result)?);
+        output.check_offset(offset)?;
+        let room = room.saturating_sub(self.cost(&block.heading) + self.cost(&block.notes));
+        let (page, next) = self.page(&output, offset, room)?;
+        layout.text.extend([&*block.heading, &page]);
+        match next {
+            Some(offset) => layout.rest = Some(Rest::Page { id, offset, total: output.total }),
+            None => {
+                layout.text += &block.notes;
+                layout.shown.push(id);
+            }
+        }
+        Ok(())
+    }
+
+    fn needs(&self, block: &Block<'_>) -> usize {
+        let answer = block.answer.as_ref().map_or(MIN_EXCERPT_BYTES, |answer| self.cost(answer));
+        self.cost(&block.heading) + answer + self.cost(&block.notes)
+    }
+
+    fn block<'r>(&self, result: &'r ExecutionDocument, room: usize) -> Block<'r> {
+        let outcome = result.outcome.as_ref();
+        let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
+        let cause = failure.filter(|_| result.state != State::Cancelled);
+        let cause = cause.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
+        let heading =
+            self.line(&format!("{} \"{}\" {}{cause}", result.state, result.name, result.id));
+
+        let stored = outcome.map_or(&[][..], |outcome| &outcome.answer);
+        let mut notes = String::new();
+        if let Some(stderr) = failure.and_then(|failure| failure.stderr_tail.as_ref()) {
+            // Without any other output, stderr is the result.
+            let share = room.saturating_sub(stored.len()).clamp(room / 4, room * 3 / 4);
+            notes = self.line("stderr:") + &self.document(stderr, share);
+        }
+        if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
+            notes += &self.line("its answer was not kept (--no-store-result)");
+        }
+        // Brief output reads on in the log where the journal's copy of an answer ends, so it needs
+        // neither the warning about that cut nor the command that reads the log.
+        let Advice { warnings, next_actions } = &result.advice;
+        let warnings = warnings.iter().filter(|warning| warning.code != query::ANSWER_TRUNCATED);
+        notes.extend(warnings.map(|warning| self.warning(warning)));
+        let action = next_actions.iter().find(|action| action.label != query::READ_WHOLE_ANSWER);
+        notes.extend(action.map(|action| self.action(action)));
+
+        let room = room.saturating_sub(self.cost(&heading) + self.cost(&notes));
+        // Dropping colours may shorten a text, but not so much that a far longer one would fit.
+        let answer = (stored.len() / 2 <= room && !result.is_truncated())
+            .then(|| self.quote(&String::from_utf8_lossy(stored)))
+            .filter(|answer| self.cost(answer) <= room);
+        Block { result, heading, notes, answer }
+    }
+}
+
+impl Block<'_> {
+    /// Every word of an agent's answer may matter, while a command's log is mostly noise.
+    fn is_paged(&self) -> bool {
+        self.answer.is_none() && !self.result.is_command()
+    }
+}

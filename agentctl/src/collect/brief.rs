@@ -1,0 +1,99 @@
+//! The brief replies of the commands that collect.
+
+use agentctl_guard::Delivery;
+use agentctl_journal::internal::{Execution, Scope};
+use agentctl_runtime::caller::Caller;
+use agentctl_runtime::collect::CollectedOne;
+use agentctl_runtime::documents::{Code, NextAction, Problem};
+use agentctl_runtime::{Call, Result, query};
+
+use crate::brief::{Brief, Layout, Rest};
+use crate::output::Reply;
+
+/// A reply that acknowledges exactly the results that `layout` shows whole. If more are to come, it
+/// fails with `more_results` and the command for them, which is `again` unless it is a page.
+pub(super) fn reply(
+    call: &Call,
+    layout: Layout,
+    mut delivery: Delivery,
+    again: Option<NextAction>,
+) -> Reply {
+    let Layout { text, shown, rest } = layout;
+    delivery.retain(|result| shown.contains(&result.id()));
+    let mut reply = Reply::brief(text);
+    reply.delivery = Some(delivery);
+    reply.failure = rest.map(|rest| {
+        let (message, action) = match rest {
+            Rest::Page { id, offset, total } => {
+                let words = ["result", &id.to_string(), "--offset", &offset.to_string()];
+                let message = format!("{} bytes of this answer are still to come", total - offset);
+                (message, call.suggest().write("Read on", words))
+            }
+            Rest::Results(id) => {
+                let next = || call.suggest().write("Collect the rest", ["await", &id.to_string()]);
+                ("more results did not fit".into(), again.unwrap_or_else(next))
+            }
+        };
+        Problem::new(Code::Timeout, "more_results", message).retryable().action(action)
+    });
+    reply
+}
+
+/// One result, with the turn before it if that was followed. `failure` gives the exit status.
+pub(super) fn one(call: &Call, collected: CollectedOne, failure: Option<Problem>) -> Result<Reply> {
+    let CollectedOne { mut document, delivery } = collected;
+    let mut turns = std::mem::take(&mut document.followed);
+    turns.push(document);
+    let layout = Brief::for_call(call).results(call, &turns, failure.is_none())?;
+    let mut reply = reply(call, layout, delivery, None);
+    if reply.failure.is_none() {
+        (reply.failure, reply.shows_failure) = (failure, true);
+    }
+    Ok(reply)
+}
+
+/// The page of an answer that starts at `offset`.
+pub fn page(
+    call: &Call,
+    CollectedOne { document, delivery }: CollectedOne,
+    offset: u64,
+) -> Result<Reply> {
+    let layout = Brief::for_call(call).result_page(call, &document, offset)?;
+    let read = delivery.results().first().filter(|_| layout.rest.is_none());
+    let next =
+        read.map(|read| what_paging_put_off(call, &read.entry.execution)).transpose()?.flatten();
+    Ok(reply(call, layout, delivery, None).suggest(next))
+}
+
+/// The reply that began the pages offered only the next page, so the last one leads back to
+/// whatever else is uncollected.
+fn what_paging_put_off(call: &Call, read: &Execution) -> Result<Option<NextAction>> {
+    let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
+    let parent = match (read.parent, &read.caller) {
+        _ if read.scope == Scope::Unattributed => None,
+        _ if read.scope == caller.scope() => Some(caller),
+        (Some(parent), _) => {
+            Some(call.read(|snapshot| Caller::or_named(call, snapshot, Some(&parent.into())))?)
+        }
+        // Another session's other children are not this caller's to take.
+        (None, _) => None,
+    };
+    if let Some(parent) = parent {
+        let open = query::children(call, &parent, false, false)?;
+        let others =
+            open.count - usize::from(open.executions.iter().any(|child| child.id == read.id));
+        let label = format!("Collect the other {others}");
+        return Ok(
+            (others > 0).then(|| super::children::command(call, &parent, &label, Vec::new()))
+        );
+    }
+    let open =
+        |id| query::status(call, &id).map(|turn| turn.acknowledged_at.is_none().then_some(turn.id));
+    let turns = [read.automatic_predecessor(), read.automatic_successor()].into_iter().flatten();
+    let turns = turns.map(|id| open(id.into())).collect::<Result<Vec<_>>>()?;
+    Ok(turns
+        .into_iter()
+        .flatten()
+        .next()
+        .map(|id| call.suggest().write("Collect its other turn", ["await", &id.to_string()])))
+}
