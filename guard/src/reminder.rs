@@ -7,7 +7,7 @@ use agentctl_journal::internal::{ChildSummary, ExecutionId};
 use crate::inert::{inert_command, inert_name};
 
 /// The arguments that collect all of a caller's children.
-pub const COLLECT_ALL: [&str; 2] = ["await", "--children"];
+pub const COLLECT_ALL: [&str; 4] = ["await", "--children", "--output", "brief"];
 
 /// Linux limits one argument to 128 KiB, its terminator included.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;

@@ -148,7 +148,7 @@ fn an_automatic_turn_fits_an_argument() {
 
 #[test]
 fn the_first_offer_collects_all_children_and_has_no_needless_flag() {
-    const OFFER: &str = "await --children";
+    const OFFER: &str = "await --children --output brief";
     let sandbox = Sandbox::new();
     let own = |call: Call| call.env("CLAUDE_CODE_SESSION_ID", SESSION);
     for name in ["session-start", "stop"] {

@@ -1,7 +1,7 @@
 //! Each real CLI, through every way in which a turn can go.
 
 use agentctl_testkit::{
-    Conversation, ModelServer, RealCli, Reply, follow_directives, processes_in,
+    Conversation, ModelServer, RealCli, Reply, follow_directives, offered_commands, processes_in,
 };
 use serde_json::{Value, json};
 
@@ -127,9 +127,9 @@ fn cancel_leaves_no_process(route: Route) {
 fn is_brought_back_for_the_child_that_it_forgot(route: Route) {
     let agent = Agent::new(route, |conversation| {
         // Gemini denies the child's own command for its path, which leaves the one for them all.
-        let for_all = conversation.last_user_text().lines().find(|it| it.ends_with("--children"));
+        let for_all = offered_commands(conversation.last_user_text()).next();
         match for_all.filter(|_| conversation.last_shell_output().contains("denied by policy")) {
-            Some(command) => Reply::shell(command.trim()),
+            Some(command) => Reply::shell(command),
             None => forgetful(conversation),
         }
     });
@@ -139,8 +139,9 @@ fn is_brought_back_for_the_child_that_it_forgot(route: Route) {
     let first = &last["followed"][0];
     assert_eq!(answer(first), "I'll wait for it.");
     assert_eq!(first["child_exit_guard"]["auto_continue"], "launched");
-    let is_the_answer = |word: &str| word.trim_matches('.') == "42" || word.contains(r#""42\n""#);
-    assert!(answer(&last).split_whitespace().any(is_the_answer), "{last}");
+    let received = agent.last_request().last_shell_output().to_owned();
+    assert!(received.lines().any(|line| line.trim_start_matches("Output: ") == "42"), "{received}");
+    assert!(answer(&last).contains(received.trim()), "{last}");
     assert!(agent.last_request().contains("What is six times seven?"));
     assert_eq!(agent.sandbox.ok(["inbox"])["total"], 0);
     assert_eq!(agent.sandbox.ok(["recent"])["count"], 3);

@@ -1,9 +1,6 @@
 //! Real CLIs in their terminal UIs, after `setup`.
 
-use agentctl_testkit::{
-    Conversation, Entry, ModelServer, NO_MORE_OFFERS, Reply, Terminal, Tui, follow_offers,
-    processes_in,
-};
+use agentctl_testkit::{ModelServer, NO_MORE_OFFERS, Terminal, Tui, follow_offers, processes_in};
 
 use crate::hooks::guarded;
 use crate::support::Sandbox;
@@ -16,23 +13,8 @@ pub fn open(sandbox: &Sandbox, tui: Tui) -> Terminal {
     Terminal::start(tui, &sandbox.env, &sandbox.path("project"), &[])
 }
 
-/// Passes over `await --children`, whose one line of JSON OMP cuts before the child's answer.
-fn follow_offers_for_one_child(conversation: &Conversation) -> Reply {
-    let mut conversation = conversation.clone();
-    for entry in &mut conversation.entries {
-        if let Entry::User(text) = entry {
-            *text = text.split_inclusive('\n').filter(|it| !it.contains("--children")).collect();
-        }
-    }
-    follow_offers(&conversation)
-}
-
 fn is_held_back_once_and_collects(tui: Tui) {
-    let server = ModelServer::start(if tui == Tui::Omp {
-        follow_offers_for_one_child
-    } else {
-        follow_offers
-    });
+    let server = ModelServer::start(follow_offers);
     let sandbox = guarded(tui.cli(), &server);
     sandbox.script("multiply", "echo product=$((6 * 7))");
     let terminal = open(&sandbox, tui);
