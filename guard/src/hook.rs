@@ -21,15 +21,22 @@ pub struct Block {
     pub outstanding: usize,
 }
 
+/// The circumstances in which a session asks to stop.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Stop {
+    /// Some hook has already kept this turn going. It may have been another tool's.
+    pub follows_block: bool,
+}
+
 impl ChildQuery {
     /// The outstanding children that have not held their session back yet. Writes nothing.
-    pub fn unnamed(&self, journal: &Journal) -> Result<Option<Block>, QueryError> {
+    pub fn unnamed(&self, journal: &Journal, stop: Stop) -> Result<Option<Block>, QueryError> {
         let budget = self.limits.start();
         let children = self.read_within(journal, &budget)?;
         if !children.iter().any(Child::is_outstanding) {
             return Ok(None);
         }
-        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, &children))?)
+        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, &children, stop))?)
     }
 
     /// As [`Self::unnamed`], but spends each named child's one claim. Of two callers, one gets it.
@@ -39,12 +46,13 @@ impl ChildQuery {
     pub fn claim_unnamed(
         &self,
         journal: &Journal,
+        stop: Stop,
         listed: impl Fn(&Block) -> usize,
     ) -> Result<Option<Block>, QueryError> {
         let deadline = journal.busy_deadline().min((self.limits.clock)() + CLAIM_PATIENCE);
         journal.write_by(deadline, |transaction| {
             let children = self.within(transaction, journal.side_files())?;
-            let mut block = block(transaction, &children)?;
+            let mut block = block(transaction, &children, stop)?;
             if let Some(block) = &mut block {
                 block.named.truncate(listed(block));
             }
@@ -57,16 +65,21 @@ impl ChildQuery {
 }
 
 /// A child that does not fit the list has not been named, so it keeps its claim for a later stop.
-fn block(snapshot: &Snapshot<'_>, children: &[Child]) -> Result<Option<Block>, Error> {
+fn block(snapshot: &Snapshot<'_>, children: &[Child], stop: Stop) -> Result<Option<Block>, Error> {
     let outstanding = || children.iter().filter(|child| child.is_outstanding());
-    let mut named = Vec::new();
+    let (mut unclaimed, mut last_reminder) = (Vec::new(), None);
     for child in outstanding() {
-        if named.len() == MAX_LISTED_CHILDREN {
-            break;
-        }
-        if snapshot.get::<HookClaim>(&child.execution.id.key())?.is_none() {
-            named.push(child.summary());
+        match snapshot.get::<HookClaim>(&child.execution.id.key())? {
+            Some(claim) => last_reminder = last_reminder.max(Some(claim.claimed_at)),
+            None => unclaimed.push(child),
         }
     }
+    // A reminder that has just been ignored is not repeated for the children that it only counted.
+    let was_counted = |child: &Child| Some(child.execution.created_at) < last_reminder;
+    if stop.follows_block && unclaimed.iter().all(|child| was_counted(child)) {
+        return Ok(None);
+    }
+    let named: Vec<_> =
+        unclaimed.into_iter().take(MAX_LISTED_CHILDREN).map(Child::summary).collect();
     Ok((!named.is_empty()).then(|| Block { named, outstanding: outstanding().count() }))
 }

@@ -73,6 +73,7 @@ mod exit;
 mod hook;
 mod inbox;
 mod inert;
+mod inheritance;
 mod interrupt;
 mod membership;
 #[deny(missing_docs)]
@@ -107,6 +108,7 @@ pub mod internal {
     pub use crate::hook::*;
     pub use crate::inbox::*;
     pub use crate::inert::*;
+    pub use crate::inheritance::*;
     pub use crate::interrupt::*;
     pub use crate::membership::*;
     pub use crate::reminder::*;

@@ -45,7 +45,7 @@ impl Session {
 
 /// Null for silence.
 #[track_caller]
-fn answer(ran: Ran) -> Value {
+pub fn answer(ran: Ran) -> Value {
     assert!(!ran.success().text().contains(CLAUDE.id), "{ran:?}");
     if ran.stdout.is_empty() {
         return Value::Null;
@@ -62,13 +62,13 @@ fn collect_commands(text: &Value) -> Vec<&str> {
 
 /// The children for which a stop was blocked.
 #[track_caller]
-fn named(answer: &Value) -> Vec<&str> {
+pub fn named(answer: &Value) -> Vec<&str> {
     assert_eq!(answer["decision"], "block", "{answer}");
     let commands = collect_commands(&answer["reason"]).into_iter();
     commands.map(|command| command.rsplit(' ').nth(2).unwrap()).collect()
 }
 
-fn context(answer: &Value) -> &Value {
+pub fn context(answer: &Value) -> &Value {
     &answer["hookSpecificOutput"]["additionalContext"]
 }
 
@@ -112,12 +112,25 @@ fn of_hooks_that_race_one_blocks() {
 }
 
 #[test]
-fn a_turn_that_a_hook_kept_going_is_never_blocked_and_spends_no_claim() {
+fn another_tools_block_does_not_cost_the_one_reminder() {
     let sandbox = Sandbox::new();
-    let child = CLAUDE.launch(&sandbox, "true");
+    let again = json!({"session_id": CLAUDE.id, "stop_hook_active": true}).to_string();
+    let stop_again = || answer(CLAUDE.hook(&sandbox, "stop").stdin(again.clone()).run());
+    for _ in 0..2 {
+        let child = CLAUDE.launch(&sandbox, "true");
+        assert_eq!(named(&stop_again()), [&child]);
+        assert_eq!((stop_again(), CLAUDE.stop(&sandbox)), (Value::Null, Value::Null));
+    }
+}
+
+#[test]
+fn an_ignored_reminder_is_not_repeated_in_that_turn_for_the_children_that_it_counted() {
+    let sandbox = Sandbox::new();
+    record_children(&sandbox, 203);
+    assert_eq!(named(&CLAUDE.stop(&sandbox)).len(), 200);
     let again = json!({"session_id": CLAUDE.id, "stop_hook_active": true}).to_string();
     assert_eq!(answer(CLAUDE.hook(&sandbox, "stop").stdin(again).run()), Value::Null);
-    assert_eq!(named(&CLAUDE.stop(&sandbox)), [&child]);
+    assert_eq!(named(&CLAUDE.stop(&sandbox)).len(), 3);
 }
 
 #[test]

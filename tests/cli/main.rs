@@ -20,6 +20,7 @@ mod guard;
 mod habits;
 mod harnesses;
 mod hooks;
+mod inheriting;
 mod invariants;
 mod launching;
 mod layers;

@@ -4,6 +4,7 @@
 
 mod harnesses;
 mod hooks;
+mod inheriting;
 mod main_job;
 mod prompts;
 mod sandboxes;

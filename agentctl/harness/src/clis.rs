@@ -112,6 +112,21 @@ pub struct Integration {
     pub shared_daemon: bool,
     /// It denies a command that repeats a path from earlier output, such as a launch's receipt.
     pub denies_repeated_paths: bool,
+    pub processes: Processes,
+}
+
+/// How to find the process that runs a session, and tell whether a person is looking at it.
+#[derive(Debug)]
+pub struct Processes {
+    /// The variable that holds the id of the process, which runs one session at a time. Without
+    /// one, the process is the nearest ancestor that has the CLI's name.
+    pub pid_variable: Option<&'static str>,
+    /// Arguments with which it does a task and exits, even on a terminal.
+    pub headless: &'static [&'static str],
+    /// Arguments with which it runs sessions for other processes, its clients.
+    pub server: &'static [&'static str],
+    /// It records how a session began in a transcript of Codex's format.
+    pub writes_rollout: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -163,6 +178,7 @@ pub static CLIS: [AgentCli; 11] = [
             start_context: Capacity::Characters(10_000),
             stop_reason: Capacity::Characters(50_000),
             woken_by_waiters: true,
+            processes: Processes { pid_variable: Some("CLAUDE_PID"), ..Processes::USUAL },
             ..Integration::USUAL
         }),
         ..AgentCli::new(&claude::Claude)
@@ -189,6 +205,12 @@ pub static CLIS: [AgentCli; 11] = [
             trusts_hooks_by_position: true,
             allow_rule: Some("rules/agentctl.rules"),
             steps: &[TRUST_IN_CODEX],
+            processes: Processes {
+                headless: &["exec", "e", "review"],
+                server: &["app-server", "mcp-server"],
+                writes_rollout: true,
+                ..Processes::USUAL
+            },
             shared_daemon: true,
             ..Integration::USUAL
         }),
@@ -213,6 +235,11 @@ pub static CLIS: [AgentCli; 11] = [
             file: "plugins/agentctl.js",
             hooks: Hooks::Plugin(include_str!("plugins/opencode.js")),
             wake: Some(WakeRoute::Plugin),
+            processes: Processes {
+                headless: &["run", "acp"],
+                server: &["serve", "web"],
+                ..Processes::USUAL
+            },
             shared_daemon: true,
             ..Integration::USUAL
         }),
@@ -232,6 +259,10 @@ pub static CLIS: [AgentCli; 11] = [
             file: "extensions/agentctl.js",
             hooks: Hooks::Plugin(include_str!("plugins/omp.js")),
             wake: Some(WakeRoute::Plugin),
+            processes: Processes {
+                headless: &["-p", "--print", "--mode", "acp"],
+                ..Processes::USUAL
+            },
             ..Integration::USUAL
         }),
         ..AgentCli::new(&omp::Omp)
@@ -335,7 +366,13 @@ impl Integration {
         woken_by_waiters: false,
         shared_daemon: false,
         denies_repeated_paths: false,
+        processes: Processes::USUAL,
     };
+}
+
+impl Processes {
+    const USUAL: Self =
+        Self { pid_variable: None, headless: &[], server: &[], writes_rollout: false };
 }
 
 fn path(variables: Variables<'_>, name: &str) -> Option<PathBuf> {

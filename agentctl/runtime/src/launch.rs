@@ -20,7 +20,7 @@ use crate::owner::{self, LaunchReceipt, Order};
 use crate::remote::{self, RemoteTask, Ticket};
 use crate::sandbox::Sandbox;
 use crate::task::{self, Delegation, Task};
-use crate::{collect, lookup};
+use crate::{collect, lookup, sessions};
 
 const MAX_DEFAULT_NAME_CHARACTERS: usize = 80;
 
@@ -144,6 +144,9 @@ impl PreparedLaunch {
                 LaunchReceipt::new(reused.clone(), call.read(|snapshot| Ok(snapshot.host()?))?)
             }
         };
+        if let Some(session) = &self.order.request.draft.caller {
+            sessions::note_launch(call, session);
+        }
         if receipt.execution.scope != self.scope {
             let id = receipt.execution.id;
             let message = format!("another caller launched {id}, so it is not among your children");

@@ -23,6 +23,7 @@ pub mod collect;
 pub mod launch;
 pub mod query;
 pub mod reconcile;
+pub mod sessions;
 
 // What it answers with.
 pub mod documents;

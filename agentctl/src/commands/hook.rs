@@ -18,13 +18,10 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         Problem::usage("provider_missing", "the hook needs --provider: run `agentctl setup` again")
     })?;
     let payload = Payload::read()?;
-    if matches!(args, Args::Stop) && payload.stop_hook_active {
-        return Ok(Reply::default());
-    }
     let answer = HookSession::find(call, provider, &payload).and_then(|session| match session {
         None => Ok(None),
         Some(session) => match args {
-            Args::Stop => hook::stop(call, &session),
+            Args::Stop => hook::stop(call, &session, &payload),
             Args::SessionStart => Ok(hook::start(call, &session, &payload)),
         },
     });

@@ -2,14 +2,15 @@
 //!
 //! They speak the CLI's own JSON and always exit 0, because a CLI treats exit 2 as a block.
 
+mod leftovers;
 mod protocol;
 mod session;
 
 use std::process::ExitCode;
 
 use agentctl_guard::internal::{
-    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, QueryError, Written, inert_command,
-    offer_all,
+    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, QueryError, Stop, Written,
+    inert_command, offer_all,
 };
 use agentctl_journal::internal::{LeftBehind, now};
 use agentctl_runtime::{Call, Result};
@@ -24,16 +25,19 @@ use crate::output::Reply;
 const MAX_CHILDREN_AT_START: usize = 20;
 
 /// Blocks the stop if a child is outstanding that has not blocked one before.
-pub fn stop(call: &Call, session: &HookSession) -> Result<Option<Answer>> {
+pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
     let is_woken = session.is_woken_by_its_waiters();
     let how = if is_woken { LeftBehind::InBackground } else { LeftBehind::Abandoned };
     call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how);
+    session.locate(call, payload).inspect(|place| place.note(call, false));
+    let stop = Stop { follows_block: payload.stop_hook_active };
     let query = ChildQuery {
         ignore_waiters_of: (!is_woken).then(|| session.caller.exactly()),
         ..ChildQuery::new(session.caller.scope(), now())
     };
-    let Some(unclaimed) = query.unnamed(call.journal())? else { return Ok(None) };
-    Ok(match query.claim_unnamed(call.journal(), |block| reminder(call, session, block).listed) {
+    let Some(unclaimed) = query.unnamed(call.journal(), stop)? else { return Ok(None) };
+    let listed = |block: &Block| reminder(call, session, block).listed;
+    Ok(match query.claim_unnamed(call.journal(), stop, listed) {
         Ok(block) => block.map(|block| Answer::block(reminder(call, session, &block).text)),
         // A block that is not on record could repeat for ever.
         Err(error) => Some(Answer::warning(format!(
@@ -70,6 +74,11 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         Naming::Plugin => answer.export_session = true,
         Naming::Flags => paragraphs.push(introduction(call, session)),
     }
+    let place = session.locate(call, payload);
+    let begun = place.as_ref().zip(payload.beginning());
+    if let Some(Err(error)) = begun.map(|(place, beginning)| place.begin(call, beginning)) {
+        answer.system_message = Some(unchecked(&call.explain(&error).message));
+    }
     let mut open = ChildQuery::new(session.caller.scope(), now()).read(call.journal());
     // The command under each item would wait for a service for ever.
     open.iter_mut().for_each(|children| children.retain(|child| !child.is_running_service()));
@@ -77,6 +86,10 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         Ok(children) if children.is_empty() => {}
         Ok(children) => paragraphs.push(open_children(call, session, &children, &paragraphs)),
         Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),
+    }
+    match begun.map(|begun| leftovers::paragraph(call, session, begun, &paragraphs)).transpose() {
+        Ok(paragraph) => paragraphs.extend(paragraph.flatten()),
+        Err(error) => answer.system_message = Some(unchecked(&call.explain(&error).message)),
     }
     if !paragraphs.is_empty() {
         answer.add_context(payload, paragraphs.join("\n"));
@@ -101,7 +114,6 @@ fn open_children(
     before: &[String],
 ) -> String {
     let listed: Vec<_> = children.iter().take(MAX_CHILDREN_AT_START).map(Child::summary).collect();
-    let room = session.capacity(|cli| cli.start_context);
     let prompt = ChildrenPrompt {
         opening: format!(
             "This session started work with agentctl that has not been collected yet. {}",
@@ -109,7 +121,7 @@ fn open_children(
         ),
         agentctl: &session.agentctl_as_itself(call),
         closing: "\nEach prints the result.\n",
-        fits: &|text| room.holds(&[before, &[text.into()]].concat().join("\n")),
+        fits: &|text| session.has_room_at_start(before, text),
     };
     prompt.write(&listed, children.len()).text
 }

@@ -3,9 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::ops::Not;
+use std::path::PathBuf;
 
 use agentctl_journal::internal::NativeSessionId;
 use agentctl_runtime::documents::Problem;
+use agentctl_runtime::sessions::Beginning;
 use agentctl_runtime::{Result, input};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,9 +22,24 @@ pub struct Payload {
     #[serde(default)]
     pub stop_hook_active: bool,
     hook_event_name: Option<String>,
+    /// Why the session starts.
+    source: Option<String>,
+    pub(super) cwd: Option<PathBuf>,
+    pub(super) transcript_path: Option<PathBuf>,
 }
 
 impl Payload {
+    /// `None` if the person has not turned to the session just now, as after compaction.
+    pub(super) fn beginning(&self) -> Option<Beginning> {
+        // Gemini runs the start hook with each prompt, and gives no source.
+        match self.source.as_deref().or(self.hook_event_name.as_deref())? {
+            "startup" | "resume" | "BeforeAgent" => Some(Beginning::Opened),
+            "clear" => Some(Beginning::Cleared),
+            "fork" => Some(Beginning::Forked),
+            _ => None,
+        }
+    }
+
     pub fn read() -> Result<Self, Problem> {
         let refuse = |problem: &dyn Display| {
             let message = format!(

@@ -5,6 +5,7 @@ use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration};
 use agentctl_journal::internal::{Execution, Liveness, Name, SessionIdentity};
 use agentctl_runtime::caller::{self, Caller, Source};
 use agentctl_runtime::environment::{EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE};
+use agentctl_runtime::sessions::Session;
 use agentctl_runtime::{Call, Result};
 
 use super::Payload;
@@ -48,6 +49,12 @@ impl HookSession {
         Ok(Some(Self { identity, caller, is_misnamed }))
     }
 
+    /// Where it runs. `None` if it goes on from a delegated turn, whose children stay that turn's.
+    pub(super) fn locate(&self, call: &Call, payload: &Payload) -> Option<Session> {
+        let (directory, transcript) = (payload.cwd.as_deref(), payload.transcript_path.as_deref());
+        Some(Session::find(call, self.caller.session()?, directory, transcript))
+    }
+
     pub(super) fn is_woken_by_its_waiters(&self) -> bool {
         holds(&self.identity, |cli| cli.woken_by_waiters)
     }
@@ -56,6 +63,11 @@ impl HookSession {
     pub(super) fn capacity(&self, hook: fn(&Integration) -> Capacity) -> Capacity {
         let cli = AgentCli::named(self.identity.provider.as_str());
         cli.and_then(|cli| cli.integration.as_ref()).map_or(Capacity::TIGHTEST, hook)
+    }
+
+    /// Whether the start hook carries `text` after the paragraphs that come `before` it.
+    pub(super) fn has_room_at_start(&self, before: &[String], text: &str) -> bool {
+        self.capacity(|cli| cli.start_context).holds(&[before, &[text.into()]].concat().join("\n"))
     }
 
     /// Whether the hook can see that the session's commands need no flags to say whose they are.

@@ -7,7 +7,7 @@ use super::plan::older_than;
 use crate::Error;
 use crate::record::{
     ByTime, Event, Execution, Expiry, HookClaim, KeyedRequest, Member, QueuedNotification, Record,
-    ScopeCount, Tombstone,
+    Tombstone,
 };
 use crate::store::{Snapshot, Transaction};
 use crate::value::{ExecutionId, Scope, Table, Timestamp};
@@ -105,14 +105,6 @@ impl Transaction<'_> {
         }
         self.remove(Table::Tombstones, &id.key())?;
         self.remove_expected(Table::Expiries, &expiry.key(), id)
-    }
-
-    fn leave_scope(&mut self, scope: Scope, id: ExecutionId) -> Result<(), Error> {
-        self.remove(Table::Members, &scope.key_with(id))?;
-        match self.require::<ScopeCount>(&scope.key(), scope)?.members - 1 {
-            0 => self.remove_expected(Table::Scopes, &scope.key(), id),
-            members => self.put(&ScopeCount { scope, members }),
-        }
     }
 
     fn remove_all<R: Record>(&mut self, prefix: &[u8]) -> Result<u64, Error> {

@@ -67,6 +67,13 @@ impl Snapshot<'_> {
     pub fn entry(&self, execution: Execution) -> Result<Entry, Error> {
         let acknowledgement = self.acknowledgement(&execution)?;
         let open = self.get(&execution.scope.key_with(execution.id))?;
+        // The record may come from an earlier snapshot, since which another session inherited it.
+        if open.is_none()
+            && acknowledgement.is_none()
+            && let Some(moved) = self.find(execution.id)?.filter(|it| it.scope != execution.scope)
+        {
+            return self.entry(moved);
+        }
         OpenWork::check(open.as_ref(), &execution, acknowledgement.is_some())?;
         Ok(Entry { execution, acknowledgement })
     }

@@ -8,7 +8,7 @@ use crate::record::{
     Member, Notice, OpenWork, Outcome, QueuedNotification, ScopeCount, State, Subscription,
     SubscriptionLink, Usage, cut_at_character,
 };
-use crate::value::{Digest, ExecutionId, Scope, Table, Timestamp};
+use crate::value::{Digest, ExecutionId, Scope, SessionIdentity, Table, Timestamp};
 
 /// Room for what a record may gain after admission, apart from listed children: times, a session, a
 /// fully escaped attention message and a diagnostic. Reserving it ensures that the terminal record
@@ -88,6 +88,33 @@ impl Transaction<'_> {
             self.put(&Member { scope, execution_id: id })?;
         }
         Ok(())
+    }
+
+    pub(crate) fn leave_scope(&mut self, scope: Scope, id: ExecutionId) -> Result<(), Error> {
+        self.remove(Table::Members, &scope.key_with(id))?;
+        match self.require::<ScopeCount>(&scope.key(), scope)?.members - 1 {
+            0 => self.remove(Table::Scopes, &scope.key()).map(drop),
+            members => self.put(&ScopeCount { scope, members }),
+        }
+    }
+
+    /// Makes a session's open child the child of `heir`, which has not been reminded of it yet.
+    pub fn reassign(
+        &mut self,
+        execution: &mut Execution,
+        heir: &SessionIdentity,
+    ) -> Result<(), Error> {
+        let Execution { id, scope, updated_at, .. } = *execution;
+        self.leave_scope(scope, id)?;
+        self.remove(Table::Open, &scope.key_with(id))?;
+        self.remove(Table::HookClaims, &id.key())?;
+        (execution.scope, execution.caller) = (heir.scope(), Some(heir.clone()));
+        self.update(execution, None, updated_at)?;
+        self.put(&OpenWork::from(&*execution))?;
+        if let Some(request) = KeyedRequest::of(execution) {
+            self.put(&request)?;
+        }
+        self.join_scope(heir.scope(), id)
     }
 
     /// Stores a changed record and its event, and queues the event's notifications.

@@ -7,6 +7,7 @@ mod call;
 mod children;
 mod documents;
 mod sandbox;
+mod session;
 #[cfg(target_os = "linux")]
 pub mod tracer;
 
@@ -15,6 +16,8 @@ use std::time::{Duration, Instant};
 pub use call::*;
 pub use documents::*;
 pub use sandbox::*;
+#[allow(unused_imports, reason = "only one of the two test programs uses it")]
+pub use session::*;
 
 /// Only a test that has failed waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(90);

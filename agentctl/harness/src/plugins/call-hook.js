@@ -15,10 +15,18 @@ const PATIENCE_MS = 20_000;
  */
 
 /**
+ * @typedef {object} Payload
+ * @property {string} session_id
+ * @property {string} [cwd]
+ * @property {"startup" | "clear" | "fork"} [source] Only if a person has turned to the session.
+ * @property {boolean} [stop_hook_active]
+ */
+
+/**
  * Never rejects: a guard that cannot run must not break the session.
  * @param {"stop" | "session-start"} hook
  * @param {string} provider
- * @param {{session_id: string, stop_hook_active?: boolean}} payload
+ * @param {Payload} payload
  * @returns {Promise<Answer>}
  */
 export async function callHook(hook, provider, payload) {

@@ -4,12 +4,16 @@ import { callHook } from "./call-hook.js";
 /**
  * The parts of OMP's extension API that are used here.
  * @typedef {object} Context
+ * @property {string} cwd
+ * @property {boolean} hasUI False in a headless run, and in a subagent.
  * @property {{getSessionId(): string}} sessionManager
  * @property {{notify(message: string, level: "warning"): void}} ui
  *
  * @typedef {object} Events
  * @property {object} before_agent_start
  * @property {object} session_compact
+ * @property {object} session_branch
+ * @property {{reason: "new" | "resume" | "fork"}} session_switch
  * @property {{toolName: string, input: {command?: string, env?: object}}} tool_call
  * @property {{stop_hook_active: boolean, last_assistant_message?: {stopReason?: string}}} session_stop
  *
@@ -26,11 +30,11 @@ export default function guard(omp) {
   /**
    * @param {"stop" | "session-start"} hook
    * @param {Context} context
-   * @param {boolean} [stop_hook_active]
+   * @param {{source?: "startup" | "clear" | "fork", stop_hook_active?: boolean}} details
    */
-  async function ask(hook, context, stop_hook_active) {
+  async function ask(hook, context, details) {
     const session_id = context.sessionManager.getSessionId();
-    const answer = await callHook(hook, "omp", { session_id, stop_hook_active });
+    const answer = await callHook(hook, "omp", { session_id, cwd: context.cwd, ...details });
     if (answer.systemMessage) context.ui.notify(answer.systemMessage, "warning");
     return answer;
   }
@@ -38,11 +42,25 @@ export default function guard(omp) {
   omp.on("before_agent_start", async (_, context) => {
     if (briefed === context.sessionManager.getSessionId()) return;
     briefed = context.sessionManager.getSessionId();
-    const answer = await ask("session-start", context);
+    const answer = await ask("session-start", context, context.hasUI ? { source: "startup" } : {});
     exportSession = answer.exportSession ?? false;
     const content = answer.hookSpecificOutput?.additionalContext;
     return content ? { message: { customType: "agentctl", content, display: false } } : undefined;
   });
+
+  /**
+   * Hands the children over now. The model hears of them with the next prompt.
+   * @param {Context} context
+   * @param {"startup" | "clear" | "fork"} source
+   */
+  async function switched(context, source) {
+    if (context.hasUI) await ask("session-start", context, { source });
+  }
+
+  omp.on("session_branch", (_, context) => switched(context, "fork"));
+  omp.on("session_switch", ({ reason }, context) =>
+    switched(context, reason === "new" ? "clear" : reason === "fork" ? "fork" : "startup"),
+  );
 
   omp.on("session_compact", () => {
     briefed = "";
@@ -62,7 +80,7 @@ export default function guard(omp) {
   omp.on("session_stop", async (event, context) => {
     // After a failed turn the model would not get the one reminder that each child has.
     if (["error", "aborted"].includes(event.last_assistant_message?.stopReason ?? "")) return;
-    const { decision, reason } = await ask("stop", context, event.stop_hook_active);
+    const { decision, reason } = await ask("stop", context, { stop_hook_active: event.stop_hook_active });
     return decision ? { decision, reason } : undefined;
   });
 }

@@ -4,6 +4,7 @@ import { callHook } from "./call-hook.js";
 /**
  * What the guard needs from OpenCode, in either of its versions.
  * @typedef {object} Host
+ * @property {string} directory
  * @property {(session: string) => Promise<string | undefined>} parentOf
  * @property {(session: string, text: string) => Promise<unknown>} prompt
  * @property {(message: string) => unknown} warn
@@ -19,10 +20,10 @@ function guardOn(host) {
   /**
    * @param {"stop" | "session-start"} hook
    * @param {string} session_id
-   * @param {boolean} [stop_hook_active]
+   * @param {{source?: "startup", stop_hook_active?: boolean}} details
    */
-  async function ask(hook, session_id, stop_hook_active) {
-    const answer = await callHook(hook, "opencode", { session_id, stop_hook_active });
+  async function ask(hook, session_id, details) {
+    const answer = await callHook(hook, "opencode", { session_id, cwd: host.directory, ...details });
     if (answer.systemMessage) host.warn(answer.systemMessage);
     return answer;
   }
@@ -31,7 +32,8 @@ function guardOn(host) {
     /** @param {string} session */
     async briefing(session) {
       if (!briefings.has(session)) {
-        const answer = await ask("session-start", session);
+        const isSubagent = await host.parentOf(session);
+        const answer = await ask("session-start", session, isSubagent ? {} : { source: "startup" });
         briefings.set(session, answer.hookSpecificOutput?.additionalContext ?? "");
       }
       return briefings.get(session);
@@ -52,7 +54,7 @@ function guardOn(host) {
       if (briefings.get(session)) briefings.delete(session);
       // Nobody would read what a subagent says after it has returned.
       if (!mayGoOn || (await host.parentOf(session))) return;
-      const { reason } = await ask("stop", session, wasReminded);
+      const { reason } = await ask("stop", session, { stop_hook_active: wasReminded });
       if (!reason) return;
       reminded.add(session);
       await host.prompt(session, reason);
@@ -70,14 +72,15 @@ function guardOn(host) {
  * @property {{showToast(request: {body: object}): Promise<unknown>}} tui
  */
 
-/** @param {{client: ClientV1}} plugin */
-async function server({ client }) {
+/** @param {{client: ClientV1, directory: string}} plugin */
+async function server({ client, directory }) {
   /** @type {Map<string, {agent?: string, model?: object}>} Who answers each session's user. */
   const answerers = new Map();
   /** @type {Set<string>} */
   const failed = new Set();
   /** @type {Host} */
   const host = {
+    directory,
     parentOf: async (id) => (await client.session.get({ path: { id } })).data?.parentID,
     // Without the agent, a session in plan mode would go on with the right to edit.
     prompt: (id, text) =>
@@ -128,6 +131,7 @@ async function server({ client }) {
 /**
  * The parts of OpenCode 2's plugin API that are used here.
  * @typedef {object} ContextV2
+ * @property {{directory: string}} location
  * @property {{subscribe(options: {signal: AbortSignal}): AsyncIterable<{type: string, data: {sessionID: string}}>}} event
  * @property {{
  *   get(request: {sessionID: string}): Promise<{parentID?: string}>,
@@ -137,9 +141,10 @@ async function server({ client }) {
  */
 
 /** @param {ContextV2} context */
-async function setup({ event, session }) {
+async function setup({ event, location, session }) {
   /** @type {Host} */
   const host = {
+    directory: location.directory,
     parentOf: async (sessionID) => (await session.get({ sessionID })).parentID,
     prompt: (sessionID, text) => session.prompt({ sessionID, text }),
     // A plugin runs in OpenCode's server, which has no screen.

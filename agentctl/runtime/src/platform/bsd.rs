@@ -1,13 +1,19 @@
 //! What macOS tells through `ps`, having no `/proc`.
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use nix::unistd::Pid;
 
+use super::description::Description;
 use super::processes::Process;
 
 fn ps(args: &[&str]) -> Option<String> {
-    let mut command = Command::new("/bin/ps");
+    output_of("/bin/ps", args)
+}
+
+fn output_of(program: &str, args: &[&str]) -> Option<String> {
+    let mut command = Command::new(program);
     let output =
         command.args(args).env_clear().env("TZ", "UTC").stdin(Stdio::null()).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
@@ -22,6 +28,45 @@ pub(super) fn start_time(pid: u32) -> Option<String> {
 /// is ours, and do not signal it.
 pub(super) fn is_of_this_boot(_start_time: &str) -> bool {
     false
+}
+
+/// macOS has no pid namespaces.
+pub(super) fn is_out_of_sight(_start_time: &str) -> bool {
+    false
+}
+
+/// `ps` joins the arguments with spaces, so one that holds a space is taken for several.
+fn descriptions(selection: &[&str]) -> Vec<Description> {
+    let read = |line: &str| {
+        let mut fields = line.split_whitespace();
+        fields.next().filter(|state| !state.starts_with('Z'))?;
+        let (pid, parent) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        let has_terminal = !fields.next()?.starts_with('?');
+        Some(Description { pid, parent, has_terminal, argv: fields.map(Into::into).collect() })
+    };
+    let columns = ["-ww", "-o", "stat=", "-o", "pid=", "-o", "ppid=", "-o", "tty=", "-o", "args="];
+    ps(&[selection, &columns].concat()).unwrap_or_default().lines().filter_map(read).collect()
+}
+
+pub(super) fn describe(pid: u32) -> Option<Description> {
+    descriptions(&["-p", &pid.to_string()]).pop().filter(|it| it.pid != it.parent)
+}
+
+pub(super) fn describe_all() -> Vec<Description> {
+    descriptions(&["-A"])
+}
+
+pub(super) fn directory(pid: u32) -> Option<PathBuf> {
+    let fields = output_of("/usr/sbin/lsof", &["-a", "-d", "cwd", "-Fn", "-p", &pid.to_string()])?;
+    fields.lines().find_map(|line| line.strip_prefix('n')).map(PathBuf::from)
+}
+
+pub(super) fn executable(pid: u32) -> Option<PathBuf> {
+    ps(&["-o", "comm=", "-p", &pid.to_string()]).map(|path| path.trim().into())
+}
+
+pub(super) fn variable(_pid: u32, _name: &str) -> Option<String> {
+    None
 }
 
 pub(super) fn processes() -> Option<Vec<Process>> {

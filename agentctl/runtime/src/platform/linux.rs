@@ -1,10 +1,12 @@
 //! What Linux tells through `/proc`.
 
 use std::fs;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use super::description::Description;
 use super::processes::Process;
 
 /// The place of a process's start time among the fields after its name.
@@ -33,6 +35,50 @@ pub(super) fn start_time(pid: u32) -> Option<String> {
 pub(super) fn is_of_this_boot(other: &str) -> bool {
     let epoch = |start_time: &str| start_time.rsplit_once(' ').map(|(epoch, _)| epoch.to_owned());
     start_time(std::process::id()).is_some_and(|own| epoch(&own) == epoch(other))
+}
+
+/// Whether a start time belongs to this boot but to another pid namespace, which cannot be seen.
+pub(super) fn is_out_of_sight(other: &str) -> bool {
+    let boot = |start_time: &str| start_time.split(' ').next().map(str::to_owned);
+    !is_of_this_boot(other)
+        && start_time(std::process::id()).is_some_and(|own| boot(&own) == boot(other))
+}
+
+/// The entries of a file in which a NUL ends each.
+fn entries(pid: u32, file: &str) -> Option<Vec<String>> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(Into::into).collect())
+}
+
+pub(super) fn describe(pid: u32) -> Option<Description> {
+    let stat = stat(pid)?;
+    let fields: Vec<_> = stat.split_whitespace().take(5).collect();
+    let [state, parent, _group, _session, terminal] = fields[..] else { return None };
+    let (parent, has_terminal) = (parent.parse().ok()?, terminal != "0");
+    (state != "Z").then_some(Description {
+        pid,
+        parent,
+        has_terminal,
+        argv: entries(pid, "cmdline")?,
+    })
+}
+
+pub(super) fn describe_all() -> Vec<Description> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+pub(super) fn directory(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+pub(super) fn executable(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub(super) fn variable(pid: u32, name: &str) -> Option<String> {
+    let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into());
+    entries(pid, "environ")?.iter().find_map(value)
 }
 
 pub(super) fn processes() -> Option<Vec<Process>> {

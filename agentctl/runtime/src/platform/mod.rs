@@ -1,5 +1,6 @@
 //! Everything that differs between Linux and macOS, and the process calls that need `unsafe`.
 
+mod description;
 mod detach;
 mod file_system;
 mod namespace;
@@ -9,6 +10,7 @@ mod os;
 mod processes;
 mod subordinate;
 
+pub use description::Description;
 pub use detach::{detach, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub use namespace::init_command_line;

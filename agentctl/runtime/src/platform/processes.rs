@@ -30,6 +30,18 @@ impl ProcessIdentity {
         Some(Self { pid, started: os::start_time(pid)? })
     }
 
+    /// As [`Self::of`], but also names a process that has already ended.
+    pub fn named(pid: u32) -> Self {
+        Self { pid, started: os::start_time(pid).unwrap_or_default() }
+    }
+
+    /// Whether the process is certainly gone, or a zombie.
+    pub fn has_ended(&self) -> bool {
+        let is_running = os::start_time(self.pid).is_some_and(|started| started == self.started)
+            && os::describe(self.pid).is_some();
+        !is_running && !os::is_out_of_sight(&self.started)
+    }
+
     /// The id, unless it has been given to another process or belongs to another namespace.
     fn verified_pid(&self) -> Option<Pid> {
         let pid = i32::try_from(self.pid).ok().filter(|&pid| pid > 1)?;

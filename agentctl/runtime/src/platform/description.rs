@@ -1,0 +1,47 @@
+//! What another process is running, and where.
+
+use std::path::PathBuf;
+
+use super::os;
+
+/// A process that has not ended.
+#[derive(Debug, Clone)]
+pub struct Description {
+    pub pid: u32,
+    pub parent: u32,
+    /// Whether it has a controlling terminal.
+    pub has_terminal: bool,
+    pub argv: Vec<String>,
+}
+
+impl Description {
+    pub fn of(pid: u32) -> Option<Self> {
+        os::describe(pid)
+    }
+
+    pub fn of_all() -> Vec<Self> {
+        os::describe_all()
+    }
+
+    /// The ancestors of this process, from its parent upwards.
+    pub fn of_ancestors() -> impl Iterator<Item = Self> {
+        std::iter::successors(Self::of(std::os::unix::process::parent_id()), |it| {
+            Self::of(it.parent)
+        })
+    }
+
+    /// `None` for a process of another user.
+    pub fn directory(&self) -> Option<PathBuf> {
+        os::directory(self.pid)
+    }
+
+    /// `None` if the file is gone, as after an upgrade.
+    pub fn executable(&self) -> Option<PathBuf> {
+        os::executable(self.pid).filter(|path| path.is_absolute() && path.is_file())
+    }
+
+    /// A variable that it started with. macOS shows none.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        os::variable(self.pid, name)
+    }
+}

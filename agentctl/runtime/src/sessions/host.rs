@@ -1,0 +1,81 @@
+//! Finds the processes of an agent CLI that stand behind a session.
+
+use std::path::Path;
+
+use agentctl_harness::Processes;
+
+use crate::call::Call;
+use crate::environment::EXECUTION_VARIABLE;
+use crate::platform::{Description, ProcessIdentity};
+
+/// A CLI that is a script is run by one of these.
+const INTERPRETERS: [&str; 2] = ["node", "bun"];
+
+/// The process that runs a session, and those through which it may be used.
+#[derive(Debug)]
+pub(super) struct Host {
+    pub(super) process: Option<Description>,
+    /// The host itself, unless it is a server. A server does not say which client shows a session,
+    /// so then these are all the clients in the session's directory.
+    pub(super) clients: Vec<ProcessIdentity>,
+    pub(super) is_server: bool,
+    /// Whether there are clients, and each is a terminal UI.
+    pub(super) is_on_terminal: bool,
+}
+
+impl Host {
+    pub(super) fn find(
+        call: &Call,
+        cli: &str,
+        facts: &Processes,
+        directory: &Path,
+    ) -> Option<Self> {
+        if let Some(variable) = facts.pid_variable {
+            let pid = call.environment.variable(variable)?.parse().ok()?;
+            let (process, clients) = (Description::of(pid), vec![ProcessIdentity::named(pid)]);
+            return Some(Self { process, clients, is_server: false, is_on_terminal: true });
+        }
+        let process = Description::of_ancestors().find(|process| runs(process, cli))?;
+        let is_server = has_any(&process, facts.server);
+        let mut clients = if is_server { clients(call, cli, facts) } else { vec![process.clone()] };
+        clients.retain(|client| !is_server || client.directory().is_some_and(|it| it == directory));
+        let is_terminal = |it: &Description| it.has_terminal && !has_any(it, facts.headless);
+        Some(Self {
+            is_on_terminal: !clients.is_empty() && clients.iter().all(is_terminal),
+            clients: clients.iter().map(|client| ProcessIdentity::named(client.pid)).collect(),
+            process: Some(process),
+            is_server,
+        })
+    }
+}
+
+/// The user's processes of a CLI that are not servers, nor agentctl's own headless work.
+pub(super) fn clients(call: &Call, cli: &str, facts: &Processes) -> Vec<Description> {
+    let home = call.environment.variable("HOME");
+    let mut found = Description::of_all();
+    found.retain(|process| {
+        runs(process, cli)
+            && !has_any(process, facts.server)
+            && process.variable("HOME").is_none_or(|theirs| Some(theirs) == home)
+            && !(has_any(process, facts.headless) && process.variable(EXECUTION_VARIABLE).is_some())
+    });
+    // A package's launcher script stays alive beside the program that it has started.
+    let launchers: Vec<_> = found.iter().map(|process| process.parent).collect();
+    found.retain(|process| !launchers.contains(&process.pid));
+    found
+}
+
+fn runs(process: &Description, cli: &str) -> bool {
+    let words = process.argv.iter().filter(|word| !word.starts_with('-'));
+    let stems = words.filter_map(|word| Path::new(word).file_stem()?.to_str());
+    // Packages also install it as `.opencode` or `opencode2`.
+    let mut names = stems.map(|stem| stem.trim_matches(|it: char| !it.is_alphabetic()));
+    match names.next() {
+        Some(name) if INTERPRETERS.contains(&name) => names.next() == Some(cli),
+        name => name == Some(cli),
+    }
+}
+
+fn has_any(process: &Description, arguments: &[&str]) -> bool {
+    process.argv.iter().skip(1).any(|word| arguments.contains(&word.as_str()))
+}

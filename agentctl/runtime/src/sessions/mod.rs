@@ -1,0 +1,90 @@
+//! Sessions that people start: where each runs, whether it has ended, and who takes its place.
+
+mod host;
+mod note;
+mod rollout;
+mod succession;
+
+use std::path::{Path, PathBuf};
+
+use agentctl_harness::{AgentCli, Processes};
+use agentctl_journal::internal::SessionIdentity;
+
+use self::host::Host;
+use self::note::Note;
+use self::rollout::Origin;
+pub use self::succession::Beginning;
+use crate::call::Call;
+use crate::platform::ProcessIdentity;
+
+/// A session, as seen from a hook or a command that its CLI has started.
+#[derive(Debug)]
+pub struct Session {
+    identity: SessionIdentity,
+    directory: PathBuf,
+    facts: Option<&'static Processes>,
+    host: Option<Host>,
+    origin: Option<Origin>,
+}
+
+impl Session {
+    /// `directory` and `transcript` are what the CLI has told a hook.
+    pub fn find(
+        call: &Call,
+        identity: &SessionIdentity,
+        directory: Option<&Path>,
+        transcript: Option<&Path>,
+    ) -> Self {
+        let directory = call.environment.directory.join(directory.unwrap_or(".".as_ref()));
+        let directory = directory.canonicalize().unwrap_or(directory);
+        let cli = identity.provider.as_str();
+        let facts = AgentCli::named(cli).and_then(|cli| Some(&cli.integration.as_ref()?.processes));
+        let host = facts.and_then(|facts| Host::find(call, cli, facts, &directory));
+        let rollout = transcript.filter(|_| facts.is_some_and(|facts| facts.writes_rollout));
+        let origin = rollout.and_then(Origin::read);
+        Self { identity: identity.clone(), directory, facts, host, origin }
+    }
+
+    /// Records where the session runs, if it has open children. With `is_current`, it is known to
+    /// be the session that its process shows.
+    pub fn note(&self, call: &Call, is_current: bool) {
+        let before = Note::read(call, self.identity.digest);
+        let mut note = before.clone().unwrap_or_else(|| Note::new(self.identity.clone()));
+        note.add_directory(&self.directory);
+        note.is_replaced &= !is_current;
+        match &self.host {
+            // With no client in sight, the session lasts as long as its server.
+            Some(Host { clients, process: Some(server), .. })
+                if clients.is_empty() && note.processes.iter().all(ProcessIdentity::has_ended) =>
+            {
+                note.add_processes(&[ProcessIdentity::named(server.pid)]);
+            }
+            Some(host) => note.add_processes(&host.clients),
+            None => {}
+        }
+        if before.as_ref() != Some(&note)
+            && note::has_open_work(call, self.identity.digest).unwrap_or(false)
+        {
+            note.write(call);
+        }
+    }
+
+    /// Whether its processes show that a terminal UI is using it.
+    fn is_on_terminal(&self) -> bool {
+        // A server also runs sessions for editors and headless runs, beside those of terminals.
+        let is_for_another_client = self.origin.as_ref().is_some_and(|it| !it.is_terminal());
+        (self.host.as_ref())
+            .is_some_and(|host| host.is_on_terminal && !(host.is_server && is_for_another_client))
+    }
+}
+
+/// Records where a session runs that has just launched work. Its turn may be interrupted, and then
+/// no hook would do so.
+pub(crate) fn note_launch(call: &Call, session: &SessionIdentity) {
+    match Note::read(call, session.digest) {
+        Some(note) if !note.has_ended() => return,
+        Some(_) => {}
+        None => note::sweep(call),
+    }
+    Session::find(call, session, None, None).note(call, true);
+}

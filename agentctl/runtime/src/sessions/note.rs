@@ -1,0 +1,130 @@
+//! The side file that says where a session with open children runs.
+//!
+//! A note is only a hint. Without it, the work is still in the inbox, so failures are ignored.
+
+use std::fs;
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use agentctl_journal::internal::{Digest, Keys, OpenWork, Scope, SessionIdentity, open_private};
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::error::{Error, Result};
+use crate::input;
+use crate::platform::ProcessIdentity;
+
+const MAX_DIRECTORIES: usize = 8;
+const MAX_PROCESSES: usize = 32;
+const MAX_NOTE_BYTES: u64 = 64 << 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Note {
+    pub(super) session: SessionIdentity,
+    /// Hashes of the directories in which it was seen: the first, and the latest.
+    directories: Vec<Digest>,
+    /// It is open in one of these. Empty if its CLI was not found.
+    pub(super) processes: Vec<ProcessIdentity>,
+    /// Its process has gone on to another session.
+    pub(super) is_replaced: bool,
+}
+
+impl Note {
+    pub(super) fn new(session: SessionIdentity) -> Self {
+        Self { session, directories: Vec::new(), processes: Vec::new(), is_replaced: false }
+    }
+
+    pub(super) fn read(call: &Call, session: Digest) -> Option<Self> {
+        Self::read_file(&directory(call).join(session.to_string()))
+    }
+
+    fn read_file(path: &Path) -> Option<Self> {
+        let bytes = input::read_limited(fs::File::open(path).ok()?, MAX_NOTE_BYTES).ok()?;
+        serde_json::from_slice(&bytes).ok()
+    }
+
+    pub(super) fn all(call: &Call) -> Vec<Self> {
+        files(call)
+            .filter_map(|(session, path)| {
+                Self::read_file(&path).filter(|_| path.ends_with(session.to_string()))
+            })
+            .collect()
+    }
+
+    /// Replaces the file in one step, since hooks and launches run side by side.
+    pub(super) fn write(&self, call: &Call) {
+        let path = directory(call).join(self.session.digest.to_string());
+        let draft = path.with_added_extension(std::process::id().to_string());
+        let write = || -> io::Result<()> {
+            open_private(&draft)?.write_all(&serde_json::to_vec(self)?)?;
+            fs::rename(&draft, &path)
+        };
+        if write().is_err() {
+            let _ = fs::remove_file(&draft);
+        }
+    }
+
+    pub(super) fn was_in(&self, directory: &Path) -> bool {
+        self.directories.contains(&hash(directory))
+    }
+
+    pub(super) fn add_directory(&mut self, directory: &Path) {
+        if !self.was_in(directory) {
+            if self.directories.len() >= MAX_DIRECTORIES {
+                self.directories.remove(1);
+            }
+            self.directories.push(hash(directory));
+        }
+    }
+
+    /// Records that it is open in one of `processes`. What was known before narrows that down.
+    pub(super) fn add_processes(&mut self, processes: &[ProcessIdentity]) {
+        if processes.iter().any(|process| self.processes.contains(process)) {
+            self.processes.retain(|process| processes.contains(process));
+        } else if !processes.is_empty() {
+            self.processes = processes.iter().take(MAX_PROCESSES).cloned().collect();
+            self.is_replaced = false;
+        }
+    }
+
+    /// Whether the session is known to be closed, or to have been replaced.
+    pub(super) fn has_ended(&self) -> bool {
+        self.is_replaced
+            || !self.processes.is_empty() && self.processes.iter().all(ProcessIdentity::has_ended)
+    }
+}
+
+/// Removes the files of sessions that have nothing open any more.
+pub(super) fn sweep(call: &Call) {
+    for (session, path) in files(call) {
+        if has_open_work(call, session).is_ok_and(|is_open| !is_open) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+pub(super) fn has_open_work(call: &Call, session: Digest) -> Result<bool> {
+    let (scope, mut is_open) = (Scope::Session(session), false);
+    call.read(|snapshot| {
+        snapshot.scan(&Keys::with_prefix(&scope.key()), |_: OpenWork| {
+            is_open = true;
+            Ok::<_, Error>(ControlFlow::Break(()))
+        })
+    })?;
+    Ok(is_open)
+}
+
+fn directory(call: &Call) -> PathBuf {
+    call.journal().side_files().root().join("sessions")
+}
+
+/// Notes, and the drafts of writers that were killed.
+fn files(call: &Call) -> impl Iterator<Item = (Digest, PathBuf)> {
+    let paths = fs::read_dir(directory(call)).into_iter().flatten().flatten().map(|it| it.path());
+    paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path)))
+}
+
+fn hash(directory: &Path) -> Digest {
+    Digest::of(directory.as_os_str().as_encoded_bytes())
+}
