@@ -7,6 +7,7 @@ mod hooks;
 mod inheriting;
 mod main_job;
 mod prompts;
+mod received;
 mod sandboxes;
 mod ssh;
 mod ssh_server;

@@ -252,7 +252,8 @@ pub static CLIS: [AgentCli; 11] = [
             max_line_bytes: Some(768),
             listens_for: Some(Duration::from_secs(60)),
             longest_wait: Some(Duration::from_secs(50)),
-            ..ShellTool::new(&["OMPCODE"], 50 << 10)
+            // The limit is 50 KiB, with the lines that it adds.
+            ..ShellTool::new(&["OMPCODE"], 51_000)
         }),
         integration: Some(Integration {
             directory: omp_directory,
@@ -269,8 +270,9 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["0.72.0"],
-        // The limit is 40,000 characters, with the lines that it adds.
-        shell_tool: Some(ShellTool::new(&["GEMINI_CLI"], 39_500)),
+        // The limit is 40,000 characters, with the lines that it adds. A Gemini that inherits the
+        // second marker refuses to start.
+        shell_tool: Some(ShellTool::new(&["GEMINI_CLI", "GEMINI_CLI_IN_SHELL"], 39_500)),
         integration: Some(Integration {
             directory: |variables| {
                 Some(named_or_in_home(variables, "GEMINI_CLI_HOME", "")?.join(".gemini"))

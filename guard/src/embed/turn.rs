@@ -12,7 +12,7 @@ use crate::exit::{Committed, Exit};
 
 /// The variables that name a calling session or its shell tool. Work that inherited one would be
 /// taken for a command of that session, so they are removed from its environment.
-pub const CALLER_VARIABLES: [&str; 10] = [
+pub const CALLER_VARIABLES: [&str; 11] = [
     "AGENTCTL_CALLER_PROVIDER",
     "AGENTCTL_CALLER_NATIVE_SESSION_ID",
     "CLAUDE_CODE_SESSION_ID",
@@ -22,6 +22,7 @@ pub const CALLER_VARIABLES: [&str; 10] = [
     "CLAUDECODE",
     "CODEX_TOOL_CALL_ID",
     "GEMINI_CLI",
+    "GEMINI_CLI_IN_SHELL",
     "OPENCODE",
 ];
 
