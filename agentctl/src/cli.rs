@@ -55,6 +55,9 @@ struct Globals {
     /// The calling session's hash, with --provider
     #[arg(long, global = true, value_name = "sha256:HEX")]
     caller: Option<Digest>,
+    /// The calling subagent's hash, as `identity` shows it
+    #[arg(long, global = true, value_name = "sha256:HEX")]
+    subagent: Option<Digest>,
 }
 
 /// Returns the command to run, or else the help or the error to print.
@@ -83,8 +86,8 @@ pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, 
     let runtime = Runtime::new(program::own_path(), options, &environment)
         .map_err(|error| refuse(error.explain()))?;
     let mut call = runtime.call(environment);
-    let Globals { provider, native_session_id: session_id, caller: digest, .. } = globals;
-    call.named = NamedCaller { provider, session_id, digest };
+    let Globals { provider, native_session_id: session_id, caller: digest, subagent, .. } = globals;
+    call.named = NamedCaller { provider, session_id, digest, subagent };
     Ok((command, call, format))
 }
 

@@ -137,6 +137,7 @@ impl Request {
                 (execution.state, execution.started_at) = (State::Running, Some(now));
                 transaction.update(execution, Some(EventKind::Started), now)?;
             }
+            transaction.mark_host_of(execution)?;
             if let Some(source) = self.continues {
                 let mut source = transaction.execution(source)?;
                 source.superseded_by = Some(execution.id);

@@ -4,20 +4,22 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use agentctl_journal::internal::{
-    Entry, Execution, Liveness, OpenWork, Scope, SideFiles, Snapshot, Timestamp, Transaction,
-    Waiter, Watch, now,
+    AcknowledgementSource, Entry, Execution, ExecutionId, Liveness, OpenWork, Scope, SideFiles,
+    Snapshot, Timestamp, Transaction, Waiter, Watch, now,
 };
 use agentctl_journal::{Error, Journal};
 
 use crate::budget::{Budget, Limits, QueryError};
 use crate::coverage::{Child, judge};
-use crate::membership::{Open, open_members};
+use crate::membership::Open;
 use crate::parent::Parent;
+use crate::responsibility::Collector;
 
 /// Lists of children stop here. Counts stay exact.
 pub const MAX_LISTED_CHILDREN: usize = 200;
 
-/// The children of `parent` that are not yet collected, oldest first. It writes nothing.
+/// The children of `parent` that are not yet collected, oldest first, with whatever its collected
+/// children left open. It writes nothing.
 ///
 /// If the check does not finish within 1.5 s or meets damage, the result is an error, never a
 /// shorter list.
@@ -28,10 +30,10 @@ pub fn children(journal: &Journal, parent: impl Into<Parent>) -> Result<Vec<Chil
     Ok(ChildQuery::new(scope, now()).read_within(journal, &budget)?)
 }
 
-/// One question: which children of a scope are open, and are they covered?
-#[derive(Debug, Clone, Copy)]
+/// One question: which work is a caller's to collect, and is it covered?
+#[derive(Debug, Clone)]
 pub struct ChildQuery {
-    pub scope: Scope,
+    pub collector: Collector,
     pub now: Timestamp,
     pub limits: Limits,
     /// Waiters that this caller started do not count, because it will never see what they print.
@@ -39,8 +41,13 @@ pub struct ChildQuery {
 }
 
 impl ChildQuery {
-    pub fn new(scope: Scope, now: Timestamp) -> Self {
-        Self { scope, now, limits: Limits::default(), ignore_waiters_of: None }
+    pub fn new(collector: impl Into<Collector>, now: Timestamp) -> Self {
+        Self {
+            collector: collector.into(),
+            now,
+            limits: Limits::default(),
+            ignore_waiters_of: None,
+        }
     }
 
     /// Answers without writing, oldest child first.
@@ -54,10 +61,36 @@ impl ChildQuery {
         journal: &Journal,
         budget: &Budget,
     ) -> Result<Vec<Child>, QueryError> {
-        let open = journal.read(budget.deadline(), |snapshot| {
-            open_members(snapshot, self.scope, self.now, budget)
+        let open = journal.read(budget.deadline(), |snapshot| self.open(snapshot, budget))?;
+        let watched = self.watches(journal.side_files(), &open);
+        judge_after_probes(journal, open, &watched, self.now, budget)
+    }
+
+    /// What `await --children` waits for. It leaves inherited work to any collector that it has.
+    pub fn to_collect(&self, journal: &Journal) -> Result<Vec<Child>, QueryError> {
+        let budget = self.limits.start();
+        let open = journal.read(budget.deadline(), |snapshot| self.open(snapshot, &budget))?;
+        let mut children = observe(journal, open, self.ignore_waiters_of, self.now, &budget)?;
+        children.retain(|it| it.is_outstanding() || self.collector.is_launcher_of(&it.execution));
+        Ok(children)
+    }
+
+    /// The work that somebody has collected since `cutoff`, the latest first.
+    pub fn collected_since(
+        &self,
+        journal: &Journal,
+        cutoff: Timestamp,
+    ) -> Result<Vec<ExecutionId>, QueryError> {
+        let (budget, mut found) = (self.limits.start(), Vec::new());
+        journal.read(budget.deadline(), |snapshot| {
+            self.collector.open_work(snapshot, self.now, &budget, |child, how| {
+                if how.acknowledged_at >= cutoff && how.source != AcknowledgementSource::Dismissed {
+                    found.push((how.acknowledged_at, child.created_at, child.id));
+                }
+            })
         })?;
-        observe(journal, open, self.ignore_waiters_of, self.now, budget)
+        found.sort_unstable();
+        Ok(found.into_iter().rev().map(|(.., id)| id).collect())
     }
 
     /// Answers inside a write, where nothing can end between the proof and the probes.
@@ -67,9 +100,22 @@ impl ChildQuery {
         files: &SideFiles,
     ) -> Result<Vec<Child>, QueryError> {
         let budget = self.limits.start();
-        let open = open_members(transaction, self.scope, self.now, &budget)?;
-        let watched = watches(files, &open, self.ignore_waiters_of);
+        let open = self.open(transaction, &budget)?;
+        let watched = self.watches(files, &open);
         Ok(judge(probe_owners(files, open, &budget)?, &watched))
+    }
+
+    fn open(&self, snapshot: &Snapshot<'_>, budget: &Budget) -> Result<Vec<Open>, QueryError> {
+        self.collector.open_work(snapshot, self.now, budget, |_, _| {})
+    }
+
+    /// A wait for all of the caller's children also takes what it has inherited.
+    fn watches(&self, files: &SideFiles, open: &[Open]) -> HashSet<Watch> {
+        let mut watched = watches(files, open, self.ignore_waiters_of);
+        if watched.contains(&Watch::Children(self.collector.watched_scope())) {
+            watched.extend(open.iter().map(|open| Watch::Follow(open.execution.id)));
+        }
+        watched
     }
 }
 
@@ -83,13 +129,23 @@ pub(crate) fn observe(
 ) -> Result<Vec<Child>, QueryError> {
     // Waiters first: if one has left because its work ended, the owner is then seen to be gone.
     let watched = watches(journal.side_files(), &open, ignore_waiters_of);
+    judge_after_probes(journal, open, &watched, now, budget)
+}
+
+fn judge_after_probes(
+    journal: &Journal,
+    open: Vec<Open>,
+    watched: &HashSet<Watch>,
+    now: Timestamp,
+    budget: &Budget,
+) -> Result<Vec<Child>, QueryError> {
     let mut probed = probe_owners(journal.side_files(), open, budget)?;
     if probed.iter().any(|(open, liveness)| may_have_ended(&open.execution, *liveness)) {
         probed = journal.read(budget.deadline(), |later| {
             read_again(later, journal.side_files(), probed, now, budget)
         })?;
     }
-    Ok(judge(probed, &watched))
+    Ok(judge(probed, watched))
 }
 
 /// Whether an execution's owner is alive at this instant. Never contacts another host.

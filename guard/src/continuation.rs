@@ -58,6 +58,7 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
         parent: parent.parent,
         parent_created_at: parent.parent_created_at,
         caller: parent.caller.clone(),
+        subagent: parent.subagent,
         depth: parent.depth,
         continues: Some(Continuation {
             first_turn: parent.first_turn(),

@@ -7,6 +7,7 @@ use agentctl_journal::internal::{
 };
 
 use crate::membership::Open;
+use crate::responsibility::launchers;
 
 /// An open execution, and whether anything will collect it.
 #[derive(Debug, Clone, PartialEq)]
@@ -77,7 +78,7 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
     let judge_one = |(Open { execution, subscribed }, liveness): (Open, Liveness)| {
         let follows = |id| {
             watched.contains(&Watch::Follow(id))
-                || watched.contains(&Watch::Children(execution.scope))
+                || launchers(&execution).any(|scope| watched.contains(&Watch::Children(scope)))
         };
         let (standing, waiter_status) = if execution.state.is_terminal() {
             // Its answer will be delivered together with its successor's.

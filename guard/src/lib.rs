@@ -79,6 +79,7 @@ mod membership;
 #[deny(missing_docs)]
 mod parent;
 mod reminder;
+mod responsibility;
 mod tree;
 mod wait;
 
@@ -112,6 +113,7 @@ pub mod internal {
     pub use crate::interrupt::*;
     pub use crate::membership::*;
     pub use crate::reminder::*;
+    pub use crate::responsibility::*;
     pub use crate::tree::*;
     pub use crate::wait::{ChangeDetector, Monitor};
 }

@@ -5,8 +5,8 @@ use std::ops::ControlFlow;
 
 use agentctl_journal::Error;
 use agentctl_journal::internal::{
-    EventKind, Execution, ExecutionId, Keys, Member, OpenWork, Scope, ScopeCount, Snapshot, Table,
-    Timestamp, decode,
+    Acknowledgement, EventKind, Execution, ExecutionId, Keys, Member, OpenWork, Scope, ScopeCount,
+    Snapshot, Table, Timestamp, decode,
 };
 
 use crate::budget::{Budget, QueryError};
@@ -81,6 +81,17 @@ pub fn open_members(
     now: Timestamp,
     budget: &Budget,
 ) -> Result<Vec<Open>, QueryError> {
+    prove_members(snapshot, scope, now, budget, |_, _| {})
+}
+
+/// As [`open_members`], and shows `collected` each of the other members.
+pub(crate) fn prove_members(
+    snapshot: &Snapshot<'_>,
+    scope: Scope,
+    now: Timestamp,
+    budget: &Budget,
+    mut collected: impl FnMut(&Execution, &Acknowledgement),
+) -> Result<Vec<Open>, QueryError> {
     let mut indexed = BTreeMap::new();
     snapshot.scan(&Keys::with_prefix(&scope.key()), |row: OpenWork| {
         indexed.insert(row.execution_id, row);
@@ -90,10 +101,11 @@ pub fn open_members(
     for id in member_ids(snapshot, scope, budget)? {
         budget.check_time()?;
         let Some(execution) = snapshot.retained(scope, id)? else { continue };
-        let acknowledged = snapshot.acknowledgement(&execution)?.is_some();
-        OpenWork::check(indexed.remove(&id).as_ref(), &execution, acknowledged)?;
-        if !acknowledged {
-            open.push(Open::read(snapshot, execution, now)?);
+        let acknowledgement = snapshot.acknowledgement(&execution)?;
+        OpenWork::check(indexed.remove(&id).as_ref(), &execution, acknowledgement.is_some())?;
+        match acknowledgement {
+            Some(acknowledgement) => collected(&execution, &acknowledgement),
+            None => open.push(Open::read(snapshot, execution, now)?),
         }
     }
     if let Some(stray) = indexed.keys().next() {

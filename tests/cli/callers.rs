@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, column};
+use crate::support::{Call, Sandbox, column, wait_until};
 
 /// Of provider `claude` and session `one`, computed with `sha256sum`.
 const ONE: &str = "sha256:724488e58f3a92015f7055a08c5776ec806991681d29da98a8cba04629961131";
@@ -54,6 +54,52 @@ fn an_execution_variable_that_is_foreign_or_stale_gives_way() {
         let variables = [("AGENTCTL_EXECUTION_ID", id), ("CLAUDE_CODE_SESSION_ID", session)];
         assert_eq!(identity(&sandbox, &[], &variables)["source"], source, "{variables:?}");
     }
+}
+
+#[test]
+fn the_id_of_a_cancelled_execution_is_stale_once_it_has_ended() {
+    let sandbox = Sandbox::new();
+    let cancelled = sandbox.launch("gate never");
+    sandbox.ok(["cancel", &cancelled]);
+    let shell = |args: &[&str]| sandbox.agentctl(args).env("AGENTCTL_EXECUTION_ID", &cancelled);
+    assert_eq!(shell(&["identity"]).run().result()["source"], "unknown");
+    assert_eq!(shell(&["run", "--", "true"]).run().result()["parent_execution_id"], Value::Null);
+
+    let launch = shell(&["run", "--detach", "--", "true"]);
+    let child = launch.env("CLAUDE_CODE_SESSION_ID", "one").run().id();
+    assert_eq!(sandbox.children_of_session("claude", "one"), [child]);
+}
+
+#[test]
+fn sessions_inside_a_live_command_are_guarded_as_themselves_and_its_exit_check_sees_their_work() {
+    let sandbox = Sandbox::new();
+    let launch = sandbox.agentctl(["run", "--detach", "--", "gate", "tmux"]);
+    let tmux = launch.env("CLAUDE_CODE_SESSION_ID", "outer").run().id();
+    let inside = |call: Call| call.env("AGENTCTL_EXECUTION_ID", &tmux);
+    let session =
+        |id: &str, args: &[&str]| inside(sandbox.agentctl(args)).env("CLAUDE_CODE_SESSION_ID", id);
+    let [one, two] =
+        ["one", "two"].map(|id| session(id, &["run", "--detach", "--", "gate", id]).run().id());
+    let own = sandbox.launch_under(&tmux, "true");
+
+    let reminder = inside(sandbox.stop_hook("claude", "one")).run().text();
+    assert!(reminder.contains(&one) && !reminder.contains(&two) && !reminder.contains(&own));
+    // As when it is resumed in another terminal.
+    assert_eq!(sandbox.children_of_session("claude", "one"), [one.as_str()]);
+
+    let waiter = session("one", &["await", "--children"]).spawn();
+    let covered = || sandbox.ok(["children", "--execution", &tmux])["covered"] == 1;
+    wait_until("the session's waiter covers its child, and no other", covered);
+    sandbox.open("one");
+    assert_eq!(column(&waiter.finish().result()["executions"], "id"), [one]);
+
+    sandbox.open("tmux");
+    let ended = sandbox.run(["await", &tmux, "--require-collected"]);
+    let left = &ended.error(10, "uncollected_children")["details"]["uncollected_children"];
+    assert_eq!(column(left, "id"), [two.as_str(), &own]);
+    assert_eq!(sandbox.children_of_session("claude", "outer"), [two.as_str(), &own]);
+    assert!(inside(sandbox.stop_hook("claude", "two")).run().text().contains(&two));
+    sandbox.ok(["data", "verify"]);
 }
 
 #[test]

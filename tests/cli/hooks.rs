@@ -208,12 +208,13 @@ fn a_claim_that_cannot_be_written_lets_the_session_stop_with_a_warning() {
 }
 
 #[test]
-fn it_stands_aside_in_a_live_execution_but_not_for_a_stale_variable() {
+fn it_stands_aside_in_a_live_agent_but_not_for_a_stale_variable() {
     let sandbox = Sandbox::new();
     let inside = |parent: &str, session: Session, hook| {
         answer(session.hook(&sandbox, hook).env("AGENTCTL_EXECUTION_ID", parent).run())
     };
-    let parent = sandbox.launch("gate parent");
+    let parent =
+        sandbox.run(["run", "--detach", "--adapter", "claude", "--", "gate", "parent"]).id();
     let child = CODEX.launch(&sandbox, "true");
     assert_eq!(inside(&parent, CODEX, "stop"), Value::Null);
     for provider in ["gemini", "omp"] {

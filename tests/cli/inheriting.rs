@@ -45,6 +45,26 @@ fn a_cleared_or_forked_session_inherits_the_open_children_and_their_reminder() {
 }
 
 #[test]
+fn work_that_is_recorded_under_another_parent_is_inherited_too() {
+    let sandbox = Sandbox::new();
+    let (claude, tmux) = (FakeClaude::open(&sandbox, &[]), sandbox.launch("gate never"));
+    let launch = claude.agentctl("old", &["run", "--detach", "--", "true"]);
+    let inside = launch.env("AGENTCTL_EXECUTION_ID", &tmux).run().id();
+    let collected = claude.agentctl("old", &["run", "--", "true"]).run().id();
+    let forgotten = sandbox.launch_under(&collected, "true");
+
+    for session in ["new", "newer"] {
+        start(&claude, session, json!({"source": "clear"}));
+        assert_eq!(children(&claude, session), [inside.as_str(), &forgotten]);
+    }
+    assert_eq!(
+        column(&sandbox.ok(["children", "--execution", &tmux])["executions"], "id"),
+        [inside]
+    );
+    sandbox.ok(["data", "verify"]);
+}
+
+#[test]
 fn a_fork_in_another_process_inherits_only_from_an_original_that_is_closed() {
     let sandbox = Sandbox::new();
     let original = FakeClaude::open(&sandbox, &[]);

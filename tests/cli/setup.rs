@@ -89,7 +89,7 @@ fn every_other_byte_stays_and_removal_restores_the_file() {
         let after = sandbox.read(SETTINGS);
         let mut rest = after.chars();
         assert!(before.chars().all(|kept| rest.any(|character| character == kept)), "{after}");
-        assert_eq!(after.matches("/agentctl hook ").count(), 2);
+        assert_eq!(after.matches("/agentctl hook ").count(), 3);
         assert_eq!(after.contains('\n'), before.contains('\n'));
         assert_eq!(
             after.matches('\r').count() == after.matches('\n').count(),
@@ -179,6 +179,45 @@ fn its_entries_are_recognised_after_the_binary_has_moved() {
 
     sandbox.ok(["setup", "claude", "--remove"]);
     assert_eq!(sandbox.settings(SETTINGS), json!({"hooks": {"Stop": [{"hooks": [theirs]}]}}));
+}
+
+#[test]
+fn an_installation_of_the_first_release_is_upgraded_in_place() {
+    let sandbox = Sandbox::new().with_only_own_programs();
+    let released = |provider: &str| {
+        let group = |hook: &str| {
+            let program = sandbox.path("bin/agentctl");
+            let command = format!("{} hook {hook} --provider {provider}", program.display());
+            json!({"hooks": [{"type": "command", "command": command}]})
+        };
+        let theirs = json!({"hooks": [{"type": "command", "command": "theirs"}]});
+        json!({"hooks": {
+            "PreToolUse": [theirs],
+            "SessionStart": [group("session-start"), theirs],
+            "Stop": [theirs, group("stop")],
+        }})
+    };
+    for (provider, file) in [("claude", SETTINGS), ("codex", ".codex/hooks.json")] {
+        sandbox.write(file, released(provider).to_string());
+        sandbox.ok(["setup", provider]);
+        for (event, before) in released(provider)["hooks"].as_object().unwrap() {
+            let after = &sandbox.settings(file)["hooks"][event];
+            assert!(after.as_array().unwrap().starts_with(before.as_array().unwrap()), "{after}");
+        }
+    }
+    let mut upgraded = sandbox.settings(SETTINGS);
+    let added = upgraded["hooks"]["PreToolUse"].as_array_mut().unwrap().remove(1);
+    assert_eq!(added["matcher"], "Bash");
+    assert!(added["hooks"][0]["command"].as_str().unwrap().contains(" hook pre-tool-use "));
+
+    let doctor = || sandbox.run(["doctor", "--output", "text"]);
+    doctor().success();
+    sandbox.write(SETTINGS, upgraded.to_string());
+    assert!(doctor().exits(6).text().contains("agentctl setup claude"));
+
+    sandbox.ok(["setup", "claude"]);
+    sandbox.ok(["setup", "--remove"]);
+    assert!(!sandbox.read(SETTINGS).contains("agentctl"));
 }
 
 #[test]

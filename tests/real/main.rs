@@ -11,6 +11,7 @@ mod received;
 mod sandboxes;
 mod ssh;
 mod ssh_server;
+mod subagents;
 #[path = "../cli/support/mod.rs"]
 mod support;
 mod terminal;

@@ -19,6 +19,8 @@ pub struct AgentCli {
     pub tested: &'static [&'static str],
     /// The variable in which it tells its shell commands the id of their session.
     pub session_variable: Option<&'static str>,
+    /// The variable that names the main conversation, if a subagent is a session of its own.
+    pub root_session_variable: Option<&'static str>,
     /// The longest prompt that agentctl writes for one of its turns.
     pub prompt: Capacity,
     pub shell_tool: Option<ShellTool>,
@@ -112,7 +114,22 @@ pub struct Integration {
     pub shared_daemon: bool,
     /// It denies a command that repeats a path from earlier output, such as a launch's receipt.
     pub denies_repeated_paths: bool,
+    /// `None` if a variable or the plugin names its subagents, or if nothing does.
+    pub subagent_hook: Option<SubagentHook>,
     pub processes: Processes,
+}
+
+/// How to tell a subagent's commands apart, in a CLI that names the subagent only to its hooks.
+#[derive(Debug)]
+pub struct SubagentHook {
+    /// The event before a tool call, whose hook may rewrite the call.
+    pub event: &'static str,
+    /// The name of the shell tool.
+    pub tool: &'static str,
+    /// The CLI starts the hook only for a call that matches this permission rule.
+    pub condition: &'static str,
+    /// Tells the start hook of a file that the shell runs before each command.
+    pub script_variable: &'static str,
 }
 
 /// How to find the process that runs a session, and tell whether a person is looking at it.
@@ -179,6 +196,12 @@ pub static CLIS: [AgentCli; 11] = [
             stop_reason: Capacity::Characters(50_000),
             woken_by_waiters: true,
             processes: Processes { pid_variable: Some("CLAUDE_PID"), ..Processes::USUAL },
+            subagent_hook: Some(SubagentHook {
+                event: "PreToolUse",
+                tool: "Bash",
+                condition: "Bash(*agentctl*)",
+                script_variable: "CLAUDE_ENV_FILE",
+            }),
             ..Integration::USUAL
         }),
         ..AgentCli::new(&claude::Claude)
@@ -186,6 +209,7 @@ pub static CLIS: [AgentCli; 11] = [
     AgentCli {
         tested: &["0.177.3"],
         session_variable: Some("CODEX_THREAD_ID"),
+        root_session_variable: Some("CODEX_SESSION_ID"),
         shell_tool: Some(ShellTool {
             listens_for: Some(Duration::from_secs(10)),
             longest_wait: Some(Duration::from_secs(8)),
@@ -306,6 +330,7 @@ impl AgentCli {
             adapter,
             tested: &[],
             session_variable: None,
+            root_session_variable: None,
             prompt: Capacity::UNCUT,
             shell_tool: None,
             sandbox: None,
@@ -369,6 +394,7 @@ impl Integration {
         shared_daemon: false,
         denies_repeated_paths: false,
         processes: Processes::USUAL,
+        subagent_hook: None,
     };
 }
 

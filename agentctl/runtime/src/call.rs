@@ -61,6 +61,8 @@ pub struct NamedCaller {
     pub provider: Option<Name>,
     pub session_id: Option<String>,
     pub digest: Option<Digest>,
+    /// The hash of one of the caller's subagents.
+    pub subagent: Option<Digest>,
 }
 
 /// Lets a front end show progress.

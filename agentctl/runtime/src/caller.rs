@@ -1,19 +1,37 @@
 //! Who is calling? The answer decides whose child a launch is.
 
 use agentctl_guard::Parent;
-use agentctl_harness::CLIS;
-use agentctl_journal::internal::{Execution, IdPrefix, Name, Scope, SessionIdentity, Snapshot};
+use agentctl_guard::internal::Collector;
+use agentctl_harness::{AgentCli, CLIS};
+use agentctl_journal::internal::{
+    Digest, Execution, ExecutionId, IdPrefix, Name, Scope, SessionIdentity, Snapshot, State,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::call::{Call, NamedCaller};
 use crate::documents::Warning;
-use crate::environment::{EXECUTION_VARIABLE, Environment, PROVIDER_VARIABLE, SESSION_VARIABLE};
+use crate::environment::{
+    EXECUTION_VARIABLE, Environment, PROVIDER_VARIABLE, SESSION_VARIABLE,
+    SUBAGENT_SESSIONS_VARIABLE, SUBAGENT_VARIABLE,
+};
 use crate::error::{Error, Result};
 use crate::lookup;
 
 #[derive(Debug, Clone)]
-pub enum Caller {
+pub struct Caller {
+    kind: Kind,
+    /// The hash of the subagent that is calling. `None` for the main conversation.
+    subagent: Option<Digest>,
+    /// For a session, the execution that its environment names.
+    within: Option<ExecutionId>,
+    /// For a session, the running command inside which it was started. That command is the parent
+    /// of what the session launches, so that its exit check and its cancel reach the work.
+    host: Option<ExecutionId>,
+}
+
+#[derive(Debug, Clone)]
+enum Kind {
     /// Work that agentctl launched.
     Managed(Box<Execution>),
     Session(SessionIdentity, Source),
@@ -33,23 +51,50 @@ pub enum Source {
 }
 
 impl Caller {
-    /// Applies the rules in order. The first that matches wins.
+    fn new(kind: Kind) -> Self {
+        Self { kind, subagent: None, within: None, host: None }
+    }
+
+    /// The main conversation of a session whose environment names the execution `within`.
+    pub fn of_session(identity: SessionIdentity, within: Option<ExecutionId>) -> Self {
+        Self { within, ..Self::new(Kind::Session(identity, Source::Flags)) }
+    }
+
+    pub fn of_execution(execution: Execution) -> Self {
+        Self::new(Kind::Managed(Box::new(execution)))
+    }
+
     pub fn identify(call: &Call, snapshot: &Snapshot<'_>) -> Result<Self> {
-        if let Some(identity) = from_request(&call.named)? {
-            return Ok(Self::Session(identity, Source::Flags));
+        let environment = &call.environment;
+        let named = match from_request(&call.named)? {
+            Some(identity) => Some(Kind::Session(identity, Source::Flags)),
+            None => from_caller_variables(environment)?
+                .map(|identity| Kind::Session(identity, Source::CallerVariables)),
+        };
+        let execution = managed(environment, snapshot)?;
+        let within = execution.as_ref().map(|execution| execution.id);
+        let command =
+            execution.as_ref().filter(|it| is_plain_command(it) && !it.state.is_terminal());
+        let host = command.map(|command| command.id);
+        let kind = named.unwrap_or_else(|| {
+            let native = from_native_variables(environment);
+            match execution {
+                Some(execution) if !gives_way(&execution, &native) => {
+                    Kind::Managed(Box::new(execution))
+                }
+                _ => native,
+            }
+        });
+        let mut caller = Self::new(kind);
+        if let Some(session) = caller.session() {
+            // A script that only names a session is not running inside that session's CLI.
+            let cli = AgentCli::named(session.provider.as_str());
+            let mut signs = cli.into_iter().flat_map(AgentCli::variables);
+            let is_in_cli = signs.any(|name| environment.variable(name).is_some());
+            (caller.within, caller.host) = (within, host.filter(|_| is_in_cli));
         }
-        if let Some(identity) = from_caller_variables(&call.environment)? {
-            return Ok(Self::Session(identity, Source::CallerVariables));
-        }
-        let native = from_native_variables(&call.environment);
-        let Some(execution) = managed(&call.environment, snapshot)? else { return Ok(native) };
-        // A daemon, such as the one behind Codex's terminal UI, hands the variables of its first
-        // launch to every later session.
-        let stale = execution.state.is_terminal()
-            && native.session().is_some_and(|named| {
-                execution.session.as_ref().is_none_or(|own| own.identity() != *named)
-            });
-        Ok(if stale { native } else { Self::Managed(Box::new(execution)) })
+        caller.subagent = call.named.subagent.or_else(|| caller.subagent_in(environment));
+        Ok(caller)
     }
 
     /// Whose children are meant: those of the execution that was named, or else the caller's.
@@ -58,29 +103,65 @@ impl Caller {
         snapshot: &Snapshot<'_>,
         named: Option<&IdPrefix>,
     ) -> Result<Self> {
-        match named {
-            Some(prefix) => Ok(Self::Managed(Box::new(lookup::by_prefix(snapshot, prefix)?))),
-            None => match Self::identify(call, snapshot)? {
-                Self::Unknown(_) => Err(Error::CallerUnknown),
-                known => Ok(known),
-            },
-        }
+        let caller = Self::identify(call, snapshot);
+        let Some(prefix) = named else {
+            return caller.and_then(|caller| match caller.kind {
+                Kind::Unknown(_) => Err(Error::CallerUnknown),
+                _ => Ok(caller),
+            });
+        };
+        let named = Self::of_execution(lookup::by_prefix(snapshot, prefix)?);
+        // A subagent that names its own turn is still only a subagent.
+        let own = caller.ok().filter(|caller| caller.scope() == named.scope());
+        Ok(Self { subagent: call.named.subagent.or(own.and_then(|own| own.subagent)), ..named })
+    }
+
+    /// The subagent that the environment names, unless it is another session's.
+    fn subagent_in(&self, environment: &Environment) -> Option<Digest> {
+        let natives = native_sessions(environment);
+        let marked = environment.variable(SUBAGENT_VARIABLE);
+        let id = match &self.kind {
+            Kind::Unknown(_) => None,
+            Kind::Managed(_) => marked.or_else(|| natives.into_iter().find_map(|it| it.subagent)),
+            Kind::Session(identity, _) => {
+                let exported = from_caller_variables(environment).ok().flatten();
+                match natives.into_iter().find(|native| native.identity == *identity) {
+                    Some(native) => native.subagent.or(marked),
+                    None => marked.filter(|_| exported.as_ref() == Some(identity)),
+                }
+            }
+        };
+        id.map(|id| hash_subagent(&id))
+    }
+
+    pub fn subagent(&self) -> Option<Digest> {
+        self.subagent
+    }
+
+    /// The execution that becomes the parent of what this caller launches.
+    pub fn parent_id(&self) -> Option<ExecutionId> {
+        self.execution().map(|execution| execution.id).or(self.host)
+    }
+
+    /// Whose work this caller's queries are about.
+    pub fn collector(&self) -> Collector {
+        Collector { subagent: self.subagent, within: self.within, ..self.scope().into() }
     }
 
     pub fn as_parent(&self) -> Option<Parent> {
-        match self {
-            Self::Managed(execution) => Some(execution.id.into()),
-            Self::Session(identity, _) => Some(Parent::Session(identity.clone())),
-            Self::Unknown(_) => None,
+        match &self.kind {
+            Kind::Managed(execution) => Some(execution.id.into()),
+            Kind::Session(identity, _) => Some(Parent::Session(identity.clone())),
+            Kind::Unknown(_) => None,
         }
     }
 
-    /// The scope of what this caller launches.
+    /// The scope that names this caller.
     pub fn scope(&self) -> Scope {
-        match self {
-            Self::Managed(execution) => execution.children_scope(),
-            Self::Session(identity, _) => identity.scope(),
-            Self::Unknown(_) => Scope::Unattributed,
+        match &self.kind {
+            Kind::Managed(execution) => execution.children_scope(),
+            Kind::Session(identity, _) => identity.scope(),
+            Kind::Unknown(_) => Scope::Unattributed,
         }
     }
 
@@ -90,18 +171,18 @@ impl Caller {
     }
 
     pub fn execution(&self) -> Option<&Execution> {
-        if let Self::Managed(execution) = self { Some(execution) } else { None }
+        if let Kind::Managed(execution) = &self.kind { Some(execution) } else { None }
     }
 
     pub fn session(&self) -> Option<&SessionIdentity> {
-        if let Self::Session(identity, _) = self { Some(identity) } else { None }
+        if let Kind::Session(identity, _) = &self.kind { Some(identity) } else { None }
     }
 
     /// The flags that name this caller to `children` and `await --children`, from anywhere.
     pub fn flags(&self) -> Vec<String> {
-        match self {
-            Self::Managed(execution) => vec!["--execution".into(), execution.id.to_string()],
-            Self::Session(SessionIdentity { provider, digest }, _) => {
+        let mut flags = match &self.kind {
+            Kind::Managed(execution) => vec!["--execution".into(), execution.id.to_string()],
+            Kind::Session(SessionIdentity { provider, digest }, _) => {
                 vec![
                     "--provider".into(),
                     provider.to_string(),
@@ -109,20 +190,22 @@ impl Caller {
                     digest.to_string(),
                 ]
             }
-            Self::Unknown(_) => Vec::new(),
-        }
+            Kind::Unknown(_) => Vec::new(),
+        };
+        flags.extend(self.subagent.iter().flat_map(|it| ["--subagent".into(), it.to_string()]));
+        flags
     }
 
     pub fn source(&self) -> Source {
-        match self {
-            Self::Managed(_) => Source::ExecutionVariable,
-            Self::Session(_, source) => *source,
-            Self::Unknown(_) => Source::Unknown,
+        match &self.kind {
+            Kind::Managed(_) => Source::ExecutionVariable,
+            Kind::Session(_, source) => *source,
+            Kind::Unknown(_) => Source::Unknown,
         }
     }
 
     pub fn warning(&self) -> Option<Warning> {
-        let Self::Unknown(variables) = self else { return None };
+        let Kind::Unknown(variables) = &self.kind else { return None };
         let message = format!(
             "{} are all set, so the caller is unknown and no guard covers its work: pass \
              --provider and --native-session-id",
@@ -131,6 +214,37 @@ impl Caller {
         (!variables.is_empty())
             .then(|| Warning::new("caller_ambiguous", message).detail("variables", variables))
     }
+}
+
+/// The hash by which records name the subagent that its CLI calls `id`.
+pub fn hash_subagent(id: &str) -> Digest {
+    Digest::of_fields(["agentctl.identity.v1", "subagent", id].map(str::as_bytes))
+}
+
+/// Whether `execution` runs a program that is not known to be an agent. An agent CLI that runs
+/// inside it, as in a tmux server or a script, is a session of its own.
+pub fn is_plain_command(execution: &Execution) -> bool {
+    !execution.embedded
+        && execution.recipe.is_none()
+        && AgentCli::named(execution.adapter.as_str()).is_none()
+}
+
+/// Whether `execution` was cancelled and has ended. It starts no more work, so whoever still has its
+/// ID is somebody else.
+pub fn has_ended_cancelled(execution: &Execution) -> bool {
+    execution.state == State::Cancelled
+        || (execution.state.is_terminal() && execution.cancel_requested_at.is_some())
+}
+
+/// Whether the execution that the environment names is not the caller.
+fn gives_way(execution: &Execution, native: &Kind) -> bool {
+    // Launched work inherits no session variable, so this one was set inside it.
+    let Kind::Session(named, _) = native else { return has_ended_cancelled(execution) };
+    let is_another = execution.session.as_ref().is_none_or(|own| own.identity() != *named);
+    // A daemon, such as the one behind Codex's terminal UI, hands the variables of its first
+    // launch to every later session.
+    has_ended_cancelled(execution)
+        || (is_another && (execution.state.is_terminal() || is_plain_command(execution)))
 }
 
 fn from_request(named: &NamedCaller) -> Result<Option<SessionIdentity>> {
@@ -165,16 +279,34 @@ fn from_caller_variables(environment: &Environment) -> Result<Option<SessionIden
     }
 }
 
-fn from_native_variables(environment: &Environment) -> Caller {
-    let set: Vec<_> = (CLIS.iter().filter_map(|cli| Some((cli.name(), cli.session_variable?))))
-        .filter_map(|(provider, name)| Some((provider, name, environment.variable(name)?)))
-        .collect();
-    match &set[..] {
-        [(provider, _, session)] => {
-            let identity = SessionIdentity::new(Name::builtin(provider), session);
-            Caller::Session(identity, Source::SessionVariable)
-        }
-        _ => Caller::Unknown(set.iter().map(|(_, name, _)| *name).collect()),
+/// A session that its CLI's own variables name.
+struct NativeSession {
+    variable: &'static str,
+    /// The main conversation, which is the one that the CLI's hooks guard.
+    identity: SessionIdentity,
+    subagent: Option<String>,
+}
+
+fn native_sessions(environment: &Environment) -> Vec<NativeSession> {
+    let listed = environment.variable(SUBAGENT_SESSIONS_VARIABLE).unwrap_or_default();
+    let session = |cli: &AgentCli| {
+        let variable = cli.session_variable?;
+        let own = environment.variable(variable)?;
+        let mut pairs = listed.split(' ').filter_map(|pair| pair.split_once('='));
+        let root = (cli.root_session_variable.and_then(|name| environment.variable(name)))
+            .or_else(|| pairs.find(|(subagent, _)| *subagent == own).map(|(_, root)| root.into()))
+            .filter(|root| *root != own);
+        let identity =
+            SessionIdentity::new(Name::builtin(cli.name()), root.as_ref().unwrap_or(&own));
+        Some(NativeSession { variable, identity, subagent: root.and(Some(own)) })
+    };
+    CLIS.iter().filter_map(session).collect()
+}
+
+fn from_native_variables(environment: &Environment) -> Kind {
+    match &native_sessions(environment)[..] {
+        [only] => Kind::Session(only.identity.clone(), Source::SessionVariable),
+        all => Kind::Unknown(all.iter().map(|session| session.variable).collect()),
     }
 }
 
@@ -187,8 +319,9 @@ mod tests {
     /// The guard does not depend on the table of CLIs, so it keeps a copy of these names.
     #[test]
     fn launched_work_inherits_no_variable_that_names_a_session() {
-        let known = CLIS.iter().flat_map(|cli| cli.variables());
-        let known: BTreeSet<_> = known.chain([PROVIDER_VARIABLE, SESSION_VARIABLE]).collect();
+        let known = CLIS.iter().flat_map(|cli| cli.variables().chain(cli.root_session_variable));
+        let known: BTreeSet<_> =
+            known.chain([PROVIDER_VARIABLE, SESSION_VARIABLE, SUBAGENT_VARIABLE]).collect();
         assert_eq!(known, agentctl_guard::internal::CALLER_VARIABLES.into());
     }
 }

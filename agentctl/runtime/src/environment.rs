@@ -15,6 +15,9 @@ pub const EXECUTION_VARIABLE: &str = "AGENTCTL_EXECUTION_ID";
 pub const CAPTURE_VARIABLE: &str = "AGENTCTL_OUTPUT_PIPES";
 pub const PROVIDER_VARIABLE: &str = "AGENTCTL_CALLER_PROVIDER";
 pub const SESSION_VARIABLE: &str = "AGENTCTL_CALLER_NATIVE_SESSION_ID";
+pub const SUBAGENT_VARIABLE: &str = "AGENTCTL_CALLER_SUBAGENT_ID";
+/// Pairs of session ids, `SUBAGENT=ROOT`, from a plugin that cannot tell whose command is starting.
+pub const SUBAGENT_SESSIONS_VARIABLE: &str = "AGENTCTL_SUBAGENT_SESSIONS";
 
 #[derive(Clone)]
 pub struct Environment {

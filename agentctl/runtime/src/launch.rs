@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use agentctl_guard::Delivery;
-use agentctl_guard::internal::{Admission, Request};
+use agentctl_guard::internal::{Admission, Collector, Request};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AcknowledgementSource, Digest, Execution, HostName, Label, Name, Remote, RequestKey, Scope, now,
+    AcknowledgementSource, Digest, Execution, HostName, Label, Name, Remote, RequestKey, now,
 };
 
 use crate::call::Call;
@@ -66,7 +66,7 @@ pub struct PreparedLaunch {
     order: Order,
     admission: Admission,
     remote: Option<RemoteTask>,
-    scope: Scope,
+    collector: Collector,
     /// The caller's sandbox will kill the work when the caller ends.
     pub dies_with_caller: bool,
     /// For the caller, whether or not the launch succeeds.
@@ -87,7 +87,8 @@ impl PreparedLaunch {
         let id = id.map_err(|error| Error::system("make an ID", error))?;
         let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
         let draft = Execution {
-            parent: caller.execution().map(|parent| parent.id),
+            parent: caller.parent_id(),
+            subagent: caller.subagent(),
             caller: caller.session().cloned(),
             request_key: options.request_key,
             omit_result: options.omit_result,
@@ -127,7 +128,14 @@ impl PreparedLaunch {
             let message = "Multica knows no deadline, so the run is stopped only by a collector";
             warnings.push(Warning::new("deadline_needs_waiter", message));
         }
-        Ok(Self { order, admission, remote, scope: caller.scope(), dies_with_caller, warnings })
+        Ok(Self {
+            order,
+            admission,
+            remote,
+            collector: caller.collector(),
+            dies_with_caller,
+            warnings,
+        })
     }
 
     /// The ID that new work will have.
@@ -147,7 +155,9 @@ impl PreparedLaunch {
         if let Some(session) = &self.order.request.draft.caller {
             sessions::note_launch(call, session);
         }
-        if receipt.execution.scope != self.scope {
+        let is_anothers_share =
+            self.collector.subagent.is_some_and(|own| receipt.execution.subagent != Some(own));
+        if !self.collector.is_launcher_of(&receipt.execution) || is_anothers_share {
             let id = receipt.execution.id;
             let message = format!("another caller launched {id}, so it is not among your children");
             let warning = Warning::new("request_key_other_scope", message);

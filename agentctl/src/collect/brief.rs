@@ -71,7 +71,7 @@ fn what_paging_put_off(call: &Call, read: &Execution) -> Result<Option<NextActio
     let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
     let parent = match (read.parent, &read.caller) {
         _ if read.scope == Scope::Unattributed => None,
-        _ if read.scope == caller.scope() => Some(caller),
+        _ if caller.collector().is_launcher_of(read) => Some(caller),
         (Some(parent), _) => {
             Some(call.read(|snapshot| Caller::or_named(call, snapshot, Some(&parent.into())))?)
         }

@@ -59,7 +59,11 @@ impl AwaitChildren {
             })?;
         let failure = self.failure(call, cut_short, &executions, pending.len());
         let (count, pending_count) = (executions.len(), pending.len());
-        let (advice, pending) = (Advice::gather(&executions), list(&pending));
+        let advice = match count + pending_count {
+            0 => query::lately_collected(call, &self.parent)?,
+            _ => Advice::gather(&executions),
+        };
+        let pending = list(&pending);
         let mut reply =
             Reply::new(Collected { count, executions, pending, pending_count }).advise(advice);
         (reply.failure, reply.delivery) = (failure, Some(delivery));
@@ -79,6 +83,7 @@ impl AwaitChildren {
         let failure = self.failure(call, cut_short, &executions, pending.len());
         let mut layout = brief.results(call, &executions, failure.is_none())?;
         let running: Vec<_> = pending.iter().filter(|child| !child.state().is_terminal()).collect();
+        let mut advice = Advice::default();
         if layout.rest.is_none() && !running.is_empty() {
             let names: Vec<_> = running
                 .iter()
@@ -90,10 +95,11 @@ impl AwaitChildren {
                 &brief.line(&format!("{} not ended: {}{more}", running.len(), names.join(", ")));
         } else if executions.is_empty() {
             layout.text = brief.line("no children are left to collect");
+            advice = query::lately_collected(call, &self.parent)?;
         }
         let mut reply = super::brief::reply(call, layout, delivery, Some(self.again(call)));
         reply.failure = reply.failure.or(failure);
-        Ok(reply)
+        Ok(reply.advise(advice))
     }
 
     fn collect(

@@ -2,7 +2,7 @@ use agentctl_runtime::documents::Problem;
 use agentctl_runtime::{Call, Result};
 use clap::Subcommand;
 
-use crate::hook::{self, HookSession, Payload};
+use crate::hook::{self, Answer, HookSession, Payload};
 use crate::output::Reply;
 
 #[derive(Debug, Subcommand)]
@@ -11,6 +11,8 @@ pub enum Args {
     Stop,
     /// Tell a session about its open children, and how to name itself
     SessionStart,
+    /// Mark a subagent's command, so that it collects only the subagent's own children
+    PreToolUse,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
@@ -18,12 +20,16 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         Problem::usage("provider_missing", "the hook needs --provider: run `agentctl setup` again")
     })?;
     let payload = Payload::read()?;
-    let answer = HookSession::find(call, provider, &payload).and_then(|session| match session {
-        None => Ok(None),
-        Some(session) => match args {
-            Args::Stop => hook::stop(call, &session, &payload),
-            Args::SessionStart => Ok(hook::start(call, &session, &payload)),
-        },
-    });
-    Ok(answer?.map(|answer| Reply::raw(answer.line())).unwrap_or_default())
+    let session = || HookSession::find(call, provider.clone(), &payload);
+    let answer = match args {
+        Args::Stop => session()?.map_or(Ok(None), |it| hook::stop(call, &it, &payload))?,
+        Args::SessionStart => {
+            // A delegated agent needs this too, although its owner is its guard.
+            let warning = hook::subagent::prepare_shell(call, &provider).err();
+            let answer = session()?.and_then(|it| hook::start(call, &it, &payload));
+            Answer::with_warning(answer, warning)
+        }
+        Args::PreToolUse => hook::subagent::mark_command(&provider, &payload),
+    };
+    Ok(answer.map(|answer| Reply::raw(answer.line())).unwrap_or_default())
 }

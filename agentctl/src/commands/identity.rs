@@ -13,10 +13,13 @@ use crate::text::{Mark, Page, Text};
 pub struct Identity {
     source: Source,
     explanation: &'static str,
+    /// The calling execution, or the command inside which the calling session runs.
     execution_id: Option<ExecutionId>,
     provider: Option<Name>,
     /// The session's hash, which `--caller` takes.
     native_session_id: Option<Digest>,
+    /// The calling subagent's hash, which `--subagent` takes. Null in a main conversation.
+    subagent: Option<Digest>,
     journal: String,
     /// Null until the journal exists.
     host_id: Option<HostId>,
@@ -38,7 +41,8 @@ pub fn run(call: &Call) -> Result<Reply> {
             Source::SessionVariable => "a session, named by its agent CLI's own variable",
             Source::Unknown => "unknown: what it launches shows in the inbox, as nobody's child",
         },
-        execution_id: caller.execution().map(|execution| execution.id),
+        execution_id: caller.parent_id(),
+        subagent: caller.subagent(),
         provider: caller.session().map(|session| session.provider.clone()),
         native_session_id: caller.session().map(|session| session.digest),
         journal: call.journal().path().display().to_string(),
@@ -54,6 +58,7 @@ impl Text for Identity {
             ("execution", self.execution_id.map(|id| id.to_string())),
             ("provider", self.provider.as_ref().map(ToString::to_string)),
             ("session", self.native_session_id.map(|digest| digest.to_string())),
+            ("subagent", self.subagent.map(|digest| digest.to_string())),
             ("journal", Some(self.journal.clone())),
         ]);
     }

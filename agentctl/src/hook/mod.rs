@@ -5,11 +5,12 @@
 mod leftovers;
 mod protocol;
 mod session;
+pub mod subagent;
 
 use std::process::ExitCode;
 
 use agentctl_guard::internal::{
-    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, QueryError, Stop, Written,
+    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, Collector, QueryError, Stop, Written,
     inert_command, offer_all,
 };
 use agentctl_journal::internal::{LeftBehind, now};
@@ -28,12 +29,15 @@ const MAX_CHILDREN_AT_START: usize = 20;
 pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
     let is_woken = session.is_woken_by_its_waiters();
     let how = if is_woken { LeftBehind::InBackground } else { LeftBehind::Abandoned };
-    call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how);
+    let collector =
+        Collector { running_subagents: subagent::running(payload), ..session.caller.collector() };
+    let is_a_subagents = |watch| collector.is_for_running_subagent(call.journal(), watch);
+    call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how, is_a_subagents);
     session.locate(call, payload).inspect(|place| place.note(call, false));
     let stop = Stop { follows_block: payload.stop_hook_active };
     let query = ChildQuery {
         ignore_waiters_of: (!is_woken).then(|| session.caller.exactly()),
-        ..ChildQuery::new(session.caller.scope(), now())
+        ..ChildQuery::new(collector, now())
     };
     let Some(unclaimed) = query.unnamed(call.journal(), stop)? else { return Ok(None) };
     let listed = |block: &Block| reminder(call, session, block).listed;
@@ -79,7 +83,7 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
     if let Some(Err(error)) = begun.map(|(place, beginning)| place.begin(call, beginning)) {
         answer.system_message = Some(unchecked(&call.explain(&error).message));
     }
-    let mut open = ChildQuery::new(session.caller.scope(), now()).read(call.journal());
+    let mut open = ChildQuery::new(session.caller.collector(), now()).read(call.journal());
     // The command under each item would wait for a service for ever.
     open.iter_mut().for_each(|children| children.retain(|child| !child.is_running_service()));
     match open {

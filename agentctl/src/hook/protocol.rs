@@ -11,6 +11,7 @@ use agentctl_runtime::sessions::Beginning;
 use agentctl_runtime::{Result, input};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 const MAX_PAYLOAD_BYTES: u64 = 8 << 20;
 
@@ -26,6 +27,18 @@ pub struct Payload {
     source: Option<String>,
     pub(super) cwd: Option<PathBuf>,
     pub(super) transcript_path: Option<PathBuf>,
+    /// The subagent that caused the event.
+    pub(super) agent_id: Option<String>,
+    /// Before a tool call, its arguments.
+    pub(super) tool_input: Option<Map<String, Value>>,
+    /// At a stop, the subagents and commands that still run.
+    pub(super) background_tasks: Option<Vec<BackgroundTask>>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct BackgroundTask {
+    pub id: Option<String>,
+    pub status: Option<String>,
 }
 
 impl Payload {
@@ -72,7 +85,7 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    hook_specific_output: Option<AddedContext>,
+    hook_specific_output: Option<EventOutput>,
     /// A warning for the person.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system_message: Option<String>,
@@ -87,12 +100,27 @@ enum Decision {
     Block,
 }
 
+#[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(untagged)]
+enum EventOutput {
+    Context(AddedContext),
+    Input(UpdatedInput),
+}
+
 /// Background for the model.
 #[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct AddedContext {
     hook_event_name: String,
     additional_context: String,
+}
+
+/// New arguments for a tool call. They come with no decision, so the CLI's permission rules apply.
+#[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct UpdatedInput {
+    hook_event_name: &'static str,
+    updated_input: Map<String, Value>,
 }
 
 impl Answer {
@@ -104,9 +132,26 @@ impl Answer {
         Self { system_message: Some(message), ..Self::default() }
     }
 
+    /// Adds a warning to an answer that has none.
+    pub fn with_warning(answer: Option<Self>, warning: Option<String>) -> Option<Self> {
+        let Some(warning) = warning else { return answer };
+        let mut answer = answer.unwrap_or_default();
+        answer.system_message.get_or_insert(warning);
+        Some(answer)
+    }
+
     pub(super) fn add_context(&mut self, to: &Payload, additional_context: String) {
         let hook_event_name = to.hook_event_name.as_deref().unwrap_or("SessionStart").into();
-        self.hook_specific_output = Some(AddedContext { hook_event_name, additional_context });
+        self.hook_specific_output =
+            Some(EventOutput::Context(AddedContext { hook_event_name, additional_context }));
+    }
+
+    pub(super) fn rewrite(
+        hook_event_name: &'static str,
+        updated_input: Map<String, Value>,
+    ) -> Self {
+        let output = EventOutput::Input(UpdatedInput { hook_event_name, updated_input });
+        Self { hook_specific_output: Some(output), ..Self::default() }
     }
 
     pub fn line(&self) -> Vec<u8> {

@@ -3,7 +3,7 @@
 use agentctl_guard::internal::{Limits, QueryError, liveness};
 use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration};
 use agentctl_journal::internal::{Execution, Liveness, Name, SessionIdentity};
-use agentctl_runtime::caller::{self, Caller, Source};
+use agentctl_runtime::caller::{self, Caller};
 use agentctl_runtime::environment::{EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE};
 use agentctl_runtime::sessions::Session;
 use agentctl_runtime::{Call, Result};
@@ -28,22 +28,26 @@ pub(super) enum Naming {
 }
 
 impl HookSession {
-    /// `None` inside a live managed execution, whose owner is its guard.
+    /// `None` inside a live managed agent, whose owner is its guard.
     pub fn find(call: &Call, provider: Name, payload: &Payload) -> Result<Option<Self>> {
         let identity = SessionIdentity::new(provider, payload.session_id.as_str());
-        let mut caller = Caller::Session(identity.clone(), Source::Flags);
+        let execution = named_by_environment(call)?;
+        let mut caller = Caller::of_session(identity.clone(), execution.as_ref().map(|it| it.id));
         let mut is_misnamed = caller_variables_name_another(call, &identity);
-        if let Some(execution) = named_by_environment(call)? {
+        if let Some(execution) = execution {
             let is_its_session = execution.session.as_ref().map(|own| own.identity() == identity);
             let inherited =
                 is_its_session == Some(false) && holds(&identity, |cli| cli.shared_daemon);
-            if !inherited && liveness(call.journal().side_files(), &execution) == Liveness::Alive {
+            let is_alive = liveness(call.journal().side_files(), &execution) == Liveness::Alive;
+            let is_host =
+                is_alive && caller::is_plain_command(&execution) && is_its_session != Some(true);
+            if is_alive && !inherited && !is_host {
                 return Ok(None);
             }
-            if is_its_session == Some(true) {
-                caller = Caller::Managed(Box::new(execution));
+            if is_its_session == Some(true) && !caller::has_ended_cancelled(&execution) {
+                caller = Caller::of_execution(execution);
             } else {
-                is_misnamed |= !execution.state.is_terminal();
+                is_misnamed |= !execution.state.is_terminal() && !is_host;
             }
         }
         Ok(Some(Self { identity, caller, is_misnamed }))

@@ -8,43 +8,75 @@ use super::Goal;
 use super::json_text::{JsonText, Step};
 
 const HOOKS: Step<'static> = Step::Key("hooks");
+/// Ends a command that was added to an empty list, so that removing it leaves the list there.
+const KEEP_LIST: &str = " # keep this list";
 
 #[derive(Debug)]
 pub(super) struct HookEntries<'a> {
     pub provider: &'a str,
     pub program: &'a str,
-    /// The CLI's events, each with the subcommand that answers it.
-    pub events: [(&'a str, &'a str); 2],
+    pub hooks: Vec<Hook>,
     pub blocks_on_failure: bool,
+}
+
+/// One of the CLI's events, with the subcommand that answers it.
+#[derive(Debug)]
+pub(super) struct Hook {
+    pub event: &'static str,
+    pub subcommand: &'static str,
+    pub matcher: Option<&'static str>,
+    /// What a new entry has beside its type and its command.
+    pub options: Vec<(&'static str, Value)>,
+}
+
+impl Hook {
+    pub(super) fn new(event: &'static str, subcommand: &'static str) -> Self {
+        Self { event, subcommand, matcher: None, options: Vec::new() }
+    }
+
+    /// A group that holds only this hook.
+    fn group(&self, command: &str) -> Value {
+        let mut group = json!({"hooks": [{"type": "command", "command": command}]});
+        for (name, value) in &self.options {
+            group["hooks"][0][name] = value.clone();
+        }
+        if let Some(matcher) = self.matcher {
+            group["matcher"] = json!(matcher);
+        }
+        group
+    }
 }
 
 struct OurEntry {
     group: usize,
     place: usize,
     matcher: String,
+    keeps_list: bool,
 }
 
 impl HookEntries<'_> {
     /// Returns the settings edited to meet `goal`, or the reason why they cannot be edited.
     pub(super) fn edit(&self, text: &str, goal: Goal) -> Result<String, String> {
         let mut settings = JsonText::parse(text)?;
-        for (event, subcommand) in self.events {
+        for hook @ &Hook { event, subcommand, .. } in &self.hooks {
             let found = self.find(&settings, event, subcommand)?;
-            let command = json!(self.command(subcommand));
+            let command = self.command(subcommand);
             // Go backwards, so that a removal does not shift the entries that remain to be visited.
             for (index, ours) in found.iter().enumerate().rev() {
                 let path = entry_path(event, ours.group, ours.place);
                 let is_repeat = found[..index].iter().any(|other| other.matcher == ours.matcher);
                 if goal == Goal::Removed || is_repeat {
-                    remove(&mut settings, &path)?;
+                    remove(&mut settings, &path, ours.keeps_list)?;
                 } else {
                     // Replace only the command, to keep a timeout or anything else that the user
                     // added.
+                    let command =
+                        json!(command.clone() + if ours.keeps_list { KEEP_LIST } else { "" });
                     settings.replace(&[&path[..], &[Step::Key("command")]].concat(), &command)?;
                 }
             }
             if found.is_empty() && goal != Goal::Removed {
-                add(&mut settings, event, &command)?;
+                add(&mut settings, hook, &command)?;
             }
         }
         Ok(settings.into_text())
@@ -57,7 +89,8 @@ impl HookEntries<'_> {
 
     /// Whether setup wrote this command, even if the binary had another path at the time.
     fn is_ours(&self, command: &str, subcommand: &str) -> bool {
-        let words = shlex::split(command.trim_end_matches(" || true")).unwrap_or_default();
+        let command = command.trim_end_matches(KEEP_LIST).trim_end_matches(" || true");
+        let words = shlex::split(command).unwrap_or_default();
         words.split_first().is_some_and(|(program, arguments)| {
             let name = program.rsplit('/').next().unwrap_or_default();
             (name == OWN_NAME || program == self.program)
@@ -76,9 +109,11 @@ impl HookEntries<'_> {
         let mut found = Vec::new();
         for (group, entries) in groups.iter().map(|group| group["hooks"].as_array()).enumerate() {
             for (place, entry) in entries.into_iter().flatten().enumerate() {
-                if entry["command"].as_str().is_some_and(|line| self.is_ours(line, subcommand)) {
+                let command = entry["command"].as_str().unwrap_or_default();
+                if self.is_ours(command, subcommand) {
                     let matcher = groups[group]["matcher"].as_str().unwrap_or_default().into();
-                    found.push(OurEntry { group, place, matcher });
+                    let keeps_list = command.ends_with(KEEP_LIST);
+                    found.push(OurEntry { group, place, matcher, keeps_list });
                 }
             }
         }
@@ -104,10 +139,12 @@ fn entry_path(event: &str, group: usize, entry: usize) -> [Step<'_>; 5] {
 }
 
 /// Adds the entry last. Codex records its trust in a hook by position, so the others must not move.
-fn add(settings: &mut JsonText, event: &str, command: &Value) -> Result<(), String> {
-    let group = json!({"hooks": [{"type": "command", "command": command}]});
-    let list = [HOOKS, Step::Key(event)];
-    if settings.get(&list)?.is_some() {
+fn add(settings: &mut JsonText, hook: &Hook, command: &str) -> Result<(), String> {
+    let (event, list) = (hook.event, [HOOKS, Step::Key(hook.event)]);
+    let present = settings.get(&list)?;
+    let keep = if present == Some(json!([])) { KEEP_LIST } else { "" };
+    let group = hook.group(&format!("{command}{keep}"));
+    if present.is_some() {
         settings.append(&list, None, &group)
     } else if settings.get(&[HOOKS])?.is_some() {
         settings.append(&[HOOKS], Some(event), &json!([group]))
@@ -118,9 +155,10 @@ fn add(settings: &mut JsonText, event: &str, command: &Value) -> Result<(), Stri
 
 /// Also removes the entry's group, its event and `hooks` itself, as long as each holds nothing else.
 /// A comment counts as something else.
-fn remove(settings: &mut JsonText, entry: &[Step<'_>; 5]) -> Result<(), String> {
+fn remove(settings: &mut JsonText, entry: &[Step<'_>; 5], keeps_list: bool) -> Result<(), String> {
     let mut removed = &entry[..];
-    for (container, holder) in [(4, 3), (2, 2), (1, 1)] {
+    let levels = [(4, 3), (2, 2), (1, 1)];
+    for &(container, holder) in &levels[..if keeps_list { 1 } else { levels.len() }] {
         if settings.length(&entry[..container])? > 1
             || settings.has_comment_around(&entry[..holder], entry)?
         {

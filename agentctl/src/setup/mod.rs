@@ -20,7 +20,7 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 pub use self::change::{Action, Change, Kind};
-use self::hooks::HookEntries;
+use self::hooks::{Hook, HookEntries};
 
 const SKILL: &str = include_str!("SKILL.md");
 
@@ -83,11 +83,16 @@ impl Guardable {
                 Ok(Change::nothing(Kind::Hooks, directory.join(file)))
             }
             Hooks::Settings { start, stop, blocks_on_failure } => {
-                let events = [(start, "session-start"), (stop, "stop")];
+                let mut wanted = vec![Hook::new(start, "session-start"), Hook::new(stop, "stop")];
+                wanted.extend(self.integration.subagent_hook.as_ref().map(|hook| Hook {
+                    matcher: Some(hook.tool),
+                    options: vec![("if", json!(hook.condition))],
+                    ..Hook::new(hook.event, "pre-tool-use")
+                }));
                 let hooks = HookEntries {
                     provider: self.name,
                     program: &program,
-                    events,
+                    hooks: wanted,
                     blocks_on_failure,
                 };
                 Change::settings(directory.join(file), |text| hooks.edit(text, goal))

@@ -12,10 +12,12 @@ use crate::exit::{Committed, Exit};
 
 /// The variables that name a calling session or its shell tool. Work that inherited one would be
 /// taken for a command of that session, so they are removed from its environment.
-pub const CALLER_VARIABLES: [&str; 11] = [
+pub const CALLER_VARIABLES: [&str; 13] = [
     "AGENTCTL_CALLER_PROVIDER",
     "AGENTCTL_CALLER_NATIVE_SESSION_ID",
+    "AGENTCTL_CALLER_SUBAGENT_ID",
     "CLAUDE_CODE_SESSION_ID",
+    "CODEX_SESSION_ID",
     "CODEX_THREAD_ID",
     "OPENCODE_SESSION_ID",
     "OMPCODE",

@@ -24,6 +24,7 @@ use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
 use crate::coverage::Child;
 use crate::exit::successor_status;
 use crate::membership::open_members;
+use crate::responsibility::Collector;
 
 /// Reads one page of everything that needs somebody, most urgent first. It writes nothing.
 pub fn inbox(journal: &Journal, query: &InboxQuery) -> Result<Inbox, crate::Error> {
@@ -297,8 +298,8 @@ impl InboxQuery {
     }
 
     fn matches(&self, execution: &Execution) -> bool {
-        self.scope
-            .is_none_or(|scope| scope == execution.scope || scope == execution.children_scope())
+        let launched = |scope| Collector::from(scope).is_launcher_of(execution);
+        self.scope.is_none_or(|scope| launched(scope) || scope == execution.children_scope())
             && self.adapter.as_ref().is_none_or(|adapter| *adapter == execution.adapter)
             && self.labels.iter().all(|label| execution.labels.contains(label))
     }

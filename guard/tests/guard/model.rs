@@ -65,9 +65,10 @@ impl Model {
         self.work.iter().find(|turn| turn.reminded == Some(of.id))
     }
 
-    fn is_covered(&self, work: &Work, now: Timestamp) -> bool {
+    fn is_covered(&self, work: &Work, is_followed: bool, now: Timestamp) -> bool {
         let watched = |watch| self.watches.contains(&watch);
-        let followed = |id| watched(Watch::Follow(id)) || watched(Watch::Children(work.scope));
+        let followed =
+            |id| is_followed || watched(Watch::Follow(id)) || watched(Watch::Children(work.scope));
         if work.ended() {
             return followed(work.id) && self.successor(work).is_some_and(Work::is_working);
         }
@@ -78,16 +79,27 @@ impl Model {
                 || work.subscribed_until.is_some_and(|end| now < end))
     }
 
-    /// The open members of a scope, oldest first, and whether each is outstanding.
+    /// Whether `work` is in `scope`, or was left by a session whose last turn `scope` has collected.
+    fn answers_for(&self, scope: Scope, work: &Work) -> bool {
+        let last_turn = self.work.iter().rfind(|turn| turn.own_scope() == work.scope);
+        work.scope == scope
+            || last_turn.is_some_and(|turn| turn.acknowledged && self.answers_for(scope, turn))
+    }
+
+    /// The open work that a scope answers for, oldest first, and whether each is outstanding.
     pub fn children(&self, scope: Scope, now: Timestamp) -> Vec<(ExecutionId, bool)> {
-        let open = self.work.iter().filter(|work| work.scope == scope && !work.acknowledged);
-        open.map(|work| (work.id, !self.is_covered(work, now))).collect()
+        let open =
+            self.work.iter().filter(|work| !work.acknowledged && self.answers_for(scope, work));
+        let awaits_all = self.watches.contains(&Watch::Children(scope));
+        open.map(|work| (work.id, !self.is_covered(work, awaits_all, now))).collect()
     }
 
     pub fn inbox(&self, now: Timestamp) -> BTreeMap<ExecutionId, Vec<Reason>> {
         let reasons = |work: &Work| {
             let owes = |child: &Work| {
-                child.parent == Some(work.id) && !child.acknowledged && !self.is_covered(child, now)
+                child.parent == Some(work.id)
+                    && !child.acknowledged
+                    && !self.is_covered(child, false, now)
             };
             let uncollected = work.ended() && !work.acknowledged;
             [

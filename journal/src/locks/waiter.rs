@@ -100,10 +100,17 @@ impl SideFiles {
             .collect()
     }
 
-    /// Tells the live waiters that `reader` started that their turn has ended. Best effort.
-    pub fn leave_waiters_behind(&self, reader: Scope, how: LeftBehind) {
-        for (_, path) in self.waiter_files().filter(|(waiter, _)| waiter.started_by == reader) {
-            if flock::is_held(&path).unwrap_or(false) {
+    /// Tells the live waiters that `reader` started that their turn has ended, unless their watch
+    /// shows that they are `still_read`. Best effort.
+    pub fn leave_waiters_behind(
+        &self,
+        reader: Scope,
+        how: LeftBehind,
+        still_read: impl Fn(Watch) -> bool,
+    ) {
+        for (waiter, path) in self.waiter_files().filter(|(waiter, _)| waiter.started_by == reader)
+        {
+            if flock::is_held(&path).unwrap_or(false) && !still_read(waiter.watch) {
                 let _ = File::options()
                     .write(true)
                     .open(path)

@@ -70,6 +70,13 @@ pub struct Execution {
     pub parent_created_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<SessionIdentity>,
+    /// The hash of the subagent of that turn or session that launched this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subagent: Option<Digest>,
+    /// Whether any of its children is also a session's, which that child names as its `caller`. The
+    /// session runs inside this command, or has inherited the child.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hosts_sessions: bool,
     /// 1 for work that no managed parent launched.
     pub depth: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -150,6 +157,8 @@ impl Execution {
             parent: None,
             parent_created_at: None,
             caller: None,
+            subagent: None,
+            hosts_sessions: false,
             depth: 1,
             continues: None,
             superseded_by: None,

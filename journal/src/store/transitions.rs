@@ -98,23 +98,40 @@ impl Transaction<'_> {
         }
     }
 
-    /// Makes a session's open child the child of `heir`, which has not been reminded of it yet.
+    /// Makes open work the child of `heir`, which has not been reminded of it yet. Work that has a
+    /// parent keeps that too, and stays in its scope.
     pub fn reassign(
         &mut self,
         execution: &mut Execution,
         heir: &SessionIdentity,
     ) -> Result<(), Error> {
         let Execution { id, scope, updated_at, .. } = *execution;
+        self.remove(Table::HookClaims, &id.key())?;
+        execution.caller = Some(heir.clone());
+        if execution.parent.is_some() {
+            self.update(execution, None, updated_at)?;
+            return self.mark_host_of(execution);
+        }
         self.leave_scope(scope, id)?;
         self.remove(Table::Open, &scope.key_with(id))?;
-        self.remove(Table::HookClaims, &id.key())?;
-        (execution.scope, execution.caller) = (heir.scope(), Some(heir.clone()));
+        execution.scope = heir.scope();
         self.update(execution, None, updated_at)?;
         self.put(&OpenWork::from(&*execution))?;
         if let Some(request) = KeyedRequest::of(execution) {
             self.put(&request)?;
         }
         self.join_scope(heir.scope(), id)
+    }
+
+    /// Sets [`Execution::hosts_sessions`] above `child`, if that has both a parent and a session.
+    pub fn mark_host_of(&mut self, child: &Execution) -> Result<(), Error> {
+        let (Scope::Execution(host), Some(_)) = (child.scope, &child.caller) else { return Ok(()) };
+        let mut host = self.execution(host)?;
+        if std::mem::replace(&mut host.hosts_sessions, true) {
+            return Ok(());
+        }
+        let unchanged = host.updated_at;
+        self.update(&mut host, None, unchanged)
     }
 
     /// Stores a changed record and its event, and queues the event's notifications.

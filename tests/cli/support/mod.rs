@@ -6,6 +6,7 @@ mod agent;
 mod call;
 mod children;
 mod documents;
+mod guarding;
 mod sandbox;
 mod session;
 #[cfg(target_os = "linux")]

@@ -157,7 +157,10 @@ impl Shared {
         let reply = self.choose_reply(&conversation);
         let needs_call = !matches!(reply, Reply::Say(_));
         let (text, call) = match reply {
-            Reply::Say(text) => (Some(text), None),
+            Reply::Say(text) => match subagent::answer(tools, &text) {
+                None => (Some(text), None),
+                call => (None, call),
+            },
             Reply::Shell { preamble, command } => (preamble, shell::call(tools, &command)),
             Reply::Subagent { prompt, background } => {
                 (None, subagent::start(tools, &prompt, background))

@@ -1,12 +1,13 @@
 // @ts-check
 import { callHook } from "./call-hook.js";
+import { dirname } from "node:path";
 
 /**
  * The parts of OMP's extension API that are used here.
  * @typedef {object} Context
  * @property {string} cwd
  * @property {boolean} hasUI False in a headless run, and in a subagent.
- * @property {{getSessionId(): string}} sessionManager
+ * @property {{getSessionId(): string, getSessionFile(): string | undefined}} sessionManager
  * @property {{notify(message: string, level: "warning"): void}} ui
  *
  * @typedef {object} Events
@@ -20,6 +21,21 @@ import { callHook } from "./call-hook.js";
  * @typedef {object} Omp
  * @property {<E extends keyof Events>(event: E, handler: (event: Events[E], context: Context) => unknown) => void} on
  */
+
+/** @type {Map<string, string>} The main conversation of each session file that this process has used. */
+const roots = new Map();
+
+/**
+ * A subagent is a session of its own, whose file is in a directory named after its parent's file.
+ * @param {Context} context
+ */
+function rootOf({ sessionManager }) {
+  const [id, file] = [sessionManager.getSessionId(), sessionManager.getSessionFile()];
+  if (!file) return id;
+  const root = roots.get(`${dirname(file)}.jsonl`) ?? id;
+  roots.set(file, root);
+  return root;
+}
 
 /** @param {Omp} omp */
 export default function guard(omp) {
@@ -68,11 +84,14 @@ export default function guard(omp) {
 
   // OMP shows and stores a command's variables, so only commands that need them get them.
   omp.on("tool_call", ({ toolName, input }, context) => {
-    if (!exportSession || toolName !== "bash" || !input.command?.includes("agentctl")) return;
+    // This comes first, because the call may be the one that starts a subagent.
+    const [root, own] = [rootOf(context), context.sessionManager.getSessionId()];
+    if (toolName !== "bash" || !input.command?.includes("agentctl")) return;
+    if (!exportSession && root === own) return;
     const env = {
       ...input.env,
-      AGENTCTL_CALLER_PROVIDER: "omp",
-      AGENTCTL_CALLER_NATIVE_SESSION_ID: context.sessionManager.getSessionId(),
+      ...(exportSession && { AGENTCTL_CALLER_PROVIDER: "omp", AGENTCTL_CALLER_NATIVE_SESSION_ID: root }),
+      ...(root !== own && { AGENTCTL_CALLER_SUBAGENT_ID: own }),
     };
     return { input: { ...input, env } };
   });

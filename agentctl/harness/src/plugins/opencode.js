@@ -28,7 +28,15 @@ function guardOn(host) {
     return answer;
   }
 
+  /** @type {(session: string) => Promise<string>} The main conversation, above any subagents. */
+  const rootOf = async (session) => {
+    const parent = await host.parentOf(session);
+    return parent ? rootOf(parent) : session;
+  };
+
   return {
+    rootOf,
+
     /** @param {string} session */
     async briefing(session) {
       if (!briefings.has(session)) {
@@ -92,16 +100,12 @@ async function server({ client, directory }) {
   };
   const guard = guardOn(host);
 
-  /** @type {(session: string) => Promise<string>} */
-  const rootOf = async (session) => {
-    const parent = await host.parentOf(session);
-    return parent ? rootOf(parent) : session;
-  };
-
   return {
     /** @type {(input: {sessionID?: string}, output: {env: Record<string, string>}) => Promise<void>} */
     "shell.env": async ({ sessionID }, { env }) => {
-      if (sessionID) env.OPENCODE_SESSION_ID = await rootOf(sessionID);
+      if (!sessionID) return;
+      env.OPENCODE_SESSION_ID = await guard.rootOf(sessionID);
+      env.AGENTCTL_CALLER_SUBAGENT_ID = env.OPENCODE_SESSION_ID === sessionID ? "" : sessionID;
     },
 
     /** @type {(input: {sessionID: string}, output: {message: {agent?: string, model?: object}}) => Promise<void>} */
@@ -138,10 +142,11 @@ async function server({ client, directory }) {
  *   prompt(request: {sessionID: string, text: string}): Promise<unknown>,
  *   hook(name: "context", change: (request: {sessionID: string, system: object[]}) => Promise<void>): Promise<unknown>,
  * }} session
+ * @property {{hook(name: "create.before", change: (command: {env: Record<string, string>}) => void): Promise<unknown>}} shell
  */
 
 /** @param {ContextV2} context */
-async function setup({ event, location, session }) {
+async function setup({ event, location, session, shell }) {
   /** @type {Host} */
   const host = {
     directory: location.directory,
@@ -153,9 +158,18 @@ async function setup({ event, location, session }) {
   const guard = guardOn(host);
   /** @type {Set<string>} Each directory has its own copy of the plugin, and all hear all events. */
   const ours = new Set();
+  /** @type {Map<string, string>} The subagents that are at work, each with its main conversation. */
+  const subagents = new Map();
+
+  // This hook is not told whose command it is. agentctl looks the command's own session up.
+  await shell.hook("create.before", ({ env }) => {
+    env.AGENTCTL_SUBAGENT_SESSIONS = [...subagents].map((pair) => pair.join("=")).join(" ");
+  });
 
   await session.hook("context", async ({ sessionID, system }) => {
     ours.add(sessionID);
+    const root = await guard.rootOf(sessionID).catch(() => sessionID);
+    if (root !== sessionID) subagents.set(sessionID, root);
     const text = await guard.briefing(sessionID);
     if (text) system.push({ type: "text", text });
   });
@@ -167,7 +181,9 @@ async function setup({ event, location, session }) {
       if (!type.startsWith("session.") || !ours.has(data.sessionID)) continue;
       if (type === "session.compaction.ended") guard.compacted(data.sessionID);
       const [, ending] = type.match(/^session\.execution\.(succeeded|failed|interrupted)$/) ?? [];
-      if (ending) await guard.turnEnded(data.sessionID, ending === "succeeded").catch(host.warn);
+      if (!ending) continue;
+      subagents.delete(data.sessionID);
+      await guard.turnEnded(data.sessionID, ending === "succeeded").catch(host.warn);
     }
   }
   listen().catch(host.warn);

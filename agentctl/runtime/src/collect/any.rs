@@ -69,7 +69,8 @@ impl Candidates<'_> {
 /// that all of its turns share.
 fn caller_and_ancestors(call: &Call, snapshot: &Snapshot<'_>) -> Result<Vec<Scope>> {
     let mut scopes = Vec::new();
-    let mut next = Caller::identify(call, snapshot)?.execution().cloned();
+    let parent = Caller::identify(call, snapshot)?.parent_id();
+    let mut next = parent.map(|id| snapshot.execution(id)).transpose()?;
     while let Some(execution) = next.filter(|it| !scopes.contains(&it.children_scope())) {
         scopes.push(execution.children_scope());
         next = execution.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();

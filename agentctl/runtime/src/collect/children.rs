@@ -1,8 +1,8 @@
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Bound, QueryError, liveness};
-use agentctl_guard::{Child, Delivery, Error as GuardError, Finished};
-use agentctl_journal::internal::{Execution, Liveness, Watch};
+use agentctl_guard::internal::{Bound, ChildQuery, QueryError, liveness};
+use agentctl_guard::{Child, Delivery, Finished};
+use agentctl_journal::internal::{Execution, Liveness, Watch, now};
 
 use super::begin_collecting;
 use crate::call::Call;
@@ -31,16 +31,11 @@ pub fn children(
 ) -> Result<CollectedChildren> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
     let (journal, give_up) = (call.journal(), call.journal().busy_deadline());
-    wait.register(Watch::Children(parent.scope()));
+    wait.register(Watch::Children(parent.collector().watched_scope()));
     let mut has_asked = false;
     let (mut pending, cut_short) = loop {
-        let children = match agentctl_guard::children(
-            journal,
-            parent.as_parent().ok_or(Error::CallerUnknown)?,
-        ) {
-            Err(GuardError::Incomplete(QueryError::Incomplete(Bound::Lock)))
-                if Instant::now() < give_up =>
-            {
+        let children = match ChildQuery::new(parent.collector(), now()).to_collect(journal) {
+            Err(QueryError::Incomplete(Bound::Lock)) if Instant::now() < give_up => {
                 wait.sleep(Duration::ZERO)?;
                 continue;
             }

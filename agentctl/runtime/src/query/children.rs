@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use agentctl_guard::Child;
 use agentctl_guard::internal::{ChildQuery, MAX_LISTED_CHILDREN, QueryError, collect_args};
 use agentctl_journal::internal::{ChildSummary, Execution, Standing, Timestamp, now};
@@ -7,11 +9,13 @@ use crate::caller::Caller;
 use crate::documents::{
     Advice, ChildItem, ChildrenDocument, Code, Coverage, Problem, SCHEMA_VERSION, Warning,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::remote;
 
 /// A warning suggests this many collect commands; `children` lists the rest.
 const MAX_SUGGESTED_CHILDREN: usize = 5;
+/// How long a collected child is named in an answer that would otherwise be empty.
+const LATELY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The open children of `parent`. The list has the covered ones only with `all`, and is left out
 /// with `summary`.
@@ -21,8 +25,7 @@ pub fn children(
     all: bool,
     summary: bool,
 ) -> Result<ChildrenDocument> {
-    let children =
-        agentctl_guard::children(call.journal(), parent.as_parent().ok_or(Error::CallerUnknown)?)?;
+    let children = ChildQuery::new(parent.collector(), now()).read(call.journal())?;
     let count = |standing| children.iter().filter(|child| child.standing == standing).count();
     let covered = count(Standing::Covered);
     let mut listed: Vec<_> =
@@ -46,6 +49,39 @@ pub fn children(
         has_more,
         executions: listed.iter().map(|child| child_item(call, child.summary())).collect(),
     })
+}
+
+/// For a wait that found no children: what was lately collected from `parent`, and how to read it
+/// again. A subagent that could not be told from its parent may have taken it.
+pub fn lately_collected(call: &Call, parent: &Caller) -> Result<Advice> {
+    let query = ChildQuery::new(parent.collector(), now());
+    let ids = query.collected_since(call.journal(), query.now.before(LATELY))?;
+    let mut latest = Vec::new();
+    for &id in ids.iter().take(MAX_SUGGESTED_CHILDREN) {
+        latest.extend(call.read(|snapshot| Ok(snapshot.find(id)?))?);
+    }
+    if latest.is_empty() {
+        return Ok(Advice::default());
+    }
+    let names = latest.iter().map(|it| format!("{} ({}, \"{:.40}\")", it.id, it.state, it.name));
+    let message = format!(
+        "{} of your children were collected lately, perhaps by a subagent or another command. Read \
+         again any that you have not seen: {}",
+        ids.len(),
+        names.collect::<Vec<_>>().join(", "),
+    );
+    let read = |child: &Execution| {
+        let label = format!("Read {:.40} again", child.name);
+        call.suggest().write(&label, ["result", &child.id.to_string(), "--content"])
+    };
+    let mut next_actions: Vec<_> = latest.iter().map(read).collect();
+    if ids.len() > latest.len() {
+        next_actions.push(call.suggest().read("List the others", ["recent"]));
+    }
+    let warning = Warning::new("children_already_collected", message)
+        .detail("count", ids.len())
+        .detail("execution_ids", Vec::from_iter(latest.iter().map(|child| child.id)));
+    Ok(Advice { warnings: vec![warning], next_actions })
 }
 
 pub fn child_item(call: &Call, child: ChildSummary) -> ChildItem {

@@ -9,7 +9,7 @@ mod recent;
 use agentctl_guard::internal::{Budget, Roots};
 use agentctl_journal::internal::now;
 
-pub use self::children::{child_item, children, left_behind};
+pub use self::children::{child_item, children, lately_collected, left_behind};
 pub use self::execution::{
     ANSWER_TRUNCATED, READ_WHOLE_ANSWER, execution, finished, launched, status,
 };

@@ -7,7 +7,10 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use agentctl_journal::internal::{Digest, Keys, OpenWork, Scope, SessionIdentity, open_private};
+use agentctl_guard::internal::ChildQuery;
+use agentctl_journal::internal::{
+    Digest, Keys, OpenWork, Scope, SessionIdentity, now, open_private,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
@@ -112,7 +115,8 @@ pub(super) fn has_open_work(call: &Call, session: Digest) -> Result<bool> {
             Ok::<_, Error>(ControlFlow::Break(()))
         })
     })?;
-    Ok(is_open)
+    // Its work may also be in the scope of a command that it runs in, or of a collected child.
+    Ok(is_open || !ChildQuery::new(scope, now()).read(call.journal())?.is_empty())
 }
 
 fn directory(call: &Call) -> PathBuf {

@@ -1,4 +1,4 @@
-//! The tools with which Claude Code and Codex start a subagent.
+//! The tools with which each CLI starts a subagent, and with which a subagent answers.
 
 use serde_json::{Value, json};
 
@@ -8,18 +8,40 @@ use crate::{Conversation, Tool};
 const CLAUDE_START: &str = "Agent";
 const CODEX_START: &str = "spawn_agent";
 const CODEX_WAIT: &str = "wait_agent";
+const GEMINI_START: &str = "invoke_agent";
+const GEMINI_ANSWER: &str = "complete_task";
+const OPENCODE_2_START: &str = "subagent";
+/// OpenCode 1's and OMP's, which differ in their arguments.
+const TASK: &str = "task";
+const OMP_ANSWER: &str = "yield";
+const DESCRIPTION: &str = "Scripted task";
 
 /// Longer than any test, because Codex's default of 30 seconds would end a wait early.
 const WAIT_MILLISECONDS: u32 = 600_000;
 
 /// A call that starts a subagent, if one of `tools` can.
 pub(crate) fn start(tools: &[Tool], prompt: &str, background: bool) -> Option<ToolCall> {
-    if let Some(tool) = find(tools, CODEX_START) {
-        return Some(ToolCall::new(tool, json!({"message": prompt})));
-    }
-    let arguments =
-        json!({"description": "Scripted task", "prompt": prompt, "run_in_background": background});
-    Some(ToolCall::new(find(tools, CLAUDE_START)?, arguments))
+    tools.iter().find_map(|tool| {
+        let arguments = match tool.name.as_str() {
+            CLAUDE_START => json!({"description": DESCRIPTION, "prompt": prompt, "run_in_background": background}),
+            CODEX_START => json!({"message": prompt}),
+            GEMINI_START => json!({"agent_name": "generalist", "prompt": prompt}),
+            OPENCODE_2_START => json!({"agent": "general", "description": DESCRIPTION, "prompt": prompt, "background": background}),
+            TASK if tool.parameters["properties"].get("tasks").is_some() => json!({"i": DESCRIPTION, "context": DESCRIPTION, "tasks": [{"task": prompt}]}),
+            TASK => json!({"subagent_type": "general", "description": DESCRIPTION, "prompt": prompt}),
+            _ => return None,
+        };
+        Some(ToolCall::new(tool, arguments))
+    })
+}
+
+/// A call that gives `text` as the answer, for a subagent that has to end its turn with a tool.
+pub(crate) fn answer(tools: &[Tool], text: &str) -> Option<ToolCall> {
+    tools.iter().find_map(|tool| match tool.name.as_str() {
+        GEMINI_ANSWER => Some(ToolCall::new(tool, json!({"result": {"response": text}}))),
+        OMP_ANSWER => Some(ToolCall::new(tool, json!({"data": {"answer": text}}))),
+        _ => None,
+    })
 }
 
 /// Whether waiting for a subagent takes a call of its own.

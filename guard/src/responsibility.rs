@@ -1,0 +1,210 @@
+//! Finds the open work that a caller must answer for, in whichever scope it is recorded.
+//!
+//! That is what the caller launched, and whatever its collected children left open, at any depth.
+//! Collected history is entered only where the open-work index shows that it leads to open work.
+
+use std::collections::HashSet;
+
+use agentctl_journal::internal::{
+    Acknowledgement, Digest, Execution, ExecutionId, OpenWork, Scope, Snapshot, Table, Timestamp,
+    Watch,
+};
+use agentctl_journal::{Error, Journal};
+
+use crate::admission::later_turns;
+use crate::budget::{Budget, Limits, QueryError};
+use crate::membership::{Open, prove_members};
+
+/// With more open work than this in the whole journal, the index is not read, so that other
+/// callers' backlog cannot slow a query down. All of the caller's history is then entered.
+pub const MAX_SURVEYED: u64 = 512;
+
+/// Whose work a query is about.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Collector {
+    pub scope: Scope,
+    /// Only what this subagent launched.
+    pub subagent: Option<Digest>,
+    /// Not what these subagents launched, because they still run and may yet collect it.
+    pub running_subagents: Vec<Digest>,
+    /// The execution whose ID a session has in its environment. It may hold the session's work.
+    pub within: Option<ExecutionId>,
+}
+
+impl From<Scope> for Collector {
+    fn from(scope: Scope) -> Self {
+        Self { scope, subagent: None, running_subagents: Vec::new(), within: None }
+    }
+}
+
+/// What the open-work index says about where open work is.
+enum Survey {
+    Complete {
+        /// The scopes that hold open work, or have it somewhere below them.
+        leading: HashSet<Scope>,
+        /// Those of them that belong to a command in which sessions run.
+        hosts: Vec<Scope>,
+    },
+    /// The index is too large to read, or is damaged. The damage may be anybody's, so it is left
+    /// for the proof of each scope to find.
+    Unavailable,
+}
+
+impl Collector {
+    /// What the waiter of its `await --children` watches. A subagent's covers only its own share.
+    pub fn watched_scope(&self) -> Scope {
+        self.subagent.map_or(self.scope, |subagent| subagents_share(self.scope, subagent))
+    }
+
+    /// Whether `watch` is on the work of a subagent that still runs. In doubt it is not.
+    pub fn is_for_running_subagent(&self, journal: &Journal, watch: Watch) -> bool {
+        self.running_subagents.iter().any(|&subagent| match watch {
+            Watch::Children(scope) => scope == subagents_share(self.scope, subagent),
+            Watch::Exact(id) | Watch::Follow(id) => journal
+                .read(Limits::default().start().deadline(), |snapshot| snapshot.execution(id))
+                .is_ok_and(|work| work.subagent == Some(subagent)),
+        })
+    }
+
+    /// Its open work, oldest first. `collected` is shown all that it passes on the way.
+    pub fn open_work(
+        &self,
+        snapshot: &Snapshot<'_>,
+        now: Timestamp,
+        budget: &Budget,
+        mut collected: impl FnMut(&Execution, &Acknowledgement),
+    ) -> Result<Vec<Open>, QueryError> {
+        let (mut open, mut survey) = (Vec::new(), None);
+        let mut unvisited = vec![(self.scope, Share::OfCaller)];
+        if let Scope::Session(_) = self.scope {
+            let survey = survey.insert(Survey::read(snapshot, self.scope, budget)?);
+            unvisited.extend(self.hosts(snapshot, survey)?);
+        }
+        let mut seen: HashSet<_> = unvisited.iter().copied().collect();
+        while let Some((scope, share)) = unvisited.pop() {
+            let mut below = Vec::new();
+            let members = prove_members(snapshot, scope, now, budget, |child, acknowledgement| {
+                if self.launched(child, share) {
+                    collected(child, acknowledgement);
+                    // A session's children pass to whoever collects its last turn.
+                    if child.superseded_by.is_none() {
+                        below.push(child.children_scope());
+                    }
+                }
+            })?;
+            open.extend(members.into_iter().filter(|it| self.launched(&it.execution, share)));
+            for scope in below {
+                let survey = match &survey {
+                    Some(survey) => survey,
+                    None => &*survey.insert(Survey::read(snapshot, self.scope, budget)?),
+                };
+                let leads_to_open_work = match survey {
+                    Survey::Complete { leading, .. } => leading.contains(&scope),
+                    Survey::Unavailable => true,
+                };
+                if leads_to_open_work && seen.insert((scope, Share::Inherited)) {
+                    unvisited.push((scope, Share::Inherited));
+                }
+            }
+        }
+        open.sort_by_key(|open| (open.execution.created_at, open.execution.id));
+        open.dedup_by_key(|open| open.execution.id);
+        Ok(open)
+    }
+
+    /// Whether `execution` was launched by this caller, and not by a child that it has collected.
+    pub fn is_launcher_of(&self, execution: &Execution) -> bool {
+        execution.scope == self.scope || self.is_caller_of(execution)
+    }
+
+    fn is_caller_of(&self, execution: &Execution) -> bool {
+        execution.caller.as_ref().is_some_and(|caller| caller.scope() == self.scope)
+    }
+
+    fn launched(&self, member: &Execution, share: Share) -> bool {
+        let is_its_share = || match self.subagent {
+            Some(_) => member.subagent == self.subagent,
+            None => member.subagent.is_none_or(|by| !self.running_subagents.contains(&by)),
+        };
+        match share {
+            Share::OfCaller => is_its_share(),
+            Share::OfHostedSession => self.is_caller_of(member) && is_its_share(),
+            Share::Inherited => true,
+        }
+    }
+
+    /// The scopes of executions under which this session's launches are recorded.
+    fn hosts(
+        &self,
+        snapshot: &Snapshot<'_>,
+        survey: &Survey,
+    ) -> Result<HashSet<(Scope, Share)>, Error> {
+        let mut hosts = HashSet::new();
+        if let Survey::Complete { hosts: surveyed, .. } = survey {
+            hosts.extend(surveyed.iter().map(|&scope| (scope, Share::OfHostedSession)));
+        }
+        if let Some(named) = self.within.map(|id| snapshot.find(id)).transpose()?.flatten() {
+            if named.session.as_ref().is_some_and(|own| own.identity().scope() == self.scope) {
+                hosts.insert((named.children_scope(), Share::OfCaller));
+            } else if named.hosts_sessions {
+                hosts.insert((named.children_scope(), Share::OfHostedSession));
+            }
+        }
+        Ok(hosts)
+    }
+}
+
+/// What the `await --children` of each caller that counts `execution` as its own launch watches:
+/// its scope, the session that runs inside its parent, and the subagent of either.
+pub(crate) fn launchers(execution: &Execution) -> impl Iterator<Item = Scope> {
+    let scopes = execution.caller.iter().map(|caller| caller.scope()).chain([execution.scope]);
+    scopes.flat_map(|scope| {
+        [scope].into_iter().chain(execution.subagent.map(|it| subagents_share(scope, it)))
+    })
+}
+
+/// A waiter's lock can name only a scope, so a subagent's share goes by that of a made-up session.
+fn subagents_share(scope: Scope, subagent: Digest) -> Scope {
+    Scope::Session(Digest::of_fields([scope.to_string().as_bytes(), subagent.as_bytes()]))
+}
+
+/// Which members of a scope are the caller's.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Share {
+    /// The scope is the caller's own, which it shares only with its subagents.
+    OfCaller,
+    /// The scope is that of a command, in which other sessions may run too.
+    OfHostedSession,
+    /// The scope is that of a collected child, so all of it.
+    Inherited,
+}
+
+impl Survey {
+    /// Climbs from each scope that holds open work, as far as `own` or to the top.
+    fn read(snapshot: &Snapshot<'_>, own: Scope, budget: &Budget) -> Result<Self, QueryError> {
+        let climb = || {
+            let count = snapshot.sealed_count(Table::Open)?;
+            if count > MAX_SURVEYED {
+                return Ok(Self::Unavailable);
+            }
+            let rows: Vec<OpenWork> = snapshot.list(&[])?;
+            Table::Open.expect_rows(rows.len() as u64, count)?;
+            let (mut leading, mut hosts) = (HashSet::from([own]), Vec::new());
+            for OpenWork { mut scope, .. } in rows {
+                while let Scope::Execution(id) = scope
+                    && leading.insert(scope)
+                {
+                    budget.check_time()?;
+                    let first = snapshot.execution(id)?;
+                    hosts.extend(first.hosts_sessions.then_some(scope));
+                    scope = later_turns(snapshot, &first)?.last().unwrap_or(&first).scope;
+                }
+            }
+            Ok(Self::Complete { leading, hosts })
+        };
+        match climb() {
+            Err(QueryError::Journal(Error::Damaged(_))) => Ok(Self::Unavailable),
+            survey => survey,
+        }
+    }
+}
