@@ -100,6 +100,7 @@ impl Observer for WaitNotice {
             page.headline(Mark::Running, format_args!("waiting for {}", execution.name));
             page.fields([
                 ("id", Some(execution.id.to_string())),
+                ("held", words::hold(execution.waiting_for(), execution.held_until)),
                 ("runs", execution.remote.as_deref().map(words::whereabouts)),
             ]);
         }

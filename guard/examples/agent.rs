@@ -1,8 +1,9 @@
 //! An agent CLI that guards its own exit. Its "model" is a shell script, which gets each turn's
 //! prompt as `$1` and answers on stdout.
 //!
-//! If the script launches work and forgets it, the guard grants an extra turn. This program then
-//! collects the children through the library, and gives their results to the script on stdin.
+//! If the script launches work and forgets it, the guard grants an extra turn. This program holds
+//! that turn until the children end, collects them through the library, and gives their results to
+//! the script on stdin.
 //!
 //! ```sh
 //! export AGENTCTL_JOURNAL=/tmp/demo/journal.redb
@@ -15,7 +16,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 use std::{env, thread};
 
-use agentctl_guard::{Children, Delivery, Ended, Journal, Launch, Outcome, Turn, Wait, children};
+use agentctl_guard::{
+    Children, Delivery, Ended, Held, Journal, Launch, Outcome, Turn, Wait, children,
+};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -61,8 +64,9 @@ fn converse(
     user.flush()?;
     ended.receipt.acknowledge()?;
 
-    match (ended.claim, ended.children) {
-        (Some(claim), _) => {
+    match (ended.claim.map(|claim| claim.hold(Duration::from_hours(1))), ended.children) {
+        (Some(Held::Skipped(receipt)), _) => Ok(receipt.acknowledge()?),
+        (Some(Held::Due(claim)), _) => {
             let (turn, reminder) = claim.spend("agentctl")?;
             let deliveries = collect_children(journal, &turn)?;
             converse(journal, turn, script, &reminder, deliveries, user)

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use agentctl_journal::Journal;
 use agentctl_journal::internal::{
-    AutoContinue, Continuation, Ending, Execution, ExecutionId, FailureCode, OwnerLock, Timestamp,
+    AutoContinue, Continuation, Ending, Execution, ExecutionId, FailureCode, Liveness, OwnerLock,
+    State, Timestamp,
 };
 
 /// The automatic turn only collects and reports, so it need not run for long.
 pub const MAX_AUTOMATIC_TURN: Duration = Duration::from_secs(30 * 60);
+/// A hold leaves a quarter of the time to the parent's deadline for the turn, and at most this.
+const MAX_TIME_RESERVED: Duration = Duration::from_secs(5 * 60);
 
 /// What an owner can do if its execution leaves a child outstanding.
 #[derive(Debug)]
@@ -72,4 +75,35 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
         session: parent.session.clone(),
         ..Execution::new(id, parent.name.clone(), parent.adapter.clone(), parent.input_digest, now)
     }
+}
+
+/// When the automatic turn of `parent` has to start, if it is held from `now` for `longest`.
+pub fn end_of_hold(parent: &Execution, longest: Duration, now: Timestamp) -> Timestamp {
+    let leaving_time =
+        |deadline: Timestamp| deadline.before((deadline.since(now) / 4).min(MAX_TIME_RESERVED));
+    parent.deadline_at.map(leaving_time).into_iter().fold(now.after(longest), Timestamp::min)
+}
+
+/// Makes the automatic turn of `parent` a held one. Its 30 minutes do not run until it starts.
+pub fn mark_held(turn: &mut Execution, parent: &Execution, until: Timestamp) {
+    (turn.state, turn.held_until) = (State::Waiting, Some(until));
+    turn.deadline_at = parent.deadline_at;
+}
+
+/// Notes that the work started `at` this time, from which the 30 minutes of a held turn count.
+pub fn mark_started(execution: &mut Execution, at: Timestamp) {
+    (execution.state, execution.started_at) = (State::Running, Some(at));
+    execution.deadline_at = deadline_from(execution, at);
+}
+
+/// The deadline of work that starts at `start`.
+pub fn deadline_from(execution: &Execution, start: Timestamp) -> Option<Timestamp> {
+    let own = execution.held_until.map(|_| start.after(MAX_AUTOMATIC_TURN));
+    execution.deadline_at.into_iter().chain(own).min()
+}
+
+/// Whether this is a held turn that is still waiting or running. Until it ends or loses its owner,
+/// the children of its session and the turn before it need nobody else.
+pub fn minds_children(turn: &Execution, liveness: Liveness) -> bool {
+    turn.held_until.is_some() && !turn.state.is_terminal() && liveness == Liveness::Alive
 }

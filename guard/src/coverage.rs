@@ -111,6 +111,23 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
     open.into_iter().map(judge_one).collect()
 }
 
+/// The children that a held turn waits for: those that are outstanding and have not ended, and the
+/// automatic turns of those that have. `was_outstanding` adds some that are covered by now.
+pub(crate) fn unfinished(
+    children: &[Child],
+    was_outstanding: impl Fn(ExecutionId) -> bool,
+) -> Vec<&Child> {
+    let owed: HashSet<_> = (children.iter())
+        .filter(|child| child.is_outstanding() || was_outstanding(child.id()))
+        .flat_map(|child| [Some(child.id()), child.execution.automatic_successor()])
+        .flatten()
+        .collect();
+    let is_unfinished = |child: &&Child| {
+        owed.contains(&child.id()) && !child.state().is_terminal() && !child.is_running_service()
+    };
+    children.iter().filter(is_unfinished).collect()
+}
+
 /// Whether the work will end if it is only waited for.
 fn will_end_unaided(execution: &Execution, liveness: Liveness) -> bool {
     is_running(execution, liveness) && execution.state != State::Attention

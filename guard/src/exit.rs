@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::mem;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
     Alarm, AutoContinue, ChildSummary, Ending, EventKind, Execution, ExecutionId, ExitEvidence,
@@ -13,8 +13,8 @@ use agentctl_journal::{Error, Journal};
 
 use crate::budget::Limits;
 use crate::children::{ChildQuery, MAX_LISTED_CHILDREN, liveness};
-use crate::continuation::{Offer, decide, successor};
-use crate::coverage::Child;
+use crate::continuation::{Offer, decide, end_of_hold, mark_held, mark_started, successor};
+use crate::coverage::{Child, unfinished};
 
 /// Room for what a record gains after its evidence: a state, times and counters.
 const LAST_FIELDS_BYTES: usize = 1 << 10;
@@ -29,6 +29,8 @@ pub struct Exit {
     /// Replaces the record's session.
     pub session: Option<Session>,
     pub offer: Offer,
+    /// How long the automatic turn may wait for children that are still running.
+    pub hold: Duration,
     pub limits: Limits,
 }
 
@@ -52,7 +54,8 @@ impl Exit {
     /// An exit that offers no continuation.
     pub fn new(id: ExecutionId, ending: Ending) -> Self {
         let offer = Offer::Unavailable("it has no session to resume".into());
-        Self { id, ending, started_at: None, session: None, offer, limits: Limits::default() }
+        let (hold, limits) = (Duration::ZERO, Limits::default());
+        Self { id, ending, started_at: None, session: None, offer, hold, limits }
     }
 
     /// Commits, checking the children inside the transaction. After an error, call it again: it
@@ -105,7 +108,7 @@ impl Exit {
         }
         let room = room_for_record(transaction, &execution)?;
         if let (None, Some(started_at)) = (execution.started_at, self.started_at) {
-            (execution.state, execution.started_at) = (State::Running, Some(started_at));
+            mark_started(&mut execution, started_at);
             transaction.append_event(&mut execution, EventKind::Started, started_at)?;
         }
         if let Some(session) = &self.session {
@@ -123,6 +126,8 @@ impl Exit {
             Some(damage) => Err(damage),
             None => query.within(transaction, files).map_err(|error| error.to_string()),
         };
+        let holds = !self.hold.is_zero()
+            && checked.as_ref().is_ok_and(|children| !unfinished(children, |_| false).is_empty());
         execution.exit = match checked {
             Ok(children) if children.is_empty() => None,
             Ok(children) => Some(self.alarm(&execution, &ending, &children, now)),
@@ -130,7 +135,11 @@ impl Exit {
         }
         .map(|alarm| Box::new(ExitEvidence { checked_at: now, alarm }));
         if let Some(id) = execution.automatic_successor() {
-            transaction.insert(&mut successor(&execution, id, now))?;
+            let mut turn = successor(&execution, id, now);
+            if holds {
+                mark_held(&mut turn, &execution, end_of_hold(&execution, self.hold, now));
+            }
+            transaction.insert(&mut turn)?;
             execution.superseded_by = Some(id);
         }
         cut_evidence_to_fit(&mut execution, room, now);

@@ -15,6 +15,7 @@
 //! | Wait for a child, show the result, and only then say so | [`Wait::collect`], [`Delivery::acknowledge`] |
 //! | Commit its outcome through the guard | [`Turn::end`] |
 //! | Deliver the answer, and only then say so | [`Receipt::acknowledge`] |
+//! | Wait for the children first, without the model | [`Claim::hold`] |
 //! | Run the one extra turn, if it was granted | [`Claim::spend`] |
 //! | Stop work; list everything that needs somebody | [`cancel()`]; [`inbox()`] |
 //!
@@ -53,7 +54,7 @@
 //! value is dropped before [`Turn::end`], `agentctl inbox` reports a lost owner.
 //!
 //! The crate never prints, reads the environment, starts a process or exits. Its calls block: a
-//! [`Wait`] until the work ends, and the others for at most the journal's busy budget. Compile with
+//! [`Wait`] or a hold until the work ends, and the others for at most the journal's busy budget. Compile with
 //! `panic = "unwind"`: that is how an unreadable page becomes an error.
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -70,6 +71,7 @@ mod embed;
 #[deny(missing_docs)]
 mod error;
 mod exit;
+mod hold;
 mod hook;
 mod inbox;
 mod inert;
@@ -88,7 +90,7 @@ pub use cancel::cancel;
 pub use children::children;
 pub use coverage::Child;
 pub use delivery::{Delivery, Finished};
-pub use embed::{Children, Claim, Ended, Launch, Outcome, Receipt, Turn, Uncommitted};
+pub use embed::{Children, Claim, Ended, Held, Launch, Outcome, Receipt, Turn, Uncommitted};
 pub use error::Error;
 pub use inbox::{Cursor, Inbox, InboxItem, InboxQuery, Reason, inbox};
 pub use parent::Parent;
@@ -106,6 +108,7 @@ pub mod internal {
     pub use crate::delivery::acknowledge;
     pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::*;
+    pub use crate::hold::*;
     pub use crate::hook::*;
     pub use crate::inbox::*;
     pub use crate::inert::*;

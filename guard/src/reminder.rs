@@ -98,9 +98,11 @@ pub fn reminder_that(
     // No journal's path: the turn has it in its environment, and Gemini CLI denies a command that
     // repeats a path from the output of an earlier one, such as a launch's receipt.
     let program = agentctl.first().map(String::as_str);
+    let has_ended = children.len() == total && children.iter().all(|it| it.state.is_terminal());
+    let news = if has_ended { " All of it has ended, and the list below says how." } else { "" };
     let opening = format!(
-        "You ended your turn without collecting work that you started. Its results are lost unless \
-         you collect them now. {}",
+        "You ended your turn without collecting work that you started.{news} Its results are lost \
+         unless you collect them now. {}",
         offer_all(&inert_command(program.into_iter().chain(COLLECT_ALL))),
     );
     let closing = "\nIf a wait is cut off or times out, run it again: the work goes on. If any of \

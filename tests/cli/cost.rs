@@ -181,3 +181,22 @@ fn an_idle_owner_and_its_waiters_read_only_the_header_of_a_quiet_journal() {
     sandbox.open("end");
     waiters.into_iter().next().unwrap().finish().success();
 }
+
+#[test]
+fn a_hold_reads_no_more_than_a_waiter_does() {
+    let sandbox = Sandbox::new();
+    sandbox.claude("agentctl run --detach -- gate never", "exit 1");
+    let parent = sandbox.run(["delegate", "--harness", "claude", "--detach", "go"]).id();
+    let held = sandbox.wait_for_end(&parent)["superseded_by"].as_str().unwrap().to_owned();
+    let waiter = sandbox.agentctl(["await", &held]).spawn();
+    let pids = [sandbox.owner_pid(&held), waiter.pid()];
+    let bytes_read = || pids.map(|pid| proc_figure(pid, "io", "rchar:"));
+
+    wait_until("both read about one header for each of the other's", || {
+        let before = bytes_read();
+        wait_until("the waiter has looked three times", || bytes_read()[1] >= before[1] + 3 * 336);
+        let [hold, waiter] = [0, 1].map(|it| bytes_read()[it] - before[it]);
+        waiter == 3 * 336 && hold <= 4 * 336
+    });
+    assert_eq!(sandbox.ok(["status", &held])["state"], "waiting");
+}

@@ -1,6 +1,8 @@
 //! A turn that embeds the guard, here in the test's own process, beside the real binary.
 
-use agentctl_guard::{Children, Launch, Outcome, Parent, Turn, Wait};
+use std::time::Duration;
+
+use agentctl_guard::{Children, Error, Held, Launch, Outcome, Parent, Turn, Wait};
 
 use crate::support::{Ran, Sandbox, wait_until};
 
@@ -90,4 +92,51 @@ fn the_binary_sees_the_session_and_the_labels_of_an_embedded_turn() {
         sandbox.agentctl(["children"]).env("CLAUDE_CODE_SESSION_ID", "s1").run().result();
     assert_eq!(children["executions"][0]["id"], id);
     assert_eq!(sandbox.ok(["recent", "--label", "review"])["executions"][0]["id"], id);
+}
+
+/// Holds a claim for a child that waits at `gate go`, and runs `meanwhile` with the IDs of the held
+/// turn and of the child.
+fn hold_a_claim(sandbox: &Sandbox, meanwhile: impl FnOnce(&str, &str)) -> Held {
+    let turn = begin(sandbox);
+    let child = sandbox.launch_under(&turn.id().to_string(), "gate go");
+    let claim = turn.end(Outcome::completed("I'll wait")).unwrap().claim.unwrap();
+    let id = claim.id().to_string();
+    let holding = std::thread::spawn(|| claim.hold(Duration::from_hours(1)));
+    assert_eq!(sandbox.wait_for_state(&id, "waiting")["waiting_for"], "children");
+    sandbox.run(["data", "verify"]).success();
+    meanwhile(&id, &child);
+    wait_until("the hold ends", || holding.is_finished());
+    holding.join().unwrap()
+}
+
+#[test]
+fn an_embedded_claim_is_held_until_the_child_ends() {
+    let sandbox = Sandbox::new();
+    let Held::Due(claim) = hold_a_claim(&sandbox, |_, _| sandbox.open("go")) else { panic!() };
+    let (turn, reminder) = claim.spend("agentctl").unwrap();
+    assert!(reminder.contains("(completed)"), "{reminder}");
+    assert!(turn.time_left().unwrap() <= Duration::from_mins(30));
+    sandbox.run(["data", "verify"]).success();
+}
+
+#[test]
+fn an_embedded_claim_is_skipped_or_cancelled_while_it_is_held() {
+    let sandbox = Sandbox::new();
+    let cancel = |id: &str, _: &str| {
+        agentctl_guard::cancel(&sandbox.journal(), id.parse().unwrap(), false).unwrap();
+    };
+    let Held::Due(claim) = hold_a_claim(&sandbox, cancel) else { panic!() };
+    assert!(matches!(claim.spend("agentctl"), Err(Error::Cancelled(_))));
+
+    let collect = |_: &str, child: &str| {
+        let collector = sandbox.agentctl(["await", child]).spawn();
+        let files = sandbox.journal().side_files().clone();
+        wait_until("it waits", || !files.live_waiters(|_| true).is_empty());
+        sandbox.open("go");
+        collector.finish().success();
+    };
+    let Held::Skipped(receipt) = hold_a_claim(&sandbox, collect) else { panic!() };
+    assert_eq!(sandbox.ok(["status", &receipt.id().to_string()])["state"], "completed");
+    receipt.acknowledge().unwrap();
+    sandbox.run(["data", "verify"]).success();
 }

@@ -19,6 +19,7 @@ fn answer(execution: &Value) -> &Value {
 #[test]
 fn a_forgetful_parent_is_resumed_once_and_the_caller_gets_the_later_answer() {
     let sandbox = Sandbox::new();
+    sandbox.hold_for("0s");
     sandbox.claude(
         r#"for n in 1 2 3; do agentctl run --detach -- sh -c "gate resumed; echo result $n" >/dev/null; done
            echo "I'll wait""#,
@@ -121,6 +122,7 @@ fn a_live_waiter_covers_a_child_and_its_death_brings_the_parent_back() {
 #[test]
 fn a_waiter_that_dies_with_the_exiting_turn_covers_nothing() {
     let sandbox = Sandbox::new();
+    sandbox.hold_for("0s");
     // The waiter outlives the turn by an instant, as when a CLI kills its commands on the way out.
     sandbox.claude(
         r#"agentctl run --detach -- gate never >/dev/null

@@ -62,10 +62,11 @@ fn a_service_is_outstanding_only_once_its_owner_is_lost() {
 #[test]
 fn a_receipt_says_that_it_is_a_service_and_offers_no_wait() {
     let sandbox = Sandbox::new();
-    for format in ["json", "text"] {
+    for format in ["json", "text", "brief"] {
         let line = format!("run --detach --service --output {format} -- gate never");
         let receipt = sandbox.run(line.split(' ')).success().text();
         assert!(receipt.contains("service") && !receipt.contains("await"), "{receipt}");
+        assert!(format != "brief" || receipt.len() <= 200 + "gate never".len(), "{receipt}");
     }
     assert_eq!(sandbox.ok(["run", "--plan", "--service", "--", "true"])["service"], true);
 }

@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Execution, Snapshot};
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::monitor::begin_wait;
-use crate::{owner, remote};
+use crate::{owner_note, remote};
 
 /// Work gets 5 s between TERM and KILL. An owner that takes this long is stopped or stuck.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -18,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// everything else is still stopped first. It has its own time limit, not the call's.
 pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<ExecutionId>> {
     let marked = agentctl_guard::cancel(call.journal(), id, recursive)?;
-    marked.iter().for_each(|&id| owner::wake(call, id));
+    marked.iter().for_each(|&id| owner_note::wake(call, id));
     let unreached = recursive.then(|| remote::cancel_beyond(call, id).err()).flatten();
     let mut unreached = unreached.map(|error| call.explain(&error));
     let (wait, mut monitor) = begin_wait(call);

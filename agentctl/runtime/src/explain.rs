@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use agentctl_guard::internal::{Interruption, QueryError, Refusal};
 use agentctl_journal::Error as JournalError;
-use agentctl_journal::internal::MAX_LABELS;
+use agentctl_journal::internal::{MAX_LABELS, WaitingFor};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::call::Call;
@@ -220,6 +220,17 @@ impl Call {
                 (InvalidState, "continue_cycle", id, "put the message in your answer instead")
             }
         };
+        let is_held = || {
+            let waits_for = self.read(|snapshot| Ok(snapshot.execution(id)?.waiting_for()));
+            matches!(waits_for, Ok(Some(WaitingFor::Children)))
+        };
+        if matches!(refusal, Refusal::SourceRunning(_) | Refusal::InProgress(_)) && is_held() {
+            let next_step = "it is held until the session's children end. Await it or cancel it, \
+                             then continue it";
+            let (wait, cancel) =
+                (self.suggest().collect("Wait for it", id), self.suggest().cancel(id));
+            return new(code, diagnostic, next_step).about(id).action(wait).action(cancel);
+        }
         new(code, diagnostic, next_step).about(id)
     }
 }

@@ -16,7 +16,7 @@ use crate::caller::Caller;
 use crate::config::Settings;
 use crate::documents::{Plan, Warning};
 use crate::error::{Error, Result};
-use crate::owner::{self, LaunchReceipt, Order};
+use crate::handoff::{self, LaunchReceipt, Order};
 use crate::remote::{self, RemoteTask, Ticket};
 use crate::sandbox::Sandbox;
 use crate::task::{self, Delegation, Task};
@@ -147,7 +147,7 @@ impl PreparedLaunch {
     pub fn start(&mut self, call: &Call) -> Result<LaunchReceipt> {
         let receipt = match (&self.remote, &self.admission) {
             (Some(task), vetted) => task.send(call, &self.order, vetted, &mut self.warnings)?,
-            (None, Admission::New(_)) => owner::hand_off(call, &self.order)?,
+            (None, Admission::New(_)) => handoff::hand_off(call, &self.order)?,
             (None, reused) => {
                 LaunchReceipt::new(reused.clone(), call.read(|snapshot| Ok(snapshot.host()?))?)
             }

@@ -32,15 +32,19 @@ mod explain;
 pub mod suggest;
 
 // The processes that it starts, and the other end of `ssh`.
+pub mod handoff;
 pub mod notify;
 pub mod owner;
 pub mod remote;
 pub mod server;
 
+pub mod duration;
+mod housekeeping;
 pub mod input;
 pub mod logs;
 pub mod lookup;
 mod monitor;
+mod owner_note;
 pub mod platform;
 pub mod program;
 pub mod sandbox;

@@ -8,7 +8,7 @@ use agentctl_journal::internal::Execution;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::owner;
+use crate::owner_note;
 use crate::remote::{self, Watchers};
 
 #[derive(Debug)]
@@ -38,6 +38,6 @@ impl Monitor for CallMonitor<'_> {
     }
 
     fn settled(&mut self, lost: LostOwner) {
-        owner::clean_up_after(self.call, &lost);
+        owner_note::clean_up_after(self.call, &lost);
     }
 }

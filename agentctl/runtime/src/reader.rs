@@ -9,7 +9,7 @@ use agentctl_journal::internal::now;
 use crate::call::Call;
 use crate::environment::{CAPTURE_VARIABLE, Environment};
 use crate::platform::file_identity;
-use crate::{caller, owner};
+use crate::{caller, owner_note};
 
 /// What a shell tool passes on to its model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,7 +99,9 @@ fn tools() -> impl Iterator<Item = &'static ShellTool> {
 pub fn turn_has_ended(call: &Call, outputs: &[File]) -> bool {
     let turn = call.read(|snapshot| caller::managed(&call.environment, snapshot));
     let Ok(Some(turn)) = turn else { return false };
-    let Some(ended_at) = turn.terminal_at else { return owner::work_has_exited(call, turn.id) };
+    let Some(ended_at) = turn.terminal_at else {
+        return owner_note::work_has_exited(call, turn.id);
+    };
     let captured = call.environment.variable(CAPTURE_VARIABLE).unwrap_or_default();
     let is_captured =
         |output| captured.split(',').any(|pipe| Some(pipe) == file_identity(output).as_deref());

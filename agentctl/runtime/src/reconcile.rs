@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Execution, Liveness, sweep_drafts};
 
 use crate::call::Call;
 use crate::error::Result;
-use crate::{notify, owner};
+use crate::{notify, owner_note};
 
 /// Returns the executions that it settled as orphaned, and how many notifications arrived.
 pub fn reconcile(call: &Call) -> Result<(Vec<ExecutionId>, usize)> {
@@ -41,7 +41,7 @@ fn settle(call: &Call) -> Result<Vec<ExecutionId>> {
             return Ok(orphaned);
         }
         for work in round {
-            if owner::settle_if_lost(call, &work)? {
+            if owner_note::settle_if_lost(call, &work)? {
                 orphaned.push(work.id);
             }
         }

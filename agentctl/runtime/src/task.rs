@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use agentctl_guard::internal::{Admission, Request};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Access, Execution, Name, Recipe, now};
+use agentctl_journal::internal::{Access, Execution, Name, Recipe, State, now};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
 use crate::config::Settings;
 use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, PathError, Result};
+use crate::handoff::{CommandLine, Order};
 use crate::lookup;
-use crate::owner::{CommandLine, Order};
 
 /// Work as it was asked for. No path in it has been looked up.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -73,7 +73,12 @@ pub(crate) fn vet(call: &Call, request: &Request) -> Result<Admission> {
         if let (Admission::New(Execution { remote: None, .. }), Some(id)) =
             (&admission, request.continues)
         {
-            check_route(call, &snapshot.execution(id)?).map_err(|error| error.about(id))?;
+            let source = snapshot.execution(id)?;
+            // An automatic turn that was stopped at the gate left the session as it found it.
+            let before = source.automatic_predecessor().filter(|_| source.started_at.is_none());
+            let last =
+                before.map_or(Ok(source.state), |id| snapshot.execution(id).map(|it| it.state));
+            check_route(call, &source, last?).map_err(|error| error.about(id))?;
         }
         Ok(admission)
     })
@@ -117,7 +122,8 @@ fn as_text(path: PathBuf) -> Result<String> {
     Ok(path.into_os_string().into_string().map_err(PathError::NotUtf8)?)
 }
 
-fn check_route(call: &Call, source: &Execution) -> Result<()> {
+/// `last` is how the last turn that ran in the session ended.
+fn check_route(call: &Call, source: &Execution, last: State) -> Result<()> {
     let refuse = |why| Error::CannotContinue { id: source.id, why };
     let recipe = source.recipe.as_ref().ok_or_else(|| refuse(NoNextTurn::NoRecipe))?;
     if !harness::has_resume_route(recipe) {
@@ -125,9 +131,7 @@ fn check_route(call: &Call, source: &Execution) -> Result<()> {
         return Err(refuse(NoNextTurn::NoRoute(why)));
     }
     let session = source.session.as_ref().ok_or_else(|| refuse(NoNextTurn::NoSession))?;
-    harness::can_resume(recipe, session, source.state)
-        .map_err(NoNextTurn::NoRoute)
-        .map_err(refuse)?;
+    harness::can_resume(recipe, session, last).map_err(NoNextTurn::NoRoute).map_err(refuse)?;
     let cwd = Path::new(&recipe.cwd);
     if !cwd.is_dir() {
         return Err(Error::SessionDirectoryMissing(recipe.cwd.clone()));

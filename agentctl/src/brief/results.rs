@@ -172,6 +172,9 @@ impl Brief<'_> {
         }
         if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
             notes += &self.line("its answer was not kept (--no-store-result)");
+        } else if result.held_until.is_some() && failure.is_none() && stored.is_empty() {
+            notes +=
+                &self.line("this follow-up turn added nothing to the answer of the turn before");
         }
         // Brief output reads on in the log where the journal's copy of an answer ends, so it needs
         // neither the warning about that cut nor the command that reads the log.

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use agentctl_guard::internal::Tally;
 use agentctl_guard::{Cursor, InboxQuery};
 use agentctl_journal::internal::{Label, Name};
 use agentctl_runtime::caller::Caller;
@@ -11,6 +12,9 @@ use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Print one short line for a status bar or a prompt, or nothing if no work is open
+    #[arg(long, conflicts_with_all = ["limit", "cursor"])]
+    pub count: bool,
     /// How many to list, up to 200
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u8).range(1..=200))]
     limit: u8,
@@ -32,8 +36,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
+    if args.count { Ok(count(args, call)) } else { list(args, call) }
+}
+
+fn query(args: &Args, call: &Call) -> Result<InboxQuery> {
     let caller = args.mine.then(|| call.read(|snapshot| Caller::or_named(call, snapshot, None)));
-    let query = InboxQuery {
+    Ok(InboxQuery {
         limit: args.limit.into(),
         after: args.cursor,
         scope: caller
@@ -44,8 +52,33 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         adapter: args.adapter.clone(),
         stale_after: args.stale_after,
         ..InboxQuery::default()
+    })
+}
+
+/// A status bar shows only stdout, where an empty line means that all is well. So a failure is
+/// said there too.
+fn count(args: &Args, call: &Call) -> Reply {
+    let read = |query: InboxQuery| Ok(agentctl_guard::inbox(call.journal(), &query.limit(1))?);
+    let inbox = match query(args, call).and_then(read) {
+        Ok(inbox) => inbox,
+        Err(error) => {
+            let mut reply = Reply::from(call.explain(&error));
+            reply.content = "inbox unreadable\n".into();
+            return reply;
+        }
     };
-    let document = query::inbox(call, &query)?;
+    let Tally { needs_help, ready, running } = inbox.tally;
+    let needs = if needs_help == 1 { "needs you" } else { "need you" };
+    let counts = [(needs_help, needs), (ready, "ready"), (running, "running")];
+    let parts: Vec<_> = (counts.iter().filter(|(count, _)| *count > 0))
+        .map(|(count, kind)| format!("{count} {kind}"))
+        .chain((!inbox.complete).then(|| "check incomplete".into()))
+        .collect();
+    Reply::raw(if parts.is_empty() { String::new() } else { parts.join(", ") + "\n" })
+}
+
+fn list(args: &Args, call: &Call) -> Result<Reply> {
+    let document = query::inbox(call, &query(args, call)?)?;
     let incomplete = (!document.complete).then(|| {
         let message =
             "the children of some parent could not be checked, so work may be missing here";

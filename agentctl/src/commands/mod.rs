@@ -30,7 +30,7 @@ mod tree;
 mod watch;
 
 use agentctl_journal::ExecutionId;
-use agentctl_runtime::{Call, Error, Result, notify, owner, remote, server};
+use agentctl_runtime::{Call, Error, Result, handoff, notify, owner, remote, server};
 use clap::Subcommand;
 
 use crate::output::{self, Format, Reply};
@@ -104,7 +104,7 @@ pub enum Command {
     #[command(subcommand)]
     Id(id::Args),
 
-    #[command(name = owner::SUBCOMMAND, hide = true)]
+    #[command(name = handoff::SUBCOMMAND, hide = true)]
     Owner,
     #[command(name = remote::SUBCOMMAND, hide = true)]
     Remote,
@@ -166,6 +166,7 @@ impl Command {
             | Self::Result(result::Args { content, .. })
             | Self::Logs(logs::Args { content, .. }) => *content,
             Self::Data(data::Args::Export(args)) => args.to.is_none(),
+            Self::Inbox(args) => args.count,
             Self::Hook(_) => true,
             _ => false,
         }

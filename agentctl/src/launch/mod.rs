@@ -1,6 +1,7 @@
 //! What the commands that start work share: their flags, and the way from those to a reply.
 
 mod flags;
+mod notice;
 mod prompt;
 
 use agentctl_guard::internal::{Interrupt, Interruption};
@@ -12,6 +13,7 @@ use agentctl_runtime::{Call, Error, Result, Stopped, query};
 use signal_hook::consts::SIGINT;
 
 pub use self::flags::LaunchFlags;
+use self::notice::HoldNotice;
 pub use self::prompt::{Prompt, PromptSource};
 use crate::collect::AwaitOne;
 use crate::output::{Format, Reply};
@@ -69,7 +71,7 @@ fn foreground(
     // If the work dies with this command, giving up in time would kill it.
     let limit = waiting::shell_tool_limit(call).filter(|_| !launch.dies_with_caller);
     // Signals are caught from before the launch, so that no Ctrl-C slips in between.
-    let call = &waiting::begin(call, limit)?;
+    let call = &HoldNotice::add_to(waiting::begin(call, limit)?);
     let receipt = launch.start(call).map_err(|error| match (error, launch.id()) {
         (Error::Stopped(CTRL_C), id) => cancelled(id).into(),
         (Error::Stopped(stopped), id) => {

@@ -31,14 +31,19 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
     let running = !execution.state.is_terminal();
     let labels: Vec<_> = execution.labels.iter().map(ToString::to_string).collect();
     let unproven = running && execution.liveness == Liveness::Unknown;
-    let left_children =
-        execution.child_exit_guard.is_some() && !execution.advice.next_actions.is_empty();
+    let left_children = execution.child_exit_guard.as_ref().is_some_and(|guard| !guard.held)
+        && !execution.advice.next_actions.is_empty();
     let mark = if left_children { Mark::NeedsYou } else { mark };
     page.headline(mark, format_args!("{state}: {}", execution.name));
     page.fields([
         ("id", Some(execution.id.to_string())),
         ("why", why.map(Into::into)),
         ("service", execution.service.then(|| service(execution).into())),
+        (
+            "held",
+            words::hold(execution.waiting_for, execution.held_until)
+                .filter(|_| mark == Mark::Running),
+        ),
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
         ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
@@ -68,7 +73,8 @@ pub fn evidence(execution: &ExecutionDocument, page: &mut Page) {
 
 fn times(execution: &ExecutionDocument) -> String {
     let Some(end) = execution.terminal_at else {
-        return format!("started {}", relative(execution.created_at));
+        let verb = if execution.waiting_for.is_some() { "waiting since" } else { "started" };
+        return format!("{verb} {}", relative(execution.created_at));
     };
     let ended = format!("ended {}, took {}", relative(end), brief(end.since(execution.created_at)));
     match execution.acknowledged_at {

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 
-use agentctl_journal::internal::{Standing, WaiterStatus};
+use agentctl_journal::internal::{Standing, State, WaiterStatus};
 use agentctl_runtime::documents::tree::{Family, Node, Totals, TreeDocument};
 
 use super::line::{Line, Tone};
@@ -11,7 +11,13 @@ use super::{Page, Text};
 
 impl Text for TreeDocument {
     fn text(&self, page: &mut Page) {
-        let open = self.nodes().filter(|node| node.coverage.is_some());
+        // A held turn will collect the children of the turn before it, and go on from its answer.
+        let minded: HashSet<_> = self.nodes().filter_map(Node::stands_in_for).collect();
+        let is_minded = |node: &Node| {
+            let mut turns = node.parent_execution_id.into_iter().chain([node.id]);
+            node.state == State::Completed && turns.any(|turn| minded.contains(&turn))
+        };
+        let open = self.nodes().filter(|node| node.coverage.is_some() && !is_minded(node));
         let marks = open.map(|node| match condition(node.state, node.liveness).0 {
             Mark::Done | Mark::Idle => Mark::NeedsYou,
             mark => mark,
@@ -51,7 +57,10 @@ pub fn family_rows(family: &Family) -> Vec<Row> {
     let mut rows = Vec::with_capacity(family.executions.len());
     let is_outstanding = |node: &&Node| node.coverage.is_some_and(|it| it != Standing::Covered);
     let outstanding = family.executions.iter().filter(is_outstanding);
-    let owing: HashSet<_> = outstanding.filter_map(|node| node.parent_execution_id).collect();
+    let mut owing: HashSet<_> = outstanding.filter_map(|node| node.parent_execution_id).collect();
+    for minded in family.executions.iter().filter_map(Node::stands_in_for) {
+        owing.remove(&minded);
+    }
     // Build bottom-up: a vertical line continues only if a later row attaches to it.
     let mut goes_on: Vec<bool> = Vec::new();
     for node in family.executions.iter().rev() {
@@ -93,6 +102,8 @@ fn node_row(node: &Node) -> Row {
         tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);
+    let hold = node.stands_in_for().and(words::hold(node.waiting_for, node.held_until));
+    row.notes.extend(hold.map(|hold| format!("held {hold}")));
     row.notes.extend(node.remote.as_deref().map(words::whereabouts));
     row
 }

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use agentctl_journal::internal::{AutoContinue, Liveness, Remote, State, Timestamp, now};
+use agentctl_journal::internal::{
+    AutoContinue, Liveness, Remote, State, Timestamp, WaitingFor, now,
+};
 use agentctl_runtime::documents::GuardDocument;
 
 use super::line::{Line, Tone};
@@ -124,9 +126,18 @@ pub fn whereabouts(remote: &Remote) -> String {
     format!("on {}{issue}, {age}{problem}", remote.place)
 }
 
+/// How long a held turn waits, if it still does.
+pub fn hold(waiting_for: Option<WaitingFor>, until: Option<Timestamp>) -> Option<String> {
+    let until = until.filter(|_| waiting_for == Some(WaitingFor::Children))?;
+    Some(format!("until the children end, for {} at most", brief(until.since(now()))))
+}
+
 /// Why the guard did or did not give a parent another turn.
 pub fn verdict(guard: &GuardDocument) -> String {
     let why_not = match guard.auto_continue {
+        AutoContinue::Attempted if guard.held => {
+            return "a follow-up turn waits for its children, and then collects them".into();
+        }
         AutoContinue::Attempted => return "a follow-up turn is starting".into(),
         AutoContinue::Launched => return "continued once, to collect its children".into(),
         AutoContinue::Failed => "its follow-up turn could not start",

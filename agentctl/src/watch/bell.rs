@@ -30,7 +30,9 @@ impl Bell {
         let nodes = || board.running.iter().flat_map(|tree| tree.nodes());
         let running =
             nodes().filter(|node| condition(node.state, node.liveness).0 == Mark::Running);
-        let running: HashSet<_> = running.map(|node| node.id).collect();
+        // A held turn stands in for the turn before it.
+        let running = running.flat_map(|node| [Some(node.id), node.stands_in_for()]).flatten();
+        let running: HashSet<_> = running.collect();
         let minded =
             nodes().filter(|n| n.parent_execution_id.is_some_and(|p| running.contains(&p)));
         let minded: HashSet<_> = minded.map(|node| node.id).collect();

@@ -1,13 +1,17 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{EventKind, State, now};
+use agentctl_journal::internal::{EventKind, OpenWork, now};
 
 use super::turn::Setting;
-use super::{Outcome, Turn};
+use super::{Outcome, Receipt, Turn};
+use crate::continuation::{end_of_hold, mark_held, mark_started};
 use crate::error::Error;
 use crate::exit::{Exit, Successor};
+use crate::hold::Release;
 use crate::reminder::reminder;
+use crate::wait::{LocalOnly, Wait};
 
 /// The right to run a forgetful turn's one extra turn.
 ///
@@ -43,6 +47,16 @@ pub struct Claim {
     granted: Box<Successor>,
 }
 
+/// What [`Claim::hold`] found when it stopped waiting.
+#[derive(Debug)]
+#[must_use = "an extra turn that is never run counts as lost"]
+pub enum Held {
+    /// Spend the claim now. Its prompt says how each child stands by this time.
+    Due(Claim),
+    /// Others have collected the children, so the extra turn has completed with an empty answer.
+    Skipped(Receipt),
+}
+
 impl Claim {
     pub(super) fn new(setting: Arc<Setting>, granted: Successor) -> Self {
         Self { setting, granted: Box::new(granted) }
@@ -51,6 +65,42 @@ impl Claim {
     /// The ID of the extra turn.
     pub fn id(&self) -> ExecutionId {
         self.granted.execution.id
+    }
+
+    /// Waits for the outstanding children to end, so that the model does not have to. Meanwhile the
+    /// extra turn is `waiting`, and its 30 minutes do not run. Nothing is collected.
+    ///
+    /// It stops early if a child needs attention, has lost its owner or runs on another machine, if
+    /// the turn is cancelled, after `longest`, or when a quarter of the time to the deadline is
+    /// left (five minutes at most). An error of the journal also ends it, and keeps the claim.
+    pub fn hold(mut self, longest: Duration) -> Held {
+        let journal = self.setting.journal.clone();
+        if longest.is_zero() || self.record_hold(longest).is_err() {
+            return Held::Due(self);
+        }
+        let release = self.granted.wait_for_children(&journal, Wait::new(&journal), &mut LocalOnly);
+        if release == Release::Start || Exit::skipped(self.id()).commit(&journal, now).is_err() {
+            return Held::Due(self);
+        }
+        let receipt = Receipt::new(self.setting, self.granted.execution.id);
+        self.granted.lock.release();
+        Held::Skipped(receipt)
+    }
+
+    fn record_hold(&mut self, longest: Duration) -> Result<(), Error> {
+        self.granted.execution = self.setting.journal.write(|transaction| {
+            let (mut turn, now) = (transaction.execution(self.id())?, now());
+            if let Some(parent) = turn.automatic_predecessor().filter(|_| !turn.state.is_terminal())
+            {
+                let parent = transaction.execution(parent)?;
+                mark_held(&mut turn, &parent, end_of_hold(&parent, longest, now));
+                // The format has no event for this step, so the index is kept in step here.
+                transaction.update(&mut turn, None, now)?;
+                transaction.put(&OpenWork::from(&turn))?;
+            }
+            Ok::<_, Error>(turn)
+        })?;
+        Ok(())
     }
 
     /// Begins the extra turn, and returns it with its prompt. Give that to the same conversation.
@@ -67,18 +117,21 @@ impl Claim {
             if turn.cancel_requested_at.is_some() {
                 let exit = Exit::new(turn.id, Outcome::cancelled().0);
                 exit.apply(transaction, journal.side_files(), None, now)?;
-                return Ok(false);
+                return Ok(None);
             }
-            (turn.state, turn.started_at) = (State::Running, Some(now));
-            transaction.update(&mut turn, Some(EventKind::Started), now)?;
-            Ok::<_, Error>(true)
+            // The commit that skips a held turn can go through although it seemed to fail.
+            if !turn.state.is_terminal() {
+                mark_started(&mut turn, now);
+                transaction.update(&mut turn, Some(EventKind::Started), now)?;
+            }
+            Ok::<_, Error>(Some(turn))
         })?;
-        if !started {
+        let Some(started) = started else {
             lock.release();
             return Err(Error::Cancelled(successor.id));
-        }
+        };
         let command = [agentctl, "--journal", &self.setting.path].map(String::from);
         let prompt = reminder(&command, &children, outstanding);
-        Ok((Turn::new(self.setting, &successor, lock), prompt))
+        Ok((Turn::new(self.setting, &started, lock), prompt))
     }
 }

@@ -5,7 +5,7 @@ mod launch;
 mod outcome;
 mod turn;
 
-pub use claim::Claim;
+pub use claim::{Claim, Held};
 pub use launch::Launch;
 pub use outcome::{Children, Ended, Outcome, Receipt};
 pub use turn::{CALLER_VARIABLES, Turn, Uncommitted};

@@ -5,8 +5,9 @@
 
 mod reason;
 mod survey;
+mod tally;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
@@ -19,8 +20,10 @@ use agentctl_journal::{Error, Journal};
 
 pub use self::reason::Reason;
 use self::survey::{Forgetful, Survey, survey};
+pub use self::tally::Tally;
 use crate::budget::{Budget, Limits, QueryError};
 use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
+use crate::continuation::minds_children;
 use crate::coverage::Child;
 use crate::exit::successor_status;
 use crate::membership::open_members;
@@ -71,6 +74,8 @@ pub struct Inbox {
     pub next: Option<Cursor>,
     /// False if the children of some parent could not be checked, so that work may be missing.
     pub complete: bool,
+    #[doc(hidden)]
+    pub tally: Tally,
 }
 
 /// An execution that needs somebody.
@@ -129,6 +134,8 @@ struct Findings<'a> {
     /// The index shows that it left results behind, and no proof has listed them.
     forgetful: Option<Forgetful>,
     check_error: Option<String>,
+    /// Its held turn is at work, and its result goes with that turn's.
+    is_deferred: bool,
 }
 
 impl Default for InboxQuery {
@@ -184,14 +191,22 @@ impl InboxQuery {
         let open = observe(journal, open, None, self.now, &rechecks)?;
         let proven = unproven.is_empty();
 
+        // A held turn will collect the children of its session, so no parent is listed for them.
+        let held = || open.iter().filter(|turn| minds_children(&turn.execution, turn.liveness));
+        let minded: BTreeSet<_> = held().map(|turn| turn.execution.children_scope()).collect();
+
         let mut findings = BTreeMap::<ExecutionId, Findings<'_>>::new();
         for child in &open {
             findings.entry(child.execution.id).or_default().own = Some(child);
-            if let Some(parent) = child.execution.parent.filter(|_| child.is_outstanding()) {
+            let is_left = child.is_outstanding() && !minded.contains(&child.execution.scope);
+            if let Some(parent) = child.execution.parent.filter(|_| is_left) {
                 findings.entry(parent).or_default().outstanding.push(child);
             }
         }
-        for (id, parent) in forgetful {
+        for parent in held().filter_map(|turn| turn.execution.automatic_predecessor()) {
+            findings.entry(parent).or_default().is_deferred = true;
+        }
+        for (id, parent) in forgetful.into_iter().filter(|(_, it)| !minded.contains(&it.children)) {
             findings.entry(id).or_default().forgetful = Some(parent);
         }
         for (parent, error) in unproven {
@@ -225,6 +240,7 @@ impl InboxQuery {
         }
 
         let total = places.len();
+        let tally = Tally::new(&places, open.iter().filter(|work| self.matches(&work.execution)));
         places.retain(|place| self.after.is_none_or(|after| *place > after));
         let has_more = places.len() > self.limit;
         if has_more {
@@ -252,7 +268,7 @@ impl InboxQuery {
         };
         let items: Vec<InboxItem> = places.iter().map(item).collect::<Result<_, _>>()?;
         let complete = proven && items.iter().all(|item| item.check_error.is_none());
-        Ok(Inbox { items, total, next: places.pop().filter(|_| has_more), complete })
+        Ok(Inbox { items, total, next: places.pop().filter(|_| has_more), complete, tally })
     }
 
     fn item(
@@ -292,8 +308,10 @@ impl InboxQuery {
         if entry.execution.state.is_terminal() && !found.outstanding.is_empty() {
             reasons.push(Reason::UncollectedChildren);
         }
-        let stale_before = self.now.before(self.stale_after);
-        reasons.extend(Reason::for_own_state(entry, liveness, stale_before));
+        if !found.is_deferred {
+            let stale_before = self.now.before(self.stale_after);
+            reasons.extend(Reason::for_own_state(entry, liveness, stale_before));
+        }
         reasons
     }
 

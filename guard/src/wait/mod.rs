@@ -14,6 +14,7 @@ use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
 
 pub use self::changes::ChangeDetector;
 use crate::children::liveness;
+use crate::coverage::Child;
 use crate::delivery::{Delivery, Finished};
 use crate::error::Error;
 use crate::exit::{LostOwner, settle_if_lost};
@@ -21,7 +22,7 @@ use crate::interrupt::Interrupt;
 use crate::parent::Parent;
 
 /// No lock is released when work asks for attention or is launched, so a wait also polls.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How far past its deadline a wait may go in order to settle a lost owner.
 const SETTLING_GRACE: Duration = Duration::from_millis(500);
 
@@ -60,7 +61,7 @@ pub trait Monitor {
 }
 
 /// The monitor of a program that embeds the guard.
-struct LocalOnly;
+pub(crate) struct LocalOnly;
 
 impl Monitor for LocalOnly {
     type Error = Error;
@@ -230,6 +231,25 @@ impl Wait {
                 return Ok(());
             }
         }
+    }
+
+    /// As [`Self::until_commit`], for a caller that waits for all of `running`. It also returns if
+    /// the owner of any of `open` is no longer as it was seen.
+    pub fn until_children_change<M: Monitor>(
+        &mut self,
+        running: &[&Child],
+        open: &[Child],
+        monitor: &mut M,
+    ) -> Result<(), M::Error> {
+        // All must end, so one live owner is enough to wait on. The others are watched too, because
+        // their owner may be lost or is on another host.
+        let (owned, others): (Vec<&Child>, Vec<&Child>) = (running.iter()).partition(|child| {
+            child.execution.remote.is_none() && child.liveness == Liveness::Alive
+        });
+        let watched = owned.into_iter().take(1).chain(others).map(|child| &child.execution);
+        let files = self.journal.side_files().clone();
+        let is_as_seen = |child: &Child| liveness(&files, &child.execution) == child.liveness;
+        self.until_commit(&Vec::from_iter(watched), monitor, || open.iter().all(is_as_seen))
     }
 
     /// Sleeps for `longest` at most. It times out only if the deadline had passed before the

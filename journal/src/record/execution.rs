@@ -31,6 +31,15 @@ impl State {
 }
 
 keywords! {
+    /// What an execution in the state `waiting` waits for.
+    // It is derived from the record and never stored, so a new value needs no new format.
+    #[non_exhaustive]
+    WaitingFor {
+        Children = "children",
+    }
+}
+
+keywords! {
     /// Whether anything still stands behind an execution. Nonterminal and `exited` means that its
     /// owner is lost.
     Liveness {
@@ -90,6 +99,10 @@ pub struct Execution {
     pub started_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline_at: Option<Timestamp>,
+    /// When an automatic turn that is held for its children starts at the latest. It stays once
+    /// the turn has started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel_requested_at: Option<Timestamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,6 +179,7 @@ impl Execution {
             updated_at: now,
             started_at: None,
             deadline_at: None,
+            held_until: None,
             cancel_requested_at: None,
             terminal_at: None,
             input_digest: inputs,
@@ -195,6 +209,10 @@ impl Execution {
     /// The turn that this one continues, if the guard started it.
     pub fn automatic_predecessor(&self) -> Option<ExecutionId> {
         self.continues.filter(|turn| turn.automatic).map(|turn| turn.previous_turn)
+    }
+
+    pub fn waiting_for(&self) -> Option<WaitingFor> {
+        (self.state == State::Waiting && self.held_until.is_some()).then_some(WaitingFor::Children)
     }
 
     /// The turn that the guard started when this one ended.

@@ -1,5 +1,11 @@
 //! The exit commit, the claim and the launch of the automatic turn.
 
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+
 use super::{A_FEW_CALLS, EVERY_CALL, Scenario, sweep, visible};
 use crate::support::tracer::{Fate, Kind, OWNER, Syscall};
 use crate::support::{Call, Ran, Sandbox, column};
@@ -64,16 +70,38 @@ fn exhaustive_kills_of_a_claim() {
 
 #[test]
 fn a_cancel_between_the_claim_and_the_automatic_turn_spawns_nothing() {
+    cancel_after_the_claim(Duration::ZERO);
+}
+
+#[test]
+fn the_gate_finds_a_cancel_however_long_the_journal_is_busy() {
+    // One read gives up after a second.
+    cancel_after_the_claim(Duration::from_secs(3));
+}
+
+/// Keeps readers out until the file is closed, as a writer does that is frozen in the header.
+fn lock_header(sandbox: &Sandbox) -> File {
+    let file = File::options().write(true).open(sandbox.journal_path()).unwrap();
+    let lock =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 1, l_pid: 0 };
+    fcntl(&file, FcntlArg::F_OFD_SETLKW(&lock)).unwrap();
+    file
+}
+
+fn cancel_after_the_claim(busy_for: Duration) {
     let sandbox = Sandbox::new();
     let (ForgetfulParent(id), launch) = ForgetfulParent::prepare(&sandbox);
     let (journal, mut cancelled) = (sandbox.journal(), Vec::new());
     let id = id.parse().unwrap();
+    let mut busy: Option<(File, Instant)> = None;
     launch.trace(|call| {
+        busy.take_if(|(_, since)| since.elapsed() >= busy_for);
         // The owner removes the parent's lock file just after the commit that holds the claim.
         let is_claimed = || visible(&journal).unwrap().len() == 3;
         if call.process == OWNER && call.kind == Kind::Link && cancelled.is_empty() && is_claimed()
         {
             cancelled = agentctl_guard::cancel(&journal, id, false).unwrap();
+            busy = Some((lock_header(&sandbox), Instant::now()));
         }
         Fate::Proceed
     });

@@ -146,3 +146,57 @@ fn a_service_that_a_remote_parent_left_running_is_known_here() {
         (&json!(0), &json!(true))
     );
 }
+
+#[test]
+fn a_turn_that_is_held_on_its_host_is_followed_and_cancelled_from_here() {
+    for is_cancelled in [false, true] {
+        let hosts = Hosts::new();
+        let forget = "agentctl run --detach -- sh -c 'gate go; echo slow'";
+        hosts.far.claude(forget, Sandbox::OBEY_THE_REMINDER);
+        let id = hosts.delegate(&["--detach"]).id();
+        let held = hosts.near.ok(["await", &id])["superseded_by"].as_str().unwrap().to_owned();
+        let status = hosts.near.ok(["status", &held]);
+        assert_eq!(
+            json!([status["waiting_for"], status["deadline_at"]]),
+            json!(["children", null])
+        );
+        hosts.near.run(["await", &held, "--timeout", "1s"]).exits(9);
+        assert_eq!(hosts.near.ok(["status", &held])["state"], "waiting");
+        hosts.both_journals_are_sound();
+
+        if is_cancelled {
+            hosts.near.ok(["cancel", &id]);
+            hosts.near.run(["await", &held]).exits(12);
+            assert_eq!(hosts.far.turns().len(), 1);
+            hosts.far.open("go");
+            let collect = &hosts.near.ok(["inbox"])["executions"][0]["next_actions"][0]["argv"];
+            assert_eq!(hosts.near.run_argv(collect).success().text(), "slow\n");
+        } else {
+            hosts.far.open("go");
+            assert_eq!(answer(&hosts.near.ok(["await", &id, "--follow"])), "slow");
+        }
+        assert_eq!(hosts.inboxes(), [0, 0]);
+        hosts.both_journals_are_sound();
+    }
+}
+
+#[test]
+fn a_turn_is_held_for_a_remote_child_through_an_outage() {
+    let hosts = Hosts::new();
+    let forget =
+        "agentctl run --host far --detach -- sh -c 'gate go; echo slow'; touch ~/sent; gate end";
+    hosts.near.claude(forget, Sandbox::OBEY_THE_REMINDER);
+    let caller = hosts.near.agentctl(["delegate", "--harness", "claude", "the task"]).spawn();
+    wait_until("the child is on its host", || hosts.near.path("sent").exists());
+    hosts.link(UNREACHABLE);
+    let before = hosts.connections();
+    hosts.near.open("end");
+    wait_until("the hold has tried again", || hosts.connections() >= before + 3);
+    assert_eq!(hosts.near.turns().len(), 1);
+
+    hosts.link(WORKS);
+    hosts.far.open("go");
+    assert_eq!(answer(&caller.finish().result()), "slow");
+    assert!(hosts.near.turns()[1].prompt.contains("(completed)"));
+    assert_eq!(hosts.inboxes(), [0, 0]);
+}

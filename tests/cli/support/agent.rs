@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use super::Sandbox;
 
 /// Each turn leaves `turns/N/{args,prompt,cwd}`, and what its script prints is its answer.
@@ -40,6 +42,11 @@ impl Sandbox {
         self.script("claude", CLAUDE);
         self.script("first-turn", first_turn);
         self.script("resumed-turn", resumed_turn);
+    }
+
+    /// Sets how long an automatic turn is held. With `0s`, it starts while its children still run.
+    pub fn hold_for(&self, duration: &str) {
+        self.config(json!({"profiles": {"default": {"delegation": {"hold": duration}}}}));
     }
 
     pub fn turns(&self) -> Vec<Turn> {

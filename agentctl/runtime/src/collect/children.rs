@@ -1,8 +1,8 @@
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Bound, ChildQuery, QueryError, liveness};
+use agentctl_guard::internal::{Bound, ChildQuery, QueryError};
 use agentctl_guard::{Child, Delivery, Finished};
-use agentctl_journal::internal::{Execution, Liveness, Watch, now};
+use agentctl_journal::internal::{Watch, now};
 
 use super::begin_collecting;
 use crate::call::Call;
@@ -54,16 +54,9 @@ pub fn children(
         if running.is_empty() {
             break (children, None);
         }
-        let owners_are_as_seen = || {
-            running
-                .iter()
-                .all(|child| liveness(journal.side_files(), &child.execution) == child.liveness)
-        };
         let waited = (running.iter())
             .try_for_each(|child| Ok(wait.check_attention(&child.execution, &monitor)?))
-            .and_then(|()| {
-                wait.until_commit(&to_watch(&running), &mut monitor, owners_are_as_seen)
-            });
+            .and_then(|()| wait.until_children_change(&running, &children, &mut monitor));
         match waited {
             Ok(()) => {}
             // Nobody is listening any more.
@@ -88,12 +81,4 @@ pub fn children(
         Ok(())
     })?;
     Ok(CollectedChildren { executions, pending, cut_short, delivery: wait.deliver(results) })
-}
-
-/// All must end, so one live owner is enough to wait on. The others are watched too, because their
-/// owner may be lost or is on another host.
-fn to_watch<'a>(running: &[&'a Child]) -> Vec<&'a Execution> {
-    let (owned, others): (Vec<&Child>, Vec<&Child>) = (running.iter())
-        .partition(|child| child.execution.remote.is_none() && child.liveness == Liveness::Alive);
-    owned.into_iter().take(1).chain(others).map(|child| &child.execution).collect()
 }

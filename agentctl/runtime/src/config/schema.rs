@@ -57,11 +57,16 @@ pub struct Multica {
 pub struct Delegation {
     /// Whether a parent that leaves a child uncollected is resumed once. Read at its exit.
     pub child_exit_auto_continue: bool,
+    /// How long that turn waits for the children to end. The default is `1h`, and `0s` starts it at
+    /// once. Read at the parent's exit.
+    #[serde(deserialize_with = "crate::duration::deserialize")]
+    #[schemars(with = "String", extend("default" = "1h"))]
+    pub hold: Duration,
 }
 
 impl Default for Delegation {
     fn default() -> Self {
-        Self { child_exit_auto_continue: true }
+        Self { child_exit_auto_continue: true, hold: Duration::from_hours(1) }
     }
 }
 

@@ -1,7 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AcknowledgementSource, Authority, AutoContinue, Entry, Execution, HostId, Label, Liveness,
-    Name, Remote, SessionIdentity, State, Timestamp,
+    Name, Remote, SessionIdentity, State, Timestamp, WaitingFor,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -20,6 +20,9 @@ pub struct ExecutionDocument {
     pub adapter: Name,
     pub authority: Authority,
     pub state: State,
+    /// What it waits for, while its state is `waiting`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<WaitingFor>,
     pub liveness: Liveness,
     pub parent_execution_id: Option<ExecutionId>,
     pub caller_identity: Option<SessionIdentity>,
@@ -30,6 +33,9 @@ pub struct ExecutionDocument {
     pub started_at: Option<Timestamp>,
     pub updated_at: Timestamp,
     pub deadline_at: Option<Timestamp>,
+    /// For an automatic turn that is or was held for its children: its latest start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<Timestamp>,
     pub terminal_at: Option<Timestamp>,
     pub acknowledged_at: Option<Timestamp>,
     pub acknowledgement_source: Option<AcknowledgementSource>,
@@ -75,6 +81,9 @@ pub struct GuardDocument {
     pub checked_at: Timestamp,
     pub auto_continue: AutoContinue,
     pub continuation_id: Option<ExecutionId>,
+    /// That turn was held for the children and is still alive, so they need nobody else.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub held: bool,
     pub diagnostic: Option<String>,
     pub check_error: Option<CheckError>,
 }
@@ -126,6 +135,8 @@ impl ExecutionDocument {
             revision: execution.revision,
             authority: execution.authority(),
             state: execution.state,
+            waiting_for: execution.waiting_for(),
+            held_until: execution.held_until,
             liveness,
             parent_execution_id: execution.parent,
             supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
@@ -168,6 +179,7 @@ impl GuardDocument {
             checked_at: parent.exit.as_ref()?.checked_at,
             auto_continue: auto_continue?,
             continuation_id: alarm.continuation_id,
+            held: false,
             diagnostic: alarm.diagnostic.clone(),
             check_error: (!alarm.complete).then_some(CheckError::ChildrenQueryIncomplete),
         })

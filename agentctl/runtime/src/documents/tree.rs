@@ -3,7 +3,7 @@
 use agentctl_guard::internal::Relative;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Label, Liveness, Name, Remote, Standing, State, Timestamp, Usage, WaiterStatus,
+    Label, Liveness, Name, Remote, Standing, State, Timestamp, Usage, WaiterStatus, WaitingFor,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -41,6 +41,12 @@ pub struct Node {
     pub labels: Vec<Label>,
     pub adapter: Name,
     pub state: State,
+    /// What it waits for, while its state is `waiting`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<WaitingFor>,
+    /// For an automatic turn that is or was held for its children: its latest start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<Timestamp>,
     pub liveness: Liveness,
     /// As `reason` in `children`. Null once it is collected.
     pub coverage: Option<Standing>,
@@ -89,6 +95,14 @@ impl TreeDocument {
     }
 }
 
+impl Node {
+    /// The turn whose children this one will collect, if it is a held turn that is still alive.
+    pub fn stands_in_for(&self) -> Option<ExecutionId> {
+        let is_alive = !self.state.is_terminal() && self.liveness == Liveness::Alive;
+        self.auto_continuation_of.filter(|_| is_alive && self.held_until.is_some())
+    }
+}
+
 impl From<Relative> for Node {
     fn from(Relative { entry, depth, liveness, coverage, usage }: Relative) -> Self {
         let execution = entry.execution;
@@ -99,6 +113,8 @@ impl From<Relative> for Node {
             supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
             auto_continuation_of: execution.automatic_predecessor(),
             state: execution.state,
+            waiting_for: execution.waiting_for(),
+            held_until: execution.held_until,
             liveness,
             coverage: coverage.map(|(standing, _)| standing),
             waiter_status: coverage.map(|(_, waiter)| waiter),

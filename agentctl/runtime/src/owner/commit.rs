@@ -8,8 +8,10 @@ use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, now};
 
-use super::note;
 use crate::call::Call;
+use crate::config::Settings;
+use crate::error::Result;
+use crate::owner_note;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
@@ -18,7 +20,9 @@ const SLOWEST_RETRY: Duration = Duration::from_secs(2);
 /// Gives up only if the record is gone, so that there is nowhere to put it.
 pub(super) fn persist(call: &Call, execution: &Execution, mut exit: Exit) -> Option<Committed> {
     let (journal, id) = (call.journal(), execution.id);
-    exit.offer = offer(call, execution, &exit);
+    let settings = call.settings();
+    exit.hold = settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold);
+    exit.offer = offer(call, settings, execution, &exit);
     let mut pause = FIRST_RETRY;
     loop {
         match exit.commit(journal, now) {
@@ -38,9 +42,8 @@ fn is_gone(call: &Call, id: ExecutionId) -> bool {
 }
 
 /// What this owner can do if the guard finds a child outstanding.
-fn offer(call: &Call, execution: &Execution, exit: &Exit) -> Offer {
+fn offer(call: &Call, settings: Result<Settings>, execution: &Execution, exit: &Exit) -> Offer {
     let unavailable = |why: &str| Offer::Unavailable(why.into());
-    let settings = call.settings();
     if settings.as_ref().is_ok_and(|read| !read.profile.delegation.child_exit_auto_continue) {
         return Offer::Disabled;
     }
@@ -61,7 +64,7 @@ fn offer(call: &Call, execution: &Execution, exit: &Exit) -> Offer {
     }
     let offer = Offer::lock(call.journal());
     if let Offer::Successor(lock) = &offer {
-        note::write(lock, None);
+        owner_note::write(lock, None);
     }
     offer
 }

@@ -7,41 +7,30 @@
 mod commit;
 mod environment;
 mod gate;
-mod handoff;
-mod housekeeping;
-mod note;
 mod recorder;
 mod signals;
 mod supervisor;
 mod turn;
 
-use std::thread;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::{io, thread};
 
-use agentctl_guard::internal::{Successor, reminder_that};
+use agentctl_guard::internal::{Exit, Release, Successor, reminder_that};
 use agentctl_harness::{AgentCli, Capacity};
-use agentctl_journal::internal::{Execution, OwnerLock};
 
-use self::handoff::Launcher;
-pub(crate) use self::handoff::{CommandLine, Order, hand_off};
-pub use self::handoff::{LaunchReceipt, SUBCOMMAND};
-pub(crate) use self::note::{clean_up_after, settle_if_lost, wake, work_has_exited};
+use self::gate::NextTurn;
 use self::signals::Signals;
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::platform;
-
-/// An execution that this process owns and has yet to run.
-struct NextTurn {
-    execution: Execution,
-    lock: OwnerLock,
-    command: Option<CommandLine>,
-    prompt: Vec<u8>,
-}
+use crate::handoff::{LaunchReceipt, Launcher, Order};
+use crate::{housekeeping, owner_note, platform};
 
 /// The whole life of an owner process.
 pub fn serve(call: &Call) -> Result<()> {
     platform::detach().map_err(|error| Error::system("detach the owner", error))?;
-    let mut launcher = Launcher::connect()?;
+    let mut launcher =
+        take_launcher().map_err(|error| Error::system("reach the launcher", error))?;
     // It must not keep the launcher's directory from being unmounted.
     let _ = std::env::set_current_dir("/");
     let signals = Signals::install().map_err(|error| Error::system("handle signals", error))?;
@@ -56,14 +45,26 @@ pub fn serve(call: &Call) -> Result<()> {
     launcher.answer(&receipt);
 
     thread::scope(|scope| {
-        while let Some(NextTurn { execution, lock, command, prompt }) = next.take() {
-            gate::wait(call, &signals, &execution);
-            let exit = turn::run(call, &signals, &execution, &lock, command, prompt);
+        while let Some(mut turn) = next.take() {
+            let release = gate::wait(call, &signals, &mut turn);
+            let (execution, lock, command, prompt) = match turn {
+                NextTurn::Launched { execution, lock, command, prompt } => {
+                    (execution, lock, command, prompt)
+                }
+                NextTurn::Automatic(successor) => {
+                    let prompt = reminder(call, &successor);
+                    (successor.execution, successor.lock, None, prompt)
+                }
+            };
+            let exit = match release {
+                Release::Start => turn::run(call, &signals, &execution, &lock, command, prompt),
+                Release::Skip => Exit::skipped(execution.id),
+            };
             let committed = commit::persist(call, &execution, exit);
             // This is the moment at which waiters wake.
             lock.release();
             let Some(committed) = committed else { return };
-            next = committed.claim.map(|successor| automatic_turn(call, successor));
+            next = committed.claim.map(NextTurn::Automatic);
             // Housekeeping may wait for other programs, and must not delay the next turn.
             let tidy = move || housekeeping::after_commit(call, execution.id);
             if next.is_none() || thread::Builder::new().spawn_scoped(scope, tidy).is_err() {
@@ -74,14 +75,21 @@ pub fn serve(call: &Call) -> Result<()> {
     Ok(())
 }
 
+/// Takes over the socket on stdin.
+fn take_launcher() -> io::Result<Launcher> {
+    let socket = io::stdin().as_fd().try_clone_to_owned()?;
+    nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
+    Ok(Launcher::new(socket.into()))
+}
+
 /// Takes the launcher's order and records it. There is a turn to run only if the work is new.
 fn admit(call: &Call, launcher: &mut Launcher) -> Result<(LaunchReceipt, Option<NextTurn>)> {
     let Order { request, command, prompt } = launcher.receive()?;
     launcher.send_heartbeats_during(|| {
         let (admission, host, lock) =
-            request.admit_as_owner(call.journal(), |lock| note::write(lock, None))?;
+            request.admit_as_owner(call.journal(), |lock| owner_note::write(lock, None))?;
         let receipt = LaunchReceipt::new(admission, host);
-        let turn = lock.map(|lock| NextTurn {
+        let turn = lock.map(|lock| NextTurn::Launched {
             execution: receipt.execution.clone(),
             lock,
             command,
@@ -91,11 +99,13 @@ fn admit(call: &Call, launcher: &mut Launcher) -> Result<(LaunchReceipt, Option<
     })
 }
 
-fn automatic_turn(call: &Call, successor: Successor) -> NextTurn {
-    let Successor { execution, lock, children, outstanding } = successor;
+/// The prompt of an automatic turn. It is written after the gate, so it says how each child ended.
+fn reminder(
+    call: &Call,
+    Successor { execution, children, outstanding, .. }: &Successor,
+) -> Vec<u8> {
     // A harness that the config declares reads its prompt on stdin.
     let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
     let fits = |text: &str| route.holds(text);
-    let prompt = reminder_that(&fits, call.suggest().agentctl(), &children, outstanding).into();
-    NextTurn { execution, lock, command: None, prompt }
+    reminder_that(&fits, call.suggest().agentctl(), children, *outstanding).into()
 }

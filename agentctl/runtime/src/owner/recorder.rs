@@ -6,8 +6,8 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::ChangeDetector;
-use agentctl_journal::internal::{EventKind, Session, State, Timestamp, now};
+use agentctl_guard::internal::{ChangeDetector, mark_started};
+use agentctl_journal::internal::{EventKind, Session, Timestamp, now};
 use agentctl_journal::{Error, ExecutionId};
 
 use super::signals::Signals;
@@ -124,7 +124,7 @@ fn record(call: &Call, id: ExecutionId, progress: &Progress) -> Result<(), Error
         if execution.started_at.is_none() || new_session.is_some() {
             let starts = execution.started_at.is_none();
             if starts {
-                (execution.state, execution.started_at) = (State::Running, progress.started_at);
+                mark_started(&mut execution, progress.started_at.unwrap_or_else(now));
             }
             execution.session = new_session.map(Box::new).or(execution.session.take());
             transaction.update(&mut execution, starts.then_some(EventKind::Started), now())?;

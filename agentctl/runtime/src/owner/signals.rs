@@ -6,12 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use nix::sys::signal::Signal;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
-/// Tells an owner to look at the journal. Every other process ignores it by default.
-pub(super) const CHECK_RECORD: Signal = Signal::SIGURG;
+use crate::owner_note::CHECK_RECORD;
 
 #[derive(Debug)]
 pub(super) struct Signals {
@@ -44,6 +43,16 @@ impl Signals {
         self.reader.as_fd()
     }
 
+    /// Blocks until anything has happened.
+    pub(super) fn sleep(&self) {
+        let _ = poll(&mut [PollFd::new(self.descriptor(), PollFlags::POLLIN)], PollTimeout::NONE);
+        self.clear();
+    }
+
+    pub(super) fn wake(&self) {
+        let _ = (&self.writer).write(&[0]);
+    }
+
     pub(super) fn clear(&self) {
         let _ = (&self.reader).read(&mut [0; 64]);
     }
@@ -54,7 +63,7 @@ impl Signals {
 
     pub(super) fn cancel(&self) {
         self.cancelled.store(true, Ordering::SeqCst);
-        let _ = (&self.writer).write(&[0]);
+        self.wake();
     }
 
     pub(super) fn is_cancelled(&self) -> bool {

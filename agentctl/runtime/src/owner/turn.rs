@@ -7,7 +7,7 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::Exit;
+use agentctl_guard::internal::{Exit, deadline_from};
 use agentctl_harness::{
     self as harness, Invocation, Observation, PreparedTurn, Probed, ProcessExit, Reader,
     TurnRequest, Verdict,
@@ -17,12 +17,14 @@ use agentctl_journal::internal::{
     Session, Stream, now,
 };
 
+use super::environment;
 use super::recorder::Recorder;
 use super::signals::Signals;
 use super::supervisor::{Listener, Process, Stop};
-use super::{CommandLine, environment, note};
 use crate::call::Call;
+use crate::handoff::CommandLine;
 use crate::logs::{Log, conceal, keep_last};
+use crate::owner_note;
 
 /// A probe asks a CLI for a version or the like. One that takes this long is stuck.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -37,7 +39,7 @@ pub(super) fn run(
 ) -> Exit {
     let recorder = Recorder::default();
     // The monotonic clock keeps the deadline whatever happens to the time of day.
-    let deadline = execution.deadline_at.map(|at| Instant::now() + at.since(now()));
+    let deadline = deadline_from(execution, now()).map(|at| Instant::now() + at.since(now()));
     let runner = Runner { call, signals, execution, lock, recorder: &recorder, deadline };
     let (verdict, progress) = thread::scope(|scope| {
         let serve = || recorder.serve(call, execution.id, signals);
@@ -149,7 +151,7 @@ impl Runner<'_> {
         let program = command.get_program().display().to_string();
         let process = Process::spawn(command, input, converses)
             .map_err(|error| spawn_failed(&program, &error))?;
-        note::write(self.lock, Some(process.id()));
+        owner_note::write(self.lock, Some(process.id()));
         Ok(process)
     }
 }
@@ -287,6 +289,6 @@ impl Listener for OutputSink<'_> {
     }
 
     fn exited(&self) {
-        note::mark_exited(self.call, self.lock);
+        owner_note::mark_exited(self.call, self.lock);
     }
 }

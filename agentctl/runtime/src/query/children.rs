@@ -2,12 +2,14 @@ use std::time::Duration;
 
 use agentctl_guard::Child;
 use agentctl_guard::internal::{ChildQuery, MAX_LISTED_CHILDREN, QueryError, collect_args};
-use agentctl_journal::internal::{ChildSummary, Execution, Standing, Timestamp, now};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{ChildSummary, Execution, Standing, now};
 
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::documents::{
-    Advice, ChildItem, ChildrenDocument, Code, Coverage, Problem, SCHEMA_VERSION, Warning,
+    Advice, ChildItem, ChildrenDocument, Code, Coverage, GuardDocument, Problem, SCHEMA_VERSION,
+    Warning,
 };
 use crate::error::Result;
 use crate::remote;
@@ -122,14 +124,17 @@ pub fn left_behind(call: &Call, parent: &Execution) -> Result<Option<Problem>> {
 }
 
 /// Warns of the children that `parent` had by its exit, for as long as any is outstanding.
-pub(super) fn advice_on_children(call: &Call, parent: &Execution, exit: Timestamp) -> Advice {
+pub(super) fn advice_on_children(call: &Call, parent: &Execution, guard: &GuardDocument) -> Advice {
     let (id, mut next_actions) = (parent.id, Vec::new());
     let warning = match outstanding_children(call, parent) {
         Ok(mut children) => {
-            children.retain(|child| child.execution.created_at <= exit);
+            children.retain(|child| child.execution.created_at <= guard.checked_at);
             let count = children.len();
             if count == 0 {
                 return Advice::default();
+            }
+            if let Some(turn) = guard.continuation_id.filter(|_| guard.held) {
+                return advice_on_held_turn(call, id, turn, count);
             }
             let collect = |child: &Child| {
                 call.suggest().collect(&format!("Collect {}", child.name()), child.id())
@@ -147,4 +152,17 @@ pub(super) fn advice_on_children(call: &Call, parent: &Execution, exit: Timestam
         next_actions.push(call.suggest().list_children(id));
     }
     Advice { warnings: vec![warning.detail("execution_id", id)], next_actions }
+}
+
+/// The children are not suggested, because whoever collected them would take them from that turn.
+fn advice_on_held_turn(call: &Call, id: ExecutionId, turn: ExecutionId, count: usize) -> Advice {
+    let message = format!(
+        "{id} left {count} of its children to its follow-up turn, {turn}, which collects them once \
+         they have ended and gives the final answer"
+    );
+    let warning = Warning::new("uncollected_children", message).detail("count", count);
+    Advice {
+        warnings: vec![warning.detail("execution_id", id).detail("continuation_id", turn)],
+        next_actions: vec![call.suggest().collect("Wait for that turn", turn)],
+    }
 }

@@ -1,5 +1,5 @@
 use agentctl_guard::Finished;
-use agentctl_guard::internal::{successor_status, with_liveness};
+use agentctl_guard::internal::{liveness, minds_children, successor_status, with_liveness};
 use agentctl_journal::internal::{ChildSummary, Entry, Execution, IdPrefix, Liveness, Snapshot};
 
 use super::children::advice_on_children;
@@ -8,7 +8,7 @@ use crate::documents::{
     ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Warning, notice_warning,
 };
 use crate::error::Result;
-use crate::owner::LaunchReceipt;
+use crate::handoff::LaunchReceipt;
 use crate::{lookup, remote};
 
 pub fn status(call: &Call, id: &IdPrefix) -> Result<ExecutionDocument> {
@@ -32,10 +32,14 @@ pub fn execution(
     snapshot: &Snapshot<'_>,
     record: Execution,
 ) -> Result<ExecutionDocument> {
-    let (entry, liveness) =
+    let (entry, own_liveness) =
         with_liveness(call.journal(), snapshot.entry(record)?, call.read_deadline())?;
     let record = &entry.execution;
-    let child_exit_guard = GuardDocument::new(record, successor_status(snapshot, record)?);
+    let successor = record.automatic_successor().map(|id| snapshot.get::<Execution>(&id.key()));
+    let held = (successor.transpose()?.flatten())
+        .filter(|turn| minds_children(turn, liveness(call.journal().side_files(), turn)));
+    let child_exit_guard = GuardDocument::new(record, successor_status(snapshot, record)?)
+        .map(|guard| GuardDocument { held: held.is_some(), ..guard });
     let item = |child: &ChildSummary| {
         Ok(ChildItem::new(child.clone(), remote::collect_argv(call, snapshot, record, child.id)?))
     };
@@ -44,9 +48,9 @@ pub fn execution(
         .map(|alarm| alarm.children.iter().map(item).collect::<Result<_>>())
         .transpose()?;
     let advice = remote::unsettled_children(call, snapshot, record)?
-        .or_else(|| Some(advice_on_children(call, record, child_exit_guard.as_ref()?.checked_at)))
+        .or_else(|| Some(advice_on_children(call, record, child_exit_guard.as_ref()?)))
         .unwrap_or_default();
-    let plain = ExecutionDocument::new(entry, liveness, snapshot.host()?);
+    let plain = ExecutionDocument::new(entry, own_liveness, snapshot.host()?);
     Ok(ExecutionDocument { child_exit_guard, uncollected_children, advice, ..plain })
 }
 

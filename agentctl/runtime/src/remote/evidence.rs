@@ -37,8 +37,8 @@ pub fn unsettled_children(
     let (warning, action) = match alarm.continuation_id {
         Some(next) if !snapshot.execution(next)?.state.is_terminal() => {
             let message = format!(
-                "{id} ended without collecting {count} of its children on {host}, and {next} was \
-                 started to collect them"
+                "{id} ended without collecting {count} of its children on {host}, and its \
+                 follow-up turn, {next}, is to collect them"
             );
             let warning = Warning::new("uncollected_children", message).detail("count", count);
             (warning, call.suggest().collect("Collect that turn", next))

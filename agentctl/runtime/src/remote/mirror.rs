@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use agentctl_guard::internal::successor;
+use agentctl_guard::internal::{mark_held, mark_started, successor};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AutoContinue, Ending, EventKind, Execution, ExitEvidence, Failure, Handover, Liveness, Place,
-    Remote, State, Timestamp, Tombstone, Transaction, now,
+    Remote, Timestamp, Tombstone, Transaction, now,
 };
 
 use super::protocol::Finding;
@@ -127,7 +127,7 @@ impl Mirror<'_, '_> {
 
         let revision = execution.revision;
         if let Some(started_at) = report.started_at.filter(|_| execution.started_at.is_none()) {
-            (execution.state, execution.started_at) = (State::Running, Some(local(started_at)));
+            mark_started(&mut execution, local(started_at));
             execution.attention = None;
             self.transaction.update(&mut execution, Some(EventKind::Started), local(started_at))?;
         }
@@ -175,7 +175,11 @@ impl Mirror<'_, '_> {
         self.transaction.finish(&mut turn, &end.result.into(), at)?;
 
         if let Some((id, report)) = next {
-            self.adopt(&turn, successor(&turn, id, at), *report, true)?;
+            let mut next = successor(&turn, id, at);
+            if let Some(until) = report.held_until {
+                mark_held(&mut next, &turn, at.after(until.since(end.at)));
+            }
+            self.adopt(&turn, next, *report, true)?;
         }
         let recursive = turn.remote.as_ref().is_some_and(|remote| remote.cancel_recursive);
         for ForgottenChild {

@@ -16,6 +16,8 @@ pub(crate) struct Report {
     pub(crate) liveness: Liveness,
     pub(crate) started_at: Option<Timestamp>,
     pub(crate) deadline_at: Option<Timestamp>,
+    /// Present for an automatic turn that is or was held.
+    pub(crate) held_until: Option<Timestamp>,
     pub(crate) attention: Option<String>,
     pub(crate) issue: Option<IssueId>,
     pub(crate) end: Option<End>,
@@ -66,6 +68,7 @@ impl Report {
             liveness: Liveness::Alive,
             started_at: None,
             deadline_at: None,
+            held_until: None,
             attention: None,
             issue: None,
             end: None,

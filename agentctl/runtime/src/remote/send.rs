@@ -13,7 +13,7 @@ use super::{Ticket, TransportError, accepting_host, mirror, multica, ssh};
 use crate::call::Call;
 use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, Result};
-use crate::owner::{LaunchReceipt, Order};
+use crate::handoff::{LaunchReceipt, Order};
 use crate::task::Task;
 
 /// By then another process that is sending the same request has given up, unless it makes progress.

@@ -14,7 +14,7 @@ use agentctl_journal::internal::{
 use super::{Client, describe};
 use crate::call::Call;
 use crate::error::Result;
-use crate::owner::{self, Order};
+use crate::handoff::{self, Order};
 use crate::remote::never_started;
 use crate::remote::protocol::{Finding, Message, RemoteLaunch};
 use crate::task::{self, Task};
@@ -75,7 +75,7 @@ pub(super) fn launch(
     prompt: Vec<u8>,
 ) -> Result<()> {
     let (id, key) = (work.id, work.key.clone());
-    let start = |order: Option<Order>| order.map(|new| owner::hand_off(call, &new)).transpose();
+    let start = |order: Option<Order>| order.map(|new| handoff::hand_off(call, &new)).transpose();
     // An earlier copy of the request may still be on its way, so a refusal is fenced too.
     let over = match prepare(call, client, work, prompt).and_then(start) {
         Ok(_) => None,

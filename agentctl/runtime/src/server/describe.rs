@@ -70,6 +70,7 @@ impl Reporter<'_, '_> {
             liveness: if liveness == Liveness::Exited { Liveness::Unknown } else { liveness },
             started_at: execution.started_at,
             deadline_at: execution.deadline_at,
+            held_until: execution.held_until,
             attention: execution.attention.clone(),
             ..Report::new(now())
         }

@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::monitor::begin_wait;
 use crate::remote::protocol::{Finding, Message, Subject};
-use crate::{cancel, owner, remote};
+use crate::{cancel, owner_note, remote};
 
 /// Work that goes on unchanged is reported again this often, to show that it still does.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(31);
@@ -80,7 +80,7 @@ fn settled(call: &Call, id: ExecutionId, until_end: bool) -> Result<Option<Execu
     let read = || call.read(|snapshot| snapshot.find(id).map_err(Error::from));
     match read()? {
         Some(work) if work.remote.is_some() && !until_end => remote::refresh(call, id)?,
-        Some(work) if owner::settle_if_lost(call, &work)? => {}
+        Some(work) if owner_note::settle_if_lost(call, &work)? => {}
         unchanged => return Ok(unchanged),
     }
     read()

@@ -6,13 +6,16 @@ use std::time::{Duration, Instant};
 use agentctl_guard::internal::{self as guard, LostOwner};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, OwnerLock};
+use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::housekeeping;
-use super::signals::CHECK_RECORD;
 use crate::call::Call;
 use crate::error::Result;
+use crate::housekeeping;
 use crate::platform::{Groups, ProcessIdentity};
+
+/// Tells an owner to look at the journal. Every other process ignores it by default.
+pub(crate) const CHECK_RECORD: Signal = Signal::SIGURG;
 
 /// Short, because a collector is waiting and nobody reads this work's output any more.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(300);
@@ -28,13 +31,13 @@ struct Note {
 }
 
 /// Best effort: without a note a cancel is noticed a second later, and an orphan is not stopped.
-pub(super) fn write(lock: &OwnerLock, work: Option<u32>) {
+pub(crate) fn write(lock: &OwnerLock, work: Option<u32>) {
     let owner = ProcessIdentity::of(std::process::id());
     store(lock, &Note { owner, work: work.and_then(ProcessIdentity::of), exited: false });
 }
 
 /// From now on, a collector that the work left running acknowledges nothing.
-pub(super) fn mark_exited(call: &Call, lock: &OwnerLock) {
+pub(crate) fn mark_exited(call: &Call, lock: &OwnerLock) {
     store(lock, &Note { exited: true, ..read(call, lock.id()) });
 }
 

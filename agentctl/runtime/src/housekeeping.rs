@@ -13,14 +13,14 @@ use crate::error::Result;
 use crate::notify;
 
 /// Runs after the terminal commit of `id`, and after its waiters have been woken.
-pub(super) fn after_commit(call: &Call, id: ExecutionId) {
+pub(crate) fn after_commit(call: &Call, id: ExecutionId) {
     let _ = notify::deliver(call, id);
     sweep_locks(call, id);
     let _ = expire_history(call);
 }
 
 /// The same after a call has settled a lost owner. Its caller is waiting, so retention is skipped.
-pub(super) fn after_settling(call: &Call, id: ExecutionId) {
+pub(crate) fn after_settling(call: &Call, id: ExecutionId) {
     sweep_locks(call, id);
     notify::dispatch_and_linger(call, id);
 }

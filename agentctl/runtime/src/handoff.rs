@@ -114,22 +114,16 @@ fn exchange(call: &Call, socket: UnixStream, order: &Order) -> io::Result<Result
 
 /// The owner's end. The launcher may die at any time, so failures to reach it are ignored.
 #[derive(Debug)]
-pub(super) struct Launcher(File);
+pub(crate) struct Launcher(File);
 
 impl Launcher {
-    /// Takes over the socket on stdin.
-    pub(super) fn connect() -> Result<Self> {
-        let connect = || -> io::Result<_> {
-            let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-            nix::unistd::dup2_stdin(File::open("/dev/null")?)?;
-            // A launcher that is stopped must not hold up the work.
-            Ok(Self(as_file(socket, None, HEARTBEAT)))
-        };
-        connect().map_err(|error| Error::system("reach the launcher", error))
+    pub(crate) fn new(socket: UnixStream) -> Self {
+        // A launcher that is stopped must not hold up the work.
+        Self(as_file(socket, None, HEARTBEAT))
     }
 
     /// Reads the whole order. One that was cut short starts nothing.
-    pub(super) fn receive(&mut self) -> Result<Order> {
+    pub(crate) fn receive(&mut self) -> Result<Order> {
         let receive = || -> io::Result<_> {
             let (mut reader, mut head) = (BufReader::new(&self.0), Vec::new());
             reader.read_until(b'\n', &mut head)?;
@@ -146,7 +140,7 @@ impl Launcher {
     }
 
     /// Runs `admit`, telling the launcher meanwhile that its owner is alive and waits for the journal.
-    pub(super) fn send_heartbeats_during<T>(&self, admit: impl FnOnce() -> T) -> T {
+    pub(crate) fn send_heartbeats_during<T>(&self, admit: impl FnOnce() -> T) -> T {
         let (done, waiting) = mpsc::channel::<()>();
         thread::scope(|scope| {
             let _ = thread::Builder::new().spawn_scoped(scope, move || {
@@ -160,13 +154,13 @@ impl Launcher {
     }
 
     /// Whether the launcher has asked to cancel. If it has only gone away, the work goes ahead.
-    pub(super) fn has_cancelled(&self) -> bool {
+    pub(crate) fn has_cancelled(&self) -> bool {
         let mut socket = [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
         poll(&mut socket, PollTimeout::ZERO) == Ok(1)
             && (&self.0).read(&mut [0]).is_ok_and(|read| read > 0)
     }
 
-    pub(super) fn answer(mut self, receipt: &Result<LaunchReceipt, Problem>) {
+    pub(crate) fn answer(mut self, receipt: &Result<LaunchReceipt, Problem>) {
         let mut line = serde_json::to_vec(receipt).unwrap_or_default();
         line.push(b'\n');
         let _ = self.0.write_all(&line);

@@ -1,0 +1,126 @@
+//! The held turn: an automatic turn that waits for the children, so that its model does not.
+//!
+//! A hold is not a collector. It registers no waiter, covers nothing and acknowledges nothing.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use agentctl_journal::internal::{Answer, ContentSource, Ending, Liveness, State, Watch, now};
+use agentctl_journal::{ExecutionId, Journal};
+
+use crate::budget::{Bound, Limits, QueryError};
+use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
+use crate::coverage::{Child, unfinished};
+use crate::exit::{Exit, Successor};
+use crate::responsibility::launchers;
+use crate::wait::{Monitor, POLL_INTERVAL, Wait};
+
+/// A waiter wakes on the same lock as the hold. It gets this long to deliver and acknowledge, so
+/// that no model is called for a result which somebody else is taking.
+const COLLECTOR_GRACE: Duration = Duration::from_secs(5);
+const COLLECTOR_POLL: Duration = Duration::from_millis(100);
+
+/// How a hold ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Release {
+    /// The turn is to start, unless it has been cancelled.
+    Start,
+    /// Nothing is outstanding, so the turn would have nothing to do.
+    Skip,
+}
+
+/// What one look at the children found.
+struct Look {
+    children: Vec<Child>,
+    watches: HashSet<Watch>,
+}
+
+impl Exit {
+    /// The exit of a held turn that is skipped. It counts as started, because every release reads
+    /// an automatic turn that ended without starting as one that failed.
+    pub fn skipped(id: ExecutionId) -> Self {
+        let answer = Some(Answer::new([], ContentSource::Result));
+        Self { started_at: Some(now()), ..Self::new(id, Ending { answer, ..Ending::default() }) }
+    }
+}
+
+impl Successor {
+    /// Blocks for as long as the turn is held, and brings its list of children up to date.
+    ///
+    /// It cannot fail. Whatever goes wrong ends the hold, because the turn can still collect the
+    /// children or report the error. Only a complete check lets the turn be skipped.
+    pub fn wait_for_children(
+        &mut self,
+        journal: &Journal,
+        wait: Wait,
+        monitor: &mut impl Monitor,
+    ) -> Release {
+        let Some(until) = self.execution.held_until else { return Release::Start };
+        let mut wait = wait.timeout(until.since(now()));
+        // A child stays awaited once it has been outstanding. Otherwise a waiter that came and
+        // went would use up the one automatic turn.
+        let mut awaited: HashSet<_> = self.children.iter().map(|child| child.id).collect();
+        let (mut is_over, mut all_ended_at) = (false, None);
+        loop {
+            let look = match self.look(journal) {
+                Ok(Some(look)) => look,
+                Err(QueryError::Incomplete(Bound::Time | Bound::Lock))
+                    if !is_over && wait.sleep(POLL_INTERVAL).is_ok() =>
+                {
+                    continue;
+                }
+                Ok(None) | Err(_) => return Release::Start,
+            };
+            let outstanding = || look.children.iter().filter(|child| child.is_outstanding());
+            self.outstanding = outstanding().count();
+            self.children = outstanding().take(MAX_LISTED_CHILDREN).map(Child::summary).collect();
+            awaited.extend(outstanding().map(Child::id));
+
+            // The wait settles a child whose owner is lost, so that one shows as orphaned next. If
+            // the lock file is missing, nothing settles it, and nothing says that it will ever end.
+            let needs_help = outstanding().any(|child| {
+                child.state() == State::Orphaned
+                    || (child.liveness == Liveness::Unknown && child.execution.remote.is_none())
+                    || wait.check_attention(&child.execution, monitor).is_err()
+            });
+            let running = unfinished(&look.children, |id| awaited.contains(&id));
+            is_over = if is_over || needs_help {
+                break;
+            } else if !running.is_empty() {
+                wait.until_children_change(&running, &look.children, monitor).is_err()
+            } else if outstanding().any(|child| look.is_being_collected(child))
+                && all_ended_at.get_or_insert_with(Instant::now).elapsed() < COLLECTOR_GRACE
+            {
+                wait.sleep(COLLECTOR_POLL).is_err()
+            } else {
+                break;
+            };
+        }
+        if self.outstanding == 0 { Release::Skip } else { Release::Start }
+    }
+
+    /// `None` if the turn has been cancelled.
+    fn look(&self, journal: &Journal) -> Result<Option<Look>, QueryError> {
+        let budget = Limits::default().start();
+        let turn = journal.read(budget.deadline(), |now| now.execution(self.execution.id))?;
+        if turn.cancel_requested_at.is_some() {
+            return Ok(None);
+        }
+        // Waiters first: one that has left by now has already written its acknowledgement.
+        let waiters = journal.side_files().live_waiters(|_| true);
+        let children =
+            ChildQuery::new(turn.children_scope(), now()).read_within(journal, &budget)?;
+        Ok(Some(Look { children, watches: waiters.iter().map(|waiter| waiter.watch).collect() }))
+    }
+}
+
+impl Look {
+    fn is_being_collected(&self, child: &Child) -> bool {
+        let (id, execution) = (child.id(), &child.execution);
+        [Watch::Exact(id), Watch::Follow(id)]
+            .into_iter()
+            .chain(launchers(execution).map(Watch::Children))
+            .chain(execution.automatic_predecessor().map(Watch::Follow))
+            .any(|watch| self.watches.contains(&watch))
+    }
+}
