@@ -3,6 +3,7 @@
 //! Run `tests/install-clis` once, then `tests/offline cargo test --test real -- --ignored`.
 
 mod harnesses;
+mod holding;
 mod hooks;
 mod inheriting;
 mod main_job;
