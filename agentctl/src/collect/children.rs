@@ -129,7 +129,7 @@ impl AwaitChildren {
             }
             (None, left, _) => {
                 let message =
-                    format!("{left} more results did not fit: repeat the command for them");
+                    format!("more results ({left}) did not fit: repeat the command for them");
                 Some(
                     Problem::new(Code::Timeout, "more_results", message)
                         .retryable()
