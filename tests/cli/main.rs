@@ -38,6 +38,7 @@ mod sandboxes;
 mod schemas;
 mod services;
 mod setup;
+mod skill;
 mod status_line;
 mod subagents;
 mod subscriptions;

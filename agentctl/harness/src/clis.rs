@@ -66,8 +66,9 @@ pub struct ShellTool {
     pub max_bytes_on_failure: Option<usize>,
     pub max_line_bytes: Option<usize>,
     pub max_lines: Option<usize>,
-    /// After this long it stops listening to a command, but lets the command run on. `None` if it
-    /// kills the command instead.
+    /// After this long it kills a command that prints nothing.
+    pub kills_after: Option<Duration>,
+    /// After this long it stops listening to a command, but lets the command run on.
     pub listens_for: Option<Duration>,
     /// A variable that replaces `listens_for`, in milliseconds.
     pub timeout_variable: Option<&'static str>,
@@ -246,6 +247,7 @@ pub static CLIS: [AgentCli; 11] = [
         shell_tool: Some(ShellTool {
             // It counts what follows the last newline as a line.
             max_lines: Some(1_999),
+            kills_after: Some(Duration::from_secs(120)),
             ..ShellTool::new(&["OPENCODE_SESSION_ID", "OPENCODE"], 50 << 10)
         }),
         integration: Some(Integration {
@@ -296,7 +298,10 @@ pub static CLIS: [AgentCli; 11] = [
         tested: &["0.72.0"],
         // The limit is 40,000 characters, with the lines that it adds. A Gemini that inherits the
         // second marker refuses to start.
-        shell_tool: Some(ShellTool::new(&["GEMINI_CLI", "GEMINI_CLI_IN_SHELL"], 39_500)),
+        shell_tool: Some(ShellTool {
+            kills_after: Some(Duration::from_secs(300)),
+            ..ShellTool::new(&["GEMINI_CLI", "GEMINI_CLI_IN_SHELL"], 39_500)
+        }),
         integration: Some(Integration {
             directory: |variables| {
                 Some(named_or_in_home(variables, "GEMINI_CLI_HOME", "")?.join(".gemini"))
@@ -370,6 +375,7 @@ impl ShellTool {
             max_bytes_on_failure: None,
             max_line_bytes: None,
             max_lines: None,
+            kills_after: None,
             listens_for: None,
             timeout_variable: None,
             longest_wait: None,

@@ -4,12 +4,13 @@ mod change;
 mod hooks;
 pub mod json_text;
 mod rule;
+mod skill;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use agentctl_harness::{CLIS, Hooks, Integration, PLUGIN_PRELUDE};
+use agentctl_harness::{AgentCli, CLIS, Hooks, Integration, PLUGIN_PRELUDE};
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::program::OWN_NAME;
 use agentctl_runtime::{Call, Result};
@@ -22,14 +23,13 @@ use serde_json::json;
 pub use self::change::{Action, Change, Kind};
 use self::hooks::{Hook, HookEntries};
 
-const SKILL: &str = include_str!("SKILL.md");
-
 /// A row of the table of agent CLIs whose sessions can be guarded.
 #[derive(Debug, Clone, Copy)]
 pub struct Guardable {
     /// Its harness, its provider and its program.
     pub name: &'static str,
     pub integration: &'static Integration,
+    row: &'static AgentCli,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,9 +42,10 @@ impl Guardable {
     /// In alphabetical order.
     pub fn all() -> &'static [Self] {
         static ALL: LazyLock<Vec<Guardable>> = LazyLock::new(|| {
-            let rows = CLIS.iter().filter_map(|cli| Some((cli.name(), cli.integration.as_ref()?)));
-            let mut all: Vec<_> =
-                rows.map(|(name, integration)| Guardable { name, integration }).collect();
+            let rows = CLIS.iter().filter_map(|cli| Some((cli, cli.integration.as_ref()?)));
+            let mut all: Vec<_> = rows
+                .map(|(row, integration)| Guardable { name: row.name(), integration, row })
+                .collect();
             all.sort_by_key(|cli| cli.name);
             all
         });
@@ -98,7 +99,8 @@ impl Guardable {
                 Change::settings(directory.join(file), |text| hooks.edit(text, goal))
             }
         };
-        let skill = own_file(Kind::Skill, "skills/agentctl/SKILL.md", SKILL.into());
+        let skill = skill::text(self.row, matches!(goal, Goal::Installed { wake: true, .. }));
+        let skill = own_file(Kind::Skill, "skills/agentctl/SKILL.md", skill);
         let mut changes = vec![guard?, skill?];
         if let Some(rule) = self.integration.allow_rule {
             changes.extend(rule::change(directory.join(rule), &program, goal)?);
