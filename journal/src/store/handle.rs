@@ -80,12 +80,33 @@ impl Journal {
         deadline: Instant,
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.read_through(&self.shared.reader, open::CACHE_BYTES, deadline, query)
+    }
+
+    /// As [`Self::read`], for a query that visits most of its pages only once. Caching those costs
+    /// a page fault each, which takes longer than the read that it might save.
+    pub fn read_uncached<T, E: From<Error>>(
+        &self,
+        deadline: Instant,
+        query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.read_through(&Mutex::default(), 0, deadline, query)
+    }
+
+    /// Reads with the handle in `slot`, opening one if needed, and leaves it there for reuse.
+    fn read_through<T, E: From<Error>>(
+        &self,
+        slot: &Mutex<Option<Opened<ReadOnlyDatabase>>>,
+        cache_bytes: usize,
+        deadline: Instant,
+        query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
         let Some(inode) = open::inode(&self.path)? else {
             return query(&Snapshot::new(Rows::Absent));
         };
-        let reader = match take(&self.shared.reader).filter(|kept| kept.inode == inode) {
+        let reader = match take(slot).filter(|kept| kept.inode == inode) {
             Some(reader) => reader,
-            None => open::reader(&self.path, deadline)?,
+            None => open::reader(&self.path, cache_bytes, deadline)?,
         };
         reader.deadline.set(deadline);
         let answer = {
@@ -94,7 +115,7 @@ impl Journal {
             snapshot.check_format()?;
             query(&snapshot)?
         };
-        keep(&self.shared.reader, reader);
+        keep(slot, reader);
         Ok(answer)
     }
 

@@ -21,7 +21,7 @@ const BBOLT_MAGIC_OFFSET: usize = 16;
 /// How many bytes of pages a handle caches, instead of redb's default of 1 GiB. A commit may use
 /// half, and that half must hold redb's allocator state (256 KiB for each 4 GiB of file), or the
 /// commit writes the state many times over.
-const CACHE_BYTES: usize = 2 << 20;
+pub(super) const CACHE_BYTES: usize = 2 << 20;
 
 /// Tells whether the path still names the file that a handle has open.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,9 +61,13 @@ pub(super) fn open<D>(
     Ok(Opened { database, deadline, inode: Inode(metadata.dev(), metadata.ino()), file })
 }
 
-pub(super) fn reader(path: &Path, deadline: Instant) -> Result<Opened<ReadOnlyDatabase>, Error> {
+pub(super) fn reader(
+    path: &Path,
+    cache_bytes: usize,
+    deadline: Instant,
+) -> Result<Opened<ReadOnlyDatabase>, Error> {
     open(File::open(path)?, Role::Reader, deadline, |with, backend| {
-        with.open_read_only_with_backend(backend)
+        with.set_cache_size(cache_bytes).open_read_only_with_backend(backend)
     })
     .map_err(|error| match error {
         Error::Damaged(_) => foreign(path).unwrap_or(error),

@@ -34,7 +34,7 @@ impl Journal {
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         open::inode(self.path())?.ok_or(Error::Missing)?;
-        let reader = open::reader(self.path(), self.busy_deadline())?;
+        let reader = open::reader(self.path(), open::CACHE_BYTES, self.busy_deadline())?;
         let read = catch_panic(|| reader.database.begin_read().map_err(Error::from_redb))?;
         query(&Snapshot::new(Rows::reading(&read)))
     }
