@@ -117,7 +117,8 @@ fn by_age(bench: &Bench, home: &Home, sqlite: &Sqlite<'_>) -> Result<()> {
 /// Each of these is timed apart, because it leaves the processor's caches cold for the next.
 fn with_much_to_prove(bench: &Bench, home: &Home, sqlite: &Sqlite<'_>) -> Result<()> {
     let time = |query: Query, shape, rounds| -> Result<(f64, f64)> {
-        let fixture = bench.fixture(shape)?;
+        // Read from the disk, the widest scope could run out of time in the warm-up round.
+        let fixture = bench.fixture(shape)?.warm()?;
         let mut race = Race::default();
         let (r, entrant) = (sqlite.enter_read(&mut race), query.enter(&mut race, home, &fixture));
         let medians = race.run(rounds)?;
