@@ -15,6 +15,7 @@ use agentctl_guard::internal::{Admission, Interruption, Request};
 use agentctl_journal::internal::{Execution, HostId};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::call::Call;
 use crate::documents::Problem;
@@ -37,6 +38,11 @@ pub(crate) struct Order {
     pub command: Option<CommandLine>,
     pub prompt: Vec<u8>,
 }
+
+/// The first line of an order: its request, its command, the length of the prompt that follows, and
+/// its version. The first release sends no version, and its orders mean the same as version 1.
+#[derive(Deserialize)]
+struct Head(Value, Value, u64, #[serde(default)] u32);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct CommandLine {
@@ -93,7 +99,7 @@ fn as_file(socket: UnixStream, read: Option<Duration>, write: Duration) -> File 
 fn exchange(call: &Call, socket: UnixStream, order: &Order) -> io::Result<Result<LaunchReceipt>> {
     let mut socket = as_file(socket, Some(MAX_SILENCE), MAX_SILENCE);
     let mut head =
-        serde_json::to_vec(&(ORDER_VERSION, (&order.request, &order.command, order.prompt.len())))?;
+        serde_json::to_vec(&(&order.request, &order.command, order.prompt.len(), ORDER_VERSION))?;
     head.push(b'\n');
     socket.write_all(&head)?;
     socket.write_all(&order.prompt)?;
@@ -127,12 +133,17 @@ impl Launcher {
         let receive = || -> io::Result<_> {
             let (mut reader, mut head) = (BufReader::new(&self.0), Vec::new());
             reader.read_until(b'\n', &mut head)?;
-            let Ok((ORDER_VERSION, head)) = serde_json::from_slice(&head) else { return Ok(None) };
-            let (request, command, length): (_, _, u64) = serde_json::from_value(head)?;
+            let Head(request, command, length, version) = serde_json::from_slice(&head)?;
+            // Read even if the order is refused, because the launcher listens only after sending it.
             let mut prompt = Vec::new();
             if reader.take(length).read_to_end(&mut prompt)? as u64 != length {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
+            if version > ORDER_VERSION {
+                return Ok(None);
+            }
+            let (request, command) =
+                (serde_json::from_value(request)?, serde_json::from_value(command)?);
             Ok(Some(Order { request, command, prompt }))
         };
         let order = receive().map_err(|error| Error::system("read the launcher's order", error))?;
@@ -164,5 +175,24 @@ impl Launcher {
         let mut line = serde_json::to_vec(receipt).unwrap_or_default();
         line.push(b'\n');
         let _ = self.0.write_all(&line);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn receive(sent: &str) -> Result<Order> {
+        let (mut launcher, owner) = UnixStream::pair().unwrap();
+        launcher.write_all(sent.as_bytes()).unwrap();
+        drop(launcher);
+        Launcher::new(owner).receive()
+    }
+
+    #[test]
+    fn only_an_order_of_a_later_version_is_refused_for_its_version() {
+        let is_refused = |sent| matches!(receive(sent), Err(Error::OwnerOfOtherVersion));
+        assert!(is_refused("[{},null,2,2]\nhi"));
+        assert!(!is_refused("[{},null,2,1]\nhi") && !is_refused("[{},null,2]\nhi"));
     }
 }

@@ -8,8 +8,8 @@ use agentctl_journal::internal::Execution;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::owner_note;
 use crate::remote::{self, Watchers};
+use crate::{owner_note, platform};
 
 #[derive(Debug)]
 pub(crate) struct CallMonitor<'a> {
@@ -30,6 +30,7 @@ impl Monitor for CallMonitor<'_> {
 
     fn poll(&mut self, running: &[&Execution]) -> Result<Duration> {
         self.call.observer.iter().for_each(|observer| observer.waiting(running));
+        platform::release_memory();
         self.remote.advance(self.call, running)
     }
 

@@ -12,7 +12,7 @@ use agentctl_journal::{Error, ExecutionId};
 
 use super::signals::Signals;
 use crate::call::Call;
-use crate::notify;
+use crate::{notify, platform};
 
 /// Work that ends sooner is recorded as started and as ended in one transaction.
 const BATCH_WINDOW: Duration = Duration::from_millis(25);
@@ -79,6 +79,7 @@ impl Recorder {
                 }
                 recorded = progress;
             }
+            platform::release_memory();
         }
     }
 

@@ -1,5 +1,8 @@
+//! Starts processes in sessions of their own.
+
 use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::{fs, io};
 
@@ -50,4 +53,17 @@ fn close_inherited_descriptors() {
         // is closed already, which only makes this call fail.
         unsafe { libc::close(descriptor) };
     }
+}
+
+/// Gives a command its own session, so that it has no terminal to prompt on and Ctrl-C does not
+/// reach it. On Linux it also dies with the thread that starts it; elsewhere, at its next write.
+pub fn end_with_this_thread(command: &mut Command) {
+    let prepare = || {
+        setsid()?;
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+        Ok(())
+    };
+    // SAFETY: both are bare system calls, which allocate nothing and take no lock.
+    unsafe { command.pre_exec(prepare) };
 }

@@ -8,12 +8,20 @@ mod namespace;
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod os;
 mod processes;
-mod subordinate;
 
 pub use description::Description;
-pub use detach::{detach, spawn_detaching};
+pub use detach::{detach, end_with_this_thread, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub use namespace::init_command_line;
 pub use os::head_start_of_shell;
 pub use processes::{Groups, ProcessIdentity};
-pub use subordinate::end_with_this_thread;
+
+/// Gives freed memory back to the system, for a process that is about to sit idle. glibc would keep
+/// what one commit to a large journal, or one read of a large scope, has needed: over 2 MB.
+pub(crate) fn release_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only blocks that are free, under the allocator's own locks.
+    unsafe {
+        nix::libc::malloc_trim(0)
+    };
+}
