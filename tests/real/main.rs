@@ -12,6 +12,7 @@ mod received;
 mod sandboxes;
 mod ssh;
 mod ssh_server;
+mod status_line;
 mod subagents;
 #[path = "../cli/support/mod.rs"]
 mod support;

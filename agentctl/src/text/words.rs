@@ -140,7 +140,7 @@ pub fn verdict(guard: &GuardDocument) -> String {
         }
         AutoContinue::Attempted => return "a follow-up turn is starting".into(),
         AutoContinue::Launched => return "continued once, to collect its children".into(),
-        AutoContinue::Failed => "its follow-up turn could not start",
+        AutoContinue::Failed => "its follow-up turn was stopped or could not start",
         AutoContinue::SuppressedRecursive => "this was already its one follow-up turn",
         AutoContinue::ParentNotCompleted => "it was cancelled, orphaned or past its deadline",
         AutoContinue::Disabled => "child_exit_auto_continue is false in the config",
