@@ -17,6 +17,7 @@ mod hook;
 mod launch;
 mod output;
 mod panics;
+mod probe;
 mod setup;
 mod text;
 mod waiting;

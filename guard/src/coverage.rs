@@ -128,6 +128,18 @@ pub(crate) fn unfinished(
     children.iter().filter(is_unfinished).collect()
 }
 
+/// Tells which of `children` need their collector now, since waiting will not change them: those
+/// that have ended, with their automatic turn, or that need attention or have lost their owner.
+pub fn ready(children: &[Child]) -> impl Fn(&Child) -> bool + use<> {
+    let is_working =
+        |it: &&Child| will_end_unaided(&it.execution, it.liveness) || it.is_running_service();
+    let working: HashSet<_> = children.iter().filter(is_working).map(Child::id).collect();
+    move |child| {
+        let mut turns = [Some(child.id()), child.execution.automatic_successor()].into_iter();
+        !turns.any(|turn| turn.is_some_and(|id| working.contains(&id)))
+    }
+}
+
 /// Whether the work will end if it is only waited for.
 fn will_end_unaided(execution: &Execution, liveness: Liveness) -> bool {
     is_running(execution, liveness) && execution.state != State::Attention

@@ -1,13 +1,14 @@
 //! The guard of a session that a person started: each child may hold it back once.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use agentctl_journal::internal::{ChildSummary, HookClaim, Snapshot};
-use agentctl_journal::{Error, Journal};
+use agentctl_journal::{Error, ExecutionId, Journal};
 
-use crate::budget::QueryError;
+use crate::budget::{Limits, QueryError};
 use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
-use crate::coverage::Child;
+use crate::coverage::{Child, ready};
 
 /// A person is waiting for the prompt to come back, so the claim does not queue for long.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(2);
@@ -19,6 +20,8 @@ pub struct Block {
     pub named: Vec<ChildSummary>,
     /// All outstanding children, with those named earlier and those that did not fit.
     pub outstanding: usize,
+    /// How many of the session's children are still going to end.
+    pub running: usize,
 }
 
 /// The circumstances in which a session asks to stop.
@@ -26,6 +29,8 @@ pub struct Block {
 pub struct Stop {
     /// Some hook has already kept this turn going. It may have been another tool's.
     pub follows_block: bool,
+    /// It will be woken when its children end, so those that still run do not count.
+    pub will_be_woken: bool,
 }
 
 impl ChildQuery {
@@ -64,9 +69,29 @@ impl ChildQuery {
     }
 }
 
+/// Those of `children` that a stop hook has named since their state last changed.
+pub fn reminded_since_change(
+    journal: &Journal,
+    children: &[Child],
+) -> Result<HashSet<ExecutionId>, QueryError> {
+    journal.read(Limits::default().start().deadline(), |snapshot| {
+        let mut reminded = HashSet::new();
+        for Child { execution, .. } in children {
+            let changed_at = execution.terminal_at.unwrap_or(execution.updated_at);
+            let claim = snapshot.get::<HookClaim>(&execution.id.key())?;
+            reminded.extend(claim.filter(|it| it.claimed_at >= changed_at).map(|_| execution.id));
+        }
+        Ok(reminded)
+    })
+}
+
 /// A child that does not fit the list has not been named, so it keeps its claim for a later stop.
 fn block(snapshot: &Snapshot<'_>, children: &[Child], stop: Stop) -> Result<Option<Block>, Error> {
-    let outstanding = || children.iter().filter(|child| child.is_outstanding());
+    let is_ready = ready(children);
+    let counts =
+        |child: &&Child| child.is_outstanding() && (is_ready(child) || !stop.will_be_woken);
+    let outstanding = || children.iter().filter(counts);
+    let running = children.iter().filter(|it| !is_ready(it) && !it.is_running_service()).count();
     let (mut unclaimed, mut last_reminder) = (Vec::new(), None);
     for child in outstanding() {
         match snapshot.get::<HookClaim>(&child.execution.id.key())? {
@@ -81,5 +106,5 @@ fn block(snapshot: &Snapshot<'_>, children: &[Child], stop: Stop) -> Result<Opti
     }
     let named: Vec<_> =
         unclaimed.into_iter().take(MAX_LISTED_CHILDREN).map(Child::summary).collect();
-    Ok((!named.is_empty()).then(|| Block { named, outstanding: outstanding().count() }))
+    Ok((!named.is_empty()).then(|| Block { named, outstanding: outstanding().count(), running }))
 }

@@ -46,6 +46,7 @@ mod support;
 mod terminal;
 mod text;
 mod tree;
+mod waking;
 mod watch;
 
 #[cfg(not(target_os = "linux"))]

@@ -89,7 +89,7 @@ fn every_other_byte_stays_and_removal_restores_the_file() {
         let after = sandbox.read(SETTINGS);
         let mut rest = after.chars();
         assert!(before.chars().all(|kept| rest.any(|character| character == kept)), "{after}");
-        assert_eq!(after.matches("/agentctl hook ").count(), 3);
+        assert_eq!(after.matches("/agentctl hook ").count(), 6);
         assert_eq!(after.contains('\n'), before.contains('\n'));
         assert_eq!(
             after.matches('\r').count() == after.matches('\n').count(),
@@ -172,7 +172,7 @@ fn its_entries_are_recognised_after_the_binary_has_moved() {
     let groups = json!([{"hooks": [old, theirs]}, {"hooks": [old]}]);
     sandbox.write(SETTINGS, json!({"hooks": {"Stop": groups}}).to_string());
 
-    sandbox.ok(["setup", "claude"]);
+    sandbox.ok(["setup", "claude", "--no-wake"]);
     let command = format!("{} hook stop --provider claude", sandbox.path("bin/agentctl").display());
     let updated = json!([{"hooks": [{"command": command, "timeout": 9}, theirs]}]);
     assert_eq!(sandbox.settings(SETTINGS)["hooks"]["Stop"], updated);
@@ -374,7 +374,7 @@ fn each_matcher_keeps_its_entry() {
     };
     sandbox
         .write(SETTINGS, json!({"hooks": {"SessionStart": groups("/old/agentctl")}}).to_string());
-    sandbox.ok(["setup", "claude"]);
+    sandbox.ok(["setup", "claude", "--no-wake"]);
     let updated = groups(sandbox.path("bin/agentctl").to_str().unwrap());
     assert_eq!(sandbox.settings(SETTINGS)["hooks"]["SessionStart"], updated);
 }

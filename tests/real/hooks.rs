@@ -105,12 +105,21 @@ fn a_delegated_claude_code_is_left_to_its_owners_guard() {
 pub fn trust_hooks(sandbox: &Sandbox) {
     let hooks: Value = serde_json::from_str(&sandbox.read(".codex/hooks.json")).unwrap();
     let mut config = sandbox.read(".codex/config.toml");
-    for (event, name) in [("SessionStart", "session_start"), ("Stop", "stop")] {
-        let command = &hooks["hooks"][event][0]["hooks"][0]["command"];
-        let hook = json!({"async": false, "command": command, "timeout": 600, "type": "command"});
-        let hash = Digest::of(json!({"event_name": name, "hooks": [hook]}).to_string().as_bytes());
-        let key = format!("{}:{name}:0:0", sandbox.path(".codex/hooks.json").display());
-        config += &format!("\n[hooks.state.{key:?}]\ntrusted_hash = \"{hash}\"\n");
+    let events = [
+        ("SessionStart", "session_start"),
+        ("Stop", "stop"),
+        ("UserPromptSubmit", "user_prompt_submit"),
+    ];
+    for (event, name) in events {
+        for (index, group) in hooks["hooks"][event].as_array().unwrap().iter().enumerate() {
+            let mut hook =
+                json!({"async": false, "command": "", "timeout": 600, "type": "command"});
+            hook.as_object_mut().unwrap().extend(group["hooks"][0].as_object().unwrap().clone());
+            let hash =
+                Digest::of(json!({"event_name": name, "hooks": [hook]}).to_string().as_bytes());
+            let key = format!("{}:{name}:{index}:0", sandbox.path(".codex/hooks.json").display());
+            config += &format!("\n[hooks.state.{key:?}]\ntrusted_hash = \"{hash}\"\n");
+        }
     }
     sandbox.write(".codex/config.toml", config);
 }

@@ -139,12 +139,23 @@ pub struct Processes {
     /// The variable that holds the id of the process, which runs one session at a time. Without
     /// one, the process is the nearest ancestor that has the CLI's name.
     pub pid_variable: Option<&'static str>,
+    /// A variable that is 1 only while a person is using the process.
+    pub attended_variable: Option<&'static str>,
     /// Arguments with which it does a task and exits, even on a terminal.
     pub headless: &'static [&'static str],
     /// Arguments with which it runs sessions for other processes, its clients.
     pub server: &'static [&'static str],
     /// It records how a session began in a transcript of Codex's format.
     pub writes_rollout: bool,
+    pub unloading: Option<Unloading>,
+}
+
+/// How a CLI disposes of a session that no terminal shows any more. That kills the session's hooks.
+#[derive(Debug)]
+pub struct Unloading {
+    pub after: Duration,
+    /// The directory, among its settings, in which each session makes a lock file as it is loaded.
+    pub locks: &'static str,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -175,7 +186,7 @@ pub enum WakeRoute {
 /// The code that all plugins share.
 pub const PLUGIN_PRELUDE: &str = include_str!("plugins/call-hook.js");
 pub const TRUST_IN_CODEX: &str =
-    "start codex, type /hooks and trust agentctl's two hooks. Until then Codex skips them silently";
+    "start codex, type /hooks and trust agentctl's hooks. Until then Codex skips them silently";
 const RESTART: &str = "restart the sessions that are open";
 
 pub static CLIS: [AgentCli; 11] = [
@@ -196,7 +207,11 @@ pub static CLIS: [AgentCli; 11] = [
             start_context: Capacity::Characters(10_000),
             stop_reason: Capacity::Characters(50_000),
             woken_by_waiters: true,
-            processes: Processes { pid_variable: Some("CLAUDE_PID"), ..Processes::USUAL },
+            processes: Processes {
+                pid_variable: Some("CLAUDE_PID"),
+                attended_variable: Some("CLAUDE_CODE_SESSION_ATTENDED"),
+                ..Processes::USUAL
+            },
             subagent_hook: Some(SubagentHook {
                 event: "PreToolUse",
                 tool: "Bash",
@@ -234,6 +249,10 @@ pub static CLIS: [AgentCli; 11] = [
                 headless: &["exec", "e", "review"],
                 server: &["app-server", "mcp-server"],
                 writes_rollout: true,
+                unloading: Some(Unloading {
+                    after: Duration::from_secs(60),
+                    locks: "thread-writer-locks",
+                }),
                 ..Processes::USUAL
             },
             shared_daemon: true,
@@ -405,8 +424,14 @@ impl Integration {
 }
 
 impl Processes {
-    const USUAL: Self =
-        Self { pid_variable: None, headless: &[], server: &[], writes_rollout: false };
+    const USUAL: Self = Self {
+        pid_variable: None,
+        headless: &[],
+        server: &[],
+        writes_rollout: false,
+        attended_variable: None,
+        unloading: None,
+    };
 }
 
 fn path(variables: Variables<'_>, name: &str) -> Option<PathBuf> {

@@ -26,6 +26,7 @@ pub struct AwaitChildren {
     pub parent: Caller,
     pub max_bytes: Option<usize>,
     pub ignore_attention: bool,
+    pub only_ready: bool,
     pub format: Format,
 }
 
@@ -93,6 +94,8 @@ impl AwaitChildren {
             let more = if running.len() > MAX_NAMED { ", …" } else { "" };
             layout.text +=
                 &brief.line(&format!("{} not ended: {}{more}", running.len(), names.join(", ")));
+        } else if executions.is_empty() && self.only_ready {
+            layout.text = brief.line("no child is ready to collect");
         } else if executions.is_empty() {
             layout.text = brief.line("no children are left to collect");
             advice = query::lately_collected(call, &self.parent)?;
@@ -107,7 +110,7 @@ impl AwaitChildren {
         call: &Call,
         fits: impl FnMut(&ExecutionDocument, &[Child]) -> bool,
     ) -> Result<CollectedChildren> {
-        collect::children(call, &self.parent, self.ignore_attention, fits)
+        collect::children(call, &self.parent, self.ignore_attention, self.only_ready, fits)
             .map_err(|error| self.explain(call, &error).incomplete().into())
     }
 
@@ -146,7 +149,11 @@ impl AwaitChildren {
             call,
             &self.parent,
             "Collect the rest",
-            max_bytes.into_iter().chain(ignore).collect(),
+            max_bytes
+                .into_iter()
+                .chain(ignore)
+                .chain(self.only_ready.then(|| "--ready".into()))
+                .collect(),
         )
     }
 

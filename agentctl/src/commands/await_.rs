@@ -15,7 +15,7 @@ const DEADLINE_SLACK: Duration = Duration::from_secs(15);
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The execution to wait for
-    #[arg(required_unless_present = "children", conflicts_with_all = ["children", "execution", "max_bytes"])]
+    #[arg(required_unless_present = "children", conflicts_with_all = ["children", "ready", "execution", "max_bytes"])]
     id: Option<ExecutionId>,
     /// Print the answer's bytes and nothing else
     #[arg(long, conflicts_with = "children")]
@@ -41,6 +41,9 @@ pub struct Args {
     /// Wait for all open children of the caller
     #[arg(long)]
     children: bool,
+    /// With --children: only those that have ended or need attention, without waiting for the rest
+    #[arg(long, conflicts_with = "ignore_attention")]
+    ready: bool,
     /// With --children: those of this execution instead
     #[arg(long, value_name = "ID")]
     execution: Option<ExecutionId>,
@@ -83,5 +86,5 @@ fn all_children(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let named = args.execution.map(Into::into);
     let parent = call.read(|snapshot| Caller::or_named(call, snapshot, named.as_ref()))?;
     let Args { max_bytes, ignore_attention, .. } = *args;
-    AwaitChildren { parent, max_bytes, ignore_attention, format }.wait(call)
+    AwaitChildren { parent, max_bytes, ignore_attention, only_ready: args.ready, format }.wait(call)
 }

@@ -13,6 +13,10 @@ pub enum Args {
     SessionStart,
     /// Mark a subagent's command, so that it collects only the subagent's own children
     PreToolUse,
+    /// Wait until an idle session has something to collect, and wake it
+    Wake,
+    /// Add to a prompt what a lost wake would have said
+    Prompt,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
@@ -30,6 +34,13 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
             Answer::with_warning(answer, warning)
         }
         Args::PreToolUse => hook::subagent::mark_command(&provider, &payload),
+        Args::Prompt => {
+            session()?.map_or(Ok(None), |it| hook::wake::prompt(call, &it, &payload))?
+        }
+        Args::Wake => match session()? {
+            Some(session) => return hook::wake::wait(call, &session, &payload),
+            None => None,
+        },
     };
     Ok(answer.map(|answer| Reply::raw(answer.line())).unwrap_or_default())
 }

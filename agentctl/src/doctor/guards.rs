@@ -8,7 +8,8 @@ use agentctl_runtime::Call;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Check, Finding, probe};
+use super::{Check, Finding, wake};
+use crate::probe;
 use crate::setup::{Action, Change, Goal, Guardable, Kind, json_text};
 
 /// The settings that turn all of a CLI's hooks off.
@@ -24,8 +25,9 @@ pub(super) fn examine(
 ) -> Option<Vec<Check>> {
     let name = cli.name;
     let hooks = |finding: Finding| finding.named(format!("hooks.{name}"));
-    let plans = (cli.changes(call, Goal::Installed { allow_unsandboxed: false, wake: true }))
-        .and_then(|to_install| Ok((to_install, cli.changes(call, Goal::Removed)?)));
+    let plans = (cli
+        .changes(call, Goal::Installed { allow_unsandboxed: false, wake: cli.wakes(call) }))
+    .and_then(|to_install| Ok((to_install, cli.changes(call, Goal::Removed)?)));
     let (to_install, to_remove) = match plans {
         Ok(plans) => plans,
         Err(error) => {
@@ -44,6 +46,8 @@ pub(super) fn examine(
     let finding = syntax(call, cli)
         .unwrap_or_else(|| installation(call, cli, guard, &to_install, is_installed));
     let mut checks = vec![hooks(finding)];
+    let route = || wake::examine(call, cli, program, deadline).named(format!("wake.{name}"));
+    checks.extend(is_installed.then(route));
     if let Some(program) = program.filter(|_| cli.integration.trusts_hooks_by_position) {
         checks.extend(is_installed.then(|| trust(program, deadline).named("hooks.codex.trust")));
         checks.push(allow_rule(&to_install).named("sandbox.codex"));
@@ -88,7 +92,7 @@ fn installation(
     if !is_installed {
         return Finding::warning("not installed, so sessions that you start are unguarded", setup);
     }
-    if guard.action != Action::Unchanged {
+    if guard.action != Action::Unchanged && !cli.is_guarded_by_this_binary(call) {
         return Finding::problem(format!("{path} is incomplete, or is for another binary"), setup);
     }
     let settings = settings(call, cli).and_then(|(_, parsed)| parsed.ok()).unwrap_or_default();
@@ -137,9 +141,10 @@ fn trust(codex: &Path, deadline: Instant) -> Finding {
     ];
     let input = requests.map(|request| format!("{request}\n")).concat();
     let response = |line: &str| serde_json::from_str(line).ok().filter(|it: &Value| it["id"] == 2);
-    let listed = probe::ask(codex, "app-server", &input, deadline, response).and_then(|response| {
-        Ok(Vec::<Listed>::deserialize(&response["result"]["data"][0]["hooks"])?)
-    });
+    let listed =
+        probe::ask(codex, &["app-server"], &input, deadline, response).and_then(|response| {
+            Ok(Vec::<Listed>::deserialize(&response["result"]["data"][0]["hooks"])?)
+        });
     let mut ours = match listed {
         Ok(listed) => listed,
         Err(error) => {

@@ -9,7 +9,8 @@ use agentctl_journal::internal::{Name, spawn_thread};
 use agentctl_runtime::config::Profile;
 use agentctl_runtime::{Call, Result};
 
-use super::{Check, Finding, guards, probe};
+use super::{Check, Finding, guards};
+use crate::probe;
 use crate::setup::Guardable;
 
 /// Some CLIs take seconds to start, so all are asked at once.
@@ -72,7 +73,7 @@ fn version(name: &Name, program: &Path, deadline: Instant) -> Finding {
     if harness::default_program(name).is_none() {
         return Finding::Ok(format!("{path}, from the config"));
     }
-    let version = match probe::ask(program, "--version", "", deadline, harness::find_version) {
+    let version = match probe::ask(program, &["--version"], "", deadline, harness::find_version) {
         Ok([major, minor, patch]) => format!("{major}.{minor}.{patch}"),
         Err(error) => {
             let fix = format!("see what `{path} --version` says");

@@ -3,7 +3,7 @@
 mod guards;
 mod harnesses;
 mod journal;
-mod probe;
+mod wake;
 
 use std::time::{Duration, Instant};
 

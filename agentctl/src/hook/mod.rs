@@ -1,17 +1,19 @@
 //! The hooks through which an agent CLI puts a session under the guard.
 //!
-//! They speak the CLI's own JSON and always exit 0, because a CLI treats exit 2 as a block.
+//! They speak the CLI's own JSON and exit 0, because a CLI treats exit 2 as a block. The one
+//! exception is the waiter that wakes Claude Code.
 
 mod leftovers;
 mod protocol;
 mod session;
 pub mod subagent;
+pub mod wake;
 
 use std::process::ExitCode;
 
 use agentctl_guard::internal::{
     Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, Collector, QueryError, Stop, Written,
-    inert_command, offer_all,
+    inert_command, offer_all, ready,
 };
 use agentctl_journal::internal::{LeftBehind, now};
 use agentctl_runtime::{Call, Result};
@@ -24,25 +26,31 @@ use crate::output::Reply;
 
 /// This list goes into the model's context unasked, so it is short.
 const MAX_CHILDREN_AT_START: usize = 20;
+const HOW_TO_WAIT: &str = "This session is woken when work that it launched with agentctl ends. So \
+    do not wait or poll for that work: go on with something else, or end your turn.\n";
 
 /// Blocks the stop if a child is outstanding that has not blocked one before.
 pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
     let is_woken = session.is_woken_by_its_waiters();
     let how = if is_woken { LeftBehind::InBackground } else { LeftBehind::Abandoned };
-    let collector =
-        Collector { running_subagents: subagent::running(payload), ..session.caller.collector() };
-    let is_a_subagents = |watch| collector.is_for_running_subagent(call.journal(), watch);
+    let query = children_of(session, payload);
+    let is_a_subagents = |watch| query.collector.is_for_running_subagent(call.journal(), watch);
     call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how, is_a_subagents);
-    session.locate(call, payload).inspect(|place| place.note(call, false));
-    let stop = Stop { follows_block: payload.stop_hook_active };
-    let query = ChildQuery {
-        ignore_waiters_of: (!is_woken).then(|| session.caller.exactly()),
-        ..ChildQuery::new(collector, now())
-    };
-    let Some(unclaimed) = query.unnamed(call.journal(), stop)? else { return Ok(None) };
-    let listed = |block: &Block| reminder(call, session, block).listed;
+    let place = session.locate(call, payload).inspect(|place| place.note(call, false));
+    let mut stop = Stop { follows_block: payload.stop_hook_active, will_be_woken: false };
+    let mut unclaimed = query.unnamed(call.journal(), stop)?;
+    if unclaimed.as_ref().is_some_and(|block| block.running > 0)
+        && place.is_some_and(|place| wake::is_assured(call, session, &place))
+    {
+        stop.will_be_woken = true;
+        unclaimed = query.unnamed(call.journal(), stop)?;
+    }
+    let Some(unclaimed) = unclaimed else { return Ok(None) };
+    // Time has passed, and a claim's time shows whether its child had ended.
+    let query = ChildQuery { now: now(), ..query };
+    let listed = |block: &Block| reminder(call, session, block, stop).listed;
     Ok(match query.claim_unnamed(call.journal(), stop, listed) {
-        Ok(block) => block.map(|block| Answer::block(reminder(call, session, &block).text)),
+        Ok(block) => block.map(|block| Answer::block(reminder(call, session, &block, stop).text)),
         // A block that is not on record could repeat for ever.
         Err(error) => Some(Answer::warning(format!(
             "agentctl let this session stop although {} of its children are uncollected, because \
@@ -54,20 +62,47 @@ pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Opt
     })
 }
 
+fn children_of(session: &HookSession, payload: &Payload) -> ChildQuery {
+    let collector =
+        Collector { running_subagents: subagent::running(payload), ..session.caller.collector() };
+    ChildQuery {
+        ignore_waiters_of: (!session.is_woken_by_its_waiters()).then(|| session.caller.exactly()),
+        ..ChildQuery::new(collector, now())
+    }
+}
+
 /// No command comes last, where Codex would join its closing tag to it.
-fn reminder(call: &Call, session: &HookSession, Block { named, outstanding }: &Block) -> Written {
+fn reminder(call: &Call, session: &HookSession, block: &Block, stop: Stop) -> Written {
+    let (offer, closing) = if stop.will_be_woken {
+        let closing = "\nIf any of the work failed, say so. No second reminder will come.";
+        (offer_ready(call, session, block.running), closing)
+    } else {
+        let closing = "\nIf a wait is cut off or times out, run it again: the work goes on. If any of \
+                  the work failed, say so. If it is meant to go on without you, tell the user how \
+                  to collect it. No second reminder will come.";
+        (offer_all(&collect_all(call, session)), closing)
+    };
     let prompt = ChildrenPrompt {
         opening: format!(
-            "You are ending your turn without collecting work that you started with agentctl. {}",
-            offer_all(&collect_all(call, session)),
+            "You are ending your turn without collecting work that you started with agentctl. {offer}"
         ),
         agentctl: &session.agentctl_as_itself(call),
-        closing: "\nIf a wait is cut off or times out, run it again: the work goes on. If any of \
-                  the work failed, say so. If it is meant to go on without you, tell the user how \
-                  to collect it. No second reminder will come.",
+        closing,
         fits: &|text| session.capacity(|cli| cli.stop_reason).holds(text),
     };
-    prompt.write(named, *outstanding)
+    prompt.write(&block.named, block.outstanding)
+}
+
+/// As [`offer_all`], for a session that must not wait for the children that are still `running`.
+fn offer_ready(call: &Call, session: &HookSession, running: usize) -> String {
+    let (command, list) = (collect_all(call, session), "Or run the command under each item:\n\n");
+    match running {
+        0 => format!("Collect all of it at once:\n  {command}\n\n{list}"),
+        _ => format!(
+            "Do not wait for the work that still runs ({running}): you will be woken when it ends. \
+             Collect what is ready:\n  {command} --ready\n\n{list}"
+        ),
+    }
 }
 
 /// What a session should know as it starts, resumes or comes out of compaction.
@@ -83,18 +118,26 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
     if let Some(Err(error)) = begun.map(|(place, beginning)| place.begin(call, beginning)) {
         answer.system_message = Some(unchecked(&call.explain(&error).message));
     }
+    // A plugin gives a subagent's start no source.
+    let is_woken =
+        payload.is_start() && place.as_ref().is_some_and(|it| wake::is_expected(call, session, it));
+    paragraphs.extend(is_woken.then(|| HOW_TO_WAIT.into()));
+    let lasting = paragraphs.len();
     let mut open = ChildQuery::new(session.caller.collector(), now()).read(call.journal());
     // The command under each item would wait for a service for ever.
     open.iter_mut().for_each(|children| children.retain(|child| !child.is_running_service()));
     match open {
         Ok(children) if children.is_empty() => {}
-        Ok(children) => paragraphs.push(open_children(call, session, &children, &paragraphs)),
+        Ok(children) => {
+            paragraphs.push(open_children(call, session, &children, is_woken, &paragraphs))
+        }
         Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),
     }
     match begun.map(|begun| leftovers::paragraph(call, session, begun, &paragraphs)).transpose() {
         Ok(paragraph) => paragraphs.extend(paragraph.flatten()),
         Err(error) => answer.system_message = Some(unchecked(&call.explain(&error).message)),
     }
+    answer.names_children = session.has_plugin() && paragraphs.len() > lasting;
     if !paragraphs.is_empty() {
         answer.add_context(payload, paragraphs.join("\n"));
     }
@@ -115,13 +158,18 @@ fn open_children(
     call: &Call,
     session: &HookSession,
     children: &[Child],
+    is_woken: bool,
     before: &[String],
 ) -> String {
     let listed: Vec<_> = children.iter().take(MAX_CHILDREN_AT_START).map(Child::summary).collect();
+    let is_ready = ready(children);
+    let offer = match is_woken {
+        true => offer_ready(call, session, children.iter().filter(|it| !is_ready(it)).count()),
+        false => offer_all(&collect_all(call, session)),
+    };
     let prompt = ChildrenPrompt {
         opening: format!(
-            "This session started work with agentctl that has not been collected yet. {}",
-            offer_all(&collect_all(call, session)),
+            "This session started work with agentctl that has not been collected yet. {offer}"
         ),
         agentctl: &session.agentctl_as_itself(call),
         closing: "\nEach prints the result.\n",
@@ -150,6 +198,10 @@ fn unchecked(cause: &str) -> String {
 
 /// Prints a hook's reply. A failure of any kind becomes a warning for the person.
 pub fn print(reply: Reply) -> ExitCode {
+    if let Some(message) = reply.rewake {
+        output::write_stderr(&message);
+        return ExitCode::from(2);
+    }
     let warning = reply.failure.map(|error| Answer::warning(unchecked(&error.message)).line());
     if let Err(error) = output::write_stdout(&warning.unwrap_or(reply.content)) {
         output::write_stderr(&format!("warning: {}\n", error.message));

@@ -27,6 +27,9 @@ pub struct Payload {
     source: Option<String>,
     pub(super) cwd: Option<PathBuf>,
     pub(super) transcript_path: Option<PathBuf>,
+    /// It is read apart, since text that is not valid Unicode must not spoil the rest.
+    #[serde(skip)]
+    pub(super) prompt: String,
     /// The subagent that caused the event.
     pub(super) agent_id: Option<String>,
     /// Before a tool call, its arguments.
@@ -41,7 +44,16 @@ pub(super) struct BackgroundTask {
     pub status: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+struct Prompt {
+    prompt: String,
+}
+
 impl Payload {
+    pub(super) fn is_start(&self) -> bool {
+        self.source.is_some()
+    }
+
     /// `None` if the person has not turned to the session just now, as after compaction.
     pub(super) fn beginning(&self) -> Option<Beginning> {
         // Gemini runs the start hook with each prompt, and gives no source.
@@ -66,11 +78,13 @@ impl Payload {
         }
         let bytes = input::read_limited(io::stdin(), MAX_PAYLOAD_BYTES).map_err(|e| refuse(&e))?;
         // serde's own message could quote the input, and so a session's id.
-        serde_json::from_slice(&bytes).map_err(|error| {
+        let payload = serde_json::from_slice(&bytes).map_err(|error| {
             let what =
                 if error.is_data() { "a field is missing or wrong" } else { "it is not JSON" };
             refuse(&format_args!("{what} at line {}, column {}", error.line(), error.column()))
-        })
+        })?;
+        let Prompt { prompt } = serde_json::from_slice(&bytes).unwrap_or_default();
+        Ok(Self { prompt, ..payload })
     }
 }
 
@@ -92,6 +106,12 @@ pub struct Answer {
     /// Tells agentctl's plugin to name the session in the environment of shell commands.
     #[serde(skip_serializing_if = "Not::not")]
     pub export_session: bool,
+    /// Tells agentctl's plugin that the context names children, and so goes out of date.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub names_children: bool,
+    /// Tells agentctl's plugin to wake the session with this message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wake: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -126,6 +146,10 @@ struct UpdatedInput {
 impl Answer {
     pub(super) fn block(reason: String) -> Self {
         Self { decision: Some(Decision::Block), reason: Some(reason), ..Self::default() }
+    }
+
+    pub(super) fn wake(message: String) -> Self {
+        Self { wake: Some(message), ..Self::default() }
     }
 
     pub(super) fn warning(message: String) -> Self {

@@ -1,7 +1,7 @@
 //! Which session a hook speaks for, and what its CLI can do.
 
 use agentctl_guard::internal::{Limits, QueryError, liveness};
-use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration};
+use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration, WakeRoute};
 use agentctl_journal::internal::{Execution, Liveness, Name, SessionIdentity};
 use agentctl_runtime::caller::{self, Caller};
 use agentctl_runtime::environment::{EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE};
@@ -59,6 +59,18 @@ impl HookSession {
         Some(Session::find(call, self.caller.session()?, directory, transcript))
     }
 
+    pub(super) fn provider(&self) -> &str {
+        self.identity.provider.as_str()
+    }
+
+    pub(super) fn wake_route(&self) -> Option<WakeRoute> {
+        AgentCli::named(self.provider())?.integration.as_ref()?.wake
+    }
+
+    pub(super) fn has_plugin(&self) -> bool {
+        holds(&self.identity, |cli| matches!(cli.hooks, Hooks::Plugin(_)))
+    }
+
     pub(super) fn is_woken_by_its_waiters(&self) -> bool {
         holds(&self.identity, |cli| cli.woken_by_waiters)
     }
@@ -106,11 +118,10 @@ impl HookSession {
         let ambiguous = others
             .filter_map(|cli| cli.session_variable)
             .any(|name| call.environment.variable(name).is_some());
-        let has_plugin = holds(&self.identity, |cli| matches!(cli.hooks, Hooks::Plugin(_)));
         match () {
             () if self.caller.execution().is_some() => Naming::OwnVariable,
             () if has_variable && (ambiguous || self.is_misnamed) => Naming::Flags,
-            () if has_plugin => Naming::Plugin,
+            () if self.has_plugin() => Naming::Plugin,
             () if has_variable => Naming::OwnVariable,
             () => Naming::Flags,
         }

@@ -66,6 +66,8 @@ pub struct Reply {
     brief: Option<String>,
     /// That body says why the work failed, so `failure` gives only the exit status.
     pub shows_failure: bool,
+    /// For a hook: the message with which to wake Claude Code.
+    pub rewake: Option<String>,
 }
 
 impl Reply {
@@ -86,6 +88,10 @@ impl Reply {
     /// These bytes, whatever the format.
     pub fn raw(bytes: impl Into<Vec<u8>>) -> Self {
         Self { content: bytes.into(), ..Self::default() }
+    }
+
+    pub fn rewake(message: String) -> Self {
+        Self { rewake: Some(message), ..Self::default() }
     }
 
     pub fn warn(mut self, warnings: impl IntoIterator<Item = Warning>) -> Self {

@@ -1,6 +1,7 @@
 //! agentctl's entries among the hooks in a CLI's settings file.
 
 use agentctl_guard::internal::shell_line;
+use agentctl_harness::WakeRoute;
 use agentctl_runtime::program::OWN_NAME;
 use serde_json::{Value, json};
 
@@ -8,6 +9,8 @@ use super::Goal;
 use super::json_text::{JsonText, Step};
 
 const HOOKS: Step<'static> = Step::Key("hooks");
+/// The CLI kills a hook after this long. It is 23 days, just within what a JavaScript timer holds.
+const WAITER_TIMEOUT_SECONDS: u32 = 2_000_000;
 /// Ends a command that was added to an empty list, so that removing it leaves the list there.
 const KEEP_LIST: &str = " # keep this list";
 
@@ -27,11 +30,38 @@ pub(super) struct Hook {
     pub matcher: Option<&'static str>,
     /// What a new entry has beside its type and its command.
     pub options: Vec<(&'static str, Value)>,
+    /// It belongs to the wake route, which the user may leave out.
+    pub is_for_waking: bool,
 }
 
 impl Hook {
     pub(super) fn new(event: &'static str, subcommand: &'static str) -> Self {
-        Self { event, subcommand, matcher: None, options: Vec::new() }
+        Self { event, subcommand, matcher: None, options: Vec::new(), is_for_waking: false }
+    }
+
+    /// The hooks of a wake route, in a CLI whose sessions have these two events.
+    pub(super) fn for_waking(
+        route: WakeRoute,
+        start: &'static str,
+        stop: &'static str,
+    ) -> Vec<Self> {
+        let (events, mut options) = match route {
+            // A session that resumes, or that inherits children, needs a waiter before it stops.
+            WakeRoute::Rewake => (
+                vec![start, stop],
+                vec![
+                    ("asyncRewake", json!(true)),
+                    ("rewakeMessage", json!("agentctl:")),
+                    ("rewakeSummary", json!("agentctl: work is ready to collect")),
+                ],
+            ),
+            WakeRoute::Queue => (vec![stop], vec![("async", json!(true))]),
+            WakeRoute::Plugin => return Vec::new(),
+        };
+        options.push(("timeout", json!(WAITER_TIMEOUT_SECONDS)));
+        let waiter = |event| Self { options: options.clone(), ..Self::new(event, "wake") };
+        let hooks = events.into_iter().map(waiter).chain([Self::new("UserPromptSubmit", "prompt")]);
+        hooks.map(|hook| Self { is_for_waking: true, ..hook }).collect()
     }
 
     /// A group that holds only this hook.
@@ -59,6 +89,7 @@ impl HookEntries<'_> {
     pub(super) fn edit(&self, text: &str, goal: Goal) -> Result<String, String> {
         let mut settings = JsonText::parse(text)?;
         for hook @ &Hook { event, subcommand, .. } in &self.hooks {
+            let goal = if hook.is_for_waking && !goal.wakes() { Goal::Removed } else { goal };
             let found = self.find(&settings, event, subcommand)?;
             let command = self.command(subcommand);
             // Go backwards, so that a removal does not shift the entries that remain to be visited.

@@ -10,6 +10,7 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+use agentctl_guard::internal::shell_line;
 use agentctl_harness::{AgentCli, CLIS, Hooks, Integration, PLUGIN_PRELUDE};
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::program::OWN_NAME;
@@ -22,6 +23,9 @@ use serde_json::json;
 
 pub use self::change::{Action, Change, Kind};
 use self::hooks::{Hook, HookEntries};
+
+/// The line of a plugin that turns its wake route on.
+const PLUGIN_WAKES: &str = "const WAKES = true;";
 
 /// A row of the table of agent CLIs whose sessions can be guarded.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +40,12 @@ pub struct Guardable {
 pub enum Goal {
     Installed { allow_unsandboxed: bool, wake: bool },
     Removed,
+}
+
+impl Goal {
+    pub fn wakes(self) -> bool {
+        matches!(self, Self::Installed { wake: true, .. })
+    }
 }
 
 impl Guardable {
@@ -68,6 +78,30 @@ impl Guardable {
         (path.extension()? == "json" && !text.trim().is_empty()).then_some((path, text))
     }
 
+    /// Whether its wake route is installed.
+    pub fn wakes(self, call: &Call) -> bool {
+        let text = self.installed(call).unwrap_or_default();
+        text.contains(PLUGIN_WAKES)
+            || text.contains(&format!(" hook wake --provider {}", self.name))
+    }
+
+    /// Whether the guard itself runs this binary, even if an earlier release installed it.
+    pub fn is_guarded_by_this_binary(self, call: &Call) -> bool {
+        let (Some(text), Ok(program)) = (self.installed(call), lasting_path(call)) else {
+            return false;
+        };
+        let runs = |hook| {
+            let command = shell_line([&program, "hook", hook, "--provider", self.name]);
+            text.contains(json!(command).to_string().trim_end_matches('"'))
+        };
+        text.contains(&format!("const PROGRAM = {};", json!(program)))
+            || runs("session-start") && runs("stop")
+    }
+
+    fn installed(self, call: &Call) -> Option<String> {
+        change::read(&self.directory(call).ok()?.join(self.integration.file)).ok()?
+    }
+
     /// What it takes to reach `goal` from the files as they are. The guard itself comes first.
     pub fn changes(self, call: &Call, goal: Goal) -> Result<Vec<Change>> {
         let (directory, program) = (self.directory(call)?, lasting_path(call)?);
@@ -77,7 +111,7 @@ impl Guardable {
         };
         let file = self.integration.file;
         let guard = match self.integration.hooks {
-            Hooks::Plugin(source) => own_file(Kind::Plugin, file, plugin(source, &program)),
+            Hooks::Plugin(source) => own_file(Kind::Plugin, file, plugin(source, &program, goal)),
             _ if goal == Goal::Removed
                 && change::lacks(&directory.join(file), &format!("--provider {}", self.name)) =>
             {
@@ -90,6 +124,8 @@ impl Guardable {
                     options: vec![("if", json!(hook.condition))],
                     ..Hook::new(hook.event, "pre-tool-use")
                 }));
+                let route = self.integration.wake;
+                wanted.extend(route.into_iter().flat_map(|it| Hook::for_waking(it, start, stop)));
                 let hooks = HookEntries {
                     provider: self.name,
                     program: &program,
@@ -99,7 +135,7 @@ impl Guardable {
                 Change::settings(directory.join(file), |text| hooks.edit(text, goal))
             }
         };
-        let skill = skill::text(self.row, matches!(goal, Goal::Installed { wake: true, .. }));
+        let skill = skill::text(self.row, goal.wakes());
         let skill = own_file(Kind::Skill, "skills/agentctl/SKILL.md", skill);
         let mut changes = vec![guard?, skill?];
         if let Some(rule) = self.integration.allow_rule {
@@ -114,16 +150,16 @@ impl Guardable {
     /// What is left for the user to do.
     pub fn steps(self, goal: Goal, changes: &[Change]) -> Vec<&'static str> {
         let Integration { steps, trusts_hooks_by_position, allow_rule, .. } = *self.integration;
+        let lost_trust = trusts_hooks_by_position && changes.iter().any(Change::moves_other_hooks);
+        let trust_again = lost_trust.then_some("trust your other hooks again in /hooks");
         let Goal::Installed { allow_unsandboxed, .. } = goal else {
-            let lost_trust =
-                trusts_hooks_by_position && changes.iter().any(Change::moves_other_hooks);
-            return Vec::from_iter(lost_trust.then_some("trust your other hooks again in /hooks"));
+            return Vec::from_iter(trust_again);
         };
         let sandbox = allow_rule.filter(|_| !allow_unsandboxed).map(|_| {
             "Codex's sandbox kills detached work. `agentctl setup codex --allow-unsandboxed` lets \
              anything launched through agentctl run outside it, if you want that"
         });
-        steps.iter().copied().chain(sandbox).collect()
+        steps.iter().copied().chain(trust_again).chain(sandbox).collect()
     }
 }
 
@@ -163,8 +199,9 @@ fn lasting_path(call: &Call) -> Result<String> {
 }
 
 /// A plugin is written as one file, because a CLI loads each file that it finds.
-fn plugin(source: &str, program: &str) -> String {
+fn plugin(source: &str, program: &str, goal: Goal) -> String {
     let start = PLUGIN_PRELUDE.replacen(r#""agentctl""#, &json!(program).to_string(), 1);
+    let start = start.replacen(PLUGIN_WAKES, &format!("const WAKES = {};", goal.wakes()), 1);
     let rest = source.split_once("\"./call-hook.js\";\n").map_or(source, |(_, rest)| rest);
     // OpenCode takes every export for a plugin.
     start.replace("\nexport ", "\n") + rest

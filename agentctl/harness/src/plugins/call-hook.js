@@ -3,6 +3,8 @@
 import { execFile } from "node:child_process";
 
 const PROGRAM = "agentctl";
+/** Whether to wake an idle session when its work ends. */
+export const WAKES = true;
 const PATIENCE_MS = 20_000;
 
 /**
@@ -12,7 +14,11 @@ const PATIENCE_MS = 20_000;
  * @property {{additionalContext: string}} [hookSpecificOutput]
  * @property {string} [systemMessage] A warning for the person.
  * @property {boolean} [exportSession]
+ * @property {boolean} [namesChildren] The context will go out of date.
+ * @property {string} [wake] The message with which to wake the session.
  */
+
+/** @typedef {"stop" | "session-start" | "prompt" | "wake"} Hook */
 
 /**
  * @typedef {object} Payload
@@ -24,7 +30,9 @@ const PATIENCE_MS = 20_000;
 
 /**
  * Never rejects: a guard that cannot run must not break the session.
- * @param {"stop" | "session-start"} hook
+ *
+ * `wake` answers only once there is something to collect. It exits by itself when the session ends.
+ * @param {Hook} hook
  * @param {string} provider
  * @param {Payload} payload
  * @returns {Promise<Answer>}
@@ -34,7 +42,8 @@ export async function callHook(hook, provider, payload) {
     /** @type {string} */
     const answer = await new Promise((resolve, reject) => {
       const args = ["hook", hook, "--provider", provider];
-      const child = execFile(PROGRAM, args, { timeout: PATIENCE_MS }, (error, stdout) =>
+      const timeout = hook === "wake" ? 0 : PATIENCE_MS;
+      const child = execFile(PROGRAM, args, { timeout }, (error, stdout) =>
         error ? reject(error) : resolve(stdout),
       );
       child.stdin?.on("error", () => {}).end(JSON.stringify(payload));

@@ -1,5 +1,5 @@
 // @ts-check
-import { callHook } from "./call-hook.js";
+import { callHook, WAKES } from "./call-hook.js";
 import { dirname } from "node:path";
 
 /**
@@ -12,6 +12,7 @@ import { dirname } from "node:path";
  *
  * @typedef {object} Events
  * @property {object} before_agent_start
+ * @property {object} session_start
  * @property {object} session_compact
  * @property {object} session_branch
  * @property {{reason: "new" | "resume" | "fork"}} session_switch
@@ -20,6 +21,7 @@ import { dirname } from "node:path";
  *
  * @typedef {object} Omp
  * @property {<E extends keyof Events>(event: E, handler: (event: Events[E], context: Context) => unknown) => void} on
+ * @property {(message: object, how: {deliverAs: "aside", triggerTurn: true}) => void} sendMessage
  */
 
 /** @type {Map<string, string>} The main conversation of each session file that this process has used. */
@@ -42,9 +44,11 @@ export default function guard(omp) {
   /** The session that has been told about its children since it was last compacted. */
   let briefed = "";
   let exportSession = false;
+  /** Whether the present turn began with a wake, which has said all that a prompt's hook would. */
+  let isWoken = false;
 
   /**
-   * @param {"stop" | "session-start"} hook
+   * @param {"stop" | "session-start" | "prompt" | "wake"} hook
    * @param {Context} context
    * @param {{source?: "startup" | "clear" | "fork", stop_hook_active?: boolean}} details
    */
@@ -55,11 +59,30 @@ export default function guard(omp) {
     return answer;
   }
 
+  /**
+   * Returns at once, because OMP gives a handler 30 s.
+   * @param {Context} context
+   * @param {{source?: "startup"}} details
+   */
+  function wakeLater(context, details) {
+    if (!WAKES || !context.hasUI) return;
+    const session = context.sessionManager.getSessionId();
+    const send = (/** @type {{wake?: string}} */ { wake: content }) => {
+      // A message goes to whichever session is open now.
+      if (!content || session !== context.sessionManager.getSessionId()) return;
+      isWoken = true;
+      omp.sendMessage({ customType: "agentctl", content, display: true }, { deliverAs: "aside", triggerTurn: true });
+    };
+    // A wake is a hint, so one that fails must not break the session.
+    ask("wake", context, details).then(send).catch(() => {});
+  }
+
   omp.on("before_agent_start", async (_, context) => {
-    if (briefed === context.sessionManager.getSessionId()) return;
+    const isBriefed = briefed === context.sessionManager.getSessionId();
+    if (isBriefed && (!WAKES || isWoken)) return;
     briefed = context.sessionManager.getSessionId();
-    const answer = await ask("session-start", context, context.hasUI ? { source: "startup" } : {});
-    exportSession = answer.exportSession ?? false;
+    const answer = await ask(isBriefed ? "prompt" : "session-start", context, context.hasUI ? { source: "startup" } : {});
+    if (!isBriefed) exportSession = answer.exportSession ?? false;
     const content = answer.hookSpecificOutput?.additionalContext;
     return content ? { message: { customType: "agentctl", content, display: false } } : undefined;
   });
@@ -70,9 +93,12 @@ export default function guard(omp) {
    * @param {"startup" | "clear" | "fork"} source
    */
   async function switched(context, source) {
-    if (context.hasUI) await ask("session-start", context, { source });
+    if (!context.hasUI) return;
+    await ask("session-start", context, { source });
+    wakeLater(context, { source: "startup" });
   }
 
+  omp.on("session_start", (_, context) => wakeLater(context, { source: "startup" }));
   omp.on("session_branch", (_, context) => switched(context, "fork"));
   omp.on("session_switch", ({ reason }, context) =>
     switched(context, reason === "new" ? "clear" : reason === "fork" ? "fork" : "startup"),
@@ -97,6 +123,8 @@ export default function guard(omp) {
   });
 
   omp.on("session_stop", async (event, context) => {
+    isWoken = false;
+    wakeLater(context, {});
     // After a failed turn the model would not get the one reminder that each child has.
     if (["error", "aborted"].includes(event.last_assistant_message?.stopReason ?? "")) return;
     const { decision, reason } = await ask("stop", context, { stop_hook_active: event.stop_hook_active });

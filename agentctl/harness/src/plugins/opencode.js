@@ -1,5 +1,5 @@
 // @ts-check
-import { callHook } from "./call-hook.js";
+import { callHook, WAKES } from "./call-hook.js";
 
 /**
  * What the guard needs from OpenCode, in either of its versions.
@@ -7,18 +7,21 @@ import { callHook } from "./call-hook.js";
  * @property {string} directory
  * @property {(session: string) => Promise<string | undefined>} parentOf
  * @property {(session: string, text: string) => Promise<unknown>} prompt
+ * @property {(session: string, text: string) => Promise<unknown>} wake
  * @property {(message: string) => unknown} warn
  */
 
 /** @param {Host} host */
 function guardOn(host) {
-  /** @type {Map<string, string>} What each session's requests say about its open children. */
+  /** @type {Map<string, {text: string, namesChildren?: boolean}>} What the start hook has told each session. */
   const briefings = new Map();
+  /** @type {Map<string, string>} What each session's present turn is told, in place of a lost wake. */
+  const news = new Map();
   /** @type {Set<string>} The sessions whose present turn is the guard's doing. */
   const reminded = new Set();
 
   /**
-   * @param {"stop" | "session-start"} hook
+   * @param {"stop" | "session-start" | "prompt" | "wake"} hook
    * @param {string} session_id
    * @param {{source?: "startup", stop_hook_active?: boolean}} details
    */
@@ -34,17 +37,28 @@ function guardOn(host) {
     return parent ? rootOf(parent) : session;
   };
 
+  /** @param {string} session */
+  async function wakeLater(session) {
+    const { wake } = await ask("wake", session, {});
+    if (!wake) return;
+    news.set(session, news.get(session) ?? "");
+    await host.wake(session, wake);
+  }
+
   return {
     rootOf,
 
     /** @param {string} session */
     async briefing(session) {
-      if (!briefings.has(session)) {
+      const isBriefed = briefings.has(session);
+      if (!isBriefed || (WAKES && !news.has(session))) {
         const isSubagent = await host.parentOf(session);
-        const answer = await ask("session-start", session, isSubagent ? {} : { source: "startup" });
-        briefings.set(session, answer.hookSpecificOutput?.additionalContext ?? "");
+        const answer = await ask(isBriefed ? "prompt" : "session-start", session, isSubagent ? {} : { source: "startup" });
+        const text = answer.hookSpecificOutput?.additionalContext ?? "";
+        if (!isBriefed) briefings.set(session, { text, namesChildren: answer.namesChildren });
+        news.set(session, isBriefed ? text : "");
       }
-      return briefings.get(session);
+      return `${briefings.get(session)?.text ?? ""}${news.get(session) ?? ""}`;
     },
 
     /** @param {string} session */
@@ -58,10 +72,12 @@ function guardOn(host) {
      */
     async turnEnded(session, mayGoOn) {
       const wasReminded = reminded.delete(session);
-      // A list of children goes out of date. An empty one stays, to keep the prompt cacheable.
-      if (briefings.get(session)) briefings.delete(session);
+      // A list of children goes out of date. Anything else stays, to keep the prompt cacheable.
+      if (briefings.get(session)?.namesChildren) briefings.delete(session);
+      news.delete(session);
       // Nobody would read what a subagent says after it has returned.
       if (!mayGoOn || (await host.parentOf(session))) return;
+      if (WAKES) wakeLater(session).catch((error) => host.warn(`agentctl: ${error}`));
       const { reason } = await ask("stop", session, { stop_hook_active: wasReminded });
       if (!reason) return;
       reminded.add(session);
@@ -96,6 +112,7 @@ async function server({ client, directory }) {
         path: { id },
         body: { ...answerers.get(id), parts: [{ type: "text", text }] },
       }),
+    wake: (id, text) => host.prompt(id, text),
     warn: (message) => client.tui.showToast({ body: { message, variant: "warning" } }).catch(() => {}),
   };
   const guard = guardOn(host);
@@ -140,6 +157,7 @@ async function server({ client, directory }) {
  * @property {{
  *   get(request: {sessionID: string}): Promise<{parentID?: string}>,
  *   prompt(request: {sessionID: string, text: string}): Promise<unknown>,
+ *   synthetic(request: {sessionID: string, text: string, description: string}): Promise<unknown>,
  *   hook(name: "context", change: (request: {sessionID: string, system: object[]}) => Promise<void>): Promise<unknown>,
  * }} session
  * @property {{hook(name: "create.before", change: (command: {env: Record<string, string>}) => void): Promise<unknown>}} shell
@@ -152,6 +170,7 @@ async function setup({ event, location, session, shell }) {
     directory: location.directory,
     parentOf: async (sessionID) => (await session.get({ sessionID })).parentID,
     prompt: (sessionID, text) => session.prompt({ sessionID, text }),
+    wake: (sessionID, text) => session.synthetic({ sessionID, text, description: "agentctl: work is ready to collect" }),
     // A plugin runs in OpenCode's server, which has no screen.
     warn: (message) => console.error(message),
   };

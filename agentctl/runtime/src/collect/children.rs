@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Bound, ChildQuery, QueryError};
+use agentctl_guard::internal::{Bound, ChildQuery, QueryError, ready};
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::internal::{Watch, now};
 
@@ -23,10 +23,13 @@ pub struct CollectedChildren {
 
 /// Waits for every open child of `parent` but its running services, and returns their results,
 /// oldest first, until `fits` refuses one. `fits` is also given the children that would then be left.
+///
+/// With `only_ready`, it passes over the children that it would have to wait for.
 pub fn children(
     call: &Call,
     parent: &Caller,
     ignore_attention: bool,
+    only_ready: bool,
     mut fits: impl FnMut(&ExecutionDocument, &[Child]) -> bool,
 ) -> Result<CollectedChildren> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
@@ -41,8 +44,10 @@ pub fn children(
             }
             children => children?,
         };
-        let (services, children): (Vec<_>, Vec<_>) =
+        let is_ready = ready(&children);
+        let (services, mut children): (Vec<_>, Vec<_>) =
             children.into_iter().partition(Child::is_running_service);
+        children.retain(|child| !only_ready || is_ready(child));
         let services = services.into_iter().map(|service| service.execution);
         if !std::mem::replace(&mut has_asked, true)
             && remote::refresh_services(call, services.collect())?

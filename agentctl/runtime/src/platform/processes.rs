@@ -35,11 +35,15 @@ impl ProcessIdentity {
         Self { pid, started: os::start_time(pid).unwrap_or_default() }
     }
 
+    /// Whether the process is certainly there, and more than a zombie.
+    pub fn is_running(&self) -> bool {
+        os::start_time(self.pid).is_some_and(|started| started == self.started)
+            && os::describe(self.pid).is_some()
+    }
+
     /// Whether the process is certainly gone, or a zombie.
     pub fn has_ended(&self) -> bool {
-        let is_running = os::start_time(self.pid).is_some_and(|started| started == self.started)
-            && os::describe(self.pid).is_some();
-        !is_running && !os::is_out_of_sight(&self.started)
+        !self.is_running() && !os::is_out_of_sight(&self.started)
     }
 
     /// The id, unless it has been given to another process or belongs to another namespace.

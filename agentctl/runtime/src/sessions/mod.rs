@@ -1,9 +1,11 @@
-//! Sessions that people start: where each runs, whether it has ended, and who takes its place.
+//! Sessions that people start: where each runs, who takes its place, and when to wake it.
 
+mod attendance;
 mod host;
 mod note;
 mod rollout;
 mod succession;
+mod wake;
 
 use std::path::{Path, PathBuf};
 
@@ -14,6 +16,7 @@ use self::host::Host;
 use self::note::Note;
 use self::rollout::Origin;
 pub use self::succession::Beginning;
+pub use self::wake::News;
 use crate::call::Call;
 use crate::platform::ProcessIdentity;
 
@@ -67,6 +70,11 @@ impl Session {
         {
             note.write(call);
         }
+    }
+
+    /// The program that runs it.
+    pub fn executable(&self) -> Option<PathBuf> {
+        self.host.as_ref()?.process.as_ref()?.executable()
     }
 
     /// Whether its processes show that a terminal UI is using it.

@@ -11,6 +11,7 @@ use agentctl_guard::internal::ChildQuery;
 use agentctl_journal::internal::{
     Digest, Keys, OpenWork, Scope, SessionIdentity, now, open_private,
 };
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
@@ -20,7 +21,7 @@ use crate::platform::ProcessIdentity;
 
 const MAX_DIRECTORIES: usize = 8;
 const MAX_PROCESSES: usize = 32;
-const MAX_NOTE_BYTES: u64 = 64 << 10;
+const MAX_FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Note {
@@ -38,34 +39,22 @@ impl Note {
         Self { session, directories: Vec::new(), processes: Vec::new(), is_replaced: false }
     }
 
-    pub(super) fn read(call: &Call, session: Digest) -> Option<Self> {
-        Self::read_file(&directory(call).join(session.to_string()))
+    /// Other files about the session add an extension to this, and are swept with it.
+    pub(super) fn path(call: &Call, session: Digest) -> PathBuf {
+        directory(call).join(session.to_string())
     }
 
-    fn read_file(path: &Path) -> Option<Self> {
-        let bytes = input::read_limited(fs::File::open(path).ok()?, MAX_NOTE_BYTES).ok()?;
-        serde_json::from_slice(&bytes).ok()
+    pub(super) fn read(call: &Call, session: Digest) -> Option<Self> {
+        read(&Self::path(call, session))
     }
 
     pub(super) fn all(call: &Call) -> Vec<Self> {
-        files(call)
-            .filter_map(|(session, path)| {
-                Self::read_file(&path).filter(|_| path.ends_with(session.to_string()))
-            })
-            .collect()
+        let notes = files(call).filter(|(_, path)| path.extension().is_none());
+        notes.filter_map(|(_, path)| read(&path)).collect()
     }
 
-    /// Replaces the file in one step, since hooks and launches run side by side.
     pub(super) fn write(&self, call: &Call) {
-        let path = directory(call).join(self.session.digest.to_string());
-        let draft = path.with_added_extension(std::process::id().to_string());
-        let write = || -> io::Result<()> {
-            open_private(&draft)?.write_all(&serde_json::to_vec(self)?)?;
-            fs::rename(&draft, &path)
-        };
-        if write().is_err() {
-            let _ = fs::remove_file(&draft);
-        }
+        let _ = replace(&Self::path(call, self.session.digest), self);
     }
 
     pub(super) fn was_in(&self, directory: &Path) -> bool {
@@ -98,6 +87,21 @@ impl Note {
     }
 }
 
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    let bytes = input::read_limited(fs::File::open(path).ok()?, MAX_FILE_BYTES).ok()?;
+    serde_json::from_slice(&bytes).ok()
+}
+
+/// Replaces the file in one step, since hooks and launches run side by side.
+pub(super) fn replace(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    let draft = path.with_extension(std::process::id().to_string());
+    let write = || {
+        open_private(&draft)?.write_all(&serde_json::to_vec(value)?)?;
+        fs::rename(&draft, path)
+    };
+    write().inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
 /// Removes the files of sessions that have nothing open any more.
 pub(super) fn sweep(call: &Call) {
     for (session, path) in files(call) {
@@ -123,7 +127,7 @@ fn directory(call: &Call) -> PathBuf {
     call.journal().side_files().root().join("sessions")
 }
 
-/// Notes, and the drafts of writers that were killed.
+/// Notes, the files beside them, and the drafts of writers that were killed.
 fn files(call: &Call) -> impl Iterator<Item = (Digest, PathBuf)> {
     let paths = fs::read_dir(directory(call)).into_iter().flatten().flatten().map(|it| it.path());
     paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path)))

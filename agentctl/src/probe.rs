@@ -16,15 +16,15 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Returns `recognise`'s first match in a line of output. `input` must fit in a pipe's buffer.
-pub(super) fn ask<T>(
+pub fn ask<T>(
     program: &Path,
-    argument: &str,
+    arguments: &[&str],
     input: &str,
     deadline: Instant,
     recognise: impl Fn(&str) -> Option<T>,
 ) -> io::Result<T> {
     let mut command = Command::new(program);
-    command.arg(argument).process_group(0).current_dir("/");
+    command.args(arguments).process_group(0).current_dir("/");
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     // A server exits when its stdin closes, so keep stdin open until it has answered.

@@ -1,0 +1,237 @@
+//! The waiter that wakes an idle session, and the stop hook that relies on it.
+
+use serde_json::{Value, json};
+
+use crate::hooks::{answer, context, named};
+use crate::support::{FakeClaude, Running, Sandbox, column, wait_until};
+
+const SESSION: &str = "session";
+
+fn set_up() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.ok(["setup", "claude"]);
+    sandbox
+}
+
+fn run(claude: &FakeClaude<'_>, hook: &str, payload: Value) -> Value {
+    answer(claude.hook(SESSION, hook, payload).run())
+}
+
+/// Starts a waiter, and returns once it has taken its post.
+fn waiter(sandbox: &Sandbox, claude: &FakeClaude<'_>) -> Running {
+    let waiter = claude.hook(SESSION, "wake", json!({"stop_hook_active": true})).spawn();
+    let record = format!("\"pid\":{},", waiter.pid());
+    wait_until("the waiter takes its post", || {
+        let files = std::fs::read_dir(sandbox.journal().side_files().root().join("sessions"));
+        let mut posts = files.into_iter().flatten().flatten().map(|file| file.path());
+        posts.any(|path| {
+            path.extension().is_some_and(|it| it == "wake")
+                && std::fs::read_to_string(path).is_ok_and(|text| text.contains(&record))
+        })
+    });
+    waiter
+}
+
+#[track_caller]
+fn message(waiter: Running) -> String {
+    waiter.finish().exits(2).stderr.clone()
+}
+
+#[track_caller]
+fn assert_leaves_in_silence(waiter: Running) {
+    let ran = waiter.finish();
+    assert_eq!((ran.success().text().as_str(), ran.stderr.as_str()), ("", ""));
+}
+
+#[test]
+fn a_wake_names_what_has_ended_but_acknowledges_nothing_and_carries_no_output() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    let ending = [(); 2].map(|()| claude.launch(SESSION, "gate end; echo product=$((6 * 7))"));
+    let running = claude.launch(SESSION, "gate later");
+    let waiting = waiter(&sandbox, &claude);
+    assert_eq!(run(&claude, "stop", json!({})), Value::Null);
+
+    sandbox.open("end");
+    let text = message(waiting);
+    assert!(ending.iter().all(|id| text.contains(id)) && !text.contains(&running), "{text}");
+    assert!(!text.contains("product=42"));
+    assert_eq!(sandbox.ok(["inbox"])["total"], 2);
+
+    let offer = text.lines().nth(1).unwrap().trim();
+    assert_eq!(offer, "agentctl await --children --output brief --ready");
+    let words: Vec<_> = offer.split(' ').skip(1).collect();
+    let collected = claude.agentctl(SESSION, &words).run().success().text();
+    assert_eq!(collected.matches("product=42").count(), 2, "{collected}");
+
+    let waiting = waiter(&sandbox, &claude);
+    sandbox.open("later");
+    assert!(message(waiting).contains("\n  agentctl await --children --output brief\n"));
+}
+
+#[test]
+fn a_lost_wake_is_not_repeated_but_is_made_good_at_the_next_prompt_start_or_stop() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    let child = claude.launch(SESSION, "gate end");
+    let prompt = |text: &str| run(&claude, "prompt", json!({"prompt": text}));
+    let waiting = waiter(&sandbox, &claude);
+    assert_eq!((run(&claude, "stop", json!({})), prompt("Hello.")), (Value::Null, Value::Null));
+    sandbox.open("end");
+    let wake = message(waiting);
+    assert_leaves_in_silence(claude.hook(SESSION, "wake", json!({})).spawn());
+
+    assert_eq!(prompt(&wake), Value::Null);
+    assert_eq!(*context(&prompt("Hello.")), wake);
+    let started = run(&claude, "session-start", json!({"source": "resume"}));
+    assert!(context(&started).as_str().unwrap().contains(&child));
+    assert_eq!(named(&run(&claude, "stop", json!({}))), [&child]);
+    assert_eq!(prompt("Hello."), Value::Null);
+}
+
+#[test]
+fn the_stop_hook_blocks_only_for_what_is_ready_and_the_waiter_does_not_repeat_that() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    let reminded = claude.launch(SESSION, "true");
+    sandbox.wait_for_end(&reminded);
+    assert_eq!(named(&run(&claude, "stop", json!({}))), [&reminded]);
+    assert_leaves_in_silence(claude.hook(SESSION, "wake", json!({})).spawn());
+    sandbox.ok(["await", &reminded]);
+
+    let (ended, lost) = (claude.launch(SESSION, "true"), claude.launch(SESSION, "gate never"));
+    let running = claude.launch(SESSION, "gate end");
+    sandbox.wait_for_end(&ended);
+    sandbox.wait_for_state(&lost, "running");
+    sandbox.kill_owner(&lost);
+    let waiting = waiter(&sandbox, &claude);
+    assert_eq!(named(&run(&claude, "stop", json!({}))), [&ended, &lost]);
+
+    let collected = claude.agentctl(SESSION, &["await", "--children", "--ready"]).run();
+    let details = collected.error(11, "children_failed")["details"].clone();
+    assert_eq!(column(&details["executions"], "id"), [ended, lost]);
+    sandbox.open("end");
+    assert!(message(waiting).contains(&running));
+}
+
+#[test]
+fn where_no_wake_will_come_the_stop_hook_blocks_for_a_running_child() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    let advice = |attended| {
+        let start = claude.hook(SESSION, "session-start", json!({"source": "startup"}));
+        let answer = answer(start.env("CLAUDE_CODE_SESSION_ATTENDED", attended).run());
+        context(&answer).as_str().is_some_and(|text| text.contains("end your turn"))
+    };
+    assert!(advice("1") && !advice("0"));
+
+    // The route is installed, but the CLI has not run it.
+    let child = claude.launch(SESSION, "gate never");
+    assert_eq!(named(&run(&claude, "stop", json!({}))), [&child]);
+
+    let child = claude.launch(SESSION, "gate never");
+    let headless =
+        |hook| claude.hook(SESSION, hook, json!({})).env("CLAUDE_CODE_SESSION_ATTENDED", "0");
+    assert_leaves_in_silence(headless("wake").spawn());
+    assert_eq!(named(&answer(headless("stop").run())), [&child]);
+
+    sandbox.ok(["setup", "claude", "--no-wake"]);
+    assert!(!advice("1"));
+}
+
+#[test]
+fn a_session_has_one_waiter_which_ends_with_it() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    assert_leaves_in_silence(claude.hook(SESSION, "wake", json!({})).spawn());
+    claude.launch(SESSION, "gate never");
+    let (first, second) = (waiter(&sandbox, &claude), waiter(&sandbox, &claude));
+    assert_leaves_in_silence(first);
+
+    claude.hook("another", "session-start", json!({"source": "resume"})).run().success();
+    assert_leaves_in_silence(second);
+
+    run(&claude, "session-start", json!({"source": "resume"}));
+    let third = waiter(&sandbox, &claude);
+    drop(claude);
+    assert_leaves_in_silence(third);
+}
+
+#[test]
+fn a_session_that_is_waiting_by_itself_is_not_woken() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    // The second child outlasts the time for which a wake gathers its news.
+    claude.launch(SESSION, "gate end");
+    claude.launch(SESSION, "gate end; sleep 5");
+    let waiting = waiter(&sandbox, &claude);
+    let collector = claude.agentctl(SESSION, &["await", "--children"]).spawn();
+    let covered = || claude.agentctl(SESSION, &["children"]).run().result()["covered"] == 2;
+    wait_until("the collector waits", covered);
+    sandbox.open("end");
+    assert_eq!(collector.finish().result()["count"], 2);
+    assert_leaves_in_silence(waiting);
+}
+
+#[test]
+fn a_service_holds_nobody_up_and_its_end_wakes_the_session() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    let launch = ["run", "--detach", "--service", "--", "gate", "crash"];
+    let service = claude.agentctl(SESSION, &launch).run().id();
+    claude.launch(SESSION, "gate end");
+    let waiting = waiter(&sandbox, &claude);
+    sandbox.open("end");
+    let text = message(waiting);
+    assert!(!text.contains(&service) && !text.contains("still runs"), "{text}");
+
+    let waiting = waiter(&sandbox, &claude);
+    sandbox.open("crash");
+    assert!(message(waiting).contains(&service));
+}
+
+#[test]
+fn a_queued_wake_that_has_gone_stale_costs_no_request() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    claude.launch(SESSION, "gate end");
+    let waiting = waiter(&sandbox, &claude);
+    sandbox.open("end");
+    let wake = message(waiting);
+    let decision = |prompt: &str| {
+        let payload = json!({"session_id": "with nothing open", "prompt": prompt}).to_string();
+        let hook = sandbox.agentctl(["hook", "prompt", "--provider", "codex"]);
+        answer(hook.stdin(payload).run())["decision"].clone()
+    };
+    assert_eq!(decision(&wake), "block");
+    assert_eq!(decision(&format!("{wake} What does this mean?")), Value::Null);
+}
+
+#[test]
+fn setup_upgrades_a_released_installation_in_place_and_no_wake_takes_the_route_out() {
+    let sandbox = Sandbox::new().with_only_own_programs();
+    let (file, program) = (".codex/hooks.json", sandbox.path("bin/agentctl"));
+    let group = |hook| {
+        let command = format!("{} hook {hook} --provider codex", program.display());
+        json!({"hooks": [{"type": "command", "command": command}]})
+    };
+    let released =
+        json!({"hooks": {"SessionStart": [group("session-start")], "Stop": [group("stop")]}});
+    sandbox.write(file, released.to_string());
+    let hooks = || serde_json::from_str::<Value>(&sandbox.read(file)).unwrap();
+    let status = |name: &str| {
+        let checks = sandbox.ok(["doctor"])["checks"].as_array().unwrap().clone();
+        checks.into_iter().find(|check| check["name"] == name).unwrap()["status"].clone()
+    };
+    assert_eq!(status("wake.codex"), "warning");
+
+    sandbox.ok(["setup", "codex", "omp"]);
+    // Codex's trust in a hook is tied to its text and its position.
+    assert_eq!(hooks()["hooks"]["Stop"][0], group("stop"));
+    assert_eq!(hooks()["hooks"]["Stop"][1]["hooks"][0]["async"], true);
+    assert_eq!([status("wake.codex"), status("wake.omp")], ["ok"; 2]);
+
+    sandbox.ok(["setup", "codex", "omp", "--no-wake"]);
+    assert_eq!(hooks(), released);
+    assert_eq!([status("hooks.omp"), status("wake.omp")], ["ok", "warning"]);
+}

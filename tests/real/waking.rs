@@ -1,0 +1,172 @@
+//! Idle sessions in the real terminal UIs, and the model requests that waking them costs.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use agentctl_testkit::{
+    Conversation, ModelServer, NO_MORE_OFFERS, Terminal, Tui, follow_offers, processes_in,
+};
+
+use crate::hooks::guarded;
+use crate::support::{PATIENCE, Sandbox};
+use crate::terminal::open;
+
+const WAKE: &str = "[agentctl] Work that you started is ready";
+const REMINDER: &str = "No second reminder";
+const WAKE_LIMIT: Duration = Duration::from_secs(15);
+/// Longer than any of the CLIs waits for a command, which is 120 s at most.
+const LONG: Duration = Duration::from_secs(12);
+
+/// Fields are dropped in order, so the terminal goes first.
+struct Desk {
+    terminal: Terminal,
+    sandbox: Sandbox,
+    server: ModelServer,
+}
+
+impl Desk {
+    /// `multiply GATE N` answers `product=` and six times N, which no prompt or command line holds.
+    fn open(tui: Tui) -> Self {
+        let server = ModelServer::start(follow_offers);
+        let sandbox = guarded(tui.cli(), &server);
+        sandbox.script(
+            "multiply",
+            "until [ -e ~/$1.open ]; do sleep 0.5; done; echo product=$((6 * $2)).",
+        );
+        Self { terminal: open(&sandbox, tui), sandbox, server }
+    }
+
+    /// Runs a turn that launches work. It must end at once, and leave one waiter.
+    fn launch(&self, script: &str, answer: &str) {
+        let before = self.server.request_count();
+        self.terminal.submit(&format!("[[sh {script}]] [[say {answer}]]"));
+        self.terminal.sees_turn_end(answer);
+        self.terminal.wait_until("one waiter is left", || self.waiters() == 1);
+        assert_eq!(self.server.request_count(), before + 2, "the turn was held back");
+    }
+
+    fn waiters(&self) -> usize {
+        let processes = processes_in(self.sandbox.home()).into_iter();
+        let program = self.sandbox.path("bin/agentctl").display().to_string();
+        processes.filter(|it| it.command.starts_with(&format!("{program} hook wake"))).count()
+    }
+
+    /// Ends the children behind `gate`, and sees the model get `products` with no key pressed.
+    /// Returns how long the first wake took, and the requests that followed.
+    fn release(&self, gate: &str, products: &[u32]) -> (Duration, Vec<Conversation>) {
+        let (before, ended) = (self.server.request_count(), Instant::now());
+        self.sandbox.open(gate);
+        let has_all = |it: &Conversation| {
+            let outputs: String = it.shell_outputs().collect();
+            products.iter().all(|product| outputs.contains(&format!("product={product}.")))
+        };
+        self.server.wait_for(PATIENCE, has_all);
+        self.terminal.sees_turn_end(NO_MORE_OFFERS);
+        let requests = self.server.requests().split_off(before);
+        assert!(requests[0].conversation.last_user_text().contains(WAKE));
+        assert!(!requests[0].conversation.last_user_text().contains("product="));
+        (requests[0].arrived - ended, requests.into_iter().map(|it| it.conversation).collect())
+    }
+}
+
+fn is_woken(tui: Tui, desk: &Desk) {
+    // OMP names the session only to a command that mentions agentctl.
+    desk.sandbox
+        .script("two", "$1 run --detach -- multiply first 7; $1 run --detach -- multiply second 8");
+    desk.launch("two agentctl", "Later.");
+    assert!(desk.server.conversations()[0].contains("end your turn"));
+    // The passing of time is what is tested.
+    thread::sleep(LONG);
+    assert_eq!(desk.server.request_count(), 2, "a request was spent on waiting");
+
+    let (first, requests) = desk.release("first", &[42]);
+    assert_eq!(requests.len(), 2);
+    desk.terminal.wait_until("a waiter takes over", || desk.waiters() == 1);
+    let (second, requests) = desk.release("second", &[48]);
+    assert_eq!(requests.len(), 2);
+
+    let twenty =
+        "for n in $(seq 10 29); do $1 run --detach --output brief -- multiply all $n; done";
+    desk.sandbox.script("twenty", twenty);
+    desk.launch("twenty agentctl", "Twenty run.");
+    let (_, requests) = desk.release("all", &Vec::from_iter((10..30).map(|n| 6 * n)));
+    desk.terminal.wait_until("all is collected", || desk.sandbox.ok(["inbox"])["total"] == 0);
+    desk.terminal.wait_until("no waiter is left", || desk.waiters() == 0);
+    let last = requests.last().unwrap();
+    let wakes = last.user_texts().filter(|text| text.contains(WAKE)).count() - 2;
+    println!(
+        "{tui:?}: woken in {first:.1?} and {second:.1?}; 20 children: {wakes} wakes, {} requests",
+        requests.len()
+    );
+    assert!(first.max(second) < WAKE_LIMIT && (1..=2).contains(&wakes));
+    assert!(wakes == 2 || !last.contains(REMINDER));
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn an_idle_session_costs_no_request_and_is_woken_on_every_route() {
+    use Tui::{Claude, Codex, CodexDaemon, Omp, OpenCode1, OpenCode2};
+    thread::scope(|scope| {
+        for tui in [Claude, Codex, CodexDaemon, OpenCode1, OpenCode2, Omp] {
+            // They start one by one, so that neither starting nor waking has to share the processor.
+            let desk = Desk::open(tui);
+            scope.spawn(move || is_woken(tui, &desk));
+        }
+    });
+}
+
+/// The waiter must be gone before the child ends, or else never wake the session.
+fn is_not_run_unattended(tui: Tui, leave: impl Fn(&mut Terminal)) {
+    let mut desk = Desk::open(tui);
+    desk.launch("agentctl run --detach -- multiply end 7", "Later.");
+    leave(&mut desk.terminal);
+    desk.sandbox.open("end");
+    desk.terminal.wait_until("no waiter is left", || desk.waiters() == 0);
+    desk.terminal.wait_until("the child ends", || desk.sandbox.ok(["inbox"])["total"] == 1);
+    assert!(desk.server.conversations().iter().all(|it| !it.contains(WAKE)));
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_session_that_was_closed_or_replaced_is_not_run_unattended() {
+    let start_afresh = |terminal: &mut Terminal| {
+        terminal.submit("/new");
+        terminal.wait_until("the old session is gone", || !terminal.screen().contains("Later."));
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| is_not_run_unattended(Tui::CodexDaemon, start_afresh));
+        for tui in [Tui::Claude, Tui::CodexDaemon, Tui::OpenCode2, Tui::Omp] {
+            is_not_run_unattended(tui, |terminal| {
+                terminal.signal(nix::sys::signal::Signal::SIGKILL);
+            });
+        }
+        is_not_run_unattended(Tui::OpenCode1, |terminal| {
+            start_afresh(terminal);
+            terminal.submit("[[say Hello.]]");
+            terminal.sees_turn_end("Hello.");
+        });
+    });
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn the_session_that_inherits_a_child_is_the_one_that_is_woken() {
+    for (tui, command) in [(Tui::Claude, "/clear"), (Tui::Omp, "/new")] {
+        let desk = Desk::open(tui);
+        desk.launch("agentctl run --detach -- multiply end 7", "Later.");
+        desk.terminal.submit(command);
+        let notes = desk.sandbox.journal().side_files().root().join("sessions");
+        let posts = || {
+            let files = std::fs::read_dir(&notes).unwrap().flatten();
+            Vec::from_iter(
+                files.map(|it| it.path()).filter(|it| it.extension() == Some("wake".as_ref())),
+            )
+        };
+        desk.terminal
+            .wait_until("the old session is gone", || !desk.terminal.screen().contains("Later."));
+        desk.terminal
+            .wait_until("one waiter is left", || desk.waiters() == 1 && posts().len() == 1);
+        let (_, requests) = desk.release("end", &[42]);
+        assert!(!requests[0].contains("Later."));
+    }
+}
