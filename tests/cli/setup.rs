@@ -213,7 +213,8 @@ fn an_installation_of_the_first_release_is_upgraded_in_place() {
     let doctor = || sandbox.run(["doctor", "--output", "text"]);
     doctor().success();
     sandbox.write(SETTINGS, upgraded.to_string());
-    assert!(doctor().exits(6).text().contains("agentctl setup claude"));
+    // The guard still works, so this is only a warning.
+    assert!(doctor().success().text().contains("agentctl setup claude"));
 
     sandbox.ok(["setup", "claude"]);
     sandbox.ok(["setup", "--remove"]);

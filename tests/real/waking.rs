@@ -12,10 +12,10 @@ use crate::support::{PATIENCE, Sandbox};
 use crate::terminal::open;
 
 const WAKE: &str = "[agentctl] Work that you started is ready";
-const REMINDER: &str = "No second reminder";
+const REMINDER: &str = "You are ending your turn";
 const WAKE_LIMIT: Duration = Duration::from_secs(15);
 /// Longer than any of the CLIs waits for a command, which is 120 s at most.
-const LONG: Duration = Duration::from_secs(12);
+const LONG: Duration = Duration::from_secs(125);
 
 /// Fields are dropped in order, so the terminal goes first.
 struct Desk {
@@ -79,6 +79,8 @@ fn is_woken(tui: Tui, desk: &Desk) {
     thread::sleep(LONG);
     assert_eq!(desk.server.request_count(), 2, "a request was spent on waiting");
 
+    // A headless run of Codex makes such a file. It is no sign that the person has left.
+    desk.sandbox.write(".codex/thread-writer-locks/another.lock", "");
     let (first, requests) = desk.release("first", &[42]);
     assert_eq!(requests.len(), 2);
     desk.terminal.wait_until("a waiter takes over", || desk.waiters() == 1);
@@ -108,7 +110,7 @@ fn an_idle_session_costs_no_request_and_is_woken_on_every_route() {
     use Tui::{Claude, Codex, CodexDaemon, Omp, OpenCode1, OpenCode2};
     thread::scope(|scope| {
         for tui in [Claude, Codex, CodexDaemon, OpenCode1, OpenCode2, Omp] {
-            // They start one by one, so that neither starting nor waking has to share the processor.
+            // They start one by one, since starting is what takes the processor.
             let desk = Desk::open(tui);
             scope.spawn(move || is_woken(tui, &desk));
         }

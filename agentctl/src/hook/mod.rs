@@ -74,7 +74,7 @@ fn children_of(session: &HookSession, payload: &Payload) -> ChildQuery {
 /// No command comes last, where Codex would join its closing tag to it.
 fn reminder(call: &Call, session: &HookSession, block: &Block, stop: Stop) -> Written {
     let (offer, closing) = if stop.will_be_woken {
-        let closing = "\nIf any of the work failed, say so. No second reminder will come.";
+        let closing = "\nIf any of the work failed, say so.";
         (offer_ready(call, session, block.running), closing)
     } else {
         let closing = "\nIf a wait is cut off or times out, run it again: the work goes on. If any of \

@@ -1,6 +1,6 @@
 //! What macOS tells through `ps`, having no `/proc`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use nix::unistd::Pid;
@@ -63,6 +63,12 @@ pub(super) fn directory(pid: u32) -> Option<PathBuf> {
 
 pub(super) fn executable(pid: u32) -> Option<PathBuf> {
     ps(&["-o", "comm=", "-p", &pid.to_string()]).map(|path| path.trim().into())
+}
+
+/// `lsof` fails if it finds nothing.
+pub(super) fn has_open(pid: u32, file: &Path) -> bool {
+    output_of("/usr/sbin/lsof", &["-a", "-p", &pid.to_string(), "--", &file.to_string_lossy()])
+        .is_some()
 }
 
 pub(super) fn variable(_pid: u32, _name: &str) -> Option<String> {

@@ -1,6 +1,6 @@
 //! What another process is running, and where.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::os;
 
@@ -38,6 +38,10 @@ impl Description {
     /// `None` if the file is gone, as after an upgrade.
     pub fn executable(&self) -> Option<PathBuf> {
         os::executable(self.pid).filter(|path| path.is_absolute() && path.is_file())
+    }
+
+    pub fn has_open(&self, file: &Path) -> bool {
+        file.canonicalize().is_ok_and(|file| os::has_open(self.pid, &file))
     }
 
     /// A variable that it started with. macOS shows none.

@@ -1,7 +1,7 @@
 //! What Linux tells through `/proc`.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::Pid;
@@ -74,6 +74,11 @@ pub(super) fn directory(pid: u32) -> Option<PathBuf> {
 
 pub(super) fn executable(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub(super) fn has_open(pid: u32, file: &Path) -> bool {
+    let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|it| it == file))
 }
 
 pub(super) fn variable(pid: u32, name: &str) -> Option<String> {

@@ -1,8 +1,9 @@
 //! Whether a person would see a turn that began in a session now.
 
+use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
-use std::time::{Duration, Instant, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use agentctl_harness::{AgentCli, Unloading};
 
@@ -29,7 +30,7 @@ pub(super) struct Attendance<'a> {
     /// Any of these may be the one that shows it.
     terminals: Vec<ProcessIdentity>,
     unloading: Option<(&'static Unloading, PathBuf)>,
-    since: SystemTime,
+    known_locks: HashSet<PathBuf>,
     doubt_until: Instant,
 }
 
@@ -51,12 +52,12 @@ impl<'a> Attendance<'a> {
             let home = (cli.directory)(&|name| call.environment.get(name))?;
             Some((unloading, home.join(unloading.locks)))
         };
-        let note = Note::read(call, session.identity.digest);
+        let (note, unloading) = (Note::read(call, session.identity.digest), unloading());
         Self {
             session,
             terminals: note.map(|note| note.processes).unwrap_or_default(),
-            unloading: unloading(),
-            since: SystemTime::now(),
+            known_locks: unloading.as_ref().map(|(_, locks)| files_in(locks)).unwrap_or_default(),
+            unloading,
             doubt_until: Instant::now(),
         }
     }
@@ -72,14 +73,19 @@ impl<'a> Attendance<'a> {
         let Some((unloading, locks)) = &self.unloading else {
             return if has_closed_one { Presence::Gone } else { Presence::Present };
         };
-        // No hook tells of a new session before its first prompt, but its lock file does.
-        let files = fs::read_dir(locks).into_iter().flatten().flatten();
-        let newest = files.filter_map(|file| file.metadata().ok()?.modified().ok()).max();
-        let newer = newest.filter(|&newest| newest > self.since);
-        if has_closed_one || newer.is_some() {
-            self.since = newer.unwrap_or(self.since);
+        // No hook tells of a new session before its first prompt, but its lock file does. Headless
+        // runs make such files too, in processes of their own.
+        let before = std::mem::replace(&mut self.known_locks, files_in(locks));
+        let mut new = self.known_locks.difference(&before);
+        let host = self.session.host.as_ref().and_then(|host| host.process.as_ref());
+        let has_loaded_another = new.any(|file| host.is_some_and(|it| it.has_open(file)));
+        if has_closed_one || has_loaded_another {
             self.doubt_until = Instant::now() + unloading.after + UNLOADING_SLACK;
         }
         if Instant::now() < self.doubt_until { Presence::InDoubt } else { Presence::Present }
     }
+}
+
+fn files_in(directory: &Path) -> HashSet<PathBuf> {
+    fs::read_dir(directory).into_iter().flatten().flatten().map(|file| file.path()).collect()
 }
