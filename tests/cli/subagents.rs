@@ -53,6 +53,22 @@ fn a_subagent_takes_only_its_own_and_the_main_conversation_takes_the_rest() {
 }
 
 #[test]
+fn a_subagent_finds_only_its_own_by_label_and_in_its_inbox() {
+    let sandbox = Sandbox::new();
+    let [main, a] = [None, Some("a")].map(|it| variables("codex", it));
+    let [_, of_a] = [&main, &a].map(|by| {
+        let id = with(by, sandbox.agentctl(["run", "--detach", "--label", "job", "--", "true"]))
+            .run()
+            .id();
+        sandbox.wait_for_end(&id);
+        id
+    });
+    let inbox = with(&a, sandbox.agentctl(["inbox", "--mine"])).run().result();
+    assert_eq!(column(&inbox["executions"], "id"), [of_a.as_str()]);
+    assert_eq!(with(&a, sandbox.agentctl(["await-any", "--label-prefix", "job"])).run().id(), of_a);
+}
+
+#[test]
 fn the_subagents_of_a_delegated_agent_are_told_apart_too() {
     let sandbox = Sandbox::new();
     sandbox.claude("gate never", "");

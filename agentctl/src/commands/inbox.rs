@@ -41,13 +41,12 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
 
 fn query(args: &Args, call: &Call) -> Result<InboxQuery> {
     let caller = args.mine.then(|| call.read(|snapshot| Caller::or_named(call, snapshot, None)));
+    let caller = caller.transpose().map_err(|error| call.explain(&error).incomplete())?;
     Ok(InboxQuery {
         limit: args.limit.into(),
         after: args.cursor,
-        scope: caller
-            .transpose()
-            .map_err(|error| call.explain(&error).incomplete())?
-            .map(|caller| caller.scope()),
+        scope: caller.as_ref().map(Caller::scope),
+        subagent: caller.and_then(|caller| caller.subagent()),
         labels: args.labels.clone(),
         adapter: args.adapter.clone(),
         stale_after: args.stale_after,

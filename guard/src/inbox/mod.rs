@@ -13,8 +13,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    AutoContinue, ChildSummary, Entry, Execution, ExecutionId, Label, Liveness, Name, Scope,
-    Snapshot, State, Timestamp, now,
+    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, Label, Liveness, Name,
+    Scope, Snapshot, State, Timestamp, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -45,6 +45,9 @@ pub struct InboxQuery {
     /// Only what this scope launched, and its own turns.
     #[doc(hidden)]
     pub scope: Option<Scope>,
+    /// With `scope`, only what this subagent launched.
+    #[doc(hidden)]
+    pub subagent: Option<Digest>,
     /// Only work that has all of these.
     #[doc(hidden)]
     pub labels: Vec<Label>,
@@ -163,6 +166,7 @@ impl InboxQuery {
             limit: 20,
             after: None,
             scope: None,
+            subagent: None,
             labels: Vec::new(),
             adapter: None,
             stale_after: Duration::from_secs(60 * 60),
@@ -318,6 +322,7 @@ impl InboxQuery {
     fn matches(&self, execution: &Execution) -> bool {
         let launched = |scope| Collector::from(scope).is_launcher_of(execution);
         self.scope.is_none_or(|scope| launched(scope) || scope == execution.children_scope())
+            && self.subagent.is_none_or(|subagent| execution.subagent == Some(subagent))
             && self.adapter.as_ref().is_none_or(|adapter| *adapter == execution.adapter)
             && self.labels.iter().all(|label| execution.labels.contains(label))
     }

@@ -45,7 +45,10 @@ impl Candidates<'_> {
             Self::LabelPrefix(prefix) => {
                 let matches = |label: &Label| label.as_str().starts_with(prefix.as_str());
                 open = snapshot.open_executions(|_| true)?;
-                let above = caller_and_ancestors(call, snapshot)?;
+                let caller = Caller::identify(call, snapshot)?;
+                let above = caller_and_ancestors(&caller, snapshot)?;
+                // Subagents that were given the same instructions choose the same labels.
+                open.retain(|work| caller.subagent().is_none_or(|own| work.subagent == Some(own)));
                 open.retain(|work| {
                     work.labels.iter().any(matches) && !above.contains(&work.children_scope())
                 });
@@ -67,10 +70,9 @@ impl Candidates<'_> {
 
 /// These may be waiting for this call, so it must not wait for them. Each is given as the scope
 /// that all of its turns share.
-fn caller_and_ancestors(call: &Call, snapshot: &Snapshot<'_>) -> Result<Vec<Scope>> {
+fn caller_and_ancestors(caller: &Caller, snapshot: &Snapshot<'_>) -> Result<Vec<Scope>> {
     let mut scopes = Vec::new();
-    let parent = Caller::identify(call, snapshot)?.parent_id();
-    let mut next = parent.map(|id| snapshot.execution(id)).transpose()?;
+    let mut next = caller.parent_id().map(|id| snapshot.execution(id)).transpose()?;
     while let Some(execution) = next.filter(|it| !scopes.contains(&it.children_scope())) {
         scopes.push(execution.children_scope());
         next = execution.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();
