@@ -8,37 +8,41 @@ use crate::transcript::Transcript;
 
 pub const EVERY_LEVEL: &[Access] = &[Access::ReadOnly, Access::Coding, Access::Full];
 
-pub trait Harness {
+#[derive(Debug)]
+pub struct Harness {
     /// The value of `--harness`, and the provider of its sessions.
-    fn name(&self) -> &'static str;
-
+    pub name: &'static str,
     /// The names of its executable, the usual one first.
-    fn programs(&self) -> &'static [&'static str];
-
+    pub programs: &'static [&'static str],
     /// The flags that a user's extra arguments may not contain.
-    fn reserved(&self) -> Reserved {
-        Reserved::default()
-    }
-
+    pub reserved: Reserved,
     /// Refuses what this harness cannot honour, above all an access level that it cannot enforce.
-    fn vet(&self, _recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
-        Ok(Vec::new())
-    }
-
-    /// Works out how to run a turn of a vetted recipe.
-    fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>;
-
+    pub vet: fn(&Recipe) -> Result<Vec<Caveat>, Unsupported>,
+    pub start: Start,
     /// When this recipe's sessions can be resumed, or why they never can.
-    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String>;
-
-    /// Whether these arguments make its CLI print what [`Harness::reader`] reads.
-    fn recognises(&self, _args: Args) -> bool {
-        false
-    }
-
+    pub resumes: fn(&Recipe) -> Result<ResumePolicy, String>,
+    /// Whether these arguments make its CLI print what `reader` reads.
+    pub recognises: fn(Args) -> bool,
     /// The reader for a command line that the user gave to `run`, if the harness supports that.
-    fn reader(&self, _transcript: Transcript) -> Option<Box<dyn Reader>> {
-        None
+    pub reader: fn(Transcript) -> Option<Box<dyn Reader>>,
+}
+
+/// Works out how to run a turn of a vetted recipe.
+type Start = fn(&TurnRequest, &mut Probe) -> Result<PreparedTurn, Failure>;
+
+impl Harness {
+    /// A harness that can only start turns.
+    pub const fn new(name: &'static str, start: Start) -> Self {
+        Self {
+            name,
+            programs: &[],
+            reserved: Reserved { protocol: "", session: "", model: "", access: "" },
+            vet: |_| Ok(Vec::new()),
+            start,
+            resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
+            recognises: |_| false,
+            reader: |_| None,
+        }
     }
 }
 

@@ -41,7 +41,7 @@ impl<'a> Args<'a> {
 }
 
 /// A CLI's flags that conflict with those that agentctl passes. Each list is separated by spaces.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Reserved {
     /// Flags that change how the prompt is read or the answer is printed.
     pub protocol: &'static str,

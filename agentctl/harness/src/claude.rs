@@ -1,74 +1,52 @@
 //! Claude Code.
 
-use agentctl_journal::internal::{Access, Failure, Recipe};
+use agentctl_journal::internal::{Access, Failure};
 
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{CommandLine, Reserved};
 use crate::json::{self, Any, Block, List, Map, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
-pub struct Claude;
-
-impl Harness for Claude {
-    fn name(&self) -> &'static str {
-        "claude"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["claude"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "--output-format --input-format --bg --background --cloud --desktop",
-            session: "-r --resume -c --continue --session-id --fork-session --from-pr --teleport \
+pub const HARNESS: Harness = Harness {
+    programs: &["claude"],
+    reserved: Reserved {
+        protocol: "--output-format --input-format --bg --background --cloud --desktop",
+        session: "-r --resume -c --continue --session-id --fork-session --from-pr --teleport \
                       --no-session-persistence -w --worktree",
-            model: "--model",
-            access: "--permission-mode --permission-prompt-tool --dangerously-skip-permissions \
+        model: "--model",
+        access: "--permission-mode --permission-prompt-tool --dangerously-skip-permissions \
                      --allowedTools --allowed-tools --tools --mcp-config",
-        }
-    }
+    },
+    resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
+    recognises: |args| args.sets(&["--output-format"], "stream-json"),
+    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    ..Harness::new("claude", start)
+};
 
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            .args(&["-p", "--output-format", "stream-json", "--verbose"])
-            .model("--model")
-            .session("--resume")
-            .access(|access| match access {
-                // The tools are limited too, because the mode still honours allow rules in the
-                // settings.
-                Access::ReadOnly => &[
-                    "--permission-mode",
-                    "dontAsk",
-                    "--tools",
-                    "Read,Grep,Glob",
-                    "--strict-mcp-config",
-                ],
-                Access::Coding => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
-                Access::Full => &["--permission-mode", "bypassPermissions"],
-            })
-            .extras()
-            .prompt_on_stdin();
-        Ok(PreparedTurn {
-            invocation,
-            reader: stream::read(Events::default(), Transcript::of(turn)),
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        .args(&["-p", "--output-format", "stream-json", "--verbose"])
+        .model("--model")
+        .session("--resume")
+        .access(|access| match access {
+            // The tools are limited too, because the mode still honours allow rules in the
+            // settings.
+            Access::ReadOnly => &[
+                "--permission-mode",
+                "dontAsk",
+                "--tools",
+                "Read,Grep,Glob",
+                "--strict-mcp-config",
+            ],
+            Access::Coding => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
+            Access::Full => &["--permission-mode", "bypassPermissions"],
         })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::AfterReportedFailure)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.sets(&["--output-format"], "stream-json")
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Events::default(), transcript))
-    }
+        .extras()
+        .prompt_on_stdin();
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
 }
 
 shapes! {

@@ -14,7 +14,7 @@ use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, op
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 pub struct AgentCli {
-    pub(crate) adapter: &'static (dyn Harness + Sync),
+    pub(crate) adapter: &'static Harness,
     /// The versions that the test suite runs.
     pub tested: &'static [&'static str],
     /// The variable in which it tells its shell commands the id of their session.
@@ -220,7 +220,7 @@ pub static CLIS: [AgentCli; 11] = [
             }),
             ..Integration::USUAL
         }),
-        ..AgentCli::new(&claude::Claude)
+        ..AgentCli::new(&claude::HARNESS)
     },
     AgentCli {
         tested: &["0.177.3"],
@@ -258,7 +258,7 @@ pub static CLIS: [AgentCli; 11] = [
             shared_daemon: true,
             ..Integration::USUAL
         }),
-        ..AgentCli::new(&codex::Codex)
+        ..AgentCli::new(&codex::HARNESS)
     },
     AgentCli {
         tested: &["1.19.5", "2.2.5"],
@@ -288,7 +288,7 @@ pub static CLIS: [AgentCli; 11] = [
             shared_daemon: true,
             ..Integration::USUAL
         }),
-        ..AgentCli::new(&opencode::OpenCode)
+        ..AgentCli::new(&opencode::HARNESS)
     },
     AgentCli {
         tested: &["18.2.3"],
@@ -311,7 +311,7 @@ pub static CLIS: [AgentCli; 11] = [
             },
             ..Integration::USUAL
         }),
-        ..AgentCli::new(&omp::Omp)
+        ..AgentCli::new(&omp::HARNESS)
     },
     AgentCli {
         tested: &["0.72.0"],
@@ -337,19 +337,19 @@ pub static CLIS: [AgentCli; 11] = [
             denies_repeated_paths: true,
             ..Integration::USUAL
         }),
-        ..AgentCli::new(&gemini::Gemini)
+        ..AgentCli::new(&gemini::HARNESS)
     },
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&cursor::Cursor) },
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&zcode::ZCode) },
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&devin::Devin) },
-    AgentCli::new(&acp::Acp),
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&hermes::Hermes) },
-    AgentCli::new(&openclaw::OpenClaw),
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&cursor::HARNESS) },
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&zcode::HARNESS) },
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&devin::HARNESS) },
+    AgentCli::new(&acp::HARNESS),
+    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&hermes::HARNESS) },
+    AgentCli::new(&openclaw::HARNESS),
 ];
 
 impl AgentCli {
     /// A CLI that agentctl can delegate to, and knows nothing else about.
-    const fn new(adapter: &'static (dyn Harness + Sync)) -> Self {
+    const fn new(adapter: &'static Harness) -> Self {
         Self {
             adapter,
             tested: &[],
@@ -368,7 +368,7 @@ impl AgentCli {
 
     /// The value of `--harness`, and the provider of its sessions.
     pub fn name(&self) -> &'static str {
-        self.adapter.name()
+        self.adapter.name
     }
 
     /// The variables by which a command can tell that this CLI is running it.

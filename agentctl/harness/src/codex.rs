@@ -3,72 +3,54 @@
 use agentctl_journal::internal::{Access, Failure, Recipe, Usage};
 
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{CommandLine, Reserved};
 use crate::json::{self, ErrorObject, Text, shapes};
-use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 
-pub struct Codex;
-
-impl Harness for Codex {
-    fn name(&self) -> &'static str {
-        "codex"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["codex"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "--json --cloud --remote",
-            session: "resume fork review --last --ephemeral -C --cd --worktree",
-            model: "-m --model",
-            access: "-s --sandbox --full-auto --approve-for-me --yolo \
+pub const HARNESS: Harness = Harness {
+    programs: &["codex"],
+    reserved: Reserved {
+        protocol: "--json --cloud --remote",
+        session: "resume fork review --last --ephemeral -C --cd --worktree",
+        model: "-m --model",
+        access: "-s --sandbox --full-auto --approve-for-me --yolo \
                      --dangerously-bypass-approvals-and-sandbox",
-        }
-    }
+    },
+    vet,
+    resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
+    recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
+    reader: |transcript| Some(stream::read(Events, transcript)),
+    ..Harness::new("codex", start)
+};
 
-    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
-        let sandboxed = (recipe.access == Some(Access::Coding)).then(|| Caveat {
-            code: "codex_sandbox_kills_children",
-            message: "Codex's sandbox kills any work that this agent launches with agentctl, \
-                      unless you have run `agentctl setup codex --allow-unsandboxed`"
-                .into(),
-        });
-        Ok(Vec::from_iter(sandboxed))
-    }
+fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+    let sandboxed = (recipe.access == Some(Access::Coding)).then(|| Caveat {
+        code: "codex_sandbox_kills_children",
+        message: "Codex's sandbox kills any work that this agent launches with agentctl, \
+                  unless you have run `agentctl setup codex --allow-unsandboxed`"
+            .into(),
+    });
+    Ok(Vec::from_iter(sandboxed))
+}
 
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            .args(&["exec"])
-            // These go before our flags, so that a flag that takes a list cannot consume `resume`.
-            .extras()
-            .args(&["--json", "--skip-git-repo-check"])
-            .model("-m")
-            .access(|access| match access {
-                Access::ReadOnly => &["-s", "read-only"],
-                Access::Coding => &["-s", "workspace-write"],
-                Access::Full => &["-s", "danger-full-access"],
-            })
-            .session("resume")
-            .args(&["-"])
-            .prompt_on_stdin();
-        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::AfterReportedFailure)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.has(&["exec", "e"]) && args.has(&["--json"])
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Events, transcript))
-    }
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        .args(&["exec"])
+        // These go before our flags, so that a flag that takes a list cannot consume `resume`.
+        .extras()
+        .args(&["--json", "--skip-git-repo-check"])
+        .model("-m")
+        .access(|access| match access {
+            Access::ReadOnly => &["-s", "read-only"],
+            Access::Coding => &["-s", "workspace-write"],
+            Access::Full => &["-s", "danger-full-access"],
+        })
+        .session("resume")
+        .args(&["-"])
+        .prompt_on_stdin();
+    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
 }
 
 shapes! {

@@ -1,60 +1,41 @@
 //! Cursor's agent.
 
-use agentctl_journal::internal::{Access, Failure, Recipe};
+use agentctl_journal::internal::{Access, Failure};
 
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{CommandLine, Reserved};
 use crate::json::{self, Block, List, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
-pub struct Cursor;
+pub const HARNESS: Harness = Harness {
+    programs: &["cursor-agent"],
+    reserved: Reserved {
+        protocol: "--output-format --stream-partial-output --cloud",
+        session: "--resume --continue --workspace -w --worktree",
+        model: "--model",
+        access: "--mode --plan -f --force --yolo --sandbox --approve-mcps",
+    },
+    resumes: |_| Ok(ResumePolicy::OnlyCompleted),
+    recognises: |args| args.sets(&["--output-format"], "stream-json"),
+    reader: |transcript| Some(stream::read(Events, transcript)),
+    ..Harness::new("cursor", start)
+};
 
-impl Harness for Cursor {
-    fn name(&self) -> &'static str {
-        "cursor"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["cursor-agent"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "--output-format --stream-partial-output --cloud",
-            session: "--resume --continue --workspace -w --worktree",
-            model: "--model",
-            access: "--mode --plan -f --force --yolo --sandbox --approve-mcps",
-        }
-    }
-
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            .args(&["--print", "--output-format", "stream-json"])
-            .model("--model")
-            .session("--resume")
-            .access(|access| match access {
-                Access::ReadOnly => &["--mode", "ask", "--trust"],
-                Access::Coding | Access::Full => &["--trust", "--force"],
-            })
-            .extras()
-            .prompt_as_operand()?;
-        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::OnlyCompleted)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.sets(&["--output-format"], "stream-json")
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Events, transcript))
-    }
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        .args(&["--print", "--output-format", "stream-json"])
+        .model("--model")
+        .session("--resume")
+        .access(|access| match access {
+            Access::ReadOnly => &["--mode", "ask", "--trust"],
+            Access::Coding | Access::Full => &["--trust", "--force"],
+        })
+        .extras()
+        .prompt_as_operand()?;
+    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
 }
 
 shapes! {

@@ -12,52 +12,42 @@ pub const MODEL: &str = "{model}";
 const SESSION: &str = "{session}";
 pub const NEEDS_MODEL: &str = "holds {model}. Pass --model";
 
-pub struct Declared;
+pub const HARNESS: Harness = Harness { vet, resumes, ..Harness::new(generic::NAME, start) };
 
-impl Harness for Declared {
-    fn name(&self) -> &'static str {
-        generic::NAME
+fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+    vet_template(recipe, "args", &recipe.launch_args, false)?;
+    if let Some(resume_args) = &recipe.resume_args {
+        vet_template(recipe, "resume_args", resume_args, true)?;
     }
+    refuse(recipe, EVERY_LEVEL, "agentctl does not know its permission flags")
+}
 
-    fn programs(&self) -> &'static [&'static str] {
-        &[]
-    }
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let recipe = turn.recipe;
+    let (template, session) = match (turn.resume, &recipe.resume_args) {
+        (Some(session), Some(resume_args)) => (resume_args, session.id.as_str()),
+        _ => (&recipe.launch_args, ""),
+    };
+    let model = recipe.model.as_deref().unwrap_or_default();
+    // Both are filled in one pass, so that a value that looks like a placeholder is not
+    // replaced.
+    let fill = |arg: &String| {
+        Vec::from_iter(arg.split(SESSION).map(|part| part.replace(MODEL, model))).join(session)
+    };
+    let args = template.iter().map(fill).chain(recipe.args.iter().cloned()).collect();
+    // `resume_args` are trusted to resume the session, so the program need not print its id
+    // again.
+    let transcript = Transcript::of(turn).assuming_session();
+    Ok(PreparedTurn {
+        invocation: Invocation { args, stdin: turn.prompt.into(), ..Invocation::default() },
+        reader: stream::read(generic::Events::default(), transcript),
+    })
+}
 
-    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
-        vet_template(recipe, "args", &recipe.launch_args, false)?;
-        if let Some(resume_args) = &recipe.resume_args {
-            vet_template(recipe, "resume_args", resume_args, true)?;
-        }
-        refuse(recipe, EVERY_LEVEL, "agentctl does not know its permission flags")
-    }
-
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let recipe = turn.recipe;
-        let (template, session) = match (turn.resume, &recipe.resume_args) {
-            (Some(session), Some(resume_args)) => (resume_args, session.id.as_str()),
-            _ => (&recipe.launch_args, ""),
-        };
-        let model = recipe.model.as_deref().unwrap_or_default();
-        // Both are filled in one pass, so that a value that looks like a placeholder is not
-        // replaced.
-        let fill = |arg: &String| {
-            Vec::from_iter(arg.split(SESSION).map(|part| part.replace(MODEL, model))).join(session)
-        };
-        let args = template.iter().map(fill).chain(recipe.args.iter().cloned()).collect();
-        // `resume_args` are trusted to resume the session, so the program need not print its id
-        // again.
-        let transcript = Transcript::of(turn).assuming_session();
-        Ok(PreparedTurn {
-            invocation: Invocation { args, stdin: turn.prompt.into(), ..Invocation::default() },
-            reader: stream::read(generic::Events::default(), transcript),
-        })
-    }
-
-    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String> {
-        match recipe.resume_args {
-            Some(_) => Ok(ResumePolicy::AfterCompleted),
-            None => Err(format!("the config declared no `resume_args` for {}", recipe.harness)),
-        }
+fn resumes(recipe: &Recipe) -> Result<ResumePolicy, String> {
+    match recipe.resume_args {
+        Some(_) => Ok(ResumePolicy::AfterCompleted),
+        None => Err(format!("the config declared no `resume_args` for {}", recipe.harness)),
     }
 }
 

@@ -1,69 +1,46 @@
 //! Gemini CLI.
 
-use agentctl_journal::internal::{Access, Failure, Recipe};
+use agentctl_journal::internal::{Access, Failure};
 
 use crate::adapter::{Harness, ResumePolicy, refuse};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{CommandLine, Reserved};
 use crate::json::{self, ErrorObject, Text, shapes};
-use crate::protocol::{Caveat, PreparedTurn, Probe, ProcessExit, Reader, TurnRequest, Unsupported};
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 
 /// Gemini's exit status for bad input, which includes a session that it cannot find.
 const INPUT_ERROR: i32 = 42;
 
-pub struct Gemini;
-
-impl Harness for Gemini {
-    fn name(&self) -> &'static str {
-        "gemini"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["gemini"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "-o --output-format -i --prompt-interactive --acp --experimental-acp",
-            session: "-r --resume --session-id --session-file --delete-session -w --worktree",
-            model: "-m --model",
-            access: "--approval-mode -y --yolo --allowed-tools --policy --admin-policy",
-        }
-    }
-
-    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+pub const HARNESS: Harness = Harness {
+    programs: &["gemini"],
+    reserved: Reserved {
+        protocol: "-o --output-format -i --prompt-interactive --acp --experimental-acp",
+        session: "-r --resume --session-id --session-file --delete-session -w --worktree",
+        model: "-m --model",
+        access: "--approval-mode -y --yolo --allowed-tools --policy --admin-policy",
+    },
+    vet: |recipe| {
         refuse(recipe, &[Access::ReadOnly], "run headless, the model may leave plan mode unasked")
-    }
+    },
+    resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    recognises: |args| args.sets(&["-o", "--output-format"], "stream-json"),
+    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    ..Harness::new("gemini", start)
+};
 
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            .args(&["-o", "stream-json"])
-            .model("-m")
-            .session("--resume")
-            .access(|access| match access {
-                Access::Full => &["--approval-mode", "yolo"],
-                _ => &["--allowed-tools", "run_shell_command", "--approval-mode", "auto_edit"],
-            })
-            .extras()
-            .prompt_on_stdin();
-        Ok(PreparedTurn {
-            invocation,
-            reader: stream::read(Events::default(), Transcript::of(turn)),
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        .args(&["-o", "stream-json"])
+        .model("-m")
+        .session("--resume")
+        .access(|access| match access {
+            Access::Full => &["--approval-mode", "yolo"],
+            _ => &["--allowed-tools", "run_shell_command", "--approval-mode", "auto_edit"],
         })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::AfterCompleted)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.sets(&["-o", "--output-format"], "stream-json")
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Events::default(), transcript))
-    }
+        .extras()
+        .prompt_on_stdin();
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
 }
 
 shapes! {

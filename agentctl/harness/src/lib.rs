@@ -1,8 +1,8 @@
 //! Adapters turn a recipe into a command line, and a process's output into a verdict.
 //!
 //! They touch no journal, process or environment: the owner runs what [`start`] describes and
-//! feeds the output to its [`Reader`]. To add a harness, write a module that implements
-//! [`Harness`] and give it a row in [`CLIS`].
+//! feeds the output to its [`Reader`]. To add a harness, write a module that defines a
+//! [`Harness`], and give it a row in [`CLIS`].
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -56,14 +56,14 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 /// The program to look for on `PATH`. It is `None` if the config must name one.
 pub fn default_program(harness: &Name) -> Option<&'static str> {
-    built_in(harness)?.programs().first().copied()
+    built_in(harness)?.programs.first().copied()
 }
 
 /// Refuses a recipe that its harness cannot honour, without running anything.
 pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
     let harness = harness_of(recipe);
-    args::vet(recipe, harness.reserved())?;
-    harness.vet(recipe)
+    args::vet(recipe, harness.reserved)?;
+    (harness.vet)(recipe)
 }
 
 /// Works out how to run a turn.
@@ -76,7 +76,7 @@ pub fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Fail
     };
     match refusal {
         Some(reason) => Err(Failure::new(FailureCode::SpawnFailed, reason)),
-        None => harness_of(turn.recipe).start(turn, probe),
+        None => (harness_of(turn.recipe).start)(turn, probe),
     }
 }
 
@@ -86,10 +86,10 @@ pub fn detect(argv: &[OsString]) -> Name {
         let program = Path::new(program).file_name()?.to_str()?;
         let args: Vec<String> = args.iter().map(|arg| arg.to_string_lossy().into()).collect();
         CLIS.iter().map(|cli| cli.adapter).find(|harness| {
-            harness.programs().contains(&program) && harness.recognises(Args(&args))
+            harness.programs.contains(&program) && (harness.recognises)(Args(&args))
         })
     });
-    Name::builtin(known.map_or(process::NAME, |harness| harness.name()))
+    Name::builtin(known.map_or(process::NAME, |harness| harness.name))
 }
 
 /// The values of `run --adapter`.
@@ -104,13 +104,13 @@ pub fn reader(adapter: &Name) -> Option<Box<dyn Reader>> {
     match adapter.as_str() {
         process::NAME => Some(Box::<process::Process>::default()),
         generic::NAME => Some(stream::read(generic::Events::default(), transcript)),
-        _ => built_in(adapter)?.reader(transcript),
+        _ => (built_in(adapter)?.reader)(transcript),
     }
 }
 
 /// Whether any session of this recipe could be resumed.
 pub fn has_resume_route(recipe: &Recipe) -> bool {
-    harness_of(recipe).resumes(recipe).is_ok()
+    (harness_of(recipe).resumes)(recipe).is_ok()
 }
 
 /// Whether `continue` can resume the session after a turn that ended in `last`, and if not, why.
@@ -144,14 +144,14 @@ pub fn resumes_automatically(
 }
 
 fn resume_policy(recipe: &Recipe, session: &Session) -> Result<ResumePolicy, String> {
-    let resumes = harness_of(recipe).resumes(recipe)?;
+    let resumes = (harness_of(recipe).resumes)(recipe)?;
     session.unresumable.clone().map_or(Ok(resumes), Err)
 }
 
-fn built_in(name: &Name) -> Option<&'static dyn Harness> {
+fn built_in(name: &Name) -> Option<&'static Harness> {
     Some(AgentCli::named(name.as_str())?.adapter)
 }
 
-fn harness_of(recipe: &Recipe) -> &'static dyn Harness {
-    built_in(&recipe.harness).unwrap_or(&declared::Declared)
+fn harness_of(recipe: &Recipe) -> &'static Harness {
+    built_in(&recipe.harness).unwrap_or(&declared::HARNESS)
 }

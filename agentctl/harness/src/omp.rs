@@ -1,63 +1,44 @@
 //! Oh My Pi.
 
-use agentctl_journal::internal::{Access, Failure, Recipe};
+use agentctl_journal::internal::{Access, Failure};
 
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{CommandLine, Reserved};
 use crate::json::{self, Block, List, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
 
-pub struct Omp;
-
-impl Harness for Omp {
-    fn name(&self) -> &'static str {
-        "omp"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["omp"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "--mode --export --alias",
-            session: "-r --resume -c --continue --session --fork --no-session --from-claude \
+pub const HARNESS: Harness = Harness {
+    programs: &["omp"],
+    reserved: Reserved {
+        protocol: "--mode --export --alias",
+        session: "-r --resume -c --continue --session --fork --no-session --from-claude \
                       --from-codex --cwd",
-            model: "--model",
-            access: "--tools --approval-mode --auto-approve --yolo --plan-yolo",
-        }
-    }
+        model: "--model",
+        access: "--tools --approval-mode --auto-approve --yolo --plan-yolo",
+    },
+    resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    recognises: |args| args.sets(&["--mode"], "json"),
+    reader: |transcript| Some(stream::read(Events, transcript)),
+    ..Harness::new("omp", start)
+};
 
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            // Without `--allow-home`, OMP leaves the home directory for a temporary one.
-            .args(&["-p", "--mode", "json", "--allow-home"])
-            .model("--model")
-            .session("--resume")
-            .access(|access| match access {
-                Access::ReadOnly => &["--tools", "read,grep,glob", "--approval-mode", "always-ask"],
-                Access::Coding => &[],
-                Access::Full => &["--approval-mode", "yolo"],
-            })
-            .extras()
-            .prompt_on_stdin();
-        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::AfterCompleted)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.sets(&["--mode"], "json")
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Events, transcript))
-    }
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        // Without `--allow-home`, OMP leaves the home directory for a temporary one.
+        .args(&["-p", "--mode", "json", "--allow-home"])
+        .model("--model")
+        .session("--resume")
+        .access(|access| match access {
+            Access::ReadOnly => &["--tools", "read,grep,glob", "--approval-mode", "always-ask"],
+            Access::Coding => &[],
+            Access::Full => &["--approval-mode", "yolo"],
+        })
+        .extras()
+        .prompt_on_stdin();
+    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
 }
 
 shapes! {

@@ -1,62 +1,42 @@
 //! OpenClaw.
 
-use agentctl_journal::internal::{Failure, Recipe};
+use agentctl_journal::internal::Failure;
 
-use crate::adapter::{EVERY_LEVEL, Harness, ResumePolicy, refuse};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::adapter::{EVERY_LEVEL, Harness, refuse};
+use crate::args::{CommandLine, Reserved};
 use crate::document::Documents;
 use crate::json::{self, Block, ErrorObject, List, Text, shapes};
-use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream;
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
 
-pub struct OpenClaw;
-
-impl Harness for OpenClaw {
-    fn name(&self) -> &'static str {
-        "openclaw"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["openclaw"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "-m --message --message-file",
-            session: "--session-id --cwd",
-            model: "--model",
-            access: "",
-        }
-    }
-
-    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
-        refuse(recipe, EVERY_LEVEL, "only its own config sets what its tools may do")
-    }
-
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            .args(&["agent", "exec", "--json"])
-            .model("--model")
-            .args(&["--message-file", "-"])
-            .extras()
-            .prompt_on_stdin();
-        let reader = stream::read(Documents::new(interpret), Transcript::of(turn));
-        Ok(PreparedTurn { invocation, reader })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Err("`openclaw agent exec` cannot resume a session".into())
-    }
-
-    fn recognises(&self, args: Args) -> bool {
+pub const HARNESS: Harness = Harness {
+    programs: &["openclaw"],
+    reserved: Reserved {
+        protocol: "-m --message --message-file",
+        session: "--session-id --cwd",
+        model: "--model",
+        access: "",
+    },
+    vet: |recipe| refuse(recipe, EVERY_LEVEL, "only its own config sets what its tools may do"),
+    resumes: |_| Err("`openclaw agent exec` cannot resume a session".into()),
+    recognises: |args| {
         args.has(&["agent"]) && args.has(&["exec", "--local"]) && args.has(&["--json"])
-    }
+    },
+    reader: |transcript| Some(stream::read(Documents::new(interpret), transcript)),
+    ..Harness::new("openclaw", start)
+};
 
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Documents::new(interpret), transcript))
-    }
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        .args(&["agent", "exec", "--json"])
+        .model("--model")
+        .args(&["--message-file", "-"])
+        .extras()
+        .prompt_on_stdin();
+    let reader = stream::read(Documents::new(interpret), Transcript::of(turn));
+    Ok(PreparedTurn { invocation, reader })
 }
 
 shapes! {

@@ -1,11 +1,11 @@
 //! OpenCode 1 and 2, which share a program name and their events, but not their flags.
 
-use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe, Session};
+use agentctl_journal::internal::{Access, Failure, FailureCode, Session};
 
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{CommandLine, Reserved};
 use crate::json::{self, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, Reader, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
 use crate::usage::{Tokens, sum};
@@ -21,64 +21,44 @@ const READ_ONLY: &str = concat!(
     r#""agent":{"build":{"permission":{"bash":"deny","edit":"deny","task":"deny"}}}}"#
 );
 
-pub struct OpenCode;
+pub const HARNESS: Harness = Harness {
+    programs: &["opencode", "opencode2"],
+    reserved: Reserved {
+        protocol: "--format -i --interactive --attach --server --standalone",
+        session: "-s --session -c --continue --fork --dir",
+        model: "-m --model",
+        access: "--auto --agent --yolo --dangerously-skip-permissions",
+    },
+    resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    recognises: |args| args.has(&["run"]) && args.sets(&["--format"], "json"),
+    reader: |transcript| Some(stream::read(Events, transcript)),
+    ..Harness::new("opencode", start)
+};
 
-impl Harness for OpenCode {
-    fn name(&self) -> &'static str {
-        "opencode"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["opencode", "opencode2"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "--format -i --interactive --attach --server --standalone",
-            session: "-s --session -c --continue --fork --dir",
-            model: "-m --model",
-            access: "--auto --agent --yolo --dangerously-skip-permissions",
+fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let standalone: &[&str] = match version::ask(turn, probe)? {
+        Some([1, ..]) => &[],
+        Some(version) if version >= MIN_VERSION_2 => {
+            turn.resume.map_or(Ok(()), |session| require_session(session, turn, probe))?;
+            // Otherwise the turn runs in a shared service, where a cancel cannot stop it.
+            &["--standalone"]
         }
-    }
-
-    fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let standalone: &[&str] = match version::ask(turn, probe)? {
-            Some([1, ..]) => &[],
-            Some(version) if version >= MIN_VERSION_2 => {
-                turn.resume.map_or(Ok(()), |session| require_session(session, turn, probe))?;
-                // Otherwise the turn runs in a shared service, where a cancel cannot stop it.
-                &["--standalone"]
-            }
-            _ => {
-                let message =
-                    "`opencode --version` shows neither 1.x nor 2.2.5 or later. Upgrade it";
-                return Err(Failure::new(FailureCode::SpawnFailed, message));
-            }
-        };
-        let read_only = turn.recipe.access == Some(Access::ReadOnly);
-        let invocation = CommandLine::new(turn)
-            .args(&["run", "--format", "json"])
-            .args(standalone)
-            .model("-m")
-            .session("--session")
-            .access(|access| if access == Access::Full { &["--auto"] } else { &[] })
-            .env("OPENCODE_CONFIG_CONTENT", read_only.then_some(READ_ONLY))
-            .extras()
-            .prompt_on_stdin();
-        Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::AfterCompleted)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.has(&["run"]) && args.sets(&["--format"], "json")
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Events, transcript))
-    }
+        _ => {
+            let message = "`opencode --version` shows neither 1.x nor 2.2.5 or later. Upgrade it";
+            return Err(Failure::new(FailureCode::SpawnFailed, message));
+        }
+    };
+    let read_only = turn.recipe.access == Some(Access::ReadOnly);
+    let invocation = CommandLine::new(turn)
+        .args(&["run", "--format", "json"])
+        .args(standalone)
+        .model("-m")
+        .session("--session")
+        .access(|access| if access == Access::Full { &["--auto"] } else { &[] })
+        .env("OPENCODE_CONFIG_CONTENT", read_only.then_some(READ_ONLY))
+        .extras()
+        .prompt_on_stdin();
+    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
 }
 
 /// OpenCode 2 creates a new session under any unknown id, so a matching id does not show that the

@@ -6,7 +6,7 @@ use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::document::Documents;
 use crate::json::{self, Any, ErrorObject, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, Reader, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream;
 use crate::transcript::Transcript;
 use crate::version::{self, Version};
@@ -14,64 +14,47 @@ use crate::version::{self, Version};
 const MIN_RESUME_VERSION: Version = [0, 17, 0];
 const TOO_OLD: &str = "zcode resumes a session only from version 0.17.0";
 
-pub struct ZCode;
+pub const HARNESS: Harness = Harness {
+    programs: &["zcode"],
+    reserved: Reserved {
+        protocol: "--prompt -p --output-format",
+        session: "--resume -c --continue --cwd",
+        model: "--model",
+        access: "--mode --permission-mode",
+    },
+    resumes,
+    recognises: |args| args.has(&["--json"]),
+    reader: |transcript| Some(stream::read(Documents::new(interpret), transcript)),
+    ..Harness::new("zcode", start)
+};
 
-impl Harness for ZCode {
-    fn name(&self) -> &'static str {
-        "zcode"
-    }
-
-    fn programs(&self) -> &'static [&'static str] {
-        &["zcode"]
-    }
-
-    fn reserved(&self) -> Reserved {
-        Reserved {
-            protocol: "--prompt -p --output-format",
-            session: "--resume -c --continue --cwd",
-            model: "--model",
-            access: "--mode --permission-mode",
+fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let invocation = CommandLine::new(turn)
+        .args(&["--json"])
+        .env("ZCODE_MODEL", turn.recipe.model.as_deref())
+        .access(|access| match access {
+            Access::ReadOnly => &["--mode", "plan"],
+            Access::Coding | Access::Full => &["--mode", "yolo"],
+        })
+        .session("--resume")
+        .extras()
+        .prompt_as_value("--prompt")?;
+    let mut transcript = Transcript::of(turn);
+    if resumes(turn.recipe).is_ok() && version::ask(turn, probe)? < Some(MIN_RESUME_VERSION) {
+        if turn.resume.is_some() {
+            return Err(Failure::new(FailureCode::SpawnFailed, TOO_OLD));
         }
+        transcript.unresumable(TOO_OLD);
     }
+    Ok(PreparedTurn { invocation, reader: stream::read(Documents::new(interpret), transcript) })
+}
 
-    fn start(&self, turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let invocation = CommandLine::new(turn)
-            .args(&["--json"])
-            .env("ZCODE_MODEL", turn.recipe.model.as_deref())
-            .access(|access| match access {
-                Access::ReadOnly => &["--mode", "plan"],
-                Access::Coding | Access::Full => &["--mode", "yolo"],
-            })
-            .session("--resume")
-            .extras()
-            .prompt_as_value("--prompt")?;
-        let mut transcript = Transcript::of(turn);
-        if self.resumes(turn.recipe).is_ok()
-            && version::ask(turn, probe)? < Some(MIN_RESUME_VERSION)
-        {
-            if turn.resume.is_some() {
-                return Err(Failure::new(FailureCode::SpawnFailed, TOO_OLD));
-            }
-            transcript.unresumable(TOO_OLD);
-        }
-        Ok(PreparedTurn { invocation, reader: stream::read(Documents::new(interpret), transcript) })
+fn resumes(recipe: &Recipe) -> Result<ResumePolicy, String> {
+    // ZCode defaults to `yolo`, so only an explicit `plan` mode makes a session read-only.
+    if recipe.access == Some(Access::ReadOnly) || Args(&recipe.args).sets(&["--mode"], "plan") {
+        return Err("zcode cannot resume a read-only session".into());
     }
-
-    fn resumes(&self, recipe: &Recipe) -> Result<ResumePolicy, String> {
-        // ZCode defaults to `yolo`, so only an explicit `plan` mode makes a session read-only.
-        if recipe.access == Some(Access::ReadOnly) || Args(&recipe.args).sets(&["--mode"], "plan") {
-            return Err("zcode cannot resume a read-only session".into());
-        }
-        Ok(ResumePolicy::AfterReportedFailure)
-    }
-
-    fn recognises(&self, args: Args) -> bool {
-        args.has(&["--json"])
-    }
-
-    fn reader(&self, transcript: Transcript) -> Option<Box<dyn Reader>> {
-        Some(stream::read(Documents::new(interpret), transcript))
-    }
+    Ok(ResumePolicy::AfterReportedFailure)
 }
 
 shapes! {

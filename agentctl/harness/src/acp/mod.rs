@@ -16,36 +16,23 @@ use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsu
 use crate::stream;
 use crate::transcript::Transcript;
 
-pub struct Acp;
+pub const HARNESS: Harness =
+    Harness { vet, resumes: |_| Ok(ResumePolicy::AfterCompleted), ..Harness::new("acp", start) };
 
-impl Harness for Acp {
-    fn name(&self) -> &'static str {
-        "acp"
+fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
+    if recipe.model.is_none() && recipe.launch_args.iter().any(|arg| arg.contains(MODEL)) {
+        return Err(placeholder_mismatch(recipe, "args", NEEDS_MODEL));
     }
+    refuse(recipe, &[Access::ReadOnly], "an ACP agent need not ask before it writes")
+}
 
-    fn programs(&self) -> &'static [&'static str] {
-        &[]
+fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let mut invocation = CommandLine::new(turn).extras().without_prompt();
+    let model = turn.recipe.model.as_deref().unwrap_or_default();
+    for arg in invocation.args.iter_mut().take(turn.recipe.launch_args.len()) {
+        *arg = arg.replace(MODEL, model);
     }
-
-    fn vet(&self, recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
-        if recipe.model.is_none() && recipe.launch_args.iter().any(|arg| arg.contains(MODEL)) {
-            return Err(placeholder_mismatch(recipe, "args", NEEDS_MODEL));
-        }
-        refuse(recipe, &[Access::ReadOnly], "an ACP agent need not ask before it writes")
-    }
-
-    fn start(&self, turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-        let mut invocation = CommandLine::new(turn).extras().without_prompt();
-        let model = turn.recipe.model.as_deref().unwrap_or_default();
-        for arg in invocation.args.iter_mut().take(turn.recipe.launch_args.len()) {
-            *arg = arg.replace(MODEL, model);
-        }
-        Ok(launch(turn, invocation))
-    }
-
-    fn resumes(&self, _: &Recipe) -> Result<ResumePolicy, String> {
-        Ok(ResumePolicy::AfterCompleted)
-    }
+    Ok(launch(turn, invocation))
 }
 
 /// Prepares a turn in which agentctl is the ACP client of the agent that `invocation` starts.
