@@ -247,11 +247,8 @@ impl InboxQuery {
         let tally = Tally::new(&places, open.iter().filter(|work| self.matches(&work.execution)));
         places.retain(|place| self.after.is_none_or(|after| *place > after));
         let has_more = places.len() > self.limit;
-        if has_more {
-            places.select_nth_unstable(self.limit);
-            places.truncate(self.limit);
-        }
         places.sort_unstable();
+        places.truncate(self.limit);
         // All the turns of a session share one scope, and so one proof.
         let mut scopes = BTreeMap::new();
         for parent in places.iter().filter_map(|place| findings.get(&place.id)?.forgetful) {

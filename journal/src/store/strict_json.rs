@@ -2,9 +2,11 @@
 //! keeps unknown members.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
 /// Refuses anything but one object, and an object at any depth that has a member twice.
@@ -12,7 +14,7 @@ use serde_json::Value;
 /// Names that differ only in case count as the same: some decoders would take either.
 pub(super) fn check(json: &str) -> serde_json::Result<()> {
     let mut source = serde_json::Deserializer::from_str(json);
-    source.deserialize_map(UniqueMembers(&mut Vec::with_capacity(32)))?;
+    source.deserialize_map(UniqueMembers)?;
     source.end()
 }
 
@@ -36,36 +38,39 @@ pub(super) fn keep_unknown(old: Value, understood: &Value, new: &mut Value) {
     }
 }
 
-fn fold_case(name: &str) -> Cow<'_, str> {
+fn fold_case<'a>(name: impl Into<Cow<'a, str>>) -> Cow<'a, str> {
+    let name = name.into();
     if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
-        Cow::Borrowed(name)
+        name
     } else {
         // Going through upper case folds the long s and the Kelvin sign to `s` and `k`.
         Cow::Owned(name.to_uppercase().to_lowercase())
     }
 }
 
-/// Walks a value. The vector is a stack of the member names of the objects that are open.
-struct UniqueMembers<'a, 'de>(&'a mut Vec<Cow<'de, str>>);
+/// Walks a value, and fails at the first object that has a member twice.
+struct UniqueMembers;
 
-impl<'de> DeserializeSeed<'de> for UniqueMembers<'_, 'de> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<(), D::Error> {
-        source.deserialize_any(self)
+impl<'de> Deserialize<'de> for UniqueMembers {
+    fn deserialize<D: Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
+        source.deserialize_any(Self)
     }
 }
 
+/// Borrowed from the text, unless it has escapes.
+#[derive(Deserialize)]
+struct MemberName<'a>(#[serde(borrow)] Cow<'a, str>);
+
 macro_rules! accept {
     ($($method:ident($($type:ty)?)),+) => {
-        $(fn $method<E>(self $(, _: $type)?) -> Result<(), E> {
-            Ok(())
+        $(fn $method<E>(self $(, _: $type)?) -> Result<Self, E> {
+            Ok(self)
         })+
     };
 }
 
-impl<'de> Visitor<'de> for UniqueMembers<'_, 'de> {
-    type Value = ();
+impl<'de> Visitor<'de> for UniqueMembers {
+    type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")
@@ -74,50 +79,19 @@ impl<'de> Visitor<'de> for UniqueMembers<'_, 'de> {
     accept!(visit_unit(), visit_bool(bool), visit_str(&str));
     accept!(visit_u64(u64), visit_i64(i64), visit_f64(f64));
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(UniqueMembers(self.0))?.is_some() {}
-        Ok(())
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let first = self.0.len();
-        while let Some(name) = members.next_key_seed(FoldedName)? {
-            self.0.push(name);
-            members.next_value_seed(UniqueMembers(self.0))?;
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
+        let mut names = BTreeSet::new();
+        while let Some((MemberName(name), Self)) = members.next_entry()? {
+            if let Some(name) = names.replace(fold_case(name)) {
+                return Err(A::Error::custom(format_args!("duplicate member {name:?}")));
+            }
         }
-        let names = &mut self.0[first..];
-        names.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.cmp(b)));
-        if let Some(pair) = names.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(A::Error::custom(format_args!("duplicate member {:?}", pair[0])));
-        }
-        self.0.truncate(first);
-        Ok(())
-    }
-}
-
-struct FoldedName;
-
-impl<'de> DeserializeSeed<'de> for FoldedName {
-    type Value = Cow<'de, str>;
-
-    fn deserialize<D: Deserializer<'de>>(self, source: D) -> Result<Self::Value, D::Error> {
-        source.deserialize_str(self)
-    }
-}
-
-impl<'de> Visitor<'de> for FoldedName {
-    type Value = Cow<'de, str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a member's name")
-    }
-
-    fn visit_borrowed_str<E>(self, name: &'de str) -> Result<Self::Value, E> {
-        Ok(fold_case(name))
-    }
-
-    fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        Ok(fold_case(name).into_owned().into())
+        Ok(self)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Word IDs: a type, then six BIP-39 words that to_words a 60-bit payload and a 6-bit check.
+//! Word IDs: a type, then six BIP-39 words that encode a 60-bit payload and a 6-bit check.
 
 use std::ops::RangeInclusive;
 use std::{fmt, io, str::FromStr};
@@ -186,7 +186,7 @@ fn checked_payload(kind: &str, bits: u128) -> Result<u64, IdError> {
     (bits % (1 << CHECK_BITS) == check(kind, payload)).then_some(payload).ok_or(IdError::Check)
 }
 
-/// The bits that one to six words to_words, and how many words there were.
+/// The bits that one to six words encode, and how many words there were.
 fn read_words(kind: &'static str, text: &str) -> Result<(u128, usize), IdError> {
     let text = text.trim().to_ascii_lowercase();
     let rest = text.strip_prefix(kind).and_then(|rest| rest.strip_prefix('-'));
