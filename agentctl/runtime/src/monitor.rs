@@ -8,20 +8,20 @@ use agentctl_journal::internal::Execution;
 
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::remote::{self, Watchers};
+use crate::remote::{self, RemoteMonitor};
 use crate::{owner_note, platform};
 
 #[derive(Debug)]
 pub(crate) struct CallMonitor<'a> {
     call: &'a Call,
-    pub(crate) remote: Watchers,
+    pub(crate) remote: RemoteMonitor,
 }
 
 /// A wait that obeys the call's deadline and interrupt, and the monitor to run it with.
 pub(crate) fn begin_wait(call: &Call) -> (Wait, CallMonitor<'_>) {
     let left = call.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     let wait = Wait::new(call.journal()).interrupted_by(&call.interrupt);
-    let monitor = CallMonitor { call, remote: Watchers::new(call.interrupt.waker()) };
+    let monitor = CallMonitor { call, remote: RemoteMonitor::new(call.interrupt.waker()) };
     (wait.timeout(left.unwrap_or(Duration::MAX)), monitor)
 }
 

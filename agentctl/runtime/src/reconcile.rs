@@ -30,8 +30,8 @@ pub fn lost(call: &Call) -> Result<Vec<Execution>> {
     Ok(running()?.into_iter().filter(|work| suspects.contains(&work.id)).collect())
 }
 
-/// Looks again after each round: a write publishes a dead owner's last commit, and that may hold a
-/// successor which is lost too.
+/// Repeats until nothing new is found. A killed owner's last commit may become visible only with
+/// the next write, and that commit may have recorded an automatic turn, which is then lost too.
 fn settle(call: &Call) -> Result<Vec<ExecutionId>> {
     let (mut orphaned, mut tried) = (Vec::new(), HashSet::new());
     loop {

@@ -68,8 +68,8 @@ impl Candidates<'_> {
     }
 }
 
-/// These may be waiting for this call, so it must not wait for them. Each is given as the scope
-/// that all of its turns share.
+/// The caller and its ancestors may be waiting for this call, so waiting for them would deadlock.
+/// Each is identified by the scope of its children, which is the same for all of its turns.
 fn caller_and_ancestors(caller: &Caller, snapshot: &Snapshot<'_>) -> Result<Vec<Scope>> {
     let mut scopes = Vec::new();
     let mut next = caller.parent_id().map(|id| snapshot.execution(id)).transpose()?;

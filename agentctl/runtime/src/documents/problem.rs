@@ -52,21 +52,15 @@ impl Code {
     }
 }
 
-/// Boxed, so that a `Result` stays small.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-#[schemars(inline)]
-pub struct Problem(Box<ProblemFields>);
-
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Error")]
-pub struct ProblemFields {
+pub struct Problem {
     pub code: Code,
     pub message: String,
     /// Whether the same command may succeed later.
     pub retryable: bool,
     pub exit_code: u8,
-    pub details: Details,
+    pub details: Box<Details>,
     pub next_actions: Vec<NextAction>,
 }
 
@@ -80,14 +74,17 @@ pub struct Details {
 
 impl Problem {
     pub fn new(code: Code, diagnostic_code: &str, message: impl Into<String>) -> Self {
-        Self(Box::new(ProblemFields {
+        Self {
             code,
             message: message.into(),
             retryable: false,
             exit_code: code.exit_code(),
-            details: Details { diagnostic_code: diagnostic_code.into(), more: Map::new() },
+            details: Box::new(Details {
+                diagnostic_code: diagnostic_code.into(),
+                more: Map::new(),
+            }),
             next_actions: Vec::new(),
-        }))
+        }
     }
 
     pub fn usage(diagnostic_code: &str, message: impl Into<String>) -> Self {
@@ -126,20 +123,6 @@ impl Problem {
     /// Marks the error of a query, so that no script takes it for "nothing outstanding".
     pub fn incomplete(self) -> Self {
         self.detail("complete", false)
-    }
-}
-
-impl std::ops::Deref for Problem {
-    type Target = ProblemFields;
-
-    fn deref(&self) -> &ProblemFields {
-        &self.0
-    }
-}
-
-impl std::ops::DerefMut for Problem {
-    fn deref_mut(&mut self) -> &mut ProblemFields {
-        &mut self.0
     }
 }
 

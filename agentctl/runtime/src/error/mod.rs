@@ -76,7 +76,7 @@ pub enum Error {
     SandboxKillsDetachedWork,
     #[error("cannot start an owner process: {0}. Nothing was started")]
     OwnerSpawnFailed(io::Error),
-    #[error("agentctl was replaced by another version, so nothing was started: restart its caller")]
+    #[error("agentctl was replaced by another version, so nothing was started: repeat the command")]
     OwnerOfOtherVersion,
     #[error(
         "the owner of {id} sent no receipt ({cause}), so the work may or may not have started. \

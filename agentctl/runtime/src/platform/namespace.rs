@@ -1,4 +1,5 @@
-//! Finds the first process of this pid namespace, which shows whose sandbox the namespace is.
+//! Finds the first process of this pid namespace. Its command line shows which sandbox, if any,
+//! created the namespace.
 
 use std::fs;
 use std::path::Path;
@@ -6,7 +7,7 @@ use std::path::Path;
 /// Far more ancestors than a command has inside its namespace.
 const MAX_ANCESTORS: usize = 64;
 
-/// The command line of the process whose end ends this pid namespace.
+/// The command line of pid 1. When that process exits, the kernel kills all others in the namespace.
 pub fn init_command_line() -> Option<String> {
     let is_own_proc =
         fs::read_link("/proc/self").ok()? == Path::new(&std::process::id().to_string());
@@ -15,7 +16,8 @@ pub fn init_command_line() -> Option<String> {
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }
 
-/// Where a container forbids a fresh `/proc`, the sandbox keeps the outer one, with outer numbers.
+/// A sandbox inside a container may be unable to mount its own `/proc`. The one that it keeps lists
+/// processes by their outer ids, so our pid 1 is the ancestor whose innermost id is 1.
 fn init_among_ancestors() -> Option<String> {
     let mut pid = String::from("self");
     for _ in 0..MAX_ANCESTORS {

@@ -1,4 +1,4 @@
-//! Copies what the authority says into the forwarding record.
+//! Copies what a remote host reports about its work into this journal's forwarding record.
 
 use std::time::Duration;
 
@@ -66,7 +66,7 @@ pub(super) fn note_resend(
     Ok(())
 }
 
-/// Work that may never have arrived stays `unknown`.
+/// Marks the host as unreachable, unless the request may never have arrived: that stays `unknown`.
 pub(super) fn note_problem(remote: &mut Remote, problem: &Problem) {
     let message = &problem.message;
     remote.problem = Some(message[..message.floor_char_boundary(MAX_PROBLEM_BYTES)].into());
@@ -79,7 +79,7 @@ struct Mirror<'a, 't> {
     call: &'a Call,
     transaction: &'a mut Transaction<'t>,
     now: Timestamp,
-    /// Those that may owe a notification now.
+    /// The changed executions that have subscriptions, and so may now have a notification to send.
     touched: &'a mut Vec<ExecutionId>,
 }
 

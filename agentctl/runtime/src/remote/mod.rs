@@ -35,7 +35,7 @@ pub use self::protocol::SUBCOMMAND;
 use self::protocol::{Message, Request};
 pub(crate) use self::send::{RemoteTask, next_turn};
 pub(crate) use self::ssh::host;
-pub(crate) use self::watch::Watchers;
+pub(crate) use self::watch::RemoteMonitor;
 use crate::call::Call;
 use crate::documents::{Code, Warning};
 use crate::error::{Error, Result};

@@ -1,6 +1,7 @@
 //! Keeps remote work watched during a wait, through dropped connections.
 //!
-//! A thread holds each exchange, and only passes on the answers. The waiter stores them.
+//! Each exchange with a host runs on its own thread, which only passes on the answers. The waiting
+//! thread writes them to the journal.
 
 use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -21,27 +22,29 @@ use crate::error::{Error, Result};
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
-/// A cancel that is asked for in the middle of an exchange needs one of its own.
+/// What is asked of a host. The cancel is part of it, so that one requested during an exchange
+/// starts a new exchange instead of waiting for the old one to end.
 type Question = (ExecutionId, Option<Cancel>);
 
 #[derive(Debug)]
-pub struct Watchers {
-    watches: HashMap<Question, Backoff>,
+pub struct RemoteMonitor {
+    inquiries: HashMap<Question, Inquiry>,
     news: Receiver<News>,
     reporter: Sender<News>,
     /// Exchanges hold it weakly, and end once it is dropped.
     wake: Arc<Waker>,
 }
 
+/// The progress of one question.
 #[derive(Debug, Default)]
-struct Backoff {
+struct Inquiry {
     /// When to ask again. `None` during an exchange.
     due: Option<Instant>,
     pause: Duration,
-    /// When the current exchange first told something.
+    /// When the current exchange first gave an answer.
     answered: Option<Instant>,
     lock: Option<HandoverLock>,
-    /// Why the last exchange told nothing.
+    /// Why the last exchange gave no answer.
     trouble: Option<Problem>,
 }
 
@@ -55,16 +58,16 @@ fn question(execution: &Execution) -> Question {
     (execution.id, Cancel::of(execution))
 }
 
-impl Watchers {
+impl RemoteMonitor {
     /// `wake` is woken whenever [`Self::advance`] has something to do.
     pub fn new(wake: Waker) -> Self {
         let (reporter, news) = mpsc::channel();
-        Self { watches: HashMap::new(), news, reporter, wake: Arc::new(wake) }
+        Self { inquiries: HashMap::new(), news, reporter, wake: Arc::new(wake) }
     }
 
     /// Why the last attempt to ask about an execution failed, if it did.
     pub fn trouble(&self, execution: &Execution) -> Option<&Problem> {
-        self.watches.get(&question(execution))?.trouble.as_ref()
+        self.inquiries.get(&question(execution))?.trouble.as_ref()
     }
 
     /// Stores what has been heard, and asks about those of `running` that are due. Returns how
@@ -80,8 +83,8 @@ impl Watchers {
         }
         let (mut places, mut sleep) = (HashMap::<&Place, Vec<_>>::new(), Duration::MAX);
         for (execution, remote) in running.iter().filter_map(|e| Some((e, e.remote.as_ref()?))) {
-            let at_once = || Backoff { due: Some(Instant::now()), ..Backoff::default() };
-            let watch = self.watches.entry(question(execution)).or_insert_with(at_once);
+            let at_once = || Inquiry { due: Some(Instant::now()), ..Inquiry::default() };
+            let watch = self.inquiries.entry(question(execution)).or_insert_with(at_once);
             let Some(due) = watch.due else { continue };
             if due > Instant::now() {
                 sleep = sleep.min(due.saturating_duration_since(Instant::now()));
@@ -102,12 +105,12 @@ impl Watchers {
         Ok(sleep)
     }
 
-    /// Returns whether there was any.
+    /// Returns whether anything was stored.
     fn store_news(&mut self, call: &Call) -> Result<bool> {
         let (mut findings, mut locks) = (Vec::new(), Vec::new());
         for news in self.news.try_iter() {
             let (News::Heard(question, _) | News::Ended(question)) = news;
-            let watch = self.watches.entry(question).or_default();
+            let watch = self.inquiries.entry(question).or_default();
             locks.extend(watch.lock.take());
             match news {
                 News::Heard(_, finding) => {
@@ -124,7 +127,7 @@ impl Watchers {
     }
 }
 
-impl Backoff {
+impl Inquiry {
     fn on_news(&mut self, finding: &Finding) {
         if let Finding::Trouble(error) = finding {
             self.trouble = Some(error.clone());
@@ -134,7 +137,8 @@ impl Backoff {
         }
     }
 
-    /// Only an exchange that lasted resets the pause: a link may let each login in, then drop.
+    /// The pause is reset only after a long exchange, because a bad link may accept every login and
+    /// then drop it.
     fn schedule_retry(&mut self) {
         let lasted = self.answered.take().is_some_and(|since| since.elapsed() > LONGEST_PAUSE);
         let pause = if lasted { FIRST_PAUSE } else { self.pause * 2 };
