@@ -9,6 +9,9 @@ use crate::inert::{inert_command, inert_name};
 /// The arguments that collect all of a caller's children.
 pub const COLLECT_ALL: [&str; 4] = ["await", "--children", "--output", "brief"];
 
+/// Tells an agent that it may end its turn while its work runs. The skill quotes these words.
+pub const WAKE_PROMISE: &str = "you will be woken";
+
 /// Linux limits one argument to 128 KiB, its terminator included.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 

@@ -1,8 +1,12 @@
 //! The skill is true for the CLI that it is installed in.
 
 use agentctl_testkit::offered_commands;
+use serde_json::json;
 
 use crate::support::Sandbox;
+
+/// The words by which the skill has an agent know that it may end its turn.
+pub const PROMISE: &str = "you will be woken";
 
 fn skill(sandbox: &Sandbox, setup: &[&str]) -> String {
     let installed = sandbox.ok([&["setup"], setup].concat()).to_string();
@@ -23,8 +27,9 @@ fn it_teaches_no_wait_that_the_cli_abandons_and_promises_no_wake_that_cannot_com
         let skill = skill(&Sandbox::new(), setup);
         let waits = Vec::from_iter(offered_commands(&skill).filter(|it| it.contains("await")));
         assert_eq!(waits, [format!("agentctl await --children --output brief{timeout}")]);
-        assert_eq!(skill.contains("agentctl starts a new\nturn"), is_woken, "{skill}");
-        assert_eq!(skill.contains("Nothing wakes this session"), !is_woken, "{skill}");
+        assert!(skill.contains(&format!("Has agentctl told you \"{PROMISE}\"?")), "{skill}");
+        assert_eq!(skill.contains("as a session in a terminal starts"), is_woken, "{skill}");
+        assert_eq!(skill.contains("Nothing wakes a session"), !is_woken, "{skill}");
         assert_eq!(skill.contains("In the sandbox"), setup == ["codex"]);
     }
 }
@@ -46,4 +51,32 @@ fn every_command_that_it_teaches_runs_and_is_brief() {
             "{command}: {ran:?}"
         );
     }
+}
+
+#[test]
+fn a_launch_promises_a_wake_only_to_an_agent_that_gets_a_held_turn() {
+    const LAUNCH: &str = "agentctl run --detach --output brief --name n -- true";
+    // What the first turn, its subagent, its command and its automatic turn are told.
+    let promised = |delegation| {
+        let sandbox = Sandbox::new();
+        sandbox.config(json!({"profiles": {"default": {"delegation": delegation}}}));
+        let first_turn = format!(
+            "{LAUNCH} > ~/first
+             AGENTCTL_CALLER_SUBAGENT_ID=helper {LAUNCH} > ~/subagent
+             agentctl run --content -- {LAUNCH} > ~/command; : > ~/automatic; echo later"
+        );
+        sandbox.claude(&first_turn, &format!("{LAUNCH} > ~/automatic; echo done"));
+        sandbox.ok(["delegate", "--harness", "claude", "the task"]);
+        ["first", "subagent", "command", "automatic"].map(|who| {
+            let receipt = sandbox.read(who);
+            // The longest ID that there can be is 58 bytes.
+            let id = receipt.split(' ').find(|word| word.starts_with("exec-")).unwrap_or_default();
+            assert!(receipt.len() - id.len() + 58 <= 200 + "n".len(), "{receipt}");
+            (!id.is_empty()).then(|| receipt.contains(PROMISE))
+        })
+    };
+    let (yes, no) = (Some(true), Some(false));
+    assert_eq!(promised(json!({})), [yes, no, no, no]);
+    assert_eq!(promised(json!({"hold": "0s"})), [no; 4]);
+    assert_eq!(promised(json!({"child_exit_auto_continue": false})), [no, no, no, None]);
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::hooks::{answer, context, named};
+use crate::skill::PROMISE;
 use crate::support::{FakeClaude, Running, Sandbox, column, wait_until};
 
 const SESSION: &str = "session";
@@ -121,7 +122,7 @@ fn where_no_wake_will_come_the_stop_hook_blocks_for_a_running_child() {
     let advice = |attended| {
         let start = claude.hook(SESSION, "session-start", json!({"source": "startup"}));
         let answer = answer(start.env("CLAUDE_CODE_SESSION_ATTENDED", attended).run());
-        context(&answer).as_str().is_some_and(|text| text.contains("end your turn"))
+        context(&answer).as_str().is_some_and(|text| text.contains(PROMISE))
     };
     assert!(advice("1") && !advice("0"));
 

@@ -2,7 +2,7 @@
 
 use agentctl_guard::Parent;
 use agentctl_guard::internal::Collector;
-use agentctl_harness::{AgentCli, CLIS};
+use agentctl_harness::{AgentCli, CLIS, has_resume_route};
 use agentctl_journal::internal::{
     Digest, Execution, ExecutionId, IdPrefix, Name, Scope, SessionIdentity, Snapshot, State,
 };
@@ -172,6 +172,23 @@ impl Caller {
 
     pub fn execution(&self) -> Option<&Execution> {
         if let Kind::Managed(execution) = &self.kind { Some(execution) } else { None }
+    }
+
+    /// Whether it is an agent that may end its turn, because a held turn will collect its children.
+    /// A subagent's answer is due when it returns, and an automatic turn is the last.
+    pub fn gets_held_turn(&self, call: &Call) -> bool {
+        let can_be_resumed = |turn: &Execution| {
+            !turn.state.is_terminal()
+                && turn.automatic_predecessor().is_none()
+                && turn.recipe.as_deref().is_some_and(has_resume_route)
+                && turn.session.as_ref().is_none_or(|session| session.unresumable.is_none())
+        };
+        self.subagent.is_none()
+            && self.execution().is_some_and(can_be_resumed)
+            && call.settings().is_ok_and(|settings| {
+                let delegation = &settings.profile.delegation;
+                delegation.child_exit_auto_continue && !delegation.hold.is_zero()
+            })
     }
 
     pub fn session(&self) -> Option<&SessionIdentity> {

@@ -12,8 +12,8 @@ pub mod wake;
 use std::process::ExitCode;
 
 use agentctl_guard::internal::{
-    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, Collector, QueryError, Stop, Written,
-    inert_command, offer_all, ready,
+    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, Collector, QueryError, Stop,
+    WAKE_PROMISE, Written, inert_command, offer_all, ready,
 };
 use agentctl_journal::internal::{LeftBehind, now};
 use agentctl_runtime::{Call, Result};
@@ -26,8 +26,6 @@ use crate::output::Reply;
 
 /// This list goes into the model's context unasked, so it is short.
 const MAX_CHILDREN_AT_START: usize = 20;
-const HOW_TO_WAIT: &str = "This session is woken when work that it launched with agentctl ends. So \
-    do not wait or poll for that work: go on with something else, or end your turn.\n";
 
 /// Blocks the stop if a child is outstanding that has not blocked one before.
 pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
@@ -99,7 +97,7 @@ fn offer_ready(call: &Call, session: &HookSession, running: usize) -> String {
     match running {
         0 => format!("Collect all of it at once:\n  {command}\n\n{list}"),
         _ => format!(
-            "Do not wait for the work that still runs ({running}): you will be woken when it ends. \
+            "Do not wait for the work that still runs ({running}): {WAKE_PROMISE} when it ends. \
              Collect what is ready:\n  {command} --ready\n\n{list}"
         ),
     }
@@ -121,7 +119,7 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
     // A plugin gives a subagent's start no source.
     let is_woken =
         payload.is_start() && place.as_ref().is_some_and(|it| wake::is_expected(call, session, it));
-    paragraphs.extend(is_woken.then(|| HOW_TO_WAIT.into()));
+    paragraphs.extend(is_woken.then(how_to_wait));
     let lasting = paragraphs.len();
     let mut open = ChildQuery::new(session.caller.collector(), now()).read(call.journal());
     // The command under each item would wait for a service for ever.
@@ -142,6 +140,13 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         answer.add_context(payload, paragraphs.join("\n"));
     }
     Some(answer).filter(|answer| *answer != Answer::default())
+}
+
+fn how_to_wait() -> String {
+    format!(
+        "In this session, {WAKE_PROMISE} when work that you launch with agentctl ends. So do not \
+         wait or poll for that work: go on with something else, or end your turn.\n"
+    )
 }
 
 fn introduction(call: &Call, session: &HookSession) -> String {

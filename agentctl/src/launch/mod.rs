@@ -4,8 +4,9 @@ mod flags;
 mod notice;
 mod prompt;
 
-use agentctl_guard::internal::{Interrupt, Interruption};
+use agentctl_guard::internal::{Interrupt, Interruption, WAKE_PROMISE};
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::caller::Caller;
 use agentctl_runtime::cancel::cancel;
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::launch::{PreparedLaunch, Work, delivery_of_failure};
@@ -53,10 +54,15 @@ fn detached(call: &Call, launch: &mut PreparedLaunch, format: Format) -> Result<
     }
     // A brief receipt is one sentence and the next command, which holds the ID.
     let verb = if document.reused == Some(true) { "already started" } else { "started" };
-    let step = match document.is_running_service() {
-        true => " as a service, which nobody waits for. Its output",
-        false if document.is_command() => ". Collect it (a server needs --service)",
-        false => ". Collect it",
+    let caller = call.read(|snapshot| Caller::identify(call, snapshot));
+    let hint = if document.is_command() { " (a server needs --service)" } else { "" };
+    let step = if document.is_running_service() {
+        " as a service, which nobody waits for. Its output".into()
+    } else if document.terminal_at.is_none() && caller.is_ok_and(|it| it.gets_held_turn(call)) {
+        // A delegated agent may have no skill, and would otherwise poll.
+        format!(". End your turn: {WAKE_PROMISE}{hint}. Then run")
+    } else {
+        format!(". Collect it{hint}")
     };
     next[0].label = format!("{verb} \"{}\"{step}", document.name);
     Ok(Reply::brief(String::new()).suggest(next))
