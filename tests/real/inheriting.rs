@@ -21,7 +21,11 @@ fn the_next_session_gets_the_result(tui: Tui, command: &str, inherits: bool) {
     let child = sandbox.ok(["recent"])["executions"][0]["id"].as_str().unwrap().to_owned();
 
     terminal.submit(command);
-    terminal.wait_until("the old session is gone", || !terminal.screen().contains("Not now."));
+    let is_fork = matches!(command, "/branch" | "/fork");
+    terminal.wait_until("the session is replaced", || match terminal.screen() {
+        screen if is_fork => ["ranched", "orked"].iter().any(|word| screen.contains(word)),
+        screen => !screen.contains("Not now."),
+    });
     sandbox.open("end");
     sandbox.wait_for_end(&child);
     let which = if inherits { "--children" } else { &child };
@@ -30,7 +34,9 @@ fn the_next_session_gets_the_result(tui: Tui, command: &str, inherits: bool) {
 
     let first = server.wait_for(PATIENCE, |it| it.contains("Got it."));
     let opening = if inherits { "This session started work" } else { "Earlier sessions" };
-    assert!(!first.contains("Not now.") && first.contains(opening) && first.contains(&child));
+    assert!(
+        first.contains("Not now.") == is_fork && first.contains(opening) && first.contains(&child)
+    );
     server.wait_for(PATIENCE, |it| it.last_shell_output().contains(ANSWER));
 }
 
@@ -56,4 +62,12 @@ fn omp_inherits_after_new() {
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn opencode_2_hears_of_what_the_last_session_left() {
     the_next_session_gets_the_result(Tui::OpenCode2, "/new", false);
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_fork_inherits() {
+    for (tui, command) in [(Tui::Claude, "/branch"), (Tui::Omp, "/fork"), (Tui::Codex, "/fork")] {
+        the_next_session_gets_the_result(tui, command, true);
+    }
 }

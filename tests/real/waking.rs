@@ -4,14 +4,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use agentctl_testkit::{
-    Conversation, ModelServer, NO_MORE_OFFERS, Terminal, Tui, follow_offers, processes_in,
+    Conversation, ModelServer, NO_MORE_OFFERS, Process, RealCli, Terminal, Tui, follow_directives,
+    follow_offers, processes_in,
 };
+use nix::sys::signal::{Signal, kill};
 
-use crate::hooks::guarded;
+use crate::hooks::{guarded, start, trust_hooks};
 use crate::support::{PATIENCE, Sandbox};
 use crate::terminal::open;
 
 const WAKE: &str = "[agentctl] Work that you started is ready";
+/// The skill quotes only a part of this.
+const PROMISE: &str = "In this session, you will be woken";
 const REMINDER: &str = "You are ending your turn";
 const WAKE_LIMIT: Duration = Duration::from_secs(15);
 /// Longer than any of the CLIs waits for a command, which is 120 s at most.
@@ -41,14 +45,14 @@ impl Desk {
         let before = self.server.request_count();
         self.terminal.submit(&format!("[[sh {script}]] [[say {answer}]]"));
         self.terminal.sees_turn_end(answer);
-        self.terminal.wait_until("one waiter is left", || self.waiters() == 1);
+        self.terminal.wait_until("one waiter is left", || self.waiters().len() == 1);
         assert_eq!(self.server.request_count(), before + 2, "the turn was held back");
     }
 
-    fn waiters(&self) -> usize {
+    fn waiters(&self) -> Vec<Process> {
         let processes = processes_in(self.sandbox.home()).into_iter();
         let program = self.sandbox.path("bin/agentctl").display().to_string();
-        processes.filter(|it| it.command.starts_with(&format!("{program} hook wake"))).count()
+        processes.filter(|it| it.command.starts_with(&format!("{program} hook wake"))).collect()
     }
 
     /// Ends the children behind `gate`, and sees the model get `products` with no key pressed.
@@ -74,7 +78,7 @@ fn is_woken(tui: Tui, desk: &Desk) {
     desk.sandbox
         .script("two", "$1 run --detach -- multiply first 7; $1 run --detach -- multiply second 8");
     desk.launch("two agentctl", "Later.");
-    assert!(desk.server.conversations()[0].contains("end your turn"));
+    assert!(desk.server.conversations()[0].contains(PROMISE));
     // The passing of time is what is tested.
     thread::sleep(LONG);
     assert_eq!(desk.server.request_count(), 2, "a request was spent on waiting");
@@ -83,7 +87,7 @@ fn is_woken(tui: Tui, desk: &Desk) {
     desk.sandbox.write(".codex/thread-writer-locks/another.lock", "");
     let (first, requests) = desk.release("first", &[42]);
     assert_eq!(requests.len(), 2);
-    desk.terminal.wait_until("a waiter takes over", || desk.waiters() == 1);
+    desk.terminal.wait_until("a waiter takes over", || desk.waiters().len() == 1);
     let (second, requests) = desk.release("second", &[48]);
     assert_eq!(requests.len(), 2);
 
@@ -93,7 +97,7 @@ fn is_woken(tui: Tui, desk: &Desk) {
     desk.launch("twenty agentctl", "Twenty run.");
     let (_, requests) = desk.release("all", &Vec::from_iter((10..30).map(|n| 6 * n)));
     desk.terminal.wait_until("all is collected", || desk.sandbox.ok(["inbox"])["total"] == 0);
-    desk.terminal.wait_until("no waiter is left", || desk.waiters() == 0);
+    desk.terminal.wait_until("no waiter is left", || desk.waiters().is_empty());
     let last = requests.last().unwrap();
     let wakes = last.user_texts().filter(|text| text.contains(WAKE)).count() - 2;
     println!(
@@ -123,7 +127,7 @@ fn is_not_run_unattended(tui: Tui, leave: impl Fn(&mut Terminal)) {
     desk.launch("agentctl run --detach -- multiply end 7", "Later.");
     leave(&mut desk.terminal);
     desk.sandbox.open("end");
-    desk.terminal.wait_until("no waiter is left", || desk.waiters() == 0);
+    desk.terminal.wait_until("no waiter is left", || desk.waiters().is_empty());
     desk.terminal.wait_until("the child ends", || desk.sandbox.ok(["inbox"])["total"] == 1);
     assert!(desk.server.conversations().iter().all(|it| !it.contains(WAKE)));
 }
@@ -139,7 +143,7 @@ fn a_session_that_was_closed_or_replaced_is_not_run_unattended() {
         scope.spawn(|| is_not_run_unattended(Tui::CodexDaemon, start_afresh));
         for tui in [Tui::Claude, Tui::CodexDaemon, Tui::OpenCode2, Tui::Omp] {
             is_not_run_unattended(tui, |terminal| {
-                terminal.signal(nix::sys::signal::Signal::SIGKILL);
+                terminal.signal(Signal::SIGKILL);
             });
         }
         is_not_run_unattended(Tui::OpenCode1, |terminal| {
@@ -148,6 +152,18 @@ fn a_session_that_was_closed_or_replaced_is_not_run_unattended() {
             terminal.sees_turn_end("Hello.");
         });
     });
+}
+
+/// These CLIs do not kill the waiter that their plugin has started.
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_waiter_neither_delays_nor_outlives_an_exit() {
+    for tui in [Tui::OpenCode1, Tui::Omp] {
+        let mut desk = Desk::open(tui);
+        desk.launch("agentctl run --detach -- multiply never 7", "Later.");
+        assert!(desk.terminal.exit().success(), "{tui:?}");
+        desk.terminal.wait_until("no waiter is left", || desk.waiters().is_empty());
+    }
 }
 
 #[test]
@@ -167,8 +183,45 @@ fn the_session_that_inherits_a_child_is_the_one_that_is_woken() {
         desk.terminal
             .wait_until("the old session is gone", || !desk.terminal.screen().contains("Later."));
         desk.terminal
-            .wait_until("one waiter is left", || desk.waiters() == 1 && posts().len() == 1);
+            .wait_until("one waiter is left", || desk.waiters().len() == 1 && posts().len() == 1);
         let (_, requests) = desk.release("end", &[42]);
         assert!(!requests[0].contains("Later."));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_lost_wake_reaches_the_model_with_the_next_prompt() {
+    for tui in [Tui::Claude, Tui::CodexDaemon, Tui::OpenCode1, Tui::OpenCode2, Tui::Omp] {
+        let desk = Desk::open(tui);
+        desk.launch("agentctl run --detach -- multiply end 7", "Later.");
+        kill(desk.waiters()[0].pid, Signal::SIGKILL).unwrap();
+        desk.sandbox.open("end");
+        desk.terminal.wait_until("the child ends", || desk.sandbox.ok(["inbox"])["total"] == 1);
+
+        desk.terminal.submit("[[say Hello.]]");
+        let prompted = desk.server.wait_for(PATIENCE, |it| it.contains("Hello."));
+        assert!(prompted.contains(PROMISE) && prompted.contains(WAKE), "{tui:?}");
+        // The model ignores it, so the stop hook blocks.
+        desk.server.wait_for(PATIENCE, |it| it.last_shell_output().contains("product=42"));
+    }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_headless_run_is_held_back_for_a_running_child_and_then_exits() {
+    for (cli, flags) in [
+        (RealCli::Claude, "-p --permission-mode dontAsk --allowedTools Bash"),
+        (RealCli::Codex, "exec --skip-git-repo-check -s danger-full-access"),
+        (RealCli::Omp, "-p"),
+    ] {
+        let server = ModelServer::start(follow_directives);
+        let sandbox = guarded(cli, &server);
+        if cli == RealCli::Codex {
+            trust_hooks(&sandbox);
+        }
+        start(&sandbox, cli, flags, "[[sh agentctl run --detach -- gate never]] [[say Later.]]");
+        let [first, _, held_back] = &server.conversations()[..] else { panic!("{cli:?}") };
+        assert!(!first.contains(PROMISE) && held_back.contains(REMINDER));
     }
 }
