@@ -78,7 +78,7 @@ fn acknowledge(call: &Call, delivery: Delivery) -> Vec<Warning> {
 }
 
 fn doubt_about_size(tool: Option<ToolLimits>, rendered: &Rendered) -> Option<Doubt> {
-    let tool = tool?;
+    let tool = tool?.less(output::bytes_printed());
     let both = String::from_utf8_lossy(&rendered.stdout) + &*rendered.stderr;
     (!tool.passes(&both, rendered.status)).then_some(Doubt::TooLong)
 }

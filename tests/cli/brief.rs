@@ -180,6 +180,54 @@ fn both_turns_of_an_unattributed_agent_are_reached_by_following_the_offers() {
 }
 
 #[test]
+fn a_failures_stderr_that_is_cut_leads_to_the_rest() {
+    let sandbox = under_codex();
+    for (script, left_out) in [("seq 50000 >&2", "\n1\n2\n"), ("seq 5000; seq 1500 >&2", "\n700\n")]
+    {
+        let id = ended(&sandbox, "n", &format!("{script}; echo VERDICT >&2; exit 1"));
+        let text = brief(&sandbox, &["await", &id]).exits(11).text();
+        assert!(text.ends_with("VERDICT\n"), "{text}");
+        let offer = text.lines().find(|line| line.contains("--stderr")).expect(&text);
+        let rest = sandbox.program("sh", ["-c", offer.split_once(": ").unwrap().1]).run();
+        assert!(rest.success().text().contains(left_out), "{rest:?}");
+    }
+}
+
+#[test]
+fn an_offset_with_content_reads_to_the_real_end() {
+    let sandbox = Sandbox::new();
+    for (script, offset) in [("seq 100", 7), ("seq 200000", 7), ("seq 200000", 1_200_000)] {
+        let id = ended(&sandbox, "n", script);
+        let whole = sandbox.run(["logs", &id, "--content"]).stdout;
+        let rest = sandbox.run(["result", &id, "--content", "--offset", &offset.to_string()]);
+        assert!(rest.success().stdout == whole[offset..] && rest.stderr.is_empty(), "{rest:?}");
+    }
+}
+
+#[test]
+fn warnings_long_paths_and_long_names_leave_less_room_for_results() {
+    let mut sandbox = under_codex();
+    long_answer(&sandbox, "a", 1000);
+    sandbox
+        .config(serde_json::Map::from_iter((0..6).map(|n| (format!("{n:080}"), json!(1)))).into());
+    let page = brief(&sandbox, &["delegate", "--harness", "claude", "task"]);
+    assert_eq!(page.exits(9).text().matches("(config_unknown_key)").count(), 6);
+
+    sandbox = under_codex();
+    let journal = sandbox.path(&format!("{}/", "d".repeat(200)).repeat(4)).join("journal");
+    let journal = format!("--journal={}", journal.display());
+    brief(&sandbox, &[&journal, "run", "--", "seq", "50000"]).success();
+    assert_eq!(sandbox.ok([&journal, "inbox"])["total"], 0);
+
+    let log = ended(&sandbox, "log", "seq 50000");
+    for _ in 0..3 {
+        sandbox.ok(["run", "--detach", "--name", &"\u{202e}".repeat(40), "--", "gate", "never"]);
+    }
+    brief(&sandbox, &["await", "--children", "--timeout", "0"]).exits(9);
+    assert!(!open(&sandbox).contains(&log));
+}
+
+#[test]
 fn no_text_or_name_can_pass_for_a_heading() {
     let sandbox = under_codex();
     let failed = ended(&sandbox, "tests", "exit 1");

@@ -22,6 +22,7 @@ mod harnesses;
 mod holding;
 mod hooks;
 mod inheriting;
+mod input;
 mod invariants;
 mod launching;
 mod layers;

@@ -24,6 +24,18 @@ fn has_waiter(sandbox: &Sandbox) -> bool {
     !sandbox.journal().side_files().live_waiters(|_| true).is_empty()
 }
 
+fn session_of(provider: &str) -> Sandbox {
+    let mut sandbox = Sandbox::new();
+    sandbox.env.insert("AGENTCTL_CALLER_PROVIDER".into(), provider.into());
+    sandbox.env.insert("AGENTCTL_CALLER_NATIVE_SESSION_ID".into(), "s".into());
+    sandbox
+}
+
+fn end_turn(sandbox: &Sandbox, provider: &str) {
+    let stop = sandbox.agentctl(["hook", "stop", "--provider", provider]);
+    stop.stdin(r#"{"session_id":"s"}"#).run().success();
+}
+
 /// Runs the command that a JSON reply offers, as the same caller.
 fn take_offer(sandbox: &Sandbox, ran: &Ran) -> Ran {
     let reply = ran.json.get("error").unwrap_or(&ran.json);
@@ -74,8 +86,31 @@ fn every_collector_leaves_too_much_open_and_offers_a_command_that_fits() {
             (ran.warnings(), &sandbox.ok(["inbox"])["total"]),
             (vec![LEFT_OPEN.into()], &json!(1))
         );
+        assert!(ran.stderr.contains("--output brief"), "a tool may keep only one end: {ran:?}");
         assert!(take_offer(&sandbox, &ran).success().text().ends_with("5000\nEND\n"));
         assert_eq!(sandbox.ok(["inbox"])["total"], 0, "{collector}");
+    }
+}
+
+/// The notice of a held turn goes to stderr while the launch waits, in the same tool call.
+#[test]
+fn what_was_printed_before_the_result_counts_against_the_room() {
+    for (format, stays_open) in [("--content", true), ("--output=brief", false)] {
+        let mut sandbox = Sandbox::new();
+        sandbox.env.insert("GEMINI_CLI".into(), "1".into());
+        let name = "漢".repeat(250);
+        sandbox.claude(
+            &format!("agentctl run --detach --name {name} -- gate noticed > ~/launch; echo later"),
+            "agentctl await --children > ~/child; printf %38700s end",
+        );
+        let script = format!("agentctl delegate --harness claude task {format} > ~/both 2>&1");
+        let launch = sandbox.program("sh", ["-c", &script]).spawn();
+        wait_until("the hold is announced", || sandbox.read("both").contains("To stop waiting"));
+        sandbox.open("noticed");
+        launch.finish();
+        let both = sandbox.read("both");
+        assert_eq!([both.len() > 39_500, both.contains("nothing here is marked")], [stays_open; 2]);
+        assert_ne!(sandbox.ok(["inbox"])["total"], 0, "the second turn is too long, or is paged");
     }
 }
 
@@ -210,14 +245,11 @@ fn an_agent_whose_waiter_outlives_it_is_continued() {
 #[test]
 fn a_waiter_that_is_alive_when_its_session_stops_acknowledges_nothing() {
     for (provider, covered) in [("claude", 1), ("gemini", 0)] {
-        let mut sandbox = Sandbox::new();
-        sandbox.env.insert("AGENTCTL_CALLER_PROVIDER".into(), provider.into());
-        sandbox.env.insert("AGENTCTL_CALLER_NATIVE_SESSION_ID".into(), "s".into());
+        let sandbox = session_of(provider);
         let id = sandbox.launch("gate end");
         let waiter = sandbox.agentctl(["await", &id]).spawn();
         wait_until("it waits", || has_waiter(&sandbox));
-        let stop = sandbox.agentctl(["hook", "stop", "--provider", provider]);
-        stop.stdin(r#"{"session_id":"s"}"#).run().success();
+        end_turn(&sandbox, provider);
         assert_eq!(sandbox.ok(["children"])["covered"], covered);
         sandbox.open("end");
         assert_eq!(
@@ -225,6 +257,30 @@ fn a_waiter_that_is_alive_when_its_session_stops_acknowledges_nothing() {
             (vec![LEFT_OPEN.into()], true)
         );
     }
+}
+
+#[test]
+fn a_turn_that_ends_while_its_waiter_prints_leaves_the_work_open() {
+    let sandbox = session_of("gemini");
+    let id = ended(&sandbox, "head -c 300000 /dev/zero");
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let waiter = sandbox.agentctl(["await", &id, "--content"]).stdout(writer).spawn();
+    reader.read_exact(&mut [0]).unwrap();
+    end_turn(&sandbox, "gemini");
+    reader.read_exact(&mut vec![0; 299_999]).unwrap();
+    assert!(waiter.finish().success().stderr.contains("has ended") && is_open(&sandbox, &id));
+}
+
+#[test]
+fn a_person_at_a_terminal_collects_whatever_becomes_of_the_session() {
+    let sandbox = session_of("gemini");
+    let id = sandbox.launch("gate end");
+    let terminal = sandbox.terminal(100, 40, &["await", &id]);
+    wait_until("it waits", || has_waiter(&sandbox));
+    end_turn(&sandbox, "gemini");
+    sandbox.open("end");
+    terminal.sees("[exit 0]");
+    assert!(!is_open(&sandbox, &id));
 }
 
 #[cfg(target_os = "linux")]

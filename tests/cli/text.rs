@@ -177,3 +177,18 @@ fn remote_work_says_how_old_its_state_is() {
         assert!(screen.contains("on builder, as of 3h ago"), "{screen}");
     }
 }
+
+#[test]
+fn json_on_a_terminal_holds_nothing_that_the_terminal_acts_on() {
+    let sandbox = Sandbox::new();
+    let text = "a\u{9b}31m\u{202e}b\u{2066}\u{7f}é";
+    let id = sandbox.run(["run", "--name", text, "--", "printf", "%s", text]).id();
+    for command in [&["result", &id][..], &["recent"], &["logs", &id]] {
+        let terminal = sandbox.terminal(200, 50, &[command, &["--json"]].concat());
+        terminal.sees("[exit 0]");
+        let output = terminal.output();
+        assert!(output.contains(r"a\u009b31m\u202eb\u2066\u007fé"), "{output}");
+        assert!(!output.contains(['\u{9b}', '\u{202e}', '\u{2066}', '\u{7f}']), "{output}");
+        assert!(sandbox.run(command).text().contains(text), "a script gets the same as ever");
+    }
+}

@@ -29,8 +29,7 @@ fn the_next_session_gets_the_result(tui: Tui, command: &str, inherits: bool) {
     sandbox.open("end");
     sandbox.wait_for_end(&child);
     let which = if inherits { "--children" } else { &child };
-    terminal
-        .submit(&format!("[[sh agentctl await {which} | grep -o 'product=..']] [[say Got it.]]"));
+    terminal.submit(&format!("[[sh agentctl await {which} --output brief]] [[say Got it.]]"));
 
     let first = server.wait_for(PATIENCE, |it| it.contains("Got it."));
     let opening = if inherits { "This session started work" } else { "Earlier sessions" };
@@ -38,6 +37,7 @@ fn the_next_session_gets_the_result(tui: Tui, command: &str, inherits: bool) {
         first.contains("Not now.") == is_fork && first.contains(opening) && first.contains(&child)
     );
     server.wait_for(PATIENCE, |it| it.last_shell_output().contains(ANSWER));
+    assert_eq!(sandbox.ok(["inbox"])["total"], 0);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::time::Instant;
 use agentctl_journal::Journal;
 use agentctl_journal::internal::HookClaim;
 use agentctl_testkit::{Conversation, Entry, ModelServer, RealCli, Reply};
+use serde_json::json;
 
 use crate::hooks::{guarded, serve_opencode, start, trust_hooks};
 use crate::sandbox_with;
@@ -132,6 +133,29 @@ fn the_hooks_arrive_whole_and_inert(cli: RealCli) {
         start(&sandbox, cli, &format!("{flags} {resume}"), "Anything open?");
         let resumed = server.wait_for(PATIENCE, |it| it.contains("Anything open?"));
         listed(&resumed, "has not been collected yet", "Each prints the result");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_prompt_that_a_hook_refuses_is_not_stored() {
+    for (cli, file, event) in [
+        (RealCli::Claude, ".claude/settings.json", "UserPromptSubmit"),
+        (RealCli::Gemini, "project/.gemini/settings.json", "BeforeAgent"),
+    ] {
+        for veto in ["echo not today >&2; exit 2", r#"echo '{"decision":"block","reason":"no"}'"#] {
+            let server = ModelServer::start(|_| Reply::say("The hook let it through."));
+            let sandbox = sandbox_with(cli, &server);
+            let hook = json!({"type": "command", "command": sandbox.script("veto", veto)});
+            sandbox.write(file, json!({"hooks": {event: [{"hooks": [hook]}]}}).to_string());
+            let flags = ["--harness", cli.harness(), "--model", cli.model()];
+
+            let turn = sandbox.run([&["delegate", "hush-hush"][..], &flags].concat());
+
+            assert_eq!((turn.code, server.request_count()), (11, 0), "{turn:?}");
+            let holds_it = |bytes: &Vec<u8>| memchr::memmem::find(bytes, b"hush-hush").is_some();
+            assert!(!sandbox.state().values().any(holds_it), "{turn:?}");
+        }
     }
 }
 

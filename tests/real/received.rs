@@ -146,6 +146,7 @@ fn collect(parent: &Parent, children: &[Child], commands: &[&str]) -> Vec<String
                 && parent.children().iter().all(|child| child["terminal_at"].is_string())
         });
         received += request.last_shell_output();
+        assert!(!received.contains("invalid_arguments"), "{}", request.last_shell_output());
         let recorded = parent.children();
         unreceived.retain(|Child { name, lines, .. }| {
             let record = recorded.iter().find(|it| it["name"] == **name).expect(&received);
@@ -183,7 +184,7 @@ fn keeps_open_what_json_cannot_carry(cli: RealCli) {
         "await --children --max-bytes 100000000",
         "await $essay",
         "result $log --content",
-        "await-any $essay $log",
+        "await-any --execution $essay,$log",
         "await $part2",
         "await --children",
         "await --children",

@@ -59,6 +59,7 @@ shapes! {
         parent_tool_use_id: Any,
         result: Text,
         is_error: bool,
+        num_turns: u64,
         errors: List<json::Field<'a, Text>>,
         api_error_status: u16,
         startup_failure_reason: &'a str,
@@ -85,6 +86,16 @@ shapes! {
     struct ModelUsage<'a> {
         canonical_model: Text,
         context_window: u64,
+    }
+}
+
+impl Event<'_> {
+    /// Why a hook refused the prompt. Claude Code reports that as a success in which no model was
+    /// called, and appends the prompt, which must not be stored.
+    fn veto(&self) -> Option<String> {
+        let text = self.result.short().filter(|_| self.num_turns.get() == Some(0))?;
+        let reason = text.split("Original prompt:").next()?.trim_end();
+        reason.starts_with("UserPromptSubmit operation blocked by hook").then(|| reason.into())
     }
 }
 
@@ -163,6 +174,8 @@ impl Events {
             let cause =
                 cause.or_else(|| event.subtype.cast().short().filter(|_| subtype.is_some()));
             transcript.fail(cause, event.api_error_status.get());
+        } else if let Some(reason) = event.veto() {
+            transcript.fail(Some(reason), None);
         } else {
             transcript.set_message(event.result);
             transcript.complete();

@@ -92,6 +92,19 @@ pub fn detect(argv: &[OsString]) -> Name {
     Name::builtin(known.map_or(process::NAME, |harness| harness.name))
 }
 
+/// The first agent CLI that a command line mentions, so that it may hold a prompt. The CLI may come
+/// after a wrapper, inside a shell's script, or as a package such as `@google/gemini-cli@1`.
+pub fn mentioned_program(command_line: &str) -> Option<&'static str> {
+    let separates = |it: char| it.is_whitespace() || "'\"`;|&(){}<>=".contains(it);
+    command_line.split(separates).find_map(|word| {
+        let name = word.rsplit('/').next()?.split('@').next()?;
+        let is_named = |program: &&str| {
+            name.strip_prefix(program).is_some_and(|it| ["", "-cli", "-code", "-ai"].contains(&it))
+        };
+        CLIS.iter().flat_map(|cli| cli.adapter.programs).copied().find(is_named)
+    })
+}
+
 /// The values of `run --adapter`.
 pub fn run_adapters() -> impl Iterator<Item = &'static str> {
     let agents = names().filter(|name| reader(&Name::builtin(name)).is_some());

@@ -240,9 +240,8 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
                 let known = harness::run_adapters().collect::<Vec<_>>().join(", ");
                 return Err(Error::AdapterUnknown { name: adapter, known });
             }
-            // An agent's command line may hold its prompt, which is never stored.
             let name = match adapter.as_str() {
-                "process" => shorten(&argv.join(" ".as_ref()).to_string_lossy()),
+                "process" => shorten(&name_command(&argv)),
                 agent => agent.into(),
             };
             (adapter, name, on(host, Task::Command { argv, cwd }))
@@ -263,6 +262,16 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
             (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, ticket)))
         }
     })
+}
+
+/// The command line, or only its programs if it may hold an agent's prompt, which is never stored.
+fn name_command(argv: &[OsString]) -> String {
+    let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
+    let Some(agent) = harness::mentioned_program(&line) else { return line };
+    match argv.first().map(|program| program.to_string_lossy()) {
+        Some(first) if harness::mentioned_program(&first).is_none() => format!("{first} … {agent}"),
+        _ => agent.into(),
+    }
 }
 
 /// A hash of everything that must be the same for a request key to be reused.

@@ -79,6 +79,15 @@ impl ToolLimits {
         }
     }
 
+    /// What is left once other output of the same tool call has taken `bytes`.
+    pub fn less(self, bytes: usize) -> Self {
+        Self {
+            bytes: self.bytes.saturating_sub(bytes),
+            bytes_on_failure: self.bytes_on_failure.saturating_sub(bytes),
+            ..self
+        }
+    }
+
     /// Whether the model gets all of `output` from a command that exits with `status`.
     pub fn passes(&self, output: &str, status: u8) -> bool {
         output.len() <= if status == 0 { self.bytes } else { self.bytes_on_failure }

@@ -54,32 +54,41 @@ impl<'a> Output<'a> {
     /// About `limit` bytes from `offset`, starting and ending between characters, and their offset.
     fn read(&self, offset: u64, limit: usize) -> Result<(u64, Vec<u8>)> {
         // A character that `offset` cuts began up to three bytes earlier.
-        let (from, mut bytes) = (offset.saturating_sub(3), Vec::new());
-        let (before, limit) = ((offset - from) as usize, limit + 3);
-        if (from + limit as u64).min(self.total) <= self.stored.len() as u64 {
-            bytes.extend(cut_at_character(&self.stored[from as usize..], limit));
-        } else {
-            let Self { id, stream, .. } = *self;
-            let query = LogQuery {
-                id,
-                stream,
-                offset: from,
-                limit: limit as u64,
-                follow: false,
-                live: false,
-            };
-            query::copy_log(self.call, &query, &mut |more| Ok(bytes.extend(more)))?;
-        }
+        let from = offset.saturating_sub(3);
+        let (before, mut bytes) = ((offset - from) as usize, self.bytes(from, limit + 3)?);
         let start = cut_at_character(&bytes, before).len();
         Ok((from + start as u64, bytes.split_off(start)))
     }
 
     /// The command that pages through the log from `offset`.
     pub fn read_on(&self, offset: u64) -> NextAction {
-        let words = ["logs".into(), self.id.to_string(), "--offset".into(), offset.to_string()];
-        let stderr = (self.stream == Stream::Stderr).then(|| "--stderr".into());
-        self.call.suggest().read("Read on", words.into_iter().chain(stderr))
+        read_on(self.call, self.id, self.stream, offset)
     }
+
+    /// Every byte from `offset` to the end.
+    pub fn bytes_from(&self, offset: u64) -> Result<Vec<u8>> {
+        self.bytes(offset, (self.total - offset) as usize)
+    }
+
+    fn bytes(&self, offset: u64, limit: usize) -> Result<Vec<u8>> {
+        if (offset + limit as u64).min(self.total) <= self.stored.len() as u64 {
+            return Ok(cut_at_character(&self.stored[offset as usize..], limit).into());
+        }
+        let (id, stream, mut bytes) = (self.id, self.stream, Vec::new());
+        let query =
+            LogQuery { id, stream, offset, limit: limit as u64, follow: false, live: false };
+        query::copy_log(self.call, &query, &mut |more| {
+            bytes.extend(more);
+            Ok(())
+        })?;
+        Ok(bytes)
+    }
+}
+
+pub(super) fn read_on(call: &Call, id: ExecutionId, stream: Stream, offset: u64) -> NextAction {
+    let words = ["logs".into(), id.to_string(), "--offset".into(), offset.to_string()];
+    let stderr = (stream == Stream::Stderr).then(|| "--stderr".into());
+    call.suggest().read("Read on", words.into_iter().chain(stderr))
 }
 
 impl Brief<'_> {
@@ -121,7 +130,7 @@ impl Brief<'_> {
         if length as u64 == total {
             return whole;
         }
-        let room = room.saturating_sub(GAP_BYTES);
+        let room = room.saturating_sub(GAP_BYTES + self.command_overhead());
         let (head, head_bytes) = self.fit(start, room / 3, End::Start, true);
         let unshown = (total - head_bytes as u64).min(end.len() as u64) as usize;
         let (tail, tail_bytes) =

@@ -18,6 +18,8 @@ pub use self::results::{Layout, Rest};
 
 /// A message may quote 8 KiB of a failure, which would crowd out the rest.
 const MAX_MESSAGE_BYTES: usize = 1200;
+/// A reply has this many warnings at most, and as many commands.
+pub const MAX_NOTES: usize = 6;
 /// Kept free for what follows the results: an error, a warning, and a command or two.
 const TRAILER_BYTES: usize = 700;
 
@@ -34,12 +36,15 @@ impl<'a> Brief<'a> {
         Self { call, limits }
     }
 
-    pub fn for_call(call: &'a Call) -> Self {
-        Self::new(Some(call), ToolLimits::or_tightest(&call.environment))
+    /// Keeps `bytes` free for other output.
+    pub fn leaving(self, bytes: usize) -> Self {
+        Self { limits: self.limits.less(bytes), ..self }
     }
 
     /// Uses `bytes` in place of the tool's own limits on size.
     pub fn with_max_bytes(mut self, bytes: usize) -> Self {
+        // No reply comes near this, and sums of costs then cannot overflow.
+        let bytes = bytes.min(1 << 30);
         (self.limits.bytes, self.limits.bytes_on_failure) = (bytes, bytes);
         self
     }
@@ -47,7 +52,12 @@ impl<'a> Brief<'a> {
     /// How much [`Self::cost`] the body of a reply may have.
     pub fn room(&self, succeeds: bool) -> usize {
         let bytes = if succeeds { self.limits.bytes } else { self.limits.bytes_on_failure };
-        bytes.saturating_sub(TRAILER_BYTES)
+        bytes.saturating_sub(TRAILER_BYTES + 2 * self.command_overhead())
+    }
+
+    /// The size of the program and the global flags in a command, which may hold long paths.
+    fn command_overhead(&self) -> usize {
+        self.call.map_or(0, |call| self.command(call.suggest().agentctl()).len())
     }
 
     /// The size of `text` in bytes. Where lines are limited too, a short line counts as its share
@@ -91,7 +101,11 @@ impl<'a> Brief<'a> {
         format!("{}  {}\n", self.line(&format!("{}:", action.label)), self.command(&action.argv))
     }
 
-    pub fn warning(&self, warning: &Warning) -> String {
+    pub fn warnings(&self, warnings: &[Warning]) -> String {
+        warnings.iter().take(MAX_NOTES).map(|warning| self.warning(warning)).collect()
+    }
+
+    fn warning(&self, warning: &Warning) -> String {
         self.line(&format!("warning: {} ({})", warning.message, warning.code))
     }
 

@@ -1,10 +1,11 @@
 //! Fits results into one reply, and says which of them the reader then has.
 
-use agentctl_journal::internal::Availability;
+use agentctl_journal::internal::{Availability, MAX_DETAIL_BYTES, Stream};
 use agentctl_journal::{ExecutionId, State};
 use agentctl_runtime::documents::{Advice, ExecutionDocument};
 use agentctl_runtime::{Call, Result, query};
 
+use super::excerpt::read_on;
 use super::{Brief, Output};
 
 /// The least that is worth showing of a command whose output has to be cut.
@@ -168,7 +169,7 @@ impl Brief<'_> {
         if let Some(stderr) = failure.and_then(|failure| failure.stderr_tail.as_ref()) {
             // Without any other output, stderr is the result.
             let share = room.saturating_sub(stored.len()).clamp(room / 4, room * 3 / 4);
-            notes = self.line("stderr:") + &self.document(stderr, share);
+            notes = self.stderr(result.id, stderr, share);
         }
         if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
             notes += &self.line("its answer was not kept (--no-store-result)");
@@ -190,6 +191,20 @@ impl Brief<'_> {
             .then(|| self.quote(&String::from_utf8_lossy(stored)))
             .filter(|answer| self.cost(answer) <= room);
         Block { result, heading, notes, answer }
+    }
+
+    /// `tail` is as much of the end of stderr as a failure keeps. The log has the rest.
+    fn stderr(&self, id: ExecutionId, tail: &str, room: usize) -> String {
+        let log = |offset| self.call.map(|call| read_on(call, id, Stream::Stderr, offset));
+        // A tail that was cut has also lost any part of a character at its start.
+        let is_whole = tail.len() + char::MAX.len_utf8() <= MAX_DETAIL_BYTES;
+        let heading = match log(0).filter(|_| !is_whole) {
+            Some(all) => format!("the end of stderr. If you need all: {}", self.command(&all.argv)),
+            None => "stderr:".into(),
+        };
+        let bytes = tail.as_bytes();
+        let rest = |offset| log(offset).filter(|_| is_whole);
+        self.line(&heading) + &self.start_and_end(bytes, bytes, bytes.len() as u64, room, rest)
     }
 }
 

@@ -7,8 +7,8 @@ use agentctl_runtime::collect::CollectedOne;
 use agentctl_runtime::documents::{Code, NextAction, Problem};
 use agentctl_runtime::{Call, Result, query};
 
-use crate::brief::{Brief, Layout, Rest};
-use crate::output::Reply;
+use crate::brief::{Layout, Rest};
+use crate::output::{self, Reply};
 
 /// A reply that acknowledges exactly the results that `layout` shows whole. If more are to come, it
 /// fails with `more_results` and the command for them, which is `again` unless it is a page.
@@ -44,7 +44,7 @@ pub(super) fn one(call: &Call, collected: CollectedOne, failure: Option<Problem>
     let CollectedOne { mut document, delivery } = collected;
     let mut turns = std::mem::take(&mut document.followed);
     turns.push(document);
-    let layout = Brief::for_call(call).results(call, &turns, failure.is_none())?;
+    let layout = output::brief(call).results(call, &turns, failure.is_none())?;
     let mut reply = reply(call, layout, delivery, None);
     if reply.failure.is_none() {
         (reply.failure, reply.shows_failure) = (failure, true);
@@ -58,7 +58,7 @@ pub fn page(
     CollectedOne { document, delivery }: CollectedOne,
     offset: u64,
 ) -> Result<Reply> {
-    let layout = Brief::for_call(call).result_page(call, &document, offset)?;
+    let layout = output::brief(call).result_page(call, &document, offset)?;
     let read = delivery.results().first().filter(|_| layout.rest.is_none());
     let next =
         read.map(|read| what_paging_put_off(call, &read.entry.execution)).transpose()?.flatten();

@@ -11,7 +11,7 @@ use agentctl_runtime::reader::ToolLimits;
 use agentctl_runtime::{Call, Error, Result, query};
 
 use crate::brief::Brief;
-use crate::output::{Format, Reply};
+use crate::output::{self, Format, Reply};
 use crate::waiting;
 
 /// The size of a reply to a caller that is no known agent CLI.
@@ -72,7 +72,7 @@ impl AwaitChildren {
     }
 
     fn in_brief(&self, call: &Call) -> Result<Reply> {
-        let brief = Brief::for_call(call);
+        let brief = output::brief(call);
         let brief = self.max_bytes.map_or(brief, |bytes| brief.with_max_bytes(bytes));
         let mut cost = 0;
         let CollectedChildren { executions, pending, cut_short, delivery } =
@@ -82,18 +82,14 @@ impl AwaitChildren {
                 had_room
             })?;
         let failure = self.failure(call, cut_short, &executions, pending.len());
-        let mut layout = brief.results(call, &executions, failure.is_none())?;
-        let running: Vec<_> = pending.iter().filter(|child| !child.state().is_terminal()).collect();
+        let running = not_ended(&brief, &pending);
+        // Names, and a request for attention, can be longer than the usual last lines.
+        let error = failure.as_ref().map_or(0, |problem| brief.problem(problem).len());
+        let mut layout =
+            brief.leaving(running.len() + error).results(call, &executions, failure.is_none())?;
         let mut advice = Advice::default();
         if layout.rest.is_none() && !running.is_empty() {
-            let names: Vec<_> = running
-                .iter()
-                .take(MAX_NAMED)
-                .map(|child| format!("\"{:.40}\"", child.name()))
-                .collect();
-            let more = if running.len() > MAX_NAMED { ", …" } else { "" };
-            layout.text +=
-                &brief.line(&format!("{} not ended: {}{more}", running.len(), names.join(", ")));
+            layout.text += &running;
         } else if executions.is_empty() && self.only_ready {
             layout.text = brief.line("no child is ready to collect");
         } else if executions.is_empty() {
@@ -167,6 +163,18 @@ impl AwaitChildren {
             _ => call.explain(error),
         }
     }
+}
+
+/// The line that names the children that are still running. Empty if there are none.
+fn not_ended(brief: &Brief<'_>, pending: &[Child]) -> String {
+    let running: Vec<_> = pending.iter().filter(|child| !child.state().is_terminal()).collect();
+    if running.is_empty() {
+        return String::new();
+    }
+    let names: Vec<_> =
+        running.iter().take(MAX_NAMED).map(|child| format!("\"{:.40}\"", child.name())).collect();
+    let more = if running.len() > MAX_NAMED { ", …" } else { "" };
+    brief.line(&format!("{} not ended: {}{more}", running.len(), names.join(", ")))
 }
 
 /// The reply may fail, so a tool's lower limit applies. Indenting makes JSON about half as long again.

@@ -16,5 +16,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    launch::run(call, Work::NextTurn { after: args.id }, args.prompt.text()?, &args.launch, format)
+    launch::run(call, Work::NextTurn { after: args.id }, args.prompt.input()?, &args.launch, format)
 }

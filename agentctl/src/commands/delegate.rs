@@ -44,5 +44,5 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         cwd: args.cwd.clone().map(Into::into),
     };
     let work = Work::Agent { delegation, host: args.host.clone() };
-    launch::run(call, work, args.prompt.text()?, &args.launch, format)
+    launch::run(call, work, args.prompt.input()?, &args.launch, format)
 }

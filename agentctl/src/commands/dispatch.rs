@@ -22,5 +22,5 @@ pub struct Args {
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let work = Work::Multica(Ticket { title: args.title.clone(), assignee: args.assignee.clone() });
-    launch::run(call, work, args.prompt.text()?, &args.launch, format)
+    launch::run(call, work, args.prompt.input()?, &args.launch, format)
 }

@@ -6,7 +6,7 @@ use agentctl_runtime::{Call, Result, lookup, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::brief::{Brief, Output};
+use crate::brief::Output;
 use crate::output;
 use crate::output::{Format, Reply};
 use crate::text::{Page, Text};
@@ -100,8 +100,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
 }
 
 fn in_brief(args: &Args, call: &Call, execution: &Execution, stream: Stream) -> Result<Reply> {
-    let (brief, log) =
-        (Brief::for_call(call), Output::log(call, execution.id, stream, args.follow)?);
+    let (brief, log) = (output::brief(call), Output::log(call, execution.id, stream, args.follow)?);
     let heading = brief.line(&format!("{stream} of \"{}\", {} bytes", execution.name, log.total));
     let room = brief.room(true).saturating_sub(heading.len());
     let room = args.limit.map_or(room, |limit| room.min(limit as usize));

@@ -1,6 +1,7 @@
 use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::MAX_ANSWER_BYTES;
 use agentctl_runtime::collect::result;
-use agentctl_runtime::{Call, Result};
+use agentctl_runtime::{Call, Result, query};
 
 use crate::brief::Output;
 use crate::collect;
@@ -24,8 +25,19 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     if format == Format::Brief {
         return collect::page(call, collected, offset);
     }
-    Output::answer(call, &collected.document)?.check_offset(offset)?;
+    let answer = Output::answer(call, &collected.document)?;
+    answer.check_offset(offset)?;
+    if format != Format::Content {
+        return collect::reply(call, collected, format);
+    }
+    let content = answer.bytes_from(offset)?;
+    let is_whole = offset + content.len() as u64 > MAX_ANSWER_BYTES as u64;
     let mut reply = collect::reply(call, collected, format)?;
-    reply.content.drain(..reply.content.len().min(offset as usize));
+    reply.content = content;
+    // The log has supplied what the journal's copy lacks.
+    if is_whole {
+        reply.warnings.retain(|warning| warning.code != query::ANSWER_TRUNCATED);
+        reply.next_actions.retain(|action| action.label != query::READ_WHOLE_ANSWER);
+    }
     Ok(reply)
 }

@@ -35,5 +35,5 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         cwd: args.cwd.clone().map(Into::into),
         host: args.host.clone(),
     };
-    launch::run(call, work, args.stdin.bytes()?, &args.launch, format)
+    launch::run(call, work, args.stdin.input()?, &args.launch, format)
 }

@@ -15,9 +15,10 @@ use signal_hook::consts::SIGINT;
 
 pub use self::flags::LaunchFlags;
 use self::notice::HoldNotice;
+use self::prompt::{Input, unread_stdin};
 pub use self::prompt::{Prompt, PromptSource};
 use crate::collect::AwaitOne;
-use crate::output::{Format, Reply};
+use crate::output::{self, Format, Reply};
 use crate::waiting;
 
 const CTRL_C: Stopped = Stopped::Interrupted(Interruption::Abort);
@@ -26,11 +27,11 @@ const CTRL_C: Stopped = Stopped::Interrupted(Interruption::Abort);
 pub fn run(
     call: &Call,
     work: Work,
-    input: Vec<u8>,
+    input: Input,
     flags: &LaunchFlags,
     format: Format,
 ) -> Result<Reply> {
-    let mut launch = PreparedLaunch::new(call, work, flags.options(input))?;
+    let mut launch = PreparedLaunch::new(call, work, flags.options(input.bytes))?;
     let reply = if flags.plan {
         Ok(Reply::new(launch.plan()))
     } else if flags.detach {
@@ -43,7 +44,9 @@ pub fn run(
         reply.delivery = delivery_of_failure(call, &error);
         reply
     });
-    Ok(reply.warn(launch.warnings))
+    // This comes last, to give a slow writer of the pipe as much time as there is.
+    let ignored = if input.took_stdin { None } else { unread_stdin() };
+    Ok(reply.warn(launch.warnings).warn(ignored))
 }
 
 fn detached(call: &Call, launch: &mut PreparedLaunch, format: Format) -> Result<Reply> {
@@ -86,6 +89,12 @@ fn foreground(
         }
         (error, _) => error,
     })?;
+    if format == Format::Brief {
+        // Said now, they count against the room that is left for the result. If stdout is broken,
+        // printing the result will report that.
+        let warnings = output::brief(call).warnings(&std::mem::take(&mut launch.warnings));
+        let _ = output::write_stdout(warnings.as_bytes());
+    }
     let (id, reused) = (receipt.execution.id, Some(receipt.reused));
     let require_collected = flags.require_collected;
     let wait =

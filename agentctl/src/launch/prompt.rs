@@ -1,8 +1,8 @@
 use std::fs::File;
-use std::io;
-use std::path::PathBuf;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
 
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{Problem, Warning};
 use agentctl_runtime::input;
 use clap::Args;
 
@@ -21,17 +21,39 @@ pub struct PromptSource {
 // What to tell an agent. A doc comment would replace the command's own help.
 #[derive(Debug, Args)]
 pub struct Prompt {
-    /// What to tell the agent
-    #[arg(value_name = "PROMPT", conflicts_with_all = ["prompt_file", "prompt_stdin"])]
+    /// What to tell the agent. With --prompt-stdin, the input follows it
+    #[arg(value_name = "PROMPT", conflicts_with = "prompt_file")]
     #[arg(required_unless_present_any = ["prompt_file", "prompt_stdin"])]
     prompt: Option<String>,
     #[command(flatten)]
     source: PromptSource,
 }
 
+/// An agent's prompt, or a command's stdin.
+#[derive(Debug)]
+pub struct Input {
+    pub(super) bytes: Vec<u8>,
+    pub(super) took_stdin: bool,
+}
+
+/// A warning if data is waiting on stdin. It neither reads the data nor waits for any.
+pub(super) fn unread_stdin() -> Option<Warning> {
+    // What waits on a terminal was typed ahead for the shell.
+    let is_waiting = !io::stdin().is_terminal()
+        && rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0);
+    let message = "the input on stdin was not passed to the work: add --prompt-stdin to send it, \
+                   or `< /dev/null` if it is not meant for it";
+    is_waiting.then(|| Warning::new("stdin_ignored", message))
+}
+
 impl PromptSource {
     /// The bytes as they are; none if neither flag was given.
-    pub fn bytes(&self) -> Result<Vec<u8>, Problem> {
+    pub fn input(&self) -> Result<Input, Problem> {
+        let names_stdin = self.prompt_file.as_deref() == Some(Path::new("/dev/stdin"));
+        Ok(Input { bytes: self.bytes()?, took_stdin: self.prompt_stdin || names_stdin })
+    }
+
+    fn bytes(&self) -> Result<Vec<u8>, Problem> {
         match &self.prompt_file {
             Some(path) => {
                 File::open(path).and_then(|file| input::read_limited(file, MAX_PROMPT_BYTES))
@@ -57,17 +79,24 @@ impl PromptSource {
 }
 
 impl Prompt {
-    pub fn text(&self) -> Result<Vec<u8>, Problem> {
+    pub fn input(&self) -> Result<Input, Problem> {
+        let Input { bytes, took_stdin } = self.source.input()?;
+        let read = input::decode(bytes).map_err(|error| self.source.unreadable(&error))?;
         let text = match &self.prompt {
-            Some(text) => text.clone(),
-            None => input::decode(self.source.bytes()?).map_err(|e| self.source.unreadable(&e))?,
+            Some(text) if read.is_empty() => text.clone(),
+            Some(text) => format!("{text}\n\n{read}"),
+            None => read,
         };
+        if self.prompt.is_some() {
+            input::read_limited(text.as_bytes(), MAX_PROMPT_BYTES)
+                .map_err(|error| self.source.unreadable(&error))?;
+        }
         if text.trim().is_empty() {
             return Err(Problem::usage(
                 "prompt_empty",
                 "the prompt is empty: say what the agent is to do",
             ));
         }
-        Ok(text.into())
+        Ok(Input { bytes: text.into(), took_stdin })
     }
 }

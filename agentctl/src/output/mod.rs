@@ -7,12 +7,15 @@ mod streams;
 
 use std::io;
 
+use agentctl_runtime::Call;
 use agentctl_runtime::documents::{Code, Problem};
+use agentctl_runtime::reader::ToolLimits;
 
 pub use self::envelope::{ErrorEnvelope, SuccessEnvelope};
 pub use self::format::Format;
 pub use self::reply::{Rendered, Reply};
-pub use self::streams::{Blocking, raw};
+pub use self::streams::{Blocking, bytes_printed, raw};
+use crate::brief::Brief;
 use crate::text;
 
 #[derive(Debug)]
@@ -20,6 +23,11 @@ pub struct Printed {
     pub status: u8,
     /// Whether everything that the reader needs was written.
     pub is_whole: bool,
+}
+
+/// A writer of brief text, with the room that this process has not yet used, as for a notice.
+pub fn brief(call: &Call) -> Brief<'_> {
+    Brief::new(Some(call), ToolLimits::or_tightest(&call.environment)).leaving(bytes_printed())
 }
 
 pub fn print(Rendered { stdout, stderr, status }: &Rendered) -> Printed {

@@ -1,3 +1,5 @@
+use std::io::{self, IsTerminal};
+
 use agentctl_guard::Delivery;
 use agentctl_runtime::Call;
 use agentctl_runtime::documents::{
@@ -8,11 +10,8 @@ use agentctl_runtime::reader::ToolLimits;
 use serde::Serialize;
 
 use super::{ErrorEnvelope, Format, SuccessEnvelope};
-use crate::brief::Brief;
+use crate::brief::{Brief, MAX_NOTES};
 use crate::text::{self, Page, Text};
-
-/// A brief reply has this many warnings at most, and as many commands.
-const MAX_BRIEF_NOTES: usize = 6;
 
 /// A command's result, in each of its forms.
 trait Document: Text {
@@ -122,7 +121,9 @@ impl Reply {
                 let json = self
                     .envelope()
                     .and_then(|json| if cuts_lines { indent(&json) } else { Ok(json) });
-                ([json.unwrap_or_default(), b"\n".into()].concat(), String::new())
+                let json = json.unwrap_or_default();
+                let json = if io::stdout().is_terminal() { for_terminal(&json) } else { json };
+                ([json, b"\n".into()].concat(), String::new())
             }
             (Format::Brief, _) if has_envelope || self.brief.is_some() => {
                 let brief = Brief::new(call, ToolLimits::or_tightest(environment));
@@ -151,14 +152,10 @@ impl Reply {
         self.failure.iter().for_each(|problem| page.next_actions(&problem.next_actions));
         page.next_actions(&self.next_actions);
         let failure = self.failure.iter().filter(|_| !self.shows_failure);
-        let notes: String = (self
-            .warnings
-            .iter()
-            .take(MAX_BRIEF_NOTES)
-            .map(|it| brief.warning(it)))
-        .chain(failure.map(|problem| brief.problem(problem)))
-        .chain(page.take_next_actions().iter().take(MAX_BRIEF_NOTES).map(|it| brief.action(it)))
-        .collect();
+        let actions = page.take_next_actions();
+        let mut notes = brief.warnings(&self.warnings);
+        notes.extend(failure.map(|problem| brief.problem(problem)));
+        notes.extend(actions.iter().take(MAX_NOTES).map(|action| brief.action(action)));
         let room = brief.room(false).saturating_sub(notes.len());
         self.brief.clone().unwrap_or_else(|| brief.document(&page.finish(), room)) + &notes
     }
@@ -181,6 +178,20 @@ impl Reply {
             warnings: warnings.clone(),
         })
     }
+}
+
+/// JSON itself escapes only the C0 controls. The other characters on which a terminal acts can occur
+/// only inside strings, where an escape means the same.
+fn for_terminal(json: &[u8]) -> Vec<u8> {
+    let mut safe = String::with_capacity(json.len());
+    for character in String::from_utf8_lossy(json).chars() {
+        if character != '\n' && text::is_unprintable(character) {
+            safe += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe.into()
 }
 
 fn indent(json: &[u8]) -> serde_json::Result<Vec<u8>> {

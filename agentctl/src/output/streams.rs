@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -12,6 +13,13 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 const WAIT_FOR_FIRST_READ: Duration = Duration::from_millis(250);
 /// A reader that has begun is given longer to go on.
 const WAIT_FOR_NEXT_READ: Duration = Duration::from_secs(2);
+
+static BYTES_PRINTED: AtomicUsize = AtomicUsize::new(0);
+
+/// How much this process has written to stdout and stderr so far.
+pub fn bytes_printed() -> usize {
+    BYTES_PRINTED.load(Ordering::Relaxed)
+}
 
 /// Unlike `Stdout`, this has no buffer, and reports an error if the stream is not open for writing.
 pub fn raw(stream: impl AsFd) -> io::Result<File> {
@@ -44,6 +52,7 @@ impl Write for Blocking {
 }
 
 pub(super) fn write_all(stream: impl AsFd, bytes: &[u8]) -> io::Result<()> {
+    BYTES_PRINTED.fetch_add(bytes.len(), Ordering::Relaxed);
     if bytes.is_empty() { Ok(()) } else { Blocking(raw(stream)?).write_all(bytes) }
 }
 

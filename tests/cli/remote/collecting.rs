@@ -218,3 +218,37 @@ fn a_long_wait_keeps_its_connection_and_refreshes_an_old_observation() {
     }
     assert_eq!(hosts.connections(), 2);
 }
+
+#[test]
+fn what_the_shell_tool_would_cut_stays_open_on_both_hosts_until_it_is_read_in_brief() {
+    let mut hosts = Hosts::new();
+    hosts.near.env.insert("CODEX_THREAD_ID".into(), "thread".into());
+    let id = hosts.launch("seq 200000; echo VERDICT");
+    hosts.far.wait_for_end(&id);
+    let cut = hosts.near.run(["result", &id]);
+    assert!(cut.warnings().contains(&"result_left_uncollected".into()), "{cut:?}");
+    assert_eq!(hosts.inboxes(), [1, 1]);
+
+    let read = hosts.near.run_argv(&cut.json["next_actions"][0]["argv"]);
+    assert!(read.stdout.len() <= 10_000 && read.text().ends_with("200000\nVERDICT\n"), "{read:?}");
+    assert_eq!(hosts.inboxes(), [0, 0]);
+}
+
+/// Reading the end of a remote log is slow enough for a signal to come after the wait.
+#[test]
+fn a_signal_that_comes_while_a_reply_is_put_together_leaves_all_of_it_open() {
+    let mut hosts = Hosts::new();
+    hosts.near.env.insert("CLAUDE_CODE_SESSION_ID".into(), "s".into());
+    let log = hosts.launch("seq 200000");
+    hosts.near.run(["await", &log]).success();
+    hosts.near.wait_for_end(&hosts.near.launch("echo short"));
+
+    hosts.link("touch ~/asked.open; gate never");
+    let waiter = hosts.near.agentctl(["await", "--children", "--output", "brief"]).spawn();
+    hosts.near.program("gate", ["asked"]).run();
+    waiter.signal(nix::sys::signal::Signal::SIGINT);
+
+    let reply = waiter.finish().text();
+    assert!(reply.contains("\nshort\n") && reply.contains("(result_left_uncollected)"), "{reply}");
+    assert_eq!(hosts.inboxes()[0], 2);
+}
