@@ -45,8 +45,7 @@ enum Survey {
         /// Those of them that belong to a command in which sessions run.
         hosts: Vec<Scope>,
     },
-    /// The index is too large to read, or is damaged. The damage may be anybody's, so it is left
-    /// for the proof of each scope to find.
+    /// The index is too large to read, or is damaged, so every scope below the caller is entered.
     Unavailable,
 }
 
@@ -203,7 +202,11 @@ impl Survey {
             Ok(Self::Complete { leading, hosts })
         };
         match climb() {
-            Err(QueryError::Journal(Error::Damaged(_))) => Ok(Self::Unavailable),
+            // The damage may be anybody's, so the proof of each scope is left to find it. A session
+            // cannot do that, because only the index leads to the commands that host its work.
+            Err(QueryError::Journal(Error::Damaged(_))) if matches!(own, Scope::Execution(_)) => {
+                Ok(Self::Unavailable)
+            }
             survey => survey,
         }
     }
