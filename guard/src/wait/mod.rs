@@ -150,7 +150,11 @@ impl Wait {
         }
     }
 
-    pub fn deliver(self, results: Vec<Finished>) -> Delivery {
+    pub fn deliver(mut self, results: Vec<Finished>) -> Delivery {
+        // Even if nothing had to be waited for, the session's turn may end while this is printed.
+        if let (Scope::Session(_), Some(first)) = (self.reader, results.first()) {
+            self.register(Watch::Exact(first.id()));
+        }
         Delivery::new(&self.journal, results, AcknowledgementSource::Await)
             .holding(self.registration.and_then(Result::ok))
     }
