@@ -214,7 +214,7 @@ fn warnings_long_paths_and_long_names_leave_less_room_for_results() {
     assert_eq!(page.exits(9).text().matches("(config_unknown_key)").count(), 6);
 
     sandbox = under_codex();
-    let journal = sandbox.path(&format!("{}/", "d".repeat(200)).repeat(4)).join("journal");
+    let journal = sandbox.path(&format!("{}/", "d".repeat(200)).repeat(10)).join("journal");
     let journal = format!("--journal={}", journal.display());
     brief(&sandbox, &[&journal, "run", "--", "seq", "50000"]).success();
     assert_eq!(sandbox.ok([&journal, "inbox"])["total"], 0);
