@@ -5,19 +5,25 @@ use std::time::{Duration, Instant};
 
 use agentctl_journal::Error;
 
+const BRIEF: Duration = Duration::from_millis(1500);
+const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
     pub time: Duration,
+    /// How much of that time one read may spend behind a writer.
+    pub lock_wait: Duration,
     pub members: u64,
     pub index_bytes: u64,
     pub clock: fn() -> Instant,
 }
 
 impl Default for Limits {
-    /// Short enough for a hook that runs at the end of every turn.
+    /// Short enough for a query that a person or a model is waiting on.
     fn default() -> Self {
         Self {
-            time: Duration::from_millis(1500),
+            time: BRIEF,
+            lock_wait: FOR_EVER,
             members: 100_000,
             index_bytes: 64 << 20,
             clock: Instant::now,
@@ -28,8 +34,21 @@ impl Default for Limits {
 impl Limits {
     /// For a check that must finish, however long it takes.
     pub fn none() -> Self {
-        let time = Duration::from_secs(u32::MAX.into());
-        Self { time, members: u64::MAX, index_bytes: u64::MAX, ..Self::default() }
+        Self { time: FOR_EVER, members: u64::MAX, index_bytes: u64::MAX, ..Self::default() }
+    }
+
+    /// For an owner or a waiter, on which no prompt waits. An exit check holds the write lock, so
+    /// its time is half of what other writers will wait. A read behind a stopped writer still gives
+    /// up soon, so that a waiter can heed its timeout and its signals before it tries again.
+    pub fn patient() -> Self {
+        Self { time: Duration::from_secs(60), lock_wait: BRIEF, ..Self::none() }
+    }
+
+    /// As [`Self::patient`], for a waiter that gives up at `deadline`. However near that is, the
+    /// check gets the usual time.
+    pub fn patient_until(deadline: Option<Instant>) -> Self {
+        let left = deadline.map_or(FOR_EVER, |at| at.saturating_duration_since(Instant::now()));
+        Self { time: left.clamp(BRIEF, Self::patient().time), ..Self::patient() }
     }
 
     pub fn start(self) -> Budget {
@@ -48,8 +67,9 @@ pub struct Budget {
 }
 
 impl Budget {
+    /// When a read that begins now stops waiting for the journal's lock.
     pub fn deadline(&self) -> Instant {
-        self.deadline
+        self.deadline.min(Instant::now() + self.limits.lock_wait)
     }
 
     pub fn check_time(&self) -> Result<(), QueryError> {

@@ -50,6 +50,11 @@ impl ChildQuery {
         }
     }
 
+    /// The same question, from an owner or a waiter.
+    pub fn patiently(self) -> Self {
+        Self { limits: Limits::patient(), ..self }
+    }
+
     /// Answers without writing, oldest child first.
     pub fn read(&self, journal: &Journal) -> Result<Vec<Child>, QueryError> {
         self.read_within(journal, &self.limits.start())
@@ -178,7 +183,10 @@ pub fn with_liveness(
 
 /// The record as it is now. Retention removes only closed work, so a record that has gone while
 /// its open-work row has not is damage.
-fn unless_expired(later: &Snapshot<'_>, earlier: &Execution) -> Result<Option<Execution>, Error> {
+pub fn unless_expired(
+    later: &Snapshot<'_>,
+    earlier: &Execution,
+) -> Result<Option<Execution>, Error> {
     match later.get::<OpenWork>(&earlier.scope.key_with(earlier.id))? {
         Some(_) => later.execution(earlier.id).map(Some),
         None => later.find(earlier.id),

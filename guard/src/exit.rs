@@ -54,7 +54,7 @@ impl Exit {
     /// An exit that offers no continuation.
     pub fn new(id: ExecutionId, ending: Ending) -> Self {
         let offer = Offer::Unavailable("it has no session to resume".into());
-        let (hold, limits) = (Duration::ZERO, Limits::default());
+        let (hold, limits) = (Duration::ZERO, Limits::patient());
         Self { id, ending, started_at: None, session: None, offer, hold, limits }
     }
 

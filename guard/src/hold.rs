@@ -101,7 +101,7 @@ impl Successor {
 
     /// `None` if the turn has been cancelled.
     fn look(&self, journal: &Journal) -> Result<Option<Look>, QueryError> {
-        let budget = Limits::default().start();
+        let budget = Limits::patient().start();
         let turn = journal.read(budget.deadline(), |now| now.execution(self.execution.id))?;
         if turn.cancel_requested_at.is_some() {
             return Ok(None);

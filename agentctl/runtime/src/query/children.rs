@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use agentctl_guard::Child;
-use agentctl_guard::internal::{ChildQuery, MAX_LISTED_CHILDREN, QueryError, collect_args};
+use agentctl_guard::internal::{ChildQuery, Limits, MAX_LISTED_CHILDREN, QueryError, collect_args};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{ChildSummary, Execution, Standing, now};
 
@@ -56,7 +56,8 @@ pub fn children(
 /// For a wait that found no children: what was lately collected from `parent`, and how to read it
 /// again. A subagent that could not be told from its parent may have taken it.
 pub fn lately_collected(call: &Call, parent: &Caller) -> Result<Advice> {
-    let query = ChildQuery::new(parent.collector(), now());
+    let limits = Limits::patient_until(call.deadline);
+    let query = ChildQuery { limits, ..ChildQuery::new(parent.collector(), now()) };
     let ids = query.collected_since(call.journal(), query.now.before(LATELY))?;
     let mut latest = Vec::new();
     for &id in ids.iter().take(MAX_SUGGESTED_CHILDREN) {
@@ -92,8 +93,13 @@ pub fn child_item(call: &Call, child: ChildSummary) -> ChildItem {
 }
 
 /// The children of `parent`'s session that are outstanding now.
-fn outstanding_children(call: &Call, parent: &Execution) -> Result<Vec<Child>, QueryError> {
-    let mut children = ChildQuery::new(parent.children_scope(), now()).read(call.journal())?;
+fn outstanding_children(
+    call: &Call,
+    parent: &Execution,
+    limits: Limits,
+) -> Result<Vec<Child>, QueryError> {
+    let mut children = ChildQuery { limits, ..ChildQuery::new(parent.children_scope(), now()) }
+        .read(call.journal())?;
     children.retain(Child::is_outstanding);
     Ok(children)
 }
@@ -113,7 +119,8 @@ pub fn left_behind(call: &Call, parent: &Execution) -> Result<Option<Problem>> {
             .next()
             .map(|why| uncollected(why.message).about(id)));
     }
-    let problem = match outstanding_children(call, parent).map(|children| children.len()) {
+    let limits = Limits::patient_until(call.deadline);
+    let problem = match outstanding_children(call, parent, limits).map(|children| children.len()) {
         Ok(0) => return Ok(None),
         Ok(count) => {
             uncollected(format!("{id} completed, but {count} of its children are uncollected"))
@@ -126,7 +133,7 @@ pub fn left_behind(call: &Call, parent: &Execution) -> Result<Option<Problem>> {
 /// Warns of the children that `parent` had by its exit, for as long as any is outstanding.
 pub(super) fn advice_on_children(call: &Call, parent: &Execution, guard: &GuardDocument) -> Advice {
     let (id, mut next_actions) = (parent.id, Vec::new());
-    let warning = match outstanding_children(call, parent) {
+    let warning = match outstanding_children(call, parent, Limits::default()) {
         Ok(mut children) => {
             children.retain(|child| child.execution.created_at <= guard.checked_at);
             let count = children.len();

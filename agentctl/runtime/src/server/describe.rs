@@ -97,7 +97,7 @@ impl Reporter<'_, '_> {
     /// Adds the children that are outstanding now, or says that they are unknown. Services are
     /// added too, because the caller has to collect one when it ends.
     fn leave(&mut self, parent: &Execution, end: &mut End, generation: usize) -> Result<()> {
-        let query = ChildQuery::new(parent.children_scope(), now());
+        let query = ChildQuery::new(parent.children_scope(), now()).patiently();
         let mut children = match query.read(self.call.journal()) {
             Ok(children) => children,
             Err(error) => {

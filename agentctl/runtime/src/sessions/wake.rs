@@ -143,7 +143,8 @@ impl Session {
 
 impl Look {
     fn take(call: &Call, query: &ChildQuery, monitor: &CallMonitor<'_>) -> Result<Self> {
-        let children = ChildQuery { now: now(), ..query.clone() }.read(call.journal())?;
+        let children =
+            ChildQuery { now: now(), ..query.clone() }.patiently().read(call.journal())?;
         // Waiting will bring no news of work whose host refuses to be asked.
         let is_out_of_reach = |child: &Child| {
             monitor.remote.trouble(&child.execution).is_some_and(|problem| !problem.retryable)
