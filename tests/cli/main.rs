@@ -36,6 +36,8 @@ mod readers;
 mod retention;
 mod runtime;
 mod sandboxes;
+#[cfg(target_os = "linux")]
+mod scale;
 mod schemas;
 mod services;
 mod setup;

@@ -50,13 +50,17 @@ impl AwaitChildren {
         let usual = default_max_bytes(call);
         let max_bytes = self.max_bytes.unwrap_or(usual);
         // The list of pending children is cut, so that it leaves most of the room to the results.
-        let list = |pending: &[Child]| list(call, pending, max_bytes.max(usual) / 3);
+        let (list_room, mut uncut_list) = (max_bytes.max(usual) / 3, None);
+        let listed = |child: &Child| item_bytes(&query::child_item(call, child.summary()));
         let (mut bytes, mut is_first) = (json_bytes(&self.again(call)) + ENVELOPE_BYTES, true);
         let CollectedChildren { executions, pending, cut_short, delivery } =
-            self.collect(call, |result, left| {
+            self.collect(call, |result, children, at| {
+                let left =
+                    uncut_list.get_or_insert_with(|| children.iter().map(listed).sum::<usize>());
+                *left -= listed(&children[at]);
                 bytes +=
                     json_bytes(&(result, &result.advice.warnings, &result.advice.next_actions));
-                std::mem::take(&mut is_first) || bytes + json_bytes(&list(left)) <= max_bytes
+                std::mem::take(&mut is_first) || bytes + list_room.min(*left) <= max_bytes
             })?;
         let failure = self.failure(call, cut_short, &executions, pending.len());
         let (count, pending_count) = (executions.len(), pending.len());
@@ -64,7 +68,7 @@ impl AwaitChildren {
             0 => query::lately_collected(call, &self.parent)?,
             _ => Advice::gather(&executions),
         };
-        let pending = list(&pending);
+        let pending = list(call, &pending, list_room);
         let mut reply =
             Reply::new(Collected { count, executions, pending, pending_count }).advise(advice);
         (reply.failure, reply.delivery) = (failure, Some(delivery));
@@ -76,7 +80,7 @@ impl AwaitChildren {
         let brief = self.max_bytes.map_or(brief, |bytes| brief.with_max_bytes(bytes));
         let mut cost = 0;
         let CollectedChildren { executions, pending, cut_short, delivery } =
-            self.collect(call, |result, _| {
+            self.collect(call, |result, _, _| {
                 let had_room = cost <= brief.room(true);
                 cost += brief.least_cost(result);
                 had_room
@@ -104,7 +108,7 @@ impl AwaitChildren {
     fn collect(
         &self,
         call: &Call,
-        fits: impl FnMut(&ExecutionDocument, &[Child]) -> bool,
+        fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
     ) -> Result<CollectedChildren> {
         collect::children(call, &self.parent, self.ignore_attention, self.only_ready, fits)
             .map_err(|error| self.explain(call, &error).incomplete().into())
@@ -189,10 +193,15 @@ fn default_max_bytes(call: &Call) -> usize {
 fn list(call: &Call, pending: &[Child], room: usize) -> Vec<ChildItem> {
     let mut bytes = 0;
     let fits = |item: &ChildItem| {
-        bytes += json_bytes(item);
+        bytes += item_bytes(item);
         bytes <= room
     };
     pending.iter().map(|child| query::child_item(call, child.summary())).take_while(fits).collect()
+}
+
+/// With the comma that follows it.
+fn item_bytes(item: &ChildItem) -> usize {
+    json_bytes(item) + 1
 }
 
 fn json_bytes(value: &impl serde::Serialize) -> usize {

@@ -2,6 +2,8 @@
 
 mod brief;
 mod children;
+#[cfg(test)]
+mod tests;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Availability, State};

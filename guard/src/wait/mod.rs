@@ -23,6 +23,8 @@ use crate::parent::Parent;
 
 /// No lock is released when work asks for attention or is launched, so a wait also polls.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How often a wait looks for a commit if it has more owners to watch than it can block on.
+const COMMIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How far past its deadline a wait may go in order to settle a lost owner.
 const SETTLING_GRACE: Duration = Duration::from_millis(500);
 
@@ -200,7 +202,7 @@ impl Wait {
         running: &[&Execution],
         monitor: &mut M,
     ) -> Result<(), M::Error> {
-        let mut settled_any = false;
+        let (mut settled_any, mut watches_all) = (false, true);
         for execution in running.iter().filter(|execution| execution.remote.is_none()) {
             let give_up = self.journal.busy_deadline();
             let by = self.deadline.map_or(give_up, |limit| give_up.min(limit + SETTLING_GRACE));
@@ -211,13 +213,36 @@ impl Wait {
             if let Some(lost) = lost {
                 monitor.settled(lost);
                 settled_any = true;
-            } else if self.watched_owners.insert(execution.id) {
-                let files = self.journal.side_files();
-                owners::wake_on_exit(files, execution.id, self.interrupt.waker());
+            } else {
+                watches_all &= self.watch_owner(execution.id);
             }
         }
         let longest = monitor.poll(running)?.min(POLL_INTERVAL);
-        if settled_any { Ok(()) } else { Ok(self.sleep(longest)?) }
+        match (settled_any, watches_all) {
+            (true, _) => Ok(()),
+            (false, true) => Ok(self.sleep(longest)?),
+            (false, false) => Ok(self.sleep_until_commit(longest)?),
+        }
+    }
+
+    /// Returns whether this wait will be woken when the owner of `id` releases its lock.
+    fn watch_owner(&mut self, id: ExecutionId) -> bool {
+        self.watched_owners.contains(&id)
+            || (owners::wake_on_exit(self.journal.side_files(), id, self.interrupt.waker())
+                && self.watched_owners.insert(id))
+    }
+
+    /// As [`Self::sleep`], but also ends soon after any commit.
+    fn sleep_until_commit(&mut self, longest: Duration) -> Result<(), Error> {
+        let (mark, wakes_seen) = (self.journal.commit_mark(), self.wakes_seen);
+        let until = self.deadline.into_iter().fold(Instant::now() + longest, Instant::min);
+        loop {
+            self.sleep(longest.min(COMMIT_POLL_INTERVAL))?;
+            let is_over = self.wakes_seen != wakes_seen || self.journal.commit_mark() != mark;
+            if is_over || Instant::now() >= until {
+                return Ok(());
+            }
+        }
     }
 
     /// As [`Self::until_change`], but goes on while nothing is committed and `is_unchanged` holds,
@@ -250,7 +275,10 @@ impl Wait {
         let (owned, others): (Vec<&Child>, Vec<&Child>) = (running.iter()).partition(|child| {
             child.execution.remote.is_none() && child.liveness == Liveness::Alive
         });
-        let watched = owned.into_iter().take(1).chain(others).map(|child| &child.execution);
+        // Work tends to end in the order of its launch, so the youngest causes the fewest wakes.
+        let already = owned.iter().find(|child| self.watched_owners.contains(&child.id()));
+        let one = already.or(owned.last()).copied();
+        let watched = one.into_iter().chain(others).map(|child| &child.execution);
         let files = self.journal.side_files().clone();
         let is_as_seen = |child: &Child| liveness(&files, &child.execution) == child.liveness;
         self.until_commit(&Vec::from_iter(watched), monitor, || open.iter().all(is_as_seen))

@@ -9,6 +9,9 @@ use agentctl_journal::internal::{SideFiles, spawn_thread};
 
 use crate::interrupt::Waker;
 
+/// Each watched lock costs a thread and a descriptor, and macOS gives a process 256 of those.
+const MAX_WATCHED: usize = 32;
+
 type Watched = BTreeMap<PathBuf, Vec<Waker>>;
 
 /// A thread that is blocked on a lock cannot be stopped. All waits of this process therefore share
@@ -18,19 +21,22 @@ fn watched() -> MutexGuard<'static, Watched> {
     WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Best effort: if no thread can be started, the wait finds out when it next looks.
-pub(super) fn wake_on_exit(files: &SideFiles, id: ExecutionId, waker: Waker) {
+/// Returns false if no thread is to be had for this lock. The wait must then poll.
+pub(super) fn wake_on_exit(files: &SideFiles, id: ExecutionId, waker: Waker) -> bool {
     let (path, mut all) = (files.owner_lock(id), watched());
     if let Some(wakers) = all.get_mut(&path) {
         wakers.retain(Waker::is_needed);
-        return wakers.push(waker);
+        wakers.push(waker);
+        return true;
     }
     let files = files.clone();
     let watch = move || {
         let _ = files.wait_for_owner(id);
         watched().remove(&files.owner_lock(id)).iter().flatten().for_each(Waker::wake);
     };
-    if spawn_thread(watch).is_ok() {
+    let is_watched = all.len() < MAX_WATCHED && spawn_thread(watch).is_ok();
+    if is_watched {
         all.insert(path, vec![waker]);
     }
+    is_watched
 }

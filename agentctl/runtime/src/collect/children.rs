@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Bound, ChildQuery, QueryError, ready};
+use agentctl_guard::internal::{Bound, ChildQuery, Limits, QueryError, ready, unless_expired};
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::internal::{Watch, now};
 
@@ -22,7 +22,8 @@ pub struct CollectedChildren {
 }
 
 /// Waits for every open child of `parent` but its running services, and returns their results,
-/// oldest first, until `fits` refuses one. `fits` is also given the children that would then be left.
+/// oldest first, until `fits` refuses one. `fits` is also given all the open children, and the
+/// result's place among them.
 ///
 /// With `only_ready`, it passes over the children that it would have to wait for.
 pub fn children(
@@ -30,14 +31,16 @@ pub fn children(
     parent: &Caller,
     ignore_attention: bool,
     only_ready: bool,
-    mut fits: impl FnMut(&ExecutionDocument, &[Child]) -> bool,
+    mut fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
 ) -> Result<CollectedChildren> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
     let (journal, give_up) = (call.journal(), call.journal().busy_deadline());
     wait.register(Watch::Children(parent.collector().watched_scope()));
     let mut has_asked = false;
-    let (mut pending, cut_short) = loop {
-        let children = match ChildQuery::new(parent.collector(), now()).to_collect(journal) {
+    let (children, cut_short) = loop {
+        let limits = Limits::patient_until(call.deadline);
+        let query = ChildQuery { limits, ..ChildQuery::new(parent.collector(), now()) };
+        let children = match query.to_collect(journal) {
             Err(QueryError::Incomplete(Bound::Lock)) if Instant::now() < give_up => {
                 wait.sleep(Duration::ZERO)?;
                 continue;
@@ -71,19 +74,23 @@ pub fn children(
         }
     };
     let (mut executions, mut results) = (Vec::new(), Vec::new());
-    call.read(|snapshot| {
-        while let Some(next) = pending.iter().position(|child| child.state().is_terminal()) {
-            let child = pending.remove(next);
-            let result = Finished::read(snapshot, child.execution.clone())?;
+    let stopped_at = call.read(|snapshot| {
+        for (at, child) in children.iter().enumerate().filter(|(_, it)| it.state().is_terminal()) {
+            // Another collector may have taken it, and a cleanup removed it.
+            let Some(record) = unless_expired(snapshot, &child.execution)? else { continue };
+            let result = Finished::read(snapshot, record)?;
             let document = query::finished(call, snapshot, &result)?;
-            if !fits(&document, &pending) {
-                pending.insert(next, child);
-                break;
+            if !fits(&document, &children, at) {
+                return Ok(at);
             }
             executions.push(document);
             results.push(result);
         }
-        Ok(())
+        Ok(children.len())
     })?;
+    let is_pending = |at, child: &Child| at >= stopped_at || !child.state().is_terminal();
+    let pending = (children.into_iter().enumerate())
+        .filter_map(|(at, child)| is_pending(at, &child).then_some(child))
+        .collect();
     Ok(CollectedChildren { executions, pending, cut_short, delivery: wait.deliver(results) })
 }

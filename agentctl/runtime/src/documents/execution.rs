@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AcknowledgementSource, Authority, AutoContinue, Entry, Execution, HostId, Label, Liveness,
@@ -189,11 +191,11 @@ impl GuardDocument {
 impl Advice {
     /// The advice of several executions, with no command twice.
     pub fn gather<'a>(documents: impl IntoIterator<Item = &'a ExecutionDocument>) -> Self {
-        let mut all = Self::default();
+        let (mut all, mut seen) = (Self::default(), HashSet::new());
         for advice in documents.into_iter().map(|document| &document.advice) {
             all.warnings.extend(advice.warnings.iter().cloned());
             for action in &advice.next_actions {
-                if !all.next_actions.contains(action) {
+                if seen.insert((&action.label, &action.argv)) {
                     all.next_actions.push(action.clone());
                 }
             }
