@@ -1,9 +1,9 @@
 //! The guard of a session that a person started: each child may hold it back once.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use agentctl_journal::internal::{ChildSummary, HookClaim, Snapshot};
+use agentctl_journal::internal::{ChildSummary, HookClaim, SideFiles, Snapshot, Timestamp};
 use agentctl_journal::{Error, ExecutionId, Journal};
 
 use crate::budget::{Limits, QueryError};
@@ -11,7 +11,7 @@ use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::coverage::{Child, ready};
 
 /// A person is waiting for the prompt to come back, so the claim does not queue for long.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(2);
+const CLAIM_PATIENCE: Duration = Duration::from_millis(500);
 
 /// Why a session may not stop yet.
 #[derive(Debug)]
@@ -41,7 +41,8 @@ impl ChildQuery {
         if !children.iter().any(Child::is_outstanding) {
             return Ok(None);
         }
-        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, &children, stop))?)
+        let files = journal.side_files();
+        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, files, &children, stop))?)
     }
 
     /// As [`Self::unnamed`], but spends each named child's one claim. Of two callers, one gets it.
@@ -54,19 +55,41 @@ impl ChildQuery {
         stop: Stop,
         listed: impl Fn(&Block) -> usize,
     ) -> Result<Option<Block>, QueryError> {
-        let deadline = journal.busy_deadline().min((self.limits.clock)() + CLAIM_PATIENCE);
-        journal.write_by(deadline, |transaction| {
-            let children = self.within(transaction, journal.side_files())?;
-            let mut block = block(transaction, &children, stop)?;
-            if let Some(block) = &mut block {
-                block.named.truncate(listed(block));
-            }
-            for child in block.iter().flat_map(|block| &block.named) {
-                transaction.put(&HookClaim { execution_id: child.id, claimed_at: self.now })?;
-            }
-            Ok(block)
-        })
+        // Without the lock, a reminder may come twice. That is better than not at all.
+        let _turn = journal.side_files().lock_reminders(self.collector.scope);
+        let Some(mut block) = self.unnamed(journal, stop)? else { return Ok(None) };
+        block.named.truncate(listed(&block));
+        record_claims(journal, &block.named, self.now)?;
+        Ok(Some(block))
     }
+}
+
+/// A journal that is busy or full must not let the session go, so side files then take the claims.
+fn record_claims(journal: &Journal, named: &[ChildSummary], at: Timestamp) -> Result<(), Error> {
+    let deadline = journal.busy_deadline().min(Instant::now() + CLAIM_PATIENCE);
+    let written = journal.write_by(deadline, |transaction| {
+        for child in named {
+            // It may have been collected and removed since it was read.
+            if transaction.find(child.id)?.is_some() {
+                transaction.put(&HookClaim { execution_id: child.id, claimed_at: at })?;
+            }
+        }
+        Ok(())
+    });
+    written.or_else(|error| {
+        let mark = |child: &ChildSummary| journal.side_files().mark_reminded(child.id, at);
+        named.iter().try_for_each(mark).map_err(|_| error)
+    })
+}
+
+/// When a stop hook named `child`, if one has.
+fn claimed_at(
+    snapshot: &Snapshot<'_>,
+    files: &SideFiles,
+    child: ExecutionId,
+) -> Result<Option<Timestamp>, Error> {
+    let claim = snapshot.get::<HookClaim>(&child.key())?;
+    Ok(claim.map(|claim| claim.claimed_at).or_else(|| files.reminded_at(child)))
 }
 
 /// Those of `children` that a stop hook has named since their state last changed.
@@ -78,15 +101,20 @@ pub fn reminded_since_change(
         let mut reminded = HashSet::new();
         for Child { execution, .. } in children {
             let changed_at = execution.terminal_at.unwrap_or(execution.updated_at);
-            let claim = snapshot.get::<HookClaim>(&execution.id.key())?;
-            reminded.extend(claim.filter(|it| it.claimed_at >= changed_at).map(|_| execution.id));
+            let claim = claimed_at(snapshot, journal.side_files(), execution.id)?;
+            reminded.extend(claim.filter(|&at| at >= changed_at).map(|_| execution.id));
         }
         Ok(reminded)
     })
 }
 
 /// A child that does not fit the list has not been named, so it keeps its claim for a later stop.
-fn block(snapshot: &Snapshot<'_>, children: &[Child], stop: Stop) -> Result<Option<Block>, Error> {
+fn block(
+    snapshot: &Snapshot<'_>,
+    files: &SideFiles,
+    children: &[Child],
+    stop: Stop,
+) -> Result<Option<Block>, Error> {
     let is_ready = ready(children);
     let counts =
         |child: &&Child| child.is_outstanding() && (is_ready(child) || !stop.will_be_woken);
@@ -94,8 +122,8 @@ fn block(snapshot: &Snapshot<'_>, children: &[Child], stop: Stop) -> Result<Opti
     let running = children.iter().filter(|it| !is_ready(it) && !it.is_running_service()).count();
     let (mut unclaimed, mut last_reminder) = (Vec::new(), None);
     for child in outstanding() {
-        match snapshot.get::<HookClaim>(&child.execution.id.key())? {
-            Some(claim) => last_reminder = last_reminder.max(Some(claim.claimed_at)),
+        match claimed_at(snapshot, files, child.id())? {
+            Some(at) => last_reminder = last_reminder.max(Some(at)),
             None => unclaimed.push(child),
         }
     }

@@ -37,6 +37,7 @@ pub fn inherit(
     journal.write_by(deadline, |transaction| {
         for Open { mut execution, .. } in open_work(transaction)? {
             transaction.reassign(&mut execution, heir)?;
+            journal.side_files().forget_reminder(execution.id);
         }
         Ok(())
     })

@@ -190,10 +190,8 @@ fn a_sessions_own_waiter_counts_only_where_its_end_wakes_the_session() {
     }
 }
 
-#[test]
-fn a_claim_that_cannot_be_written_lets_the_session_stop_with_a_warning() {
-    let sandbox = Sandbox::new();
-    record_children(&sandbox, 1);
+/// Runs `during` while another thread holds the journal's write lock.
+fn behind_a_writer<T>(sandbox: &Sandbox, during: impl FnOnce() -> T) -> T {
     let (locked, is_locked) = mpsc::channel();
     let (release, released) = mpsc::channel::<()>();
     let journal = sandbox.journal();
@@ -201,9 +199,43 @@ fn a_claim_that_cannot_be_written_lets_the_session_stop_with_a_warning() {
         journal.write(|_| Ok::<_, Error>((locked.send(()), released.recv()))).map(drop)
     });
     is_locked.recv().unwrap();
-    assert_warns(&CLAUDE.stop(&sandbox), "could not record a reminder");
+    let result = during();
     drop(release);
     writer.join().unwrap().unwrap();
+    result
+}
+
+#[test]
+fn without_the_write_lock_each_session_is_reminded_and_none_twice() {
+    let sandbox = Sandbox::new();
+    let sessions = ["a", "b", "c", "d", "e", "f"].map(|id| Session { id, ..CODEX });
+    let children = sessions.map(|session| session.launch(&sandbox, "exit 1"));
+    children.iter().for_each(|child| _ = sandbox.wait_for_end(child));
+
+    let answers = behind_a_writer(&sandbox, || {
+        let racing = sessions.map(|it| [(); 2].map(|()| it.hook(&sandbox, "stop").spawn()));
+        racing.map(|hooks| hooks.map(|hook| answer(hook.finish())))
+    });
+    for ((session, child), answers) in sessions.iter().zip(&children).zip(&answers) {
+        let blocks = answers.iter().filter(|answer| !answer.is_null()).map(named);
+        assert_eq!(blocks.collect::<Vec<_>>(), [[child]]);
+        assert_eq!(session.stop(&sandbox), Value::Null);
+    }
+
+    sandbox.ok(["dismiss", "--before", "0s"]);
+    let plan = sandbox.run(["data", "cleanup", "--before", "0s", "--plan"]);
+    sandbox.run_argv(&plan.json["next_actions"][0]["argv"]).success();
+    let marks = sandbox.journal().side_files().root().join("reminders");
+    assert_eq!(fs::read_dir(marks).unwrap().count(), 0);
+}
+
+#[test]
+fn a_claim_that_cannot_be_written_lets_the_session_stop_with_a_warning() {
+    let sandbox = Sandbox::new();
+    record_children(&sandbox, 1);
+    sandbox.write(".local/state/agentctl/journal.redb.d/reminders", "not a directory");
+    let answer = behind_a_writer(&sandbox, || CLAUDE.stop(&sandbox));
+    assert_warns(&answer, "could not record a reminder");
     assert_eq!(named(&CLAUDE.stop(&sandbox)).len(), 1);
 }
 

@@ -5,9 +5,11 @@
 
 pub(crate) mod flock;
 mod owner;
+mod reminder;
 mod sender;
 mod waiter;
 
 pub use owner::OwnerLock;
+pub use reminder::ReminderLock;
 pub use sender::SenderLock;
 pub use waiter::{LeftBehind, Waiter, WaiterLock, Watch};

@@ -157,5 +157,6 @@ fn remove_files(files: &SideFiles, id: ExecutionId) {
     for stream in [Stream::Stdout, Stream::Stderr] {
         let _ = fs::remove_file(files.log(id, stream));
     }
+    files.forget_reminder(id);
     files.sweep_owner(id);
 }
