@@ -42,8 +42,9 @@ enum Survey {
     Complete {
         /// The scopes that hold open work, or have it somewhere below them.
         leading: HashSet<Scope>,
-        /// Those of them that belong to a command in which sessions run.
-        hosts: Vec<Scope>,
+        /// Those of them that belong to a command in which the caller has launched such work. The
+        /// commands of other sessions are left out, so that their size is not the caller's problem.
+        hosts: HashSet<Scope>,
     },
     /// The index is too large to read, or is damaged, so every scope below the caller is entered.
     Unavailable,
@@ -113,11 +114,7 @@ impl Collector {
 
     /// Whether `execution` was launched by this caller, and not by a child that it has collected.
     pub fn is_launcher_of(&self, execution: &Execution) -> bool {
-        execution.scope == self.scope || self.is_caller_of(execution)
-    }
-
-    fn is_caller_of(&self, execution: &Execution) -> bool {
-        execution.caller.as_ref().is_some_and(|caller| caller.scope() == self.scope)
+        execution.scope == self.scope || is_launched_by(execution, self.scope)
     }
 
     fn launched(&self, member: &Execution, share: Share) -> bool {
@@ -127,7 +124,7 @@ impl Collector {
         };
         match share {
             Share::OfCaller => is_its_share(),
-            Share::OfHostedSession => self.is_caller_of(member) && is_its_share(),
+            Share::OfHostedSession => is_launched_by(member, self.scope) && is_its_share(),
             Share::Inherited => true,
         }
     }
@@ -151,6 +148,10 @@ impl Collector {
         }
         Ok(hosts)
     }
+}
+
+fn is_launched_by(execution: &Execution, session: Scope) -> bool {
+    execution.caller.as_ref().is_some_and(|caller| caller.scope() == session)
 }
 
 /// What the `await --children` of each caller that counts `execution` as its own launch watches:
@@ -188,17 +189,27 @@ impl Survey {
             }
             let rows: Vec<OpenWork> = snapshot.list(&[])?;
             Table::Open.expect_rows(rows.len() as u64, count)?;
-            let (mut leading, mut hosts) = (HashSet::from([own]), Vec::new());
-            for OpenWork { mut scope, .. } in rows {
+            let (mut leading, mut commands) = (HashSet::from([own]), HashSet::new());
+            // Each member that is open or leads to open work, with its scope.
+            let mut members = Vec::new();
+            for OpenWork { mut scope, execution_id, .. } in rows {
+                members.push((scope, execution_id));
                 while let Scope::Execution(id) = scope
                     && leading.insert(scope)
                 {
                     budget.check_time()?;
                     let first = snapshot.execution(id)?;
-                    hosts.extend(first.hosts_sessions.then_some(scope));
-                    scope = later_turns(snapshot, &first)?.last().unwrap_or(&first).scope;
+                    commands.extend(first.hosts_sessions.then_some(scope));
+                    let last = later_turns(snapshot, &first)?.pop().unwrap_or(first);
+                    scope = last.scope;
+                    members.push((scope, last.id));
                 }
             }
+            // A record that cannot be read may be the caller's. The proof of its scope reports it.
+            let is_of_another =
+                |id| snapshot.execution(id).is_ok_and(|it| !is_launched_by(&it, own));
+            members.retain(|&(scope, id)| commands.contains(&scope) && !is_of_another(id));
+            let hosts = members.into_iter().map(|(scope, _)| scope).collect();
             Ok(Self::Complete { leading, hosts })
         };
         match climb() {

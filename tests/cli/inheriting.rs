@@ -1,5 +1,6 @@
 //! What a session that starts takes over from the sessions before it.
 
+use agentctl_journal::internal::ScopeCount;
 use serde_json::{Value, json};
 
 use crate::hooks::{answer, context, named};
@@ -97,4 +98,21 @@ fn without_a_link_the_start_hook_names_what_ended_sessions_left_in_this_director
     assert_eq!(start(&claude, "new", startup()), "");
     let notes = sandbox.journal().side_files().root().join("sessions");
     assert_eq!(std::fs::read_dir(notes).unwrap().count(), 0);
+}
+
+#[test]
+fn an_ended_session_that_cannot_be_checked_is_reported_and_hides_no_other() {
+    let sandbox = Sandbox::new();
+    let [ruined, sound] =
+        ["ruined", "sound"].map(|id| FakeClaude::open(&sandbox, &[]).launch(id, "true"));
+    let miscounted = sandbox.journal().write(|transaction| {
+        let scope = transaction.execution(ruined.parse().unwrap())?.scope;
+        transaction.put(&ScopeCount { scope, members: 2 })
+    });
+    miscounted.unwrap();
+
+    let claude = FakeClaude::open(&sandbox, &[]);
+    let answer = answer(claude.hook("new", "session-start", json!({"source": "startup"})).run());
+    assert!(context(&answer).to_string().contains(&sound), "{answer}");
+    assert!(answer["systemMessage"].to_string().contains("an earlier session"), "{answer}");
 }

@@ -1,8 +1,8 @@
 //! Tells a session that starts about work which no session is going to collect.
 
-use agentctl_guard::internal::{Child, ChildrenPrompt};
+use agentctl_guard::internal::{Child, ChildrenPrompt, QueryError};
+use agentctl_runtime::Call;
 use agentctl_runtime::sessions::{Beginning, Session};
-use agentctl_runtime::{Call, Result};
 
 use super::HookSession;
 
@@ -16,8 +16,9 @@ pub(super) fn paragraph(
     session: &HookSession,
     (place, beginning): (&Session, Beginning),
     before: &[String],
-) -> Result<Option<String>> {
-    let mut left = place.left_by_others(call, beginning)?;
+    unchecked: impl FnMut(QueryError),
+) -> Option<String> {
+    let mut left = place.left_by_others(call, beginning, unchecked);
     left.retain(|child| !child.is_running_service());
     let listed: Vec<_> = left.iter().take(MAX_LISTED).map(Child::summary).collect();
     let fits = |text: &str| session.has_room_at_start(before, text);
@@ -30,5 +31,5 @@ pub(super) fn paragraph(
         closing: "\nTell the user. If an item bears on their request, its command collects it.\n",
         fits: &fits,
     };
-    Ok(Some(prompt.write(&listed, left.len()).text).filter(|text| !left.is_empty() && fits(text)))
+    Some(prompt.write(&listed, left.len()).text).filter(|text| !left.is_empty() && fits(text))
 }

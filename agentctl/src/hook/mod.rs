@@ -10,9 +10,10 @@ pub mod subagent;
 pub mod wake;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use agentctl_guard::internal::{
-    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, Collector, QueryError, Stop,
+    Block, COLLECT_ALL, Child, ChildQuery, ChildrenPrompt, Collector, Limits, QueryError, Stop,
     WAKE_PROMISE, Written, inert_command, offer_all, ready,
 };
 use agentctl_journal::internal::{LeftBehind, now};
@@ -26,12 +27,15 @@ use crate::output::Reply;
 
 /// This list goes into the model's context unasked, so it is short.
 const MAX_CHILDREN_AT_START: usize = 20;
+/// A check that does not finish lets the session go, so on a busy machine it may take this long.
+const STOP_CHECK_TIME: Duration = Duration::from_secs(4);
 
 /// Blocks the stop if a child is outstanding that has not blocked one before.
 pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
     let is_woken = session.is_woken_by_its_waiters();
     let how = if is_woken { LeftBehind::InBackground } else { LeftBehind::Abandoned };
-    let query = children_of(session, payload);
+    let limits = Limits { time: STOP_CHECK_TIME, ..Limits::default() };
+    let query = ChildQuery { limits, ..children_of(session, payload) };
     let is_a_subagents = |watch| query.collector.is_for_running_subagent(call.journal(), watch);
     call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how, is_a_subagents);
     let place = session.locate(call, payload).inspect(|place| place.note(call, false));
@@ -131,10 +135,12 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         }
         Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),
     }
-    match begun.map(|begun| leftovers::paragraph(call, session, begun, &paragraphs)).transpose() {
-        Ok(paragraph) => paragraphs.extend(paragraph.flatten()),
-        Err(error) => answer.system_message = Some(unchecked(&call.explain(&error).message)),
-    }
+    let warn = |error| {
+        let warning = "agentctl could not check an earlier session of this directory";
+        answer.system_message.get_or_insert_with(|| format!("{warning}: {}", cause(call, error)));
+    };
+    let left = begun.and_then(|it| leftovers::paragraph(call, session, it, &paragraphs, warn));
+    paragraphs.extend(left);
     answer.names_children = session.has_plugin() && paragraphs.len() > lasting;
     if !paragraphs.is_empty() {
         answer.add_context(payload, paragraphs.join("\n"));

@@ -26,7 +26,6 @@ use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
 use crate::continuation::minds_children;
 use crate::coverage::Child;
 use crate::exit::successor_status;
-use crate::membership::open_members;
 use crate::responsibility::Collector;
 
 /// Reads one page of everything that needs somebody, most urgent first. It writes nothing.
@@ -63,6 +62,9 @@ pub struct InboxQuery {
     /// While no more scopes than this hold open work, each is proven, on the page or not.
     #[doc(hidden)]
     pub small_backlog: usize,
+    /// A scope with more members than this is not proven: only its open work is read.
+    #[doc(hidden)]
+    pub small_scope: u64,
 }
 
 /// One page of the inbox.
@@ -173,6 +175,7 @@ impl InboxQuery {
             now,
             limits: Limits::default(),
             small_backlog: 64,
+            small_scope: 1_000,
         }
     }
 
@@ -189,8 +192,7 @@ impl InboxQuery {
         snapshot: &Snapshot<'_>,
         proofs: &Budget,
     ) -> Result<Inbox, QueryError> {
-        let Survey { open, backlog, forgetful, unproven } =
-            survey(snapshot, self.small_backlog, self.now, proofs)?;
+        let Survey { open, backlog, forgetful, unproven } = survey(snapshot, self, proofs)?;
         let rechecks = self.limits.start();
         let open = observe(journal, open, None, self.now, &rechecks)?;
         let proven = unproven.is_empty();
@@ -253,7 +255,7 @@ impl InboxQuery {
         let mut scopes = BTreeMap::new();
         for parent in places.iter().filter_map(|place| findings.get(&place.id)?.forgetful) {
             scopes.entry(parent.children).or_insert_with(|| {
-                let open = open_members(snapshot, parent.children, self.now, &rechecks)?;
+                let open = self.open_in(snapshot, parent.children, &rechecks)?;
                 observe(journal, open, None, self.now, &rechecks)
             });
         }

@@ -3,7 +3,8 @@
 //! The open-work index is enough to show that nothing is missed: each row has a checksum, and the
 //! row count must equal the number of unacknowledged executions. Proving a scope also reads each of
 //! its records. With a large backlog that would exhaust the query's budget, so scopes whose work
-//! has all ended are then taken from the index alone.
+//! has all ended are then taken from the index alone. So is a scope with a long history, which
+//! would otherwise use up the budget that all scopes share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
@@ -13,6 +14,7 @@ use agentctl_journal::internal::{
     ByTime, ExecutionId, Keys, OpenWork, Scope, ScopeCount, Snapshot, Table, Timestamp, decode,
 };
 
+use super::InboxQuery;
 use crate::budget::{Budget, QueryError};
 use crate::membership::{Open, open_members};
 
@@ -36,10 +38,10 @@ pub(super) struct Forgetful {
 
 pub(super) fn survey(
     snapshot: &Snapshot<'_>,
-    small_backlog: usize,
-    now: Timestamp,
+    query: &InboxQuery,
     budget: &Budget,
 ) -> Result<Survey, QueryError> {
+    let now = query.now;
     let mut survey = Survey::default();
     let mut suspicion = snapshot.check_counts().err();
     let (mut scopes, mut rows) = (BTreeMap::<Scope, Vec<OpenWork>>::new(), 0);
@@ -52,12 +54,7 @@ pub(super) fn survey(
             Ok(row) if row.scope != Scope::Unattributed => {
                 scopes.entry(row.scope).or_default().push(row)
             }
-            Ok(row) if row.state.is_terminal() => survey.backlog.push(row),
-            Ok(row) => {
-                let entry = snapshot.entry(snapshot.execution(row.execution_id)?)?;
-                OpenWork::check(Some(&row), &entry.execution, entry.acknowledgement.is_some())?;
-                survey.open.push(Open::read(snapshot, entry.execution, now)?);
-            }
+            Ok(row) => survey.take_from_index(snapshot, row, now)?,
             Err(damage) => suspicion = Some(damage),
         }
         budget.check_time().map(ControlFlow::Continue)
@@ -65,12 +62,21 @@ pub(super) fn survey(
     let suspicion =
         suspicion.or(Table::Open.expect_rows(rows, snapshot.sealed_count(Table::Open)?).err());
 
-    let prove_all = suspicion.is_some() || scopes.len() <= small_backlog;
+    let is_small_backlog = scopes.len() <= query.small_backlog;
     let mut proven = BTreeSet::new();
     for (scope, rows) in scopes {
-        if prove_all || !survey.take_as_backlog(rows, &running) {
-            survey.prove(snapshot, scope, now, budget)?;
+        if suspicion.is_some() {
+            survey.add(scope, open_members(snapshot, scope, now, budget))?;
             proven.insert(scope);
+        } else if !is_small_backlog && is_left_behind(&rows, &running) {
+            survey.take_as_backlog(rows);
+        } else if matches!(scope, Scope::Session(_)) && query.is_large(snapshot, scope)? {
+            for row in rows {
+                budget.check_time()?;
+                survey.take_from_index(snapshot, row, now)?;
+            }
+        } else {
+            survey.add(scope, query.open_in(snapshot, scope, budget))?;
         }
     }
     if let Some(damage) = suspicion {
@@ -79,39 +85,77 @@ pub(super) fn survey(
     Ok(survey)
 }
 
-impl Survey {
-    /// Adds a scope's open work to the backlog if all of it, and every turn that launched it, has
-    /// ended. Otherwise returns false, and the caller must prove the scope.
-    fn take_as_backlog(&mut self, rows: Vec<OpenWork>, running: &BTreeSet<ExecutionId>) -> bool {
-        let has_ended = |id| !running.contains(&id);
-        let is_left_behind = |row: &OpenWork| match (row.scope, row.parent) {
-            (Scope::Execution(_), None) => false,
-            (_, turn) => {
-                row.state.is_terminal() && turn.is_none_or(|it| has_ended(it.execution_id))
-            }
-        };
-        if !rows.iter().all(is_left_behind) {
-            return false;
+impl InboxQuery {
+    fn is_large(&self, snapshot: &Snapshot<'_>, scope: Scope) -> Result<bool, Error> {
+        let count = snapshot.get::<ScopeCount>(&scope.key())?;
+        Ok(count.is_some_and(|count| count.members > self.small_scope))
+    }
+
+    /// The open members of a scope, oldest first. The open-work index must be known to be whole.
+    pub(super) fn open_in(
+        &self,
+        snapshot: &Snapshot<'_>,
+        scope: Scope,
+        budget: &Budget,
+    ) -> Result<Vec<Open>, QueryError> {
+        if !self.is_large(snapshot, scope)? {
+            return open_members(snapshot, scope, self.now, budget);
         }
+        let mut open = Vec::new();
+        snapshot.scan(&Keys::with_prefix(&scope.key()), |row: OpenWork| {
+            open.push(read_indexed(snapshot, &row, self.now)?);
+            budget.check_time().map(ControlFlow::Continue)
+        })?;
+        open.sort_by_key(|open| (open.execution.created_at, open.execution.id));
+        Ok(open)
+    }
+}
+
+fn read_indexed(snapshot: &Snapshot<'_>, row: &OpenWork, now: Timestamp) -> Result<Open, Error> {
+    let entry = snapshot.entry(snapshot.execution(row.execution_id)?)?;
+    OpenWork::check(Some(row), &entry.execution, entry.acknowledgement.is_some())?;
+    Open::read(snapshot, entry.execution, now)
+}
+
+/// Whether all of a scope's open work, and every turn that launched it, has ended.
+fn is_left_behind(rows: &[OpenWork], running: &BTreeSet<ExecutionId>) -> bool {
+    let has_ended = |id| !running.contains(&id);
+    rows.iter().all(|row| match (row.scope, row.parent) {
+        (Scope::Execution(_), None) => false,
+        (_, turn) => row.state.is_terminal() && turn.is_none_or(|it| has_ended(it.execution_id)),
+    })
+}
+
+impl Survey {
+    /// Adds work that has no parent execution, without a proof of its scope.
+    fn take_from_index(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        row: OpenWork,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        if row.state.is_terminal() {
+            self.backlog.push(row);
+        } else {
+            self.open.push(read_indexed(snapshot, &row, now)?);
+        }
+        Ok(())
+    }
+
+    /// Adds the open work of a scope that [`is_left_behind`].
+    fn take_as_backlog(&mut self, rows: Vec<OpenWork>) {
         for row in &rows {
             if let Some(ByTime { created_at, execution_id }) = row.parent {
                 self.forgetful.insert(execution_id, Forgetful { created_at, children: row.scope });
             }
         }
         self.backlog.extend(rows);
-        true
     }
 
-    /// Proves a scope, and records a failure against its parent execution. A native session has no
-    /// execution record, so a failure in its scope fails the whole query.
-    fn prove(
-        &mut self,
-        snapshot: &Snapshot<'_>,
-        scope: Scope,
-        now: Timestamp,
-        budget: &Budget,
-    ) -> Result<(), QueryError> {
-        match (open_members(snapshot, scope, now, budget), scope) {
+    /// Adds a scope's open work, or records the failure against its parent execution. A native
+    /// session has no execution record, so a failure in its scope fails the whole query.
+    fn add(&mut self, scope: Scope, open: Result<Vec<Open>, QueryError>) -> Result<(), QueryError> {
+        match (open, scope) {
             (Ok(open), _) => self.open.extend(open),
             (Err(error), Scope::Execution(parent)) => self.unproven.push((parent, error)),
             (Err(error), _) => return Err(error),
@@ -131,7 +175,7 @@ impl Survey {
     ) -> Result<(), QueryError> {
         let searched = snapshot.scan(&Keys::ALL, |ScopeCount { scope, .. }| {
             if !proven.contains(&scope) {
-                self.prove(snapshot, scope, now, budget)?;
+                self.add(scope, open_members(snapshot, scope, now, budget))?;
             }
             let spent = matches!(self.unproven.last(), Some((_, QueryError::Incomplete(_))));
             Ok(if spent { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })

@@ -69,6 +69,69 @@ fn an_exit_check_that_runs_out_of_time_anywhere_starts_no_continuation() {
     assert!(incomplete >= LOOKS_OF_A_PROOF, "a phase has no budget: {incomplete} looks");
 }
 
+#[test]
+fn an_exit_check_on_a_busy_machine_outlasts_a_query_and_keeps_its_continuation() {
+    let mut world = World::new();
+    let (parent, _waiter) = family(&mut world);
+    // Each step takes a second.
+    let clock = || Instant::now() + Duration::from_secs(LOOKS.replace(LOOKS.get() + 1).into());
+    let query = world.children(Scope::Execution(parent), Limits { clock, ..Limits::default() });
+    assert!(matches!(query, Err(QueryError::Incomplete(Bound::Time))), "{query:?}");
+
+    let exit = Exit { offer: Offer::lock(&world.journal), ..Exit::new(parent, Ending::default()) };
+    assert!(exit.limits.members > Limits::default().members);
+    let limits = Limits { clock, ..exit.limits };
+    assert_eq!(world.commit(&mut Exit { limits, ..exit }).claim.unwrap().outstanding, 2);
+}
+
+#[test]
+fn an_oversized_scope_blinds_nobody_else_and_a_cleanup_shrinks_it() {
+    let mut world = World::new();
+    let limits = Limits { members: MAX_REMEMBERED_MEMBERS + 10, ..unhurried() };
+    let by = |name| Execution { caller: Some(session(name)), ..draft(None) };
+    let keyed = Execution { request_key: Some("once".parse().unwrap()), ..by("large") };
+    let parent = world.results([draft(None)])[0];
+    let history = (0..limits.members).flat_map(|_| [by("large"), draft(Some(parent))]);
+    let history = world.results([keyed.clone()].into_iter().chain(history));
+    world.acknowledge(&history);
+    let open = world.results([by("large"), by("small"), draft(Some(parent))]);
+    let children = |world: &World, name| {
+        let children = world.children(session(name).scope(), limits)?;
+        Ok::<_, QueryError>(children.iter().map(Child::id).collect::<Vec<_>>())
+    };
+
+    assert!(matches!(children(&world, "large"), Err(QueryError::Incomplete(Bound::Members(_)))));
+    assert_eq!(children(&world, "small").unwrap(), [open[1]]);
+    for small_backlog in [0, 64] {
+        let query = InboxQuery { limits, small_backlog, ..InboxQuery::new(world.now) };
+        let inbox = query.read(&world.journal).unwrap();
+        assert!(inbox.complete);
+        assert_eq!(inbox.items[0].children[0].id, open[2]);
+        assert!(inbox.items.iter().map(InboxItem::id).eq([parent].into_iter().chain(open.clone())));
+    }
+
+    let now = world.tick();
+    CleanupPlan::read(&world.journal, now, now).unwrap().apply(&world.journal, |_| {}).unwrap();
+    assert_eq!(children(&world, "large").unwrap(), [open[0]]);
+    let again = world.admit(&Request::new(Execution { id: new_id(), ..keyed }));
+    assert!(matches!(again, Err(Refusal::KeyExpired(_))), "{again:?}");
+}
+
+#[test]
+fn an_oversized_command_blinds_only_the_sessions_that_have_open_work_in_it() {
+    let mut world = World::new();
+    let limits = Limits { members: 5, ..unhurried() };
+    let (large, small) = (world.launch(None), world.launch(None));
+    let inside = |command, name| Execution { caller: Some(session(name)), ..draft(Some(command)) };
+    world.results((0..=limits.members).map(|_| inside(large, "busy")));
+    let own = world.results([inside(small, "other")]);
+
+    let busy = world.children(session("busy").scope(), limits);
+    assert!(matches!(busy, Err(QueryError::Incomplete(Bound::Members(_)))), "{busy:?}");
+    let other = world.children(session("other").scope(), limits).unwrap();
+    assert!(other.iter().map(Child::id).eq(own));
+}
+
 fn assert_unproven(parent: &Execution, claim: &Option<Successor>, case: u32) {
     let alarm = alarm(parent).unwrap();
     assert_eq!(parent.state, State::Completed, "{case}");

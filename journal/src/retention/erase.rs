@@ -7,7 +7,7 @@ use super::plan::older_than;
 use crate::Error;
 use crate::record::{
     ByTime, Event, Execution, Expiry, HookClaim, KeyedRequest, Member, QueuedNotification, Record,
-    Tombstone,
+    ScopeCount, Tombstone,
 };
 use crate::store::{Snapshot, Transaction};
 use crate::value::{ExecutionId, Scope, Table, Timestamp};
@@ -17,6 +17,9 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub const TOMBSTONE_LIFE: Duration = DAY.saturating_mul(30);
 /// How long a request key refuses to start its work a second time.
 pub const KEYED_TOMBSTONE_LIFE: Duration = DAY.saturating_mul(365);
+/// A session's scope with more members than this does not remember an expired child. Each one that
+/// it remembers counts against the bounds of a child query, which a cleanup must be able to relieve.
+pub const MAX_REMEMBERED_MEMBERS: u64 = 1_000;
 
 impl Expiry {
     /// The expiry of the tombstone of a member of `scope`.
@@ -70,11 +73,13 @@ impl Transaction<'_> {
         if scope != Scope::Unattributed {
             self.require::<Member>(&scope.key_with(id), id)?;
         }
-        if let Scope::Execution(_) = scope {
+        let is_remembered = matches!(scope, Scope::Session(_))
+            && self.require::<ScopeCount>(&scope.key(), scope)?.members <= MAX_REMEMBERED_MEMBERS;
+        if !is_remembered && scope != Scope::Unattributed {
             self.leave_scope(scope, id)?;
         }
         let key = execution.request_key.clone();
-        if key.is_none() && !matches!(scope, Scope::Session(_)) {
+        if key.is_none() && !is_remembered {
             return Ok(());
         }
         let tombstone = Tombstone {

@@ -93,6 +93,21 @@ fn tombstones_account_for_expired_work_and_expire_in_their_turn() {
     assert_eq!(tables_in_use(&fixture), [Table::Meta].into());
 }
 
+#[test]
+fn a_large_session_remembers_only_its_latest_expired_children_and_every_key() {
+    let fixture = Fixture::new();
+    fixture.on(0, |history| {
+        history.closed(both(in_session, keyed("the oldest")));
+        (0..MAX_REMEMBERED_MEMBERS + 5).for_each(|_| _ = history.closed(in_session));
+    });
+    clean(&fixture, 1);
+    let count = |table| read(&fixture.journal, |snapshot| snapshot.sealed_count(table));
+    assert_eq!(count(Table::Members), MAX_REMEMBERED_MEMBERS);
+    assert_eq!(count(Table::Tombstones), MAX_REMEMBERED_MEMBERS + 1);
+    clean(&fixture, 367);
+    assert_eq!(tables_in_use(&fixture), [Table::Meta].into());
+}
+
 /// A parent of two turns, with more descendants than one transaction takes.
 fn large_family(fixture: &Fixture) -> ExecutionId {
     fixture.on(0, |history| {

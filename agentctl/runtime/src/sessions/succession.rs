@@ -1,7 +1,7 @@
 //! What a session that starts takes over from the sessions before it.
 
 use agentctl_guard::Child;
-use agentctl_guard::internal::{ChildQuery, inherit};
+use agentctl_guard::internal::{Bound, ChildQuery, QueryError, inherit};
 use agentctl_journal::internal::{Digest, SessionIdentity, now};
 
 use super::Session;
@@ -50,7 +50,13 @@ impl Session {
     }
 
     /// The open children of sessions that ran in this directory and have ended, oldest first.
-    pub fn left_by_others(&self, call: &Call, beginning: Beginning) -> Result<Vec<Child>> {
+    /// A session that cannot be checked goes to `unchecked`, and does not hide the others.
+    pub fn left_by_others(
+        &self,
+        call: &Call,
+        beginning: Beginning,
+        mut unchecked: impl FnMut(QueryError),
+    ) -> Vec<Child> {
         // A clear shows that a session has just ended here, even if no process says which.
         let was_cleared = |note: &Note| {
             beginning == Beginning::Cleared
@@ -63,11 +69,19 @@ impl Session {
                 && note.was_in(&self.directory)
                 && (note.has_ended() || was_cleared(&note))
             {
-                children.extend(ChildQuery::new(note.session.scope(), now()).read(call.journal())?);
+                match ChildQuery::new(note.session.scope(), now()).read(call.journal()) {
+                    Ok(open) => children.extend(open),
+                    // Each of the others would wait for the same lock.
+                    Err(error @ QueryError::Incomplete(Bound::Lock)) => {
+                        unchecked(error);
+                        break;
+                    }
+                    Err(error) => unchecked(error),
+                }
             }
         }
         children.sort_by_key(|child| (child.execution.created_at, child.id()));
-        Ok(children)
+        children
     }
 
     /// The sessions from which the CLI may have forked this one.
