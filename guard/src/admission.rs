@@ -49,6 +49,8 @@ pub enum Refusal {
     ParentCancelled(ExecutionId),
     #[error("launches already nest {0} deep")]
     TooDeep(u32),
+    #[error("{0} is no longer in this journal")]
+    UnknownSource(ExecutionId),
     #[error("{0} has not ended")]
     SourceRunning(ExecutionId),
     #[error("its session has a later turn, {0}")]
@@ -109,7 +111,7 @@ impl Request {
             execution.parent_created_at = Some(parent.created_at);
         }
         if let Some(source) = self.continues {
-            let source = snapshot.execution(source)?;
+            let source = snapshot.find(source)?.ok_or(Refusal::UnknownSource(source))?;
             check_continuable(snapshot, &source, &execution)?;
             execution.continues = Some(Continuation {
                 first_turn: source.first_turn(),

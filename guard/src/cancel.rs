@@ -54,13 +54,14 @@ pub fn request_cancel(
     Ok(family)
 }
 
-/// Everything that a cancel of `id` concerns, ended or not, parents first.
+/// Everything that a cancel of `id` concerns, ended or not, parents first. Nothing, if it has
+/// expired.
 pub fn cancel_targets(
     snapshot: &Snapshot<'_>,
     id: ExecutionId,
     recursive: bool,
 ) -> Result<Vec<Execution>, QueryError> {
-    let root = snapshot.execution(id)?;
+    let Some(root) = snapshot.find(id)? else { return Ok(Vec::new()) };
     let mut later = later_turns(snapshot, &root)?.into_iter().peekable();
     let automatic = later.next_if(|turn| turn.automatic_predecessor().is_some());
     // What a later `continue` launched is not this turn's to cancel.

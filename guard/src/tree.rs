@@ -17,7 +17,8 @@ use crate::membership::{Open, members};
 /// Which families to read.
 #[derive(Debug, Clone, Copy)]
 pub enum Roots {
-    /// The turns of this execution's session, and all that they launched.
+    /// The turns of this execution's session, and all that they launched. Nothing, if it has
+    /// expired.
     At(ExecutionId),
     WithOpenWork,
     WithRunningWork,
@@ -89,7 +90,8 @@ impl Roots {
 
     fn tops(self, snapshot: &Snapshot<'_>, budget: &Budget) -> Result<Vec<Execution>, QueryError> {
         if let Self::At(id) = self {
-            return Ok(session(snapshot, &snapshot.execution(id)?)?);
+            let Some(turn) = snapshot.find(id)? else { return Ok(Vec::new()) };
+            return Ok(session(snapshot, &turn)?);
         }
         snapshot.check_counts()?;
         let (mut tops, mut climbed, mut rows) = (BTreeMap::new(), BTreeSet::new(), 0);
@@ -174,7 +176,11 @@ impl Forest {
         mut ended: BTreeSet<ExecutionId>,
     ) -> Result<(), QueryError> {
         while let Some(id) = ended.pop_first() {
-            let execution = later.execution(id)?;
+            let Some(execution) = later.find(id)? else {
+                // It has also been collected, and has expired.
+                self.all.remove(&id);
+                continue;
+            };
             if let Some(next) =
                 execution.automatic_successor().filter(|n| !self.all.contains_key(n))
             {

@@ -14,6 +14,8 @@ mod crash;
 mod data;
 mod doctor;
 mod embedding;
+#[cfg(target_os = "linux")]
+mod expiring;
 mod faults;
 mod files;
 mod guard;

@@ -50,7 +50,8 @@ fn still_running(
 ) -> Result<Vec<Execution>, GuardError> {
     let mut running = Vec::new();
     for &id in ids {
-        let mut execution = snapshot.execution(id)?;
+        // Only work that has ended and been collected expires.
+        let Some(mut execution) = snapshot.find(id)? else { continue };
         if let Some(successor) = execution.automatic_successor() {
             execution = snapshot.execution(successor)?;
         }

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use agentctl_guard::internal::{Interruption, QueryError, Refusal};
+use agentctl_guard::internal::{Bound, Interruption, QueryError, Refusal};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{MAX_LABELS, WaitingFor};
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -24,6 +24,19 @@ impl Call {
             Error::Journal(error) => self.explain_journal(error),
             Error::Incomplete(QueryError::Journal(error)) => {
                 self.explain_journal(error).incomplete()
+            }
+            Error::Incomplete(QueryError::Incomplete(bound @ Bound::Members(_))) => {
+                let message = format!(
+                    "the check for uncollected work did not finish: {bound}. Assume that work is \
+                     outstanding. `inbox` and `await --children` have no such limit, and \
+                     `data cleanup` removes the collected work that counts against it"
+                );
+                let cleanup = ["data", "cleanup", "--before", "0s", "--plan"];
+                Problem::new(Code::Timeout, "children_query_incomplete", message)
+                    .retryable()
+                    .incomplete()
+                    .action(inbox())
+                    .action(suggest.read("Plan a cleanup", cleanup))
             }
             Error::Incomplete(_) => {
                 new(Code::Timeout, "children_query_incomplete").retryable().incomplete()
@@ -195,6 +208,9 @@ impl Call {
             }
             Refusal::UnknownParent(id) => {
                 (Code::NotFound, "execution_not_found", id, "repeat the launch")
+            }
+            Refusal::UnknownSource(id) => {
+                (Code::NotFound, "execution_not_found", id, "delegate a new task instead")
             }
             Refusal::KeyConflict(id) => (Conflict, "request_key_conflict", id, "use another key"),
             Refusal::KeyExpired(id) => {

@@ -1,11 +1,14 @@
 //! The brief replies of the commands that collect.
 
+use std::collections::BTreeSet;
+
 use agentctl_guard::Delivery;
+use agentctl_guard::internal::QueryError;
 use agentctl_journal::internal::{Execution, Scope};
 use agentctl_runtime::caller::Caller;
 use agentctl_runtime::collect::CollectedOne;
 use agentctl_runtime::documents::{Code, NextAction, Problem};
-use agentctl_runtime::{Call, Result, query};
+use agentctl_runtime::{Call, Error, Result, query};
 
 use crate::brief::{Layout, Rest};
 use crate::output::{self, Reply};
@@ -19,6 +22,7 @@ pub(super) fn reply(
     again: Option<NextAction>,
 ) -> Reply {
     let Layout { text, shown, rest } = layout;
+    let shown = BTreeSet::from_iter(shown);
     delivery.retain(|result| shown.contains(&result.id()));
     let mut reply = Reply::brief(text);
     reply.delivery = Some(delivery);
@@ -60,8 +64,11 @@ pub fn page(
 ) -> Result<Reply> {
     let layout = output::brief(call).result_page(call, &document, offset)?;
     let read = delivery.results().first().filter(|_| layout.rest.is_none());
-    let next =
-        read.map(|read| what_paging_put_off(call, &read.entry.execution)).transpose()?.flatten();
+    let next = match read.map(|read| what_paging_put_off(call, &read.entry.execution)) {
+        // Its family has expired, so all of it was collected.
+        None | Some(Err(Error::NotFound(_) | Error::Expired { .. })) => None,
+        Some(next) => next?,
+    };
     Ok(reply(call, layout, delivery, None).suggest(next))
 }
 
@@ -79,13 +86,17 @@ fn what_paging_put_off(call: &Call, read: &Execution) -> Result<Option<NextActio
         (None, _) => None,
     };
     if let Some(parent) = parent {
-        let open = query::children(call, &parent, false, false)?;
+        let collect = |label: &str| super::children::command(call, &parent, label, Vec::new());
+        let open = match query::children(call, &parent, false, false) {
+            // That command is more patient than this check.
+            Err(Error::Incomplete(QueryError::Incomplete(_))) => {
+                return Ok(Some(collect("Collect any others")));
+            }
+            open => open?,
+        };
         let others =
             open.count - usize::from(open.executions.iter().any(|child| child.id == read.id));
-        let label = format!("Collect the other {others}");
-        return Ok(
-            (others > 0).then(|| super::children::command(call, &parent, &label, Vec::new()))
-        );
+        return Ok((others > 0).then(|| collect(&format!("Collect the other {others}"))));
     }
     let open =
         |id| query::status(call, &id).map(|turn| turn.acknowledged_at.is_none().then_some(turn.id));

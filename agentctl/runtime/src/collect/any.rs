@@ -1,7 +1,8 @@
+use agentctl_guard::Finished;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{AcknowledgementSource, Execution, Label, Scope, Snapshot};
+use agentctl_journal::internal::{Execution, Label, Scope, Snapshot};
 
-use super::{CollectedOne, begin_collecting, describe, stored};
+use super::{CollectedOne, begin_collecting, describe};
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::error::{Error, Result};
@@ -23,12 +24,18 @@ pub fn any(
     ignore_attention: bool,
 ) -> Result<(CollectedOne, usize)> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    let mut is_first_look = true;
     loop {
-        let open = wait.read(|snapshot| Ok(candidates.open(call, snapshot)))??;
-        let ended = open.iter().filter(|execution| execution.state.is_terminal());
-        if let Some(first) = ended.min_by_key(|execution| execution.terminal_at) {
-            let delivery = stored(call, first.id, AcknowledgementSource::Await)?;
-            return Ok((describe(call, delivery)?, open.len() - 1));
+        let look = |snapshot: &Snapshot<'_>| -> Result<_> {
+            let open = candidates.open(call, snapshot, is_first_look)?;
+            let ended = open.iter().filter(|execution| execution.state.is_terminal());
+            let first = ended.min_by_key(|execution| execution.terminal_at).cloned();
+            Ok((open, first.map(|first| Finished::read(snapshot, first)).transpose()?))
+        };
+        let (open, first) = wait.read(|snapshot| Ok(look(snapshot)))??;
+        is_first_look = false;
+        if let Some(first) = first {
+            return Ok((describe(call, wait.deliver(vec![first]))?, open.len() - 1));
         }
         if open.is_empty() {
             return Err(Error::NothingToAwait);
@@ -39,7 +46,12 @@ pub fn any(
 }
 
 impl Candidates<'_> {
-    fn open(self, call: &Call, snapshot: &Snapshot<'_>) -> Result<Vec<Execution>> {
+    fn open(
+        self,
+        call: &Call,
+        snapshot: &Snapshot<'_>,
+        is_first_look: bool,
+    ) -> Result<Vec<Execution>> {
         let mut open = Vec::new();
         match self {
             Self::LabelPrefix(prefix) => {
@@ -59,6 +71,8 @@ impl Candidates<'_> {
                         Ok(work) if snapshot.acknowledgement(&work)?.is_none() => open.push(work),
                         // Only collected work expires.
                         Ok(_) | Err(Error::Expired { .. }) => {}
+                        // It was there before, so it has expired and left no tombstone.
+                        Err(Error::NotFound(_)) if !is_first_look => {}
                         Err(error) => return Err(error),
                     }
                 }

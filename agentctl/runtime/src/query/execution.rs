@@ -1,5 +1,7 @@
 use agentctl_guard::Finished;
-use agentctl_guard::internal::{liveness, minds_children, successor_status, with_liveness};
+use agentctl_guard::internal::{
+    liveness, minds_children, successor_status, unless_expired, with_liveness,
+};
 use agentctl_journal::internal::{ChildSummary, Entry, Execution, IdPrefix, Liveness, Snapshot};
 
 use super::children::advice_on_children;
@@ -64,7 +66,11 @@ pub fn finished(
     snapshot: &Snapshot<'_>,
     result: &Finished,
 ) -> Result<ExecutionDocument> {
-    let mut document = execution(call, snapshot, result.entry.execution.clone())?;
+    let mut document = match unless_expired(snapshot, &result.entry.execution)? {
+        Some(record) => execution(call, snapshot, record)?,
+        // It has expired since the result was read, so its whole family had been collected.
+        None => ExecutionDocument::new(result.entry.clone(), Liveness::Exited, snapshot.host()?),
+    };
     let (id, advice, outcome) = (document.id, &mut document.advice, &result.outcome);
     let mut lost: Vec<_> = outcome.notices.iter().copied().map(notice_warning).collect();
     if outcome.content.as_ref().is_some_and(|content| content.truncated) {

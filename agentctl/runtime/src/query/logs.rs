@@ -26,7 +26,8 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         if !query.follow || liveness != Liveness::Alive || total_bytes >= end {
             sink(&bytes)?;
             let ended = execution.state.is_terminal();
-            let outcome = ended.then(|| call.read(|now| Ok(now.outcome(execution)?)));
+            let outcome =
+                ended.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, query.id)?)?)));
             let notices = outcome.transpose()?.map(|outcome| outcome.notices).unwrap_or_default();
             return Ok(LogEnd { total_bytes, notices });
         }

@@ -18,9 +18,12 @@ pub use self::logs::copy_log;
 pub use self::recent::{RecentQuery, recent};
 use crate::call::Call;
 use crate::documents::tree::TreeDocument;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> {
     let as_of = now();
-    Ok(TreeDocument::new(roots.read(call.journal(), as_of, budget)?, as_of))
+    match (roots.read(call.journal(), as_of, budget)?, roots) {
+        (families, Roots::At(id)) if families.is_empty() => Err(Error::NotFound(id.into())),
+        (families, _) => Ok(TreeDocument::new(families, as_of)),
+    }
 }

@@ -35,7 +35,7 @@ pub fn unsettled_children(
     let (Some(far), Some(alarm)) = (accepting_host(parent), alarm) else { return Ok(None) };
     let (id, host, count) = (parent.id, &far.host, alarm.outstanding);
     let (warning, action) = match alarm.continuation_id {
-        Some(next) if !snapshot.execution(next)?.state.is_terminal() => {
+        Some(next) if snapshot.find(next)?.is_some_and(|turn| !turn.state.is_terminal()) => {
             let message = format!(
                 "{id} ended without collecting {count} of its children on {host}, and its \
                  follow-up turn, {next}, is to collect them"

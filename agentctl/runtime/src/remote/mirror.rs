@@ -43,7 +43,7 @@ pub(super) fn amend(
     id: ExecutionId,
     change: impl FnOnce(&mut Remote),
 ) -> Result<()> {
-    let mut execution = transaction.execution(id)?;
+    let Some(mut execution) = transaction.find(id)? else { return Ok(()) };
     let before = execution.remote.clone();
     execution.remote.as_deref_mut().map(change);
     if execution.remote != before && !execution.state.is_terminal() {
@@ -58,7 +58,7 @@ pub(super) fn note_resend(
     id: ExecutionId,
     place: Place,
 ) -> Result<()> {
-    let mut execution = transaction.execution(id)?;
+    let Some(mut execution) = transaction.find(id)? else { return Ok(()) };
     if !execution.state.is_terminal() {
         execution.remote = Some(Box::new(Remote::new(place)));
         transaction.update(&mut execution, None, now())?;

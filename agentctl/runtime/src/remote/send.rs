@@ -14,6 +14,7 @@ use crate::call::Call;
 use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, Result};
 use crate::handoff::{LaunchReceipt, Order};
+use crate::lookup;
 use crate::task::Task;
 
 /// By then another process that is sending the same request has given up, unless it makes progress.
@@ -60,7 +61,7 @@ pub fn next_turn(call: &Call, source: &Execution) -> Result<Option<RemoteTask>> 
     while let Some(link) =
         after.continues.filter(|_| accepting_host(&after).is_none() && passed.insert(after.id))
     {
-        after = call.read(|snapshot| Ok(snapshot.execution(link.previous_turn)?))?;
+        after = call.read(|snapshot| lookup::by_id(snapshot, link.previous_turn))?;
     }
     Ok(Some(RemoteTask::Ssh(host, Task::Turn { after: after.id })))
 }
@@ -86,7 +87,7 @@ impl RemoteTask {
         let (id, reused, _lock) = record(call, &order.request, vetted)?;
         let read = || {
             call.read(|now| {
-                Ok(LaunchReceipt { execution: now.execution(id)?, reused, host: now.host()? })
+                Ok(LaunchReceipt { execution: lookup::by_id(now, id)?, reused, host: now.host()? })
             })
         };
         let receipt = read()?;

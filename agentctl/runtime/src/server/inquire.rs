@@ -64,13 +64,17 @@ fn cancel_all(call: &Call, subjects: &[&Subject]) -> Result<()> {
     let mut marked = Vec::new();
     for (id, cancel) in subjects.iter().filter_map(|subject| Some((subject.id, subject.cancel?))) {
         if call.read(|snapshot| Ok(snapshot.find(id)?))?.is_some() {
-            agentctl_guard::cancel(call.journal(), id, cancel.recursive)?;
-            marked.push((id, cancel.recursive));
+            match agentctl_guard::cancel(call.journal(), id, cancel.recursive) {
+                Ok(_) => marked.push((id, cancel.recursive)),
+                // It has expired since the read.
+                Err(agentctl_guard::Error::NotFound(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
         }
     }
     marked.into_iter().try_for_each(|(id, recursive)| match cancel::cancel(call, id, recursive) {
-        // Work that is slow to end is reported as still running.
-        Ok(_) | Err(Error::Stopped(_)) => Ok(()),
+        // Work that is slow to end is reported as still running, and expired work as expired.
+        Ok(_) | Err(Error::Stopped(_) | Error::NotFound(_)) => Ok(()),
         Err(error) => Err(error),
     })
 }
