@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use agentctl_guard::Wait;
 use agentctl_guard::internal::*;
 use agentctl_journal::internal::*;
 use proptest::prelude::*;
@@ -30,26 +31,56 @@ enum Step {
     Continue,
     Cancel,
     CleanUp,
+    EndHold,
+    NameExpired,
 }
 
 fn steps() -> impl Strategy<Value = Step> {
     use Step::*;
     let common = [LaunchChild, Finish, Wait, Acknowledge].repeat(4);
     let rare = [Launch, Launch, Fail, ToggleAttention, KillOwner, Settle, KillWaiter, Subscribe];
-    prop::sample::select([&common[..], &rare, &[Expire, Continue, Cancel, CleanUp]].concat())
+    let rest = [Expire, Continue, Cancel, CleanUp, CleanUp, EndHold, EndHold, NameExpired];
+    prop::sample::select([&common[..], &rare, &rest].concat())
+}
+
+/// What another process may do between a cleanup's plan and its transaction.
+const DURING_A_CLEANUP: [Step; 6] = [
+    Step::LaunchChild,
+    Step::Continue,
+    Step::Cancel,
+    Step::Finish,
+    Step::Acknowledge,
+    Step::CleanUp,
+];
+
+/// No history has work on another host.
+struct NoHosts;
+
+impl Monitor for NoHosts {
+    type Error = agentctl_guard::Error;
+
+    fn poll(&mut self, _: &[&Execution]) -> Result<Duration, Self::Error> {
+        Ok(Duration::MAX)
+    }
 }
 
 struct Play {
     world: World,
     model: Model,
     waiters: Vec<WaiterLock>,
+    /// Steps prefer this work, such as what a cleanup that is under way means to remove.
+    focus: BTreeSet<ExecutionId>,
+    expired: Vec<ExecutionId>,
     /// What has happened, so that the test can show that its histories were worth playing.
     seen: BTreeSet<&'static str>,
 }
 
 impl Play {
     fn pick(&self, which: Index, fits: impl Fn(&Work) -> bool) -> Option<Work> {
-        let fitting: Vec<_> = self.model.work.iter().filter(|work| fits(work)).collect();
+        let mut fitting: Vec<_> = self.model.work.iter().filter(|work| fits(work)).collect();
+        if fitting.iter().any(|work| self.focus.contains(&work.id)) {
+            fitting.retain(|work| self.focus.contains(&work.id));
+        }
         (!fitting.is_empty()).then(|| (*which.get(&fitting)).clone())
     }
 
@@ -57,6 +88,9 @@ impl Play {
     fn step(&mut self, step: Step, which: Index, variant: usize) -> Option<()> {
         let now = self.world.tick();
         let live = |work: &Work| !work.ended() && work.owned;
+        let started = |work: &Work| live(work) && work.state != State::Waiting;
+        let held = |work: &Work| live(work) && work.state == State::Waiting;
+        let hold = Duration::from_secs(if variant == 0 { 0 } else { 3600 });
         match step {
             Step::Launch => {
                 let caller = (variant > 0).then(|| session(&variant.to_string()));
@@ -72,19 +106,22 @@ impl Play {
                 let child = Work::new(admitted.ok()?, parent.own_scope(), Some(parent.id));
                 self.model.work.push(child);
             }
-            Step::Finish => self.finish(self.pick(which, live)?, Ending::default()),
-            Step::Fail => self.finish(self.pick(which, live)?, failure(FailureCode::NonzeroExit)),
+            Step::Finish => self.finish(self.pick(which, started)?, Ending::default(), hold),
+            Step::Fail => {
+                self.finish(self.pick(which, started)?, failure(FailureCode::NonzeroExit), hold)
+            }
             Step::ToggleAttention => {
-                let work = self.model.get(self.pick(which, live)?.id);
+                let work = self.model.get(self.pick(which, started)?.id);
                 let message = (work.state == State::Running).then_some("may I?");
                 work.state = message.map_or(State::Running, |_| State::Attention);
                 let id = work.id;
                 self.world.write(|t| t.set_attention(&mut t.execution(id)?, message, now));
             }
             Step::KillOwner => {
-                let id = self.pick(which, live)?.id;
-                self.world.owners.remove(&id);
-                self.model.get(id).owned = false;
+                let work = self.pick(which, held).or_else(|| self.pick(which, live))?;
+                self.world.owners.remove(&work.id);
+                self.model.get(work.id).owned = false;
+                self.seen.extend(held(&work).then_some("a kill during a hold"));
             }
             Step::Settle => {
                 let work = self.pick(which, |work| variant == 0 || !work.ended() && !work.owned)?;
@@ -145,25 +182,121 @@ impl Play {
                 self.world.cancel(id, false);
                 self.model.cancel(id);
             }
-            Step::CleanUp => {
-                let plan = CleanupPlan::read(&self.world.journal, now, now).unwrap();
-                let expected = self.model.clean_up();
-                assert_eq!(plan.eligible().collect::<BTreeSet<_>>(), expected);
-                let removed = plan.apply(&self.world.journal, |_| {}).unwrap();
-                assert_eq!(removed.executions, expected.len() as u64);
-                self.seen.extend((removed.executions > 0).then_some("a removal"));
+            Step::CleanUp => self.clean_up(which, variant),
+            Step::EndHold => {
+                let turn = self.pick(which, held)?;
+                if variant == 0 {
+                    self.collect_children_of(&turn, which);
+                }
+                self.end_hold(turn);
+            }
+            Step::NameExpired => {
+                let id = *(!self.expired.is_empty()).then(|| which.get(&self.expired))?;
+                self.name_expired(id);
             }
         }
         Some(())
     }
 
-    fn finish(&mut self, work: Work, ending: Ending) {
+    /// With `others`, that many steps come between the plan and its transaction.
+    fn clean_up(&mut self, which: Index, others: usize) {
+        let now = self.world.now;
+        let plan = CleanupPlan::read(&self.world.journal, now, now).unwrap();
+        let planned = self.model.whole_families(|work| work.acknowledged);
+        assert_eq!(plan.eligible().collect::<BTreeSet<_>>(), planned);
+
+        self.focus = planned.clone();
+        let first = which.index(DURING_A_CLEANUP.len());
+        for &step in DURING_A_CLEANUP.iter().cycle().skip(first).take(others) {
+            self.step(step, which, 0);
+        }
+        self.focus.clear();
+
+        let expected = self.model.whole_families(|work| planned.contains(&work.id));
+        let removed = plan.apply(&self.world.journal, |_| {}).unwrap();
+        assert_eq!(removed.executions, expected.len() as u64);
+        assert_eq!(removed.skipped, (planned.len() - expected.len()) as u64);
+        self.model.work.retain(|work| !expected.contains(&work.id));
+        self.expired.extend(expected);
+        self.seen.extend((removed.executions > 0).then_some("a removal"));
+        let is_spared = self.model.work.iter().any(|work| planned.contains(&work.id));
+        self.seen.extend(is_spared.then_some("a family that reopened during a cleanup"));
+    }
+
+    /// Does what a process would that read `id` before it expired. None may take that for damage.
+    fn name_expired(&mut self, id: ExecutionId) {
+        let launched = self.world.admit(&Request::new(draft(Some(id))));
+        assert!(matches!(launched, Err(Refusal::UnknownParent(_))), "{launched:?}");
+        let continued =
+            self.world.admit(&Request { continues: Some(id), ..Request::new(draft(None)) });
+        assert!(matches!(continued, Err(Refusal::UnknownSource(_))), "{continued:?}");
+
+        let World { journal, now, .. } = &self.world;
+        self.world.cancel(id, true);
+        assert_eq!(acknowledge(journal, AcknowledgementSource::Await, &[id]).unwrap(), []);
+        assert_eq!(settle_lost_owner(journal, id, journal.busy_deadline(), || *now).unwrap(), None);
+        assert!(Roots::At(id).read(journal, *now, &unhurried().start()).unwrap().is_empty());
+        self.seen.insert("expired work named");
+    }
+
+    /// Does what another collector would, while `turn` is held.
+    fn collect_children_of(&mut self, turn: &Work, which: Index) {
+        for child in self.model.outstanding(turn.own_scope(), self.world.now) {
+            self.focus = [child].into();
+            self.step(Step::Fail, which, 0);
+            self.step(Step::Acknowledge, which, 0);
+        }
+        self.focus.clear();
+    }
+
+    /// Lets the hold of `turn` run out, and does what its owner would do next.
+    fn end_hold(&mut self, turn: Work) {
+        // A hold settles lost owners by the real clock, which is not the one of this history.
+        let has_lost_owner = self.model.work.iter().any(|work| !work.ended() && !work.owned);
+        if !has_lost_owner && self.look_at_the_gate(&turn) == Release::Skip {
+            self.seen.insert("a skipped turn");
+            let skipped = Exit { started_at: Some(self.world.now), ..Exit::skipped(turn.id) };
+            let committed = self.world.commit(&mut { skipped });
+            assert!(!self.ended(&committed.execution, State::Completed));
+        } else if turn.cancelled {
+            self.finish(turn, failure(FailureCode::Cancelled), Duration::ZERO);
+        } else {
+            let now = self.world.now;
+            self.world.write(|transaction| {
+                let mut record = transaction.execution(turn.id)?;
+                mark_started(&mut record, now);
+                transaction.update(&mut record, Some(EventKind::Started), now)
+            });
+            self.model.get(turn.id).state = State::Running;
+            self.seen.insert("a held turn that started");
+        }
+    }
+
+    fn look_at_the_gate(&mut self, turn: &Work) -> Release {
+        let execution = Execution { held_until: Some(noon()), ..self.world.execution(turn.id) };
+        let lock = self.world.owners.remove(&turn.id).unwrap();
+        let mut held = Successor { execution, lock, children: Vec::new(), outstanding: 0 };
+        let journal = &self.world.journal;
+        let release = held.wait_for_children(journal, Wait::new(journal), &mut NoHosts);
+        self.world.owners.insert(turn.id, held.lock);
+
+        let outstanding = self.model.outstanding(turn.own_scope(), now());
+        assert_eq!(release == Release::Skip, outstanding.is_empty() && !turn.cancelled);
+        assert!(turn.cancelled || held.children.iter().map(|child| child.id).eq(outstanding));
+        release
+    }
+
+    fn finish(&mut self, work: Work, ending: Ending, hold: Duration) {
         let state = if work.cancelled { State::Cancelled } else { ending.state() };
-        let committed = self.world.commit(&mut self.world.exit(work.id, ending));
+        let committed = self.world.commit(&mut Exit { hold, ..self.world.exit(work.id, ending) });
         let claimed = self.ended(&committed.execution, state);
         assert_eq!(committed.claim.is_some(), claimed);
         if let Some(Successor { execution: successor, lock, .. }) = committed.claim {
-            let turn = Work::new(successor.id, work.scope, work.parent);
+            let outstanding = self.model.outstanding(work.own_scope(), self.world.now);
+            let held = !hold.is_zero() && self.model.is_worth_a_hold(&outstanding);
+            assert_eq!(successor.state == State::Waiting, held);
+            let state = if held { State::Waiting } else { State::Running };
+            let turn = Work { held, state, ..Work::new(successor.id, work.scope, work.parent) };
             let turn = Work { first_turn: work.first_turn, reminded: Some(work.id), ..turn };
             self.model.work.push(turn);
             self.world.owners.insert(successor.id, lock);
@@ -175,8 +308,7 @@ impl Play {
         self.model.get(record.id).state = state;
         let turn = self.model.get(record.id).clone();
         let open = self.model.children(turn.own_scope(), self.world.now);
-        let outstanding: Vec<_> =
-            open.iter().filter(|child| child.1).map(|child| child.0).collect();
+        let outstanding = self.model.outstanding(turn.own_scope(), self.world.now);
         let decision = (!outstanding.is_empty()).then(|| Model::decision(&turn));
 
         assert_eq!((record.state, record.exit.is_some()), (state, !open.is_empty()));
@@ -205,8 +337,13 @@ impl Play {
         let inbox = world.inbox(unhurried()).unwrap();
         assert!(inbox.complete && inbox.total == inbox.items.len());
         let query = InboxQuery { limits: unhurried(), limit: 200, ..InboxQuery::new(world.now) };
-        let ranked = InboxQuery { small_backlog: 0, ..query }.read(&world.journal).unwrap();
-        assert_eq!(format!("{ranked:?}"), format!("{inbox:?}"), "when ranked from the index");
+        for from_the_index in [
+            InboxQuery { small_backlog: 0, ..query.clone() },
+            InboxQuery { small_scope: 0, ..query },
+        ] {
+            let ranked = from_the_index.read(&world.journal).unwrap();
+            assert_eq!(format!("{ranked:?}"), format!("{inbox:?}"), "{from_the_index:?}");
+        }
         let items = inbox.items.into_iter().map(|item| (item.entry.execution.id, item.reasons));
         assert_eq!(items.collect::<BTreeMap<_, _>>(), model.inbox(world.now));
     }
@@ -219,8 +356,8 @@ fn play(cases: u32, seed: u64) {
         ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() };
     let history = prop::collection::vec((steps(), any::<Index>(), 0..3usize), 1..50);
     let played = TestRunner::new(config).run(&history, |history| {
-        let (world, model) = (World::new(), Model::default());
-        let mut play = Play { world, model, waiters: Vec::new(), seen: BTreeSet::new() };
+        let (model, waiters, focus, expired, reached) = Default::default();
+        let mut play = Play { world: World::new(), model, waiters, focus, expired, seen: reached };
         for (step, which, variant) in history {
             let step = if play.model.work.is_empty() { Step::Launch } else { step };
             if play.step(step, which, variant).is_some() {
@@ -233,10 +370,15 @@ fn play(cases: u32, seed: u64) {
     played.unwrap_or_else(|failure| panic!("{failure}"));
     let hard = BTreeSet::from([
         "a deferred result",
+        "a family that reopened during a cleanup",
+        "a held turn that started",
+        "a kill during a hold",
         "a removal",
+        "a skipped turn",
         "a turn by hand",
         "attempted",
         "covered at exit",
+        "expired work named",
         "live_waiter",
         "parent_not_completed",
         "subscription",

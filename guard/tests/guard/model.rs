@@ -14,6 +14,8 @@ pub struct Work {
     /// The turn that the guard continued with this one.
     pub reminded: Option<ExecutionId>,
     pub state: State,
+    /// It was held at the gate, and may still be.
+    pub held: bool,
     pub owned: bool,
     pub cancelled: bool,
     pub acknowledged: bool,
@@ -29,6 +31,7 @@ impl Work {
             first_turn: id,
             reminded: None,
             state: State::Running,
+            held: false,
             owned: true,
             cancelled: false,
             acknowledged: false,
@@ -45,7 +48,12 @@ impl Work {
     }
 
     fn is_working(&self) -> bool {
-        self.state == State::Running && self.owned
+        matches!(self.state, State::Running | State::Waiting) && self.owned
+    }
+
+    /// Whether the children of its session, and the turn before it, are left to it.
+    fn minds_children(&self) -> bool {
+        self.held && !self.ended() && self.owned
     }
 }
 
@@ -94,6 +102,18 @@ impl Model {
         open.map(|work| (work.id, !self.is_covered(work, awaits_all, now))).collect()
     }
 
+    pub fn outstanding(&self, scope: Scope, now: Timestamp) -> Vec<ExecutionId> {
+        let children = self.children(scope, now).into_iter();
+        children.filter_map(|(id, is_outstanding)| is_outstanding.then_some(id)).collect()
+    }
+
+    /// Whether a turn that is held for the `outstanding` children has anything to wait for.
+    pub fn is_worth_a_hold(&self, outstanding: &[ExecutionId]) -> bool {
+        let is_owed =
+            |work: &Work| outstanding.iter().any(|&id| work.id == id || work.reminded == Some(id));
+        self.work.iter().any(|work| !work.ended() && is_owed(work))
+    }
+
     pub fn inbox(&self, now: Timestamp) -> BTreeMap<ExecutionId, Vec<Reason>> {
         let reasons = |work: &Work| {
             let owes = |child: &Work| {
@@ -101,9 +121,15 @@ impl Model {
                     && !child.acknowledged
                     && !self.is_covered(child, false, now)
             };
-            let uncollected = work.ended() && !work.acknowledged;
+            let is_minded = (self.work.iter())
+                .any(|turn| turn.first_turn == work.first_turn && turn.minds_children());
+            let is_deferred = self.successor(work).is_some_and(Work::minds_children);
+            let uncollected = work.ended() && !work.acknowledged && !is_deferred;
             [
-                (Reason::UncollectedChildren, work.ended() && self.work.iter().any(owes)),
+                (
+                    Reason::UncollectedChildren,
+                    work.ended() && !is_minded && self.work.iter().any(owes),
+                ),
                 (Reason::AttentionRequired, work.state == State::Attention),
                 (Reason::OwnerLost, !work.ended() && !work.owned),
                 (Reason::ExecutionFailed, uncollected && work.state == State::Failed),
@@ -140,18 +166,16 @@ impl Model {
         }
     }
 
-    /// Removes and returns every family in which nothing is open.
-    pub fn clean_up(&mut self) -> BTreeSet<ExecutionId> {
+    /// The executions of every family in which all are `removable`.
+    pub fn whole_families(&self, removable: impl Fn(&Work) -> bool) -> BTreeSet<ExecutionId> {
         let related = |a: &Work, b: &Work| {
             a.first_turn == b.first_turn || a.scope == b.own_scope() || b.scope == a.own_scope()
         };
         let (mut closed, mut kept): (Vec<_>, Vec<_>) =
-            self.work.iter().partition(|work| work.acknowledged);
+            self.work.iter().partition(|work| removable(work));
         while let Some(at) = closed.iter().position(|a| kept.iter().any(|b| related(a, b))) {
             kept.push(closed.remove(at));
         }
-        let removed: BTreeSet<_> = closed.iter().map(|work| work.id).collect();
-        self.work.retain(|work| !removed.contains(&work.id));
-        removed
+        closed.iter().map(|work| work.id).collect()
     }
 }
