@@ -7,6 +7,7 @@ mod crowd;
 mod home;
 mod idle;
 mod launches;
+mod limits;
 mod queue;
 mod reads;
 mod size;
@@ -49,6 +50,7 @@ enum Part {
     Crowd,
     Stream,
     Size,
+    Limits,
 }
 
 impl Bench {
@@ -74,6 +76,7 @@ fn main() -> Result<()> {
             Part::Crowd => crowd::measure(&bench),
             Part::Stream => streams::measure(&bench),
             Part::Size => size::measure(&bench),
+            Part::Limits => limits::measure(&bench),
         }?;
     }
     Ok(())
