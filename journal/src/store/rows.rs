@@ -27,7 +27,8 @@ impl Table {
     }
 }
 
-/// Reports a panic as damage, because redb panics on some damaged pages.
+/// Reports a panic as damage, because redb panics on some damaged pages. Wrap only calls of redb
+/// in it, so that a bug of ours is never blamed on the journal.
 pub(super) fn catch_panic<T>(call: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(call))
         .unwrap_or_else(|_| Err(Error::damaged_file("a page of the file cannot be read")))
@@ -104,7 +105,7 @@ impl<'t> Rows<'t> {
         read: impl FnOnce(&[u8]) -> Result<T, Error>,
     ) -> Result<Option<T>, Error> {
         let found = with_table!(self, table, None, |open| open.get(key))?;
-        catch_panic(|| found.map(|value| read(value.value())).transpose())
+        catch_panic(|| Ok(found.as_ref().map(|value| value.value())))?.map(read).transpose()
     }
 
     /// Visits rows until `visit` breaks, and returns what it broke with.
@@ -120,15 +121,17 @@ impl<'t> Rows<'t> {
         else {
             return Ok(None);
         };
-        catch_panic(|| {
-            while let Some(row) = if keys.descending { rows.next_back() } else { rows.next() } {
-                let (key, value) = row.map_err(Error::from_redb)?;
-                if let ControlFlow::Break(reason) = visit(key.value(), value.value()) {
-                    return Ok(Some(reason));
-                }
+        let mut next = || {
+            let row = if keys.descending { rows.next_back() } else { rows.next() };
+            row.transpose().map_err(Error::from_redb)
+        };
+        while let Some((key, value)) = catch_panic(&mut next)? {
+            let (key, value) = catch_panic(|| Ok((key.value(), value.value())))?;
+            if let ControlFlow::Break(reason) = visit(key, value) {
+                return Ok(Some(reason));
             }
-            Ok(None)
-        })
+        }
+        Ok(None)
     }
 
     /// Stores `value`, or removes the row for `None`. Returns whether there was a row before.

@@ -1,7 +1,9 @@
 use std::fs;
+use std::ops::ControlFlow;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use agentctl_journal::Journal;
 use agentctl_journal::internal::*;
+use agentctl_journal::{Error, Journal};
 
 use crate::fixture::*;
 
@@ -85,4 +87,21 @@ fn damage_that_only_a_page_checksum_shows_is_noticed() {
         noticed += problems(&flipped).len();
     }
     assert!(noticed > 0);
+}
+
+#[test]
+fn a_panic_in_a_visitor_of_rows_is_not_damage() {
+    let (fixture, _) = Fixture::varied();
+    let journal = &fixture.journal;
+    let scan = |snapshot: &Snapshot<'_>| {
+        snapshot
+            .scan(&Keys::ALL, |_: Execution| -> Result<ControlFlow<()>, Error> { panic!("ours") })
+    };
+    let in_a_read = catch_unwind(AssertUnwindSafe(|| journal.read(journal.busy_deadline(), scan)));
+    let in_a_write = catch_unwind(AssertUnwindSafe(|| journal.write(|change| scan(change))));
+    for caught in [in_a_read, in_a_write] {
+        assert_eq!(caught.unwrap_err().downcast_ref(), Some(&"ours"));
+    }
+    fixture.on(9, |history| history.ended(alone));
+    assert_sound(journal);
 }
