@@ -10,7 +10,8 @@ use std::os::unix::fs::MetadataExt;
 
 use super::draft::{CopyError, Draft};
 use super::inventory::total_rows;
-use super::{Phase, Progress, verify};
+use super::verify::verify_contents;
+use super::{Phase, Progress};
 use crate::store::{Keys, Snapshot, unseal};
 use crate::value::Table;
 use crate::{Error, Journal};
@@ -24,7 +25,7 @@ pub struct Compaction {
 
 /// Refuses a damaged journal, because the copy's fresh page checksums would hide the damage.
 pub fn compact(journal: &Journal, progress: &Progress) -> Result<Compaction, CopyError> {
-    let verdict = verify(journal, progress)?;
+    let verdict = verify_contents(journal, progress)?;
     if !verdict.exists {
         return Ok(Compaction { bytes_before: 0, bytes_after: 0 });
     }

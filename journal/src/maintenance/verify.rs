@@ -12,6 +12,8 @@ use crate::{Damage, Error, Journal};
 
 /// Further problems are counted but not listed.
 pub const MAX_LISTED_PROBLEMS: usize = 100;
+const FREE_PAGES_DAMAGED: &str = "the record of free pages is damaged, so writes may fail. Every \
+                                  row is sound, and salvage will lose nothing";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Verdict {
@@ -42,6 +44,20 @@ impl Verdict {
 
 /// Has no time limit and writes nothing. Damage is reported in the verdict, not as an error.
 pub fn verify(journal: &Journal, progress: &Progress) -> Result<Verdict, Error> {
+    let mut verdict = verify_contents(journal, progress)?;
+    // Damage to any other page would fail this check too.
+    if verdict.exists && verdict.problems.is_empty() {
+        progress.begin(Phase::CheckingPages, None);
+        verdict.note(journal.check_free_pages().map_err(|error| match error {
+            Error::Damaged(_) => Error::damaged_file(FREE_PAGES_DAMAGED),
+            other => other,
+        }))?;
+    }
+    Ok(verdict)
+}
+
+/// Verifies all that a copy would take over, which leaves out the record of free pages.
+pub(super) fn verify_contents(journal: &Journal, progress: &Progress) -> Result<Verdict, Error> {
     let mut verdict = Verdict { exists: true, ..Verdict::default() };
     let rows = journal.read(journal.busy_deadline(), |snapshot| {
         verdict = verify_snapshot(journal, snapshot, progress)?;

@@ -2,6 +2,7 @@
 
 mod backend;
 mod codec;
+mod free_pages;
 mod handle;
 mod open;
 mod outbox;

@@ -8,10 +8,10 @@
 
 /// The layout of redb's file format 3.
 pub(super) const HEADER_BYTES: usize = 320;
-const FLAGS: usize = 9;
+pub(super) const FLAGS: usize = 9;
 const SECOND_SLOT_IS_PRIMARY: u8 = 1;
 /// While it is set, the slot that is not primary is the published one.
-const PRIMARY_UNFLUSHED: u8 = 8;
+pub(super) const PRIMARY_UNFLUSHED: u8 = 8;
 const SLOTS: [usize; 2] = [64, 192];
 const SLOT_TRANSACTION_ID: usize = 104;
 const SLOT_CHECKSUM: usize = 112;

@@ -89,6 +89,23 @@ fn damage_that_only_a_page_checksum_shows_is_noticed() {
     assert!(noticed > 0);
 }
 
+/// Each commit reuses the pages in which the one before it listed the free ones.
+#[test]
+fn commits_during_a_verification_are_not_damage() {
+    let (fixture, _) = Fixture::varied();
+    let fill = |key: u8| {
+        write(&fixture.journal, |it| it.put_body(Table::Meta, &[key], &[key; 500_000]).unwrap())
+    };
+    // A long check of the pages gives the writer time to overtake it.
+    (0..40).for_each(fill);
+    std::thread::scope(|scope| {
+        let verifier = scope.spawn(|| (0..8).for_each(|_| assert_sound(&fixture.journal)));
+        while !verifier.is_finished() {
+            write(&fixture.journal, |it| it.put_body(Table::Meta, b"busy", b"").unwrap());
+        }
+    });
+}
+
 #[test]
 fn a_panic_in_a_visitor_of_rows_is_not_damage() {
     let (fixture, _) = Fixture::varied();

@@ -89,4 +89,14 @@ fn damage_to_the_list_of_free_pages_is_an_error_and_no_abort() {
     let delivered = f.on(&journal(), &["await", &lone, "--content"]).run();
     assert_eq!(delivered.success().text(), "answer\n");
     assert!(delivered.stderr.contains("not marked collected"), "{delivered:?}");
+
+    let damaged = journal();
+    let error = f.on(&damaged, &["data", "verify"]).run().error(70, "journal_corrupt");
+    assert!(error["message"].as_str().unwrap().contains("record of free pages"), "{error}");
+    f.on(&damaged, &["data", "export"]).run().success();
+    let repair = f.sandbox.run_argv(&error["next_actions"][0]["argv"]).result();
+    assert_eq!(repair["repaired"], serde_json::json!([]));
+    fs::rename(damaged.with_added_extension("salvaged"), &damaged).unwrap();
+    f.on(&damaged, &["dismiss", &lone]).run().success();
+    f.on(&damaged, &["data", "verify"]).run().success();
 }
