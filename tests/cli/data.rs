@@ -1,7 +1,7 @@
 //! The commands that count, prove, copy and repair a whole journal.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
@@ -202,4 +202,43 @@ fn a_journal_that_is_cut_short_anywhere_is_damage_or_answers_in_full() {
         }
     }
     assert!(refused > 0);
+}
+
+#[test]
+fn an_export_that_nobody_reads_does_not_make_the_journal_grow() {
+    let sandbox = Sandbox::new();
+    // More than a pipe holds.
+    ended(&sandbox, None, "yes | head -c 500000");
+    let whole = sandbox.run(["data", "export"]).stdout;
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let export = sandbox.agentctl(["data", "export"]).stdout(writer).spawn();
+    let mut received = vec![0];
+    reader.read_exact(&mut received).unwrap();
+
+    let (journal, length) =
+        (sandbox.journal(), || sandbox.journal_path().metadata().unwrap().len());
+    let before = length();
+    for commit in 0..100 {
+        let rewrite = journal.write(|it| it.put_body(Table::Meta, b"filler", &[commit; 100_000]));
+        rewrite.unwrap();
+    }
+    assert!(length() < before + 5_000_000, "it grew from {before} to {}", length());
+
+    reader.read_to_end(&mut received).unwrap();
+    export.finish().success();
+    assert!(received == whole);
+}
+
+#[test]
+fn an_export_with_nowhere_to_buffer_warns_and_still_goes_through_a_pipe() {
+    let sandbox = Sandbox::new();
+    ended(&sandbox, None, "echo answer");
+    let export = || sandbox.agentctl(["data", "export"]).env("TMPDIR", sandbox.path("absent"));
+    let to_file = export().run();
+    assert_eq!(to_file.success().stderr, "");
+
+    let (reader, writer) = std::io::pipe().unwrap();
+    let to_pipe = export().stdout(writer).spawn();
+    assert_eq!(std::io::read_to_string(reader).unwrap(), to_file.text());
+    assert!(to_pipe.finish().success().stderr.contains("cannot buffer the export"));
 }

@@ -73,6 +73,8 @@ impl Tally {
 }
 
 /// Verifies one snapshot of the journal, then writes it. Writes nothing if it is damaged.
+///
+/// `to` should not block: while the snapshot is held, writers cannot reuse pages.
 pub fn export(
     journal: &Journal,
     mut to: impl Write,

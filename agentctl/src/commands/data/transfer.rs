@@ -1,5 +1,5 @@
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufReader, BufWriter, Read};
+use std::io::{self, BufReader, BufWriter, Read, Seek};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -50,8 +50,7 @@ pub(super) fn export(args: &ExportArgs, call: &Call, format: Format) -> Result<R
         with_progress(format, |shown| journal::export(call.journal(), BufWriter::new(to), shown))
     };
     let Some(path) = &args.to else {
-        let stdout = output::raw(io::stdout()).map_err(CopyError::Stream);
-        stdout.and_then(|stdout| write(&mut Blocking(stdout))).map_err(explain)?;
+        to_stdout(write).map_err(explain)?;
         return Ok(Reply::default());
     };
     let created = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
@@ -65,6 +64,36 @@ pub(super) fn export(args: &ExportArgs, call: &Call, format: Format) -> Result<R
         path,
         written.inspect_err(|_| _ = fs::remove_file(path)).map_err(explain)?,
     ))
+}
+
+/// A pipe or a terminal can block for any length of time, and the journal grows for as long as a
+/// snapshot is held. So unless stdout is a file, the export passes through a file with no name.
+fn to_stdout(
+    write: impl Fn(&mut dyn io::Write) -> Result<journal::Transferred, CopyError>,
+) -> Result<(), CopyError> {
+    let mut stdout = Blocking(output::raw(io::stdout()).map_err(CopyError::Stream)?);
+    if stdout.0.metadata().is_ok_and(|stdout| stdout.is_file()) {
+        return write(&mut stdout).map(drop);
+    }
+    let buffered = tempfile::tempfile()
+        .map_err(CopyError::Stream)
+        .and_then(|mut buffer| write(&mut buffer).map(|_| buffer));
+    match buffered {
+        Ok(mut buffer) => {
+            let copied = buffer.rewind().and_then(|()| io::copy(&mut buffer, &mut stdout));
+            copied.map(drop).map_err(CopyError::Stream)
+        }
+        // A pipe may be the only way to get a backup off a machine whose disk is full.
+        Err(CopyError::Stream(cause)) => {
+            output::write_stderr(&format!(
+                "warning: cannot buffer the export in TMPDIR ({}), so the journal cannot reuse \
+                 its pages until all of it has been read\n",
+                cause.kind()
+            ));
+            write(&mut stdout).map(drop)
+        }
+        Err(other) => Err(other),
+    }
 }
 
 pub(super) fn import(args: &ImportArgs, call: &Call, format: Format) -> Result<Reply> {
