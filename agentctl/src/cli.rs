@@ -81,8 +81,9 @@ pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, 
     let format =
         Format::choose(command.wants_content(), globals.json, globals.output).map_err(refuse)?;
     let Globals { journal, config, profile, journal_busy_budget: busy_budget, .. } = globals;
-    let (options, environment) =
-        (Options { journal, config, profile, busy_budget }, Environment::of_this_process());
+    let invoked_as = argv.first().map(Into::into);
+    let options = Options { journal, config, profile, busy_budget, invoked_as };
+    let environment = Environment::of_this_process();
     let runtime = Runtime::new(program::own_path(), options, &environment)
         .map_err(|error| refuse(error.explain()))?;
     let mut call = runtime.call(environment);

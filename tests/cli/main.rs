@@ -31,6 +31,7 @@ mod layers;
 mod leftovers;
 mod looking;
 mod manual;
+mod moving;
 mod output_limits;
 mod processes;
 mod prompts;

@@ -286,3 +286,12 @@ fn a_retry_passes_over_a_hit_only_if_its_description_shows_it_to_be_another() {
         assert_eq!(fleet.0.read("issues").lines().count(), issues, "{description}");
     }
 }
+
+#[test]
+fn a_multica_that_has_moved_since_the_dispatch_is_looked_up_again() {
+    let fleet = Fleet::new();
+    let id = fleet.dispatch(&["--detach"]).id();
+    fleet.0.move_program("multica");
+    fleet.show("done", "completed");
+    assert_eq!(fleet.0.ok(["await", &id])["state"], "completed");
+}

@@ -31,6 +31,16 @@ pub struct Terminal<'a> {
 
 impl Sandbox {
     pub fn terminal(&self, columns: u16, rows: u16, args: &[&str]) -> Terminal<'_> {
+        self.in_terminal(AGENTCTL, columns, rows, args)
+    }
+
+    pub fn in_terminal(
+        &self,
+        program: &str,
+        columns: u16,
+        rows: u16,
+        args: &[&str],
+    ) -> Terminal<'_> {
         let size = Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
         let pty = openpty(&size, None).unwrap();
         let [master, slave] = [pty.master, pty.slave].map(|end| {
@@ -38,7 +48,7 @@ impl Sandbox {
             File::from(end)
         });
         let mut command = Command::new("sh");
-        command.args(["-c", SHELL, AGENTCTL]).args(args).current_dir(self.path("project"));
+        command.args(["-c", SHELL, program]).args(args).current_dir(self.path("project"));
         command.env_clear().env("TERM", "xterm").envs(&self.env);
         command.stdin(slave.try_clone().unwrap()).stdout(slave.try_clone().unwrap()).stderr(slave);
         // SAFETY: both calls are async-signal-safe, and the ioctl takes no pointer.

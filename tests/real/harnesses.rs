@@ -112,6 +112,30 @@ fn answers_resumes_fails_and_refuses_a_lost_session(route: Route) {
     assert_eq!(amnesiac.server.conversations(), [], "a fresh session reached the model");
 }
 
+fn resumes_where_the_first_turn_kept_its_session(route: Route) {
+    let mut agent = Agent::new(route, follow_directives);
+    // The variable, and the settings that the CLI then looks for in that place.
+    let (variable, settings) = match route.cli() {
+        RealCli::Claude => ("CLAUDE_CONFIG_DIR", None),
+        RealCli::Codex => ("CODEX_HOME", Some(".codex/.")),
+        RealCli::OpenCode1 | RealCli::OpenCode2 => ("XDG_DATA_HOME", None),
+        RealCli::Omp => ("PI_CODING_AGENT_DIR", Some(".omp/agent/.")),
+        RealCli::Gemini => ("GEMINI_CLI_HOME", Some(".gemini")),
+    };
+    let elsewhere = agent.sandbox.path("elsewhere");
+    std::fs::create_dir(&elsewhere).unwrap();
+    if let Some(settings) = settings {
+        let copy = ["-R".into(), agent.sandbox.path(settings), elsewhere.clone()];
+        agent.sandbox.program("cp", copy).run().success();
+    }
+    agent.sandbox.env.insert(variable.into(), elsewhere.into());
+    let first = agent.delegate("coding", &["Remember the walrus. [[say FIRST]]"]).id();
+
+    agent.sandbox.env.remove(std::ffi::OsStr::new(variable));
+    assert_eq!(answer(&agent.sandbox.ok(["continue", &first, "[[say SECOND]]"])), "SECOND");
+    assert!(agent.last_request().contains("Remember the walrus"));
+}
+
 fn cancel_leaves_no_process(route: Route) {
     let agent = Agent::new(route, follow_directives);
     let id = agent.delegate("coding", &["--detach", "[[sh gate never]]"]).id();
@@ -195,6 +219,7 @@ macro_rules! routes {
         mod $module {
             routes!(@tests $route;
                 answers_resumes_fails_and_refuses_a_lost_session
+                resumes_where_the_first_turn_kept_its_session
                 cancel_leaves_no_process
                 is_brought_back_for_the_child_that_it_forgot
                 $($($extra)+)?

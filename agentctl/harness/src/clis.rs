@@ -21,6 +21,9 @@ pub struct AgentCli {
     pub session_variable: Option<&'static str>,
     /// The variable that names the main conversation, if a subagent is a session of its own.
     pub root_session_variable: Option<&'static str>,
+    /// The variables that move the place where it keeps its sessions. Their values are stored in
+    /// the recipe, so list only those that hold a path or a name, never a credential.
+    pub store_variables: &'static [&'static str],
     /// The longest prompt that agentctl writes for one of its turns.
     pub prompt: Capacity,
     pub shell_tool: Option<ShellTool>,
@@ -192,6 +195,7 @@ const RESTART: &str = "restart the sessions that are open";
 pub static CLIS: [AgentCli; 11] = [
     AgentCli {
         tested: &["2.1.358"],
+        store_variables: &["CLAUDE_CONFIG_DIR"],
         session_variable: Some("CLAUDE_CODE_SESSION_ID"),
         shell_tool: Some(ShellTool {
             // The limit is 10,000 characters, of which a line with the exit status takes some.
@@ -224,6 +228,7 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["0.177.3"],
+        store_variables: &["CODEX_HOME", "CODEX_SQLITE_HOME"],
         session_variable: Some("CODEX_THREAD_ID"),
         root_session_variable: Some("CODEX_SESSION_ID"),
         shell_tool: Some(ShellTool {
@@ -262,6 +267,7 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["1.19.5", "2.2.5"],
+        store_variables: &["XDG_DATA_HOME", "OPENCODE_DB", "OPENCODE_DISABLE_CHANNEL_DB"],
         session_variable: Some("OPENCODE_SESSION_ID"),
         shell_tool: Some(ShellTool {
             // It counts what follows the last newline as a line.
@@ -292,6 +298,14 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["18.2.3"],
+        store_variables: &[
+            "PI_CONFIG_DIR",
+            "PI_CODING_AGENT_DIR",
+            "PI_CODING_AGENT_SESSION_DIR",
+            "OMP_PROFILE",
+            "PI_PROFILE",
+            "XDG_DATA_HOME",
+        ],
         shell_tool: Some(ShellTool {
             imitates: &["CLAUDECODE"],
             max_line_bytes: Some(768),
@@ -315,6 +329,7 @@ pub static CLIS: [AgentCli; 11] = [
     },
     AgentCli {
         tested: &["0.72.0"],
+        store_variables: &["GEMINI_CLI_HOME"],
         // The limit is 40,000 characters, with the lines that it adds. A Gemini that inherits the
         // second marker refuses to start.
         shell_tool: Some(ShellTool {
@@ -339,12 +354,31 @@ pub static CLIS: [AgentCli; 11] = [
         }),
         ..AgentCli::new(&gemini::HARNESS)
     },
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&cursor::HARNESS) },
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&zcode::HARNESS) },
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&devin::HARNESS) },
+    AgentCli {
+        prompt: Capacity::ARGUMENT,
+        store_variables: &["CURSOR_CONFIG_DIR", "CURSOR_DATA_DIR", "XDG_CONFIG_HOME"],
+        ..AgentCli::new(&cursor::HARNESS)
+    },
+    AgentCli {
+        prompt: Capacity::ARGUMENT,
+        store_variables: &["ZCODE_STORAGE_DIR", "ZCODE_SESSION_DB_PATH", "ZCODE_SESSION_DB"],
+        ..AgentCli::new(&zcode::HARNESS)
+    },
+    AgentCli {
+        prompt: Capacity::ARGUMENT,
+        store_variables: &["XDG_DATA_HOME"],
+        ..AgentCli::new(&devin::HARNESS)
+    },
     AgentCli::new(&acp::HARNESS),
-    AgentCli { prompt: Capacity::ARGUMENT, ..AgentCli::new(&hermes::HARNESS) },
-    AgentCli::new(&openclaw::HARNESS),
+    AgentCli {
+        prompt: Capacity::ARGUMENT,
+        store_variables: &["HERMES_HOME"],
+        ..AgentCli::new(&hermes::HARNESS)
+    },
+    AgentCli {
+        store_variables: &["OPENCLAW_STATE_DIR", "OPENCLAW_PROFILE"],
+        ..AgentCli::new(&openclaw::HARNESS)
+    },
 ];
 
 impl AgentCli {
@@ -355,6 +389,7 @@ impl AgentCli {
             tested: &[],
             session_variable: None,
             root_session_variable: None,
+            store_variables: &[],
             prompt: Capacity::UNCUT,
             shell_tool: None,
             sandbox: None,

@@ -59,6 +59,16 @@ pub fn default_program(harness: &Name) -> Option<&'static str> {
     built_in(harness)?.programs.first().copied()
 }
 
+/// The variables that say where a harness keeps its sessions. Under `acp` or a declared harness, a
+/// known CLI is recognised by the name of its program.
+pub fn store_variables(harness: &Name, program: &Path) -> impl Iterator<Item = &'static str> {
+    let is_run = move |cli: &&AgentCli| {
+        cli.name() == harness.as_str()
+            || cli.adapter.programs.iter().any(|name| program.ends_with(name))
+    };
+    CLIS.iter().filter(is_run).flat_map(|cli| cli.store_variables).copied()
+}
+
 /// Refuses a recipe that its harness cannot honour, without running anything.
 pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
     let harness = harness_of(recipe);

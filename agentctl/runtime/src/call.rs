@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -12,7 +13,7 @@ use agentctl_journal::internal::{Digest, Execution, Name, Snapshot};
 use crate::config::{ConfigSource, Settings};
 use crate::environment::Environment;
 use crate::error::{Error, PathError, Result, Stopped};
-use crate::program::Programs;
+use crate::program::{OwnProgram, Programs};
 use crate::suggest::Suggest;
 
 /// A read waits only for a writer's header update, so this long means that the writer is stopped.
@@ -24,7 +25,7 @@ pub struct Runtime {
     pub journal: Journal,
     pub config: ConfigSource,
     /// The `agentctl` binary, which runs as the owner of launched work.
-    pub program: PathBuf,
+    program: OwnProgram,
     pub(crate) busy_budget: Option<Duration>,
 }
 
@@ -35,6 +36,8 @@ pub struct Options {
     pub config: Option<PathBuf>,
     pub profile: Option<String>,
     pub busy_budget: Option<Duration>,
+    /// The first word of the command line that started `agentctl`.
+    pub invoked_as: Option<PathBuf>,
 }
 
 /// One request, from one caller.
@@ -77,13 +80,14 @@ impl Runtime {
         options: Options,
         environment: &Environment,
     ) -> Result<Self, PathError> {
-        let Options { journal, config, profile, busy_budget } = options;
+        let Options { journal, config, profile, busy_budget, invoked_as } = options;
         let path = journal.or_else(|| environment.journal()).ok_or(PathError::NoJournal)?;
         let mut journal = Journal::at(environment.printable_path(&path, "journal")?);
         if let Some(budget) = busy_budget {
             journal = journal.with_busy_budget(budget);
         }
         let config = ConfigSource::new(config, profile, environment)?;
+        let program = OwnProgram::new(program, invoked_as, environment);
         Ok(Self { journal, config, program, busy_budget })
     }
 
@@ -138,6 +142,13 @@ impl Call {
 
     pub fn programs(&self) -> Programs<'_> {
         Programs { environment: &self.environment, own: &self.runtime.program }
+    }
+
+    /// Starts `agentctl` again, on this journal and config.
+    pub(crate) fn own_command(&self) -> Command {
+        let mut command = self.environment.command(self.programs().own());
+        command.arg("--journal").arg(self.journal().path()).args(self.runtime.config.flags());
+        command
     }
 
     /// Builds commands that reach this binary and this journal from the caller's shell.

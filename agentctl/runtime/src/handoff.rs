@@ -80,11 +80,10 @@ pub(crate) fn hand_off(call: &Call, order: &Order) -> Result<LaunchReceipt> {
 }
 
 fn start_owner(call: &Call) -> io::Result<UnixStream> {
-    let runtime = &call.runtime;
-    let budget = runtime.busy_budget.map(|d| format!("--journal-busy-budget={}ms", d.as_millis()));
-    let mut command = call.environment.command(&runtime.program);
-    command.arg("--journal").arg(runtime.journal.path()).args(runtime.config.flags()).args(budget);
-    command.arg(SUBCOMMAND);
+    let budget = call.runtime.busy_budget;
+    let budget = budget.map(|budget| format!("--journal-busy-budget={}ms", budget.as_millis()));
+    let mut command = call.own_command();
+    command.args(budget).arg(SUBCOMMAND);
     platform::spawn_detaching(command)
 }
 

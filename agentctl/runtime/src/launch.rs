@@ -8,7 +8,8 @@ use agentctl_guard::internal::{Admission, Collector, Request};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AcknowledgementSource, Digest, Execution, HostName, Label, Name, Remote, RequestKey, now,
+    AcknowledgementSource, Digest, Execution, HostName, Label, Name, Recipe, Remote, RequestKey,
+    now,
 };
 
 use crate::call::Call;
@@ -112,7 +113,8 @@ impl PreparedLaunch {
                 (Vec::new(), Some(task))
             }
         };
-        order.request.draft.input_digest = digest_inputs(&order, remote.as_ref())
+        let recipe = task::recipe_as_input(call, &order.request.draft)?;
+        order.request.draft.input_digest = digest_inputs(&order, recipe, remote.as_ref())
             .map_err(|error| Error::system("encode the inputs", error))?;
 
         let admission = task::vet(call, &order.request)?;
@@ -275,11 +277,15 @@ fn name_command(argv: &[OsString]) -> String {
 }
 
 /// A hash of everything that must be the same for a request key to be reused.
-fn digest_inputs(order: &Order, remote: Option<&RemoteTask>) -> serde_json::Result<Digest> {
+fn digest_inputs(
+    order: &Order,
+    recipe: Option<Recipe>,
+    remote: Option<&RemoteTask>,
+) -> serde_json::Result<Digest> {
     let Request { draft, timeout, continues, .. } = &order.request;
     let command = order.command.as_ref().map(|command| (&command.argv, &command.cwd));
     let remote = remote.map(RemoteTask::inputs).transpose()?;
-    let work = (&draft.adapter, command, &draft.recipe, continues, remote);
+    let work = (&draft.adapter, command, recipe, continues, remote);
     let inputs = (work, Digest::of(&order.prompt), timeout, &draft.labels);
     let mut bytes = serde_json::to_vec(&inputs)?;
     // Other work adds nothing, so the request keys of earlier releases still match.

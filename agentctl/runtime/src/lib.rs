@@ -47,6 +47,7 @@ mod monitor;
 mod owner_note;
 pub mod platform;
 pub mod program;
+mod relocate;
 pub mod sandbox;
 pub mod task;
 

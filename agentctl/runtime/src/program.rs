@@ -3,7 +3,7 @@
 use std::env;
 use std::ffi::OsStr;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
 
@@ -14,11 +14,38 @@ pub const OWN_NAME: &str = "agentctl";
 /// What `execvp` searches when there is no `PATH`.
 const DEFAULT_PATH: &str = "/usr/bin:/bin";
 
+/// Where the `agentctl` binary was when this process started.
+#[derive(Debug, Clone)]
+pub(crate) struct OwnProgram {
+    /// The name by which it was reached. A package manager keeps such a link across an upgrade, and
+    /// deletes the file that it led to.
+    link: Option<PathBuf>,
+    file: PathBuf,
+}
+
+impl OwnProgram {
+    pub(crate) fn new(
+        file: PathBuf,
+        invoked_as: Option<PathBuf>,
+        environment: &Environment,
+    ) -> Self {
+        let mut own = Self { link: None, file };
+        let on_path = Programs { environment, own: &own }.on_path(OWN_NAME);
+        let is_lasting = |path: &PathBuf| {
+            path.is_absolute() && path.ends_with(OWN_NAME) && is_same_file(path, &own.file)
+        };
+        // A path through `..` would stop working when the caller's directory is removed.
+        let invoked_as =
+            invoked_as.filter(|path| !path.components().any(|part| part == Component::ParentDir));
+        own.link = on_path.into_iter().chain(invoked_as).find(is_lasting);
+        own
+    }
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Programs<'a> {
     pub(crate) environment: &'a Environment,
-    /// The `agentctl` binary.
-    pub(crate) own: &'a Path,
+    pub(crate) own: &'a OwnProgram,
 }
 
 impl Programs<'_> {
@@ -48,7 +75,7 @@ impl Programs<'_> {
             };
             (Some(path).filter(|path| is_executable(path)), problem)
         } else if program == OWN_NAME {
-            return Ok(self.own.into());
+            return Ok(self.own());
         } else {
             (
                 self.on_path(program).map(|path| here.join(path)),
@@ -75,22 +102,35 @@ impl Programs<'_> {
         })
     }
 
+    /// The path of the `agentctl` binary that is most likely to last. After an upgrade it leads to
+    /// the new version.
+    pub fn own(self) -> PathBuf {
+        let OwnProgram { link, file } = self.own;
+        let remaining = link.iter().chain([file]).find(|path| is_executable(path)).cloned();
+        let moved = || self.on_path(OWN_NAME).filter(|path| path.is_absolute());
+        remaining.or_else(moved).unwrap_or_else(|| file.clone())
+    }
+
     /// Whether `path` leads to the `agentctl` binary.
     pub fn is_own(self, path: &Path) -> bool {
-        let inode = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        inode(self.own).is_some_and(|own| inode(path) == Some(own))
+        is_same_file(path, &self.own())
     }
 
     /// What to type to run the `agentctl` binary from any directory.
     pub fn own_name(self) -> String {
         match self.on_path(OWN_NAME) {
             Some(found) if found.is_absolute() && self.is_own(&found) => OWN_NAME.into(),
-            _ => self.own.display().to_string(),
+            _ => self.own().display().to_string(),
         }
     }
 }
 
-fn is_executable(path: &Path) -> bool {
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    let inode = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    inode(one).is_some_and(|one| inode(other) == Some(one))
+}
+
+pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && access(path, AccessFlags::X_OK).is_ok()
 }
 

@@ -1,5 +1,6 @@
 //! Turns what the user asked for into something to run, on the host that will run it.
 
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use crate::config::Settings;
 use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, PathError, Result};
 use crate::handoff::{CommandLine, Order};
-use crate::lookup;
+use crate::{lookup, relocate};
 
 /// Work as it was asked for. No path in it has been looked up.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,20 +69,42 @@ impl Task {
 /// What admission would say now. Asking first means that a refusal changes nothing.
 pub(crate) fn vet(call: &Call, request: &Request) -> Result<Admission> {
     call.read(|snapshot| {
-        let admission = request.vet(snapshot, now())?;
+        let mut admission = request.vet(snapshot, now())?;
         // A turn that is still running has yet to show its session, so that refusal comes first.
-        if let (Admission::New(Execution { remote: None, .. }), Some(id)) =
-            (&admission, request.continues)
+        if let (Admission::New(Execution { remote: None, recipe, .. }), Some(id)) =
+            (&mut admission, request.continues)
         {
             let source = snapshot.execution(id)?;
             // An automatic turn that was stopped at the gate left the session as it found it.
             let before = source.automatic_predecessor().filter(|_| source.started_at.is_none());
             let last =
                 before.map_or(Ok(source.state), |id| snapshot.execution(id).map(|it| it.state));
-            check_route(call, &source, last?).map_err(|error| error.about(id))?;
+            let next = next_recipe(call, &source, last?).map_err(|error| error.about(id))?;
+            *recipe = Some(Box::new(next));
         }
         Ok(admission)
     })
+}
+
+/// The part of a request's recipe that must be the same for its request key to be reused.
+///
+/// The caller's environment is no input, so that a launch can be repeated from anywhere. Nor is the
+/// directory that holds the program, which an upgrade changes. Stored digests include it, so the
+/// first launch's is used.
+pub(crate) fn recipe_as_input(call: &Call, draft: &Execution) -> Result<Option<Recipe>> {
+    let Some(recipe) = draft.recipe.as_deref() else { return Ok(None) };
+    let mut input = Recipe { store_variables: BTreeMap::new(), ..recipe.clone() };
+    let Some(key) = &draft.request_key else { return Ok(Some(input)) };
+    let first = call.read(|snapshot| {
+        let keyed = snapshot.keyed_request(key)?;
+        Ok(keyed.map(|it| snapshot.retained(it.scope, it.execution_id)).transpose()?.flatten())
+    })?;
+    if let Some(first) = first.and_then(|first| first.recipe)
+        && Path::new(&first.executable).file_name() == Path::new(&input.executable).file_name()
+    {
+        input.executable = first.executable;
+    }
+    Ok(Some(input))
 }
 
 /// The absolute directory in which work is to run.
@@ -106,8 +129,16 @@ fn recipe(args: &Delegation, call: &Call, settings: &Settings) -> Result<Recipe>
     let beside_config = call.runtime.config.path().and_then(Path::parent).unwrap_or(&cwd);
     let setting = format!("adapters.{harness}.executable");
     let executable = call.programs().locate_configured(name, beside_config, &setting)?;
+    // A value that is not text cannot be stored, so each turn inherits that variable.
+    let variable = |name: &str| {
+        let value = call.environment.get(name).map(OsString::into_string).transpose().ok()?;
+        Some((name.into(), value))
+    };
     Ok(Recipe {
         harness: harness.clone(),
+        store_variables: harness::store_variables(harness, &executable)
+            .filter_map(variable)
+            .collect(),
         executable: as_text(executable)?,
         model: args.model.clone(),
         access: args.access,
@@ -122,8 +153,8 @@ fn as_text(path: PathBuf) -> Result<String> {
     Ok(path.into_os_string().into_string().map_err(PathError::NotUtf8)?)
 }
 
-/// `last` is how the last turn that ran in the session ended.
-fn check_route(call: &Call, source: &Execution, last: State) -> Result<()> {
+/// What a turn after `source` would run. `last` is how the last turn that ran in the session ended.
+fn next_recipe(call: &Call, source: &Execution, last: State) -> Result<Recipe> {
     let refuse = |why| Error::CannotContinue { id: source.id, why };
     let recipe = source.recipe.as_ref().ok_or_else(|| refuse(NoNextTurn::NoRecipe))?;
     if !harness::has_resume_route(recipe) {
@@ -132,9 +163,8 @@ fn check_route(call: &Call, source: &Execution, last: State) -> Result<()> {
     }
     let session = source.session.as_ref().ok_or_else(|| refuse(NoNextTurn::NoSession))?;
     harness::can_resume(recipe, session, last).map_err(NoNextTurn::NoRoute).map_err(refuse)?;
-    let cwd = Path::new(&recipe.cwd);
-    if !cwd.is_dir() {
+    if !Path::new(&recipe.cwd).is_dir() {
         return Err(Error::SessionDirectoryMissing(recipe.cwd.clone()));
     }
-    call.programs().locate(recipe.executable.as_ref(), cwd).map(drop)
+    relocate::recipe(call, recipe)
 }

@@ -55,10 +55,11 @@ pub fn wait(call: &Call, session: &HookSession, payload: &Payload) -> Result<Rep
     if !place.is_attended(call) {
         return Ok(Reply::default());
     }
-    let cli = place.executable().unwrap_or_else(|| session.provider().into());
+    // The CLI may be upgraded during the wait, so it is looked up for each use.
+    let cli = || place.executable().unwrap_or_else(|| session.provider().into());
     let failed = |error| Error::system("queue a message for the session", error);
     let check_route = || match route {
-        WakeRoute::Queue => check_queue(&cli, Instant::now() + WAITER_PATIENCE).map_err(failed),
+        WakeRoute::Queue => check_queue(&cli(), Instant::now() + WAITER_PATIENCE).map_err(failed),
         WakeRoute::Rewake | WakeRoute::Plugin => Ok(()),
     };
     let query = children_of(session, payload);
@@ -73,7 +74,8 @@ pub fn wait(call: &Call, session: &HookSession, payload: &Payload) -> Result<Rep
         WakeRoute::Queue => {
             let args = ["queue", "--thread", payload.session_id.as_str(), "--message", &text];
             let is_receipt = |line: &str| line.starts_with("Queued").then(Reply::default);
-            probe::ask(&cli, &args, "", Instant::now() + QUEUE_PATIENCE, is_receipt).map_err(failed)
+            probe::ask(&cli(), &args, "", Instant::now() + QUEUE_PATIENCE, is_receipt)
+                .map_err(failed)
         }
     }
 }

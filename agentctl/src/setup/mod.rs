@@ -13,7 +13,6 @@ use std::sync::LazyLock;
 use agentctl_guard::internal::shell_line;
 use agentctl_harness::{AgentCli, CLIS, Hooks, Integration, PLUGIN_PRELUDE};
 use agentctl_runtime::documents::Problem;
-use agentctl_runtime::program::OWN_NAME;
 use agentctl_runtime::{Call, Result};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
@@ -190,12 +189,9 @@ impl JsonSchema for Guardable {
     }
 }
 
-/// This binary's absolute path, since a CLI may have another `PATH`. The link that `PATH` leads
-/// to is preferred: a package manager keeps it across upgrades, and moves the file behind it.
+/// This binary's absolute path, since a CLI may have another `PATH`.
 fn lasting_path(call: &Call) -> Result<String> {
-    let on_path = call.programs().on_path(OWN_NAME).filter(|path| call.programs().is_own(path));
-    let path = on_path.as_ref().unwrap_or(&call.runtime.program);
-    Ok(call.environment.printable_path(path, "program")?.display().to_string())
+    Ok(call.environment.printable_path(&call.programs().own(), "program")?.display().to_string())
 }
 
 /// A plugin is written as one file, because a CLI loads each file that it finds.

@@ -1,15 +1,18 @@
 //! The settings that are needed to run another turn of an agent's session.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Usage;
 use crate::value::{Name, NativeSessionId, SessionIdentity, keywords};
 
-/// How a delegated turn was launched, frozen at admission. It holds no prompt and no environment.
+/// How a delegated turn was launched, frozen at admission. It holds no prompt and no secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
     pub harness: Name,
-    /// Absolute, so that a later turn runs the same program whatever its `PATH`.
+    /// Absolute, so that a later turn runs the same program whatever its `PATH`. If nothing is
+    /// there any more, the program is looked up again.
     pub executable: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
@@ -25,6 +28,10 @@ pub struct Recipe {
     /// The arguments that the config declared for a resumed turn.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resume_args: Option<Vec<String>>,
+    /// The variables that tell the harness where to keep its sessions, which every turn must get
+    /// as the first did. `None` stands for one that was not set.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub store_variables: BTreeMap<String, Option<String>>,
 }
 
 keywords! {

@@ -201,3 +201,25 @@ fn a_launch_gives_up_on_a_link_that_says_nothing_of_its_own() {
     hosts.link("while echo chatter; do sleep 1; done");
     hosts.run(&["--detach"], COUNTED).error(6, "launch_receipt_lost");
 }
+
+#[test]
+fn a_session_goes_on_when_its_programs_have_moved_on_the_host_and_its_login_has_changed() {
+    let hosts = Hosts::new();
+    let agentctl_is_at = |path: &str| {
+        let far = serde_json::json!({"far": {"executable": path}});
+        hosts.near.config(serde_json::json!({"profiles": {"default": {"hosts": far}}}));
+    };
+    agentctl_is_at("~/bin/agentctl");
+    hosts.far.claude("echo first", r#"echo "in $CLAUDE_CONFIG_DIR""#);
+    hosts.link(r#"line="CLAUDE_CONFIG_DIR=/login $line"; far"#);
+    let first = hosts.near.run(["delegate", "--host", "far", "--harness", "claude", "task"]).id();
+    let running = hosts.launch("echo done");
+
+    hosts.link(WORKS);
+    hosts.far.move_program("claude");
+    hosts.far.move_program("agentctl");
+    agentctl_is_at("~/later/agentctl");
+
+    assert_eq!(answer(&hosts.near.ok(["await", &running])), "done\n");
+    assert_eq!(answer(&hosts.near.ok(["continue", &first, "more"])), "in /login");
+}

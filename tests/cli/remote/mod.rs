@@ -13,8 +13,8 @@ const SSH: &str = r#"
 printf '%s\n' "$@" > "$HOME/ssh.args"; echo $$ >> "$HOME/ssh.pids"
 for line; do :; done
 far() {
-    (cd "$FAR" && exec env -i HOME="$FAR" PATH="$FAR/bin:/usr/bin:/bin" CODEX_THREAD_ID=login \
-        sh -c "$line")
+    (cd "$FAR" && exec env -i HOME="$FAR" PATH="$FAR/bin:$FAR/later:/usr/bin:/bin" \
+        CODEX_THREAD_ID=login sh -c "$line")
 }
 . "$HOME/link"
 "#;

@@ -35,7 +35,8 @@ impl Sandbox {
     pub fn within(parent: &Path) -> Self {
         let directory = tempfile::Builder::new().prefix("agentctl-").tempdir_in(parent).unwrap();
         let home = directory.path().canonicalize().unwrap();
-        let path = format!("{}/bin:/usr/bin:/bin", home.display());
+        // A test may move a program to `later`, as an upgrade would.
+        let path = format!("{0}/bin:{0}/later:/usr/bin:/bin", home.display());
         let env = [("HOME".into(), home.clone().into()), ("PATH".into(), path.into())].into();
         let sandbox = Self { home, env, _directory: directory };
         fs::create_dir(sandbox.path("bin")).unwrap();

@@ -36,8 +36,8 @@ pub fn dispatch_and_linger(call: &Call, id: ExecutionId) {
 }
 
 fn start(call: &Call, id: ExecutionId) -> io::Result<UnixStream> {
-    let mut command = call.environment.command(&call.runtime.program);
-    command.args(&call.suggest().argv([SUBCOMMAND, &id.to_string()])[1..]);
+    let mut command = call.own_command();
+    command.args([SUBCOMMAND, &id.to_string()]);
     platform::spawn_detaching(command)
 }
 

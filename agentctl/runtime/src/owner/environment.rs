@@ -34,7 +34,7 @@ pub(super) fn command(call: &Call, id: ExecutionId, program: &OsStr, cwd: &Path)
 /// A `PATH` on which `agentctl` is this binary and no other program changes its meaning.
 /// `None` if the present one will do.
 fn path_with_this_binary(call: &Call) -> Option<OsString> {
-    let (own, programs) = (&call.runtime.program, call.programs());
+    let (own, programs) = (&call.programs().own(), call.programs());
     let mut path = programs.search_path();
     match programs.on_path(OWN_NAME) {
         Some(found) if found.is_absolute() && programs.is_own(&found) => return None,

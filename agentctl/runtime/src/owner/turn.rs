@@ -24,7 +24,7 @@ use super::supervisor::{Listener, Process, Stop};
 use crate::call::Call;
 use crate::handoff::CommandLine;
 use crate::logs::{Log, conceal, keep_last};
-use crate::owner_note;
+use crate::{owner_note, relocate};
 
 /// A probe asks a CLI for a version or the like. One that takes this long is stuck.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -108,6 +108,8 @@ impl Runner<'_> {
         recipe: &Recipe,
         prompt: Vec<u8>,
     ) -> Result<(Process, Box<dyn Reader>), Failure> {
+        let recipe = &relocate::recipe(self.call, recipe)
+            .map_err(|error| Failure::new(FailureCode::SpawnFailed, error.to_string()))?;
         let prompt = String::from_utf8_lossy(&prompt);
         let turn =
             TurnRequest { recipe, prompt: &prompt, resume: self.execution.session.as_deref() };
@@ -135,6 +137,12 @@ impl Runner<'_> {
     fn invoke(&self, recipe: &Recipe, invocation: Invocation) -> Result<Process, Failure> {
         let (program, cwd) = (recipe.executable.as_ref(), Path::new(&recipe.cwd));
         let mut command = environment::command(self.call, self.execution.id, program, cwd);
+        for (name, value) in &recipe.store_variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command.args(invocation.args).envs(invocation.env);
         self.spawn(command, invocation.stdin, invocation.converses)
     }

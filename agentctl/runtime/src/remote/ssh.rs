@@ -79,6 +79,28 @@ pub(super) fn exchange(
     keep_going: KeepGoing<'_>,
     mut on_message: impl FnMut(Message) -> Result<()>,
 ) -> Result<(), TransportError> {
+    let first = attempt(call, host, request, prompt, keep_going, &mut on_message);
+    if let Err(TransportError { error: Error::Ssh { fault: SshFault::NoAgentctl, .. }, .. }) =
+        &first
+        && let Ok(settings) = call.settings()
+    {
+        // agentctl has moved on that host since the launch, and the config may say where to.
+        let moved = self::host(&settings, &host.host);
+        if moved != *host {
+            return attempt(call, &moved, request, prompt, keep_going, on_message);
+        }
+    }
+    first
+}
+
+fn attempt(
+    call: &Call,
+    host: &SshHost,
+    request: &Request,
+    prompt: &[u8],
+    keep_going: KeepGoing<'_>,
+    mut on_message: impl FnMut(Message) -> Result<()>,
+) -> Result<(), TransportError> {
     let mut command = call.environment.command(program(call));
     command.arg("-T").args(OPTIONS.iter().flat_map(|option| ["-o", option]));
     command.args(["--", host.host.as_str(), &remote_line(host, [SUBCOMMAND.into()])]);

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use super::Ticket;
 use crate::call::Call;
 use crate::error::{Error, MulticaFault};
+use crate::relocate;
 use crate::remote::subprocess::Subprocess;
 use crate::remote::{KeepGoing, TransportError};
 
@@ -120,7 +121,11 @@ impl Cli<'_> {
         words: &[&str],
         input: Vec<u8>,
     ) -> Result<T, TransportError> {
-        let Fleet { executable, profile, workspace, server } = self.fleet;
+        let verb = words.first().unwrap_or(&"");
+        let failure = |fault, detail: &dyn std::fmt::Display| failed(verb, fault, detail);
+        let executable = relocate::multica(self.call, self.fleet)
+            .map_err(|error| failure(MulticaFault::Unusable, &error))?;
+        let Fleet { profile, workspace, server, .. } = self.fleet;
         let mut command = self.call.environment.command(executable);
         let settings =
             [("--profile", profile), ("--workspace-id", workspace), ("--server-url", server)];
@@ -128,8 +133,6 @@ impl Cli<'_> {
             command.args(value.iter().flat_map(|value| [flag, value]));
         }
         command.arg("issue").args(words).args(["--output", "json"]);
-        let verb = words.first().unwrap_or(&"");
-        let failure = |fault, detail: &dyn std::fmt::Display| failed(verb, fault, detail);
 
         let mut multica =
             Subprocess::start(command, input).map_err(|e| failure(MulticaFault::Unusable, &e))?;
