@@ -16,6 +16,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # tests/build-old-version builds an earlier commit.
+          fetch-depth: 0
       - run: rustup toolchain install 1.95.0 --component clippy,rustfmt && rustup default 1.95.0
       # The tests isolate themselves in user namespaces, which Ubuntu restricts.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0

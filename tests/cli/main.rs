@@ -44,6 +44,8 @@ mod scale;
 mod schemas;
 mod services;
 mod setup;
+#[cfg(target_os = "linux")]
+mod side_by_side;
 mod skill;
 mod status_line;
 mod subagents;
