@@ -44,6 +44,9 @@ fn main() -> ExitCode {
         Err((reply, _)) if cli::names_hook(&argv) => return hook::print(*reply),
         Err((reply, format)) => return output::print(&reply.render(format, None)).status.into(),
     };
+    if matches!(command, Command::Owner) {
+        panics::keep_for_doctor(&call);
+    }
     let is_hook = matches!(command, Command::Hook(_));
     let reply = panics::contain(format, is_hook, || command.run(&call, format, Cli::command));
     let reply = reply.unwrap_or_else(|error| call.explain(&error).into());

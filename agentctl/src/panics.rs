@@ -4,16 +4,19 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use agentctl_runtime::Result;
 use agentctl_runtime::documents::{Code, Problem};
+use agentctl_runtime::{Call, Result, owner};
 
 use crate::hook;
 use crate::output::{self, Format, Reply};
 
 /// What the standard library says just before it aborts.
 const FATAL: &str = "panic in a destructor during cleanup";
+/// What it says when it passes on a thread's panic, whose own message is the useful one.
+const PASSED_ON: &str = "a scoped thread panicked";
 
 static ANSWERED_WITH: OnceLock<u8> = OnceLock::new();
+static OWNER: OnceLock<Call> = OnceLock::new();
 
 /// Runs a command. The journal turns redb's panics into errors; any other is a bug.
 pub fn contain(
@@ -25,12 +28,19 @@ pub fn contain(
     let last = || LAST.lock().unwrap_or_else(PoisonError::into_inner);
     panic::set_hook(Box::new(move |panic| match panic.payload_as_str() {
         Some(FATAL) => give_up(format, is_hook),
+        Some(PASSED_ON) => {}
         _ => *last() = panic.to_string(),
     }));
     panic::catch_unwind(AssertUnwindSafe(command)).unwrap_or_else(|_| {
         let message = format!("agentctl {}. This is a bug: please report it", last());
+        OWNER.get().inspect(|call| owner::keep_panic(call, &message));
         Err(Problem::new(Code::Internal, "panic", message).into())
     })
+}
+
+/// For an owner, whose output goes nowhere.
+pub fn keep_for_doctor(call: &Call) {
+    let _ = OWNER.set(call.clone());
 }
 
 /// Records that the reply has been printed, so that a later crash keeps its exit status.
@@ -43,6 +53,7 @@ pub fn answered(status: u8) {
 fn give_up(format: Format, is_hook: bool) -> ! {
     let message = "the journal is too damaged to be written. Keep a copy of the file, and run \
                    `agentctl data salvage --to PATH`";
+    OWNER.get().inspect(|call| owner::keep_panic(call, message));
     if let Some(&status) = ANSWERED_WITH.get() {
         output::write_stderr(&format!("warning: delivered, but not marked collected: {message}\n"));
         process::exit(status.into());

@@ -159,7 +159,7 @@ impl Request {
     ) -> Result<(Admission, HostId, Option<OwnerLock>), Refusal> {
         let (id, give_up) = (self.draft.id, journal.busy_deadline());
         journal.create()?;
-        let lock = loop {
+        let mut lock = loop {
             if let Some(lock) = journal.side_files().lock_owner(id).map_err(Error::Io)? {
                 break lock;
             }
@@ -173,18 +173,28 @@ impl Request {
             }
         };
         on_lock(&lock);
-        let admitted =
-            journal.write(|transaction| Ok((self.admit(transaction, now())?, transaction.host()?)));
+        let reserved = lock.reserve_spare();
+        let admitted = journal.write(|transaction| {
+            let admission = self.admit(transaction, now())?;
+            // Work must not start if there would be nowhere to keep its outcome.
+            if let Admission::New(_) = admission {
+                reserved.map_err(Error::Io)?;
+            }
+            Ok((admission, transaction.host()?))
+        });
         // If the ID has a record, or may have one after a failed commit, the lock file must stay:
         // a free lock is the only proof that the record's owner is gone.
         let may_have_record = match &admitted {
-            Ok((Admission::New(_), _)) => {
+            Ok((Admission::New(execution), _)) => {
+                // If this fails, it is tried again when there is an outcome to keep.
+                let _ = lock.copy_record(execution);
                 return admitted.map(|(new, host)| (new, host, Some(lock)));
             }
             Ok((Admission::Reused(first), _)) => first.id == id,
             Err(Refusal::Journal(Error::TooLarge(_) | Error::Invalid(_))) => false,
             Err(refusal) => matches!(refusal, Refusal::IdInUse(_) | Refusal::Journal(_)),
         };
+        lock.discard_spare_draft();
         if !may_have_record {
             lock.release();
         }

@@ -55,6 +55,13 @@ impl ChildQuery {
         Self { limits: Limits::patient(), ..self }
     }
 
+    /// The question at the end of `turn`. Its lock is still held, but nobody is left to read what
+    /// its waiters print.
+    pub(crate) fn at_exit_of(turn: &Execution, now: Timestamp) -> Self {
+        let ignore_waiters_of = Some(Scope::Execution(turn.id));
+        Self { ignore_waiters_of, ..Self::new(turn.children_scope(), now) }
+    }
+
     /// Answers without writing, oldest child first.
     pub fn read(&self, journal: &Journal) -> Result<Vec<Child>, QueryError> {
         self.read_within(journal, &self.limits.start())
@@ -66,7 +73,8 @@ impl ChildQuery {
         journal: &Journal,
         budget: &Budget,
     ) -> Result<Vec<Child>, QueryError> {
-        let open = journal.read(budget.deadline(), |snapshot| self.open(snapshot, budget))?;
+        let open =
+            journal.read_complete(budget.deadline(), |snapshot| self.open(snapshot, budget))?;
         let watched = self.watches(journal.side_files(), &open);
         judge_after_probes(journal, open, &watched, self.now, budget)
     }
@@ -74,7 +82,8 @@ impl ChildQuery {
     /// What `await --children` waits for. It leaves inherited work to any collector that it has.
     pub fn to_collect(&self, journal: &Journal) -> Result<Vec<Child>, QueryError> {
         let budget = self.limits.start();
-        let open = journal.read(budget.deadline(), |snapshot| self.open(snapshot, &budget))?;
+        let open =
+            journal.read_complete(budget.deadline(), |snapshot| self.open(snapshot, &budget))?;
         let mut children = observe(journal, open, self.ignore_waiters_of, self.now, &budget)?;
         children.retain(|it| it.is_outstanding() || self.collector.is_launcher_of(&it.execution));
         Ok(children)
@@ -105,6 +114,14 @@ impl ChildQuery {
         files: &SideFiles,
     ) -> Result<Vec<Child>, QueryError> {
         let budget = self.limits.start();
+        // An exit is checked only once, so the loss of other callers' work must not spoil it.
+        let mut lost = transaction.unrecorded(files, files.spare_ids());
+        lost.retain(|&id| {
+            files.spare_record(id).map_or(true, |it| self.collector.is_launcher_of(&it))
+        });
+        if !lost.is_empty() {
+            return Err(Error::Unrecorded(lost).into());
+        }
         let open = self.open(transaction, &budget)?;
         let watched = self.watches(files, &open);
         Ok(judge(probe_owners(files, open, &budget)?, &watched))

@@ -2,17 +2,17 @@
 
 use std::borrow::Cow;
 use std::mem;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use agentctl_journal::internal::{
     Alarm, AutoContinue, ChildSummary, Ending, EventKind, Execution, ExecutionId, ExitEvidence,
-    Failure, FailureCode, Liveness, MAX_RECORD_BYTES, OwnerLock, Scope, Session, SideFiles,
-    Snapshot, State, Table, Timestamp, Transaction, encode, now,
+    Failure, FailureCode, MAX_RECORD_BYTES, OwnerLock, Session, SideFiles, Snapshot, State, Table,
+    Timestamp, Transaction, encode,
 };
 use agentctl_journal::{Error, Journal};
 
 use crate::budget::Limits;
-use crate::children::{ChildQuery, MAX_LISTED_CHILDREN, liveness};
+use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::continuation::{Offer, decide, end_of_hold, mark_held, mark_started, successor};
 use crate::coverage::{Child, unfinished};
 
@@ -79,7 +79,12 @@ impl Exit {
         };
         let alarm = execution.alarm();
         let claim = match (mem::replace(&mut self.offer, Offer::Disabled), successor, alarm) {
-            (Offer::Successor(lock), Some(successor), Some(alarm)) if successor.id == lock.id() => {
+            (Offer::Successor(mut lock), Some(successor), Some(alarm))
+                if successor.id == lock.id() =>
+            {
+                // The claim is spent, so the turn runs even without a spare file.
+                let _ = lock.reserve_spare();
+                let _ = lock.copy_record(&successor);
                 let (children, outstanding) = (alarm.children.clone(), alarm.outstanding);
                 Some(Successor { execution: successor, lock, children, outstanding })
             }
@@ -116,12 +121,7 @@ impl Exit {
             execution.session = Some(Box::new(Session { unresumable, ..session.clone() }));
         }
         let ending = honour_cancel(&execution, &self.ending);
-        let query = ChildQuery {
-            limits: self.limits,
-            // The lock is still held, but nobody is left to read what these waiters print.
-            ignore_waiters_of: Some(Scope::Execution(self.id)),
-            ..ChildQuery::new(execution.children_scope(), now)
-        };
+        let query = ChildQuery { limits: self.limits, ..ChildQuery::at_exit_of(&execution, now) };
         let checked = match damage {
             Some(damage) => Err(damage),
             None => query.within(transaction, files).map_err(|error| error.to_string()),
@@ -171,59 +171,6 @@ impl Exit {
             diagnostic,
         })
     }
-}
-
-/// An execution that has just been recorded as orphaned.
-#[derive(Debug)]
-pub struct LostOwner {
-    pub id: ExecutionId,
-    /// What the owner had written into its lock file.
-    pub note: Vec<u8>,
-}
-
-/// As [`settle_lost_owner`], but takes the write lock only if a probe suggests that it will settle.
-pub fn settle_if_lost(
-    journal: &Journal,
-    execution: &Execution,
-    deadline: Instant,
-) -> Result<Option<LostOwner>, Error> {
-    let (id, files) = (execution.id, journal.side_files());
-    if !is_lost(files, execution) {
-        return Ok(None);
-    }
-    // Read first, because any process may remove the file once the execution is terminal.
-    let note = files.owner_note(id).unwrap_or_default();
-    Ok(settle_lost_owner(journal, id, deadline, now)?.map(|_| LostOwner { id, note }))
-}
-
-/// A missing lock file proves nothing, so it counts only once somebody has asked to cancel.
-fn is_lost(files: &SideFiles, execution: &Execution) -> bool {
-    match liveness(files, execution) {
-        _ if execution.state.is_terminal() || execution.remote.is_some() => false,
-        Liveness::Unknown => execution.cancel_requested_at.is_some(),
-        liveness => liveness == Liveness::Exited,
-    }
-}
-
-/// Settles an execution as orphaned, if its owner is provably gone. Returns it if this call did.
-pub fn settle_lost_owner(
-    journal: &Journal,
-    id: ExecutionId,
-    deadline: Instant,
-    clock: impl Fn() -> Timestamp,
-) -> Result<Option<Execution>, Error> {
-    let failure =
-        Failure::new(FailureCode::OwnerLost, "its owner ended before recording an outcome");
-    let exit = Exit::new(id, Ending::failed(failure.retryable(true)));
-    let files = journal.side_files();
-    // A dead writer's commit can appear late, so only a write can tell that there was none.
-    journal.write_by(deadline, |transaction| {
-        // It may have ended, been collected and expired since it was probed.
-        let Some(execution) = transaction.find(id)? else { return Ok(None) };
-        is_lost(files, &execution)
-            .then(|| exit.apply(transaction, files, None, clock()))
-            .transpose()
-    })
 }
 
 /// A parent that exits 0 on TERM was still cancelled. Remote work is decided by its own host.

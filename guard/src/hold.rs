@@ -61,6 +61,8 @@ impl Successor {
         // went would use up the one automatic turn.
         let mut awaited: HashSet<_> = self.children.iter().map(|child| child.id).collect();
         let (mut is_over, mut all_ended_at) = (false, None);
+        // The turn could do nothing until the journal is back.
+        let is_away = || !journal.path().exists() && !self.lock.is_deleted();
         loop {
             let look = match self.look(journal) {
                 Ok(Some(look)) => look,
@@ -69,6 +71,7 @@ impl Successor {
                 {
                     continue;
                 }
+                Err(_) if is_away() && wait.sleep(POLL_INTERVAL).is_ok() => continue,
                 Ok(None) | Err(_) => return Release::Start,
             };
             let outstanding = || look.children.iter().filter(|child| child.is_outstanding());
@@ -87,7 +90,7 @@ impl Successor {
             is_over = if is_over || needs_help {
                 break;
             } else if !running.is_empty() {
-                wait.until_children_change(&running, &look.children, monitor).is_err()
+                wait.until_children_change(&running, &look.children, monitor).is_err() && !is_away()
             } else if outstanding().any(|child| look.is_being_collected(child))
                 && all_ended_at.get_or_insert_with(Instant::now).elapsed() < COLLECTOR_GRACE
             {

@@ -82,6 +82,8 @@ mod membership;
 mod parent;
 mod reminder;
 mod responsibility;
+mod restore;
+mod settle;
 mod tree;
 mod wait;
 
@@ -117,6 +119,8 @@ pub mod internal {
     pub use crate::membership::*;
     pub use crate::reminder::*;
     pub use crate::responsibility::*;
+    pub use crate::restore::*;
+    pub use crate::settle::*;
     pub use crate::tree::*;
     pub use crate::wait::{ChangeDetector, Monitor};
 }

@@ -51,7 +51,7 @@ impl Roots {
         now: Timestamp,
         budget: &Budget,
     ) -> Result<Vec<Vec<Relative>>, QueryError> {
-        let (mut forest, open) = journal.read(budget.deadline(), |snapshot| {
+        let (mut forest, open) = journal.read_complete(budget.deadline(), |snapshot| {
             let forest = Forest::gather(snapshot, self.tops(snapshot, budget)?, budget)?;
             let open = forest.open().map(|open| Open::read(snapshot, open.clone(), now));
             let open = open.collect::<Result<Vec<_>, _>>()?;

@@ -1,6 +1,7 @@
+use std::path::PathBuf;
 use std::{fmt, io};
 
-use crate::value::Table;
+use crate::value::{ExecutionId, Table};
 
 /// Why the journal could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +16,22 @@ pub enum Error {
     /// A write needs a journal that exists, and there is none at the path.
     #[error("the journal does not exist")]
     Missing,
+    /// These executions have a live owner or a kept outcome, but no record. The journal was
+    /// deleted, moved away or replaced by an older copy, so what else is open is unknown.
+    #[error(
+        "the journal is missing or was replaced, and has no record of work that is still open ({})",
+        first_of(.0)
+    )]
+    Unrecorded(Vec<ExecutionId>),
+    /// The path leads through a symbolic link to a place that is not there.
+    #[error("{} is a link to {}, which does not exist", link.display(), target.display())]
+    #[non_exhaustive]
+    DanglingLink {
+        /// The journal's path, or a directory above it.
+        link: PathBuf,
+        /// Where it leads.
+        target: PathBuf,
+    },
     /// The path names a directory, a device or the like.
     #[error("the path is not a regular file")]
     NotAFile,
@@ -39,6 +56,11 @@ pub enum Error {
     /// A system call failed. A write may or may not have happened.
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn first_of(ids: &[ExecutionId]) -> String {
+    let more = (ids.len() > 1).then(|| format!(" and {} more", ids.len() - 1));
+    ids.first().map(ToString::to_string).into_iter().chain(more).collect()
 }
 
 /// What is wrong with a damaged journal, and where.

@@ -41,6 +41,28 @@ impl SideFiles {
         self.owners().join(id.to_string())
     }
 
+    pub fn spares(&self) -> PathBuf {
+        self.root.join("spares")
+    }
+
+    pub fn spare(&self, id: ExecutionId) -> PathBuf {
+        self.spares().join(id.to_string())
+    }
+
+    pub(crate) fn spare_draft(&self, id: ExecutionId) -> PathBuf {
+        self.spare(id).with_extension("new")
+    }
+
+    /// Call this only if the execution is terminal or gone.
+    pub fn remove_spare(&self, id: ExecutionId) {
+        let _ = fs::remove_file(self.spare(id)).or_else(|_| fs::remove_file(self.spare_draft(id)));
+    }
+
+    /// Holds the message of the last panic of an owner.
+    pub fn owner_panic(&self) -> PathBuf {
+        self.root.join("owner-panic")
+    }
+
     pub fn waiters(&self) -> PathBuf {
         self.root.join("waiters")
     }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Sandbox, check, is_running, wait_until};
 
-struct Diagnosis(Value);
+pub struct Diagnosis(Value);
 
 impl Diagnosis {
     fn of(sandbox: &Sandbox, flags: &[&str]) -> Self {
@@ -27,7 +27,7 @@ impl Diagnosis {
 
     /// Returns the check's fix.
     #[track_caller]
-    fn expect(&self, name: &str, status: &str, summary: &str) -> &str {
+    pub fn expect(&self, name: &str, status: &str, summary: &str) -> &str {
         let found = self.0["checks"].as_array().unwrap().iter().find(|check| check["name"] == name);
         let found = found.unwrap_or_else(|| panic!("no check {name} in {:#}", self.0));
         assert_eq!(found["status"], status, "{found:#}");
@@ -37,7 +37,7 @@ impl Diagnosis {
     }
 }
 
-fn diagnose(sandbox: &Sandbox) -> Diagnosis {
+pub fn diagnose(sandbox: &Sandbox) -> Diagnosis {
     Diagnosis::of(sandbox, &[])
 }
 

@@ -105,20 +105,27 @@ fn a_stopped_owner_is_alive_and_is_never_settled_as_lost() {
 }
 
 /// Runs the calling test again in a private mount namespace. True inside it.
-fn has_own_mounts() -> bool {
+pub fn has_own_mounts() -> bool {
     const INSIDE: &str = "AGENTCTL_TEST_OWN_MOUNTS";
     if env::var_os(INSIDE).is_some() {
         return true;
     }
     let (sandbox, test) = (Sandbox::new(), std::thread::current().name().unwrap().to_owned());
     let mut again = sandbox.program("unshare", ["--map-root-user", "--mount"]).env(INSIDE, "1");
-    again.command.arg(env::current_exe().unwrap()).args(["--ignored", "--exact", &test]);
-    let ran = again.env("TMPDIR", sandbox.home()).run();
+    again.command.arg(env::current_exe().unwrap()).args([
+        "--ignored",
+        "--show-output",
+        "--exact",
+        &test,
+    ]);
+    // Each wait inside has its own limit, so the whole needs none.
+    let ran = again.env("TMPDIR", sandbox.home()).spawn().finish_however_long();
     assert!(ran.success().text().contains(" 1 passed"), "{ran:?}");
+    print!("{}", ran.text());
     false
 }
 
-fn mount(sandbox: &Sandbox, arguments: &str) {
+pub fn mount(sandbox: &Sandbox, arguments: &str) {
     let script = format!(r#"mkdir -p "$HOME/.local" && mount {arguments} "$HOME/.local""#);
     sandbox.program("sh", ["-c", &script]).run().success();
 }
@@ -143,7 +150,8 @@ fn privileged_an_owner_keeps_its_outcome_until_a_full_disk_has_room() {
     let_it_end_unrecorded(&sandbox, &id, "work");
     wait_until("the owner tries to commit", || journal_changes() != before);
     sandbox.run(["await", &id, "--timeout", "300ms"]).exits(9);
-    assert_eq!(column(&sandbox.ok(["inbox"])["executions"], "id"), [&*earlier]);
+    sandbox.wait_until_kept(&id);
+    assert_eq!(column(&sandbox.ok(["inbox"])["executions"], "id"), [&*id, &*earlier]);
 
     fs::remove_file(ballast).unwrap();
     assert_eq!(sandbox.run(["await", &id, "--content"]).success().text(), "y\n".repeat(300_000));

@@ -321,3 +321,21 @@ fn every_view_says_that_a_turn_is_held_and_none_offers_its_children() {
     sandbox.open("slow");
     assert_eq!(sandbox.run_argv(&ran.json["next_actions"][0]["argv"]).success().text(), "42");
 }
+
+#[test]
+fn a_hold_outlasts_a_journal_that_is_away() {
+    let sandbox = forgetful();
+    let family = hold(&sandbox, &[]);
+    sandbox.wait_for_state(&family.child, "running");
+    fs::rename(sandbox.journal_path(), sandbox.path("away")).unwrap();
+    sandbox.open("slow");
+    sandbox.wait_until_kept(&family.child);
+    // A hold looks once a second. This wait, on a journal of its own, spans a look.
+    let elsewhere = ["--journal", "other", "run", "--timeout", "1500ms", "--", "gate", "never"];
+    assert_ne!(sandbox.run(elsewhere).code, 0);
+    assert_eq!(sandbox.turns().len(), 1);
+
+    fs::rename(sandbox.path("away"), sandbox.journal_path()).unwrap();
+    let last = sandbox.ok(["await", &family.parent, "--follow", "--require-collected"]);
+    assert_eq!(answer(&last), "42");
+}

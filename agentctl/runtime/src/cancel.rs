@@ -22,6 +22,7 @@ pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<Execu
     let unreached = recursive.then(|| remote::cancel_beyond(call, id).err()).flatten();
     let mut unreached = unreached.map(|error| call.explain(&error));
     let (wait, mut monitor) = begin_wait(call);
+    monitor.reports_uncommitted = true;
     let (mut wait, mut pending) = (wait.timeout(TIMEOUT), marked.clone());
     loop {
         let mut running = wait.read(|snapshot| still_running(snapshot, &pending))?;

@@ -2,14 +2,14 @@
 
 use std::io::ErrorKind;
 
-use agentctl_guard::internal::{Bound, Interruption, QueryError, Refusal};
+use agentctl_guard::internal::{Bound, Interruption, MAX_LISTED_CHILDREN, QueryError, Refusal};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{MAX_LABELS, WaitingFor};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::call::Call;
 use crate::documents::{Code, Effect, Problem};
-use crate::error::{Error, MulticaFault, NoNextTurn, PathError, Stopped};
+use crate::error::{Error, JOURNAL_BUSY, MulticaFault, NoNextTurn, PathError, Stopped};
 use crate::sandbox::{WAYS_OUT, unwritable_journal_remedy};
 
 impl Call {
@@ -20,6 +20,13 @@ impl Call {
         let in_journal =
             |code, diagnostic| Problem::new(code, diagnostic, format!("{journal} {error}"));
         let inbox = || suggest.read("List all open work", ["inbox"]);
+        // "There is no such work" is only a guess if the journal has lost some.
+        if matches!(error, Error::NotFound(_) | Error::NothingToAwait)
+            && let Err(lost @ JournalError::Unrecorded(_)) =
+                self.journal().check_complete(self.read_deadline())
+        {
+            return self.explain_journal(&lost);
+        }
         match error {
             Error::Journal(error) => self.explain_journal(error),
             Error::Incomplete(QueryError::Journal(error)) => {
@@ -103,6 +110,11 @@ impl Call {
                 .about(*id)
                 .detail("state", state)
                 .action(suggest.collect("Wait for it", *id)),
+            Error::Uncommitted(why) => new(DependencyUnavailable, "outcome_uncommitted")
+                .retryable()
+                .about(why.execution_id)
+                .detail("cause", &why.diagnostic_code)
+                .action(suggest.collect("Then collect it", why.execution_id)),
             Error::NothingToAwait => new(NotFound, "nothing_to_await").action(inbox()),
 
             Error::Ssh { host, fault, .. } => {
@@ -175,13 +187,18 @@ impl Call {
             .unwrap_or_else(|| next_step.into())
     }
 
-    fn explain_journal(&self, error: &JournalError) -> Problem {
+    pub(crate) fn explain_journal(&self, error: &JournalError) -> Problem {
         let ((code, diagnostic, _), path) = (classify(error), self.journal().path());
         let message =
             format!("journal {}: {error}. {}", path.display(), self.journal_remedy(error));
         let problem = Problem::new(code, diagnostic, message)
             .retryable_if(code == Code::DependencyUnavailable)
             .detail("journal", path);
+        if let JournalError::Unrecorded(ids) = error {
+            let restore = self.suggest().write("Record that work again", ["reconcile"]);
+            let listed = &ids[..ids.len().min(MAX_LISTED_CHILDREN)];
+            return problem.incomplete().detail("execution_ids", listed).action(restore);
+        }
         let JournalError::Damaged(damage) = error else { return problem };
         problem
             .detail("table", damage.table().map(|table| table.name()))
@@ -279,7 +296,7 @@ fn classify(error: &JournalError) -> (Code, &'static str, &'static str) {
     match error {
         JournalError::Busy => (
             DependencyUnavailable,
-            "journal_busy",
+            JOURNAL_BUSY,
             "Try again; if it lasts, look for an agentctl process that is stopped",
         ),
         JournalError::Damaged(_) => (
@@ -288,7 +305,21 @@ fn classify(error: &JournalError) -> (Code, &'static str, &'static str) {
             "The journal is damaged: `data verify` lists the damage, and `data salvage` copies \
                  what is sound to a new one",
         ),
-        JournalError::Missing => (Internal, "journal_missing", "Check what removed it"),
+        JournalError::Missing => {
+            (Internal, "journal_missing", "Check what removed it, and put it back if it was moved")
+        }
+        JournalError::Unrecorded(_) => (
+            Code::UnknownState,
+            "journal_lost_records",
+            "Put the journal back if it was only moved. Otherwise `agentctl reconcile` records \
+             that work again, with its outcomes",
+        ),
+        JournalError::DanglingLink { .. } => (
+            DependencyUnavailable,
+            "journal_link_dangling",
+            "Mount its volume, or correct the link. For a new journal, remove the link or name \
+             its target with --journal",
+        ),
         JournalError::NotAFile => {
             (Usage, "journal_not_a_file", "Name a file, such as journal.redb in a directory")
         }

@@ -3,17 +3,24 @@
 use std::time::{Duration, Instant};
 
 use agentctl_guard::Wait;
-use agentctl_guard::internal::{LostOwner, Monitor};
-use agentctl_journal::internal::Execution;
+use agentctl_guard::internal::{Monitor, Settled, uncommitted};
+use agentctl_journal::internal::{Execution, now};
 
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::error::{Error, JOURNAL_BUSY, Result};
 use crate::remote::{self, RemoteMonitor};
 use crate::{owner_note, platform};
+
+/// An outcome that the journal has refused for this long needs somebody, so its collector says so.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
+/// The cause may just have been removed, so a call always waits for the owner's next attempt.
+const ONE_MORE_ATTEMPT: Duration = Duration::from_secs(3);
 
 #[derive(Debug)]
 pub(crate) struct CallMonitor<'a> {
     call: &'a Call,
+    /// Whether somebody is waiting for the answer, and could act on an outcome that is stuck.
+    pub(crate) reports_uncommitted: bool,
     pub(crate) remote: RemoteMonitor,
 }
 
@@ -21,7 +28,8 @@ pub(crate) struct CallMonitor<'a> {
 pub(crate) fn begin_wait(call: &Call) -> (Wait, CallMonitor<'_>) {
     let left = call.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
     let wait = Wait::new(call.journal()).interrupted_by(&call.interrupt);
-    let monitor = CallMonitor { call, remote: RemoteMonitor::new(call.interrupt.waker()) };
+    let remote = RemoteMonitor::new(call.interrupt.waker());
+    let monitor = CallMonitor { call, reports_uncommitted: false, remote };
     (wait.timeout(left.unwrap_or(Duration::MAX)), monitor)
 }
 
@@ -30,6 +38,14 @@ impl Monitor for CallMonitor<'_> {
 
     fn poll(&mut self, running: &[&Execution]) -> Result<Duration> {
         self.call.observer.iter().for_each(|observer| observer.waiting(running));
+        if self.reports_uncommitted && self.call.started.elapsed() >= ONE_MORE_ATTEMPT {
+            let files = self.call.journal().side_files();
+            // A busy journal needs nobody: the writers ahead will finish.
+            let stuck = running.iter().filter_map(|work| uncommitted(files, work)).find(|why| {
+                why.diagnostic_code != JOURNAL_BUSY && now().since(why.ended_at) >= COMMIT_PATIENCE
+            });
+            stuck.map_or(Ok(()), |why| Err(Error::Uncommitted(Box::new(why))))?;
+        }
         platform::release_memory();
         self.remote.advance(self.call, running)
     }
@@ -38,7 +54,7 @@ impl Monitor for CallMonitor<'_> {
         remote::is_current(self.call, execution)
     }
 
-    fn settled(&mut self, lost: LostOwner) {
-        owner_note::clean_up_after(self.call, &lost);
+    fn settled(&mut self, settled: Settled) {
+        owner_note::clean_up_after(self.call, &settled);
     }
 }

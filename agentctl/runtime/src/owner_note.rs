@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{self as guard, LostOwner};
+use agentctl_guard::internal::{self as guard, Settled};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, OwnerLock};
 use nix::sys::signal::Signal;
@@ -63,21 +63,32 @@ pub fn wake(call: &Call, id: ExecutionId) {
     }
 }
 
-/// If the owner of nonterminal work is gone, records that and cleans up. Returns whether it did.
-pub fn settle_if_lost(call: &Call, execution: &Execution) -> Result<bool> {
-    let lost = guard::settle_if_lost(call.journal(), execution, call.journal().busy_deadline())?;
-    Ok(lost.inspect(|lost| clean_up_after(call, lost)).is_some())
+/// Commits the kept outcome of nonterminal work, or records that its owner is gone, and cleans up.
+pub fn settle(call: &Call, execution: &Execution) -> Result<Option<Settled>> {
+    let journal = call.journal();
+    let settled = guard::settle_if_needed(journal, execution, journal.busy_deadline())?;
+    Ok(settled.inspect(|settled| clean_up_after(call, settled)))
 }
 
-/// Stops what a lost owner left running, and does its housekeeping.
-pub fn clean_up_after(call: &Call, lost: &LostOwner) {
-    let Note { owner, work, .. } = serde_json::from_slice(&lost.note).unwrap_or_default();
-    if let Some(groups) =
-        work.zip(owner).and_then(|(leader, owner)| leader.groups_in_session_of(&owner))
-    {
+/// Stops what a lost owner left running, and does the owner's housekeeping.
+pub fn clean_up_after(call: &Call, settled: &Settled) {
+    let note = settled.lost_owners_note.as_ref().and_then(|it| serde_json::from_slice(it).ok());
+    if let Some(groups) = note.and_then(Note::groups) {
         stop(groups);
     }
-    housekeeping::after_settling(call, lost.id);
+    housekeeping::after_settling(call, settled.id);
+}
+
+/// Whether the work of an owner that has died is certainly still running.
+pub(crate) fn work_runs_on(call: &Call, id: ExecutionId) -> bool {
+    let note = read(call, id);
+    !note.exited && note.groups().is_some_and(|mut groups| !groups.are_gone())
+}
+
+impl Note {
+    fn groups(self) -> Option<Groups> {
+        self.work?.groups_in_session_of(&self.owner?)
+    }
 }
 
 fn stop(mut groups: Groups) {

@@ -70,9 +70,16 @@ impl Suggest {
     pub fn next_steps(&self, work: &ExecutionDocument) -> Vec<NextAction> {
         if work.is_running_service() {
             vec![self.read("See its output", ["logs", &work.id.to_string()])]
+        } else if work.runs_without_owner {
+            vec![self.stop_and_collect(work.id)]
         } else {
             vec![self.collect("Collect it", work.id)]
         }
+    }
+
+    /// For work that runs on without its owner.
+    pub fn stop_and_collect(&self, id: ExecutionId) -> NextAction {
+        self.action("Stop it, and collect its output so far", Effect::External, collect_args(id))
     }
 
     pub fn cancel(&self, id: ExecutionId) -> NextAction {

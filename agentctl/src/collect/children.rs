@@ -68,9 +68,11 @@ impl AwaitChildren {
             0 => query::lately_collected(call, &self.parent)?,
             _ => Advice::gather(&executions),
         };
+        let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
         let pending = list(call, &pending, list_room);
-        let mut reply =
-            Reply::new(Collected { count, executions, pending, pending_count }).advise(advice);
+        let mut reply = Reply::new(Collected { count, executions, pending, pending_count })
+            .advise(advice)
+            .warn(stuck);
         (reply.failure, reply.delivery) = (failure, Some(delivery));
         Ok(reply)
     }
@@ -102,7 +104,8 @@ impl AwaitChildren {
         }
         let mut reply = super::brief::reply(call, layout, delivery, Some(self.again(call)));
         reply.failure = reply.failure.or(failure);
-        Ok(reply.advise(advice))
+        let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
+        Ok(reply.advise(advice).warn(stuck))
     }
 
     fn collect(

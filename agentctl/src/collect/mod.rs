@@ -66,6 +66,10 @@ impl AwaitOne {
         if let Some(cause) = remote.ok().flatten().and_then(|remote| remote.problem) {
             problem.message = format!("{}. The last contact failed: {cause}", problem.message);
         }
+        if let Some(why) = call.journal().side_files().uncommitted(self.id) {
+            problem.message = format!("gave up waiting for {}: {why}", self.id);
+            problem = problem.detail("cause", why.diagnostic_code);
+        }
         problem.about(self.id)
     }
 

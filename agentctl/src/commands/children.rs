@@ -27,8 +27,9 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
     let parent = call.journal().read(Limits::default().start().deadline(), |snapshot| {
         Ok::<_, QueryError>(Caller::or_named(call, snapshot, args.execution.as_ref()))
     })??;
-    let document = query::children(call, &parent, args.all, args.summary)?;
+    let mut document = query::children(call, &parent, args.all, args.summary)?;
     let collect_all = (document.count > 0)
         .then(|| children_command(call, &parent, "Collect them all", Vec::new()));
-    Ok(Reply::new(document).suggest(collect_all))
+    let warnings = std::mem::take(&mut document.warnings);
+    Ok(Reply::new(document).warn(warnings).suggest(collect_all))
 }

@@ -1,5 +1,6 @@
 use agentctl_journal::ExecutionId;
 use agentctl_runtime::documents::{Undelivered, Warning};
+use agentctl_runtime::reconcile::Repairs;
 use agentctl_runtime::{Call, Result, notify, reconcile};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -21,6 +22,12 @@ pub struct Reconciled {
     plan: bool,
     /// Settled as orphaned, because their owner is lost.
     orphaned: Vec<ExecutionId>,
+    /// Ended with the outcome that their owner had kept aside.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    committed: Vec<ExecutionId>,
+    /// Recorded again, because the journal had lost them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    restored: Vec<ExecutionId>,
     /// How many notifications that were left over have now arrived.
     delivered: usize,
     /// The notifications that are still owed.
@@ -28,18 +35,24 @@ pub struct Reconciled {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let (orphaned, delivered) = if args.plan {
-        (reconcile::lost(call)?.iter().map(|work| work.id).collect(), 0)
-    } else {
-        reconcile::reconcile(call)?
-    };
-    let undelivered: Vec<_> = notify::queued(call, None)?.into_iter().map(Into::into).collect();
+    let (Repairs { restored, committed, orphaned }, delivered) =
+        if args.plan { (reconcile::plan(call)?, 0) } else { reconcile::reconcile(call)? };
+    let queued = call.journal().path().exists().then(|| notify::queued(call, None)).transpose()?;
+    let undelivered: Vec<_> = queued.into_iter().flatten().map(Into::into).collect();
+    let lost = (!restored.is_empty()).then(|| {
+        let message = "the journal had lost records. Work that had already ended, and \
+                       subscriptions, cannot be restored; the logs of that work are still in";
+        let logs = call.journal().side_files().logs();
+        Warning::new("journal_lost_records", format!("{message} {}", logs.display()))
+    });
     let left = (!args.plan && !undelivered.is_empty()).then(|| {
         let message = "some notifications have not arrived: fix their destinations and reconcile \
                        again, or cancel their subscriptions";
         Warning::new("notifications_undelivered", message)
     });
-    Ok(Reply::new(Reconciled { plan: args.plan, orphaned, delivered, undelivered }).warn(left))
+    let plan = args.plan;
+    let document = Reconciled { plan, orphaned, committed, restored, delivered, undelivered };
+    Ok(Reply::new(document).warn(lost).warn(left))
 }
 
 impl Text for Reconciled {
@@ -50,6 +63,14 @@ impl Text for Reconciled {
             format_args!("{verb} {} with a lost owner", self.orphaned.len()),
         );
         page.table(self.orphaned.iter().map(|id| [id.to_string()]));
+        for (title, ids) in
+            [("Lost by the journal", &self.restored), ("With a kept outcome", &self.committed)]
+        {
+            if !ids.is_empty() {
+                page.heading(title);
+                page.table(ids.iter().map(|id| [id.to_string()]));
+            }
+        }
         if self.delivered + self.undelivered.len() > 0 {
             let (delivered, left) = (self.delivered, self.undelivered.len());
             page.heading(&format!("Notifications: {delivered} delivered, {left} undelivered"));

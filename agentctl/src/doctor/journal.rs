@@ -1,9 +1,10 @@
 //! The journal: whether it can be read, who may read it, and what kind of file system it is on.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use agentctl_guard::internal::shell_line;
+use agentctl_guard::internal::{shell_line, uncommitted};
 use agentctl_journal::internal::{Table, resolve};
 use agentctl_runtime::platform::{FileSystem, file_system};
 use agentctl_runtime::{Call, Error, sandbox};
@@ -13,7 +14,7 @@ use super::{Check, Finding};
 
 const MOVE_IT: &str = "set AGENTCTL_STATE_HOME to a directory of your own on a local disk";
 
-pub(super) fn examine(call: &Call) -> [Check; 3] {
+pub(super) fn examine(call: &Call) -> [Check; 5] {
     let path = resolve(call.journal().path());
     let directory = path.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(Path::new("/"));
     [
@@ -21,12 +22,14 @@ pub(super) fn examine(call: &Call) -> [Check; 3] {
         permissions(call, &path, call.journal().side_files().root(), directory)
             .named("journal.permissions"),
         storage(directory).named("journal.file_system"),
+        outcomes(call).named("journal.outcomes"),
+        panics(call).named("owner.panic"),
     ]
 }
 
 /// Only the counts: reading every row is the job of `data verify`.
 fn contents(call: &Call) -> Finding {
-    let counted = call.read(|snapshot| {
+    let counted = call.journal().read_complete(call.read_deadline(), |snapshot| {
         if !snapshot.exists() {
             return Ok(None);
         }
@@ -42,6 +45,36 @@ fn contents(call: &Call) -> Finding {
         }
         Err(error) => Finding::problem(format!("{path}: {error}"), MOVE_IT),
     }
+}
+
+fn outcomes(call: &Call) -> Finding {
+    let files = call.journal().side_files();
+    let kept = |id| {
+        let why = files.uncommitted(id)?;
+        match call.read(|snapshot| Ok(snapshot.find(id)?)) {
+            Ok(Some(record)) => uncommitted(files, &record),
+            Ok(None) | Err(_) => Some(why),
+        }
+    };
+    let kept: Vec<_> = files.spare_ids().into_iter().filter_map(kept).collect();
+    let Some(last) = kept.iter().max_by_key(|why| why.ended_at) else {
+        return Finding::Ok("none is waiting to be committed".into());
+    };
+    let (count, id) = (kept.len(), last.execution_id);
+    Finding::problem(
+        format!("{count} kept aside and not committed, such as that of {id}: {}", last.cause),
+        format!("{}. `agentctl reconcile` commits any that their owners cannot", last.remedy),
+    )
+}
+
+fn panics(call: &Call) -> Finding {
+    let path = call.journal().side_files().owner_panic();
+    let Ok(message) = fs::read(&path) else { return Finding::Ok("none".into()) };
+    let remove = shell_line(["rm", &path.to_string_lossy()]);
+    Finding::warning(
+        format!("an owner crashed at {}", String::from_utf8_lossy(&message).replace('\n', " ")),
+        format!("please report it, and then: {remove}"),
+    )
 }
 
 fn permissions(call: &Call, journal: &Path, side_files: &Path, directory: &Path) -> Finding {

@@ -24,7 +24,10 @@ impl Text for ExecutionDocument {
 
 /// The headline and the facts, led by `why` it is in the inbox if the caller knows.
 pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>) {
-    let (mark, state) = condition(execution.state, execution.liveness);
+    let (mark, state) = match execution.uncommitted {
+        Some(_) => words::UNCOMMITTED,
+        None => condition(execution.state, execution.liveness),
+    };
     let outcome = execution.outcome.as_ref();
     let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
     let usage = outcome.and_then(|outcome| outcome.usage);

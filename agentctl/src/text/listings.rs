@@ -1,3 +1,4 @@
+use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Liveness, Standing, State, WaiterStatus};
 use agentctl_runtime::documents::{
@@ -141,6 +142,10 @@ pub fn main_reason(item: &InboxRow) -> Option<&str> {
 
 fn inbox_row(item: &InboxRow) -> Row {
     let mut row = row(item.id, &item.name, item.state, item.liveness);
+    if item.reasons.iter().any(|reason| reason.code == Reason::OutcomeUncommitted.code()) {
+        let (mark, word) = words::UNCOMMITTED;
+        (row.mark, row.facts) = (mark, vec![Line::new(mark.tone(), word)]);
+    }
     row.facts.push(age(item.created_at));
     if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
         row.mark = Mark::NeedsYou;

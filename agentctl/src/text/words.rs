@@ -48,6 +48,9 @@ impl Mark {
     }
 }
 
+/// In place of the state of work that has ended, while the journal has not taken its outcome.
+pub const UNCOMMITTED: (Mark, &str) = (Mark::NeedsYou, "uncommitted");
+
 /// The mark and the word for a state. Work whose owner is lost is never called running.
 pub fn condition(state: State, liveness: Liveness) -> (Mark, &'static str) {
     match (state, liveness) {

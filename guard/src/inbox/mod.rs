@@ -13,8 +13,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, Label, Liveness, Name,
-    Scope, Snapshot, State, Timestamp, now,
+    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, FailedCommit, Label,
+    Liveness, Name, Scope, Snapshot, State, Timestamp, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -27,6 +27,7 @@ use crate::continuation::minds_children;
 use crate::coverage::Child;
 use crate::exit::successor_status;
 use crate::responsibility::Collector;
+use crate::settle::uncommitted;
 
 /// Reads one page of everything that needs somebody, most urgent first. It writes nothing.
 pub fn inbox(journal: &Journal, query: &InboxQuery) -> Result<Inbox, crate::Error> {
@@ -104,6 +105,8 @@ pub struct InboxItem {
     /// What became of its automatic continuation, if it left a child outstanding.
     #[doc(hidden)]
     pub auto_continue: Option<AutoContinue>,
+    #[doc(hidden)]
+    pub uncommitted: Option<FailedCommit>,
 }
 
 impl InboxItem {
@@ -141,6 +144,7 @@ struct Findings<'a> {
     check_error: Option<String>,
     /// Its held turn is at work, and its result goes with that turn's.
     is_deferred: bool,
+    uncommitted: Option<FailedCommit>,
 }
 
 impl Default for InboxQuery {
@@ -182,7 +186,7 @@ impl InboxQuery {
     #[doc(hidden)]
     pub fn read(&self, journal: &Journal) -> Result<Inbox, QueryError> {
         let proofs = self.limits.start();
-        journal.read(proofs.deadline(), |snapshot| self.select(journal, snapshot, &proofs))
+        journal.read_complete(proofs.deadline(), |snapshot| self.select(journal, snapshot, &proofs))
     }
 
     #[doc(hidden)]
@@ -203,7 +207,9 @@ impl InboxQuery {
 
         let mut findings = BTreeMap::<ExecutionId, Findings<'_>>::new();
         for child in &open {
-            findings.entry(child.execution.id).or_default().own = Some(child);
+            let found = findings.entry(child.execution.id).or_default();
+            found.own = Some(child);
+            found.uncommitted = uncommitted(journal.side_files(), &child.execution);
             let is_left = child.is_outstanding() && !minded.contains(&child.execution.scope);
             if let Some(parent) = child.execution.parent.filter(|_| is_left) {
                 findings.entry(parent).or_default().outstanding.push(child);
@@ -300,6 +306,7 @@ impl InboxQuery {
             outstanding,
             check_error,
             auto_continue,
+            uncommitted: found.uncommitted,
         })
     }
 
@@ -311,7 +318,9 @@ impl InboxQuery {
         if entry.execution.state.is_terminal() && !found.outstanding.is_empty() {
             reasons.push(Reason::UncollectedChildren);
         }
-        if !found.is_deferred {
+        if found.uncommitted.is_some() {
+            reasons.push(Reason::OutcomeUncommitted);
+        } else if !found.is_deferred {
             let stale_before = self.now.before(self.stale_after);
             reasons.extend(Reason::for_own_state(entry, liveness, stale_before));
         }

@@ -20,6 +20,8 @@ pub enum Reason {
     ResultUnreconciled,
     /// Nothing has shown lately that it still runs.
     RunningObservationStale,
+    /// It has ended, and its outcome is kept aside because the journal did not take it.
+    OutcomeUncommitted,
 }
 
 impl Reason {
@@ -34,6 +36,7 @@ impl Reason {
             Self::ExecutionOrphaned => "execution_orphaned",
             Self::ResultUnreconciled => "result_unreconciled",
             Self::RunningObservationStale => "running_observation_stale",
+            Self::OutcomeUncommitted => "outcome_uncommitted",
         }
     }
 
@@ -42,7 +45,7 @@ impl Reason {
         match self {
             Self::ChildrenQueryIncomplete => 0,
             Self::UncollectedChildren => 1,
-            Self::AttentionRequired => 2,
+            Self::AttentionRequired | Self::OutcomeUncommitted => 2,
             Self::OwnerLost => 3,
             Self::ExecutionFailed | Self::ExecutionOrphaned => 4,
             Self::ResultUnreconciled => 5,

@@ -17,9 +17,9 @@ use crate::children::liveness;
 use crate::coverage::Child;
 use crate::delivery::{Delivery, Finished};
 use crate::error::Error;
-use crate::exit::{LostOwner, settle_if_lost};
 use crate::interrupt::Interrupt;
 use crate::parent::Parent;
+use crate::settle::{Settled, settle_if_needed};
 
 /// No lock is released when work asks for attention or is launched, so a wait also polls.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -58,8 +58,8 @@ pub trait Monitor {
         execution.remote.is_none()
     }
 
-    /// Runs after this wait has recorded an execution as orphaned.
-    fn settled(&mut self, _lost: LostOwner) {}
+    /// Runs after this wait has ended an execution for its owner.
+    fn settled(&mut self, _settled: Settled) {}
 }
 
 /// The monitor of a program that embeds the guard.
@@ -206,7 +206,7 @@ impl Wait {
         for execution in running.iter().filter(|execution| execution.remote.is_none()) {
             let give_up = self.journal.busy_deadline();
             let by = self.deadline.map_or(give_up, |limit| give_up.min(limit + SETTLING_GRACE));
-            let lost = match settle_if_lost(&self.journal, execution, by) {
+            let lost = match settle_if_needed(&self.journal, execution, by) {
                 Err(JournalError::Busy) if by < give_up => return Err(Error::TimedOut.into()),
                 result => result?,
             };
@@ -255,6 +255,11 @@ impl Wait {
     ) -> Result<(), M::Error> {
         loop {
             self.until_change(running, monitor)?;
+            // The caller's next look would take a journal that has been moved for a new one.
+            if !self.journal.path().exists() {
+                self.journal.check_complete(self.journal.busy_deadline())?;
+                return Err(JournalError::Missing.into());
+            }
             let must_register = matches!(self.registration, Some(Err(_)));
             if self.changes.has_changed(&self.journal) || must_register || !is_unchanged() {
                 return Ok(());

@@ -37,7 +37,7 @@ pub(crate) fn hold(path: &Path, timeout: Duration) -> io::Result<Option<File>> {
     }
 }
 
-fn is_linked(file: &File) -> bool {
+pub(super) fn is_linked(file: &File) -> bool {
     file.metadata().is_ok_and(|file| file.nlink() > 0)
 }
 

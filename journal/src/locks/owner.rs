@@ -1,7 +1,6 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use super::flock;
@@ -18,8 +17,9 @@ const LOCK_TIMEOUT: Duration = Duration::from_millis(250);
 #[derive(Debug)]
 pub struct OwnerLock {
     id: ExecutionId,
-    path: PathBuf,
     file: File,
+    pub(crate) files: SideFiles,
+    pub(crate) spare: Option<File>,
 }
 
 impl OwnerLock {
@@ -33,18 +33,26 @@ impl OwnerLock {
         self.file.set_len(note.len() as u64)
     }
 
-    /// Removes the file and unlocks it. Call this once the execution is terminal, or if it was
-    /// never admitted.
+    /// Whether somebody has deleted the lock file, rather than moved it.
+    pub fn is_deleted(&self) -> bool {
+        !flock::is_linked(&self.file)
+    }
+
+    /// Removes the file and the spare file, and unlocks. Call this once the execution is terminal,
+    /// or if it was never admitted.
     pub fn release(self) {
-        let _ = fs::remove_file(&self.path);
+        if self.spare.is_some() {
+            self.files.remove_spare(self.id);
+        }
+        let _ = fs::remove_file(self.files.owner_lock(self.id));
     }
 }
 
 impl SideFiles {
     /// Becomes the owner of `id`. Returns `None` if it already has one.
     pub fn lock_owner(&self, id: ExecutionId) -> io::Result<Option<OwnerLock>> {
-        let path = self.owner_lock(id);
-        Ok(flock::hold(&path, LOCK_TIMEOUT)?.map(|file| OwnerLock { id, path, file }))
+        let held = flock::hold(&self.owner_lock(id), LOCK_TIMEOUT)?;
+        Ok(held.map(|file| OwnerLock { id, file, files: self.clone(), spare: None }))
     }
 
     /// Whether the owner of `id` is alive at this instant.
@@ -68,8 +76,10 @@ impl SideFiles {
         fs::read(self.owner_lock(id))
     }
 
-    /// Removes a dead owner's lock file. Call this only if the execution is terminal or gone.
+    /// Removes the spare file, and a dead owner's lock file. Call this only if the execution is
+    /// terminal or gone.
     pub fn sweep_owner(&self, id: ExecutionId) {
+        self.remove_spare(id);
         let _ = flock::remove_if_free(&self.owner_lock(id));
     }
 }

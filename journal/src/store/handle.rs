@@ -101,7 +101,7 @@ impl Journal {
         deadline: Instant,
         query: impl FnOnce(&Snapshot<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        let Some(inode) = open::inode(&self.path)? else {
+        let Some(inode) = self.inode_unless_new()? else {
             return query(&Snapshot::new(Rows::Absent));
         };
         let reader = match take(slot).filter(|kept| kept.inode == inode) {
@@ -119,6 +119,19 @@ impl Journal {
         Ok(answer)
     }
 
+    /// The journal's file. `None` only if nothing shows that there has been one.
+    fn inode_unless_new(&self) -> Result<Option<open::Inode>, Error> {
+        if let Some(inode) = open::inode(&self.path)? {
+            return Ok(Some(inode));
+        }
+        let signs = self.side_files().signs_of_a_journal();
+        // The signs may be those of a first launch, which has created the journal meanwhile.
+        match open::inode(&self.path)? {
+            None if !signs.is_empty() => Err(Error::Unrecorded(signs)),
+            inode => Ok(inode),
+        }
+    }
+
     /// A value that changes with every commit. Reading it takes no lock, so it never waits.
     pub fn commit_mark(&self) -> Option<CommitMark> {
         open::inode(&self.path).ok()??;
@@ -132,8 +145,13 @@ impl Journal {
         take(&self.shared.reader);
     }
 
-    /// Creates the journal unless it exists.
+    /// Creates the journal unless it exists. It refuses to take the place of one that is missing.
     pub fn create(&self) -> Result<(), Error> {
+        self.inode_unless_new()?.map_or_else(|| self.create_anew(), |_| Ok(()))
+    }
+
+    /// As [`Self::create`], but gives a missing journal up for lost.
+    pub fn create_anew(&self) -> Result<(), Error> {
         match open::inode(&self.path)? {
             Some(_) => Ok(()),
             None => open::create(&resolve(&self.path), self.busy_deadline()),
@@ -196,7 +214,7 @@ impl Journal {
     }
 
     fn take_writer(&self, deadline: Instant) -> Result<Opened<Database>, Error> {
-        let inode = open::inode(&self.path)?.ok_or(Error::Missing)?;
+        let inode = self.inode_unless_new()?.ok_or(Error::Missing)?;
         match take(&self.shared.writer) {
             Some(writer) if writer.inode == inode => {
                 writer.deadline.set(deadline);

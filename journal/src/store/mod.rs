@@ -10,9 +10,11 @@ mod queries;
 mod rows;
 mod signals;
 mod snapshot;
+mod spare;
 mod strict_json;
 mod transaction;
 mod transitions;
+mod unrecorded;
 mod whole_file;
 mod witness;
 
@@ -22,5 +24,6 @@ pub use outbox::Owed;
 pub use queries::Entry;
 pub use signals::spawn_thread;
 pub use snapshot::{Cost, Keys, Snapshot};
+pub use spare::{FailedCommit, KeptOutcome, SPARE_BYTES};
 pub use transaction::Transaction;
 pub use transitions::{Answer, Ending};

@@ -12,7 +12,7 @@ use super::backend::{Backend, Deadline, Role};
 use super::rows::catch_panic;
 use super::transaction;
 use crate::Error;
-use crate::side_files::create_private_dir;
+use crate::side_files::{create_private_dir, resolve};
 use crate::value::HostId;
 
 const REDB_MAGIC: &[u8] = b"redb\x1a\x0a\xa9\x0d\x0a";
@@ -30,12 +30,26 @@ pub(super) struct Inode(u64, u64);
 /// The file at `path`, if there is one. Refuses what could never be a journal.
 pub(super) fn inode(path: &Path) -> Result<Option<Inode>, Error> {
     match fs::metadata(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            refuse_dangling(path).map(|()| None)
+        }
         Err(error) => Err(error.into()),
         Ok(file) if !file.is_file() => Err(Error::NotAFile),
         // redb would quietly make an empty file a new database.
         Ok(file) if file.len() == 0 => Err(Error::Empty),
         Ok(file) => Ok(Some(Inode(file.dev(), file.ino()))),
+    }
+}
+
+/// Behind a dangling link there may be a whole journal, on a volume that is not mounted. A link
+/// into a directory that exists only says where a new journal is to go.
+fn refuse_dangling(path: &Path) -> Result<(), Error> {
+    if resolve(path).parent().is_some_and(Path::is_dir) {
+        return Ok(());
+    }
+    match path.ancestors().find(|part| part.is_symlink() && !part.exists()) {
+        Some(link) => Err(Error::DanglingLink { link: link.into(), target: resolve(link) }),
+        None => Ok(()),
     }
 }
 

@@ -47,6 +47,37 @@ impl Ending {
         Self { failure: Some(failure), ..Self::default() }
     }
 
+    /// What is stored of it: the outcome, and at most `room` bytes of the answer.
+    pub(super) fn outcome(&self, execution: &Execution, room: usize) -> (Outcome, &[u8]) {
+        let answer = self.answer.as_ref().filter(|_| !execution.omit_result);
+        let kept = answer.map_or(&[][..], |whole| cut_at_character(&whole.bytes, room));
+        let outcome = Outcome {
+            execution_id: execution.id,
+            state: self.state(),
+            availability: match answer {
+                Some(_) => Availability::Stored,
+                None if execution.omit_result => Availability::OmittedByPolicy,
+                None => Availability::UnavailableAtSource,
+            },
+            native_exit_code: self.native_exit_code,
+            signal: self.signal,
+            content: answer.map(|whole| Content {
+                bytes: kept.len(),
+                sha256: Digest::of(kept),
+                truncated: whole.truncated || kept.len() < whole.bytes.len(),
+                source: whole.source,
+            }),
+            failure: self.failure.as_ref().map(|failure| Failure {
+                message: truncate_detail(&failure.message),
+                stderr_tail: failure.stderr_tail.as_deref().map(truncate_detail),
+                ..*failure
+            }),
+            usage: self.usage,
+            notices: self.notices.clone(),
+        };
+        (outcome, kept)
+    }
+
     pub fn state(&self) -> State {
         match self.failure.as_ref().map(|failure| failure.code) {
             None => State::Completed,
@@ -179,36 +210,11 @@ impl Transaction<'_> {
         ending: &Ending,
         now: Timestamp,
     ) -> Result<(), Error> {
-        let id = execution.id;
-        let answer = ending.answer.as_ref().filter(|_| !execution.omit_result);
-        let kept = answer.map_or(&[][..], |whole| cut_at_character(&whole.bytes, MAX_ANSWER_BYTES));
-        if !kept.is_empty() {
-            self.put_body(Table::Answers, &id.key(), kept)?;
+        let (outcome, answer) = ending.outcome(execution, MAX_ANSWER_BYTES);
+        if !answer.is_empty() {
+            self.put_body(Table::Answers, &execution.id.key(), answer)?;
         }
-        self.put(&Outcome {
-            execution_id: id,
-            state: ending.state(),
-            availability: match answer {
-                Some(_) => Availability::Stored,
-                None if execution.omit_result => Availability::OmittedByPolicy,
-                None => Availability::UnavailableAtSource,
-            },
-            native_exit_code: ending.native_exit_code,
-            signal: ending.signal,
-            content: answer.map(|whole| Content {
-                bytes: kept.len(),
-                sha256: Digest::of(kept),
-                truncated: whole.truncated || kept.len() < whole.bytes.len(),
-                source: whole.source,
-            }),
-            failure: ending.failure.as_ref().map(|failure| Failure {
-                message: truncate_detail(&failure.message),
-                stderr_tail: failure.stderr_tail.as_deref().map(truncate_detail),
-                ..*failure
-            }),
-            usage: ending.usage,
-            notices: ending.notices.clone(),
-        })?;
+        self.put(&outcome)?;
         execution.state = ending.state();
         execution.terminal_at = Some(now);
         execution.attention = None;

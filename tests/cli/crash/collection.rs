@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{A_FEW_CALLS, EVERY_CALL, Scenario, sweep, visible};
+use crate::kept_outcomes::{assert_ended_once, left_aside};
 use crate::support::tracer::{OWNER, Syscall};
 use crate::support::{Call, Ran, Sandbox};
 
@@ -77,4 +78,24 @@ fn a_notification_outlives_its_killed_owner() {
 #[ignore = "slow"]
 fn exhaustive_kills_of_a_notification() {
     sweep::<Notifier>(EVERY_CALL);
+}
+
+/// Another process commits the outcome that an owner left aside.
+struct StandIn(String);
+
+impl Scenario for StandIn {
+    fn prepare(sandbox: &Sandbox) -> (Self, Call) {
+        let id = left_aside(sandbox, &[], "echo answer");
+        (Self(id), sandbox.agentctl(["reconcile"]))
+    }
+
+    fn check(self, sandbox: &Sandbox, _: &Ran) {
+        assert_eq!(sandbox.run(["await", &self.0, "--content"]).success().text(), "answer\n");
+        assert_ended_once(sandbox, &self.0);
+    }
+}
+
+#[test]
+fn a_kept_outcome_outlives_a_process_that_is_killed_while_committing_it() {
+    sweep::<StandIn>(A_FEW_CALLS);
 }

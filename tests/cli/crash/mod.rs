@@ -4,8 +4,12 @@
 
 mod collection;
 mod continuation;
+mod hold;
+#[cfg(target_arch = "x86_64")]
+mod io_errors;
 mod launch;
 mod maintenance;
+mod replacement;
 mod stop;
 
 use std::collections::BTreeMap;
@@ -53,6 +57,25 @@ fn sweep<S: Scenario>(at_most: usize) {
     println!("killed at {kills} of {} calls", calls.len());
     // Timing can save a run some calls, so that it never reaches the last ones.
     assert!(kills > chosen.len() / 2);
+}
+
+/// A sweep for a trial that sets its own scene. The trial asks `is_struck` at each call that it
+/// could interfere with, and is told yes at most once.
+fn sweep_with(at_most: usize, trial: impl Fn(&mut dyn FnMut() -> bool)) {
+    let calls_made = |struck: Option<usize>| {
+        let mut calls = 0;
+        trial(&mut || {
+            calls += 1;
+            struck == Some(calls - 1)
+        });
+        calls
+    };
+    let calls = calls_made(None);
+    let stride = calls.div_ceil(at_most);
+    let chosen = (stride / 2..calls).step_by(stride);
+    let strikes = chosen.clone().filter(|&call| calls_made(Some(call)) > call).count();
+    println!("struck at {strikes} of {calls} calls");
+    assert!(strikes > chosen.count() / 2);
 }
 
 /// A write to a file outside the state directory. No sample leaves one out.

@@ -104,6 +104,12 @@ impl Running {
             wait_for(&format!("{:?} ends", capture.args), || self.child.try_wait().unwrap());
         capture.ended(status)
     }
+
+    #[track_caller]
+    pub fn finish_however_long(mut self) -> Ran {
+        self.child.wait().unwrap();
+        self.finish()
+    }
 }
 
 impl Capture {

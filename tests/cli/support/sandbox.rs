@@ -182,7 +182,21 @@ impl Sandbox {
         wait_until("the owner dies", || !self.has_owner(id));
     }
 
-    fn has_owner(&self, id: &str) -> bool {
+    /// Waits until the owner of `id` has kept its outcome aside, and says why.
+    #[track_caller]
+    pub fn wait_until_kept(&self, id: &str) {
+        let (journal, id) = (self.journal(), id.parse().unwrap());
+        wait_for("the outcome is kept", || journal.side_files().uncommitted(id));
+    }
+
+    /// Sends TERM to the owner of `id`, and waits until it has exited.
+    pub fn terminate_owner(&self, id: &str) {
+        let exit = self.owner_exit(id);
+        kill(self.owner_pid(id), Signal::SIGTERM).unwrap();
+        exit();
+    }
+
+    pub fn has_owner(&self, id: &str) -> bool {
         id.parse().is_ok_and(|id| self.journal().side_files().probe_owner(id) == Liveness::Alive)
     }
 

@@ -1,7 +1,7 @@
 //! Runs agentctl under ptrace, and pauses it before each call that another process could notice.
 //!
-//! So a test can count those calls, or kill or freeze the real binary at any one of them, and the
-//! product needs no failpoints.
+//! So a test can count those calls, fail any one of them, or kill or freeze the real binary there,
+//! and the product needs no failpoints.
 
 use std::collections::HashMap;
 use std::ffi::c_void;
@@ -43,11 +43,21 @@ pub struct Syscall {
     pub file: Option<PathBuf>,
 }
 
+impl Syscall {
+    /// Whether it acts on a file that has `name` anywhere in its path.
+    pub fn is_within(&self, name: &str) -> bool {
+        self.file.as_ref().is_some_and(|file| file.iter().any(|part| part == name))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
     Proceed,
     /// SIGKILL, before the call has any effect.
     Kill,
+    /// The call is not made, and returns this. A negative number is an `errno`.
+    #[cfg(target_arch = "x86_64")]
+    Return(isize),
 }
 
 /// The number of a launch's owner: the launcher is 0, and 1 only forks.
@@ -83,6 +93,11 @@ fn trace(command: &mut Command, mut before: impl FnMut(&Syscall) -> Fate) -> Exi
                 match tracees.call(thread).map_or(Fate::Proceed, |call| before(&call)) {
                     Fate::Proceed => tracees.resume(thread, None),
                     Fate::Kill => _ = kill(thread, Signal::SIGKILL),
+                    #[cfg(target_arch = "x86_64")]
+                    Fate::Return(value) => {
+                        skip_call(thread, value);
+                        tracees.resume(thread, None);
+                    }
                 }
             }
             WaitStatus::PtraceEvent(thread, _, event) => {
@@ -106,6 +121,15 @@ fn trace(command: &mut Command, mut before: impl FnMut(&Syscall) -> Fate) -> Exi
         }
     }
     ExitStatus::from_raw(ends[&root])
+}
+
+/// The kernel skips a call whose number is -1, and leaves the result's register as it is.
+#[cfg(target_arch = "x86_64")]
+fn skip_call(thread: Pid, result: isize) {
+    for (register, value) in [(libc::ORIG_RAX, -1), (libc::RAX, result)] {
+        let offset = register as usize * size_of::<usize>();
+        ptrace(libc::PTRACE_POKEUSER as _, thread, offset, value as usize).unwrap();
+    }
 }
 
 /// Only of this thread's children and tracees: other tests have their own.

@@ -71,7 +71,8 @@ pub fn acknowledge(call: &Call, delivery: Delivery) -> Result<Vec<Warning>> {
 }
 
 fn begin_collecting(call: &Call, ignore_attention: bool) -> Result<(Wait, CallMonitor<'_>)> {
-    let (mut wait, monitor) = begin_wait(call);
+    let (mut wait, mut monitor) = begin_wait(call);
+    monitor.reports_uncommitted = true;
     // A caller that cannot be identified may still collect.
     let caller = wait.read(|snapshot| Ok(Caller::identify(call, snapshot).ok()))?;
     if let Some(reader) = caller.and_then(|caller| caller.as_parent()) {

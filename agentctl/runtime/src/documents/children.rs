@@ -5,6 +5,8 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Warning;
+
 /// The result of `children`.
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Children")]
@@ -27,6 +29,8 @@ pub struct ChildrenDocument {
     pub has_more: bool,
     /// The oldest 200.
     pub executions: Vec<ChildItem>,
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
 }
 
 /// What the answer speaks of.

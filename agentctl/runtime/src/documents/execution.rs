@@ -2,8 +2,8 @@ use std::collections::HashSet;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AcknowledgementSource, Authority, AutoContinue, Entry, Execution, HostId, Label, Liveness,
-    Name, Remote, SessionIdentity, State, Timestamp, WaitingFor,
+    AcknowledgementSource, Authority, AutoContinue, Entry, Execution, FailedCommit, HostId, Label,
+    Liveness, Name, Remote, SessionIdentity, State, Timestamp, WaitingFor,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -48,6 +48,12 @@ pub struct ExecutionDocument {
     /// What the work asks for, while its state is `attention`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attention_message: Option<String>,
+    /// The work has ended, but the journal has not taken its outcome yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uncommitted: Option<FailedCommit>,
+    /// Its owner is gone and its processes are not. Collecting it stops them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub runs_without_owner: bool,
     /// Only from a collector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<OutcomeDocument>,
@@ -159,6 +165,8 @@ impl ExecutionDocument {
             remote: execution.remote,
             service: execution.service,
             attention_message: execution.attention,
+            uncommitted: None,
+            runs_without_owner: false,
             outcome: None,
             uncollected_children: None,
             child_exit_guard: None,
@@ -169,7 +177,10 @@ impl ExecutionDocument {
     }
 
     pub fn is_running_service(&self) -> bool {
-        self.service && !self.state.is_terminal() && self.liveness != Liveness::Exited
+        self.service
+            && !self.state.is_terminal()
+            && self.uncommitted.is_none()
+            && self.liveness != Liveness::Exited
     }
 }
 

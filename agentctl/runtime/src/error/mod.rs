@@ -10,11 +10,15 @@ use std::path::PathBuf;
 use agentctl_guard::Error as GuardError;
 use agentctl_guard::internal::{Interruption, QueryError, Refusal};
 use agentctl_harness::Unsupported;
-use agentctl_journal::internal::{HostName, IdPrefix, IssueId, Name, State, Timestamp};
+use agentctl_journal::internal::{
+    FailedCommit, HostName, IdPrefix, IssueId, Name, State, Timestamp,
+};
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
 pub use self::transport::{MulticaFault, SshFault};
 use crate::documents::Problem;
+
+pub(crate) const JOURNAL_BUSY: &str = "journal_busy";
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -90,6 +94,8 @@ pub enum Error {
     NeedsAttention { id: ExecutionId, request: String },
     #[error("{id} has not ended (it is {state}): wait for it, or cancel it")]
     NotEnded { id: ExecutionId, state: State },
+    #[error("{}: {}", .0.execution_id, .0)]
+    Uncommitted(Box<FailedCommit>),
     #[error("nothing is left to wait for: no work that matches is uncollected")]
     NothingToAwait,
 

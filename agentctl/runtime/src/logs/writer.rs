@@ -7,11 +7,14 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use agentctl_journal::internal::{Notice, Stream, open_private};
+use nix::sys::statvfs::fstatvfs;
 
 const MAX_LOG_BYTES: usize = 16 << 20;
 const HEAD_BYTES: usize = MAX_LOG_BYTES / 2;
 /// Leaves room for the line that marks the cut.
 const TAIL_BYTES: usize = MAX_LOG_BYTES - HEAD_BYTES - 64;
+/// What logs leave free on the journal's disk. It is enough to commit the largest outcome.
+const HEADROOM_BYTES: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Log {
@@ -45,9 +48,17 @@ impl Log {
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         if let (None, Some(path)) = (&self.file, &self.path) {
+            // A state directory that has been moved away must find its place free.
+            if let Some(side_files) = path.ancestors().nth(2) {
+                side_files.metadata()?;
+            }
             self.file = Some(open_private(path)?);
         }
-        self.file.as_mut().map_or(Ok(()), |file| file.write_all(bytes))
+        let Some(file) = self.file.as_mut().filter(|_| !bytes.is_empty()) else { return Ok(()) };
+        if !has_room(file, bytes.len()) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        file.write_all(bytes)
     }
 
     /// Completes the file, and says what it lacks.
@@ -77,6 +88,14 @@ impl Log {
         }
         file.set_len(end)
     }
+}
+
+/// Whether the headroom is still free after `bytes` more. On a tiny disk, it is half of the disk.
+fn has_room(file: &File, bytes: usize) -> bool {
+    let Ok(disk) = fstatvfs(file) else { return true };
+    let size = |blocks| u128::from(blocks) * u128::from(disk.fragment_size());
+    let headroom = u128::from(HEADROOM_BYTES).min(size(disk.blocks()) / 2);
+    size(disk.blocks_available()).saturating_sub(bytes as u128) >= headroom
 }
 
 /// Appends to `kept`, dropping its oldest bytes to stay within `limit`.

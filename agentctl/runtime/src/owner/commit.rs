@@ -1,13 +1,15 @@
-//! Commits an outcome, however long that takes.
+//! Commits an outcome, however long that takes, and keeps it in the spare file meanwhile.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::thread;
 use std::time::Duration;
 
 use agentctl_guard::internal::{Committed, Exit, Offer};
 use agentctl_harness as harness;
-use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, now};
+use agentctl_journal::Error as JournalError;
+use agentctl_journal::internal::{Execution, FailedCommit, KeptOutcome, OwnerLock, Timestamp, now};
 
+use super::signals::Signals;
 use crate::call::Call;
 use crate::config::Settings;
 use crate::error::Result;
@@ -15,35 +17,126 @@ use crate::owner_note;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
+/// How long an owner queues for the write lock before it keeps its outcome and says so.
+const QUIET_WAIT: Duration = Duration::from_secs(5);
 
-/// Retries through a busy journal, a full disk and a repair, since nobody else has the outcome.
-/// Gives up only if the record is gone, so that there is nowhere to put it.
-pub(super) fn persist(call: &Call, execution: &Execution, mut exit: Exit) -> Option<Committed> {
-    let (journal, id) = (call.journal(), execution.id);
-    let settings = call.settings();
-    exit.hold = settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold);
-    exit.offer = offer(call, settings, execution, &exit);
-    let mut pause = FIRST_RETRY;
-    loop {
-        match exit.commit(journal, now) {
-            Ok(committed) => return Some(committed),
-            Err(_) if is_gone(call, id) => return None,
-            Err(_) => thread::sleep(pause),
+/// Retries through a busy journal, a full disk and a repair, and then releases the lock.
+///
+/// `None` if there is no record left to commit to, or if this process was told to end. In that
+/// case its files stay, for whoever settles the execution.
+pub(super) fn persist(
+    call: &Call,
+    signals: &Signals,
+    execution: &Execution,
+    mut lock: OwnerLock,
+    mut exit: Exit,
+) -> Option<Committed> {
+    let quiet_wait = call.runtime.busy_budget.map_or(QUIET_WAIT, |set| set.min(QUIET_WAIT));
+    let mut journal = &call.journal().clone().with_busy_budget(quiet_wait);
+    let (mut keeper, mut pause) =
+        (Keeper { ended_at: now(), is_kept: false, said: None }, FIRST_RETRY);
+    let committed = loop {
+        // Locking a successor would create the state directory again while it is away.
+        if !matches!(exit.offer, Offer::Successor(_)) && journal.path().exists() {
+            let settings = call.settings();
+            exit.hold =
+                settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold);
+            exit.offer = offer(call, settings, execution, &exit);
         }
-        pause = (pause * 2).min(SLOWEST_RETRY);
+        let error = match exit.commit(journal, now) {
+            Ok(committed) => break Some(committed),
+            Err(error) => error,
+        };
+        let cause = match diagnose(call, &lock, error) {
+            Continue(cause) => cause,
+            Break(ended) => break ended.map(|execution| Committed { execution, claim: None }),
+        };
+        keeper.keep(call, execution, &mut lock, &exit, &cause);
+        signals.exit_at_once(true);
+        // With its lock file deleted, nobody can tell that this owner is still there.
+        if signals.is_terminated() || (keeper.said.is_some() && lock.is_deleted()) {
+            return None;
+        }
+        thread::sleep(pause);
+        (journal, pause) = (call.journal(), (pause * 2).min(SLOWEST_RETRY));
+    };
+    signals.exit_at_once(false);
+    if let Offer::Successor(unused) = exit.offer {
+        unused.release();
+    }
+    // This is the moment at which waiters wake.
+    lock.release();
+    committed
+}
+
+/// Why a commit failed, if it is to be repeated. Otherwise the terminal record, if there is one.
+fn diagnose(
+    call: &Call,
+    lock: &OwnerLock,
+    error: JournalError,
+) -> ControlFlow<Option<Execution>, JournalError> {
+    let id = lock.id();
+    match call.journal().read(call.read_deadline(), |now| Ok((now.exists(), now.find(id)?))) {
+        // It went through after all, or another process made it. If it holds a claim, only a
+        // repeated commit takes that.
+        Ok((_, Some(it))) if it.state.is_terminal() && it.automatic_successor().is_none() => {
+            Break(Some(it))
+        }
+        // The whole state directory was deleted.
+        Ok((false, _)) if lock.is_deleted() => Break(None),
+        // It was committed and collected, and a cleanup has removed it.
+        Ok((true, None)) if lock.has_lost_spare() && !lock.is_deleted() => Break(None),
+        Ok((true, None)) | Err(JournalError::Unrecorded(_)) => {
+            Continue(JournalError::Unrecorded(vec![id]))
+        }
+        Ok(_) | Err(_) => Continue(error),
     }
 }
 
-/// A journal that was only moved away for repair leaves the lock file in place. If that is gone
-/// too, the whole state directory was removed.
-fn is_gone(call: &Call, id: ExecutionId) -> bool {
-    !call.journal().side_files().owner_lock(id).exists()
-        && matches!(call.read(|snapshot| Ok(snapshot.find(id)?)), Ok(None))
+/// What has been written to the spare file so far.
+struct Keeper {
+    ended_at: Timestamp,
+    is_kept: bool,
+    said: Option<FailedCommit>,
+}
+
+impl Keeper {
+    /// Whatever fails here is tried again after the next attempt to commit.
+    fn keep(
+        &mut self,
+        call: &Call,
+        execution: &Execution,
+        lock: &mut OwnerLock,
+        exit: &Exit,
+        cause: &JournalError,
+    ) {
+        if !self.is_kept || lock.is_deleted() {
+            let (ending, session) = (exit.ending.clone(), exit.session.clone());
+            let outcome =
+                KeptOutcome { ending, started_at: exit.started_at, session, is_whole: true };
+            (self.is_kept, self.said) = (lock.keep(execution, &outcome).is_ok(), None);
+        }
+        let why = FailedCommit {
+            execution_id: execution.id,
+            state: exit.ending.state(),
+            ended_at: self.ended_at,
+            diagnostic_code: call.explain_journal(cause).details.diagnostic_code.clone(),
+            cause: cause.to_string(),
+            remedy: call.journal_remedy(cause),
+        };
+        if self.is_kept && self.said.as_ref() != Some(&why) {
+            self.said = lock.say_why(&why).is_ok().then_some(why);
+        }
+    }
 }
 
 /// What this owner can do if the guard finds a child outstanding.
 fn offer(call: &Call, settings: Result<Settings>, execution: &Execution, exit: &Exit) -> Offer {
     let unavailable = |why: &str| Offer::Unavailable(why.into());
+    // A record that was restored may no longer say so.
+    if execution.automatic_predecessor().is_some() {
+        return unavailable("this was already its one follow-up turn");
+    }
     if settings.as_ref().is_ok_and(|read| !read.profile.delegation.child_exit_auto_continue) {
         return Offer::Disabled;
     }

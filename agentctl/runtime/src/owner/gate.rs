@@ -11,6 +11,7 @@ use agentctl_guard::internal::{Interrupt, Interruption, Release, Successor};
 use agentctl_journal::Error;
 use agentctl_journal::internal::{Execution, OwnerLock, WaitingFor, now};
 
+use super::OnDrop;
 use super::recorder::is_cancelled;
 use super::signals::Signals;
 use crate::call::Call;
@@ -76,10 +77,11 @@ fn heeding_signals(call: &Call, signals: &Signals, wait: impl FnOnce(&Call) -> R
         if thread::Builder::new().spawn_scoped(scope, relay).is_err() {
             return Release::Start;
         }
-        let release = wait(&call);
-        is_over.store(true, Ordering::SeqCst);
-        signals.wake();
-        release
+        let _end_relay = OnDrop(|| {
+            is_over.store(true, Ordering::SeqCst);
+            signals.wake();
+        });
+        wait(&call)
     })
 }
 

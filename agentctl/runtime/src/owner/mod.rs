@@ -13,11 +13,13 @@ mod supervisor;
 mod turn;
 
 use std::fs::File;
+use std::io::Write;
 use std::os::fd::AsFd;
 use std::{io, thread};
 
 use agentctl_guard::internal::{Exit, Release, Successor, reminder_that};
 use agentctl_harness::{AgentCli, Capacity};
+use agentctl_journal::internal::{MAX_DETAIL_BYTES, now, open_private};
 
 use self::gate::NextTurn;
 use self::signals::Signals;
@@ -60,9 +62,7 @@ pub fn serve(call: &Call) -> Result<()> {
                 Release::Start => turn::run(call, &signals, &execution, &lock, command, prompt),
                 Release::Skip => Exit::skipped(execution.id),
             };
-            let committed = commit::persist(call, &execution, exit);
-            // This is the moment at which waiters wake.
-            lock.release();
+            let committed = commit::persist(call, &signals, &execution, lock, exit);
             let Some(committed) = committed else { return };
             next = committed.claim.map(NextTurn::Automatic);
             // Housekeeping may wait for other programs, and must not delay the next turn.
@@ -73,6 +73,23 @@ pub fn serve(call: &Call) -> Result<()> {
         }
     });
     Ok(())
+}
+
+/// Keeps the message of an owner's panic for `doctor`, since an owner has no stderr.
+pub fn keep_panic(call: &Call, message: &str) {
+    let text = format!("{} {}", now(), &message[..message.floor_char_boundary(MAX_DETAIL_BYTES)]);
+    let _ = open_private(&call.journal().side_files().owner_panic())
+        .and_then(|mut file| file.set_len(0).and_then(|()| file.write_all(text.as_bytes())));
+}
+
+/// Ends a scoped thread even after a panic. The scope would otherwise wait for that thread for
+/// ever, and the owner would look alive.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
 }
 
 /// Takes over the socket on stdin.

@@ -7,7 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{ChangeDetector, mark_started};
-use agentctl_journal::internal::{EventKind, Session, Timestamp, now};
+use agentctl_journal::internal::{EventKind, Execution, Session, Timestamp, now};
 use agentctl_journal::{Error, ExecutionId};
 
 use super::signals::Signals;
@@ -65,9 +65,11 @@ impl Recorder {
         let (mut recorded, mut changes) = (Progress::default(), ChangeDetector::default());
         while let Some(progress) = self.next_round() {
             if changes.has_changed(call.journal()) {
-                match is_cancelled(call, id) {
-                    Ok(true) => signals.cancel(),
-                    Ok(false) => {}
+                match read(call, id) {
+                    Ok(record) if record.cancel_requested_at.is_some() => signals.cancel(),
+                    // The record may have been restored from an earlier copy.
+                    Ok(record) if record.started_at.is_none() => recorded = Progress::default(),
+                    Ok(_) => {}
                     // Read again next time, even if nothing more is committed.
                     Err(_) => changes = ChangeDetector::default(),
                 }
@@ -110,8 +112,11 @@ impl Recorder {
 }
 
 pub(super) fn is_cancelled(call: &Call, id: ExecutionId) -> Result<bool, Error> {
-    let record = call.journal().read(Instant::now() + POLL_INTERVAL, |now| now.execution(id));
-    record.map(|execution| execution.cancel_requested_at.is_some())
+    read(call, id).map(|execution| execution.cancel_requested_at.is_some())
+}
+
+fn read(call: &Call, id: ExecutionId) -> Result<Execution, Error> {
+    call.journal().read(Instant::now() + POLL_INTERVAL, |now| now.execution(id))
 }
 
 fn record(call: &Call, id: ExecutionId, progress: &Progress) -> Result<(), Error> {

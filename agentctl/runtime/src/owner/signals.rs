@@ -18,6 +18,9 @@ pub(super) struct Signals {
     reader: UnixStream,
     check_record: Arc<AtomicBool>,
     cancelled: Arc<AtomicBool>,
+    /// A signal has asked this process to end. A cancel in the record does not set it.
+    terminated: Arc<AtomicBool>,
+    exits_at_once: Arc<AtomicBool>,
 }
 
 impl Signals {
@@ -25,12 +28,14 @@ impl Signals {
         let (writer, reader) = UnixStream::pair()?;
         writer.set_nonblocking(true)?;
         reader.set_nonblocking(true)?;
-        let signals =
-            Self { writer, reader, check_record: Arc::default(), cancelled: Arc::default() };
+        let (check_record, cancelled, terminated, exits_at_once) = Default::default();
+        let signals = Self { writer, reader, check_record, cancelled, terminated, exits_at_once };
         flag::register(CHECK_RECORD as i32, Arc::clone(&signals.check_record))?;
         // At a shutdown, stopping the work and recording that is better than orphaning it.
         for stop in [SIGTERM, SIGINT, SIGHUP] {
             flag::register(stop, Arc::clone(&signals.cancelled))?;
+            flag::register(stop, Arc::clone(&signals.terminated))?;
+            flag::register_conditional_shutdown(stop, 0, Arc::clone(&signals.exits_at_once))?;
         }
         for signal in [SIGCHLD, CHECK_RECORD as i32, SIGTERM, SIGINT, SIGHUP] {
             low_level::pipe::register(signal, signals.writer.try_clone()?)?;
@@ -64,6 +69,15 @@ impl Signals {
     pub(super) fn cancel(&self) {
         self.cancelled.store(true, Ordering::SeqCst);
         self.wake();
+    }
+
+    pub(super) fn is_terminated(&self) -> bool {
+        self.terminated.load(Ordering::SeqCst)
+    }
+
+    /// Sets whether TERM ends the process wherever it is, even in a wait for the write lock.
+    pub(super) fn exit_at_once(&self, exits: bool) {
+        self.exits_at_once.store(exits, Ordering::SeqCst);
     }
 
     pub(super) fn is_cancelled(&self) -> bool {

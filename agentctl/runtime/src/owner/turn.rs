@@ -17,10 +17,10 @@ use agentctl_journal::internal::{
     Session, Stream, now,
 };
 
-use super::environment;
 use super::recorder::Recorder;
 use super::signals::Signals;
 use super::supervisor::{Listener, Process, Stop};
+use super::{OnDrop, environment};
 use crate::call::Call;
 use crate::handoff::CommandLine;
 use crate::logs::{Log, conceal, keep_last};
@@ -43,6 +43,7 @@ pub(super) fn run(
     let runner = Runner { call, signals, execution, lock, recorder: &recorder, deadline };
     let (verdict, progress) = thread::scope(|scope| {
         let serve = || recorder.serve(call, execution.id, signals);
+        let _close = OnDrop(|| _ = recorder.close());
         let verdict = match thread::Builder::new().spawn_scoped(scope, serve) {
             Ok(_) => runner.run(command, prompt),
             Err(error) => Err(spawn_failed("a thread", &error)),

@@ -5,6 +5,7 @@ use agentctl_guard::internal::{ChildQuery, Limits, MAX_LISTED_CHILDREN, QueryErr
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{ChildSummary, Execution, Standing, now};
 
+use super::uncommitted_warnings;
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::documents::{
@@ -50,6 +51,7 @@ pub fn children(
         covered,
         has_more,
         executions: listed.iter().map(|child| child_item(call, child.summary())).collect(),
+        warnings: uncommitted_warnings(call, children.iter().map(|child| &child.execution)),
     })
 }
 

@@ -1,13 +1,16 @@
 use agentctl_guard::Finished;
 use agentctl_guard::internal::{
-    liveness, minds_children, successor_status, unless_expired, with_liveness,
+    liveness, minds_children, successor_status, uncommitted, unless_expired, with_liveness,
 };
-use agentctl_journal::internal::{ChildSummary, Entry, Execution, IdPrefix, Liveness, Snapshot};
+use agentctl_journal::internal::{
+    ChildSummary, Entry, Execution, IdPrefix, Liveness, SPARE_BYTES, Snapshot,
+};
 
 use super::children::advice_on_children;
+use super::trouble;
 use crate::call::Call;
 use crate::documents::{
-    ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Warning, notice_warning,
+    Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Warning, notice_warning,
 };
 use crate::error::Result;
 use crate::handoff::LaunchReceipt;
@@ -49,11 +52,23 @@ pub fn execution(
         .alarm()
         .map(|alarm| alarm.children.iter().map(item).collect::<Result<_>>())
         .transpose()?;
-    let advice = remote::unsettled_children(call, snapshot, record)?
+    let mut advice = remote::unsettled_children(call, snapshot, record)?
         .or_else(|| Some(advice_on_children(call, record, child_exit_guard.as_ref()?)))
         .unwrap_or_default();
+    let uncommitted = uncommitted(call.journal().side_files(), record);
+    let runs_without_owner = trouble::runs_on(call, record, own_liveness);
+    let Advice { warnings, next_actions } = trouble::advice(call, record, runs_without_owner);
+    advice.warnings.extend(warnings);
+    advice.next_actions.extend(next_actions);
     let plain = ExecutionDocument::new(entry, own_liveness, snapshot.host()?);
-    Ok(ExecutionDocument { child_exit_guard, uncollected_children, advice, ..plain })
+    Ok(ExecutionDocument {
+        child_exit_guard,
+        uncollected_children,
+        uncommitted,
+        runs_without_owner,
+        advice,
+        ..plain
+    })
 }
 
 /// The warning's code and the command's label for an answer of which the journal holds only the start.
@@ -73,8 +88,12 @@ pub fn finished(
     };
     let (id, advice, outcome) = (document.id, &mut document.advice, &result.outcome);
     let mut lost: Vec<_> = outcome.notices.iter().copied().map(notice_warning).collect();
-    if outcome.content.as_ref().is_some_and(|content| content.truncated) {
-        lost.push(Warning::new(ANSWER_TRUNCATED, "the answer was cut at 1 MiB"));
+    if let Some(content) = outcome.content.as_ref().filter(|content| content.truncated) {
+        let message = match content.bytes {
+            ..SPARE_BYTES => "the answer was cut, because the disk had no room to keep it",
+            _ => "the answer was cut at 1 MiB",
+        };
+        lost.push(Warning::new(ANSWER_TRUNCATED, message));
         let whole = ["logs", &id.to_string(), "--content"];
         advice.next_actions.push(call.suggest().read(READ_WHOLE_ANSWER, whole));
     }

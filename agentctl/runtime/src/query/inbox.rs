@@ -3,7 +3,7 @@ use agentctl_guard::{Error as GuardError, Inbox, InboxItem, InboxQuery, Reason};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::Table;
 
-use super::child_item;
+use super::{child_item, trouble};
 use crate::call::Call;
 use crate::documents::{
     Domain, GuardDocument, Health, InboxDocument, InboxRow, NextAction, ReasonDocument,
@@ -39,9 +39,13 @@ fn explain(call: &Call, error: GuardError) -> Error {
 }
 
 fn row(call: &Call, item: InboxItem) -> InboxRow {
-    let described: Vec<_> = item.reasons.iter().map(|&reason| describe(reason, &item)).collect();
-    let mut next_actions: Vec<_> =
-        item.reasons.iter().flat_map(|&reason| actions(call.suggest(), reason, &item)).collect();
+    let runs_on = trouble::runs_on(call, &item.entry.execution, item.liveness);
+    let described: Vec<_> = item.reasons.iter().map(|&it| describe(it, &item, runs_on)).collect();
+    let mut next_actions: Vec<_> = item
+        .reasons
+        .iter()
+        .flat_map(|&reason| actions(call.suggest(), reason, &item, runs_on))
+        .collect();
     next_actions.dedup_by(|later, earlier| later.argv == earlier.argv);
     let InboxItem { entry, liveness, children, outstanding, auto_continue, .. } = item;
     let execution = entry.execution;
@@ -67,7 +71,7 @@ fn row(call: &Call, item: InboxItem) -> InboxRow {
     }
 }
 
-fn describe(reason: Reason, item: &InboxItem) -> (ReasonDocument, Health) {
+fn describe(reason: Reason, item: &InboxItem, runs_on: bool) -> (ReasonDocument, Health) {
     use Domain::{Collection, Observation, Work};
     let (domain, health, summary) = match reason {
         Reason::ChildrenQueryIncomplete => {
@@ -85,6 +89,11 @@ fn describe(reason: Reason, item: &InboxItem) -> (ReasonDocument, Health) {
             let summary = format!("it needs attention: {request}");
             (Work, Health::AttentionRequired, summary)
         }
+        Reason::OutcomeUncommitted => {
+            let summary = item.uncommitted.iter().map(ToString::to_string).collect();
+            (Work, Health::AttentionRequired, summary)
+        }
+        Reason::OwnerLost if runs_on => (Work, Health::Orphaned, trouble::RUNS_ON.into()),
         Reason::OwnerLost => (Work, Health::Orphaned, "its owner is gone, with no outcome".into()),
         Reason::ExecutionFailed => (Work, Health::Failed, "it failed".into()),
         Reason::ExecutionOrphaned => (Work, Health::Orphaned, "it lost its owner".into()),
@@ -97,7 +106,7 @@ fn describe(reason: Reason, item: &InboxItem) -> (ReasonDocument, Health) {
     (ReasonDocument { code: reason.code(), domain, summary }, health)
 }
 
-fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem) -> Vec<NextAction> {
+fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -> Vec<NextAction> {
     let id = item.entry.execution.id;
     match (reason, &item.children[..]) {
         (Reason::ChildrenQueryIncomplete, _) => vec![suggest.list_children(id)],
@@ -111,6 +120,7 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem) -> Vec<NextActio
         (Reason::AttentionRequired, _) => {
             vec![suggest.read("See what it needs", ["status", &id.to_string()]), suggest.cancel(id)]
         }
+        (Reason::OwnerLost, _) if runs_on => vec![suggest.stop_and_collect(id)],
         (Reason::RunningObservationStale, _) => {
             vec![suggest.collect("Wait for it", id), suggest.cancel(id)]
         }

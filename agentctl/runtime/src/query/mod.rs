@@ -5,6 +5,7 @@ mod execution;
 mod inbox;
 mod logs;
 mod recent;
+mod trouble;
 
 use agentctl_guard::internal::{Budget, Roots};
 use agentctl_journal::internal::now;
@@ -16,6 +17,7 @@ pub use self::execution::{
 pub use self::inbox::inbox;
 pub use self::logs::copy_log;
 pub use self::recent::{RecentQuery, recent};
+pub use self::trouble::uncommitted_warnings;
 use crate::call::Call;
 use crate::documents::tree::TreeDocument;
 use crate::error::{Error, Result};

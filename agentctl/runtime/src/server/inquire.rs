@@ -84,7 +84,7 @@ fn settled(call: &Call, id: ExecutionId, until_end: bool) -> Result<Option<Execu
     let read = || call.read(|snapshot| snapshot.find(id).map_err(Error::from));
     match read()? {
         Some(work) if work.remote.is_some() && !until_end => remote::refresh(call, id)?,
-        Some(work) if owner_note::settle_if_lost(call, &work)? => {}
+        Some(work) if owner_note::settle(call, &work)?.is_some() => {}
         unchanged => return Ok(unchanged),
     }
     read()

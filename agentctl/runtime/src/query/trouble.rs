@@ -1,0 +1,55 @@
+//! What is said about work whose owner cannot commit, or has died.
+
+use agentctl_guard::internal::uncommitted;
+use agentctl_harness as harness;
+use agentctl_journal::internal::{Execution, FailedCommit, Liveness, State};
+
+use crate::call::Call;
+use crate::documents::{Advice, Effect, NextAction, Warning};
+use crate::owner_note;
+
+/// They nearly always share one cause, and `inbox` lists them all.
+const MAX_WARNINGS: usize = 3;
+
+pub(super) const RUNS_ON: &str = "its owner is gone, but the work still runs. Nothing records its \
+    output or its end any more. `await` stops it, and gives its output so far";
+
+/// Warns of the first few of `work` whose outcome is kept aside.
+pub fn uncommitted_warnings<'a>(
+    call: &Call,
+    work: impl IntoIterator<Item = &'a Execution>,
+) -> Vec<Warning> {
+    let kept = work.into_iter().filter_map(|it| uncommitted(call.journal().side_files(), it));
+    let warning = |why: FailedCommit| {
+        let message = format!("{}: {why}", why.execution_id);
+        Warning::new("outcome_uncommitted", message)
+            .detail("execution_id", why.execution_id)
+            .detail("cause", why.diagnostic_code)
+    };
+    kept.take(MAX_WARNINGS).map(warning).collect()
+}
+
+/// Whether the owner of `work` has died, and left its processes running.
+pub(super) fn runs_on(call: &Call, work: &Execution, liveness: Liveness) -> bool {
+    !work.state.is_terminal()
+        && work.remote.is_none()
+        && liveness == Liveness::Exited
+        && owner_note::work_runs_on(call, work.id)
+}
+
+pub(super) fn advice(call: &Call, work: &Execution, runs_on: bool) -> Advice {
+    let mut warnings = uncommitted_warnings(call, [work]);
+    let lost = || Warning::new("owner_lost", format!("{}: {RUNS_ON}", work.id));
+    warnings.extend(runs_on.then(|| lost().detail("execution_id", work.id)));
+    Advice { warnings, next_actions: resume(call, work).into_iter().collect() }
+}
+
+/// An agent's session outlives the owner of its turn, with all that it had done.
+fn resume(call: &Call, turn: &Execution) -> Option<NextAction> {
+    let (recipe, session) = (turn.recipe.as_deref()?, turn.session.as_deref()?);
+    let can_resume = turn.state == State::Orphaned
+        && turn.superseded_by.is_none()
+        && harness::can_resume(recipe, session, turn.state).is_ok();
+    let words = || ["continue".into(), turn.id.to_string(), "Go on where you were cut off.".into()];
+    can_resume.then(|| call.suggest().action("Resume its session", Effect::External, words()))
+}
