@@ -2,7 +2,7 @@
 //!
 //! They touch no journal, process or environment: the owner runs what [`start`] describes and
 //! feeds the output to its [`Reader`]. To add a harness, write a module that defines a
-//! [`Harness`], and give it a row in [`CLIS`].
+//! `Harness`, and give it a row in [`CLIS`].
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 

@@ -1,6 +1,6 @@
 //! The owner: the detached process that records one execution, runs it and commits its outcome.
 //!
-//! The launcher only hands it an [`Order`]. The owner records the work itself, so after that only
+//! The launcher only hands it an order. The owner records the work itself, so after that only
 //! the owner's own death can lose it. It is one loop: wait at the gate, run the turn, commit the
 //! outcome, and take the next turn if the commit granted one.
 

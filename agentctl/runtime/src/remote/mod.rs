@@ -1,8 +1,8 @@
 //! Work on other machines. This journal holds a forwarding record of it, and the other machine is
 //! the authority on its state.
 //!
-//! A launcher records the work and then sends it ([`send`]). Collectors ask about it ([`inquiry`],
-//! [`watch`]) and copy the answers into the record ([`mirror`]). Over [`ssh`], the other end of
+//! A launcher records the work and then sends it (`send`). Collectors ask about it (`inquiry`,
+//! `watch`) and copy the answers into the record (`mirror`). Over `ssh`, the other end of
 //! every exchange is the [`server`](crate::server).
 
 mod cancel;
