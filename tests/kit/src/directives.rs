@@ -9,6 +9,8 @@ use crate::{Conversation, Entry, Reply};
 /// | Directive | Reply |
 /// |---|---|
 /// | `[[sh COMMAND]]` | runs the command |
+/// | `[[bg COMMAND]]` | runs the command in the background |
+/// | `[[cut TEXT]]`, `[[filtered TEXT]]` | says the text, and stops at the output limit or a filter |
 /// | `[[say TEXT]]` | answers, which ends the turn |
 /// | `[[long BYTES LAST LINE]]` | answers with a [`long_text`], which ends the turn |
 /// | `[[subagent PROMPT]]` | starts a subagent and waits for it, which takes Codex two replies |
@@ -102,6 +104,9 @@ fn parse_directive(directive: &str) -> Option<Vec<Reply>> {
     let subagent = |prompt: &str, background| Reply::Subagent { prompt: prompt.into(), background };
     Some(match directive.split_once(char::is_whitespace).unwrap_or((directive, "")) {
         ("sh", command) => vec![Reply::shell(command)],
+        ("bg", command) => vec![Reply::Background(command.into())],
+        ("cut", text) => vec![Reply::Cut(text.into())],
+        ("filtered", text) => vec![Reply::Filtered(text.into())],
         ("say", text) => vec![Reply::say(text)],
         ("long", arguments) => {
             let (bytes, last_line) = arguments.split_once(' ')?;

@@ -5,6 +5,12 @@
 pub enum Reply {
     /// Answers with this text, which ends the turn.
     Say(String),
+    /// Says this text, and stops as a model does at its output limit.
+    Cut(String),
+    /// Says this text, and stops as a model does when a content filter intervenes.
+    Filtered(String),
+    /// Runs a command in the background. The request fails with 400 if the shell tool cannot.
+    Background(String),
     /// Calls the CLI's shell tool. If none is offered, the request fails with status 400.
     Shell {
         /// Text to send before the call.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use crate::http::{Request, Response};
-use crate::wire::{self, Message, shell, subagent};
+use crate::wire::{self, Message, Stop, shell, subagent};
 use crate::{Conversation, Reply};
 
 /// A model on a loopback port, played by a script. It stops when dropped.
@@ -155,12 +155,19 @@ impl Shared {
         let conversation = wire.parse(&body);
         let tools = &conversation.tools;
         let reply = self.choose_reply(&conversation);
-        let needs_call = !matches!(reply, Reply::Say(_));
+        let needs_call = !matches!(reply, Reply::Say(_) | Reply::Cut(_) | Reply::Filtered(_));
+        let stop = match reply {
+            Reply::Cut(_) => Stop::OutputLimit,
+            Reply::Filtered(_) => Stop::Filter,
+            _ => Stop::Done,
+        };
         let (text, call) = match reply {
             Reply::Say(text) => match subagent::answer(tools, &text) {
                 None => (Some(text), None),
                 call => (None, call),
             },
+            Reply::Cut(text) | Reply::Filtered(text) => (Some(text), None),
+            Reply::Background(command) => (None, shell::call_in_background(tools, &command)),
             Reply::Shell { preamble, command } => (preamble, shell::call(tools, &command)),
             Reply::Subagent { prompt, background } => {
                 (None, subagent::start(tools, &prompt, background))
@@ -177,7 +184,7 @@ impl Shared {
         }
         // Entries only accumulate, so their count gives ids that are unique within a session.
         let serial = conversation.entries.len();
-        wire.render(&Message { serial, model: conversation.model, text, call })
+        wire.render(&Message { serial, model: conversation.model, text, call, stop })
     }
 
     fn choose_reply(&self, conversation: &Conversation) -> Reply {

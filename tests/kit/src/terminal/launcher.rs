@@ -39,7 +39,7 @@ impl Launcher {
         self.program(cli.executable())
     }
 
-    fn program(&self, program: impl AsRef<OsStr>) -> Command {
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.variables);
         command.current_dir(&self.directory).env("PWD", &self.directory);

@@ -64,6 +64,23 @@ impl Terminal {
         terminal
     }
 
+    /// As [`Self::start`], but runs `argv`, which is to start the CLI in its own way. It does not
+    /// wait.
+    #[track_caller]
+    pub fn start_with(
+        tui: Tui,
+        variables: &BTreeMap<OsString, OsString>,
+        directory: &Path,
+        argv: &[&str],
+    ) -> Self {
+        let launcher = Launcher::new(variables, directory);
+        launcher.init_repository();
+        let (usual, mut command) = (tui.prepare(&launcher), launcher.program(argv[0]));
+        command.args(&argv[1..]).envs(usual.get_envs().filter_map(|(name, it)| Some((name, it?))));
+        let (pty, child) = Pty::spawn(command).expect("start the program on a terminal");
+        Self { tui, pty, child, _launcher: launcher }
+    }
+
     /// Enters a prompt or a slash command. It must be one line, short enough that the CLI shows
     /// it and does not fold it into a placeholder: a few hundred characters.
     #[track_caller]

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use super::{
+    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, items, string, text, tool,
+};
 use crate::Conversation;
 use crate::http::Response;
 
@@ -47,7 +49,12 @@ impl Wire for Messages {
                 json!({"type": "content_block_stop", "index": index}),
             ]);
         }
-        let stop_reason = if message.call.is_some() { "tool_use" } else { "end_turn" };
+        let stop_reason = match message.stop {
+            Stop::OutputLimit => "max_tokens",
+            Stop::Filter => "refusal",
+            Stop::Done if message.call.is_some() => "tool_use",
+            Stop::Done => "end_turn",
+        };
         events.push(json!({
             "type": "message_delta",
             "delta": {"stop_reason": stop_reason},

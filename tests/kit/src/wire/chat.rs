@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use super::{
+    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, items, string, text, tool,
+};
 use crate::Conversation;
 use crate::http::Response;
 
@@ -51,7 +53,12 @@ impl Wire for Completions {
         }
         let content = chunk(json!({"index": 0, "delta": delta}));
 
-        let finish_reason = if message.call.is_some() { "tool_calls" } else { "stop" };
+        let finish_reason = match message.stop {
+            Stop::OutputLimit => "length",
+            Stop::Filter => "content_filter",
+            Stop::Done if message.call.is_some() => "tool_calls",
+            Stop::Done => "stop",
+        };
         let mut end = chunk(json!({"index": 0, "delta": {}, "finish_reason": finish_reason}));
         end["usage"] = json!({
             "prompt_tokens": INPUT_TOKENS,

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use super::{
+    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, items, string, text, tool,
+};
 use crate::Conversation;
 use crate::http::Response;
 
@@ -54,8 +56,13 @@ impl Wire for GenerateContent {
         let call = (message.call.iter())
             .map(|call| json!({"functionCall": {"name": call.name, "args": call.arguments}}));
         let parts: Vec<_> = text.chain(call).collect();
+        let reason = match message.stop {
+            Stop::OutputLimit => "MAX_TOKENS",
+            Stop::Filter => "SAFETY",
+            Stop::Done => "STOP",
+        };
         let document = json!({
-            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+            "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}],
             "usageMetadata": {
                 "promptTokenCount": INPUT_TOKENS,
                 "candidatesTokenCount": OUTPUT_TOKENS,

@@ -29,6 +29,15 @@ pub(crate) struct Message {
     pub model: String,
     pub text: Option<String>,
     pub call: Option<ToolCall>,
+    pub stop: Stop,
+}
+
+/// Why the model stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Done,
+    OutputLimit,
+    Filter,
 }
 
 pub(crate) struct ToolCall {

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{INPUT_TOKENS, Message, OUTPUT_TOKENS, Wire, call_entry, items, string, text, tool};
+use super::{
+    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, items, string, text, tool,
+};
 use crate::http::Response;
 use crate::{Conversation, Tool};
 
@@ -60,7 +62,18 @@ impl Wire for Responses {
         for item in text.chain(call) {
             events.push(json!({"type": "response.output_item.done", "item": item}));
         }
-        events.push(json!({"type": "response.completed", "response": {"id": id, "usage": usage}}));
+        let incomplete = |reason: &str| {
+            let response =
+                json!({"id": id, "usage": usage, "incomplete_details": {"reason": reason}});
+            json!({"type": "response.incomplete", "response": response})
+        };
+        events.push(match message.stop {
+            Stop::OutputLimit => incomplete("max_output_tokens"),
+            Stop::Filter => incomplete("content_filter"),
+            Stop::Done => {
+                json!({"type": "response.completed", "response": {"id": id, "usage": usage}})
+            }
+        });
         Response::typed_events(events)
     }
 }

@@ -29,6 +29,22 @@ pub(crate) fn call(tools: &[Tool], command: &str) -> Option<ToolCall> {
     Some(ToolCall::new(tool, arguments))
 }
 
+/// As [`call`], if the shell can leave a command running.
+pub(crate) fn call_in_background(tools: &[Tool], command: &str) -> Option<ToolCall> {
+    let offered = &tools.iter().find(|tool| is_shell(tool))?.parameters["properties"];
+    let switches = [
+        ("run_in_background", json!(true)), // Claude Code
+        ("yield_time_ms", json!(250)),      // Codex
+        ("background", json!(true)),        // OpenCode 2
+        ("async", json!(true)),             // OMP
+        ("is_background", json!(true)),     // Gemini
+    ];
+    let (switch, value) = switches.into_iter().find(|(name, _)| offered.get(name).is_some())?;
+    let mut call = call(tools, command)?;
+    call.arguments[switch] = value;
+    Some(call)
+}
+
 /// Reads back a call's command. OpenAI's APIs carry the arguments as JSON in a string.
 pub(super) fn entry(arguments: &Value) -> Entry {
     match arguments {
