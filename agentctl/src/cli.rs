@@ -78,8 +78,9 @@ pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, 
         }
         _ => refuse(Problem::usage("invalid_arguments", explain(error, argv))),
     })?;
-    let format =
-        Format::choose(command.wants_content(), globals.json, globals.output).map_err(refuse)?;
+    let streams = command.streams() && !globals.json && globals.output.is_none();
+    let format = Format::choose(command.wants_content() || streams, globals.json, globals.output)
+        .map_err(refuse)?;
     let Globals { journal, config, profile, journal_busy_budget: busy_budget, .. } = globals;
     let invoked_as = argv.first().map(Into::into);
     let options = Options { journal, config, profile, busy_budget, invoked_as };

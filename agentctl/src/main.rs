@@ -12,6 +12,7 @@ mod collect;
 mod commands;
 mod deliver;
 mod doctor;
+mod filter;
 mod help;
 mod hook;
 mod launch;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{Interrupt, Interruption};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, spawn_thread};
+use agentctl_journal::internal::{Execution, SideFiles, spawn_thread};
 use agentctl_runtime::documents::{NextAction, Problem};
 use agentctl_runtime::reader::ToolLimits;
 use agentctl_runtime::{Call, Error, Observer, Result, Stopped};
@@ -35,7 +35,11 @@ pub fn begin(call: &Call, timeout: Option<Duration>) -> Result<Call> {
         .map_err(|error| Error::system("handle signals", error))?;
     let mut call = call.with_timeout(timeout);
     if io::stderr().is_terminal() {
-        call.observer = Some(Arc::new(WaitNotice { since: call.started, named: Mutex::default() }));
+        // Some shell tools give their commands a terminal, and pass every redraw on to the model.
+        let is_person = ToolLimits::of(&call.environment).is_none();
+        let files = is_person.then(|| call.journal().side_files().clone());
+        call.observer =
+            Some(Arc::new(WaitNotice { since: call.started, named: Mutex::default(), files }));
     }
     Ok(call)
 }
@@ -43,6 +47,7 @@ pub fn begin(call: &Call, timeout: Option<Duration>) -> Result<Call> {
 /// From now on, a signal ends the process at once.
 pub fn end() {
     HAS_ENDED.store(true, Ordering::SeqCst);
+    output::wipe_status();
 }
 
 /// When a wait that has no timeout of its own gives up, so that the shell tool still hears of it.
@@ -81,11 +86,13 @@ fn relay(mut signals: Signals, interrupt: &Interrupt) {
     signal_hook::low_level::exit(128 + signal);
 }
 
-/// Names each execution once. It needs no timer, because a wait wakes every second anyway.
+/// Names each execution once, and shows what it is doing. It needs no timer, because a wait wakes every second anyway.
 #[derive(Debug)]
 struct WaitNotice {
     since: Instant,
     named: Mutex<HashSet<ExecutionId>>,
+    /// Where to read the activity, if it is to be shown.
+    files: Option<SideFiles>,
 }
 
 impl Observer for WaitNotice {
@@ -108,5 +115,13 @@ impl Observer for WaitNotice {
             page.line(format_args!("and {} more", new.len() - MAX_NAMED));
         }
         output::write_stderr(&page.finish());
+        let last = running
+            .last()
+            .zip(self.files.as_ref())
+            .and_then(|(work, files)| files.last_activity(work));
+        match last.as_ref().filter(|last| last.activity.is_some()) {
+            Some(last) => output::show_status(text::neutralise(&words::doing(last))),
+            None => output::wipe_status(),
+        }
     }
 }

@@ -119,7 +119,10 @@ impl Request {
                 automatic: false,
             });
             execution.omit_result |= source.omit_result;
-            (execution.recipe, execution.session) = (source.recipe, source.session);
+            execution.cwd = execution.cwd.or(source.directory().map(Into::into));
+            // A draft has a recipe of its own only if the turn overrides some of its session's.
+            (execution.recipe, execution.session) =
+                (execution.recipe.or(source.recipe), source.session);
         }
         execution.check_admissible()?;
         Ok(Admission::New(execution))

@@ -154,6 +154,20 @@ pub(crate) fn observe(
     judge_after_probes(journal, open, &watched, now, budget)
 }
 
+/// How the open executions that `choose` returns stand now, whoever launched them.
+pub fn observe_chosen(
+    journal: &Journal,
+    limits: Limits,
+    choose: impl FnOnce(&Snapshot<'_>) -> Result<Vec<Execution>, Error>,
+) -> Result<Vec<Child>, QueryError> {
+    let (budget, now) = (limits.start(), now());
+    let open = journal.read_complete(budget.deadline(), |snapshot| {
+        let open = choose(snapshot)?.into_iter().map(|work| Open::read(snapshot, work, now));
+        Ok::<_, QueryError>(open.collect::<Result<_, _>>()?)
+    })?;
+    observe(journal, open, None, now, &budget)
+}
+
 fn judge_after_probes(
     journal: &Journal,
     open: Vec<Open>,

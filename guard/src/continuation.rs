@@ -57,6 +57,7 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
     let latest = now.after(MAX_AUTOMATIC_TURN);
     Execution {
         labels: parent.labels.clone(),
+        cwd: parent.directory().map(Into::into),
         scope: parent.scope,
         parent: parent.parent,
         parent_created_at: parent.parent_created_at,

@@ -71,6 +71,7 @@ mod embed;
 #[deny(missing_docs)]
 mod error;
 mod exit;
+mod filter;
 mod hold;
 mod hook;
 mod inbox;
@@ -110,6 +111,7 @@ pub mod internal {
     pub use crate::delivery::acknowledge;
     pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::*;
+    pub use crate::filter::*;
     pub use crate::hold::*;
     pub use crate::hook::*;
     pub use crate::inbox::*;

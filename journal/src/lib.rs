@@ -13,6 +13,7 @@
 mod error;
 mod locks;
 mod maintenance;
+mod progress;
 mod record;
 mod retention;
 mod side_files;
@@ -29,6 +30,7 @@ pub use value::{ExecutionId, IdError};
 pub mod internal {
     pub use crate::locks::*;
     pub use crate::maintenance::*;
+    pub use crate::progress::*;
     pub use crate::record::*;
     pub use crate::retention::*;
     pub use crate::side_files::*;

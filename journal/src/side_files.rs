@@ -16,10 +16,12 @@ pub struct SideFiles {
 }
 
 keywords! {
-    /// One of the work's two output streams.
+    /// One of an execution's logs.
     Stream {
         Stdout = "stdout",
         Stderr = "stderr",
+        /// What an agent said and did.
+        Activity = "activity",
     }
 }
 
@@ -61,6 +63,11 @@ impl SideFiles {
     /// Holds the message of the last panic of an owner.
     pub fn owner_panic(&self) -> PathBuf {
         self.root.join("owner-panic")
+    }
+
+    /// Names the process that `agentctl open` last started on the session of `first_turn`.
+    pub fn opened(&self, first_turn: ExecutionId) -> PathBuf {
+        self.root.join("opened").join(first_turn.to_string())
     }
 
     pub fn waiters(&self) -> PathBuf {

@@ -280,8 +280,9 @@ fn a_foreground_launch_says_what_it_waits_for_and_ctrl_c_stops_the_hold() {
 #[test]
 fn the_inbox_leaves_a_parent_to_its_held_turn_only_while_that_has_an_owner() {
     let sandbox = forgetful();
-    let Family { parent, held, .. } = hold(&sandbox, &[]);
-    assert_eq!(sandbox.ok(["inbox", "--stale-after", "0"])["total"], 0);
+    let Family { parent, held, child } = hold(&sandbox, &[]);
+    let listed = column(&sandbox.ok(["inbox", "--stale-after", "0"])["executions"], "id");
+    assert!(listed.iter().all(|id| *id == child), "only the child can be silent: {listed:?}");
     assert_eq!(sandbox.run(["inbox", "--count"]).text(), "2 running\n");
 
     sandbox.kill_owner(&held);

@@ -153,7 +153,10 @@ fn a_unique_prefix_of_whole_words_names_an_execution() {
         assert_eq!(candidates, BTreeSet::from(ids.clone()));
     }
     sandbox.run(["status", "exec-cat-dog-fox-oi"]).error(2, "invalid_arguments");
-    sandbox.run(["await", "exec-cat-dog-fox-oil"]).error(2, "invalid_arguments");
+    sandbox.run(["await", "exec-cat"]).error(4, "ambiguous_prefix");
+    assert!(
+        sandbox.run(["await", "exec-cat-dog-fox-oil"]).id().starts_with("exec-cat-dog-fox-oil-")
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Black-box tests: the real binary, in a sealed environment, with scripted agents.
 
+mod activity;
 mod await_any;
 mod bad_input;
 mod brief;
@@ -52,6 +53,7 @@ mod setup;
 mod side_by_side;
 mod skill;
 mod status_line;
+mod streaming;
 mod subagents;
 mod subscriptions;
 mod support;
@@ -68,5 +70,6 @@ fn crash() {
     panic!("run the crash sweeps on Linux");
 }
 mod multica;
+mod references;
 mod released;
 mod remote;

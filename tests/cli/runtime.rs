@@ -33,7 +33,7 @@ fn launch(call: &Call, script: &str) -> ExecutionId {
 
 fn collect_children(call: &Call) -> Result<collect::CollectedChildren, Error> {
     let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
-    collect::children(call, &caller, false, false, |_, _, _| true)
+    collect::children(call, &collect::Selection::Children(caller), false, false, |_, _, _| true)
 }
 
 #[test]

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use crate::activity::{busy_turn, script_claude};
 use crate::support::{AGENTCTL, Call, Sandbox, column, wait_until};
 
 const DELEGATE: [&str; 5] = ["delegate", "--harness", "claude", "--detach", "the task"];
@@ -234,4 +235,18 @@ fn the_release_sees_the_work_of_a_subagent_and_work_that_a_session_inherited() {
     assert_eq!(both.old_list(&["children"]), [&*child]);
     assert!(both.old_stop_hook("s").contains(&child));
     both.old_ok(&["data", "verify"]);
+}
+
+#[test]
+#[ignore = "needs tests/build-old-version"]
+fn the_release_collects_a_turn_that_fell_short_and_loses_none_of_its_warnings() {
+    let both @ Both { sandbox, .. } = &Both::new();
+    script_claude(sandbox, &busy_turn());
+    sandbox.open("end");
+    let id = sandbox.run(DELEGATE).id();
+    assert_eq!(answer(&both.old_ok(&["await", &id])), "Done");
+    // This rewrites the record.
+    both.old_ok(&["continue", &id, "more"]);
+    assert_eq!(sandbox.run(["status", &id]).warnings(), ["permissions_denied"]);
+    both.assert_all_is_collected();
 }

@@ -17,6 +17,7 @@ mod subagents;
 #[path = "../cli/support/mod.rs"]
 mod support;
 mod terminal;
+mod truth;
 mod waking;
 
 use agentctl_testkit::{ModelServer, RealCli};

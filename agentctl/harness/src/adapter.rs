@@ -2,7 +2,7 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
-use crate::args::{Args, Reserved};
+use crate::args::{Args, CommandLine, Reserved};
 use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
@@ -21,6 +21,10 @@ pub struct Harness {
     pub start: Start,
     /// When this recipe's sessions can be resumed, or why they never can.
     pub resumes: fn(&Recipe) -> Result<ResumePolicy, String>,
+    /// Whether a resumed turn works in its own directory, rather than in the session's first.
+    pub changes_directory: bool,
+    /// Adds the arguments that show a session in the CLI's terminal UI.
+    pub opens: Option<fn(CommandLine) -> CommandLine>,
     /// Whether these arguments make its CLI print what `reader` reads.
     pub recognises: fn(Args) -> bool,
     /// The reader for a command line that the user gave to `run`, if the harness supports that.
@@ -40,6 +44,8 @@ impl Harness {
             vet: |_| Ok(Vec::new()),
             start,
             resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
+            changes_directory: false,
+            opens: None,
             recognises: |_| false,
             reader: |_| None,
         }

@@ -2,10 +2,13 @@
 
 use agentctl_journal::internal::{Access, Failure};
 
+use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
-use crate::json::{self, Any, Block, List, Map, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, TurnRequest};
+use crate::json::{Any, Field, List, Map, Text, shapes};
+use crate::mentions::without_prompt;
+use crate::native_work::NativeWork;
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
@@ -21,6 +24,8 @@ pub const HARNESS: Harness = Harness {
                      --allowedTools --allowed-tools --tools --mcp-config",
     },
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
+    changes_directory: true,
+    opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
     reader: |transcript| Some(stream::read(Events::default(), transcript)),
     ..Harness::new("claude", start)
@@ -59,20 +64,58 @@ shapes! {
         parent_tool_use_id: Any,
         result: Text,
         is_error: bool,
+        tool_name: Text,
+        attempt: u64,
+        max_retries: u64,
+        error: Text,
         num_turns: u64,
-        errors: List<json::Field<'a, Text>>,
+        errors: List<Field<'a, Text>>,
         api_error_status: u16,
         startup_failure_reason: &'a str,
         usage: Usage<'a>,
         total_cost_usd: f64,
         #[serde(rename = "modelUsage")]
         model_usage: Map<ModelUsage<'a>>,
+        terminal_reason: &'a str,
+        stop_reason: &'a str,
+        permission_denials: List<Denial<'a>>,
+        /// Marks a message that Claude Code itself sends in the user's name.
+        #[serde(rename = "isSynthetic")]
+        is_synthetic: bool,
+        refusal_retry: bool,
+        tasks: List<Task<'a>>,
+        task_id: Text,
+        description: Text,
+        is_backgrounded: bool,
+        status: &'a str,
+        patch: Patch<'a>,
+    }
+
+    struct Denial<'a> {
+        tool_name: Text,
+    }
+
+    struct Task<'a> {
+        task_id: Text,
+        description: Text,
+    }
+
+    struct Patch<'a> {
+        status: &'a str,
     }
 
     struct Message<'a> {
+        id: Text,
         model: Text,
         content: List<Block<'a>>,
         usage: Usage<'a>,
+    }
+
+    struct Block<'a> {
+        r#type: &'a str,
+        text: Text,
+        name: Text,
+        input: ToolInput<'a>,
     }
 
     struct Usage<'a> {
@@ -86,16 +129,38 @@ shapes! {
     struct ModelUsage<'a> {
         canonical_model: Text,
         context_window: u64,
+        input_tokens: u64,
+        cache_read_input_tokens: u64,
+        cache_creation_input_tokens: u64,
+        output_tokens: u64,
     }
 }
 
 impl Event<'_> {
-    /// Why a hook refused the prompt. Claude Code reports that as a success in which no model was
-    /// called, and appends the prompt, which must not be stored.
+    /// Why one of Claude Code's own safeguards ended a round that it reports as a success.
+    fn halt(&self) -> Option<String> {
+        let reason = self.terminal_reason.get().filter(|&reason| reason != "completed");
+        let stop = self.stop_reason.get().filter(|stop| ["max_tokens", "refusal"].contains(stop));
+        Some(format!("claude halted the turn: {:.80}", reason.or(stop)?))
+    }
+
+    /// Why no model was called, as after a hook's veto. Claude Code then appends the prompt, which
+    /// must not be stored.
     fn veto(&self) -> Option<String> {
-        let text = self.result.short().filter(|_| self.num_turns.get() == Some(0))?;
-        let reason = text.split("Original prompt:").next()?.trim_end();
-        reason.starts_with("UserPromptSubmit operation blocked by hook").then(|| reason.into())
+        let text = (self.num_turns.get() == Some(0)).then(|| self.result.short())?;
+        let text = text.unwrap_or_else(|| "claude called no model".into());
+        Some(text.split("Original prompt:").next()?.trim_end().into())
+    }
+}
+
+impl ModelUsage<'_> {
+    fn tokens(&self) -> Tokens {
+        Tokens {
+            uncached_input: self.input_tokens.get(),
+            cache_read: self.cache_read_input_tokens.get(),
+            cache_write: self.cache_creation_input_tokens.get(),
+            output: self.output_tokens.get(),
+        }
     }
 }
 
@@ -114,22 +179,30 @@ impl Usage<'_> {
 struct Events {
     /// The model of the latest call. Its context window is the one that is reported.
     model: Option<String>,
+    /// Each block of a message comes as an event of its own, under the message's id.
+    message_id: Option<String>,
+    has_completed_a_round: bool,
+    /// The tasks that run in the background.
+    background: NativeWork,
+    /// The same before the latest change, since a task may leave the list before its end is told.
+    formerly: NativeWork,
 }
 
 impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
+        let Some(event) = transcript.event::<Event>(line) else { return };
+        let is_subagent = event.parent_tool_use_id.is_present();
         match event.r#type.or_default() {
-            // When a background command ends, the same process starts another round.
-            "system" if event.subtype.is("init") => {
-                transcript.reopen();
-                transcript.session(event.session_id);
-            }
-            "assistant" if !event.parent_tool_use_id.is_present() => {
+            "system" => self.system(&event, transcript),
+            "assistant" if is_subagent => event.message.or_default().content.for_each(|block| {
+                block.call().into_iter().for_each(|it| transcript.activity(ActivityKind::Tool, it));
+            }),
+            "assistant" => {
                 if let Some(message) = event.message.get() {
                     self.assistant(&message, transcript);
                 }
             }
+            "user" if event.is_synthetic.is_set() && !is_subagent => resume(&event, transcript),
             // This event carries the missing session's id, which must not count as confirming it.
             "result" if event.startup_failure_reason.is("resume_target_not_found") => {
                 transcript.session_not_found();
@@ -138,47 +211,143 @@ impl LineParser for Events {
             _ => {}
         }
     }
+
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        transcript.abandoned(self.background.names());
+    }
 }
 
 impl Events {
+    fn system(&mut self, event: &Event, transcript: &mut Transcript) {
+        let name = |description: Field<Text>| {
+            activity::summary(&without_prompt(description.short().unwrap_or_default()))
+        };
+        match event.subtype.or_default() {
+            // When a background task ends, the same process starts another round.
+            "init" => {
+                transcript.end_round();
+                transcript.reopen();
+                transcript.session(event.session_id);
+            }
+            "api_retry" => {
+                let (attempt, limit) = (event.attempt.get(), event.max_retries.get());
+                let retry = activity::retry(attempt, limit, event.error.short());
+                transcript.activity(ActivityKind::Retry, retry);
+            }
+            "permission_denied" => transcript.refused(event.tool_name.short()),
+            "task_started" if event.is_backgrounded.is_set() => {
+                self.background.begin(event.task_id, name(event.description));
+            }
+            "background_tasks_changed" => {
+                self.formerly = std::mem::take(&mut self.background);
+                event.tasks.for_each(|it| self.background.begin(it.task_id, name(it.description)));
+            }
+            "task_notification" | "task_updated" => {
+                let status = event.status.get().or(event.patch.or_default().status.get());
+                let was_killed = matches!(status, Some("stopped" | "killed"));
+                if was_killed || matches!(status, Some("completed" | "failed")) {
+                    let ended =
+                        [&mut self.background, &mut self.formerly].map(|it| it.end(event.task_id));
+                    // During a tool call, it is the agent itself that stops a task.
+                    if was_killed && transcript.is_speaking() {
+                        transcript.abandoned(ended.iter().flatten().map(String::as_str));
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn assistant(&mut self, message: &Message, transcript: &mut Transcript) {
         let model = message.model.short();
         // Claude Code prints its own errors as messages from this model.
         if model.as_deref() == Some("<synthetic>") {
             return;
         }
-        transcript.set_message_blocks(message.content);
+        let earlier_id = std::mem::replace(&mut self.message_id, message.id.short());
+        if earlier_id.is_none() || earlier_id != self.message_id {
+            transcript.end_message();
+        }
+        message.content.for_each(|block| {
+            if block.r#type.is("text") {
+                transcript.append_paragraph(block.text);
+            } else if let Some(call) = block.call() {
+                transcript.end_message();
+                transcript.tool(call);
+            }
+        });
+        transcript.announce();
         if let Some(total) = message.usage.or_default().tokens().total() {
             transcript.meter.turn.context_tokens = Some(total);
             self.model = model;
         }
     }
 
-    fn result(&self, event: &Event, transcript: &mut Transcript) {
+    fn result(&mut self, event: &Event, transcript: &mut Transcript) {
         transcript.session(event.session_id);
-        let meter = &mut transcript.meter;
-        meter.add(event.usage.or_default().tokens(), None);
-        meter.totals.cost_usd = event.total_cost_usd.get().or(meter.totals.cost_usd);
-        event.model_usage.for_each(|name, model| {
-            let names = [name.short(), model.canonical_model.short()];
-            if self.model.is_some() && names.contains(&self.model) {
-                meter.turn.context_window = model.context_window.get();
+        self.measure(event, transcript);
+        event.permission_denials.for_each(|denial| {
+            let tool = denial.tool_name.short();
+            if !tool.as_ref().is_some_and(|tool| transcript.has_refused(tool)) {
+                transcript.refused(tool);
             }
         });
 
         // Both members must be checked, because an API failure has the subtype `success`.
         let subtype = event.subtype.get().filter(|&subtype| subtype != "success");
+        let veto = event.veto().filter(|_| !self.has_completed_a_round);
         if event.is_error.is_set() || subtype.is_some() {
             let mut cause = event.result.short();
             event.errors.for_each(|error| cause = cause.take().or_else(|| error.short()));
             let cause =
                 cause.or_else(|| event.subtype.cast().short().filter(|_| subtype.is_some()));
             transcript.fail(cause, event.api_error_status.get());
-        } else if let Some(reason) = event.veto() {
+        } else if let Some(reason) = veto.or_else(|| event.halt()) {
             transcript.fail(Some(reason), None);
         } else {
-            transcript.set_message(event.result);
+            transcript.restate(event.result);
             transcript.complete();
+            self.has_completed_a_round = true;
         }
+        if !self.background.is_empty() {
+            let tasks = Vec::from_iter(self.background.names()).join(", ");
+            let text = activity::labelled("for its background work", Some(tasks));
+            transcript.activity(ActivityKind::Waiting, text);
+        }
+    }
+
+    /// `usage` leaves out the subagents, which the cost and the totals by model include.
+    fn measure(&self, event: &Event, transcript: &mut Transcript) {
+        let (meter, mut totals) = (&mut transcript.meter, Tokens::default());
+        meter.totals.cost_usd = event.total_cost_usd.get().or(meter.totals.cost_usd);
+        event.model_usage.for_each(|name, model| {
+            totals = totals.plus(model.tokens());
+            let names = [name.short(), model.canonical_model.short()];
+            if self.model.is_some() && names.contains(&self.model) {
+                meter.turn.context_window = model.context_window.get();
+            }
+        });
+        if !meter.set_totals(totals) {
+            meter.add(event.usage.or_default().tokens(), None);
+        }
+    }
+}
+
+/// Claude Code has told a model that had stopped to go on.
+fn resume(event: &Event, transcript: &mut Transcript) {
+    let mut is_from_hook = false;
+    event.message.or_default().content.for_each(|block| {
+        is_from_hook |= block.text.short().is_some_and(|text| text.starts_with("Stop hook"));
+    });
+    if event.refusal_retry.is_set() {
+        transcript.reply_filtered();
+    } else if !is_from_hook {
+        transcript.carry_over();
+    }
+}
+
+impl Block<'_> {
+    fn call(&self) -> Option<String> {
+        self.r#type.is("tool_use").then(|| activity::tool_call(self.name, self.input))
     }
 }

@@ -2,10 +2,13 @@
 
 use agentctl_journal::internal::{Access, Failure, Recipe, Usage};
 
+use crate::activity::{self, ActivityKind};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
-use crate::json::{self, ErrorObject, Text, shapes};
-use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
+use crate::json::{ErrorObject, List, Map, Text, shapes};
+use crate::mentions::without_prompt;
+use crate::native_work::NativeWork;
+use crate::protocol::{Caveat, PreparedTurn, Probe, ProcessExit, TurnRequest, Unsupported};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 
@@ -20,8 +23,9 @@ pub const HARNESS: Harness = Harness {
     },
     vet,
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
+    opens: Some(|line| line.session("resume").model("-m")),
     recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
-    reader: |transcript| Some(stream::read(Events, transcript)),
+    reader: |transcript| Some(stream::read(Events::default(), transcript)),
     ..Harness::new("codex", start)
 };
 
@@ -50,16 +54,37 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         .session("resume")
         .args(&["-"])
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
 }
 
 shapes! {
     struct Event<'a> {
         r#type: &'a str,
         thread_id: Text,
-        item: json::Block<'a>,
+        item: Item<'a>,
+        message: Text,
         usage: Totals<'a>,
         error: ErrorObject<'a>,
+    }
+
+    struct Item<'a> {
+        id: Text,
+        status: &'a str,
+        r#type: &'a str,
+        text: Text,
+        command: Text,
+        changes: List<Change<'a>>,
+        tool: Text,
+        query: Text,
+        agents_states: Map<AgentState<'a>>,
+    }
+
+    struct AgentState<'a> {
+        status: &'a str,
+    }
+
+    struct Change<'a> {
+        path: Text,
     }
 
     struct Totals<'a> {
@@ -69,26 +94,58 @@ shapes! {
     }
 }
 
-#[derive(Debug)]
-struct Events;
+impl Item<'_> {
+    /// The item in a line, if it is a call of a tool.
+    fn call(&self) -> Option<String> {
+        Some(match self.r#type.get()? {
+            "command_execution" => {
+                activity::labelled("shell", self.command.short().map(without_prompt))
+            }
+            "file_change" => {
+                let mut first = None;
+                self.changes
+                    .for_each(|change| first = first.take().or_else(|| change.path.short()));
+                activity::labelled("edit", first)
+            }
+            "web_search" => activity::labelled("web_search", self.query.short()),
+            _ => activity::summary(&self.tool.short()?),
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+struct Events {
+    /// Codex kills whatever of this is left when its turn ends.
+    running: NativeWork,
+}
 
 impl LineParser for Events {
+    const STDERR_LINE: Option<fn(&str, &mut Transcript)> = Some(note_rejection);
+
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
-        // Events of type `error` are ignored, because Codex also uses them for warnings and
-        // retries.
+        let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "thread.started" => transcript.session(event.thread_id),
             "turn.started" => transcript.reopen(),
-            "item.started" if event.item.or_default().r#type.is("command_execution") => {
-                transcript.end_message();
-            }
-            "item.completed" => {
-                if let Some(item) = event.item.get().filter(|item| item.r#type.is("agent_message"))
+            // Only `turn.failed` is a failure. This type also carries warnings.
+            "error" => {
+                if let Some(notice) =
+                    event.message.short().filter(|it| it.starts_with("Reconnecting"))
                 {
-                    transcript.set_message(item.text);
+                    transcript.activity(ActivityKind::Retry, activity::summary(&notice));
                 }
             }
+            "item.started" => {
+                let item = event.item.or_default();
+                if item.r#type.is("command_execution") {
+                    transcript.end_message();
+                }
+                if let Some(call) = item.call() {
+                    self.running.begin(item.id, call.clone());
+                    transcript.tool(call);
+                }
+            }
+            "item.completed" => self.complete(&event.item.or_default(), transcript),
             "turn.completed" => {
                 let totals = event.usage.or_default();
                 transcript.meter.totals = Usage {
@@ -99,9 +156,62 @@ impl LineParser for Events {
                 };
                 transcript.complete();
             }
-            // Codex has no member for the HTTP status, so the failure is never marked retryable.
-            "turn.failed" => transcript.fail(event.error.or_default().message.short(), None),
+            "turn.failed" => {
+                let message = event.error.or_default().message.short();
+                let status = message.as_deref().and_then(http_status);
+                transcript.fail(message, status);
+            }
             _ => {}
         }
     }
+
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        transcript.abandoned(self.running.names());
+    }
+}
+
+impl Events {
+    fn complete(&mut self, item: &Item, transcript: &mut Transcript) {
+        if item.r#type.is("agent_message") {
+            return transcript.set_message(item.text);
+        }
+        let Some(call) = item.call().filter(|_| !item.status.is("in_progress")) else { return };
+        let tool = call.split(':').next().map(Into::into);
+        if self.running.end(item.id).is_none() {
+            transcript.tool(call);
+        }
+        if item.status.is("declined") {
+            transcript.refused(tool);
+        }
+        // Closing a subagent reports the state that it had before.
+        item.agents_states.for_each(|id, state| {
+            let runs = state.status.is("pending_init") || state.status.is("running");
+            if runs && !item.tool.cast::<&str>().is("close_agent") {
+                self.running.begin(id, "a subagent".into());
+            } else {
+                self.running.end(id);
+            }
+        });
+    }
+}
+
+/// A call that a rule or the approval policy rejects leaves no event, only this line of Codex's log.
+fn note_rejection(line: &str, transcript: &mut Transcript) {
+    let Some((_, error)) = line.split_once(" ERROR codex_core::tools::router: error=") else {
+        return;
+    };
+    if error.starts_with("patch rejected") {
+        transcript.refused(Some("edit".into()));
+    } else if error.contains("\"Rejected(") || error.contains("reject command") {
+        transcript.refused(Some("shell".into()));
+    }
+}
+
+/// Codex has no member for the status of a failed request, but its own wording for it is fixed.
+fn http_status(message: &str) -> Option<u16> {
+    if message.contains("currently experiencing high demand") {
+        return Some(500);
+    }
+    let openings = ["exceeded retry limit, last status: ", "unexpected status "];
+    openings.into_iter().find_map(|opening| message.strip_prefix(opening))?.get(..3)?.parse().ok()
 }

@@ -2,9 +2,11 @@
 
 use agentctl_journal::internal::{Access, Failure};
 
+use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
-use crate::json::{self, Block, List, Text, shapes};
+use crate::json::{Any, Block, List, Map, Text, shapes};
+use crate::native_work::NativeWork;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
@@ -19,8 +21,9 @@ pub const HARNESS: Harness = Harness {
         access: "--mode --plan -f --force --yolo --sandbox --approve-mcps",
     },
     resumes: |_| Ok(ResumePolicy::OnlyCompleted),
+    opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
-    reader: |transcript| Some(stream::read(Events, transcript)),
+    reader: |transcript| Some(stream::read(Events::default(), transcript)),
     ..Harness::new("cursor", start)
 };
 
@@ -35,17 +38,32 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         })
         .extras()
         .prompt_as_operand()?;
-    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
 }
 
 shapes! {
     struct Event<'a> {
         r#type: &'a str,
+        subtype: &'a str,
         session_id: Text,
+        call_id: Text,
+        /// Has one member, which is named after the tool.
+        tool_call: Map<ToolCall<'a>>,
         message: Message<'a>,
         result: Text,
         is_error: bool,
         usage: Usage<'a>,
+    }
+
+    struct ToolCall<'a> {
+        args: ToolInput<'a>,
+        result: ToolResult<'a>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct ToolResult<'a> {
+        rejected: Any,
+        permission_denied: Any,
     }
 
     struct Message<'a> {
@@ -61,19 +79,38 @@ shapes! {
     }
 }
 
-#[derive(Debug)]
-struct Events;
+#[derive(Debug, Default)]
+struct Events {
+    calls: NativeWork,
+}
 
 impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
+        let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "system" => transcript.session(event.session_id),
             "assistant" => {
                 transcript.session(event.session_id);
                 transcript.set_message_blocks(event.message.or_default().content);
             }
-            "result" => finish(&event, transcript),
+            "tool_call" if event.subtype.is("started") => event.tool_call.for_each(|name, call| {
+                let call = activity::tool_call(name, call.args);
+                self.calls.begin(event.call_id, call.clone());
+                transcript.tool(call);
+            }),
+            "tool_call" if event.subtype.is("completed") => {
+                self.calls.end(event.call_id);
+                event.tool_call.for_each(|name, call| {
+                    let result = call.result.or_default();
+                    if result.rejected.is_present() || result.permission_denied.is_present() {
+                        transcript.refused(name.short());
+                    }
+                });
+            }
+            "result" => {
+                transcript.abandoned(self.calls.names());
+                finish(&event, transcript);
+            }
             _ => {}
         }
     }
@@ -94,7 +131,7 @@ fn finish(event: &Event, transcript: &mut Transcript) {
     } else {
         // An empty result leaves the last message as the answer.
         if !event.result.is_blank() {
-            transcript.set_message(event.result);
+            transcript.restate(event.result);
         }
         transcript.complete();
     }

@@ -12,7 +12,8 @@ pub const MODEL: &str = "{model}";
 const SESSION: &str = "{session}";
 pub const NEEDS_MODEL: &str = "holds {model}. Pass --model";
 
-pub const HARNESS: Harness = Harness { vet, resumes, ..Harness::new(generic::NAME, start) };
+pub const HARNESS: Harness =
+    Harness { vet, resumes, changes_directory: true, ..Harness::new(generic::NAME, start) };
 
 fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
     vet_template(recipe, "args", &recipe.launch_args, false)?;

@@ -1,6 +1,7 @@
 //! Picks pretty-printed JSON objects out of output that also holds banners and colours.
 
 use crate::lines::MAX_LINE_BYTES;
+use crate::protocol::ProcessExit;
 use crate::stream::LineParser;
 use crate::transcript::Transcript;
 
@@ -36,6 +37,11 @@ impl LineParser for Documents {
             (self.interpret)(&self.unfinished, transcript);
             self.unfinished.clear();
         }
+    }
+
+    /// An object that was cut short may have been the verdict.
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        (self.interpret)(&self.unfinished, transcript);
     }
 }
 

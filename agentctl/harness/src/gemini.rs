@@ -2,15 +2,22 @@
 
 use agentctl_journal::internal::{Access, Failure};
 
+use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::{CommandLine, Reserved};
-use crate::json::{self, ErrorObject, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
+use crate::json::{Text, shapes};
+use crate::native_work::NativeWork;
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, RunningCommand, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 
 /// Gemini's exit status for bad input, which includes a session that it cannot find.
 const INPUT_ERROR: i32 = 42;
+/// How the warnings begin after which Gemini may end the turn.
+const HALTING_WARNINGS: [&str; 2] = ["Loop detected", "Agent execution blocked"];
+/// Run headless, Gemini does not offer a tool for which it would have to ask.
+const TOOLS_THAT_ASK: [&str; 4] = ["run_shell_command", "write_file", "replace", "web_fetch"];
+const MOVED_TO_BACKGROUND: &str = "Command moved to background";
 
 pub const HARNESS: Harness = Harness {
     programs: &["gemini"],
@@ -24,6 +31,7 @@ pub const HARNESS: Harness = Harness {
         refuse(recipe, &[Access::ReadOnly], "run headless, the model may leave plan mode unasked")
     },
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    opens: Some(|line| line.model("-m").session("--resume")),
     recognises: |args| args.sets(&["-o", "--output-format"], "stream-json"),
     reader: |transcript| Some(stream::read(Events::default(), transcript)),
     ..Harness::new("gemini", start)
@@ -49,9 +57,20 @@ shapes! {
         session_id: Text,
         role: &'a str,
         content: Text,
+        tool_name: Text,
+        parameters: ToolInput<'a>,
         status: &'a str,
-        error: ErrorObject<'a>,
+        error: Error<'a>,
         stats: Stats<'a>,
+        tool_id: Text,
+        output: Text,
+        severity: &'a str,
+        message: Text,
+    }
+
+    struct Error<'a> {
+        r#type: &'a str,
+        message: Text,
     }
 
     struct Stats<'a> {
@@ -69,25 +88,42 @@ struct Events {
     warned: bool,
     /// The cause of a failed result. It is held until the exit status shows whether to retry.
     failure: Option<Option<String>>,
+    /// Why a safeguard has stopped the model, unless it has spoken since. The result will still
+    /// say `success`.
+    halt: Option<String>,
+    calls: NativeWork,
+    /// Commands that were moved to the background. No event says that one has ended.
+    background: NativeWork,
 }
 
 impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
+        let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "init" => transcript.session(event.session_id),
             "message" if event.role.is("assistant") => {
                 if std::mem::take(&mut self.warned) {
                     transcript.end_message();
                 }
-                self.model_replied = true;
+                (self.model_replied, self.halt) = (true, None);
                 transcript.append(event.content);
             }
-            "tool_use" | "tool_result" => {
+            "tool_use" => {
                 self.model_replied = true;
                 transcript.end_message();
+                let call = activity::tool_call(event.tool_name, event.parameters);
+                self.calls.begin(event.tool_id, call.clone());
+                transcript.tool(call);
             }
-            "error" => self.warned = true,
+            "tool_result" => self.tool_result(&event, transcript),
+            "error" => {
+                let message = event.message.short().unwrap_or_default();
+                let halts = HALTING_WARNINGS.iter().any(|it| message.starts_with(it));
+                if halts || event.severity.is("error") {
+                    self.halt = Some(message);
+                }
+                self.warned = true;
+            }
             "result" => {
                 let (stats, usage) = (event.stats.or_default(), &mut transcript.meter.turn);
                 usage.input_tokens = stats.input_tokens.get();
@@ -101,14 +137,50 @@ impl LineParser for Events {
         }
     }
 
+    fn needs_commands(&self) -> bool {
+        !self.background.is_empty()
+    }
+
+    fn commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
+        // Once the model is answering, it is too late for it to learn how a command ended.
+        if running.is_empty() && !transcript.is_speaking() {
+            self.background.clear();
+        }
+    }
+
     fn end(&mut self, exit: ProcessExit, transcript: &mut Transcript) {
+        transcript.abandoned(self.background.names());
         if let Some(cause) = self.failure.take() {
-            transcript.fail(cause, http_status(exit));
+            transcript.fail(cause.or(self.halt.take()), http_status(exit));
+        } else if let Some(reason) = self.halt.take() {
+            transcript.fail(Some(format!("gemini halted the turn: {reason}")), None);
         } else if exit == ProcessExit::Code(INPUT_ERROR) && transcript.awaits_session() {
             transcript.session_not_found();
         }
         if !self.model_replied && !transcript.is_resumed() {
             transcript.unresumable("gemini keeps no session until its model has replied once");
+        }
+    }
+}
+
+impl Events {
+    fn tool_result(&mut self, event: &Event, transcript: &mut Transcript) {
+        transcript.end_message();
+        let (call, error) =
+            (self.calls.end(event.tool_id).unwrap_or_default(), event.error.or_default());
+        let tool = call.split(':').next().filter(|tool| !tool.is_empty());
+        match error.r#type.or_default() {
+            "policy_violation" | "path_not_in_workspace" | "sandbox_expansion_required" => {
+                transcript.refused(tool.map(Into::into));
+            }
+            "tool_not_registered" if tool.is_some_and(|it| TOOLS_THAT_ASK.contains(&it)) => {
+                transcript.refused(tool.map(Into::into));
+            }
+            "stop_execution" => self.halt = Some(error.message.short().unwrap_or_default()),
+            _ if event.output.short().is_some_and(|it| it.starts_with(MOVED_TO_BACKGROUND)) => {
+                self.background.begin(event.tool_id, call);
+            }
+            _ => {}
         }
     }
 }

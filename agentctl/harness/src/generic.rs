@@ -1,6 +1,6 @@
 //! The JSON lines that any program can print to report its result and state to agentctl.
 
-use crate::json::{self, Text, shapes};
+use crate::json::{Text, shapes};
 use crate::protocol::Observation;
 use crate::stream::LineParser;
 use crate::transcript::Transcript;
@@ -24,7 +24,7 @@ pub struct Events {
 
 impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
+        let Some(event) = transcript.event::<Event>(line) else { return };
         transcript.session(event.session_id);
         match event.r#type.or_default() {
             "result" => {

@@ -7,12 +7,16 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 // Shared code.
+mod activity;
 mod adapter;
+mod answer;
 mod args;
 mod clis;
 mod document;
 mod json;
 mod lines;
+mod mentions;
+mod native_work;
 mod plain_text;
 mod protocol;
 mod stream;
@@ -42,10 +46,12 @@ mod tests;
 use std::ffi::OsString;
 use std::path::Path;
 
+pub use activity::{Activity, ActivityKind, summary};
 use adapter::{Harness, ResumePolicy};
 use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, Recipe, Session, State};
 use args::Args;
 pub use clis::*;
+pub use mentions::mentioned_program;
 pub use protocol::*;
 pub use version::find_version;
 
@@ -102,19 +108,6 @@ pub fn detect(argv: &[OsString]) -> Name {
     Name::builtin(known.map_or(process::NAME, |harness| harness.name))
 }
 
-/// The first agent CLI that a command line mentions, so that it may hold a prompt. The CLI may come
-/// after a wrapper, inside a shell's script, or as a package such as `@google/gemini-cli@1`.
-pub fn mentioned_program(command_line: &str) -> Option<&'static str> {
-    let separates = |it: char| it.is_whitespace() || "'\"`;|&(){}<>=".contains(it);
-    command_line.split(separates).find_map(|word| {
-        let name = word.rsplit('/').next()?.split('@').next()?;
-        let is_named = |program: &&str| {
-            name.strip_prefix(program).is_some_and(|it| ["", "-cli", "-code", "-ai"].contains(&it))
-        };
-        CLIS.iter().flat_map(|cli| cli.adapter.programs).copied().find(is_named)
-    })
-}
-
 /// The values of `run --adapter`.
 pub fn run_adapters() -> impl Iterator<Item = &'static str> {
     let agents = names().filter(|name| reader(&Name::builtin(name)).is_some());
@@ -129,6 +122,17 @@ pub fn reader(adapter: &Name) -> Option<Box<dyn Reader>> {
         generic::NAME => Some(stream::read(generic::Events::default(), transcript)),
         _ => (built_in(adapter)?.reader)(transcript),
     }
+}
+
+/// How to start the CLI's own terminal UI on a session. `None` if it has none that can be told to.
+pub fn open(recipe: &Recipe, session: &Session) -> Option<Invocation> {
+    let turn = TurnRequest { recipe, prompt: "", resume: Some(session) };
+    Some(harness_of(recipe).opens?(args::CommandLine::new(&turn)).without_prompt())
+}
+
+/// Whether a resumed turn of this recipe works in the directory in which it is started.
+pub fn can_change_directory(recipe: &Recipe) -> bool {
+    harness_of(recipe).changes_directory
 }
 
 /// Whether any session of this recipe could be resumed.

@@ -2,10 +2,12 @@
 
 use agentctl_journal::internal::{Access, Failure};
 
+use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
-use crate::json::{self, Block, List, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, TurnRequest};
+use crate::json::{Block, List, Text, shapes};
+use crate::native_work::NativeWork;
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
@@ -20,8 +22,9 @@ pub const HARNESS: Harness = Harness {
         access: "--tools --approval-mode --auto-approve --yolo --plan-yolo",
     },
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    opens: Some(|line| line.args(&["--allow-home"]).model("--model").session("--resume")),
     recognises: |args| args.sets(&["--mode"], "json"),
-    reader: |transcript| Some(stream::read(Events, transcript)),
+    reader: |transcript| Some(stream::read(Events::default(), transcript)),
     ..Harness::new("omp", start)
 };
 
@@ -38,14 +41,40 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         })
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
 }
 
 shapes! {
+    #[serde(rename_all = "camelCase")]
     struct Event<'a> {
         r#type: &'a str,
         id: Text,
         message: Message<'a>,
+        tool_name: Text,
+        args: ToolInput<'a>,
+        attempt: u64,
+        max_attempts: u64,
+        error_message: Text,
+        tool_call_id: Text,
+        result: ToolResult<'a>,
+        is_error: bool,
+        is_terminal: bool,
+    }
+
+    struct ToolResult<'a> {
+        content: List<Block<'a>>,
+        details: Details<'a>,
+    }
+
+    struct Details<'a> {
+        r#async: Job<'a>,
+        jobs: List<Job<'a>>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Job<'a> {
+        job_id: Text,
+        state: &'a str,
     }
 
     #[serde(rename_all = "camelCase")]
@@ -56,21 +85,78 @@ shapes! {
         stop_reason: &'a str,
         error_message: Text,
         error_status: u16,
+        custom_type: &'a str,
+        details: Details<'a>,
     }
 }
 
-#[derive(Debug)]
-struct Events;
+#[derive(Debug, Default)]
+struct Events {
+    calls: NativeWork,
+    /// Run headless, OMP exits without waiting for these.
+    jobs: NativeWork,
+}
 
 impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
+        let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "session" => transcript.session(event.id),
-            "message_end" => end_message(&event.message.or_default(), transcript),
+            "message_end" => match event.message.or_default() {
+                message if message.custom_type.is("async-result") => {
+                    message.details.or_default().jobs.for_each(|job| _ = self.jobs.end(job.job_id));
+                    transcript.end_round();
+                }
+                message => end_message(&message, transcript),
+            },
+            "tool_execution_start" => {
+                let call = activity::tool_call(event.tool_name, event.args);
+                self.calls.begin(event.tool_call_id, call.clone());
+                transcript.end_message();
+                transcript.tool(call);
+            }
+            "tool_execution_end" => self.end_call(&event, transcript),
+            // Nothing is pending, so the agent has collected or stopped every job by other means.
+            "agent_end" if event.is_terminal.get() == Some(true) => self.jobs.clear(),
+            "auto_retry_start" => {
+                let (attempt, limit) = (event.attempt.get(), event.max_attempts.get());
+                let retry = activity::retry(attempt, limit, event.error_message.short());
+                transcript.activity(ActivityKind::Retry, retry);
+            }
             _ => {}
         }
     }
+
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        transcript.abandoned(self.jobs.names());
+    }
+}
+
+impl Events {
+    fn end_call(&mut self, event: &Event, transcript: &mut Transcript) {
+        let (call, result) = (self.calls.end(event.tool_call_id), event.result.or_default());
+        let job = result.details.or_default().r#async.or_default();
+        if job.state.is("running") {
+            self.jobs.begin(job.job_id, call.unwrap_or_else(|| "a job".into()));
+        }
+        if event.is_error.is_set() {
+            let tool = event.tool_name.short().unwrap_or_default();
+            let mut is_refusal = false;
+            result.content.for_each(|block| {
+                is_refusal |= block.text.short().is_some_and(|text| refuses(&tool, &text));
+            });
+            if is_refusal {
+                transcript.refused(Some(tool));
+            }
+        }
+    }
+}
+
+/// OMP gives a refusal no type of its own, but its wording is fixed.
+fn refuses(tool: &str, error: &str) -> bool {
+    let about_tool = error.strip_prefix(&format!("Tool \"{tool}\" "));
+    about_tool.is_some_and(|it| it.starts_with("requires approval") || it.starts_with("is blocked"))
+        || error.starts_with(&format!("Tool {tool} not found"))
 }
 
 /// The last assistant message decides the turn, because `agent_end` does not show a failure.

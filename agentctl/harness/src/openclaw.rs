@@ -5,7 +5,7 @@ use agentctl_journal::internal::Failure;
 use crate::adapter::{EVERY_LEVEL, Harness, refuse};
 use crate::args::{CommandLine, Reserved};
 use crate::document::Documents;
-use crate::json::{self, Block, ErrorObject, List, Text, shapes};
+use crate::json::{Block, ErrorObject, List, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream;
 use crate::transcript::Transcript;
@@ -43,6 +43,7 @@ shapes! {
     #[serde(rename_all = "camelCase")]
     struct Document<'a> {
         ok: bool,
+        status: &'a str,
         session_id: Text,
         r#final: Text,
         error: ErrorObject<'a>,
@@ -67,13 +68,13 @@ shapes! {
 }
 
 fn interpret(text: &str, transcript: &mut Transcript) {
-    let Some(document) = json::object::<Document>(text) else { return };
+    let Some(document) = transcript.event::<Document>(text) else { return };
     let Some(ok) = document.ok.get() else { return interpret_local(&document, transcript) };
     let usage = document.usage.or_default();
     transcript.meter.add(usage.tokens(), usage.cost_usd());
     transcript.session(document.session_id);
     transcript.set_message(document.r#final);
-    if ok {
+    if ok && document.status.get().is_none_or(|status| status == "ok") {
         transcript.complete();
     } else {
         transcript.fail(document.error.or_default().message.short(), None);

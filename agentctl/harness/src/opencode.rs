@@ -2,10 +2,13 @@
 
 use agentctl_journal::internal::{Access, Failure, FailureCode, Session};
 
+use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
-use crate::json::{self, Text, shapes};
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
+use crate::json::{Text, shapes};
+use crate::mentions::without_prompt;
+use crate::native_work::NativeWork;
+use crate::protocol::{PreparedTurn, Probe, ProcessExit, RunningCommand, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
 use crate::usage::{Tokens, sum};
@@ -30,8 +33,9 @@ pub const HARNESS: Harness = Harness {
         access: "--auto --agent --yolo --dangerously-skip-permissions",
     },
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    opens: Some(|line| line.session("--session")),
     recognises: |args| args.has(&["run"]) && args.sets(&["--format"], "json"),
-    reader: |transcript| Some(stream::read(Events, transcript)),
+    reader: |transcript| Some(stream::read(Events::default(), transcript)),
     ..Harness::new("opencode", start)
 };
 
@@ -58,7 +62,7 @@ fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>
         .env("OPENCODE_CONFIG_CONTENT", read_only.then_some(READ_ONLY))
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events, Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
 }
 
 /// OpenCode 2 creates a new session under any unknown id, so a matching id does not show that the
@@ -85,10 +89,31 @@ shapes! {
     }
 
     struct Part<'a> {
+        id: Text,
         text: Text,
         reason: &'a str,
         tokens: StepTokens<'a>,
         cost: f64,
+        tool: Text,
+        state: ToolState<'a>,
+    }
+
+    struct ToolState<'a> {
+        input: ToolInput<'a>,
+        error: Text,
+        metadata: Metadata<'a>,
+    }
+
+    struct Metadata<'a> {
+        status: &'a str,
+        /// Where version 2 puts the member above.
+        metadata: Metadata<'a>,
+    }
+
+    /// The input of version 1's stand-in for a tool that was not offered.
+    struct InvalidCall<'a> {
+        tool: Text,
+        error: Text,
     }
 
     struct StepTokens<'a> {
@@ -112,19 +137,39 @@ shapes! {
     }
 }
 
-#[derive(Debug)]
-struct Events;
+/// OpenCode prints a tool call only once it is over, and never says that background work has ended.
+/// Its processes show both.
+#[derive(Debug, Default)]
+struct Events {
+    is_in_step: bool,
+    /// The commands that were running at the last look.
+    seen: Vec<u32>,
+    /// How many commands of this step have been reported before their event.
+    reported: usize,
+    background_commands: NativeWork,
+    background_subagents: NativeWork,
+    /// Whether a command has gone to the background since the last look.
+    has_new_background: bool,
+}
 
 impl LineParser for Events {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(event) = json::object::<Event>(line) else { return };
+        let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "step_start" => {
+                (self.is_in_step, self.reported) = (true, 0);
                 transcript.end_message();
                 transcript.reopen();
             }
-            "text" => transcript.append_paragraph(event.part.or_default().text),
-            "step_finish" => finish_step(&event.part.or_default(), transcript),
+            "text" => {
+                transcript.append_paragraph(event.part.or_default().text);
+                transcript.announce();
+            }
+            "tool_use" => self.end_call(&event.part.or_default(), transcript),
+            "step_finish" => {
+                self.is_in_step = false;
+                finish_step(&event.part.or_default(), transcript);
+            }
             "error" => {
                 let error = event.error.or_default();
                 let error = error.data.get().unwrap_or(error);
@@ -134,6 +179,76 @@ impl LineParser for Events {
         }
         transcript.session(event.session_id);
     }
+
+    fn needs_commands(&self) -> bool {
+        self.is_in_step || !self.background_commands.is_empty()
+    }
+
+    fn commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
+        let is_new = |command: &&RunningCommand| !self.seen.contains(&command.pid);
+        // One that has just gone to the background has been reported by its event.
+        let known = usize::from(std::mem::take(&mut self.has_new_background));
+        for command in running.iter().filter(is_new).skip(known) {
+            let line = match &command.argv[..] {
+                [_shell, flag, script @ ..] if flag == "-c" => script.join(" "),
+                argv => argv.join(" "),
+            };
+            transcript.tool(activity::labelled("shell", Some(without_prompt(line))));
+            self.reported += 1;
+        }
+        self.seen = running.iter().map(|command| command.pid).collect();
+        // Once the model is answering, it is too late for it to learn how a command ended.
+        if running.is_empty() && !transcript.is_speaking() {
+            self.background_commands.clear();
+        }
+    }
+
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        transcript.abandoned(self.background_commands.names());
+        transcript.abandoned(self.background_subagents.names());
+    }
+}
+
+impl Events {
+    fn end_call(&mut self, part: &Part, transcript: &mut Transcript) {
+        let (state, tool) = (part.state.or_default(), part.tool.short().unwrap_or_default());
+        let call = activity::tool_call(part.tool, state.input);
+        let is_command = matches!(tool.as_str(), "bash" | "shell");
+        let was_reported = is_command && self.reported > 0;
+        if was_reported {
+            self.reported -= 1;
+        } else {
+            transcript.tool(call.clone());
+        }
+        if state.metadata.or_default().metadata.or_default().status.is("running") {
+            if is_command {
+                self.has_new_background = !was_reported;
+                self.background_commands.begin(part.id, call);
+            } else {
+                self.background_subagents.begin(part.id, call);
+            }
+        }
+        if tool == "invalid" {
+            let invalid: InvalidCall = state.input.cast().or_default();
+            if invalid.error.short().is_some_and(|it| it.contains("unavailable tool")) {
+                transcript.refused(invalid.tool.short());
+            }
+        } else if state.error.short().is_some_and(|error| is_refusal(&error)) {
+            transcript.refused(Some(tool));
+        }
+    }
+}
+
+/// OpenCode gives a refusal no type of its own, but its wording is fixed.
+fn is_refusal(error: &str) -> bool {
+    const OPENINGS: [&str; 3] = [
+        "The user has specified a rule which prevents",
+        "The user rejected permission",
+        "This non-interactive run cannot ask the user",
+    ];
+    let is_permission = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    OPENINGS.iter().any(|opening| error.starts_with(opening))
+        || error.strip_prefix("Permission denied: ").is_some_and(is_permission)
 }
 
 fn finish_step(step: &Part, transcript: &mut Transcript) {
@@ -150,7 +265,12 @@ fn finish_step(step: &Part, transcript: &mut Transcript) {
     // `tool-calls`, a permission was refused and the turn did not complete.
     match step.reason.or_default() {
         "stop" => transcript.complete(),
-        reason @ ("length" | "content-filter") => transcript.stopped_early(reason),
+        // Version 2 goes on with another step, which takes the failure back.
+        reason @ "length" => {
+            transcript.carry_over();
+            transcript.stopped_early(reason);
+        }
+        reason @ "content-filter" => transcript.stopped_early(reason),
         _ => {}
     }
 }

@@ -29,7 +29,7 @@ impl Reader for Process {
             answer: Some(Answer { bytes: self.stdout, truncated, source: ContentSource::Stdout }),
             ..Ending::default()
         };
-        Verdict { ending, session: None }
+        Verdict { ending, ..Verdict::default() }
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt::Debug;
 
 use agentctl_journal::internal::{Ending, Failure, NativeSessionId, Recipe, Session};
 
+use crate::activity::Activity;
+
 /// One turn of an agent, about to start.
 #[derive(Debug, Clone, Copy)]
 pub struct TurnRequest<'a> {
@@ -57,6 +59,7 @@ pub enum ProcessExit {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Observation {
     Session(NativeSessionId),
+    Activity(Activity),
     Attention(String),
     /// The work no longer needs attention.
     Progress,
@@ -77,12 +80,28 @@ pub trait Reader: Debug {
     /// Takes the next bytes of stderr, which the owner logs in any case.
     fn stderr(&mut self, _chunk: &[u8], _observations: &mut Vec<Observation>) {}
 
+    /// Whether the CLI's events leave open which commands it is running. While they do, the owner
+    /// looks at its processes once a second.
+    fn needs_commands(&self) -> bool {
+        false
+    }
+
+    /// Takes the commands that were running after the last bytes of stdout had been printed.
+    fn commands(&mut self, _running: &[RunningCommand], _observations: &mut Vec<Observation>) {}
+
     /// Whether stdout is the answer itself, and so worth logging as it comes.
     fn stdout_is_answer(&self) -> bool {
         false
     }
 
     fn finish(self: Box<Self>, exit: ProcessExit) -> Verdict;
+}
+
+/// A process that a CLI has started in a group of its own, as its shell tool does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RunningCommand {
+    pub pid: u32,
+    pub argv: Vec<String>,
 }
 
 /// What the output and the exit status showed.
@@ -93,6 +112,8 @@ pub struct Verdict {
     pub ending: Ending,
     /// `None` leaves the record's session as it was.
     pub session: Option<Session>,
+    /// What came to light only at the end of the output.
+    pub observations: Vec<Observation>,
 }
 
 /// A request that the harness cannot honour, which is refused before anything is recorded.

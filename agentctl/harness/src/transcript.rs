@@ -2,17 +2,17 @@
 //! harnesses share.
 
 use agentctl_journal::internal::{
-    Answer, ContentSource, Ending, Failure, FailureCode, MAX_DETAIL_BYTES, Name, NativeSessionId,
-    Notice, Session, cut_at_character,
+    ContentSource, Ending, Failure, FailureCode, MAX_DETAIL_BYTES, MAX_SHORTFALL_NAMES, Name,
+    NativeSessionId, Notice, Session, Shortfalls,
 };
+use serde::Deserialize;
 
-use crate::json::{Block, Field, List, Text};
+use crate::activity::{self, Activity, ActivityKind};
+use crate::answer::{AnswerText, MAX_TEXT_BYTES, PARAGRAPH_BREAK};
+use crate::json::{self, Block, Field, List, Text};
 use crate::process;
 use crate::protocol::{Observation, ProcessExit, TurnRequest, Verdict};
 use crate::usage::Meter;
-
-/// The longest answer that is kept. It matches the size of a log; the journal stores less.
-pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
 #[derive(Debug)]
 pub struct Transcript {
@@ -23,10 +23,9 @@ pub struct Transcript {
     /// The session that the harness says it is in.
     session: Option<NativeSessionId>,
     unresumable: Option<String>,
-    /// The agent's latest message: its answer if the turn completes, else the partial text.
-    text: Vec<u8>,
-    /// Whether `text` is a finished message, which the next text replaces.
-    message_ended: bool,
+    /// The answer if the turn completes, else the partial text.
+    text: AnswerText,
+    shortfalls: Shortfalls,
     /// How the turn ended, according to the harness.
     report: Option<Result<(), Failure>>,
     /// Whether the report is final, whatever else the process prints.
@@ -43,8 +42,8 @@ impl Transcript {
             expected: resume.map(|session| session.id.clone()),
             session: None,
             unresumable: None,
-            text: Vec::new(),
-            message_ended: false,
+            text: AnswerText::default(),
+            shortfalls: Shortfalls::default(),
             report: None,
             closed: false,
             skipped_output: false,
@@ -59,6 +58,23 @@ impl Transcript {
     /// Assumes that a resumed turn is in the expected session, unless it names another.
     pub fn assuming_session(self) -> Self {
         Self { session: self.expected.clone(), ..self }
+    }
+
+    /// Decodes an event. A line that looks like one but cannot be read may have been the verdict,
+    /// so a success that was reported before it no longer counts.
+    pub fn event<'a, T: Deserialize<'a>>(&mut self, line: &'a str) -> Option<T> {
+        let event = json::object(line);
+        if event.is_none() {
+            let inside = line.trim_start().strip_prefix('{');
+            let is_object = inside.is_some_and(|it| it.trim_start().starts_with('"'));
+            self.skipped_output |= is_object || line.contains(r#""type":""#);
+            if is_object && self.report == Some(Ok(())) {
+                let message =
+                    format!("{} printed an unreadable event after its result", self.provider);
+                self.report(Some(Err(Failure::new(FailureCode::ResultExtractionFailed, message))));
+            }
+        }
+        event
     }
 
     /// Records the session that an event names. A resumed turn that names the wrong one is aborted.
@@ -107,7 +123,19 @@ impl Transcript {
         self.end_message();
         if !text.is_blank() {
             self.append(text);
+            self.announce();
         }
+    }
+
+    /// As [`Self::set_message`], for an event that repeats what the agent has said.
+    pub fn restate(&mut self, text: Field<Text>) {
+        if text.is_blank() {
+            return self.end_message();
+        }
+        let mut bytes = Vec::new();
+        text.pieces(|piece| process::append_limited(&mut bytes, piece.as_bytes(), MAX_TEXT_BYTES));
+        self.announce();
+        self.text.restate(&bytes);
     }
 
     /// Starts a new message with the text blocks in this list. Other blocks are ignored.
@@ -118,12 +146,13 @@ impl Transcript {
                 self.append_paragraph(block.text);
             }
         });
+        self.announce();
     }
 
     pub fn append_paragraph(&mut self, text: Field<Text>) {
         if !text.is_blank() {
-            if self.has_answer() {
-                self.append_bytes(b"\n\n");
+            if self.is_speaking() {
+                self.append_bytes(PARAGRAPH_BREAK);
             }
             self.append(text);
         }
@@ -135,20 +164,72 @@ impl Transcript {
     }
 
     pub fn append_bytes(&mut self, bytes: &[u8]) {
-        if !bytes.is_empty() && std::mem::take(&mut self.message_ended) {
-            self.text.clear();
-        }
-        process::append_limited(&mut self.text, bytes, MAX_TEXT_BYTES);
+        self.text.append(bytes);
     }
 
     /// Marks the current message as not being the answer, for example because a tool call followed
     /// it. It remains the partial text until another message starts.
     pub fn end_message(&mut self) {
-        self.message_ended = true;
+        self.announce();
+        self.text.end_message();
     }
 
-    pub fn has_answer(&self) -> bool {
-        !self.message_ended && !self.text.trim_ascii_start().is_empty()
+    /// The model's output limit has cut the current message, and the next one continues it.
+    pub fn carry_over(&mut self) {
+        self.announce();
+        self.text.carry_over();
+    }
+
+    /// The agent has answered, and its CLI now starts it again. Both answers count.
+    pub fn end_round(&mut self) {
+        self.announce();
+        self.text.end_round();
+    }
+
+    /// Reports as activity the text that has come since the last such report.
+    pub fn announce(&mut self) {
+        if let Some(message) = self.text.take_news() {
+            self.observe(Observation::Activity(message));
+        }
+    }
+
+    /// The agent called a tool.
+    pub fn tool(&mut self, call: String) {
+        self.activity(ActivityKind::Tool, call);
+        self.text.drop_carried();
+    }
+
+    /// The harness refused to run a tool.
+    pub fn refused(&mut self, tool: Option<String>) {
+        let tool = activity::summary(tool.as_deref().unwrap_or("a tool"));
+        add_name(&mut self.shortfalls.denied_tools, &tool);
+        self.activity(ActivityKind::Refusal, tool);
+    }
+
+    pub fn has_refused(&self, tool: &str) -> bool {
+        self.shortfalls.denied_tools.iter().any(|denied| denied == tool)
+    }
+
+    /// The harness ends without these commands or subagents of its own having ended.
+    pub fn abandoned<'a>(&mut self, work: impl IntoIterator<Item = &'a str>) {
+        // What a waiter of agentctl's leaves undone is a child, and the guard sees to that.
+        let work = work.into_iter().filter(|name| !name.contains("agentctl await"));
+        work.for_each(|name| add_name(&mut self.shortfalls.abandoned_work, name));
+    }
+
+    pub fn reply_filtered(&mut self) {
+        self.shortfalls.reply_filtered = true;
+        self.activity(ActivityKind::Retry, "a safety filter stopped the reply".into());
+    }
+
+    pub fn activity(&mut self, kind: ActivityKind, text: String) {
+        self.announce();
+        self.observe(Observation::Activity(Activity { kind, text }));
+    }
+
+    /// Whether the last thing that the agent did was to say something.
+    pub fn is_speaking(&self) -> bool {
+        self.text.is_speaking()
     }
 
     /// The harness reported success. A later report replaces this one.
@@ -176,6 +257,7 @@ impl Transcript {
     }
 
     fn report(&mut self, report: Option<Result<(), Failure>>) {
+        self.announce();
         if !self.closed {
             self.report = report;
         }
@@ -213,6 +295,7 @@ impl Transcript {
     }
 
     pub fn verdict(mut self, exit: ProcessExit) -> Verdict {
+        self.announce();
         let failure = self.failure(exit);
         let notices = Vec::from_iter(self.skipped_output.then_some(Notice::OutputLineSkipped));
         let source = match failure.as_ref().map(|failure| failure.code) {
@@ -220,19 +303,17 @@ impl Transcript {
             // The text and the usage belong to another session, so they are dropped.
             Some(FailureCode::SessionMismatch) => {
                 let ending = Ending { failure, notices, ..Ending::default() };
-                return Verdict { ending, session: None };
+                return Verdict { ending, ..Verdict::default() };
             }
             Some(_) => ContentSource::Partial,
         };
-        let truncated = self.text.len() > MAX_TEXT_BYTES;
-        self.text.truncate(cut_at_character(&self.text, MAX_TEXT_BYTES).len());
-        let answer = Some(Answer { bytes: self.text, truncated, source })
-            .filter(|answer| !answer.bytes.trim_ascii_start().is_empty());
+        let answer = self.text.finish(source);
         let (usage, totals) = self.meter.read();
-        let Self { provider, unresumable, .. } = self;
+        let Self { provider, unresumable, shortfalls, observations, .. } = self;
         Verdict {
-            ending: Ending { failure, answer, usage, notices, ..Ending::default() },
+            ending: Ending { failure, answer, usage, notices, shortfalls, ..Ending::default() },
             session: self.session.map(|id| Session { provider, id, totals, unresumable }),
+            observations,
         }
     }
 
@@ -254,9 +335,15 @@ impl Transcript {
             _ if self.awaits_session() => {
                 Some(session_mismatch(provider, "never confirmed the session it was to resume"))
             }
-            _ if self.has_answer() => None,
+            _ if self.text.is_answer() => None,
             _ => no_answer(format!("{provider} finished its turn without an answer")),
         }
+    }
+}
+
+fn add_name(names: &mut Vec<String>, name: &str) {
+    if names.len() < MAX_SHORTFALL_NAMES && names.iter().all(|known| known != name) {
+        names.push(name.into());
     }
 }
 

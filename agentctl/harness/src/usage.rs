@@ -18,6 +18,15 @@ impl Tokens {
         sum(self.uncached_input, sum(self.cache_read, self.cache_write))
     }
 
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            uncached_input: sum(self.uncached_input, other.uncached_input),
+            cache_read: sum(self.cache_read, other.cache_read),
+            cache_write: sum(self.cache_write, other.cache_write),
+            output: sum(self.output, other.output),
+        }
+    }
+
     /// The input and output of a call. Zero gives `None`, since such a call never reached a model.
     pub fn total(self) -> Option<u64> {
         sum(Some(self.input()?), self.output).filter(|&total| total > 0)
@@ -81,6 +90,18 @@ impl Meter {
         turn.cached_input_tokens = sum(turn.cached_input_tokens, tokens.cache_read);
         turn.output_tokens = sum(turn.output_tokens, tokens.output);
         turn.cost_usd = turn.cost_usd.into_iter().chain(cost_usd).reduce(|a, b| a + b);
+    }
+
+    /// Takes the session's tokens so far. Returns false if this turn's share cannot be told from
+    /// them, because they are absent or an earlier turn kept only the total of its cost.
+    pub fn set_totals(&mut self, tokens: Tokens) -> bool {
+        let Self { totals, earlier_totals: earlier, .. } = self;
+        if tokens.input().is_none() {
+            return false;
+        }
+        (totals.input_tokens, totals.output_tokens) = (tokens.input(), tokens.output);
+        totals.cached_input_tokens = tokens.cache_read;
+        earlier.input_tokens.is_some() || earlier.cost_usd.is_none_or(|cost| cost == 0.0)
     }
 
     /// Adds a single model call, and takes its size as the current context size.

@@ -5,7 +5,7 @@ use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::document::Documents;
-use crate::json::{self, Any, ErrorObject, Text, shapes};
+use crate::json::{Any, ErrorObject, Text, shapes};
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::stream;
 use crate::transcript::Transcript;
@@ -71,7 +71,7 @@ shapes! {
 }
 
 fn interpret(text: &str, transcript: &mut Transcript) {
-    let Some(document) = json::object::<Document>(text) else { return };
+    let Some(document) = transcript.event::<Document>(text) else { return };
     // Skip log entries, which also have the members `sessionId` and `error`.
     if [document.timestamp, document.event, document.level].iter().any(|it| it.is_present()) {
         return;

@@ -4,7 +4,7 @@ use agentctl_guard::Parent;
 use agentctl_guard::internal::Collector;
 use agentctl_harness::{AgentCli, CLIS, has_resume_route};
 use agentctl_journal::internal::{
-    Digest, Execution, ExecutionId, IdPrefix, Name, Scope, SessionIdentity, Snapshot, State,
+    Digest, Execution, ExecutionId, Name, Scope, SessionIdentity, Snapshot, State,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -16,7 +16,7 @@ use crate::environment::{
     SUBAGENT_SESSIONS_VARIABLE, SUBAGENT_VARIABLE,
 };
 use crate::error::{Error, Result};
-use crate::lookup;
+use crate::lookup::Reference;
 
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -101,16 +101,16 @@ impl Caller {
     pub fn or_named(
         call: &Call,
         snapshot: &Snapshot<'_>,
-        named: Option<&IdPrefix>,
+        named: Option<&Reference>,
     ) -> Result<Self> {
         let caller = Self::identify(call, snapshot);
-        let Some(prefix) = named else {
+        let Some(reference) = named else {
             return caller.and_then(|caller| match caller.kind {
                 Kind::Unknown(_) => Err(Error::CallerUnknown),
                 _ => Ok(caller),
             });
         };
-        let named = Self::of_execution(lookup::by_prefix(snapshot, prefix)?);
+        let named = Self::of_execution(reference.find(snapshot)?);
         // A subagent that names its own turn is still only a subagent.
         let own = caller.ok().filter(|caller| caller.scope() == named.scope());
         Ok(Self { subagent: call.named.subagent.or(own.and_then(|own| own.subagent)), ..named })
@@ -189,6 +189,24 @@ impl Caller {
                 let delegation = &settings.profile.delegation;
                 delegation.child_exit_auto_continue && !delegation.hold.is_zero()
             })
+    }
+
+    /// Tells the work that this caller may choose by a label.
+    ///
+    /// It leaves out the caller and its ancestors, which may be waiting for this very call. A
+    /// subagent keeps to its own work, because those with the same instructions choose the same labels.
+    pub fn reach(&self, snapshot: &Snapshot<'_>) -> Result<impl Fn(&Execution) -> bool + use<>> {
+        // The scope of its children names a session, whichever of its turns is running.
+        let (mut above, subagent) = (Vec::new(), self.subagent);
+        let mut next = self.parent_id().map(|id| snapshot.execution(id)).transpose()?;
+        while let Some(execution) = next.filter(|it| !above.contains(&it.children_scope())) {
+            above.push(execution.children_scope());
+            next = execution.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();
+        }
+        Ok(move |work: &Execution| {
+            subagent.is_none_or(|own| work.subagent == Some(own))
+                && !above.contains(&work.children_scope())
+        })
     }
 
     pub fn session(&self) -> Option<&SessionIdentity> {

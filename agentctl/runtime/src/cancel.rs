@@ -1,15 +1,17 @@
 //! Cancels work, and waits until it has ended.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use agentctl_guard::Error as GuardError;
+use agentctl_guard::internal::cancel_targets;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Snapshot};
+use agentctl_journal::internal::{Execution, Label, Snapshot};
 
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::monitor::begin_wait;
-use crate::{owner_note, remote};
+use crate::{collect, owner_note, remote};
 
 /// Work gets 5 s between TERM and KILL. An owner that takes this long is stopped or stuck.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,6 +44,54 @@ pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<Execu
         watched.extend(here.first());
         wait.until_change(&watched, &mut monitor)?;
     }
+}
+
+/// As [`cancel`], for several. All are marked before any is waited for, so that they stop side by
+/// side. Returns each of `ids` that is still there, with what became of its cancel.
+pub fn cancel_all(
+    call: &Call,
+    ids: impl IntoIterator<Item = (ExecutionId, bool)>,
+) -> Result<Vec<(ExecutionId, Result<()>)>> {
+    let mut marked = Vec::new();
+    for (id, recursive) in ids {
+        match agentctl_guard::cancel(call.journal(), id, recursive) {
+            Ok(family) => {
+                family.into_iter().for_each(|id| owner_note::wake(call, id));
+                marked.push((id, recursive));
+            }
+            // It has ended, been collected and expired.
+            Err(GuardError::NotFound(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let wait = |(id, recursive)| match cancel(call, id, recursive) {
+        Ok(_) | Err(Error::NotFound(_)) => (id, Ok(())),
+        Err(error) => (id, Err(error)),
+    };
+    Ok(marked.into_iter().map(wait).collect())
+}
+
+/// The work that has these labels and has not ended, oldest first.
+pub fn running_with(call: &Call, labels: &[Label]) -> Result<Vec<ExecutionId>> {
+    call.journal().read_complete(call.read_deadline(), |snapshot| {
+        let is_chosen = collect::labelled(call, snapshot, labels)?;
+        let running = snapshot.open_executions(|row| !row.state.is_terminal())?;
+        Ok(running.into_iter().filter(is_chosen).map(|work| work.id).collect())
+    })
+}
+
+/// What a cancel of `ids` would stop now, as far as this journal knows.
+pub fn targets(call: &Call, ids: &[ExecutionId], recursive: bool) -> Result<Vec<ExecutionId>> {
+    call.read(|snapshot| {
+        let (mut targets, mut seen) = (Vec::new(), HashSet::new());
+        for &id in ids {
+            let family = cancel_targets(snapshot, id, recursive)?.into_iter();
+            targets.extend(
+                family.filter(|it| !it.state.is_terminal() && seen.insert(it.id)).map(|it| it.id),
+            );
+        }
+        Ok(targets)
+    })
 }
 
 /// Remote work may turn out to have gone on with an automatic turn, which then takes its place.

@@ -10,6 +10,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use crate::call::Call;
 use crate::documents::{Code, Effect, Problem};
 use crate::error::{Error, JOURNAL_BUSY, MulticaFault, NoNextTurn, PathError, Stopped};
+use crate::reference::Reference;
 use crate::sandbox::{WAYS_OUT, unwritable_journal_remedy};
 
 impl Call {
@@ -21,9 +22,14 @@ impl Call {
             |code, diagnostic| Problem::new(code, diagnostic, format!("{journal} {error}"));
         let inbox = || suggest.read("List all open work", ["inbox"]);
         // "There is no such work" is only a guess if the journal has lost some.
-        if matches!(error, Error::NotFound(_) | Error::NothingToAwait)
-            && let Err(lost @ JournalError::Unrecorded(_)) =
-                self.journal().check_complete(self.read_deadline())
+        if matches!(
+            error,
+            Error::NotFound(_)
+                | Error::NameNotFound(_)
+                | Error::LabelsNotFound(_)
+                | Error::NothingToAwait
+        ) && let Err(lost @ JournalError::Unrecorded(_)) =
+            self.journal().check_complete(self.read_deadline())
         {
             return self.explain_journal(&lost);
         }
@@ -66,11 +72,23 @@ impl Call {
             Error::CallerUnknown => {
                 new(InvalidState, "children_identity_unknown").incomplete().action(inbox())
             }
-            Error::NotFound(_) => in_journal(NotFound, "execution_not_found")
-                .action(suggest.read("List recent executions", ["recent"])),
+            Error::NotFound(_) | Error::NameNotFound(_) | Error::LabelsNotFound(_) => {
+                in_journal(NotFound, "execution_not_found")
+                    .action(suggest.read("List recent executions", ["recent"]))
+            }
             Error::Expired { .. } => new(NotFound, "execution_expired"),
-            Error::Ambiguous { candidates, .. } => {
-                new(Code::AmbiguousReference, "ambiguous_prefix").detail("candidates", candidates)
+            Error::Ambiguous { reference, candidates } => {
+                let is_name = matches!(reference, Reference::Name(_));
+                let problem = new(
+                    Code::AmbiguousReference,
+                    if is_name { "ambiguous_name" } else { "ambiguous_prefix" },
+                )
+                .detail("candidates", Vec::from_iter(candidates.iter().map(|work| work.id)));
+                candidates.iter().fold(problem, |problem, work| {
+                    let place = work.directory().map(|it| format!(" in {it}")).unwrap_or_default();
+                    let label = format!("Show {:.40} ({}{place})", work.name, work.state);
+                    problem.action(suggest.read(&label, ["status", &work.id.to_string()]))
+                })
             }
 
             Error::Refused(refusal) => self.explain_refusal(refusal),
@@ -86,6 +104,21 @@ impl Call {
                 };
                 new(CapabilityUnavailable, diagnostic).about(*id)
             }
+            Error::AccessExceeded { caller, .. } => {
+                new(Code::AuthorizationDenied, "access_exceeds_caller").about(*caller)
+            }
+            Error::CannotOpen { id, .. } => {
+                new(CapabilityUnavailable, "open_unavailable").about(*id)
+            }
+            Error::SessionBusy(id) => new(InvalidState, "session_in_use")
+                .retryable()
+                .about(*id)
+                .action(suggest.read(
+                    "See what it is doing",
+                    ["logs", &id.to_string(), "--activity", "--follow"],
+                ))
+                .action(suggest.collect("Wait for it", *id)),
+            Error::SessionOpen(id) => new(InvalidState, "session_in_use").retryable().about(*id),
             Error::SessionDirectoryMissing(_) => new(InvalidState, "continue_cwd_missing"),
             Error::SandboxKillsDetachedWork => {
                 let message = format!("{error}. {WAYS_OUT}");
@@ -244,7 +277,7 @@ impl Call {
                 (InvalidState, "continue_source_running", id, "await it first")
             }
             Refusal::NotLatest(id) => {
-                (InvalidState, "continue_not_latest", id, "continue that one")
+                (InvalidState, "continue_not_latest", id, "continue that one, or pass --latest")
             }
             Refusal::InProgress(id) => {
                 (InvalidState, "continue_in_progress", id, "await that one, then continue it")

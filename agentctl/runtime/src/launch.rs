@@ -4,12 +4,12 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use agentctl_guard::Delivery;
-use agentctl_guard::internal::{Admission, Collector, Request};
+use agentctl_guard::internal::{Admission, Collector, Request, later_turns};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AcknowledgementSource, Digest, Execution, HostName, Label, Name, Recipe, Remote, RequestKey,
-    now,
+    Access, AcknowledgementSource, Digest, Execution, HostName, Label, Name, Recipe, Remote,
+    RequestKey, now,
 };
 
 use crate::call::Call;
@@ -20,8 +20,8 @@ use crate::error::{Error, Result};
 use crate::handoff::{self, LaunchReceipt, Order};
 use crate::remote::{self, RemoteTask, Ticket};
 use crate::sandbox::Sandbox;
-use crate::task::{self, Delegation, Task};
-use crate::{collect, lookup, sessions};
+use crate::task::{self, Delegation, Overrides, Task};
+use crate::{access, collect, lookup, sessions};
 
 const MAX_DEFAULT_NAME_CHARACTERS: usize = 80;
 
@@ -41,6 +41,9 @@ pub enum Work {
     },
     NextTurn {
         after: ExecutionId,
+        /// Go on from the newest turn in the session of `after`.
+        latest: bool,
+        overrides: Overrides,
     },
     Multica(Ticket),
 }
@@ -80,9 +83,13 @@ enum Route {
 }
 
 impl PreparedLaunch {
-    pub fn new(call: &Call, work: Work, options: LaunchOptions) -> Result<Self> {
+    pub fn new(call: &Call, mut work: Work, options: LaunchOptions) -> Result<Self> {
         let settings = call.settings()?;
-        let continues = if let Work::NextTurn { after } = work { Some(after) } else { None };
+        if let Work::NextTurn { after, latest: true, .. } = &mut work {
+            *after = turn_to_continue(call, *after, options.request_key.as_ref())?;
+        }
+        check_access(call, &work)?;
+        let continues = if let Work::NextTurn { after, .. } = work { Some(after) } else { None };
         let (adapter, default_name, route) = route(call, &settings, work)?;
         let id = options.id.map_or_else(ExecutionId::generate, Ok);
         let id = id.map_err(|error| Error::system("make an ID", error))?;
@@ -110,6 +117,8 @@ impl PreparedLaunch {
             Route::Local(task) => (task.resolve(call, &settings, &mut order)?, None),
             Route::Remote(task) => {
                 order.request.draft.remote = Some(Box::new(Remote::new(task.place())));
+                let here = call.environment.directory.join(".").canonicalize();
+                order.request.draft.cwd = here.ok().map(|here| here.display().to_string());
                 (Vec::new(), Some(task))
             }
         };
@@ -198,6 +207,10 @@ impl PreparedLaunch {
                 (model, access) = (agent.model.clone(), agent.access);
                 (None, agent.native_args.clone(), agent.cwd.as_ref().map(shown))
             }
+            (.., Some(Task::TurnWith { overrides, .. })) => {
+                (model, access) = (overrides.model.clone(), overrides.access);
+                (None, Vec::new(), overrides.cwd.as_ref().map(shown))
+            }
             _ => Default::default(),
         };
         Plan {
@@ -228,6 +241,29 @@ pub fn delivery_of_failure(call: &Call, error: &Error) -> Option<Delivery> {
     collect::stored(call, *id, AcknowledgementSource::Await).ok()
 }
 
+/// The newest turn of a session. If `key` has already added a turn, it is the one before that, so
+/// that repeating the launch finds its first record.
+fn turn_to_continue(call: &Call, id: ExecutionId, key: Option<&RequestKey>) -> Result<ExecutionId> {
+    let later = call.read(|now| Ok(later_turns(now, &lookup::by_id(now, id)?)?))?;
+    let before_keyed =
+        later.iter().take_while(|turn| key.is_none() || turn.request_key.as_ref() != key);
+    Ok(before_keyed.last().map_or(id, |turn| turn.id))
+}
+
+/// An agent with no stated level runs under its user's own settings. It may delegate at any level,
+/// but it may not raise a session to `full`.
+fn check_access(call: &Call, work: &Work) -> Result<()> {
+    match *work {
+        Work::Agent { delegation: Delegation { access: Some(wanted), .. }, .. } => {
+            access::check(call, wanted, Access::Full)
+        }
+        Work::NextTurn { overrides: Overrides { access: Some(wanted), .. }, .. } => {
+            access::check(call, wanted, Access::Coding)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// The adapter, the default name, and where the work is to run.
 fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, Route)> {
     let on = |host: Option<HostName>, task| match host {
@@ -254,10 +290,14 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
             let name = harness.to_string() + &model.collect::<String>();
             (harness, name, on(host, Task::Agent(delegation)))
         }
-        Work::NextTurn { after } => {
+        Work::NextTurn { after, overrides, .. } => {
             let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
-            let route = remote::next_turn(call, &source)?.map(Route::Remote);
-            (source.adapter, source.name, route.unwrap_or(Route::Local(Task::Turn { after })))
+            let route = remote::next_turn(call, &source, overrides.clone())?.map(Route::Remote);
+            (
+                source.adapter,
+                source.name,
+                route.unwrap_or(Route::Local(Task::turn(after, overrides))),
+            )
         }
         Work::Multica(ticket) => {
             let (name, fleet) = (shorten(&ticket.title), remote::fleet(call, settings)?);

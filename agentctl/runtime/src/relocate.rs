@@ -2,6 +2,7 @@
 //! manager. While that path works, it is used, whatever `PATH` and the config say now.
 
 use std::path::Path;
+use std::process::Command;
 
 use agentctl_journal::internal::{Fleet, Recipe};
 
@@ -16,6 +17,16 @@ pub(crate) fn recipe(call: &Call, recipe: &Recipe) -> Result<Recipe> {
     let configured = |mut profile: Profile| profile.adapters.remove(&recipe.harness)?.executable;
     let executable = program(call, &recipe.executable, &setting, configured)?;
     Ok(Recipe { executable, ..recipe.clone() })
+}
+
+/// Makes the CLI look for its sessions where the first turn left them.
+pub(crate) fn restore_store(command: &mut Command, recipe: &Recipe) {
+    for (name, value) in &recipe.store_variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
 }
 
 /// Where the fleet's `multica` is now.

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use agentctl_guard::internal::{Admission, Request};
-use agentctl_harness as harness;
+use agentctl_harness::{self as harness, Unsupported};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Access, Execution, Name, Recipe, State, now};
 use serde::{Deserialize, Serialize};
@@ -15,15 +15,33 @@ use crate::config::Settings;
 use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, PathError, Result};
 use crate::handoff::{CommandLine, Order};
-use crate::{lookup, relocate};
+use crate::{lookup, open, relocate};
 
 /// Work as it was asked for. No path in it has been looked up.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Task {
-    Command { argv: Vec<OsString>, cwd: Option<OsString> },
+    Command {
+        argv: Vec<OsString>,
+        cwd: Option<OsString>,
+    },
     Agent(Delegation),
-    Turn { after: ExecutionId },
+    Turn {
+        after: ExecutionId,
+    },
+    /// A variant of its own, so that a host that would ignore the overrides refuses it instead.
+    TurnWith {
+        after: ExecutionId,
+        overrides: Overrides,
+    },
+}
+
+/// What a turn changes of its session's recipe, for itself and the turns after it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overrides {
+    pub model: Option<String>,
+    pub access: Option<Access>,
+    pub cwd: Option<OsString>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,6 +54,14 @@ pub struct Delegation {
 }
 
 impl Task {
+    pub(crate) fn turn(after: ExecutionId, overrides: Overrides) -> Self {
+        if overrides == Overrides::default() {
+            Self::Turn { after }
+        } else {
+            Self::TurnWith { after, overrides }
+        }
+    }
+
     /// Completes an order with this host's programs and directories. Returns the caveats.
     pub(crate) fn resolve(
         &self,
@@ -49,20 +75,47 @@ impl Task {
                 let cwd = working_directory(call, cwd.as_deref())?;
                 let program =
                     call.programs().locate(argv.first().map_or("".as_ref(), |name| name), &cwd)?;
+                order.request.draft.cwd = Some(cwd.display().to_string());
                 let (program, argv, cwd) = (program.into(), argv.clone(), cwd.into());
                 order.command = Some(CommandLine { program, argv, cwd });
             }
             Self::Agent(delegation) => {
                 let recipe = recipe(delegation, call, settings)?;
                 caveats = harness::vet(&recipe).map_err(Error::Unsupported)?;
+                order.request.draft.cwd = Some(recipe.cwd.clone());
                 order.request.draft.recipe = Some(Box::new(recipe));
             }
             Self::Turn { after } => {
                 call.read(|snapshot| lookup::by_id(snapshot, *after))?;
                 order.request.continues = Some(*after);
             }
+            Self::TurnWith { after, overrides } => {
+                let source = call.read(|snapshot| lookup::by_id(snapshot, *after))?;
+                let no_recipe = Error::CannotContinue { id: *after, why: NoNextTurn::NoRecipe };
+                let recipe = overrides.apply(call, *source.recipe.ok_or(no_recipe)?)?;
+                caveats = harness::vet(&recipe).map_err(Error::Unsupported)?;
+                order.request.draft.cwd = Some(recipe.cwd.clone());
+                order.request.draft.recipe = Some(Box::new(recipe));
+                order.request.continues = Some(*after);
+            }
         }
         Ok(caveats.into_iter().map(|caveat| Warning::new(caveat.code, caveat.message)).collect())
+    }
+}
+
+impl Overrides {
+    fn apply(&self, call: &Call, recipe: Recipe) -> Result<Recipe> {
+        let cwd = self.cwd.as_deref().map(|named| as_text(working_directory(call, Some(named))?));
+        let cwd = cwd.transpose()?.unwrap_or_else(|| recipe.cwd.clone());
+        if cwd != recipe.cwd && !harness::can_change_directory(&recipe) {
+            let message = format!(
+                "{} keeps a session in its first directory, {}. Leave out --cwd, or delegate a new task",
+                recipe.harness, recipe.cwd
+            );
+            return Err(Error::Unsupported(Unsupported { diagnostic_code: "cwd_fixed", message }));
+        }
+        let (model, access) = (self.model.clone().or(recipe.model), self.access.or(recipe.access));
+        Ok(Recipe { model, access, cwd, ..recipe })
     }
 }
 
@@ -74,7 +127,8 @@ pub(crate) fn vet(call: &Call, request: &Request) -> Result<Admission> {
         if let (Admission::New(Execution { remote: None, recipe, .. }), Some(id)) =
             (&mut admission, request.continues)
         {
-            let source = snapshot.execution(id)?;
+            let source = Execution { recipe: recipe.take(), ..snapshot.execution(id)? };
+            open::require_closed(call, &source)?;
             // An automatic turn that was stopped at the gate left the session as it found it.
             let before = source.automatic_predecessor().filter(|_| source.started_at.is_none());
             let last =

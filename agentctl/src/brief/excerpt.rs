@@ -87,8 +87,8 @@ impl<'a> Output<'a> {
 
 pub(super) fn read_on(call: &Call, id: ExecutionId, stream: Stream, offset: u64) -> NextAction {
     let words = ["logs".into(), id.to_string(), "--offset".into(), offset.to_string()];
-    let stderr = (stream == Stream::Stderr).then(|| "--stderr".into());
-    call.suggest().read("Read on", words.into_iter().chain(stderr))
+    let flag = (stream != Stream::Stdout).then(|| format!("--{stream}"));
+    call.suggest().read("Read on", words.into_iter().chain(flag))
 }
 
 impl Brief<'_> {

@@ -10,6 +10,7 @@ use agentctl_runtime::collect::CollectedOne;
 use agentctl_runtime::documents::{Code, NextAction, Problem};
 use agentctl_runtime::{Call, Error, Result, query};
 
+use super::{Checks, judge};
 use crate::brief::{Layout, Rest};
 use crate::output::{self, Reply};
 
@@ -43,12 +44,18 @@ pub(super) fn reply(
     reply
 }
 
-/// One result, with the turn before it if that was followed. `failure` gives the exit status.
-pub(super) fn one(call: &Call, collected: CollectedOne, failure: Option<Problem>) -> Result<Reply> {
+/// One result, with the turn before it if that was followed. `failure` gives the exit status,
+/// and `passes` says that no check will fail it.
+pub(super) fn one(
+    call: &Call,
+    collected: CollectedOne,
+    failure: Option<Problem>,
+    passes: bool,
+) -> Result<Reply> {
     let CollectedOne { mut document, delivery } = collected;
     let mut turns = std::mem::take(&mut document.followed);
     turns.push(document);
-    let layout = output::brief(call).results(call, &turns, failure.is_none())?;
+    let layout = output::brief(call).results(call, &turns, failure.is_none() && passes)?;
     let mut reply = reply(call, layout, delivery, None);
     if reply.failure.is_none() {
         (reply.failure, reply.shows_failure) = (failure, true);
@@ -57,11 +64,9 @@ pub(super) fn one(call: &Call, collected: CollectedOne, failure: Option<Problem>
 }
 
 /// The page of an answer that starts at `offset`.
-pub fn page(
-    call: &Call,
-    CollectedOne { document, delivery }: CollectedOne,
-    offset: u64,
-) -> Result<Reply> {
+pub fn page(call: &Call, collected: CollectedOne, checks: Checks, offset: u64) -> Result<Reply> {
+    let (failure, shortfall) = judge(call, &collected, checks)?;
+    let CollectedOne { document, delivery } = collected;
     let layout = output::brief(call).result_page(call, &document, offset)?;
     let read = delivery.results().first().filter(|_| layout.rest.is_none());
     let next = match read.map(|read| what_paging_put_off(call, &read.entry.execution)) {
@@ -69,7 +74,9 @@ pub fn page(
         None | Some(Err(Error::NotFound(_) | Error::Expired { .. })) => None,
         Some(next) => next?,
     };
-    Ok(reply(call, layout, delivery, None).suggest(next))
+    let mut reply = reply(call, layout, delivery, None).suggest(next);
+    failure.or(shortfall).into_iter().for_each(|problem| reply.fail(problem));
+    Ok(reply)
 }
 
 /// The reply that began the pages offered only the next page, so the last one leads back to

@@ -1,15 +1,17 @@
-//! The reply of `await --children`: as many results as fit, and what is left.
+//! The reply of `await --children`, and of any other wait for several executions:
+//! as many results as fit, and what is left.
 
-use agentctl_guard::Child;
+use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::State;
 use agentctl_runtime::caller::Caller;
-use agentctl_runtime::collect::{self, CollectedChildren};
+use agentctl_runtime::collect::{self, CollectedChildren, Selection};
 use agentctl_runtime::documents::{
-    Advice, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem,
+    Advice, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem, Warning,
 };
 use agentctl_runtime::reader::ToolLimits;
 use agentctl_runtime::{Call, Error, Result, query};
 
+use super::Checks;
 use crate::brief::Brief;
 use crate::output::{self, Format, Reply};
 use crate::waiting;
@@ -23,7 +25,8 @@ const ENVELOPE_BYTES: usize = 1 << 10;
 
 #[derive(Debug)]
 pub struct AwaitChildren {
-    pub parent: Caller,
+    pub selection: Selection,
+    pub checks: Checks,
     pub max_bytes: Option<usize>,
     pub ignore_attention: bool,
     pub only_ready: bool,
@@ -42,7 +45,7 @@ impl AwaitChildren {
             if self.format == Format::Brief { self.in_brief(call) } else { self.in_full(call) }?;
         // A limit that was too high is the likely reason why a reply has to be repeated.
         reply.again =
-            Some(Self { max_bytes: None, parent: self.parent.clone(), ..*self }.again(call));
+            Some(Self { max_bytes: None, selection: self.selection.clone(), ..*self }.again(call));
         Ok(reply)
     }
 
@@ -63,9 +66,10 @@ impl AwaitChildren {
                 std::mem::take(&mut is_first) || bytes + list_room.min(*left) <= max_bytes
             })?;
         let failure = self.failure(call, cut_short, &executions, pending.len());
+        let shortfall = self.shortfall(call, &delivery)?;
         let (count, pending_count) = (executions.len(), pending.len());
         let advice = match count + pending_count {
-            0 => query::lately_collected(call, &self.parent)?,
+            0 => self.advice_on_nothing(call)?,
             _ => Advice::gather(&executions),
         };
         let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
@@ -74,12 +78,16 @@ impl AwaitChildren {
             .advise(advice)
             .warn(stuck);
         (reply.failure, reply.delivery) = (failure, Some(delivery));
+        shortfall.into_iter().for_each(|problem| reply.fail(problem));
         Ok(reply)
     }
 
     fn in_brief(&self, call: &Call) -> Result<Reply> {
         let brief = output::brief(call);
         let brief = self.max_bytes.map_or(brief, |bytes| brief.with_max_bytes(bytes));
+        // The command for the rest repeats every ID.
+        let is_named = matches!(self.selection, Selection::Named(_));
+        let brief = brief.leaving(if is_named { brief.action(&self.again(call)).len() } else { 0 });
         let mut cost = 0;
         let CollectedChildren { executions, pending, cut_short, delivery } =
             self.collect(call, |result, _, _| {
@@ -90,20 +98,23 @@ impl AwaitChildren {
         let failure = self.failure(call, cut_short, &executions, pending.len());
         let running = not_ended(&brief, &pending);
         // Names, and a request for attention, can be longer than the usual last lines.
-        let error = failure.as_ref().map_or(0, |problem| brief.problem(problem).len());
+        let shortfall = self.shortfall(call, &delivery)?;
+        let error = shortfall.as_ref().or(failure.as_ref()).map_or(0, |it| brief.problem(it).len());
+        let succeeds = failure.is_none() && shortfall.is_none();
         let mut layout =
-            brief.leaving(running.len() + error).results(call, &executions, failure.is_none())?;
+            brief.leaving(running.len() + error).results(call, &executions, succeeds)?;
         let mut advice = Advice::default();
         if layout.rest.is_none() && !running.is_empty() {
             layout.text += &running;
         } else if executions.is_empty() && self.only_ready {
             layout.text = brief.line("no child is ready to collect");
         } else if executions.is_empty() {
-            layout.text = brief.line("no children are left to collect");
-            advice = query::lately_collected(call, &self.parent)?;
+            layout.text = brief.line(&format!("no {} are left to collect", self.noun()));
+            advice = self.advice_on_nothing(call)?;
         }
         let mut reply = super::brief::reply(call, layout, delivery, Some(self.again(call)));
         reply.failure = reply.failure.or(failure);
+        shortfall.into_iter().for_each(|problem| reply.fail(problem));
         let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
         Ok(reply.advise(advice).warn(stuck))
     }
@@ -113,7 +124,7 @@ impl AwaitChildren {
         call: &Call,
         fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
     ) -> Result<CollectedChildren> {
-        collect::children(call, &self.parent, self.ignore_attention, self.only_ready, fits)
+        collect::children(call, &self.selection, self.ignore_attention, self.only_ready, fits)
             .map_err(|error| self.explain(call, &error).incomplete().into())
     }
 
@@ -124,16 +135,10 @@ impl AwaitChildren {
         results: &[ExecutionDocument],
         pending: usize,
     ) -> Option<Problem> {
-        let unfinished = results.iter().filter(|done| done.state != State::Completed).count();
-        match (cut_short, pending, unfinished) {
-            (Some(error), ..) => Some(self.explain(call, &error)),
-            (None, 0, 0) => None,
-            (None, 0, _) => {
-                let message =
-                    format!("{unfinished} of {} children did not complete", results.len());
-                Some(Problem::new(Code::ExecutionFailed, "children_failed", message))
-            }
-            (None, left, _) => {
+        match (cut_short, pending) {
+            (Some(error), _) => Some(self.explain(call, &error)),
+            (None, 0) => self.not_completed(results.iter().map(|done| done.state)),
+            (None, left) => {
                 let message =
                     format!("more results ({left}) did not fit: repeat the command for them");
                 Some(
@@ -145,26 +150,58 @@ impl AwaitChildren {
         }
     }
 
+    fn not_completed(&self, states: impl ExactSizeIterator<Item = State>) -> Option<Problem> {
+        let (all, failed) = (states.len(), states.filter(|&it| it != State::Completed).count());
+        let message = format!("{failed} of {all} {} did not complete", self.noun());
+        (failed > 0).then(|| Problem::new(Code::ExecutionFailed, "children_failed", message))
+    }
+
+    /// Why these results fail the checks. It outranks "more to come", because the reply that
+    /// brings the rest will know nothing of them.
+    fn shortfall(&self, call: &Call, delivery: &Delivery) -> Result<Option<Problem>> {
+        match self.not_completed(delivery.results().iter().map(Finished::state)) {
+            Some(failure) => Ok((self.checks != Checks::default()).then_some(failure)),
+            None => self.checks.problem(call, delivery.results()),
+        }
+    }
+
+    fn advice_on_nothing(&self, call: &Call) -> Result<Advice> {
+        let Selection::Children(parent) = &self.selection else {
+            let message = "all of it has been collected, or runs as a service. `result ID` reads a result again";
+            let warnings = (!self.only_ready).then(|| Warning::new("nothing_to_await", message));
+            return Ok(Advice {
+                warnings: warnings.into_iter().collect(),
+                next_actions: Vec::new(),
+            });
+        };
+        query::lately_collected(call, parent)
+    }
+
+    fn noun(&self) -> &'static str {
+        if matches!(self.selection, Selection::Children(_)) { "children" } else { "executions" }
+    }
+
     fn again(&self, call: &Call) -> NextAction {
-        let max_bytes = self.max_bytes.map(|bytes| format!("--max-bytes={bytes}"));
-        let ignore = self.ignore_attention.then(|| "--ignore-attention".into());
-        command(
-            call,
-            &self.parent,
-            "Collect the rest",
-            max_bytes
-                .into_iter()
-                .chain(ignore)
-                .chain(self.only_ready.then(|| "--ready".into()))
-                .collect(),
-        )
+        const LABEL: &str = "Collect the rest";
+        let flags = (self.max_bytes.map(|bytes| format!("--max-bytes={bytes}")).into_iter())
+            .chain(self.ignore_attention.then(|| "--ignore-attention".into()))
+            .chain(self.only_ready.then(|| "--ready".into()))
+            .chain(self.checks.words().map(Into::into));
+        let chosen: Vec<_> = match &self.selection {
+            Selection::Children(parent) => return command(call, parent, LABEL, flags.collect()),
+            Selection::Named(ids) => ids.iter().map(ToString::to_string).collect(),
+            Selection::Labelled(labels) => {
+                labels.iter().map(|it| format!("--label={it}")).collect()
+            }
+        };
+        call.suggest().write(LABEL, ["await".into()].into_iter().chain(chosen).chain(flags))
     }
 
     fn explain(&self, call: &Call, error: &Error) -> Problem {
         let again = self.again(call);
         match error {
             Error::Stopped(stopped) => {
-                waiting::explain(*stopped, "the children", again, self.format)
+                waiting::explain(*stopped, &format!("the {}", self.noun()), again, self.format)
             }
             Error::NeedsAttention { .. } => call.explain(error).action(again),
             _ => call.explain(error),

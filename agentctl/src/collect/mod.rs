@@ -1,6 +1,7 @@
 //! Turns collected results into replies, for every command that collects.
 
 mod brief;
+mod checks;
 mod children;
 #[cfg(test)]
 mod tests;
@@ -12,9 +13,13 @@ use agentctl_runtime::documents::{Code, ExecutionDocument, NextAction, Problem, 
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 
 pub use self::brief::page;
+pub use self::checks::Checks;
 pub use self::children::{AwaitChildren, command as children_command};
 use crate::output::{Format, Reply};
 use crate::waiting;
+
+/// The code of the aside that quotes a failure's stderr.
+pub const STDERR_ASIDE: &str = "stderr";
 
 /// A wait for one execution, with the flags that would repeat it.
 #[derive(Debug, Clone, Copy)]
@@ -22,7 +27,7 @@ pub struct AwaitOne {
     pub id: ExecutionId,
     /// Go on to the automatic successor.
     pub follow: bool,
-    pub require_collected: bool,
+    pub checks: Checks,
     pub ignore_attention: bool,
     /// For a launch, whether its request key had already started the work.
     pub reused: Option<bool>,
@@ -48,14 +53,7 @@ impl AwaitOne {
         let last = collected.delivery.results().last().map(|last| &last.entry.execution);
         let later = last.and_then(|last| last.automatic_successor());
         let later = later.map(|id| call.suggest().collect("Read its later answer", id));
-        let checked = last.filter(|last| self.require_collected && last.state == State::Completed);
-        let left_behind = checked.map(|last| query::left_behind(call, last)).transpose()?.flatten();
-        let mut reply = reply(call, collected, self.format)?;
-        if let (None, Some(problem)) = (&reply.failure, left_behind) {
-            (reply.failure, reply.shows_failure) = (Some(problem), false);
-        }
-        let reply = reply.suggest(later);
-        Ok(reply)
+        Ok(reply(call, collected, self.checks, self.format)?.suggest(later))
     }
 
     /// The error for a wait that was stopped. It acknowledges nothing.
@@ -77,11 +75,14 @@ impl AwaitOne {
         let flags = [
             ("--content", self.format == Format::Content),
             ("--follow", self.follow),
-            ("--require-collected", self.require_collected),
             ("--ignore-attention", self.ignore_attention),
         ];
-        let flags = flags.into_iter().filter_map(|(flag, set)| set.then_some(flag));
-        call.suggest().write(label, ["await", &self.id.to_string()].into_iter().chain(flags))
+        let flags = flags
+            .into_iter()
+            .filter_map(|(flag, set)| set.then_some(flag))
+            .chain(self.checks.words());
+        let words = ["await".into(), self.id.to_string()];
+        call.suggest().write(label, words.into_iter().chain(flags.map(Into::into)))
     }
 }
 
@@ -92,13 +93,40 @@ pub fn needs_attention(call: &Call, id: ExecutionId, problem: Problem) -> Result
     Ok(reply)
 }
 
-/// The reply that hands over a result. From `await`, work that did not complete is an error.
-pub fn reply(call: &Call, collected: CollectedOne, format: Format) -> Result<Reply> {
-    let is_await = collected.delivery.source() == AcknowledgementSource::Await;
-    let failure = not_completed(&collected.document).filter(|_| is_await);
-    if format == Format::Brief {
-        return brief::one(call, collected, failure);
-    }
+/// The reply that hands over a result. Work that did not complete is an error, except to a plain
+/// `result`.
+pub fn reply(
+    call: &Call,
+    collected: CollectedOne,
+    checks: Checks,
+    format: Format,
+) -> Result<Reply> {
+    let (failure, shortfall) = judge(call, &collected, checks)?;
+    let mut reply = match format {
+        Format::Brief => brief::one(call, collected, failure, shortfall.is_none())?,
+        _ => in_full(collected, failure),
+    };
+    shortfall.into_iter().for_each(|problem| reply.fail(problem));
+    Ok(reply)
+}
+
+/// Why the work did not complete, or else why it does not pass `checks`.
+fn judge(
+    call: &Call,
+    collected: &CollectedOne,
+    checks: Checks,
+) -> Result<(Option<Problem>, Option<Problem>)> {
+    let CollectedOne { document, delivery } = collected;
+    let Some(mut failure) = not_completed(document) else {
+        return Ok((None, checks.problem(call, delivery.results())?));
+    };
+    let own_status = delivery.results().last().and_then(|last| checks.own_status(&last.outcome));
+    failure.exit_code = own_status.unwrap_or(failure.exit_code);
+    let is_plain = delivery.source() != AcknowledgementSource::Await && checks == Checks::default();
+    Ok(((!is_plain).then_some(failure), None))
+}
+
+fn in_full(collected: CollectedOne, failure: Option<Problem>) -> Reply {
     let CollectedOne { document, delivery } = collected;
     let turns = || document.followed.iter().chain([&document]);
     let mut content = Vec::new();
@@ -114,7 +142,7 @@ pub fn reply(call: &Call, collected: CollectedOne, format: Format) -> Result<Rep
     let mut reply = Reply::execution(document);
     (reply.content, reply.asides) = (content, asides);
     (reply.failure, reply.delivery) = (failure, Some(delivery));
-    Ok(reply)
+    reply
 }
 
 /// What `--content` has to say on stderr. `reported` is whether the reply's error has the failure.
@@ -125,11 +153,8 @@ fn asides(turn: &ExecutionDocument, reported: bool) -> Vec<Warning> {
     let stderr = stderr.map(|tail| format!("the stderr of {} ended with:\n{tail}", turn.id));
     let omitted = outcome.availability == Availability::OmittedByPolicy;
     let omitted = omitted.then(|| "the answer was not kept, because of --no-store-result".into());
-    [failure, stderr, omitted]
-        .into_iter()
-        .flatten()
-        .map(|text| Warning::new("aside", text))
-        .collect()
+    let asides = [("aside", failure), (STDERR_ASIDE, stderr), ("aside", omitted)].into_iter();
+    asides.filter_map(|(code, text)| Some(Warning::new(code, text?))).collect()
 }
 
 fn not_completed(document: &ExecutionDocument) -> Option<Problem> {

@@ -10,12 +10,12 @@ use agentctl_benches::{Launcher, Recorder};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{OwnerLock, now};
 use agentctl_runtime::caller::Caller;
-use agentctl_runtime::collect::{Candidates, any};
+use agentctl_runtime::collect::{Candidates, Selection, any};
 use agentctl_runtime::environment::Environment;
 use agentctl_runtime::{Call, Error, Options, Runtime, Stopped};
 use tempfile::TempDir;
 
-use super::AwaitChildren;
+use super::{AwaitChildren, Checks};
 use crate::output::Format;
 
 thread_local! {
@@ -81,9 +81,15 @@ impl Family {
 
     /// Returns how many results were delivered.
     fn await_children(&self, format: Format) -> usize {
-        let (parent, max_bytes) = (self.parent.clone(), Some(100_000_000));
-        let wait =
-            AwaitChildren { parent, max_bytes, ignore_attention: false, only_ready: false, format };
+        let (selection, max_bytes) = (Selection::Children(self.parent.clone()), Some(100_000_000));
+        let wait = AwaitChildren {
+            selection,
+            checks: Checks::default(),
+            max_bytes,
+            ignore_attention: false,
+            only_ready: false,
+            format,
+        };
         let reply = wait.wait(&self.call).unwrap();
         reply.render(format, Some(&self.call));
         reply.delivery.unwrap().results().len()

@@ -1,11 +1,14 @@
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::now;
+use agentctl_journal::internal::{Label, now};
 use agentctl_runtime::caller::Caller;
+use agentctl_runtime::collect::Selection;
+use agentctl_runtime::documents::Problem;
+use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Error, Result, lookup};
 
-use crate::collect::{AwaitChildren, AwaitOne};
+use crate::collect::{AwaitChildren, AwaitOne, Checks};
 use crate::output::{Format, Reply};
 use crate::{args, waiting};
 
@@ -13,19 +16,22 @@ use crate::{args, waiting};
 const DEADLINE_SLACK: Duration = Duration::from_secs(15);
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("work").required(true))]
 pub struct Args {
-    /// The execution to wait for
-    #[arg(required_unless_present = "children", conflicts_with_all = ["children", "ready", "execution", "max_bytes"])]
-    id: Option<ExecutionId>,
+    /// The executions to wait for. Several are collected as by --children
+    #[arg(value_name = "ID", group = "work")]
+    ids: Vec<Reference>,
+    /// Wait for all open work with this label, as by --children; may be repeated
+    #[arg(long = "label", value_name = "LABEL", group = "work")]
+    labels: Vec<Label>,
     /// Print the answer's bytes and nothing else
     #[arg(long, conflicts_with = "children")]
     pub content: bool,
     /// Go on to the automatic follow-up turn, if there is one
     #[arg(long, conflicts_with = "children")]
     follow: bool,
-    /// Exit 10 if the work succeeded but left children uncollected
-    #[arg(long, conflicts_with = "children")]
-    require_collected: bool,
+    #[command(flatten)]
+    checks: Checks,
     /// Give up after this long, with exit 9. The work goes on
     #[arg(long, value_name = "DURATION", value_parser = args::duration, group = "limit")]
     timeout: Option<Duration>,
@@ -39,33 +45,56 @@ pub struct Args {
     #[arg(long)]
     ignore_attention: bool,
     /// Wait for all open children of the caller
-    #[arg(long)]
+    #[arg(long, group = "work")]
     children: bool,
-    /// With --children: only those that have ended or need attention, without waiting for the rest
+    /// Of several: only those that have ended or need attention, without waiting for the rest
     #[arg(long, conflicts_with = "ignore_attention")]
     ready: bool,
     /// With --children: those of this execution instead
-    #[arg(long, value_name = "ID")]
-    execution: Option<ExecutionId>,
-    /// With --children: print whole outcomes up to this size, and at least one [default: what the
+    #[arg(long, value_name = "ID", conflicts_with_all = ["ids", "labels"])]
+    execution: Option<Reference>,
+    /// Of several: print whole outcomes up to this size, and at least one [default: what the
     /// calling agent CLI passes on, else 24576]
     #[arg(long, value_name = "N")]
     max_bytes: Option<usize>,
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let call = &waiting::begin(call, limit(args, call)?)?;
-    match args.id {
+    // A list stays a list even if it names one execution twice, so that the reply keeps its shape.
+    let id = if let [only] = &args.ids[..] { Some(only.id(call)?) } else { None };
+    args.check(id.is_some())?;
+    let call = &waiting::begin(call, limit(args, id, call)?)?;
+    match id {
         Some(id) => one(args, id, call, format),
-        None => all_children(args, call, format),
+        None => several(args, call, format),
     }
 }
 
-fn limit(args: &Args, call: &Call) -> Result<Option<Duration>> {
+impl Args {
+    /// clap cannot make a conflict depend on how many IDs there are.
+    fn check(&self, is_one: bool) -> Result<(), Problem> {
+        let for_one = [
+            ("--content", self.content),
+            ("--exit-code", self.checks.exit_code),
+            ("--through-execution-deadline", self.through_execution_deadline),
+        ];
+        let for_several = [("--ready", self.ready), ("--max-bytes", self.max_bytes.is_some())];
+        let (flags, needs) = match is_one {
+            true => (&for_several[..], "several IDs, --label or --children"),
+            false => (&for_one[..], "a single ID"),
+        };
+        let refuse = |(flag, _): &(&str, bool)| {
+            Err(Problem::usage("invalid_arguments", format!("{flag} goes only with {needs}")))
+        };
+        flags.iter().find(|(_, is_set)| *is_set).map_or(Ok(()), refuse)
+    }
+}
+
+fn limit(args: &Args, id: Option<ExecutionId>, call: &Call) -> Result<Option<Duration>> {
     if args.no_timeout || args.timeout.is_some() {
         return Ok(args.timeout);
     }
-    let deadline = match args.id.filter(|_| args.through_execution_deadline) {
+    let deadline = match id.filter(|_| args.through_execution_deadline) {
         Some(id) => call.read(|snapshot| lookup::by_id(snapshot, id))?.deadline_at,
         None => None,
     };
@@ -74,17 +103,22 @@ fn limit(args: &Args, call: &Call) -> Result<Option<Duration>> {
 }
 
 fn one(args: &Args, id: ExecutionId, call: &Call, format: Format) -> Result<Reply> {
-    let Args { follow, require_collected, ignore_attention, .. } = *args;
-    let one = AwaitOne { id, follow, require_collected, ignore_attention, reused: None, format };
+    let Args { follow, checks, ignore_attention, .. } = *args;
+    let one = AwaitOne { id, follow, checks, ignore_attention, reused: None, format };
     match one.wait(call) {
         Err(Error::Stopped(stopped)) => Err(one.explain(call, stopped).into()),
         reply => reply,
     }
 }
 
-fn all_children(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let named = args.execution.map(Into::into);
-    let parent = call.read(|snapshot| Caller::or_named(call, snapshot, named.as_ref()))?;
-    let Args { max_bytes, ignore_attention, .. } = *args;
-    AwaitChildren { parent, max_bytes, ignore_attention, only_ready: args.ready, format }.wait(call)
+fn several(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let selection = if args.children {
+        Selection::Children(call.read(|now| Caller::or_named(call, now, args.execution.as_ref()))?)
+    } else if args.ids.is_empty() {
+        Selection::Labelled(args.labels.clone())
+    } else {
+        Selection::Named(args.ids.iter().map(|it| it.id(call)).collect::<Result<_>>()?)
+    };
+    let Args { checks, max_bytes, ignore_attention, ready: only_ready, .. } = *args;
+    AwaitChildren { selection, checks, max_bytes, ignore_attention, only_ready, format }.wait(call)
 }

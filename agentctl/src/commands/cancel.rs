@@ -1,18 +1,27 @@
 use agentctl_journal::ExecutionId;
-use agentctl_runtime::cancel::cancel;
-use agentctl_runtime::documents::ExecutionDocument;
-use agentctl_runtime::{Call, Error, Result, lookup, query, remote};
+use agentctl_journal::internal::Label;
+use agentctl_runtime::cancel::{cancel, cancel_all, running_with, targets};
+use agentctl_runtime::documents::{ExecutionDocument, Problem};
+use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::{Call, Error, Result, query, remote};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::output::Reply;
-use crate::text::{Page, Text};
+use crate::text::{Mark, Page, Text};
 use crate::waiting;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The execution to stop
-    id: ExecutionId,
+    #[arg(required_unless_present = "labels", conflicts_with = "labels")]
+    id: Option<Reference>,
+    /// Stop all running work with this label instead; may be repeated
+    #[arg(long = "label", value_name = "LABEL")]
+    labels: Vec<Label>,
+    /// Show what would be stopped, and change nothing
+    #[arg(long)]
+    plan: bool,
     /// Stop all of its descendants too
     #[arg(long)]
     recursive: bool,
@@ -30,22 +39,65 @@ pub struct Cancelled {
     stopped: Vec<ExecutionId>,
 }
 
+/// The result of `cancel --label`, and of `cancel --plan`.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CancelledMany {
+    /// Whether nothing was changed.
+    plan: bool,
+    /// Every execution that this command found running.
+    stopped: Vec<ExecutionId>,
+    count: usize,
+}
+
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let Args { id, recursive, abandon } = *args;
-    call.read(|snapshot| lookup::by_id(snapshot, id))?;
+    let named = args.id.as_ref().map(|id| call.read(|snapshot| Ok(id.find(snapshot)?.id)));
+    match named.transpose()? {
+        Some(id) if !args.plan => one(args, id, call),
+        Some(id) => many(args, &[id], call),
+        None => many(args, &running_with(call, &args.labels)?, call),
+    }
+}
+
+fn many(args: &Args, ids: &[ExecutionId], call: &Call) -> Result<Reply> {
+    let Args { plan, recursive, abandon, .. } = *args;
+    let stopped = targets(call, ids, recursive)?;
+    let labels = args.labels.iter().map(|label| format!("--label={label}"));
+    let collect = (!plan && !stopped.is_empty())
+        .then(|| call.suggest().write("Collect them", ["await".into()].into_iter().chain(labels)));
+    let mut reply = Reply::new(CancelledMany { plan, count: stopped.len(), stopped });
+    if plan {
+        return Ok(reply);
+    }
+    for (id, cancelled) in
+        cancel_all(&waiting::begin(call, None)?, ids.iter().map(|&id| (id, recursive)))?
+    {
+        match cancelled {
+            Ok(()) => {}
+            Err(Error::CancelPending { .. }) if abandon => {
+                reply.warnings.push(remote::abandon(call, id, recursive)?);
+            }
+            Err(error) => return Err(not_ended(call, id, &error).into()),
+        }
+    }
+    Ok(reply.suggest(collect))
+}
+
+fn not_ended(call: &Call, id: ExecutionId, error: &Error) -> Problem {
+    let Error::Stopped(stopped) = error else { return call.explain(error) };
+    let status = call.suggest().read("See whether it has ended", ["status", &id.to_string()]);
+    let mut problem = stopped.explain("the work").about(id).action(status);
+    problem.message = format!("the cancel of {id} is recorded, but the work has not ended yet");
+    problem
+}
+
+fn one(args: &Args, id: ExecutionId, call: &Call) -> Result<Reply> {
+    let Args { recursive, abandon, .. } = *args;
     let (stopped, warning) = match cancel(&waiting::begin(call, None)?, id, recursive) {
         Err(Error::CancelPending { .. }) if abandon => {
             (Vec::new(), Some(remote::abandon(call, id, recursive)?))
         }
-        Err(Error::Stopped(stopped)) => {
-            let status =
-                call.suggest().read("See whether it has ended", ["status", &id.to_string()]);
-            let mut problem = stopped.explain("the work").about(id).action(status);
-            problem.message =
-                format!("the cancel of {id} is recorded, but the work has not ended yet");
-            return Err(problem.into());
-        }
-        stopped => (stopped?, None),
+        Err(error) => return Err(not_ended(call, id, &error).into()),
+        Ok(stopped) => (stopped, None),
     };
     let execution = query::status(call, &id.into())?;
     let collect =
@@ -61,5 +113,13 @@ impl Text for Cancelled {
             page.heading("Stopped");
             page.table(self.stopped.iter().map(|id| [id.to_string()]));
         }
+    }
+}
+
+impl Text for CancelledMany {
+    fn text(&self, page: &mut Page) {
+        let verb = if self.plan { "Would stop" } else { "Stopped" };
+        page.headline(Mark::of_change(self.plan), format_args!("{verb} {}", self.count));
+        page.table(self.stopped.iter().map(|id| [id.to_string()]));
     }
 }

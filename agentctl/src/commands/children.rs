@@ -1,6 +1,6 @@
 use agentctl_guard::internal::{Limits, QueryError};
-use agentctl_journal::internal::IdPrefix;
 use agentctl_runtime::caller::Caller;
+use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 
 use crate::collect::children_command;
@@ -8,9 +8,9 @@ use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The parent's ID, or its first words [default: the caller]
+    /// The parent [default: the caller]
     #[arg(long, value_name = "ID")]
-    execution: Option<IdPrefix>,
+    execution: Option<Reference>,
     /// Give the counts without the list
     #[arg(long)]
     summary: bool,

@@ -1,11 +1,13 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, now};
-use agentctl_runtime::collect::{dismiss, ended_before, still_open};
-use agentctl_runtime::{Call, Result};
+use agentctl_runtime::collect::{dismiss, ended, still_open};
+use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::{Call, Result, lookup};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::args::Cutoff;
+use crate::filter::FilterFlags;
 use crate::output;
 use crate::output::Reply;
 use crate::text::{self, Mark, Page, Text};
@@ -13,11 +15,13 @@ use crate::text::{self, Mark, Page, Text};
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Executions that have ended
-    #[arg(value_name = "ID", required_unless_present = "before", conflicts_with = "before")]
-    ids: Vec<ExecutionId>,
+    #[arg(value_name = "ID", required_unless_present_any = ["before", "filter"], conflicts_with_all = ["before", "filter"])]
+    ids: Vec<Reference>,
     /// Every result that ended before this time, or longer ago than this
     #[arg(long, value_name = "TIME|AGE")]
     before: Option<Cutoff>,
+    #[command(flatten)]
+    filter: FilterFlags,
     /// Show what would be dismissed, and change nothing
     #[arg(long)]
     plan: bool,
@@ -34,9 +38,10 @@ pub struct Dismissed {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let dismissed = call.read(|snapshot| match args.before {
-        Some(cutoff) => ended_before(snapshot, cutoff.at(now())),
-        None => still_open(snapshot, &args.ids),
+    let (ids, filter) = (lookup::ids(call, &args.ids)?, args.filter.filter(call)?);
+    let dismissed = call.read(|snapshot| match ids[..] {
+        [] => ended(snapshot, &filter, args.before.map(|cutoff| cutoff.at(now()))),
+        _ => still_open(snapshot, &ids),
     })?;
     if !args.plan {
         let unreached = dismiss(call, AcknowledgementSource::Dismissed, &dismissed)?;

@@ -1,6 +1,7 @@
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Event, EventId, EventKind, IdPrefix, Liveness, State, Timestamp};
-use agentctl_runtime::{Call, Result, lookup};
+use agentctl_journal::internal::{Event, EventId, EventKind, Liveness, State, Timestamp};
+use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -10,8 +11,8 @@ use crate::text::{Page, Text};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// An execution's ID, or its first words
-    id: IdPrefix,
+    /// The execution
+    id: Reference,
 }
 
 /// The result of `events`.
@@ -35,7 +36,7 @@ struct EventDocument {
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     call.read(|snapshot| {
-        let entry = snapshot.entry(lookup::by_prefix(snapshot, &args.id)?)?;
+        let entry = snapshot.entry(args.id.find(snapshot)?)?;
         let show = |Event { execution_id, sequence, kind, state, at }| EventDocument {
             id: EventId::of(execution_id, sequence),
             sequence,

@@ -2,12 +2,13 @@ use std::time::Duration;
 
 use agentctl_guard::internal::Tally;
 use agentctl_guard::{Cursor, InboxQuery};
-use agentctl_journal::internal::{Label, Name};
+use agentctl_journal::internal::Name;
 use agentctl_runtime::caller::Caller;
 use agentctl_runtime::documents::Warning;
 use agentctl_runtime::{Call, Result, query};
 
 use crate::args;
+use crate::filter::FilterFlags;
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
@@ -24,13 +25,12 @@ pub struct Args {
     /// Only the caller's own work
     #[arg(long)]
     mine: bool,
-    /// Only work with this label
-    #[arg(long = "label", value_name = "LABEL")]
-    labels: Vec<Label>,
+    #[command(flatten)]
+    filter: FilterFlags,
     /// Only work with this adapter
     #[arg(long, value_name = "NAME")]
     adapter: Option<Name>,
-    /// How long running work may go without proof of life
+    /// How long running work may go without proof of life, or without printing
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = args::duration)]
     stale_after: Duration,
 }
@@ -47,7 +47,7 @@ fn query(args: &Args, call: &Call) -> Result<InboxQuery> {
         after: args.cursor,
         scope: caller.as_ref().map(Caller::scope),
         subagent: caller.and_then(|caller| caller.subagent()),
-        labels: args.labels.clone(),
+        filter: args.filter.filter(call)?,
         adapter: args.adapter.clone(),
         stale_after: args.stale_after,
         ..InboxQuery::default()
@@ -88,7 +88,7 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
             vec!["inbox".into(), format!("--cursor={cursor}"), format!("--limit={}", args.limit)];
         words.push(format!("--stale-after={}ms", args.stale_after.as_millis()));
         words.extend(args.mine.then(|| "--mine".into()));
-        words.extend(args.labels.iter().map(|label| format!("--label={label}")));
+        words.extend(args.filter.words());
         words.extend(args.adapter.iter().map(|adapter| format!("--adapter={adapter}")));
         call.suggest().read("See the next page", words)
     });

@@ -1,8 +1,9 @@
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, IdPrefix, Notice, Stream};
+use agentctl_journal::internal::{Execution, Notice, Stream};
 use agentctl_runtime::documents::{Warning, notice_warning};
-use agentctl_runtime::logs::{LogEnd, LogQuery};
-use agentctl_runtime::{Call, Result, lookup, query};
+use agentctl_runtime::logs::{LogEnd, LogQuery, is_full};
+use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -15,14 +16,17 @@ const DEFAULT_PAGE_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// An execution's ID, or its first words
-    id: IdPrefix,
+    /// The execution
+    id: Reference,
     /// Go on until the work ends
     #[arg(long)]
     follow: bool,
     /// Show stderr instead of stdout
     #[arg(long)]
     stderr: bool,
+    /// Show what an agent said and did: its messages, tool calls, retries and refusals
+    #[arg(long, conflicts_with = "stderr")]
+    activity: bool,
     /// Start at this byte [default: 0; in brief output, the start and the end are shown]
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
@@ -52,12 +56,19 @@ pub struct LogPage {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let execution = call.read(|snapshot| lookup::by_prefix(snapshot, &args.id))?;
+    let execution = call.read(|snapshot| args.id.find(snapshot))?;
     let (offset, follow) = (args.offset.unwrap_or(0), args.follow);
     let id = execution.id;
-    let stream = if args.stderr { Stream::Stderr } else { Stream::Stdout };
+    let stream = match (args.activity, args.stderr) {
+        (true, _) => Stream::Activity,
+        (_, true) => Stream::Stderr,
+        _ => Stream::Stdout,
+    };
     let omitted = Warning::new("logs_omitted", "it ran with --no-store-result, so it has no logs");
-    let omitted = execution.omit_result.then_some(omitted);
+    let is_command = args.activity && execution.adapter.as_str() == "process";
+    let no_agent =
+        || Warning::new("no_activity_log", "only an agent has one: leave out --activity");
+    let omitted = execution.omit_result.then_some(omitted).or_else(|| is_command.then(no_agent));
     if format == Format::Brief {
         return Ok(in_brief(args, call, &execution, stream)?.warn(omitted));
     }
@@ -76,10 +87,11 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let LogEnd { total_bytes, mut notices } = query::copy_log(call, &query, &mut sink)?;
 
     let (cut, unwritten) = match stream {
-        Stream::Stdout => (Notice::StdoutLogCut, Notice::StdoutLogUnwritten),
-        Stream::Stderr => (Notice::StderrLogCut, Notice::StderrLogUnwritten),
+        Stream::Stdout => (Some(Notice::StdoutLogCut), Some(Notice::StdoutLogUnwritten)),
+        Stream::Stderr => (Some(Notice::StderrLogCut), Some(Notice::StderrLogUnwritten)),
+        Stream::Activity => (None, None),
     };
-    notices.retain(|notice| [cut, unwritten].contains(notice));
+    notices.retain(|&notice| [cut, unwritten].contains(&Some(notice)));
     let next_offset = offset + bytes.len() as u64;
     let reply = if raw {
         Reply::raw(bytes)
@@ -92,8 +104,8 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             next_offset,
             total_bytes,
             has_more: next_offset < total_bytes,
-            truncated: notices.contains(&cut),
-            write_failed: notices.contains(&unwritten),
+            truncated: cut.map_or(is_full(total_bytes), |cut| notices.contains(&cut)),
+            write_failed: unwritten.is_some_and(|it| notices.contains(&it)),
         })
     };
     Ok(reply.warn(notices.into_iter().map(notice_warning)).warn(omitted))

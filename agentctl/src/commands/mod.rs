@@ -18,6 +18,7 @@ mod identity;
 mod inbox;
 mod logs;
 mod man;
+mod open;
 mod recent;
 mod reconcile;
 mod result;
@@ -45,6 +46,8 @@ pub enum Command {
     Delegate(delegate::Args),
     /// Give an agent's session another turn
     Continue(continue_::Args),
+    /// Go on with an agent's session yourself, in its own terminal UI
+    Open(open::Args),
     /// Hand a task to a Multica fleet
     Dispatch(dispatch::Args),
 
@@ -119,6 +122,7 @@ impl Command {
             Self::Run(args) => run::run(args, call, format),
             Self::Delegate(args) => delegate::run(args, call, format),
             Self::Continue(args) => continue_::run(args, call, format),
+            Self::Open(args) => open::run(args, call),
             Self::Dispatch(args) => dispatch::run(args, call, format),
             Self::Await(args) => await_::run(args, call, format),
             Self::AwaitAny(args) => await_any::run(args, call, format),
@@ -153,6 +157,11 @@ impl Command {
             }
             Self::Owner => owner::serve(call).map(|()| Reply::default()),
         }
+    }
+
+    /// Whether stdout is to carry the work's output, unless a flag asks for a document.
+    pub fn streams(&self) -> bool {
+        matches!(self, Self::Run(run::Args { stream: true, .. }))
     }
 
     /// Whether stdout is to carry an answer's bytes and nothing else.

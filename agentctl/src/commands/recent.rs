@@ -1,8 +1,8 @@
-use agentctl_journal::internal::{Label, State};
-use agentctl_runtime::documents::Advice;
+use agentctl_runtime::documents::{Advice, ExecutionDocument};
 use agentctl_runtime::query::{self, RecentQuery};
 use agentctl_runtime::{Call, Result};
 
+use crate::filter::FilterFlags;
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
@@ -10,22 +10,22 @@ pub struct Args {
     /// How many to list
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
-    /// Only those in this state
-    #[arg(long)]
-    state: Option<State>,
-    /// Only those with this label
-    #[arg(long = "label", value_name = "LABEL")]
-    labels: Vec<Label>,
+    #[command(flatten)]
+    filter: FilterFlags,
     /// Only those that have ended and are not collected
     #[arg(long)]
     unreconciled: bool,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let Args { limit, state, unreconciled, .. } = *args;
+    let Args { limit, unreconciled, .. } = *args;
     let query =
-        RecentQuery { limit: limit as usize, state, labels: args.labels.clone(), unreconciled };
+        RecentQuery { limit: limit as usize, filter: args.filter.filter(call)?, unreconciled };
     let recent = query::recent(call, &query)?;
-    let advice = Advice::gather(&recent.executions);
+    // Whoever collected a result has been warned of its shortfalls, and its row still notes them.
+    let is_news = |it: &&ExecutionDocument| {
+        it.acknowledged_at.is_none() || it.shortfalls.is_empty() || it.child_exit_guard.is_some()
+    };
+    let advice = Advice::gather(recent.executions.iter().filter(is_news));
     Ok(Reply::new(recent).advise(advice))
 }

@@ -19,6 +19,9 @@ pub struct Args {
     /// Run it on this host, over ssh
     #[arg(long)]
     host: Option<HostName>,
+    /// Show its stdout and stderr as they come. With --json or --output, both go to stderr
+    #[arg(long, conflicts_with_all = ["detach", "plan", "no_store_result"])]
+    pub stream: bool,
     #[command(flatten)]
     stdin: PromptSource,
     /// The program and its arguments. No shell sees them
@@ -35,5 +38,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         cwd: args.cwd.clone().map(Into::into),
         host: args.host.clone(),
     };
-    launch::run(call, work, args.stdin.input()?, &args.launch, format)
+    let mut flags = args.launch.clone();
+    flags.stream = args.stream;
+    launch::run(call, work, args.stdin.input()?, &flags, format)
 }

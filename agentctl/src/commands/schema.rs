@@ -22,6 +22,7 @@ type Generate = fn() -> Schema;
 /// Every document. A name that ends in `-result` is the `result` of the command that it names.
 const SCHEMAS: &[(&str, Generate)] = &[
     ("await-children-result", written::<Collected>),
+    ("cancel-many-result", written::<cancel::CancelledMany>),
     ("cancel-result", written::<cancel::Cancelled>),
     ("children-result", written::<ChildrenDocument>),
     ("config", || schemars::schema_for!(Config)),

@@ -1,13 +1,13 @@
 use agentctl_guard::internal::{Limits, QueryError, Roots};
-use agentctl_journal::internal::IdPrefix;
-use agentctl_runtime::{Call, Result, lookup, query};
+use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::{Call, Result, query};
 
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// An execution's ID, or its first words [default: every family that has open work]
-    id: Option<IdPrefix>,
+    /// The execution [default: every family that has open work]
+    id: Option<Reference>,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
@@ -16,12 +16,12 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
 
 fn show(args: &Args, call: &Call) -> Result<Reply> {
     let budget = Limits::default().start();
-    let Some(prefix) = &args.id else {
+    let Some(reference) = &args.id else {
         return query::tree(call, Roots::WithOpenWork, &budget).map(Reply::new);
     };
-    let named = call.journal().read(budget.deadline(), |snapshot| {
-        Ok::<_, QueryError>(lookup::by_prefix(snapshot, prefix))
-    })??;
+    let named = call
+        .journal()
+        .read(budget.deadline(), |snapshot| Ok::<_, QueryError>(reference.find(snapshot)))??;
     let above =
         |parent| call.suggest().read("See its parent's tree", ["tree".into(), format!("{parent}")]);
     let tree = query::tree(call, Roots::At(named.id), &budget)?;

@@ -6,15 +6,16 @@ use agentctl_runtime::launch::LaunchOptions;
 use clap::Args;
 
 use crate::args;
+use crate::collect::Checks;
 
 const MAX_NAME_CHARACTERS: usize = 256;
 
 // The flags of every command that starts work. A doc comment would replace the command's own help.
-#[derive(Debug, Args)]
+#[derive(Debug, Clone, Args)]
 #[command(next_help_heading = "Launch options")]
 pub struct LaunchFlags {
     /// Return as soon as the work is recorded, and collect it later
-    #[arg(long, conflicts_with_all = ["wait", "content", "require_collected"])]
+    #[arg(long, conflicts_with_all = ["wait", "content", "checks"])]
     pub detach: bool,
     /// Wait for the work and collect it (the default)
     #[arg(long)]
@@ -22,9 +23,8 @@ pub struct LaunchFlags {
     /// Print the answer's bytes and nothing else
     #[arg(long, conflicts_with = "plan")]
     pub content: bool,
-    /// Exit 10 if the work succeeds but leaves children uncollected
-    #[arg(long)]
-    pub require_collected: bool,
+    #[command(flatten)]
+    pub checks: Checks,
     /// Stop the work, as failed, after this long
     #[arg(long, value_name = "DURATION", value_parser = timeout)]
     timeout: Option<Duration>,
@@ -49,6 +49,9 @@ pub struct LaunchFlags {
     /// Show what would be started, and start nothing
     #[arg(long)]
     pub plan: bool,
+    /// Set by `run`, which alone has the flag.
+    #[arg(skip)]
+    pub stream: bool,
 }
 
 impl LaunchFlags {

@@ -3,6 +3,7 @@
 mod flags;
 mod notice;
 mod prompt;
+mod stream;
 
 use agentctl_guard::internal::{Interrupt, Interruption, WAKE_PROMISE};
 use agentctl_journal::ExecutionId;
@@ -96,12 +97,15 @@ fn foreground(
         let _ = output::write_stdout(warnings.as_bytes());
     }
     let (id, reused) = (receipt.execution.id, Some(receipt.reused));
-    let require_collected = flags.require_collected;
-    let wait =
-        AwaitOne { id, follow: true, require_collected, ignore_attention: false, reused, format };
+    let checks = flags.checks;
+    let wait = AwaitOne { id, follow: true, checks, ignore_attention: false, reused, format };
     // Sending to another host may take so long that the caller has stopped listening.
     let sent = if receipt.execution.remote.is_some() { call.check_stopped() } else { Ok(()) };
-    let problem = match sent.and_then(|()| wait.wait(call)) {
+    let waited = sent.and_then(|()| match flags.stream {
+        true => stream::while_streaming(call, id, format, |call| wait.wait(call)),
+        false => wait.wait(call),
+    });
+    let problem = match waited {
         Ok(reply) => return Ok(reply),
         Err(Error::Stopped(CTRL_C)) if !receipt.reused => {
             let mut uninterrupted = call.clone();

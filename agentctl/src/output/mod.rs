@@ -3,6 +3,7 @@
 mod envelope;
 mod format;
 mod reply;
+mod status_line;
 mod streams;
 
 use std::io;
@@ -14,6 +15,7 @@ use agentctl_runtime::reader::ToolLimits;
 pub use self::envelope::{ErrorEnvelope, SuccessEnvelope};
 pub use self::format::Format;
 pub use self::reply::{Rendered, Reply};
+pub use self::status_line::{show_status, wipe_status};
 pub use self::streams::{Blocking, bytes_printed, raw};
 use crate::brief::Brief;
 use crate::text;
@@ -59,8 +61,8 @@ pub fn write_stdout(bytes: &[u8]) -> Result<(), Problem> {
 }
 
 /// Unlike `eprint!`, it does not panic if stderr is gone.
-pub fn write_stderr(text: &str) {
-    let _ = streams::write_all(io::stderr(), text.as_bytes());
+pub fn write_stderr(text: &(impl AsRef<[u8]> + ?Sized)) {
+    let _ = streams::write_all(io::stderr(), text.as_ref());
 }
 
 fn write_failed(error: io::Error) -> Problem {

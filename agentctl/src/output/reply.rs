@@ -1,12 +1,12 @@
 use std::io::{self, IsTerminal};
 
 use agentctl_guard::Delivery;
-use agentctl_runtime::Call;
 use agentctl_runtime::documents::{
     Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
 };
 use agentctl_runtime::environment::Environment;
 use agentctl_runtime::reader::ToolLimits;
+use agentctl_runtime::{Call, query};
 use serde::Serialize;
 
 use super::{ErrorEnvelope, Format, SuccessEnvelope};
@@ -105,6 +105,18 @@ impl Reply {
 
     pub fn advise(self, advice: Advice) -> Self {
         self.warn(advice.warnings).suggest(advice.next_actions)
+    }
+
+    /// Fails for this reason, and keeps the commands of any earlier failure.
+    pub fn fail(&mut self, mut problem: Problem) {
+        problem.next_actions.extend(self.failure.take().into_iter().flat_map(|it| it.next_actions));
+        (self.failure, self.shows_failure) = (Some(problem), false);
+    }
+
+    /// For a reply in which the log has supplied what the journal's copy of an answer lacks.
+    pub fn forget_truncation(&mut self) {
+        self.warnings.retain(|warning| warning.code != query::ANSWER_TRUNCATED);
+        self.next_actions.retain(|action| action.label != query::READ_WHOLE_ANSWER);
     }
 
     /// `call` is `None` if the command line could not be parsed.

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
+use super::wipe_status;
+
 /// Some programs read a pipe only once its writer has exited, so this wait has to be short.
 const WAIT_FOR_FIRST_READ: Duration = Duration::from_millis(250);
 /// A reader that has begun is given longer to go on.
@@ -53,7 +55,11 @@ impl Write for Blocking {
 
 pub(super) fn write_all(stream: impl AsFd, bytes: &[u8]) -> io::Result<()> {
     BYTES_PRINTED.fetch_add(bytes.len(), Ordering::Relaxed);
-    if bytes.is_empty() { Ok(()) } else { Blocking(raw(stream)?).write_all(bytes) }
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    wipe_status();
+    Blocking(raw(stream)?).write_all(bytes)
 }
 
 /// A write to a pipe succeeds once the bytes are in its buffer, where they may die unread. This

@@ -32,11 +32,13 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
     let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
     let usage = outcome.and_then(|outcome| outcome.usage);
     let running = !execution.state.is_terminal();
+    let shows_answer = outcome.is_some_and(|outcome| !outcome.answer.is_empty());
     let labels: Vec<_> = execution.labels.iter().map(ToString::to_string).collect();
     let unproven = running && execution.liveness == Liveness::Unknown;
     let left_children = execution.child_exit_guard.as_ref().is_some_and(|guard| !guard.held)
         && !execution.advice.next_actions.is_empty();
-    let mark = if left_children { Mark::NeedsYou } else { mark };
+    let fell_short = mark == Mark::Done && !execution.shortfalls.is_empty();
+    let mark = if left_children || fell_short { Mark::NeedsYou } else { mark };
     page.headline(mark, format_args!("{state}: {}", execution.name));
     page.fields([
         ("id", Some(execution.id.to_string())),
@@ -47,6 +49,7 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
             words::hold(execution.waiting_for, execution.held_until)
                 .filter(|_| mark == Mark::Running),
         ),
+        ("activity", execution.last_activity.as_ref().map(words::doing)),
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
         ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
@@ -56,6 +59,9 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
         ("deadline", execution.deadline_at.filter(|_| running).map(relative)),
         ("usage", usage.and_then(|u| words::spent(u.input_tokens, u.output_tokens, u.cost_usd))),
         ("adapter", Some(execution.adapter.to_string()).filter(|adapter| adapter != "process")),
+        ("model", execution.settings.model.clone()),
+        ("access", execution.settings.access.map(|access| access.to_string())),
+        ("directory", execution.settings.cwd.clone().filter(|_| !shows_answer)),
         ("labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
         ("parent", execution.parent_execution_id.map(|id| id.to_string())),
         ("continues", execution.supersedes.first().map(ToString::to_string)),

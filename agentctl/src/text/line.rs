@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 
+use agentctl_runtime::logs::is_unprintable;
 use clap::builder::styling::{AnsiColor, Style};
 use unicode_width::UnicodeWidthStr;
 
@@ -95,13 +96,6 @@ impl Line {
         out.truncate(out.trim_end_matches(' ').len());
         out.push('\n');
     }
-}
-
-/// Whether it is a control character, or one that reorders text.
-pub fn is_unprintable(character: char) -> bool {
-    character.is_control()
-        || matches!(character,
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Escapes unprintable characters, and turns tabs into spaces.

@@ -1,9 +1,9 @@
 use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Liveness, Standing, State, WaiterStatus};
+use agentctl_journal::internal::{LastActivity, Liveness, Standing, State, WaiterStatus};
 use agentctl_runtime::documents::{
     ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow, NextAction,
-    Recent,
+    Recent, Warning,
 };
 
 use super::line::{Line, Tone};
@@ -97,6 +97,13 @@ pub(super) fn row(id: ExecutionId, name: &str, state: State, liveness: Liveness)
     Row::new(id, mark, name, vec![Line::new(mark.tone(), word)])
 }
 
+/// Adds what running work is doing, and the signs that ended work fell short.
+pub(super) fn annotate(row: &mut Row, last: Option<&LastActivity>, warnings: &[Warning]) {
+    row.facts.extend(warnings.first().map(|_| Line::new(Tone::Warning, "warning")));
+    row.notes.extend(last.filter(|last| last.activity.is_some()).map(words::doing));
+    row.notes.extend(warnings.iter().map(|warning| warning.message.clone()));
+}
+
 /// The coverage column: what, if anything, will collect this open execution.
 pub(super) fn coverage(standing: Standing, waiter: WaiterStatus) -> Line {
     match (standing, waiter) {
@@ -152,6 +159,7 @@ fn inbox_row(item: &InboxRow) -> Row {
     }
     row.facts.extend(item.service.then(|| Line::plain("service")));
     row.notes.extend(main_reason(item).map(Into::into));
+    annotate(&mut row, item.last_activity.as_ref(), &item.warnings);
     let children = item.uncollected_children.as_deref().unwrap_or_default();
     let named = children.iter().take(MAX_SPELLED_OUT);
     row.notes.extend(named.map(|child| format!("└ {} ({})", child.name, child.state)));
@@ -194,6 +202,7 @@ impl Text for Recent {
             row.facts.push(age(execution.created_at));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.notes.extend(execution.attention_message.clone());
+            annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));
             (execution.acknowledged_at.map_or(Section::of(row.mark), |_| Section::Collected), row)
         };

@@ -9,9 +9,10 @@ mod tree;
 pub mod words;
 
 use agentctl_runtime::documents::{NextAction, Problem, Warning};
+pub use agentctl_runtime::logs::is_unprintable;
 
 pub use self::execution::{evidence, summary};
-pub use self::line::{Line, Tone, is_unprintable};
+pub use self::line::{Line, Tone, neutralise};
 pub use self::listings::{Section, inbox_listing, is_plain_result, main_reason};
 pub use self::page::{Page, colours};
 pub use self::rows::{Layout, Row};

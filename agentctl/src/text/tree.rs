@@ -4,7 +4,7 @@ use agentctl_journal::internal::{Standing, State, WaiterStatus};
 use agentctl_runtime::documents::tree::{Family, Node, Totals, TreeDocument};
 
 use super::line::{Line, Tone};
-use super::listings::{coverage, headline, row};
+use super::listings::{annotate, coverage, headline, row};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition, count};
 use super::{Page, Text};
@@ -102,6 +102,7 @@ fn node_row(node: &Node) -> Row {
         tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);
+    annotate(&mut row, node.last_activity.as_ref(), &node.warnings);
     let hold = node.stands_in_for().and(words::hold(node.waiting_for, node.held_until));
     row.notes.extend(hold.map(|hold| format!("held {hold}")));
     row.notes.extend(node.remote.as_deref().map(words::whereabouts));

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    AutoContinue, Liveness, Remote, State, Timestamp, WaitingFor, now,
+    AutoContinue, LastActivity, Liveness, Remote, State, Timestamp, WaitingFor, now,
 };
 use agentctl_runtime::documents::GuardDocument;
 
@@ -127,6 +127,14 @@ pub fn whereabouts(remote: &Remote) -> String {
     let age = age.unwrap_or_else(|| "not heard from yet".into());
     let problem = remote.problem.iter().map(|problem| format!(": {problem}")).collect::<String>();
     format!("on {}{issue}, {age}{problem}", remote.place)
+}
+
+/// What running work last did, with the age first so that a narrow terminal keeps it.
+pub fn doing(LastActivity { progress_at, activity }: &LastActivity) -> String {
+    match activity {
+        Some(line) => format!("{}: {line}", relative(*progress_at)),
+        None => format!("silent for {}", brief(now().since(*progress_at))),
+    }
 }
 
 /// How long a held turn waits, if it still does.

@@ -149,6 +149,9 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
     };
     let reason = view.inbox_item().and_then(text::main_reason);
     text::summary(execution, &mut page, reason.filter(|_| execution.attention_message.is_none()));
+    for warning in &execution.shortfalls {
+        page.hang(Line::new(Tone::Warning, "  warning: "), Tone::Plain, &warning.message);
+    }
     text::evidence(execution, &mut page);
     let mut lines = page.into_lines();
     let gap = usize::from(usize::from(pane.height) >= lines.len() + 4 * tails.len());

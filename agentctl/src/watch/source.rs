@@ -105,7 +105,11 @@ fn detail(call: &Call, id: ExecutionId) -> Result<Detail> {
         Ok((record, execution))
     })?;
     let mut tails = Vec::new();
-    for (title, stream) in [("Output", Stream::Stdout), ("Stderr", Stream::Stderr)] {
+    // An agent's answer is in its output once it has ended. Until then, its activity says more.
+    let activity = (!record.state.is_terminal()).then_some(("Activity", Stream::Activity));
+    for (title, stream) in
+        activity.into_iter().chain([("Output", Stream::Stdout), ("Stderr", Stream::Stderr)])
+    {
         let tail = tail(call, &record, stream)?;
         tails.extend((!tail.trim().is_empty()).then_some((title, tail)));
     }

@@ -13,8 +13,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, FailedCommit, Label,
-    Liveness, Name, Scope, Snapshot, State, Timestamp, now,
+    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, FailedCommit, Liveness,
+    Name, Scope, Snapshot, State, Timestamp, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -26,6 +26,7 @@ use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
 use crate::continuation::minds_children;
 use crate::coverage::Child;
 use crate::exit::successor_status;
+use crate::filter::Filter;
 use crate::responsibility::Collector;
 use crate::settle::uncommitted;
 
@@ -48,9 +49,8 @@ pub struct InboxQuery {
     /// With `scope`, only what this subagent launched.
     #[doc(hidden)]
     pub subagent: Option<Digest>,
-    /// Only work that has all of these.
     #[doc(hidden)]
-    pub labels: Vec<Label>,
+    pub filter: Filter,
     #[doc(hidden)]
     pub adapter: Option<Name>,
     #[doc(hidden)]
@@ -145,6 +145,7 @@ struct Findings<'a> {
     /// Its held turn is at work, and its result goes with that turn's.
     is_deferred: bool,
     uncommitted: Option<FailedCommit>,
+    is_silent: bool,
 }
 
 impl Default for InboxQuery {
@@ -173,7 +174,7 @@ impl InboxQuery {
             after: None,
             scope: None,
             subagent: None,
-            labels: Vec::new(),
+            filter: Filter::default(),
             adapter: None,
             stale_after: Duration::from_secs(60 * 60),
             now,
@@ -210,6 +211,7 @@ impl InboxQuery {
             let found = findings.entry(child.execution.id).or_default();
             found.own = Some(child);
             found.uncommitted = uncommitted(journal.side_files(), &child.execution);
+            found.is_silent = self.is_silent(journal, child);
             let is_left = child.is_outstanding() && !minded.contains(&child.execution.scope);
             if let Some(parent) = child.execution.parent.filter(|_| is_left) {
                 findings.entry(parent).or_default().outstanding.push(child);
@@ -226,7 +228,7 @@ impl InboxQuery {
         }
 
         let mut places = Vec::with_capacity(findings.len() + backlog.len());
-        let filtered = self.scope.is_some() || self.adapter.is_some() || !self.labels.is_empty();
+        let filtered = self.scope.is_some() || self.adapter.is_some() || !self.filter.is_empty();
         for row in backlog {
             match Reason::for_uncollected(row.state).first() {
                 Some(reason) if !filtered && !findings.contains_key(&row.execution_id) => {
@@ -323,8 +325,21 @@ impl InboxQuery {
         } else if !found.is_deferred {
             let stale_before = self.now.before(self.stale_after);
             reasons.extend(Reason::for_own_state(entry, liveness, stale_before));
+            reasons.extend(found.is_silent.then_some(Reason::RunningWithoutProgress));
         }
         reasons
+    }
+
+    /// Remote work is judged as of the last contact with its host.
+    fn is_silent(&self, journal: &Journal, Child { execution, liveness, .. }: &Child) -> bool {
+        let seen = execution.remote.as_ref().map_or(Some(self.now), |remote| remote.observed_at);
+        let is_stale = |at| seen.is_some_and(|seen| seen.since(at) > self.stale_after);
+        execution.state == State::Running
+            && *liveness == Liveness::Alive
+            && !execution.service
+            // Work that began lately cannot be, and then no file is read.
+            && is_stale(execution.created_at)
+            && journal.side_files().last_activity(execution).is_some_and(|it| is_stale(it.progress_at))
     }
 
     fn matches(&self, execution: &Execution) -> bool {
@@ -332,7 +347,7 @@ impl InboxQuery {
         self.scope.is_none_or(|scope| launched(scope) || scope == execution.children_scope())
             && self.subagent.is_none_or(|subagent| execution.subagent == Some(subagent))
             && self.adapter.as_ref().is_none_or(|adapter| *adapter == execution.adapter)
-            && self.labels.iter().all(|label| execution.labels.contains(label))
+            && self.filter.matches(execution)
     }
 }
 

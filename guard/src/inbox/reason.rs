@@ -22,6 +22,8 @@ pub enum Reason {
     RunningObservationStale,
     /// It has ended, and its outcome is kept aside because the journal did not take it.
     OutcomeUncommitted,
+    /// It is alive, and has printed nothing for a long time.
+    RunningWithoutProgress,
 }
 
 impl Reason {
@@ -37,6 +39,7 @@ impl Reason {
             Self::ResultUnreconciled => "result_unreconciled",
             Self::RunningObservationStale => "running_observation_stale",
             Self::OutcomeUncommitted => "outcome_uncommitted",
+            Self::RunningWithoutProgress => "running_without_progress",
         }
     }
 
@@ -49,7 +52,7 @@ impl Reason {
             Self::OwnerLost => 3,
             Self::ExecutionFailed | Self::ExecutionOrphaned => 4,
             Self::ResultUnreconciled => 5,
-            Self::RunningObservationStale => 6,
+            Self::RunningObservationStale | Self::RunningWithoutProgress => 6,
         }
     }
 

@@ -4,6 +4,7 @@
 //! never mistakes another for the holder.
 
 pub(crate) mod flock;
+mod opened;
 mod owner;
 mod reminder;
 mod sender;

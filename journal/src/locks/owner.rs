@@ -76,10 +76,11 @@ impl SideFiles {
         fs::read(self.owner_lock(id))
     }
 
-    /// Removes the spare file, and a dead owner's lock file. Call this only if the execution is
-    /// terminal or gone.
+    /// Removes the spare and progress files, and a dead owner's lock file. Call this only if the
+    /// execution is terminal or gone.
     pub fn sweep_owner(&self, id: ExecutionId) {
         self.remove_spare(id);
+        self.remove_progress(id);
         let _ = flock::remove_if_free(&self.owner_lock(id));
     }
 }

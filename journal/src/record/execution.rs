@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Alarm, ExitEvidence, Recipe, Record, Remote, Session, is_default, require};
+use super::{
+    Alarm, ExitEvidence, Recipe, Record, Remote, RunSettings, Session, Shortfalls, is_default,
+    require,
+};
 use crate::value::{
     Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Table, Timestamp,
     keywords,
@@ -69,6 +72,10 @@ pub struct Execution {
     pub adapter: Name,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<Label>,
+    /// The absolute directory in which it runs, or from which it was sent to another host. Read it
+    /// with [`Self::directory`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
 
     pub scope: Scope,
     /// The turn that launched this, when the scope is a managed parent.
@@ -127,6 +134,11 @@ pub struct Execution {
     pub session: Option<Box<Session>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<Box<Remote>>,
+    /// How remote work runs, as its host has reported.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remote_settings: Option<Box<RunSettings>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortfalls: Option<Box<Shortfalls>>,
     /// What the work asked for, while its state is `attention`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attention: Option<String>,
@@ -166,6 +178,7 @@ impl Execution {
             name,
             adapter,
             labels: Vec::new(),
+            cwd: None,
             scope: Scope::Unattributed,
             parent: None,
             parent_created_at: None,
@@ -190,11 +203,26 @@ impl Execution {
             recipe: None,
             session: None,
             remote: None,
+            remote_settings: None,
+            shortfalls: None,
             attention: None,
             exit: None,
             events: 0,
             subscriptions: 0,
         }
+    }
+
+    /// Its directory on this host. The first release recorded that only in an agent's recipe.
+    pub fn directory(&self) -> Option<&str> {
+        self.recipe.as_ref().map(|recipe| recipe.cwd.as_str()).or(self.cwd.as_deref())
+    }
+
+    pub fn settings(&self) -> RunSettings {
+        self.remote_settings.as_deref().cloned().unwrap_or_else(|| RunSettings {
+            cwd: self.directory().filter(|_| self.remote.is_none()).map(Into::into),
+            model: self.recipe.as_ref().and_then(|recipe| recipe.model.clone()),
+            access: self.recipe.as_ref().and_then(|recipe| recipe.access),
+        })
     }
 
     pub fn first_turn(&self) -> ExecutionId {

@@ -9,6 +9,7 @@ mod outcome;
 mod packed;
 mod recipe;
 mod remote;
+mod shortfalls;
 mod subscription;
 mod tombstone;
 
@@ -21,6 +22,7 @@ pub use outcome::*;
 pub use packed::Packing;
 pub use recipe::*;
 pub use remote::*;
+pub use shortfalls::*;
 pub use subscription::*;
 pub use tombstone::*;
 

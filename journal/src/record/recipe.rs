@@ -34,6 +34,21 @@ pub struct Recipe {
     pub store_variables: BTreeMap<String, Option<String>>,
 }
 
+/// Where an execution runs and, for an agent, what was chosen for it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct RunSettings {
+    /// The absolute directory, on the host that runs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cwd: Option<String>,
+    /// Absent if the choice was left to the agent's CLI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Absent if the choice was left to the agent's CLI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<Access>,
+}
+
 keywords! {
     /// What a delegated agent may do.
     Access {

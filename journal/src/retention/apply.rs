@@ -154,9 +154,10 @@ fn unchanged(snapshot: &Snapshot<'_>, piece: &[Turn]) -> Result<Option<Vec<Execu
 }
 
 fn remove_files(files: &SideFiles, id: ExecutionId) {
-    for stream in [Stream::Stdout, Stream::Stderr] {
+    for stream in [Stream::Stdout, Stream::Stderr, Stream::Activity] {
         let _ = fs::remove_file(files.log(id, stream));
     }
+    let _ = fs::remove_file(files.opened(id));
     files.forget_reminder(id);
     files.sweep_owner(id);
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Ending, MAX_RECORD_BYTES, decode, encode, seal, unseal};
 use crate::Error;
 use crate::locks::OwnerLock;
-use crate::record::{Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, State};
+use crate::record::{Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State};
 use crate::side_files::{SideFiles, open_private};
 use crate::value::{Digest, ExecutionId, Table, Timestamp};
 
@@ -60,6 +60,7 @@ pub struct KeptOutcome {
 #[derive(Serialize, Deserialize)]
 struct Kept {
     outcome: Outcome,
+    shortfalls: Option<Box<Shortfalls>>,
     started_at: Option<Timestamp>,
     session: Option<Session>,
     is_whole: bool,
@@ -105,13 +106,14 @@ impl OwnerLock {
         let (file, mut offset) = (self.spare()?, RECORD_OFFSET);
         read_frame(file, &mut offset)?;
         let whole = frames(execution, outcome, MAX_ANSWER_BYTES)?;
-        if write_frames(file, offset, &whole).is_err() {
+        let end = write_frames(file, offset, &whole).or_else(|_| {
             // What the failed write took of the disk is given back.
             file.set_len(offset.max(SPARE_BYTES as u64))?;
             let room = SPARE_BYTES.saturating_sub(offset as usize + whole[0].len() + FRAMING_BYTES);
-            write_frames(file, offset, &frames(execution, outcome, room)?)?;
-        }
-        Ok(())
+            Ok::<_, Error>(write_frames(file, offset, &frames(execution, outcome, room)?)?)
+        })?;
+        // Waiters look every second, and only a change of its size makes them read the file.
+        Ok(file.set_len(if end == SPARE_BYTES as u64 { end + 1 } else { end })?)
     }
 
     /// Says why the outcome that has been kept is not committed, and syncs both.
@@ -132,6 +134,7 @@ impl SideFiles {
     /// Why the outcome of `id` is kept aside. It means something only while the record is not
     /// terminal.
     pub fn uncommitted(&self, id: ExecutionId) -> Option<FailedCommit> {
+        fs::metadata(self.spare(id)).ok().filter(|file| file.len() != SPARE_BYTES as u64)?;
         let stored = read_frame(&File::open(self.spare(id)).ok()?, &mut 0).ok()??;
         decode(&id.key(), &stored).ok()
     }
@@ -154,7 +157,8 @@ impl SideFiles {
             let is_announced = self.uncommitted(id).is_some();
             return if is_announced { Err(Error::damaged_file("it is missing")) } else { Ok(None) };
         };
-        let Kept { outcome, started_at, session, is_whole } = decode(&id.key(), &stored)?;
+        let Kept { outcome, shortfalls, started_at, session, is_whole } =
+            decode(&id.key(), &stored)?;
         let stored = read_frame(&file, &mut offset)?.unwrap_or_default();
         let bytes = unseal(Table::Answers, &id.key(), &stored)?;
         let Outcome { content, failure, native_exit_code, signal, usage, notices, .. } = outcome;
@@ -163,7 +167,9 @@ impl SideFiles {
         }
         let answer =
             content.map(|it| Answer { truncated: it.truncated, ..Answer::new(bytes, it.source) });
-        let ending = Ending { failure, answer, native_exit_code, signal, usage, notices };
+        let shortfalls = *shortfalls.unwrap_or_default();
+        let ending =
+            Ending { failure, answer, native_exit_code, signal, usage, notices, shortfalls };
         Ok(Some(KeptOutcome { ending, started_at, session, is_whole }))
     }
 }
@@ -173,7 +179,8 @@ fn frames(execution: &Execution, kept: &KeptOutcome, room: usize) -> Result<[Vec
     let (outcome, answer) = kept.ending.outcome(execution, room);
     let is_whole = answer.len() == kept.ending.outcome(execution, MAX_ANSWER_BYTES).1.len();
     let (started_at, session) = (kept.started_at, kept.session.clone());
-    let kept = sealed(&Kept { outcome, started_at, session, is_whole })?;
+    let shortfalls = kept.ending.shortfalls.stored();
+    let kept = sealed(&Kept { outcome, shortfalls, started_at, session, is_whole })?;
     Ok([kept, seal(Table::Answers, &execution.id.key(), answer)])
 }
 
@@ -186,12 +193,14 @@ fn framed(values: &[Vec<u8>]) -> Vec<u8> {
     values.iter().flat_map(frame).collect()
 }
 
-/// The first length is written last, so that the frames appear together or not at all.
-fn write_frames(file: &File, offset: u64, values: &[Vec<u8>]) -> io::Result<()> {
+/// The first length is written last, so that the frames appear together or not at all. Returns
+/// where they end.
+fn write_frames(file: &File, offset: u64, values: &[Vec<u8>]) -> io::Result<u64> {
     let bytes = framed(values);
     let (length, rest) = bytes.split_at(LENGTH_BYTES as usize);
     file.write_all_at(rest, offset + LENGTH_BYTES)?;
-    file.write_all_at(length, offset)
+    file.write_all_at(length, offset)?;
+    Ok(offset + bytes.len() as u64)
 }
 
 /// Reads the frame at `offset`, and moves that past it.

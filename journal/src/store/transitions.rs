@@ -5,8 +5,8 @@ use crate::Error;
 use crate::record::{
     Acknowledgement, AcknowledgementSource, Availability, ByTime, Content, ContentSource, Event,
     EventKind, Execution, Failure, FailureCode, KeyedRequest, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES,
-    Member, Notice, OpenWork, Outcome, QueuedNotification, ScopeCount, State, Subscription,
-    SubscriptionLink, Usage, cut_at_character,
+    Member, Notice, OpenWork, Outcome, QueuedNotification, ScopeCount, Shortfalls, State,
+    Subscription, SubscriptionLink, Usage, cut_at_character,
 };
 use crate::value::{Digest, ExecutionId, Scope, SessionIdentity, Table, Timestamp};
 
@@ -26,6 +26,7 @@ pub struct Ending {
     pub signal: Option<i32>,
     pub usage: Option<Usage>,
     pub notices: Vec<Notice>,
+    pub shortfalls: Shortfalls,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -218,6 +219,7 @@ impl Transaction<'_> {
         execution.state = ending.state();
         execution.terminal_at = Some(now);
         execution.attention = None;
+        execution.shortfalls = ending.shortfalls.stored();
         self.update(execution, Some(EventKind::Terminal), now)
     }
 

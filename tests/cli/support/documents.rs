@@ -55,7 +55,7 @@ pub(super) fn check_envelope(args: &[String], envelope: &Value, exit_code: i32) 
         // A collector may be killed between printing and acknowledging.
         assert!(exit_code <= 0, "a success exited {exit_code}");
         check("success", envelope);
-        check(&result_schema(args), &envelope["result"]);
+        check(&result_schema(args, &envelope["result"]), &envelope["result"]);
         return;
     }
     check("error", envelope);
@@ -69,16 +69,19 @@ pub(super) fn check_envelope(args: &[String], envelope: &Value, exit_code: i32) 
 }
 
 /// `NAME-SUBCOMMAND-result` or `NAME-result`, for the first word that names a command.
-fn result_schema(args: &[String]) -> String {
+fn result_schema(args: &[String], result: &Value) -> String {
     let has = |flag| args.iter().take_while(|&arg| arg != "--").any(|arg| arg == flag);
     for (place, word) in args.iter().enumerate() {
         if SHOW_AN_EXECUTION.contains(&word.as_str()) {
             return match () {
                 () if has("--plan") => "launch-plan",
-                () if has("--children") => "await-children-result",
+                () if result.get("pending").is_some() => "await-children-result",
                 () => "execution",
             }
             .into();
+        }
+        if word == "cancel" && (has("--label") || has("--plan")) {
+            return "cancel-many-result".into();
         }
         let with_subcommand = args.get(place + 1).map(|next| format!("{word}-{next}-result"));
         let mut names = with_subcommand.into_iter().chain([format!("{word}-result")]);

@@ -4,11 +4,14 @@ use agentctl_journal::internal::{Failure, FailureCode, NativeSessionId};
 use serde_json::{Value, json};
 
 use super::model::Settings;
-use super::permissions::{Permissions, ToolCall};
+use super::permissions::{Permissions, Request, ToolCall};
 use super::rpc::{self, Message};
 use super::usage::Usage;
-use crate::json::{self, Any, Block, Field, Text, shapes};
-use crate::protocol::{Observation, TurnRequest};
+use crate::activity::{self, ToolInput};
+use crate::json::{Any, Block, Field, Text, shapes};
+use crate::mentions::without_prompt;
+use crate::native_work::NativeWork;
+use crate::protocol::{Observation, ProcessExit, TurnRequest};
 use crate::stream::LineParser;
 use crate::transcript::Transcript;
 
@@ -36,6 +39,10 @@ shapes! {
     struct Update<'a> {
         session_update: &'a str,
         content: Block<'a>,
+        title: Text,
+        tool_call_id: Text,
+        status: &'a str,
+        raw_input: ToolInput<'a>,
         used: u64,
         size: u64,
         cost: Cost<'a>,
@@ -78,6 +85,8 @@ pub struct Client {
     model_in_args: bool,
     session: Option<NativeSessionId>,
     permissions: Permissions,
+    /// The calls that the agent has said are in progress. It need not say so of any.
+    calls: NativeWork,
 }
 
 impl Client {
@@ -93,6 +102,7 @@ impl Client {
             model,
             session: turn.resume.map(|session| session.id.clone()),
             permissions: Permissions::of(turn.recipe),
+            calls: NativeWork::default(),
         };
         let params = json!({"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}});
         let initialize = rpc::request(client.request_id, "initialize", params);
@@ -220,7 +230,10 @@ impl Client {
                 self.permissions
                     .remember_call(&notification.update.cast::<ToolCall>().or_default());
                 transcript.end_message();
+                transcript.tool(update.call());
+                self.follow_call(&update);
             }
+            "tool_call_update" => self.follow_call(&update),
             "usage_update" => {
                 let (cost, meter) = (update.cost.or_default(), &mut transcript.meter);
                 meter.turn.context_tokens = update.used.get().filter(|&used| used > 0);
@@ -231,17 +244,42 @@ impl Client {
             _ => {}
         }
     }
+
+    fn follow_call(&mut self, update: &Update) {
+        match update.status.or_default() {
+            "in_progress" => self.calls.begin(update.tool_call_id, update.call()),
+            "completed" | "failed" => _ = self.calls.end(update.tool_call_id),
+            _ => {}
+        }
+    }
+
+    fn decide(&mut self, request: &Request, transcript: &mut Transcript) -> Value {
+        let (response, is_allowed) = self.permissions.answer(request);
+        if !is_allowed {
+            let call = request.tool_call.or_default();
+            self.calls.end(call.tool_call_id);
+            transcript.refused(call.kind.cast().short());
+        }
+        response
+    }
+}
+
+impl Update<'_> {
+    /// A title often is the command itself.
+    fn call(&self) -> String {
+        without_prompt(activity::tool_call(self.title, self.raw_input))
+    }
 }
 
 impl LineParser for Client {
     fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(message) = json::object::<Message>(line) else { return };
+        let Some(message) = transcript.event::<Message>(line) else { return };
         match (message.method.short().as_deref(), message.request_id()) {
             (Some("session/update"), None) => {
                 self.on_update(&message.params.cast().or_default(), transcript);
             }
             (Some("session/request_permission"), Some(id)) => {
-                let answer = self.permissions.answer(&message.params.cast().or_default());
+                let answer = self.decide(&message.params.cast().or_default(), transcript);
                 transcript.observe(Observation::Send(rpc::response(id, answer)));
             }
             // Every request needs a response, or the agent would wait forever.
@@ -255,6 +293,10 @@ impl LineParser for Client {
             }
             _ => {}
         }
+    }
+
+    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
+        transcript.abandoned(self.calls.names());
     }
 }
 

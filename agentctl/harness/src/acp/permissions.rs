@@ -14,14 +14,14 @@ const REMEMBERED_CALLS: usize = 64;
 shapes! {
     #[serde(rename_all = "camelCase")]
     pub struct Request<'a> {
-        tool_call: ToolCall<'a>,
+        pub tool_call: ToolCall<'a>,
         options: List<Choice<'a>>,
     }
 
     #[serde(rename_all = "camelCase")]
     pub struct ToolCall<'a> {
-        tool_call_id: Text,
-        kind: &'a str,
+        pub tool_call_id: Text,
+        pub kind: &'a str,
         locations: List<Location<'a>>,
     }
 
@@ -59,7 +59,8 @@ impl Permissions {
     }
 
     /// Allows or rejects this one call. It never chooses `always`, which would outlast the turn.
-    pub fn answer(&self, request: &Request) -> Value {
+    /// Returns the response, and whether it allows the call.
+    pub fn answer(&self, request: &Request) -> (Value, bool) {
         let allowed = match self.access {
             // Without `--access`, the user has granted nothing beyond the agent's own settings.
             None | Some(Access::ReadOnly) => false,
@@ -75,10 +76,12 @@ impl Permissions {
             });
             found
         };
-        match offered("allow_once").filter(|_| allowed).or_else(|| offered("reject_once")) {
+        let allow = offered("allow_once").filter(|_| allowed);
+        let response = match allow.clone().or_else(|| offered("reject_once")) {
             Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
             None => json!({"outcome": {"outcome": "cancelled"}}),
-        }
+        };
+        (response, allow.is_some())
     }
 
     /// Whether a call only reads, runs a command, or changes the project.

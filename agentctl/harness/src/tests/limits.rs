@@ -3,8 +3,8 @@
 use agentctl_journal::internal::{MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, Notice};
 
 use super::*;
+use crate::answer::MAX_TEXT_BYTES;
 use crate::lines::MAX_LINE_BYTES;
-use crate::transcript::MAX_TEXT_BYTES;
 
 const PIPE: usize = 64 << 10;
 

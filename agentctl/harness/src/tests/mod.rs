@@ -1,11 +1,13 @@
 //! Drives the adapters through the facade, as the owner does.
 
 mod acp;
+mod activity;
 mod launching;
 mod limits;
 mod properties;
 mod recordings;
 mod resuming;
+mod shortfalls;
 mod verdicts;
 
 use std::path::{Path, PathBuf};
@@ -66,7 +68,9 @@ fn launch(recipe: &Recipe, resume: Option<&Session>) -> PreparedTurn {
 
 #[derive(Debug, PartialEq)]
 struct Played {
+    /// All but the activity.
     observations: Vec<Observation>,
+    activity: Vec<(ActivityKind, String)>,
     ending: Ending,
     session: Option<Session>,
 }
@@ -103,8 +107,17 @@ fn feed<'a>(
 ) -> Played {
     let mut observations = Vec::new();
     chunks.into_iter().for_each(|chunk| reader.stdout(chunk, &mut observations));
-    let Verdict { ending, session } = reader.finish(exit);
-    Played { observations, ending, session }
+    let Verdict { ending, session, observations: last } = reader.finish(exit);
+    observations.extend(last.into_iter().filter(|it| matches!(it, Observation::Activity(_))));
+    let mut activity = Vec::new();
+    observations.retain(|observation| match observation {
+        Observation::Activity(Activity { kind, text }) => {
+            activity.push((*kind, text.clone()));
+            false
+        }
+        _ => true,
+    });
+    Played { observations, activity, ending, session }
 }
 
 fn play(

@@ -78,7 +78,7 @@ fn claude_is_judged_by_its_last_round() {
     let init = json!({"type": "system", "subtype": "init"});
     let spent = |text| json!({"type": "result", "result": text, "usage": {"output_tokens": 5}});
     let twice = play_events("claude", &[spent("first"), init.clone(), spent("second")]);
-    assert_eq!((twice.result(), twice.usage().output_tokens), ("second", Some(10)));
+    assert_eq!((twice.result(), twice.usage().output_tokens), ("first\n\nsecond", Some(10)));
     assert_eq!(twice.observations, []);
 
     let unfinished = play_events("claude", &[result("first"), init]);

@@ -1,6 +1,6 @@
 use agentctl_guard::Finished;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Label, Scope, Snapshot};
+use agentctl_journal::internal::{Execution, Label, Snapshot};
 
 use super::{CollectedOne, begin_collecting, describe};
 use crate::call::Call;
@@ -57,13 +57,8 @@ impl Candidates<'_> {
             Self::LabelPrefix(prefix) => {
                 let matches = |label: &Label| label.as_str().starts_with(prefix.as_str());
                 open = snapshot.open_executions(|_| true)?;
-                let caller = Caller::identify(call, snapshot)?;
-                let above = caller_and_ancestors(&caller, snapshot)?;
-                // Subagents that were given the same instructions choose the same labels.
-                open.retain(|work| caller.subagent().is_none_or(|own| work.subagent == Some(own)));
-                open.retain(|work| {
-                    work.labels.iter().any(matches) && !above.contains(&work.children_scope())
-                });
+                let is_in_reach = Caller::identify(call, snapshot)?.reach(snapshot)?;
+                open.retain(|work| work.labels.iter().any(matches) && is_in_reach(work));
             }
             Self::Named(ids) => {
                 for &id in ids {
@@ -80,16 +75,4 @@ impl Candidates<'_> {
         }
         Ok(open)
     }
-}
-
-/// The caller and its ancestors may be waiting for this call, so waiting for them would deadlock.
-/// Each is identified by the scope of its children, which is the same for all of its turns.
-fn caller_and_ancestors(caller: &Caller, snapshot: &Snapshot<'_>) -> Result<Vec<Scope>> {
-    let mut scopes = Vec::new();
-    let mut next = caller.parent_id().map(|id| snapshot.execution(id)).transpose()?;
-    while let Some(execution) = next.filter(|it| !scopes.contains(&it.children_scope())) {
-        scopes.push(execution.children_scope());
-        next = execution.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();
-    }
-    Ok(scopes)
 }

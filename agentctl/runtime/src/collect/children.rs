@@ -1,12 +1,11 @@
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Bound, ChildQuery, Limits, QueryError, ready, unless_expired};
+use agentctl_guard::internal::{Bound, Limits, QueryError, ready, unless_expired};
 use agentctl_guard::{Child, Delivery, Finished};
-use agentctl_journal::internal::{Watch, now};
+use agentctl_journal::internal::Watch;
 
-use super::begin_collecting;
+use super::{Selection, begin_collecting};
 use crate::call::Call;
-use crate::caller::Caller;
 use crate::documents::ExecutionDocument;
 use crate::error::{Error, Result, Stopped};
 use crate::{query, remote};
@@ -21,26 +20,26 @@ pub struct CollectedChildren {
     pub delivery: Delivery,
 }
 
-/// Waits for every open child of `parent` but its running services, and returns their results,
+/// Waits for all of `selection` that is open, but for running services, and returns their results,
 /// oldest first, until `fits` refuses one. `fits` is also given all the open children, and the
 /// result's place among them.
 ///
 /// With `only_ready`, it passes over the children that it would have to wait for.
 pub fn children(
     call: &Call,
-    parent: &Caller,
+    selection: &Selection,
     ignore_attention: bool,
     only_ready: bool,
     mut fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
 ) -> Result<CollectedChildren> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
-    let (journal, give_up) = (call.journal(), call.journal().busy_deadline());
-    wait.register(Watch::Children(parent.collector().watched_scope()));
+    let (look, give_up) = (selection.prepare(call)?, call.journal().busy_deadline());
+    if let Selection::Children(parent) = selection {
+        wait.register(Watch::Children(parent.collector().watched_scope()));
+    }
     let mut has_asked = false;
     let (children, cut_short) = loop {
-        let limits = Limits::patient_until(call.deadline);
-        let query = ChildQuery { limits, ..ChildQuery::new(parent.collector(), now()) };
-        let children = match query.to_collect(journal) {
+        let children = match look(Limits::patient_until(call.deadline)) {
             Err(QueryError::Incomplete(Bound::Lock)) if Instant::now() < give_up => {
                 wait.sleep(Duration::ZERO)?;
                 continue;
@@ -61,6 +60,9 @@ pub fn children(
             children.iter().filter(|child| !child.state().is_terminal()).collect();
         if running.is_empty() {
             break (children, None);
+        }
+        if !matches!(selection, Selection::Children(_)) {
+            wait.register_each(&running);
         }
         let waited = (running.iter())
             .try_for_each(|child| Ok(wait.check_attention(&child.execution, &monitor)?))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use agentctl_guard::internal::acknowledge;
+use agentctl_guard::internal::{Filter, acknowledge};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Snapshot, Timestamp};
 
@@ -39,7 +39,13 @@ pub fn still_open(snapshot: &Snapshot<'_>, ids: &[ExecutionId]) -> Result<Vec<Ex
     Ok(open)
 }
 
-pub fn ended_before(snapshot: &Snapshot<'_>, cutoff: Timestamp) -> Result<Vec<ExecutionId>> {
+/// The uncollected results that match, and ended before `cutoff` if there is one.
+pub fn ended(
+    snapshot: &Snapshot<'_>,
+    filter: &Filter,
+    cutoff: Option<Timestamp>,
+) -> Result<Vec<ExecutionId>> {
     let ended = snapshot.open_executions(|row| row.state.is_terminal())?.into_iter();
-    Ok(ended.filter(|work| work.terminal_at < Some(cutoff)).map(|work| work.id).collect())
+    let ended = ended.filter(|work| cutoff.is_none() || work.terminal_at < cutoff);
+    Ok(ended.filter(|work| filter.matches(work)).map(|work| work.id).collect())
 }

@@ -6,6 +6,7 @@
 mod any;
 mod children;
 mod dismiss;
+mod selection;
 
 use agentctl_guard::{Delivery, Finished, Wait};
 use agentctl_journal::ExecutionId;
@@ -13,7 +14,9 @@ use agentctl_journal::internal::AcknowledgementSource;
 
 pub use self::any::{Candidates, any};
 pub use self::children::{CollectedChildren, children};
-pub use self::dismiss::{dismiss, ended_before, still_open};
+pub use self::dismiss::{dismiss, ended, still_open};
+pub use self::selection::Selection;
+pub(crate) use self::selection::labelled;
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::documents::{ExecutionDocument, Warning};

@@ -3,12 +3,13 @@ use std::collections::HashSet;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AcknowledgementSource, Authority, AutoContinue, Entry, Execution, FailedCommit, HostId, Label,
-    Liveness, Name, Remote, SessionIdentity, State, Timestamp, WaitingFor,
+    LastActivity, Liveness, Name, Remote, RunSettings, SessionIdentity, State, Timestamp,
+    WaitingFor,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ChildItem, NextAction, OutcomeDocument, Warning};
+use super::{ChildItem, NextAction, OutcomeDocument, Warning, shortfall_warnings};
 
 /// One run of a command, or one turn of an agent.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -20,12 +21,17 @@ pub struct ExecutionDocument {
     pub name: String,
     pub labels: Vec<Label>,
     pub adapter: Name,
+    #[serde(flatten)]
+    pub settings: RunSettings,
     pub authority: Authority,
     pub state: State,
     /// What it waits for, while its state is `waiting`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<WaitingFor>,
     pub liveness: Liveness,
+    /// While it runs.
+    #[serde(flatten)]
+    pub last_activity: Option<LastActivity>,
     pub parent_execution_id: Option<ExecutionId>,
     pub caller_identity: Option<SessionIdentity>,
     pub supersedes: Vec<ExecutionId>,
@@ -71,6 +77,9 @@ pub struct ExecutionDocument {
     /// Only with `--follow`: the turn that this one automatically continues.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub followed: Vec<ExecutionDocument>,
+    /// The signs that it did less than its state suggests.
+    #[serde(skip)]
+    pub shortfalls: Vec<Warning>,
     #[serde(skip)]
     pub advice: Advice,
 }
@@ -142,6 +151,9 @@ impl ExecutionDocument {
             origin_host_id,
             revision: execution.revision,
             authority: execution.authority(),
+            settings: execution.settings(),
+            last_activity: None,
+            shortfalls: shortfall_warnings(&execution),
             state: execution.state,
             waiting_for: execution.waiting_for(),
             held_until: execution.held_until,

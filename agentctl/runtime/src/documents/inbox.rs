@@ -1,9 +1,11 @@
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Authority, Label, Liveness, Name, Remote, State, Timestamp};
+use agentctl_journal::internal::{
+    Authority, Label, LastActivity, Liveness, Name, Remote, RunSettings, State, Timestamp,
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ChildItem, GuardDocument, NextAction};
+use super::{ChildItem, GuardDocument, NextAction, Warning};
 
 /// The result of `inbox`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -27,9 +29,14 @@ pub struct InboxRow {
     pub name: String,
     pub labels: Vec<Label>,
     pub adapter: Name,
+    #[serde(flatten)]
+    pub settings: RunSettings,
     pub authority: Authority,
     pub state: State,
     pub liveness: Liveness,
+    /// While it runs.
+    #[serde(flatten)]
+    pub last_activity: Option<LastActivity>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub remote: Option<Box<Remote>>,
@@ -43,6 +50,9 @@ pub struct InboxRow {
     pub reasons: Vec<ReasonDocument>,
     #[schemars(length(min = 1))]
     pub next_actions: Vec<NextAction>,
+    /// The signs that it did less than its state suggests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
     /// The children that are outstanding now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uncollected_children: Option<Vec<ChildItem>>,

@@ -7,6 +7,7 @@ mod notification;
 mod outcome;
 mod plan;
 mod problem;
+mod shortfalls;
 pub mod tree;
 
 pub use children::*;
@@ -16,5 +17,6 @@ pub use notification::*;
 pub use outcome::*;
 pub use plan::*;
 pub use problem::*;
+pub use shortfalls::*;
 
 pub const SCHEMA_VERSION: u32 = 1;

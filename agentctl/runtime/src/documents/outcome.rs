@@ -51,7 +51,9 @@ pub fn notice_warning(notice: Notice) -> Warning {
         Notice::StderrLogCut => "the stderr log passed 16 MiB, so its middle was cut",
         Notice::StdoutLogUnwritten => "the stdout log could not be written: check the disk",
         Notice::StderrLogUnwritten => "the stderr log could not be written: check the disk",
-        Notice::OutputLineSkipped => "a line of the agent's output passed 32 MiB and was skipped",
+        Notice::OutputLineSkipped => {
+            "a line of the agent's output was skipped, being over 32 MiB or not valid JSON"
+        }
     };
     Warning::new(notice.as_str(), message)
 }

@@ -3,10 +3,13 @@
 use agentctl_guard::internal::Relative;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Label, Liveness, Name, Remote, Standing, State, Timestamp, Usage, WaiterStatus, WaitingFor,
+    Label, LastActivity, Liveness, Name, Remote, RunSettings, Standing, State, Timestamp, Usage,
+    WaiterStatus, WaitingFor,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use super::{Warning, shortfall_warnings};
 
 /// The result of `tree`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -40,6 +43,8 @@ pub struct Node {
     pub name: String,
     pub labels: Vec<Label>,
     pub adapter: Name,
+    #[serde(flatten)]
+    pub settings: RunSettings,
     pub state: State,
     /// What it waits for, while its state is `waiting`.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +53,9 @@ pub struct Node {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_until: Option<Timestamp>,
     pub liveness: Liveness,
+    /// While it runs.
+    #[serde(flatten)]
+    pub last_activity: Option<LastActivity>,
     /// As `reason` in `children`. Null once it is collected.
     pub coverage: Option<Standing>,
     pub waiter_status: Option<WaiterStatus>,
@@ -60,6 +68,9 @@ pub struct Node {
     pub service: bool,
     /// Its own, without its children's.
     pub usage: Option<Usage>,
+    /// The signs that it did less than its state suggests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
 }
 
 /// Sums of what was reported. A figure that no execution reported is null, never 0.
@@ -80,11 +91,9 @@ pub struct Totals {
 }
 
 impl TreeDocument {
-    pub fn new(families: Vec<Vec<Relative>>, as_of: Timestamp) -> Self {
-        let family = |relatives: Vec<Relative>| {
-            let executions: Vec<_> = relatives.into_iter().map(Node::from).collect();
-            Family { totals: Totals::of(executions.iter()), executions }
-        };
+    pub fn new(families: Vec<Vec<Node>>, as_of: Timestamp) -> Self {
+        let family =
+            |executions: Vec<Node>| Family { totals: Totals::of(executions.iter()), executions };
         let families: Vec<_> = families.into_iter().map(family).collect();
         let totals = Totals::of(families.iter().flat_map(|family| &family.executions));
         Self { complete: true, as_of, totals, families }
@@ -112,6 +121,9 @@ impl From<Relative> for Node {
             parent_execution_id: execution.parent,
             supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
             auto_continuation_of: execution.automatic_predecessor(),
+            settings: execution.settings(),
+            last_activity: None,
+            warnings: shortfall_warnings(&execution),
             state: execution.state,
             waiting_for: execution.waiting_for(),
             held_until: execution.held_until,

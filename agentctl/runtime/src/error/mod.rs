@@ -11,12 +11,13 @@ use agentctl_guard::Error as GuardError;
 use agentctl_guard::internal::{Interruption, QueryError, Refusal};
 use agentctl_harness::Unsupported;
 use agentctl_journal::internal::{
-    FailedCommit, HostName, IdPrefix, IssueId, Name, State, Timestamp,
+    Access, Execution, FailedCommit, HostName, IdPrefix, IssueId, Label, Name, State, Timestamp,
 };
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
 pub use self::transport::{MulticaFault, SshFault};
 use crate::documents::Problem;
+use crate::reference::{RECENT_EXECUTIONS, Reference};
 
 pub(crate) const JOURNAL_BUSY: &str = "journal_busy";
 
@@ -53,8 +54,20 @@ pub enum Error {
     NotFound(IdPrefix),
     #[error("{id} was collected, and its record expired at {expired_at}")]
     Expired { id: ExecutionId, expired_at: Timestamp },
-    #[error("several IDs begin with {prefix}: give more of its words")]
-    Ambiguous { prefix: IdPrefix, candidates: Vec<ExecutionId> },
+    #[error(
+        "has no work named {0:?}, open or among the latest {RECENT_EXECUTIONS}: check the name"
+    )]
+    NameNotFound(String),
+    #[error(
+        "has no work labelled {}, open or among the latest {RECENT_EXECUTIONS}: check the label",
+        Vec::from_iter(.0.iter().map(Label::as_str)).join(" and ")
+    )]
+    LabelsNotFound(Vec<Label>),
+    #[error("{}", match reference {
+        Reference::Prefix(prefix) => format!("several IDs begin with {prefix}: give more of its words"),
+        Reference::Name(name) => format!("several executions are named {name:?}: give an ID"),
+    })]
+    Ambiguous { reference: Reference, candidates: Vec<Execution> },
 
     #[error(transparent)]
     Refused(Refusal),
@@ -71,6 +84,17 @@ pub enum Error {
     DirectoryMissing { path: PathBuf, cause: io::Error },
     #[error("cannot continue {id}: {why}")]
     CannotContinue { id: ExecutionId, why: NoNextTurn },
+    #[error(
+        "{caller} runs with {own} access, so it cannot give {wanted}: pass --access {own}, or leave \
+         this to the person who started it"
+    )]
+    AccessExceeded { caller: ExecutionId, own: Access, wanted: Access },
+    #[error("cannot open {id}: {why}")]
+    CannotOpen { id: ExecutionId, why: NoTerminalUi },
+    #[error("the session is in use by {0}, which has not ended: await it or cancel it first")]
+    SessionBusy(ExecutionId),
+    #[error("the session of {0} is open in a terminal: quit it there first")]
+    SessionOpen(ExecutionId),
     #[error("the session's directory {0} is gone: restore it")]
     SessionDirectoryMissing(String),
     #[error(
@@ -178,6 +202,21 @@ pub enum NoNextTurn {
     NoRoute(String),
     #[error("Multica decides how its work goes on. Comment on the issue, or dispatch a new task")]
     Multica,
+}
+
+/// Why a session cannot be opened in its CLI's terminal UI.
+#[derive(Debug, thiserror::Error)]
+pub enum NoTerminalUi {
+    #[error("only work from `delegate` has a session to open. Use `logs` instead")]
+    NoRecipe,
+    #[error("it left no session that can be resumed. Use `logs --activity` instead")]
+    NoSession,
+    #[error(
+        "no way is known to open a session of {0}. Use `continue` or `logs --activity` instead"
+    )]
+    NoRoute(Name),
+    #[error("its session is on {0}. Open it there")]
+    Remote(String),
 }
 
 impl Error {

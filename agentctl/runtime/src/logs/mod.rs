@@ -1,5 +1,6 @@
 //! The files that hold what work has printed.
 
+mod activity;
 mod page;
 mod writer;
 
@@ -7,7 +8,10 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Notice, Session, Stream};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::activity::entry;
+pub use self::activity::is_unprintable;
 pub use self::page::read_page;
+pub use self::writer::is_full;
 pub(crate) use self::writer::{Log, keep_last};
 use crate::error::Result;
 

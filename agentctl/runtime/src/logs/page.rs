@@ -26,7 +26,7 @@ pub fn read_page(
         let before = offset.min(MARGIN_BYTES);
         file.seek(SeekFrom::Start(offset - before))?;
         file.take(limit.saturating_add(before + MARGIN_BYTES)).read_to_end(&mut bytes)?;
-        if let Some(session) = execution.session.as_ref().filter(|_| stream == Stream::Stderr) {
+        if let Some(session) = execution.session.as_ref().filter(|_| stream != Stream::Stdout) {
             conceal(&mut bytes, session);
         }
         let (page, limit) =

@@ -70,7 +70,8 @@ impl Log {
             (Stream::Stderr, true, _) => Some(Notice::StderrLogUnwritten),
             (Stream::Stdout, _, true) => Some(Notice::StdoutLogCut),
             (Stream::Stderr, _, true) => Some(Notice::StderrLogCut),
-            (_, false, false) => None,
+            // The first release would take a notice of it for damage. Its size shows a cut.
+            (Stream::Activity, ..) | (_, false, false) => None,
         }
     }
 
@@ -88,6 +89,11 @@ impl Log {
         }
         file.set_len(end)
     }
+}
+
+/// Whether a log of this size has reached the limit, past which its middle is cut.
+pub fn is_full(bytes: u64) -> bool {
+    bytes > (HEAD_BYTES + TAIL_BYTES) as u64
 }
 
 /// Whether the headroom is still free after `bytes` more. On a tiny disk, it is half of the disk.

@@ -7,6 +7,7 @@
 mod commit;
 mod environment;
 mod gate;
+mod output;
 mod recorder;
 mod signals;
 mod supervisor;

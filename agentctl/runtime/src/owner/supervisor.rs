@@ -8,8 +8,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agentctl_harness::{Observation, ProcessExit};
-use agentctl_journal::internal::Stream;
+use agentctl_harness::{Observation, ProcessExit, RunningCommand};
+use agentctl_journal::internal::{Failure, FailureCode, Stream};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -25,6 +25,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(2);
 const DRAIN_GRACE: Duration = Duration::from_millis(750);
 /// No signal reports the end of a process that is not our child, so a stop has to poll.
 const STOP_POLL: Duration = Duration::from_millis(25);
+const COMMANDS_POLL: Duration = Duration::from_secs(1);
 /// More than the largest prompt takes, with every byte escaped.
 const MAX_UNSENT_BYTES: usize = 64 << 20;
 /// What a pipe holds.
@@ -33,6 +34,18 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// Receives what a process does, and answers with what to do about it.
 pub(super) trait Listener {
     fn output(&mut self, stream: Stream, chunk: &[u8]) -> Vec<Observation>;
+
+    /// Whether to call the next two, once a second.
+    fn needs_commands(&self) -> bool {
+        false
+    }
+
+    fn list_commands(&self, _leader: u32) -> Option<Vec<RunningCommand>> {
+        None
+    }
+
+    /// Takes that list, if the listener has had all that was printed before it was made.
+    fn commands(&mut self, _running: &[RunningCommand]) {}
 
     /// Another process has changed the execution's record.
     fn record_changed(&self);
@@ -50,6 +63,28 @@ pub(super) enum Stop {
     Lingered,
     /// Its adapter asked.
     Abort,
+}
+
+impl Stop {
+    /// The failure that replaces whatever the work said, if it was stopped from outside.
+    pub(super) fn failure(self) -> Option<Failure> {
+        match self {
+            Self::Cancel => Some(Failure::new(FailureCode::Cancelled, "it was cancelled")),
+            Self::Deadline => {
+                Some(Failure::new(FailureCode::DeadlineExceeded, "it ran past its --timeout"))
+            }
+            Self::Lingered | Self::Abort => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Ended {
+    pub(super) exit: ProcessExit,
+    /// Why it was stopped, if it was.
+    pub(super) stop: Option<Stop>,
+    /// The streams that a descendant still had open.
+    pub(super) held_outputs: Vec<Stream>,
 }
 
 #[derive(Debug)]
@@ -100,19 +135,20 @@ impl Process {
         self.child.id()
     }
 
-    /// Returns how the process ended, and why it was stopped if it was.
     pub(super) fn supervise(
         mut self,
         signals: &Signals,
         deadline: Option<Instant>,
         listener: &mut dyn Listener,
-    ) -> (ProcessExit, Option<Stop>) {
+    ) -> Ended {
         self.due = deadline.map(|at| (at, Stop::Deadline));
         let mut buffer = vec![0; CHUNK_BYTES];
         // Exit and end of output are separate events, and may come in either order.
         let mut exited: Option<(ProcessExit, Instant)> = None;
+        let mut next_look = Instant::now();
         loop {
-            let signalled = self.poll(signals, exited.map(|(_, drained_by)| drained_by));
+            let look_at = (exited.is_none() && listener.needs_commands()).then_some(next_look);
+            let signalled = self.poll(signals, exited.map(|(_, drained_by)| drained_by), look_at);
             let now = Instant::now();
             if signalled {
                 signals.clear();
@@ -125,7 +161,13 @@ impl Process {
             if signals.take_check_request() {
                 listener.record_changed();
             }
-            self.read(&mut buffer, listener);
+            let commands = look_at.filter(|&at| at <= now).and_then(|_| {
+                next_look = now + COMMANDS_POLL;
+                listener.list_commands(self.id())
+            });
+            if let (false, Some(running)) = (self.read(&mut buffer, listener), commands) {
+                listener.commands(&running);
+            }
             self.feed();
 
             match self.due {
@@ -139,26 +181,39 @@ impl Process {
                 && stopped
                 && (drained || drained_by <= now)
             {
-                self.outputs.into_iter().filter_map(|(_, pipe)| pipe).for_each(discard_the_rest);
-                return (exit, self.stopping.map(|stopping| stopping.reason));
+                // After a stall, the last read may have stopped just short of the end.
+                self.read(&mut buffer, listener);
+                let held = self.outputs.into_iter().filter_map(|(stream, pipe)| {
+                    discard_the_rest(pipe?);
+                    Some(stream)
+                });
+                let stop = self.stopping.map(|stopping| stopping.reason);
+                return Ended { exit, stop, held_outputs: held.collect() };
             }
         }
     }
 
     /// Sleeps until there is something to do. Returns whether a signal has come.
-    fn poll(&self, signals: &Signals, drained_by: Option<Instant>) -> bool {
+    fn poll(
+        &self,
+        signals: &Signals,
+        drained_by: Option<Instant>,
+        look_at: Option<Instant>,
+    ) -> bool {
         let mut watched = vec![PollFd::new(signals.descriptor(), PollFlags::POLLIN)];
         let outputs = self.outputs.iter().filter_map(|(_, pipe)| pipe.as_ref());
         watched.extend(outputs.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)));
         let stdin = self.stdin.as_ref().filter(|_| !self.unsent.is_empty());
         watched.extend(stdin.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)));
 
-        let timeout = match drained_by.or(self.due.map(|(at, _)| at)) {
-            _ if self.stopping.is_some() || signals.is_cancelled() => Some(STOP_POLL),
-            // Rounded up, or the last millisecond would be spent spinning.
-            next => next
-                .map(|at| at.saturating_duration_since(Instant::now()) + Duration::from_millis(1)),
-        };
+        let timeout =
+            match drained_by.or(self.due.map(|(at, _)| at).into_iter().chain(look_at).min()) {
+                _ if self.stopping.is_some() || signals.is_cancelled() => Some(STOP_POLL),
+                // Rounded up, or the last millisecond would be spent spinning.
+                next => next.map(|at| {
+                    at.saturating_duration_since(Instant::now()) + Duration::from_millis(1)
+                }),
+            };
         let timeout = timeout.map(|left| PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX));
         poll(&mut watched, timeout).is_err() || watched[0].any().unwrap_or(true)
     }
@@ -168,12 +223,14 @@ impl Process {
         status.code().map(ProcessExit::Code).or(status.signal().map(ProcessExit::Signal))
     }
 
-    fn read(&mut self, buffer: &mut [u8], listener: &mut dyn Listener) {
-        let mut observations = Vec::new();
+    /// Returns whether stdout had anything.
+    fn read(&mut self, buffer: &mut [u8], listener: &mut dyn Listener) -> bool {
+        let (mut observations, mut had_stdout) = (Vec::new(), false);
         for (stream, slot) in &mut self.outputs {
             match slot.as_mut().map(|pipe| pipe.read(buffer)) {
                 Some(Ok(read @ 1..)) => {
-                    observations.extend(listener.output(*stream, &buffer[..read]))
+                    had_stdout |= *stream == Stream::Stdout;
+                    observations.extend(listener.output(*stream, &buffer[..read]));
                 }
                 Some(Err(error)) if is_transient(&error) => {}
                 _ => *slot = None,
@@ -192,6 +249,7 @@ impl Process {
                 _ => {}
             }
         }
+        had_stdout
     }
 
     fn feed(&mut self) {

@@ -14,7 +14,7 @@ pub use detach::{detach, end_with_this_thread, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub use namespace::init_command_line;
 pub use os::head_start_of_shell;
-pub use processes::{Groups, ProcessIdentity};
+pub use processes::{Groups, ProcessIdentity, commands_under};
 
 /// Gives freed memory back to the system, for a process that is about to sit idle. glibc would keep
 /// what one commit to a large journal, or one read of a large scope, has needed: over 2 MB.

@@ -6,7 +6,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getsid};
 use serde::{Deserialize, Serialize};
 
-use super::os;
+use super::{Description, os};
 
 /// One line of the system's process table.
 #[derive(Debug, Clone, Copy)]
@@ -74,6 +74,31 @@ impl ProcessIdentity {
             || (not_reused(self) && not_reused(owner) && os::processes()?.iter().any(is_member));
         certain.then(|| Groups::under(self.pid))
     }
+}
+
+/// The commands that an agent's CLI is running: the topmost of its descendants that lead a group of
+/// their own. A process whose program has the `cli`'s name is a server of the CLI's, not a command.
+pub fn commands_under(leader: u32, cli: &str) -> Option<Vec<Description>> {
+    let (processes, mut commands) = (os::processes()?, Vec::new());
+    let (mut parents, mut seen) = (vec![Pid::from_raw(leader as i32)], HashSet::new());
+    let is_command = |it: &Description| {
+        it.argv
+            .first()
+            .and_then(|path| path.rsplit('/').next())
+            .is_some_and(|it| !it.starts_with(cli))
+    };
+    while let Some(parent) = parents.pop() {
+        // The table is not read at one instant, so a reused id could make a loop.
+        for child in processes.iter().filter(|it| it.parent == parent && seen.insert(it.pid)) {
+            let leads =
+                (child.group == child.pid).then(|| Description::of(child.pid.as_raw() as u32));
+            match leads.flatten().filter(is_command) {
+                Some(command) => commands.push(command),
+                None => parents.push(child.pid),
+            }
+        }
+    }
+    Some(commands)
 }
 
 /// The process group of some work, and those of its descendants.

@@ -2,11 +2,10 @@ use agentctl_guard::Finished;
 use agentctl_guard::internal::{
     liveness, minds_children, successor_status, uncommitted, unless_expired, with_liveness,
 };
-use agentctl_journal::internal::{
-    ChildSummary, Entry, Execution, IdPrefix, Liveness, SPARE_BYTES, Snapshot,
-};
+use agentctl_journal::internal::{ChildSummary, Entry, Execution, Liveness, SPARE_BYTES, Snapshot};
 
 use super::children::advice_on_children;
+use super::shortfalls::widen_access;
 use super::trouble;
 use crate::call::Call;
 use crate::documents::{
@@ -14,10 +13,11 @@ use crate::documents::{
 };
 use crate::error::Result;
 use crate::handoff::LaunchReceipt;
-use crate::{lookup, remote};
+use crate::lookup::Reference;
+use crate::remote;
 
-pub fn status(call: &Call, id: &IdPrefix) -> Result<ExecutionDocument> {
-    call.read(|snapshot| execution(call, snapshot, lookup::by_prefix(snapshot, id)?))
+pub fn status(call: &Call, id: &Reference) -> Result<ExecutionDocument> {
+    call.read(|snapshot| execution(call, snapshot, id.find(snapshot)?))
 }
 
 /// The work that a launch has just recorded, or found recorded.
@@ -60,12 +60,16 @@ pub fn execution(
     let Advice { warnings, next_actions } = trouble::advice(call, record, runs_without_owner);
     advice.warnings.extend(warnings);
     advice.next_actions.extend(next_actions);
+    advice.next_actions.extend(widen_access(call, record));
+    let last_activity = call.journal().side_files().last_activity(record);
     let plain = ExecutionDocument::new(entry, own_liveness, snapshot.host()?);
+    advice.warnings.extend(plain.shortfalls.iter().cloned());
     Ok(ExecutionDocument {
         child_exit_guard,
         uncollected_children,
         uncommitted,
         runs_without_owner,
+        last_activity,
         advice,
         ..plain
     })

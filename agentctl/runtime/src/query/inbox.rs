@@ -7,6 +7,7 @@ use super::{child_item, trouble};
 use crate::call::Call;
 use crate::documents::{
     Domain, GuardDocument, Health, InboxDocument, InboxRow, NextAction, ReasonDocument,
+    shortfall_warnings,
 };
 use crate::error::{Error, Result};
 use crate::suggest::Suggest;
@@ -53,6 +54,9 @@ fn row(call: &Call, item: InboxItem) -> InboxRow {
     InboxRow {
         id: execution.id,
         authority: execution.authority(),
+        settings: execution.settings(),
+        last_activity: call.journal().side_files().last_activity(&execution),
+        warnings: shortfall_warnings(&execution),
         state: execution.state,
         liveness,
         created_at: execution.created_at,
@@ -101,6 +105,10 @@ fn describe(reason: Reason, item: &InboxItem, runs_on: bool) -> (ReasonDocument,
             let summary = "nothing has shown lately that it is alive".into();
             (Observation, Health::ObservationStale, summary)
         }
+        Reason::RunningWithoutProgress => {
+            let summary = "it is alive, but has printed nothing for longer than --stale-after";
+            (Observation, Health::ObservationStale, summary.into())
+        }
         _ => (Collection, Health::ResultReady, "nobody has collected its result".into()),
     };
     (ReasonDocument { code: reason.code(), domain, summary }, health)
@@ -123,6 +131,13 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -
         (Reason::OwnerLost, _) if runs_on => vec![suggest.stop_and_collect(id)],
         (Reason::RunningObservationStale, _) => {
             vec![suggest.collect("Wait for it", id), suggest.cancel(id)]
+        }
+        (Reason::RunningWithoutProgress, _) => {
+            let is_agent = item.entry.execution.adapter.as_str() != "process";
+            let logs = ["logs".into(), id.to_string()]
+                .into_iter()
+                .chain(is_agent.then(|| "--activity".into()));
+            vec![suggest.read("See what it last did", logs), suggest.cancel(id)]
         }
         _ => vec![suggest.collect("Collect it", id)],
     }

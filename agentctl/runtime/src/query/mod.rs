@@ -5,9 +5,10 @@ mod execution;
 mod inbox;
 mod logs;
 mod recent;
+mod shortfalls;
 mod trouble;
 
-use agentctl_guard::internal::{Budget, Roots};
+use agentctl_guard::internal::{Budget, Relative, Roots};
 use agentctl_journal::internal::now;
 
 pub use self::children::{child_item, children, lately_collected, left_behind};
@@ -17,15 +18,21 @@ pub use self::execution::{
 pub use self::inbox::inbox;
 pub use self::logs::copy_log;
 pub use self::recent::{RecentQuery, recent};
+pub use self::shortfalls::shortfall;
 pub use self::trouble::uncommitted_warnings;
 use crate::call::Call;
-use crate::documents::tree::TreeDocument;
+use crate::documents::tree::{Node, TreeDocument};
 use crate::error::{Error, Result};
 
 pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> {
     let as_of = now();
+    let node = |relative: Relative| Node {
+        last_activity: call.journal().side_files().last_activity(&relative.entry.execution),
+        ..relative.into()
+    };
+    let nodes = |family: Vec<Relative>| family.into_iter().map(node).collect();
     match (roots.read(call.journal(), as_of, budget)?, roots) {
         (families, Roots::At(id)) if families.is_empty() => Err(Error::NotFound(id.into())),
-        (families, _) => Ok(TreeDocument::new(families, as_of)),
+        (families, _) => Ok(TreeDocument::new(families.into_iter().map(nodes).collect(), as_of)),
     }
 }

@@ -1,6 +1,7 @@
 use std::ops::ControlFlow;
 
-use agentctl_journal::internal::{Execution, Label, Snapshot, State};
+use agentctl_guard::internal::Filter;
+use agentctl_journal::internal::{Execution, Snapshot};
 
 use crate::call::Call;
 use crate::documents::Recent;
@@ -9,8 +10,7 @@ use crate::error::Result;
 #[derive(Debug)]
 pub struct RecentQuery {
     pub limit: usize,
-    pub state: Option<State>,
-    pub labels: Vec<Label>,
+    pub filter: Filter,
     /// Only work that has ended and is not collected.
     pub unreconciled: bool,
 }
@@ -38,12 +38,15 @@ fn for_each_match(
     mut visit: impl FnMut(Execution) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     let mut offer = |execution: Execution| {
-        let matches = query.state.is_none_or(|state| state == execution.state)
-            && query.labels.iter().all(|label| execution.labels.contains(label));
-        if matches { visit(execution) } else { Ok(ControlFlow::Continue(())) }
+        if query.filter.matches(&execution) {
+            visit(execution)
+        } else {
+            Ok(ControlFlow::Continue(()))
+        }
     };
     // If only open work can match, the open-work index finds it without reading history.
-    if !query.unreconciled && query.state.is_none_or(State::is_terminal) {
+    let states = &query.filter.states;
+    if !query.unreconciled && (states.is_empty() || states.iter().any(|it| it.is_terminal())) {
         return snapshot.scan_newest_first(offer);
     }
     let open = snapshot.open_executions(|row| row.state.is_terminal() == query.unreconciled)?;

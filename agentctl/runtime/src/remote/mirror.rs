@@ -5,8 +5,8 @@ use std::time::Duration;
 use agentctl_guard::internal::{mark_held, mark_started, successor};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AutoContinue, Ending, EventKind, Execution, ExitEvidence, Failure, Handover, Liveness, Place,
-    Remote, Timestamp, Tombstone, Transaction, now,
+    AutoContinue, Ending, EventKind, Execution, ExitEvidence, Failure, Handover, LastActivity,
+    Liveness, Place, Remote, RunSettings, Timestamp, Tombstone, Transaction, now,
 };
 
 use super::protocol::Finding;
@@ -19,6 +19,8 @@ use crate::notify;
 /// A report that changes nothing is stored no more often than this.
 const REFRESH: Duration = Duration::from_secs(60);
 const MAX_PROBLEM_BYTES: usize = 1 << 10;
+/// As long as a path may be.
+const MAX_SETTING_BYTES: usize = 4 << 10;
 
 /// Whether the record was confirmed by its host during this call.
 pub fn is_current(call: &Call, execution: &Execution) -> bool {
@@ -75,6 +77,14 @@ pub(super) fn note_problem(remote: &mut Remote, problem: &Problem) {
     }
 }
 
+/// Nothing that a host says may make a record too large to end.
+fn bounded(mut settings: RunSettings) -> RunSettings {
+    for text in [&mut settings.cwd, &mut settings.model].into_iter().flatten() {
+        text.truncate(text.floor_char_boundary(MAX_SETTING_BYTES));
+    }
+    settings
+}
+
 struct Mirror<'a, 't> {
     call: &'a Call,
     transaction: &'a mut Transaction<'t>,
@@ -124,6 +134,17 @@ impl Mirror<'_, '_> {
         let unchanged =
             unchanged && (report.attention.is_none() || is_current(self.call, &execution));
         execution.remote = Some(Box::new(Remote { observed_at: Some(now), ..heard }));
+
+        execution.remote_settings = report.settings.map(bounded).map(Box::new);
+
+        let files = self.call.journal().side_files();
+        match report.last_activity {
+            Some(last) if report.end.is_none() => {
+                let last = LastActivity { progress_at: local(last.progress_at), ..last };
+                files.open_progress(execution.id).iter().for_each(|file| file.write(&last));
+            }
+            _ => files.remove_progress(execution.id),
+        }
 
         let revision = execution.revision;
         if let Some(started_at) = report.started_at.filter(|_| execution.started_at.is_none()) {

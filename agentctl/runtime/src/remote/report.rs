@@ -2,8 +2,8 @@
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Answer, ContentSource, Ending, ExitEvidence, Failure, IssueId, Label, Liveness, Name, Notice,
-    Timestamp, Usage,
+    Answer, ContentSource, Ending, ExitEvidence, Failure, IssueId, Label, LastActivity, Liveness,
+    Name, Notice, RunSettings, Shortfalls, Timestamp, Usage,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,8 @@ pub(crate) struct Report {
     pub(crate) held_until: Option<Timestamp>,
     pub(crate) attention: Option<String>,
     pub(crate) issue: Option<IssueId>,
+    pub(crate) settings: Option<RunSettings>,
+    pub(crate) last_activity: Option<LastActivity>,
     pub(crate) end: Option<End>,
 }
 
@@ -58,6 +60,8 @@ pub(crate) struct WireEnding {
     signal: Option<i32>,
     usage: Option<Usage>,
     notices: Vec<Notice>,
+    #[serde(default)]
+    shortfalls: Shortfalls,
 }
 
 impl Report {
@@ -71,6 +75,8 @@ impl Report {
             held_until: None,
             attention: None,
             issue: None,
+            settings: None,
+            last_activity: None,
             end: None,
         }
     }
@@ -84,19 +90,29 @@ impl End {
 }
 
 impl From<Ending> for WireEnding {
-    fn from(Ending { failure, answer, native_exit_code, signal, usage, notices }: Ending) -> Self {
+    fn from(
+        Ending { failure, answer, native_exit_code, signal, usage, notices, shortfalls }: Ending,
+    ) -> Self {
         let truncated = answer.as_ref().is_some_and(|answer| answer.truncated);
         let answer = answer.map(|answer| (answer.bytes.into(), answer.source));
-        Self { failure, answer, truncated, native_exit_code, signal, usage, notices }
+        Self { failure, answer, truncated, native_exit_code, signal, usage, notices, shortfalls }
     }
 }
 
 impl From<WireEnding> for Ending {
     fn from(told: WireEnding) -> Self {
-        let WireEnding { failure, answer, truncated, native_exit_code, signal, usage, notices } =
-            told;
+        let WireEnding {
+            failure,
+            answer,
+            truncated,
+            native_exit_code,
+            signal,
+            usage,
+            notices,
+            shortfalls,
+        } = told;
         let answer =
             answer.map(|(bytes, source)| Answer { bytes: bytes.into(), truncated, source });
-        Self { failure, answer, native_exit_code, signal, usage, notices }
+        Self { failure, answer, native_exit_code, signal, usage, notices, shortfalls }
     }
 }

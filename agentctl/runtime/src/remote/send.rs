@@ -15,7 +15,7 @@ use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, Result};
 use crate::handoff::{LaunchReceipt, Order};
 use crate::lookup;
-use crate::task::Task;
+use crate::task::{Overrides, Task};
 
 /// By then another process that is sending the same request has given up, unless it makes progress.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(28);
@@ -48,7 +48,11 @@ impl RemoteTask {
 }
 
 /// The task that gives a remote session another turn. `None` if `source` ran here.
-pub fn next_turn(call: &Call, source: &Execution) -> Result<Option<RemoteTask>> {
+pub fn next_turn(
+    call: &Call,
+    source: &Execution,
+    overrides: Overrides,
+) -> Result<Option<RemoteTask>> {
     let host = match source.remote.as_ref().map(|remote| &remote.place) {
         None => return Ok(None),
         Some(Place::Ssh(host)) => host.clone(),
@@ -63,7 +67,7 @@ pub fn next_turn(call: &Call, source: &Execution) -> Result<Option<RemoteTask>> 
     {
         after = call.read(|snapshot| lookup::by_id(snapshot, link.previous_turn))?;
     }
-    Ok(Some(RemoteTask::Ssh(host, Task::Turn { after: after.id })))
+    Ok(Some(RemoteTask::Ssh(host, Task::turn(after.id, overrides))))
 }
 
 impl RemoteTask {
@@ -77,8 +81,10 @@ impl RemoteTask {
         warnings: &mut Vec<Warning>,
     ) -> Result<LaunchReceipt> {
         let keep_going = &mut || call.interrupt.raised().is_none();
-        if let (Admission::New(draft), RemoteTask::Ssh(host, task @ Task::Turn { .. })) =
-            (vetted, self)
+        if let (
+            Admission::New(draft),
+            RemoteTask::Ssh(host, task @ (Task::Turn { .. } | Task::TurnWith { .. })),
+        ) = (vetted, self)
         {
             // A refused turn must not become the session's latest.
             let request = Request::Vet(remote_launch(draft, order, task)?);

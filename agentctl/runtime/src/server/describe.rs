@@ -72,6 +72,8 @@ impl Reporter<'_, '_> {
             deadline_at: execution.deadline_at,
             held_until: execution.held_until,
             attention: execution.attention.clone(),
+            settings: Some(execution.settings()),
+            last_activity: self.call.journal().side_files().last_activity(execution),
             ..Report::new(now())
         }
     }
@@ -91,6 +93,7 @@ impl Reporter<'_, '_> {
             signal: outcome.signal,
             usage: outcome.usage,
             notices: outcome.notices,
+            shortfalls: *execution.shortfalls.clone().unwrap_or_default(),
         })
     }
 

@@ -15,6 +15,15 @@ use crate::{cancel, owner_note, remote};
 
 /// Work that goes on unchanged is reported again this often, to show that it still does.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(31);
+/// The shortest time between two reports that differ only in what the work is doing.
+const ACTIVITY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// What was last said of an execution, and when.
+struct Told {
+    revision: u64,
+    activity: Option<String>,
+    at: Instant,
+}
 
 pub(super) fn answer(
     call: &Call,
@@ -33,19 +42,24 @@ pub(super) fn answer(
     }
     cancel_all(call, &open)?;
 
-    // What was last said of each, and when.
-    let mut told: HashMap<ExecutionId, Option<(u64, Instant)>> =
+    let mut told: HashMap<ExecutionId, Option<Told>> =
         open.iter().map(|subject| (subject.id, None)).collect();
     loop {
         let mut running = Vec::new();
         for (id, last) in std::mem::take(&mut told) {
             let execution = settled(call, id, until_end)?;
             let revision = execution.as_ref().map_or(0, |execution| execution.revision);
-            let mut last =
-                last.filter(|(said, at)| *said == revision && at.elapsed() < REPEAT_INTERVAL);
+            let latest =
+                execution.as_ref().and_then(|it| call.journal().side_files().last_activity(it));
+            let activity = latest.and_then(|it| it.activity);
+            let mut last = last.filter(|told| {
+                let patience =
+                    if told.activity == activity { REPEAT_INTERVAL } else { ACTIVITY_INTERVAL };
+                told.revision == revision && told.at.elapsed() < patience
+            });
             if last.is_none() {
                 client.send(&Message::Finding(id, describe::finding(call, id)?));
-                last = Some((revision, Instant::now()));
+                last = Some(Told { revision, activity, at: Instant::now() });
             }
             if let Some(execution) = execution.filter(|work| !work.state.is_terminal()) {
                 told.insert(id, last);
@@ -59,23 +73,14 @@ pub(super) fn answer(
     }
 }
 
-/// All are marked before any is waited for, so that they stop side by side.
 fn cancel_all(call: &Call, subjects: &[&Subject]) -> Result<()> {
-    let mut marked = Vec::new();
-    for (id, cancel) in subjects.iter().filter_map(|subject| Some((subject.id, subject.cancel?))) {
-        if call.read(|snapshot| Ok(snapshot.find(id)?))?.is_some() {
-            match agentctl_guard::cancel(call.journal(), id, cancel.recursive) {
-                Ok(_) => marked.push((id, cancel.recursive)),
-                // It has expired since the read.
-                Err(agentctl_guard::Error::NotFound(_)) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-    }
-    marked.into_iter().try_for_each(|(id, recursive)| match cancel::cancel(call, id, recursive) {
-        // Work that is slow to end is reported as still running, and expired work as expired.
-        Ok(_) | Err(Error::Stopped(_) | Error::NotFound(_)) => Ok(()),
-        Err(error) => Err(error),
+    let asked = subjects.iter().filter_map(|it| Some((it.id, it.cancel?.recursive)));
+    // A write would fail on a host that has no journal.
+    let asked = asked.filter(|_| call.journal().path().exists());
+    cancel::cancel_all(call, asked)?.into_iter().try_for_each(|(_, cancelled)| match cancelled {
+        // Work that is slow to end is reported as still running.
+        Err(Error::Stopped(_)) => Ok(()),
+        other => other,
     })
 }
 

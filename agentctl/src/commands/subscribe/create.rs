@@ -4,11 +4,11 @@ use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Destination, EventKind, Execution, Subscription, SubscriptionId, now,
 };
 use agentctl_runtime::documents::{Problem, Warning};
+use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Error, Result, lookup, notify};
 
 use crate::args;
@@ -18,7 +18,7 @@ use crate::output::Reply;
 pub struct Args {
     /// The execution to be told of
     #[arg(long, value_name = "ID")]
-    execution: ExecutionId,
+    execution: Reference,
     /// Append to a file, write to a Unix socket, or run a command
     #[arg(long, value_name = "file|unix|command")]
     destination: Destination,
@@ -58,7 +58,7 @@ pub(super) fn run(args: &Args, call: &Call) -> Result<Reply> {
         .into());
     }
     let target = target(args, call)?;
-    let execution = call.read(|snapshot| lookup::by_id(snapshot, args.execution))?;
+    let execution = call.read(|snapshot| args.execution.find(snapshot))?;
     let kinds =
         if args.kinds.is_empty() { &[Kind::Terminal, Kind::Attention] } else { &args.kinds[..] };
     let kinds = BTreeSet::from_iter(kinds).into_iter().map(|kind| match kind {

@@ -8,6 +8,7 @@ use agentctl_journal::internal::{
     Destination, EventKind, Snapshot, Subscription, SubscriptionId, Table, Timestamp, now,
 };
 use agentctl_runtime::documents::{Code, Effect, Problem, Undelivered};
+use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Error, Result, lookup};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,7 +26,7 @@ pub enum Args {
     List {
         /// Only those of this execution
         #[arg(long, value_name = "ID")]
-        execution: Option<ExecutionId>,
+        execution: Option<Reference>,
         /// How many to list
         #[arg(long, value_name = "N", default_value = "100")]
         limit: std::num::NonZeroUsize,
@@ -84,7 +85,9 @@ pub struct Subscriptions {
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     match *args {
         Args::Create(ref args) => create::run(args, call),
-        Args::List { execution, limit } => list(call, execution, limit.get()),
+        Args::List { ref execution, limit } => {
+            list(call, execution.as_ref().map(|it| it.id(call)).transpose()?, limit.get())
+        }
         Args::Show { id } => show(call, id),
         Args::Cancel { id } => {
             // Read first, so that a journal which does not exist is not an error of its own.

@@ -1,0 +1,38 @@
+//! The commands and subagents that an agent's own CLI runs for it.
+
+use crate::json::{Field, Text};
+
+/// No CLI runs this many at once. If one claims to, the oldest are enough to warn of.
+const MAX_RUNNING: usize = 256;
+
+/// Work that has begun and has not been seen to end, as pairs of the CLI's id and a name.
+#[derive(Debug, Default)]
+pub struct NativeWork(Vec<(String, String)>);
+
+impl NativeWork {
+    pub fn begin(&mut self, id: Field<Text>, name: String) {
+        let id = id.short().unwrap_or_default();
+        if self.0.len() < MAX_RUNNING && self.0.iter().all(|(known, _)| *known != id) {
+            self.0.push((id, name));
+        }
+    }
+
+    /// Returns its name, if it was running.
+    pub fn end(&mut self, id: Field<Text>) -> Option<String> {
+        let id = id.short().unwrap_or_default();
+        let place = self.0.iter().position(|(known, _)| *known == id)?;
+        Some(self.0.remove(place).1)
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(_, name)| name.as_str())
+    }
+}

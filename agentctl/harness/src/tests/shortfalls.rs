@@ -1,0 +1,201 @@
+//! Turns that a CLI reports as a success although they did less than that suggests.
+
+use agentctl_journal::internal::{Notice, Shortfalls};
+
+use super::*;
+
+fn recorded(name: &str) -> Played {
+    replay(&format!("{name}.jsonl"), None, 0)
+}
+
+#[test]
+fn a_refused_tool_is_named() {
+    for (name, tool) in [
+        ("claude-2.1.358/denied", "Bash"),
+        ("opencode-1.19.5/denied", "bash"),
+        ("opencode-2.2.5/denied", "shell"),
+        ("opencode-2.2.5/unapproved", "shell"),
+        ("omp-18.2.3/denied", "bash"),
+        ("gemini-0.72.0/denied", "run_shell_command"),
+    ] {
+        let played = recorded(name);
+        assert_eq!(played.result(), "Done", "{name}");
+        assert_eq!(played.ending.shortfalls.denied_tools, [tool], "{name}");
+        let refusals = played.activity.iter().filter(|(kind, _)| *kind == ActivityKind::Refusal);
+        assert_eq!(refusals.count(), 1, "{name}");
+    }
+    let declined = json!({"type": "item.completed",
+        "item": {"id": "1", "type": "command_execution", "command": "rm x", "status": "declined"}});
+    let rejected = json!({"type": "tool_call", "subtype": "completed",
+        "tool_call": {"shellToolCall": {"result": {"rejected": {}}}}});
+    let listed = json!({"type": "result", "permission_denials": [{"tool_name": "Edit"}]});
+    for (harness, event, tool) in [
+        ("codex", declined, "shell"),
+        ("cursor", rejected, "shellToolCall"),
+        ("claude", listed, "Edit"),
+    ] {
+        assert_eq!(play_events(harness, &[event]).ending.shortfalls.denied_tools, [tool]);
+    }
+}
+
+#[test]
+fn a_tool_that_only_failed_was_not_refused() {
+    let error = "Permission denied: /etc/shadow";
+    let opencode = json!({"type": "tool_use", "part": {"tool": "read", "state": {"error": error}}});
+    let omp = json!({"type": "tool_execution_end", "toolName": "bash", "isError": true,
+        "result": {"content": [{"type": "text", "text": error}]}});
+    let gemini = json!({"type": "tool_result", "error": {"type": "permission_denied"}});
+    for (harness, event) in [("opencode", opencode), ("omp", omp), ("gemini", gemini)] {
+        assert_eq!(play_events(harness, &[event]).ending.shortfalls, Shortfalls::default());
+    }
+}
+
+#[test]
+fn work_that_the_cli_left_unfinished_is_named() {
+    for (name, work) in [
+        ("claude-2.1.358/background-killed", "sleep 40; touch done"),
+        ("claude-2.1.358/subagent-killed", "Scripted task"),
+        ("codex-0.177.3/background-killed", "shell: /bin/bash -lc 'sleep 15; touch done'"),
+        ("codex-0.177.3/subagent-killed", "a subagent"),
+        ("opencode-2.2.5/background-killed", "shell: sleep 20; touch done"),
+        ("opencode-2.2.5/subagent-killed", "subagent: Scripted task"),
+        ("omp-18.2.3/background-killed", "bash: sleep 20; touch done"),
+        ("gemini-0.72.0/background-killed", "run_shell_command: sleep 20; touch done"),
+    ] {
+        let played = recorded(name);
+        assert_eq!(played.ending.failure, None, "{name}");
+        assert_eq!(played.ending.shortfalls.abandoned_work, [work], "{name}");
+    }
+}
+
+#[test]
+fn work_that_ended_or_that_the_agent_stopped_was_not_abandoned() {
+    for name in [
+        "claude-2.1.358/background-ended",
+        "claude-2.1.358/subagent-ended",
+        "codex-0.177.3/background-ended",
+        "codex-0.177.3/subagent",
+        "omp-18.2.3/background-ended",
+    ] {
+        assert_eq!(recorded(name).ending.shortfalls, Shortfalls::default(), "{name}");
+    }
+    let stopped = play_events(
+        "claude",
+        &[
+            json!({"type": "system", "subtype": "task_started", "task_id": "t", "is_backgrounded": true}),
+            json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "TaskStop"}]}}),
+            json!({"type": "system", "subtype": "task_notification", "task_id": "t", "status": "stopped"}),
+        ],
+    );
+    assert_eq!(stopped.ending.shortfalls, Shortfalls::default());
+}
+
+#[test]
+fn a_background_command_has_ended_once_its_cli_runs_none() {
+    let server = RunningCommand { pid: 7, argv: words("sleep 20") };
+    for name in ["opencode-2.2.5", "gemini-0.72.0"] {
+        let stream = recording(&format!("{name}/background-killed.jsonl"));
+        let answer = stream.rfind("REPORT").unwrap();
+        let before_answer = stream[..answer].rfind('\n').unwrap() + 1;
+        let abandons = |at: usize, running: &[RunningCommand]| {
+            let mut reader = launch(&recipe(harness_for(name)), None).reader;
+            reader.stdout(&stream.as_bytes()[..at], &mut Vec::new());
+            assert!(reader.needs_commands());
+            reader.commands(running, &mut Vec::new());
+            let played = feed(reader, [&stream.as_bytes()[at..]], SUCCESS);
+            !played.ending.shortfalls.abandoned_work.is_empty()
+        };
+        assert!(!abandons(before_answer, &[]), "{name}");
+        assert!(abandons(before_answer, std::slice::from_ref(&server)), "{name}");
+        assert!(abandons(stream.len(), &[]), "{name} has killed it by then");
+    }
+}
+
+#[test]
+fn a_turn_that_a_safeguard_halted_has_failed() {
+    for (name, cause) in [
+        ("claude-2.1.358/veto", "stopped by hook"),
+        ("claude-2.1.358/hook-halt", "stop_hook_prevented"),
+        ("codex-0.177.3/cut", "max_output_tokens"),
+        ("gemini-0.72.0/loop", "Loop detected"),
+    ] {
+        let played = recorded(name);
+        assert_eq!(played.failure().code, FailureCode::NativeTurnFailed, "{name}");
+        assert!(played.failure().message.contains(cause), "{name}: {played:?}");
+    }
+    assert!(recorded("claude-2.1.358/filtered").ending.shortfalls.reply_filtered);
+}
+
+#[test]
+fn an_answer_in_several_parts_is_whole_and_in_order() {
+    for (name, answer) in [
+        ("claude-2.1.358/cut", "FIRST HALF, SECOND HALF"),
+        ("opencode-2.2.5/cut", "FIRST HALF, SECOND HALF"),
+        ("claude-2.1.358/background-ended", "REPORT\n\nREMARK"),
+        ("claude-2.1.358/subagent-ended", "REPORT\n\nREMARK"),
+    ] {
+        assert_eq!(recorded(name).result(), answer, "{name}");
+    }
+    let said = |id: &str, block: Value| json!({"type": "assistant", "message": {"id": id, "content": [block]}});
+    let text = |id, text: &str| said(id, json!({"type": "text", "text": text}));
+    let (cut, call) = (json!({"type": "user", "isSynthetic": true}), json!({"type": "tool_use"}));
+    let result = json!({"type": "result", "result": "C"});
+    let blocks = [text("1", "A"), text("2", "B"), text("2", "C"), result.clone()];
+    assert_eq!(play_events("claude", &blocks).result(), "B\n\nC");
+    let preamble = [text("1", "A"), cut, text("2", "B"), said("2", call), text("3", "C"), result];
+    assert_eq!(play_events("claude", &preamble).result(), "C");
+}
+
+#[test]
+fn an_agent_that_has_answered_says_what_it_stays_for() {
+    let played = recorded("claude-2.1.358/background-killed");
+    let waiting = "for its background work: sleep 40; touch done";
+    let last = [(ActivityKind::Message, "REPORT".into()), (ActivityKind::Waiting, waiting.into())];
+    assert!(played.activity.ends_with(&last), "{played:?}");
+}
+
+#[test]
+fn an_unreadable_event_is_never_a_clean_success() {
+    let (torn, cli) = (r#"{"type":"result","is_error":true,"res"#, recipe("claude"));
+    let success = r#"{"type":"result","result":"hi"}"#;
+    let after = play(&cli, None, format!("{success}\n{torn}"), SUCCESS);
+    assert_eq!(after.failure().code, FailureCode::ResultExtractionFailed);
+    assert_eq!(after.answer(), Some(("hi", ContentSource::Partial)));
+    for stdout in [format!("{torn}\n{success}"), format!("{success}\nnoise{torn}")] {
+        let played = play(&cli, None, stdout, SUCCESS);
+        assert_eq!(
+            (played.result(), &played.ending.notices[..]),
+            ("hi", &[Notice::OutputLineSkipped][..])
+        );
+    }
+    let document = json!({"sessionId": "ID", "turnId": "t", "response": "hi"});
+    let cut = play(&recipe("zcode"), None, format!("{document:#}\n{{\n  \"error\": {{"), SUCCESS);
+    assert_eq!(cut.failure().code, FailureCode::ResultExtractionFailed);
+}
+
+#[test]
+fn claude_counts_the_tokens_of_the_subagents_that_it_charges_for() {
+    let usage = recorded("claude-2.1.358/subagent").usage();
+    assert_eq!((usage.input_tokens, usage.output_tokens), (Some(400), Some(40)));
+    assert_eq!(usage.cost_usd, Some(0.0012));
+}
+
+#[test]
+fn codex_may_succeed_later_after_a_rate_limit_but_not_after_a_refusal() {
+    assert!(replay("codex-0.177.3/fail-429.jsonl", None, 1).failure().retryable);
+    assert!(!replay("codex-0.177.3/fail-401.jsonl", None, 1).failure().retryable);
+}
+
+#[test]
+fn a_prompt_for_another_agent_is_left_out_of_a_call() {
+    for command in ["agentctl --json continue name:a 'hush'", "echo hush | npx @openai/codex exec"]
+    {
+        let call = json!({"type": "tool_use", "name": "Bash", "input": {"command": command}});
+        let played =
+            play_events("claude", &[json!({"type": "assistant", "message": {"content": [call]}})]);
+        assert!(
+            matches!(&played.activity[..], [(_, line)] if !line.contains("hush")),
+            "{played:?}"
+        );
+    }
+}

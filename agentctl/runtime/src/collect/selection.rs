@@ -1,0 +1,93 @@
+//! The work that one wait for several executions is about.
+
+use std::collections::BTreeMap;
+
+use agentctl_guard::Child;
+use agentctl_guard::internal::{ChildQuery, Filter, Limits, QueryError, observe_chosen};
+use agentctl_journal::internal::{Execution, Label, Snapshot, now};
+use agentctl_journal::{Error as JournalError, ExecutionId};
+
+use crate::call::Call;
+use crate::caller::Caller;
+use crate::error::{Error, Result};
+use crate::lookup;
+
+#[derive(Debug, Clone)]
+pub enum Selection {
+    Children(Caller),
+    /// These, with their automatic turns.
+    Named(Vec<ExecutionId>),
+    /// All open work that has these labels, later launches included.
+    Labelled(Vec<Label>),
+}
+
+/// Reads which of the selected executions are open now, oldest first.
+pub(super) type Look<'a> = Box<dyn Fn(Limits) -> Result<Vec<Child>, QueryError> + 'a>;
+
+impl Selection {
+    /// Fails if it names work that does not exist, so that a typing error never reads as success.
+    pub(super) fn prepare<'a>(&'a self, call: &'a Call) -> Result<Look<'a>> {
+        let journal = call.journal();
+        Ok(match self {
+            Self::Children(parent) => Box::new(|limits| {
+                ChildQuery { limits, ..ChildQuery::new(parent.collector(), now()) }
+                    .to_collect(journal)
+            }),
+            Self::Named(ids) => {
+                call.read(|snapshot| {
+                    ids.iter().try_for_each(|&id| match lookup::by_id(snapshot, id) {
+                        Ok(_) | Err(Error::Expired { .. }) => Ok(()),
+                        Err(error) => Err(error),
+                    })
+                })?;
+                Box::new(|limits| observe_chosen(journal, limits, |now| open_turns(now, ids)))
+            }
+            Self::Labelled(labels) => {
+                let is_chosen = call.read(|snapshot| labelled(call, snapshot, labels))?;
+                Box::new(move |limits| {
+                    observe_chosen(journal, limits, |snapshot| {
+                        Ok(snapshot
+                            .open_executions(|_| true)?
+                            .into_iter()
+                            .filter(&is_chosen)
+                            .collect())
+                    })
+                })
+            }
+        })
+    }
+}
+
+/// Tells the work that a caller means by `labels`. Fails if no open or recent work has them.
+pub(crate) fn labelled(
+    call: &Call,
+    snapshot: &Snapshot<'_>,
+    labels: &[Label],
+) -> Result<impl Fn(&Execution) -> bool + use<>> {
+    let filter = Filter { labels: labels.into(), ..Filter::default() };
+    if !snapshot.open_executions(|_| true)?.iter().any(|work| filter.matches(work))
+        && lookup::among_recent(snapshot, |work| filter.matches(work))?.is_empty()
+    {
+        return Err(Error::LabelsNotFound(filter.labels));
+    }
+    let is_in_reach = Caller::identify(call, snapshot)?.reach(snapshot)?;
+    Ok(move |work: &Execution| filter.matches(work) && is_in_reach(work))
+}
+
+fn open_turns(
+    snapshot: &Snapshot<'_>,
+    ids: &[ExecutionId],
+) -> Result<Vec<Execution>, JournalError> {
+    let mut open = BTreeMap::new();
+    for &id in ids {
+        // Only collected work expires.
+        let Some(named) = snapshot.find(id)? else { continue };
+        let successor = named.automatic_successor().map(|id| snapshot.execution(id)).transpose()?;
+        for turn in [Some(named), successor].into_iter().flatten() {
+            if snapshot.acknowledgement(&turn)?.is_none() {
+                open.insert((turn.created_at, turn.id), turn);
+            }
+        }
+    }
+    Ok(open.into_values().collect())
+}

@@ -1,0 +1,32 @@
+//! Puts into words the signs that a run did less than its state suggests.
+
+use agentctl_journal::internal::{Execution, Shortfalls};
+
+use super::Warning;
+
+pub const NATIVE_WORK_ABANDONED: &str = "native_work_abandoned";
+
+pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
+    let Some(shortfalls) = execution.shortfalls.as_deref() else { return Vec::new() };
+    let Shortfalls { denied_tools, abandoned_work, output_abandoned, reply_filtered } = shortfalls;
+    let cli = &execution.adapter;
+    let denied = (!denied_tools.is_empty()).then(|| {
+        let message = format!("{cli} was refused the use of {}", denied_tools.join(", "));
+        Warning::new("permissions_denied", message).detail("tools", denied_tools)
+    });
+    let abandoned = (!abandoned_work.is_empty()).then(|| {
+        let names = abandoned_work.join("; ");
+        let message = format!("{cli} ended before its own work was seen to end: {names}");
+        Warning::new(NATIVE_WORK_ABANDONED, message).detail("work", abandoned_work)
+    });
+    let output = output_abandoned.then(|| {
+        let message = "a process that it left behind still held its output, and whatever that \
+                       printed later is lost. Have the command wait for what it starts";
+        Warning::new("output_abandoned", message)
+    });
+    let filtered = reply_filtered.then(|| {
+        Warning::new("reply_filtered", "a safety filter withheld part of what the model said")
+    });
+    let warnings = [denied, abandoned, output, filtered].into_iter().flatten();
+    warnings.map(|warning| warning.detail("execution_id", execution.id)).collect()
+}

@@ -1,0 +1,215 @@
+//! Sends the work's output to its adapter, its logs and its progress file.
+
+use std::collections::VecDeque;
+
+use agentctl_harness::{
+    Activity, ActivityKind, Observation, ProcessExit, Reader, RunningCommand, Verdict, summary,
+};
+use agentctl_journal::internal::{
+    Execution, Failure, LastActivity, MAX_DETAIL_BYTES, OwnerLock, ProgressFile, Session,
+    Shortfalls, Stream, now,
+};
+
+use super::recorder::Recorder;
+use super::supervisor::{Ended, Listener, Stop};
+use crate::call::Call;
+use crate::logs::{self, Log, conceal, keep_last};
+use crate::owner_note;
+use crate::platform::commands_under;
+
+pub(super) struct OutputSink<'a> {
+    call: &'a Call,
+    lock: &'a OwnerLock,
+    execution: &'a Execution,
+    recorder: &'a Recorder,
+    reader: Box<dyn Reader>,
+    stdout: Log,
+    stderr: Log,
+    stderr_tail: VecDeque<u8>,
+    activity: ActivityLog,
+}
+
+/// What the work is doing: all of it in the activity log, and the latest in the progress file.
+struct ActivityLog {
+    log: Log,
+    progress: Option<ProgressFile>,
+    latest: Option<String>,
+    /// Under `--no-store-result`, only the time is kept.
+    keeps_text: bool,
+    /// The sessions whose ids must not show.
+    sessions: [Option<Session>; 2],
+}
+
+impl<'a> OutputSink<'a> {
+    pub(super) fn new(
+        call: &'a Call,
+        execution: &'a Execution,
+        lock: &'a OwnerLock,
+        recorder: &'a Recorder,
+        reader: Box<dyn Reader>,
+    ) -> Self {
+        let (files, keeps_text) = (call.journal().side_files(), !execution.omit_result);
+        let log = |stream| Log::new(stream, keeps_text.then(|| files.log(execution.id, stream)));
+        let mut activity = ActivityLog {
+            log: log(Stream::Activity),
+            progress: files.open_progress(execution.id).ok(),
+            latest: None,
+            keeps_text,
+            sessions: [execution.session.as_deref().cloned(), None],
+        };
+        activity.add(&[]);
+        let (stdout, stderr, stderr_tail) =
+            (log(Stream::Stdout), log(Stream::Stderr), VecDeque::new());
+        Self { call, lock, execution, recorder, reader, stdout, stderr, stderr_tail, activity }
+    }
+
+    pub(super) fn finish(mut self, Ended { exit, stop, held_outputs }: Ended) -> Verdict {
+        let logged = self.reader.stdout_is_answer();
+        let lingered = stop == Some(Stop::Lingered);
+        let mut verdict = self.reader.finish(if lingered { ProcessExit::Dismissed } else { exit });
+        let ending = &mut verdict.ending;
+        match exit {
+            _ if lingered => {}
+            ProcessExit::Code(code) => ending.native_exit_code = Some(code),
+            ProcessExit::Signal(signal) => ending.signal = Some(signal),
+            ProcessExit::Dismissed => {}
+        }
+        ending.failure = stop.and_then(Stop::failure).or(ending.failure.take());
+        if let Some(Failure { stderr_tail, .. }) = &mut ending.failure
+            && !self.execution.omit_result
+        {
+            // The tail may begin inside a character.
+            let tail = self.stderr_tail.into_iter().skip_while(|byte| byte & 0xC0 == 0x80);
+            let tail = String::from_utf8_lossy(&tail.collect::<Vec<_>>()).into_owned();
+            *stderr_tail = Some(tail).filter(|tail| !tail.is_empty());
+        }
+        if let Some(answer) = ending.answer.as_ref().filter(|_| !logged) {
+            self.stdout.append(&answer.bytes);
+        }
+
+        let Shortfalls { abandoned_work, output_abandoned, .. } = &mut ending.shortfalls;
+        // An agent's helpers often inherit its stderr, where nothing of its answer goes.
+        *output_abandoned =
+            stop.is_none() && held_outputs.iter().any(|&it| logged || it == Stream::Stdout);
+        if stop == Some(Stop::Cancel) {
+            abandoned_work.clear();
+        } else if self.execution.omit_result && !abandoned_work.is_empty() {
+            *abandoned_work = vec!["(not named, because of --no-store-result)".into()];
+        }
+        abandoned_work.iter_mut().for_each(|name| *name = self.activity.concealed(name));
+
+        self.activity.add(&verdict.observations);
+        self.call.journal().side_files().remove_progress(self.execution.id);
+        let logs = [self.stdout, self.stderr, self.activity.log];
+        ending.notices.extend(logs.into_iter().filter_map(Log::close));
+        verdict
+    }
+
+    fn record(&mut self, observations: &[Observation]) {
+        for observation in observations {
+            match observation {
+                Observation::Session(id) => {
+                    let session = Session::new(self.execution.adapter.clone(), id.clone());
+                    self.activity.sessions[1] = Some(session.clone());
+                    self.recorder.update(|progress| progress.session = Some(session));
+                }
+                Observation::Attention(message) => {
+                    let message = self.activity.concealed(message);
+                    self.recorder.update(|progress| progress.attention = Some(message));
+                }
+                Observation::Progress => self.recorder.update(|progress| progress.attention = None),
+                _ => {}
+            }
+        }
+        self.activity.add(observations);
+    }
+}
+
+impl Listener for OutputSink<'_> {
+    fn output(&mut self, stream: Stream, chunk: &[u8]) -> Vec<Observation> {
+        let mut observations = Vec::new();
+        if stream == Stream::Stdout {
+            if self.reader.stdout_is_answer() {
+                self.stdout.append(chunk);
+            }
+            self.reader.stdout(chunk, &mut observations);
+        } else {
+            self.stderr.append(chunk);
+            keep_last(&mut self.stderr_tail, chunk, MAX_DETAIL_BYTES);
+            self.reader.stderr(chunk, &mut observations);
+        }
+        if self.execution.adapter.as_str() == "process" {
+            self.activity.latest = last_line(chunk).or(self.activity.latest.take());
+        }
+        self.record(&observations);
+        observations
+    }
+
+    fn needs_commands(&self) -> bool {
+        self.reader.needs_commands()
+    }
+
+    fn list_commands(&self, leader: u32) -> Option<Vec<RunningCommand>> {
+        let commands = commands_under(leader, self.execution.adapter.as_str())?.into_iter();
+        Some(commands.map(|it| RunningCommand { pid: it.pid, argv: it.argv }).collect())
+    }
+
+    fn commands(&mut self, running: &[RunningCommand]) {
+        let mut observations = Vec::new();
+        self.reader.commands(running, &mut observations);
+        if !observations.is_empty() {
+            self.record(&observations);
+        }
+    }
+
+    fn record_changed(&self) {
+        self.recorder.check_record();
+    }
+
+    fn exited(&self) {
+        owner_note::mark_exited(self.call, self.lock);
+    }
+}
+
+impl ActivityLog {
+    /// Notes that the work has shown life, with whatever it was seen to do.
+    fn add(&mut self, observations: &[Observation]) {
+        let (progress_at, mut entries, mut last) = (now(), String::new(), None);
+        for observation in observations.iter().filter(|_| self.keeps_text) {
+            if let Observation::Activity(activity) = observation {
+                entries += &logs::entry(progress_at, activity);
+                last = Some(activity);
+            }
+        }
+        self.log.append(entries.as_bytes());
+        if let Some(Activity { kind, text }) = last {
+            let line = match kind {
+                ActivityKind::Message | ActivityKind::Tool => self.concealed(text),
+                _ => self.concealed(&format!("{} {text}", kind.as_str())),
+            };
+            self.latest = Some(summary(&line));
+        }
+        if let Some(file) = &self.progress {
+            let activity = self.latest.clone().filter(|_| self.keeps_text);
+            file.write(&LastActivity { progress_at, activity });
+        }
+    }
+
+    fn concealed(&self, text: &str) -> String {
+        concealed(text, &self.sessions.each_ref().map(Option::as_ref))
+    }
+}
+
+pub(super) fn concealed(text: &str, sessions: &[Option<&Session>]) -> String {
+    let mut bytes = text.as_bytes().to_vec();
+    sessions.iter().flatten().for_each(|session| conceal(&mut bytes, session));
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// A progress bar redraws itself after a carriage return, so that ends a line too.
+fn last_line(chunk: &[u8]) -> Option<String> {
+    let text = chunk.trim_ascii_end();
+    let line = &text[memchr::memrchr2(b'\n', b'\r', text).map_or(0, |end| end + 1)..];
+    let start = String::from_utf8_lossy(&line[..line.len().min(MAX_DETAIL_BYTES)]);
+    Some(summary(&start)).filter(|line| !line.is_empty())
+}

@@ -1,0 +1,63 @@
+//! Chooses executions by what a person remembers of them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use agentctl_journal::internal::{Execution, Label, State};
+
+/// An execution must meet every condition that is set.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// It has all of these.
+    pub labels: Vec<Label>,
+    /// It is in one of these.
+    pub states: Vec<State>,
+    pub name: Option<String>,
+    pub here: Option<Here>,
+}
+
+/// The place that a directory stands for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Here {
+    /// A Git repository with all its worktrees, named by the Git directory that they share.
+    Repository(PathBuf),
+    /// A directory outside any repository, and all that is under it.
+    Directory(PathBuf),
+}
+
+impl Filter {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn matches(&self, execution: &Execution) -> bool {
+        let is_in = |here: &Here| execution.directory().is_some_and(|it| here.holds(it.as_ref()));
+        self.labels.iter().all(|label| execution.labels.contains(label))
+            && (self.states.is_empty() || self.states.contains(&execution.state))
+            && self.name.as_ref().is_none_or(|name| *name == execution.name)
+            && self.here.as_ref().is_none_or(is_in)
+    }
+}
+
+impl Here {
+    /// `directory` must be canonical, as the directory of an execution is.
+    pub fn of(directory: PathBuf) -> Self {
+        git_directory(&directory).map_or(Self::Directory(directory), Self::Repository)
+    }
+
+    fn holds(&self, directory: &Path) -> bool {
+        match self {
+            Self::Repository(own) => git_directory(directory).as_ref() == Some(own),
+            Self::Directory(own) => directory.starts_with(own),
+        }
+    }
+}
+
+/// In a linked worktree, `.git` is a file that names a directory, which names the shared one.
+fn git_directory(directory: &Path) -> Option<PathBuf> {
+    let top = directory.ancestors().find(|above| above.join(".git").exists())?;
+    let link = fs::read_to_string(top.join(".git")).unwrap_or_default();
+    let own = top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim));
+    let shared = fs::read_to_string(own.join("commondir")).unwrap_or_default();
+    own.join(shared.trim()).canonicalize().ok()
+}

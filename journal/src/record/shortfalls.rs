@@ -1,0 +1,40 @@
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+
+/// A list of names stops here, so that a record stays small.
+pub const MAX_SHORTFALL_NAMES: usize = 8;
+/// The limit for one such name, and for the line that says what work is doing.
+pub const MAX_SUMMARY_BYTES: usize = 200;
+
+/// The signs that a run did less than its state suggests.
+///
+/// They are a member of the execution's record and not notices of its outcome, because the first
+/// release takes a notice that it does not know for damage.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Shortfalls {
+    /// The tools that the agent's CLI refused to run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub denied_tools: Vec<String>,
+    /// The agent's own commands and subagents that were not seen to end.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub abandoned_work: Vec<String>,
+    /// A descendant still held the output when the outcome was taken.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_abandoned: bool,
+    /// A safety filter stopped one of the model's replies, and the turn went on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reply_filtered: bool,
+}
+
+impl Shortfalls {
+    /// What a record keeps of them. `None` if there are none.
+    pub(crate) fn stored(&self) -> Option<Box<Self>> {
+        let cut = |name: &String| name[..name.floor_char_boundary(MAX_SUMMARY_BYTES)].to_owned();
+        let first = |names: &[String]| names.iter().take(MAX_SHORTFALL_NAMES).map(cut).collect();
+        let (denied_tools, abandoned_work) =
+            (first(&self.denied_tools), first(&self.abandoned_work));
+        (!is_default(self)).then(|| Box::new(Self { denied_tools, abandoned_work, ..*self }))
+    }
+}

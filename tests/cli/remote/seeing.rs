@@ -1,0 +1,47 @@
+//! What remote work is doing, and what it left undone.
+
+use std::fs::File;
+
+use serde_json::json;
+
+use super::*;
+use crate::activity::{busy_turn, script_claude};
+use crate::support::wait_until;
+
+#[test]
+fn settings_activity_and_warnings_come_from_the_host() {
+    let Hosts { near, far } = &Hosts::new();
+    script_claude(far, &busy_turn());
+    let flags = ["--harness", "claude", "--host", "far", "--model", "small", "--detach"];
+    let id = near.run([&["delegate", "go"][..], &flags].concat()).id();
+    let waiter = near.agentctl(["await", &id, "--strict"]).spawn();
+
+    wait_until("the call shows", || {
+        near.ok(["status", &id])["activity"] == "Bash: cargo test\u{7}"
+    });
+    let status = near.ok(["status", &id]);
+    assert_eq!([&status["cwd"], &status["model"]], [&json!(far.home()), &json!("small")]);
+    assert!(near.run(["logs", &id, "--activity"]).text().contains("cargo test"));
+    assert_eq!(near.ok(["recent", "--here"])["count"], 1, "it was launched here");
+    far.open("end");
+
+    let helps = &waiter.finish().error(10, "permissions_denied")["next_actions"][0]["argv"];
+    let next = near.run_argv(helps).id();
+    for host in [near, far] {
+        assert_eq!(host.ok(["status", &next])["access"], "coding");
+    }
+    near.run(["continue", &next, "--cwd", "nowhere", "more"]).error(2, "cwd_missing");
+    near.run(["open", &next]).error(5, "open_unavailable");
+}
+
+#[test]
+fn a_remote_command_is_streamed_and_gives_its_own_status() {
+    let hosts = Hosts::new();
+    let launch =
+        hosts.call(&["--stream", "--exit-code"], "echo early; gate end; echo late; exit 7");
+    let launch = launch.stdout(File::create(hosts.near.path("out")).unwrap()).spawn();
+    wait_until("the first line shows", || hosts.near.read("out") == "early\n");
+    hosts.far.open("end");
+    launch.finish().exits(7);
+    assert_eq!((hosts.near.read("out").as_str(), hosts.inboxes()), ("early\nlate\n", [0, 0]));
+}
