@@ -1,8 +1,9 @@
 //! The harnesses whose CLIs cannot be installed, played by shell scripts.
 
+use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Sandbox, is_running, repository};
+use crate::support::{Ran, Sandbox, is_running, repository, wait_until};
 
 /// Starts a child and forgets it.
 const FORGET: &str = "agentctl run --detach -- echo 42 > /dev/null";
@@ -299,4 +300,27 @@ echo '{"type":"result","result":"intact"}'"#;
     assert_eq!(ran.warnings(), ["output_line_skipped"]);
     let peak_kib: u32 = sandbox.read("owner-peak").trim().parse().unwrap();
     assert!(peak_kib < 80_000, "the owner took {peak_kib} KiB for 170 MB of output");
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux can enlarge a pipe")]
+fn gemini_can_print_a_long_turn_without_waiting_for_its_owner() {
+    let sandbox = Sandbox::new();
+    let said = json!({"type": "message", "role": "assistant", "content": "x".repeat(900_000)});
+    sandbox
+        .write("events", format!("{said}\n{}\n", json!({"type": "result", "status": "success"})));
+    sandbox.script("gemini", r#"gate print; cat "$HOME/events"; touch "$HOME/printed""#);
+    let id = sandbox.run(["delegate", "--harness", "gemini", "--detach", "go"]).id();
+    sandbox.wait_for_state(&id, "running");
+    let owner = sandbox.owner_pid(&id);
+
+    kill(owner, Signal::SIGSTOP).unwrap();
+    sandbox.open("print");
+    wait_until("it has printed everything", || sandbox.path("printed").exists());
+    kill(owner, Signal::SIGCONT).unwrap();
+
+    assert_eq!(
+        sandbox.run(["await", &id, "--content", "--strict"]).success().stdout.len(),
+        900_000
+    );
 }

@@ -21,6 +21,8 @@ pub struct Harness {
     pub start: Start,
     /// When this recipe's sessions can be resumed, or why they never can.
     pub resumes: fn(&Recipe) -> Result<ResumePolicy, String>,
+    /// Whether it exits without writing what its stdout had no room for.
+    pub drops_unsent_output: bool,
     /// Whether a resumed turn works in its own directory, rather than in the session's first.
     pub changes_directory: bool,
     /// Adds the arguments that show a session in the CLI's terminal UI.
@@ -44,6 +46,7 @@ impl Harness {
             vet: |_| Ok(Vec::new()),
             start,
             resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
+            drops_unsent_output: false,
             changes_directory: false,
             opens: None,
             recognises: |_| false,

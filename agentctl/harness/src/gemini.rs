@@ -31,6 +31,7 @@ pub const HARNESS: Harness = Harness {
         refuse(recipe, &[Access::ReadOnly], "run headless, the model may leave plan mode unasked")
     },
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    drops_unsent_output: true,
     opens: Some(|line| line.model("-m").session("--resume")),
     recognises: |args| args.sets(&["-o", "--output-format"], "stream-json"),
     reader: |transcript| Some(stream::read(Events::default(), transcript)),

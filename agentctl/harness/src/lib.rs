@@ -135,6 +135,11 @@ pub fn can_change_directory(recipe: &Recipe) -> bool {
     harness_of(recipe).changes_directory
 }
 
+/// Whether this adapter's CLI exits without writing what its stdout had no room for.
+pub fn drops_unsent_output(adapter: &Name) -> bool {
+    built_in(adapter).is_some_and(|harness| harness.drops_unsent_output)
+}
+
 /// Whether any session of this recipe could be resumed.
 pub fn has_resume_route(recipe: &Recipe) -> bool {
     (harness_of(recipe).resumes)(recipe).is_ok()

@@ -15,7 +15,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
 use crate::environment::CAPTURE_VARIABLE;
-use crate::platform::{Groups, file_identity};
+use crate::platform::{Groups, MAX_PIPE_BYTES, enlarge_pipe, file_identity};
 
 /// From TERM to KILL.
 const KILL_GRACE: Duration = Duration::from_secs(5);
@@ -131,6 +131,12 @@ impl Process {
         })
     }
 
+    /// For a process that does not wait for room. All of a user's pipes share one allowance, so
+    /// the others keep the usual size.
+    pub(super) fn enlarge_stdout(&self) {
+        self.outputs[0].1.iter().for_each(enlarge_pipe);
+    }
+
     pub(super) fn id(&self) -> u32 {
         self.child.id()
     }
@@ -181,8 +187,9 @@ impl Process {
                 && stopped
                 && (drained || drained_by <= now)
             {
-                // After a stall, the last read may have stopped just short of the end.
-                self.read(&mut buffer, listener);
+                // If this process has stalled, the grace may have passed with the pipe still full.
+                let _ =
+                    (0..=MAX_PIPE_BYTES / CHUNK_BYTES).all(|_| self.read(&mut buffer, listener));
                 let held = self.outputs.into_iter().filter_map(|(stream, pipe)| {
                     discard_the_rest(pipe?);
                     Some(stream)

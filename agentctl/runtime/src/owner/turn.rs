@@ -148,6 +148,9 @@ impl Runner<'_> {
         let program = command.get_program().display().to_string();
         let process = Process::spawn(command, input, converses)
             .map_err(|error| spawn_failed(&program, &error))?;
+        if harness::drops_unsent_output(&self.execution.adapter) {
+            process.enlarge_stdout();
+        }
         owner_note::write(self.lock, Some(process.id()));
         Ok(process)
     }

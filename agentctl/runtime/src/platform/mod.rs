@@ -16,6 +16,15 @@ pub use namespace::init_command_line;
 pub use os::head_start_of_shell;
 pub use processes::{Groups, ProcessIdentity, commands_under};
 
+/// The most that Linux lets a user's pipe hold by default.
+pub(crate) const MAX_PIPE_BYTES: usize = 1 << 20;
+
+/// Makes a pipe hold that much, if the system allows it. macOS does not.
+pub(crate) fn enlarge_pipe(_pipe: impl std::os::fd::AsFd) {
+    #[cfg(target_os = "linux")]
+    let _ = nix::fcntl::fcntl(_pipe, nix::fcntl::FcntlArg::F_SETPIPE_SZ(MAX_PIPE_BYTES as i32));
+}
+
 /// Gives freed memory back to the system, for a process that is about to sit idle. glibc would keep
 /// what one commit to a large journal, or one read of a large scope, has needed: over 2 MB.
 pub(crate) fn release_memory() {
