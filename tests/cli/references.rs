@@ -98,8 +98,15 @@ fn here_is_a_repository_with_its_worktrees_or_else_a_directory() {
     }
     let next = &sandbox.run(["inbox", "--here", "--limit", "4"]).json["next_actions"][0]["argv"];
     assert!(next.as_array().unwrap().contains(&json!("--here")), "{next}");
+    sandbox.wait_for_end(&launch(&sandbox, "--cwd one/src --name build", "true"));
+    for listing in ["inbox", "recent"] {
+        let text = sandbox.run([listing, "--output", "text"]).text();
+        assert!(text.lines().any(|row| row.contains("build") && row.contains(" src ")), "{text}");
+    }
+    let plan = sandbox.run(["dismiss", "--name", "build", "--plan", "--output", "text"]).text();
+    assert!(plan.trim_end().ends_with("build"), "{plan}");
     assert_eq!(here("two", &["dismiss"])["count"], 1);
-    assert_eq!(sandbox.ok(["inbox"])["total"], 5);
+    assert_eq!(sandbox.ok(["inbox"])["total"], 6);
 }
 
 #[test]

@@ -27,8 +27,7 @@ impl FromStr for Reference {
         let prefix = if has_kind { text.parse() } else { format!("exec-{}", text.trim()).parse() };
         prefix.map(Self::Prefix).map_err(|error: IdError| match has_kind {
             true => error.to_string(),
-            false => "expected the six words of an execution's ID, the first of them, or name:TEXT"
-                .into(),
+            false => format!("expected the six words of an ID, or its first few. For a name, write name:{text:.40}"),
         })
     }
 }

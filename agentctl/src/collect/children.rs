@@ -72,11 +72,13 @@ impl AwaitChildren {
             0 => self.advice_on_nothing(call)?,
             _ => Advice::gather(&executions),
         };
+        let are_children = matches!(self.selection, Selection::Children(_));
         let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
         let pending = list(call, &pending, list_room);
-        let mut reply = Reply::new(Collected { count, executions, pending, pending_count })
-            .advise(advice)
-            .warn(stuck);
+        let mut reply =
+            Reply::new(Collected { count, executions, pending, pending_count, are_children })
+                .advise(advice)
+                .warn(stuck);
         (reply.failure, reply.delivery) = (failure, Some(delivery));
         shortfall.into_iter().for_each(|problem| reply.fail(problem));
         Ok(reply)

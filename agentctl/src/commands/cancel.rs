@@ -47,6 +47,8 @@ pub struct CancelledMany {
     /// Every execution that this command found running.
     stopped: Vec<ExecutionId>,
     count: usize,
+    #[serde(skip)]
+    names: Vec<String>,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
@@ -64,7 +66,8 @@ fn many(args: &Args, ids: &[ExecutionId], call: &Call) -> Result<Reply> {
     let labels = args.labels.iter().map(|label| format!("--label={label}"));
     let collect = (!plan && !stopped.is_empty())
         .then(|| call.suggest().write("Collect them", ["await".into()].into_iter().chain(labels)));
-    let mut reply = Reply::new(CancelledMany { plan, count: stopped.len(), stopped });
+    let (count, names) = (stopped.len(), query::names(call, &stopped)?);
+    let mut reply = Reply::new(CancelledMany { plan, stopped, count, names });
     if plan {
         return Ok(reply);
     }
@@ -120,6 +123,8 @@ impl Text for CancelledMany {
     fn text(&self, page: &mut Page) {
         let verb = if self.plan { "Would stop" } else { "Stopped" };
         page.headline(Mark::of_change(self.plan), format_args!("{verb} {}", self.count));
-        page.table(self.stopped.iter().map(|id| [id.to_string()]));
+        page.table(
+            self.stopped.iter().zip(&self.names).map(|(id, name)| [id.to_string(), name.clone()]),
+        );
     }
 }

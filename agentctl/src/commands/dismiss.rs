@@ -2,7 +2,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, now};
 use agentctl_runtime::collect::{dismiss, ended, still_open};
 use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Result, lookup};
+use agentctl_runtime::{Call, Result, lookup, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -35,6 +35,8 @@ pub struct Dismissed {
     /// Those that were not yet acknowledged.
     dismissed: Vec<ExecutionId>,
     count: usize,
+    #[serde(skip)]
+    names: Vec<String>,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
@@ -43,17 +45,20 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         [] => ended(snapshot, &filter, args.before.map(|cutoff| cutoff.at(now()))),
         _ => still_open(snapshot, &ids),
     })?;
+    let names = query::names(call, &dismissed)?;
     if !args.plan {
         let unreached = dismiss(call, AcknowledgementSource::Dismissed, &dismissed)?;
         output::write_stderr(&text::notes(None, &unreached, &[]));
     }
-    Ok(Reply::new(Dismissed { plan: args.plan, count: dismissed.len(), dismissed }))
+    Ok(Reply::new(Dismissed { plan: args.plan, count: dismissed.len(), dismissed, names }))
 }
 
 impl Text for Dismissed {
     fn text(&self, page: &mut Page) {
         let verb = if self.plan { "Would dismiss" } else { "Dismissed" };
         page.headline(Mark::of_change(self.plan), format_args!("{verb} {}", self.count));
-        page.table(self.dismissed.iter().map(|id| [id.to_string()]));
+        page.table(
+            self.dismissed.iter().zip(&self.names).map(|(id, name)| [id.to_string(), name.clone()]),
+        );
     }
 }

@@ -81,7 +81,10 @@ fn foreground(
     // If the work dies with this command, giving up in time would kill it.
     let limit = waiting::shell_tool_limit(call).filter(|_| !launch.dies_with_caller);
     // Signals are caught from before the launch, so that no Ctrl-C slips in between.
-    let call = &HoldNotice::add_to(waiting::begin(call, limit)?);
+    let mut call = HoldNotice::add_to(waiting::begin(call, limit)?);
+    // A notice of the wait would land in the middle of streamed output.
+    call.observer.take_if(|_| flags.stream);
+    let call = &call;
     let receipt = launch.start(call).map_err(|error| match (error, launch.id()) {
         (Error::Stopped(CTRL_C), id) => cancelled(id).into(),
         (Error::Stopped(stopped), id) => {
@@ -102,7 +105,7 @@ fn foreground(
     // Sending to another host may take so long that the caller has stopped listening.
     let sent = if receipt.execution.remote.is_some() { call.check_stopped() } else { Ok(()) };
     let waited = sent.and_then(|()| match flags.stream {
-        true => stream::while_streaming(call, id, format, |call| wait.wait(call)),
+        true => stream::while_streaming(call, id, format, || wait.wait(call)),
         false => wait.wait(call),
     });
     let problem = match waited {

@@ -16,11 +16,10 @@ pub(super) fn while_streaming(
     call: &Call,
     id: ExecutionId,
     format: Format,
-    wait: impl FnOnce(&Call) -> Result<Reply>,
+    wait: impl FnOnce() -> Result<Reply>,
 ) -> Result<Reply> {
-    // A notice of the wait would land in the middle of the output.
-    let (mut waiter, mut follower) = (call.clone(), call.with_timeout(None));
-    (waiter.observer, follower.interrupt) = (None, Interrupt::default());
+    let mut follower = call.with_timeout(None);
+    follower.interrupt = Interrupt::default();
     // A document must have stdout to itself.
     let to_stdout = format == Format::Content;
     thread::scope(|scope| {
@@ -30,7 +29,7 @@ pub(super) fn while_streaming(
             thread.spawn_scoped(scope, move || follow(follower, id, stream, to_stdout))
         };
         let followers = [start(Stream::Stdout, to_stdout), start(Stream::Stderr, false)];
-        let reply = wait(&waiter);
+        let reply = wait();
         if !reply.as_ref().is_ok_and(|reply| reply.delivery.is_some()) {
             follower.interrupt.raise(Interruption::Leave);
         }

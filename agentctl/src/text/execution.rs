@@ -14,7 +14,8 @@ impl Text for ExecutionDocument {
             earlier.text(page);
             page.line("");
         }
-        summary(self, page, None);
+        // Whoever collects a result has come for its answer.
+        describe(self, page, None, self.outcome.is_none());
         evidence(self, page);
         if let Some(outcome) = &self.outcome {
             outcome.text(page);
@@ -24,6 +25,15 @@ impl Text for ExecutionDocument {
 
 /// The headline and the facts, led by `why` it is in the inbox if the caller knows.
 pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>) {
+    describe(execution, page, why, true);
+}
+
+fn describe(
+    execution: &ExecutionDocument,
+    page: &mut Page,
+    why: Option<&str>,
+    with_directory: bool,
+) {
     let (mark, state) = match execution.uncommitted {
         Some(_) => words::UNCOMMITTED,
         None => condition(execution.state, execution.liveness),
@@ -32,7 +42,6 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
     let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
     let usage = outcome.and_then(|outcome| outcome.usage);
     let running = !execution.state.is_terminal();
-    let shows_answer = outcome.is_some_and(|outcome| !outcome.answer.is_empty());
     let labels: Vec<_> = execution.labels.iter().map(ToString::to_string).collect();
     let unproven = running && execution.liveness == Liveness::Unknown;
     let left_children = execution.child_exit_guard.as_ref().is_some_and(|guard| !guard.held)
@@ -61,7 +70,7 @@ pub fn summary(execution: &ExecutionDocument, page: &mut Page, why: Option<&str>
         ("adapter", Some(execution.adapter.to_string()).filter(|adapter| adapter != "process")),
         ("model", execution.settings.model.clone()),
         ("access", execution.settings.access.map(|access| access.to_string())),
-        ("directory", execution.settings.cwd.clone().filter(|_| !shows_answer)),
+        ("directory", execution.settings.cwd.clone().filter(|_| with_directory)),
         ("labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
         ("parent", execution.parent_execution_id.map(|id| id.to_string())),
         ("continues", execution.supersedes.first().map(ToString::to_string)),
@@ -114,7 +123,8 @@ impl Text for Collected {
         let marks = self.executions.iter().map(|done| condition(done.state, done.liveness).0);
         let marks = marks.chain(self.pending.first().map(|_| Mark::Running));
         let counts = [(self.count, "collected"), (self.pending_count, "pending")];
-        headline(page, marks, &words::tally(counts), "No open children");
+        let if_empty = if self.are_children { "No open children" } else { "Nothing to collect" };
+        headline(page, marks, &words::tally(counts), if_empty);
         for execution in &self.executions {
             page.line("");
             execution.text(page);

@@ -1,6 +1,8 @@
 use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{LastActivity, Liveness, Standing, State, WaiterStatus};
+use agentctl_journal::internal::{
+    LastActivity, Liveness, RunSettings, Standing, State, WaiterStatus,
+};
 use agentctl_runtime::documents::{
     ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow, NextAction,
     Recent, Warning,
@@ -13,6 +15,7 @@ use super::{Page, Text};
 
 /// The inbox suggests a command for this many items, and lists this many children per item.
 const MAX_SPELLED_OUT: usize = 5;
+const MAX_PLACE_COLUMNS: usize = 20;
 
 /// The headings of a listing, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -104,6 +107,16 @@ pub(super) fn annotate(row: &mut Row, last: Option<&LastActivity>, warnings: &[W
     row.notes.extend(warnings.iter().map(|warning| warning.message.clone()));
 }
 
+/// A column with the last part of each row's directory, if they do not all have the same.
+fn places<'a>(all: impl Iterator<Item = &'a RunSettings>) -> impl Fn(&RunSettings) -> Option<Line> {
+    let mut directories = all.filter_map(|settings| settings.cwd.as_ref());
+    let differ = directories.next().is_some_and(|first| directories.any(|other| other != first));
+    move |settings| {
+        let last = settings.cwd.as_ref().and_then(|path| path.rsplit('/').next());
+        differ.then(|| Line::new(Tone::Faint, last.unwrap_or_default()).cut(MAX_PLACE_COLUMNS))
+    }
+}
+
 /// The coverage column: what, if anything, will collect this open execution.
 pub(super) fn coverage(standing: Standing, waiter: WaiterStatus) -> Line {
     match (standing, waiter) {
@@ -147,13 +160,14 @@ pub fn main_reason(item: &InboxRow) -> Option<&str> {
     item.reasons.first().filter(|_| !is_plain_result(item)).map(|reason| reason.summary.as_str())
 }
 
-fn inbox_row(item: &InboxRow) -> Row {
+fn inbox_row(item: &InboxRow, place: Option<Line>) -> Row {
     let mut row = row(item.id, &item.name, item.state, item.liveness);
     if item.reasons.iter().any(|reason| reason.code == Reason::OutcomeUncommitted.code()) {
         let (mark, word) = words::UNCOMMITTED;
         (row.mark, row.facts) = (mark, vec![Line::new(mark.tone(), word)]);
     }
     row.facts.push(age(item.created_at));
+    row.facts.extend(place);
     if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
         row.mark = Mark::NeedsYou;
     }
@@ -170,7 +184,8 @@ fn inbox_row(item: &InboxRow) -> Row {
 }
 
 pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
-    Listing::of_open(inbox.executions.iter().map(inbox_row))
+    let place = places(inbox.executions.iter().map(|item| &item.settings));
+    Listing::of_open(inbox.executions.iter().map(|item| inbox_row(item, place(&item.settings))))
 }
 
 impl Text for InboxDocument {
@@ -197,16 +212,18 @@ impl Text for InboxDocument {
 
 impl Text for Recent {
     fn text(&self, page: &mut Page) {
-        let place = |execution: &ExecutionDocument| {
+        let place = places(self.executions.iter().map(|execution| &execution.settings));
+        let entry = |execution: &ExecutionDocument| {
             let mut row = row(execution.id, &execution.name, execution.state, execution.liveness);
             row.facts.push(age(execution.created_at));
+            row.facts.extend(place(&execution.settings));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.notes.extend(execution.attention_message.clone());
             annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));
             (execution.acknowledged_at.map_or(Section::of(row.mark), |_| Section::Collected), row)
         };
-        let listing = Listing(self.executions.iter().map(place).collect());
+        let listing = Listing(self.executions.iter().map(entry).collect());
         let more = if self.has_more { "; --limit shows older ones" } else { "" };
         headline(page, listing.open_marks(), &(listing.tally() + more), "No executions");
         listing.show(page);

@@ -129,6 +129,9 @@ pub struct Collected {
     /// Still running, or left out for lack of room: the oldest, as many as fit.
     pub pending: Vec<ChildItem>,
     pub pending_count: usize,
+    /// Whether they were chosen as somebody's children.
+    #[serde(skip)]
+    pub are_children: bool,
 }
 
 impl ExecutionDocument {

@@ -9,6 +9,7 @@ mod shortfalls;
 mod trouble;
 
 use agentctl_guard::internal::{Budget, Relative, Roots};
+use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::now;
 
 pub use self::children::{child_item, children, lately_collected, left_behind};
@@ -35,4 +36,13 @@ pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> 
         (families, Roots::At(id)) if families.is_empty() => Err(Error::NotFound(id.into())),
         (families, _) => Ok(TreeDocument::new(families.into_iter().map(nodes).collect(), as_of)),
     }
+}
+
+/// The name of each execution, for a list that a person checks before acting on it.
+pub fn names(call: &Call, ids: &[ExecutionId]) -> Result<Vec<String>> {
+    call.read(|snapshot| {
+        ids.iter()
+            .map(|&id| Ok(snapshot.find(id)?.map(|work| work.name).unwrap_or_default()))
+            .collect()
+    })
 }
