@@ -55,7 +55,9 @@ impl Here {
 
 /// In a linked worktree, `.git` is a file that names a directory, which names the shared one.
 fn git_directory(directory: &Path) -> Option<PathBuf> {
-    let top = directory.ancestors().find(|above| above.join(".git").exists())?;
+    // Codex's sandbox leaves an empty `.git` in directories that are no repository.
+    let is_top = |above: &&Path| above.join(".git").is_file() || above.join(".git/HEAD").exists();
+    let top = directory.ancestors().find(is_top)?;
     let link = fs::read_to_string(top.join(".git")).unwrap_or_default();
     let own = top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim));
     let shared = fs::read_to_string(own.join("commondir")).unwrap_or_default();

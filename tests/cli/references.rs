@@ -78,7 +78,7 @@ fn a_reference_to_nothing_or_to_several_changes_nothing() {
 #[test]
 fn here_is_a_repository_with_its_worktrees_or_else_a_directory() {
     let sandbox = Sandbox::new();
-    let git = "git init -q one && git init -q two && git init -q one/vendored && mkdir one/src plain plain2 &&
+    let git = "git init -q one && git init -q two && git init -q one/vendored && mkdir .git one/src plain plain2 &&
         git -C one -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m t &&
         git -C one worktree add -q ../linked";
     sandbox.program("sh", ["-c", git]).run().success();
