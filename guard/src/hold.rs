@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Answer, ContentSource, Ending, Liveness, State,
 use agentctl_journal::{ExecutionId, Journal};
 
 use crate::budget::{Bound, Limits, QueryError};
-use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
+use crate::children::{ChildQuery, MAX_LISTED_CHILDREN, observe_chosen};
 use crate::coverage::{Child, unfinished};
 use crate::exit::{Exit, Successor};
 use crate::responsibility::launchers;
@@ -33,6 +33,8 @@ pub enum Release {
 struct Look {
     children: Vec<Child>,
     watches: HashSet<Watch>,
+    /// The journal was lost, and the turn recorded again without its link to its children.
+    is_restored: bool,
 }
 
 impl Exit {
@@ -64,7 +66,7 @@ impl Successor {
         // The turn could do nothing until the journal is back.
         let is_away = || !journal.path().exists() && !self.lock.is_deleted();
         loop {
-            let look = match self.look(journal) {
+            let look = match self.look(journal, &awaited) {
                 Ok(Some(look)) => look,
                 Err(QueryError::Incomplete(Bound::Time | Bound::Lock))
                     if !is_over && wait.sleep(POLL_INTERVAL).is_ok() =>
@@ -75,8 +77,12 @@ impl Successor {
                 Ok(None) | Err(_) => return Release::Start,
             };
             let outstanding = || look.children.iter().filter(|child| child.is_outstanding());
-            self.outstanding = outstanding().count();
-            self.children = outstanding().take(MAX_LISTED_CHILDREN).map(Child::summary).collect();
+            // A child that a restored journal lacks has not been collected: its record is lost.
+            if !look.is_restored || outstanding().next().is_some() {
+                self.outstanding = outstanding().count();
+                self.children =
+                    outstanding().take(MAX_LISTED_CHILDREN).map(Child::summary).collect();
+            }
             awaited.extend(outstanding().map(Child::id));
 
             // The wait settles a child whose owner is lost, so that one shows as orphaned next. If
@@ -103,7 +109,11 @@ impl Successor {
     }
 
     /// `None` if the turn has been cancelled.
-    fn look(&self, journal: &Journal) -> Result<Option<Look>, QueryError> {
+    fn look(
+        &self,
+        journal: &Journal,
+        awaited: &HashSet<ExecutionId>,
+    ) -> Result<Option<Look>, QueryError> {
         let budget = Limits::patient().start();
         let turn = journal.read(budget.deadline(), |now| now.execution(self.execution.id))?;
         if turn.cancel_requested_at.is_some() {
@@ -111,9 +121,16 @@ impl Successor {
         }
         // Waiters first: one that has left by now has already written its acknowledgement.
         let waiters = journal.side_files().live_waiters(|_| true);
-        let children =
-            ChildQuery::new(turn.children_scope(), now()).read_within(journal, &budget)?;
-        Ok(Some(Look { children, watches: waiters.iter().map(|waiter| waiter.watch).collect() }))
+        let watches = waiters.iter().map(|waiter| waiter.watch).collect();
+        let is_restored = turn.continues != self.execution.continues;
+        let children = if is_restored {
+            observe_chosen(journal, Limits::patient(), |now| {
+                now.open_executions(|row| awaited.contains(&row.execution_id))
+            })?
+        } else {
+            ChildQuery::new(turn.children_scope(), now()).read_within(journal, &budget)?
+        };
+        Ok(Some(Look { children, watches, is_restored }))
     }
 }
 

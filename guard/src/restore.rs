@@ -9,20 +9,22 @@ use agentctl_journal::{Error, Journal};
 ///
 /// Only an explicit request leads here: a journal that is merely away must find its place free.
 pub fn restore_records(journal: &Journal) -> Result<Vec<ExecutionId>, Error> {
-    match journal.check_complete(journal.busy_deadline()) {
-        Err(Error::Unrecorded(_)) => journal.create_anew()?,
+    let mut spareless = match journal.check_complete(journal.busy_deadline()) {
+        Err(Error::Unrecorded(lost)) => lost,
         complete => return complete.map(|()| Vec::new()),
-    }
+    };
+    journal.create_anew()?;
     let files = journal.side_files();
+    // The owners of the first release keep no spare file. Their locks are all that shows of them.
+    spareless.retain(|&id| !files.spare(id).exists() && files.owner_lock(id).exists());
     journal.write(|transaction| {
         let mut copies = Vec::new();
+        for &id in &spareless {
+            copies.extend(transaction.find(id)?.is_none().then(|| unknown_work(id)));
+        }
         for id in transaction.unrecorded(files, files.spare_ids()) {
             copies.push(match files.spare_record(id) {
-                // The owner can still commit to a record that has only the ID.
-                Err(Error::Damaged(_)) => {
-                    let (name, adapter) = ("unknown work".into(), Name::builtin("process"));
-                    Execution::new(id, name, adapter, Digest::of(b""), now())
-                }
+                Err(Error::Damaged(_)) => unknown_work(id),
                 copy => copy?,
             });
         }
@@ -30,6 +32,11 @@ pub fn restore_records(journal: &Journal) -> Result<Vec<ExecutionId>, Error> {
         copies.sort_by_key(|copy| (copy.created_at, copy.depth));
         copies.into_iter().map(|copy| restore(transaction, copy, now())).collect()
     })
+}
+
+/// An owner can still commit to a record that has only the ID.
+fn unknown_work(id: ExecutionId) -> Execution {
+    Execution::new(id, "unknown work".into(), Name::builtin("process"), Digest::of(b""), now())
 }
 
 /// Whatever the copy refers to may be lost for good, so each link is kept only if it still holds.

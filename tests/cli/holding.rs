@@ -340,3 +340,20 @@ fn a_hold_outlasts_a_journal_that_is_away() {
     let last = sandbox.ok(["await", &family.parent, "--follow", "--require-collected"]);
     assert_eq!(answer(&last), "42");
 }
+
+#[test]
+fn a_hold_whose_journal_is_restored_still_waits_and_is_not_skipped() {
+    let sandbox = forgetful();
+    let family = hold(&sandbox, &[]);
+    sandbox.wait_for_state(&family.child, "running");
+    sandbox.owner_pid(&family.held);
+    fs::remove_file(sandbox.journal_path()).unwrap();
+    sandbox.ok(["reconcile"]);
+    // As above, this spans a look.
+    let elsewhere = ["--journal", "other", "run", "--timeout", "1500ms", "--", "gate", "never"];
+    assert_ne!(sandbox.run(elsewhere).code, 0);
+    assert_eq!(sandbox.ok(["status", &family.held])["state"], "waiting");
+
+    sandbox.open("slow");
+    assert_eq!(answer(&sandbox.ok(["await", &family.held])), "42");
+}

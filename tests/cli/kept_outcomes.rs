@@ -162,3 +162,14 @@ fn a_damaged_spare_file_is_never_believed() {
     assert!(outcome["failure"]["message"].as_str().unwrap().contains("is damaged"), "{ran:?}");
     assert_eq!(outcome["content"]["text"], "42kept\n", "the log still has it");
 }
+
+#[test]
+fn nothing_says_that_work_with_a_kept_outcome_has_not_ended() {
+    let sandbox = Sandbox::new();
+    let id = left_aside(&sandbox, &[], "echo kept");
+    sandbox.run(["dismiss", &id]).error(6, "outcome_uncommitted");
+    let tree = sandbox.ok(["tree", &id]);
+    assert!(tree.to_string().contains("outcome_uncommitted"), "{tree:#}");
+    assert_eq!(sandbox.run(["result", &id, "--content"]).success().text(), "kept\n");
+    assert_ended_once(&sandbox, &id);
+}

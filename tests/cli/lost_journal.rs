@@ -90,6 +90,42 @@ fn an_outcome_outlives_both_its_journal_and_its_owner() {
     restore_and_collect(&sandbox, &id);
 }
 
+#[test]
+fn work_that_lost_both_its_journal_and_its_owner_comes_back_as_orphaned() {
+    let sandbox = Sandbox::new();
+    let id = launch(&sandbox);
+    sandbox.kill_owner(&id);
+    fs::remove_file(sandbox.journal_path()).unwrap();
+    assert_unknown(&sandbox, &id, LOST, &format!("still open ({id})"));
+    let repairs = sandbox.ok(["reconcile"]);
+    assert_eq!([&repairs["restored"], &repairs["orphaned"]], [&json!([id]); 2]);
+}
+
+#[test]
+fn logs_without_a_journal_are_a_warning() {
+    let sandbox = Sandbox::new();
+    let id = sandbox.launch("echo said; gate work");
+    let exit = sandbox.owner_exit(&id);
+    sandbox.open("work");
+    exit();
+    fs::remove_file(sandbox.journal_path()).unwrap();
+    diagnose(&sandbox).expect("journal", "warning", "the logs of earlier work");
+}
+
+#[test]
+fn work_that_ended_after_the_export_is_in_the_inbox_at_once() {
+    let sandbox = Sandbox::new();
+    let id = launch(&sandbox);
+    let exit = sandbox.owner_exit(&id);
+    export(&sandbox);
+    sandbox.open("work");
+    exit();
+    import(&sandbox);
+    let inbox = sandbox.ok(["inbox"]);
+    assert_eq!(column(&inbox["executions"][0]["reasons"], "code"), ["running_observation_stale"]);
+    assert_eq!(sandbox.ok(["cancel", &id])["state"], "orphaned");
+}
+
 fn export(sandbox: &Sandbox) {
     sandbox.ok(["data", "export", "--to", "backup"]);
 }

@@ -250,3 +250,16 @@ fn the_release_collects_a_turn_that_fell_short_and_loses_none_of_its_warnings() 
     assert_eq!(sandbox.run(["status", &id]).warnings(), ["permissions_denied"]);
     both.assert_all_is_collected();
 }
+
+#[test]
+#[ignore = "needs tests/build-old-version"]
+fn a_released_owner_whose_journal_is_deleted_is_recorded_again() {
+    let both @ Both { sandbox, .. } = &Both::new();
+    let id = both.old_launch(&["run", "--detach", "--", "sh", "-c", "gate end; echo old"]);
+    sandbox.wait_for_state(&id, "running");
+    fs::remove_file(sandbox.journal_path()).unwrap();
+    sandbox.run(["inbox"]).error(13, "journal_lost_records");
+    assert_eq!(sandbox.ok(["reconcile"])["restored"][0], id);
+    sandbox.open("end");
+    assert_eq!(answer(&sandbox.ok(["await", &id])), "old\n");
+}

@@ -33,6 +33,11 @@ impl Call {
         {
             return self.explain_journal(&lost);
         }
+        if let Error::NotEnded { id, .. } = error
+            && let Some(why) = self.journal().side_files().uncommitted(*id)
+        {
+            return self.explain(&Error::Uncommitted(Box::new(why)));
+        }
         match error {
             Error::Journal(error) => self.explain_journal(error),
             Error::Incomplete(QueryError::Journal(error)) => {

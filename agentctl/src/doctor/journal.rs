@@ -37,7 +37,14 @@ fn contents(call: &Call) -> Finding {
         Ok(Some((snapshot.sealed_count(Table::Executions)?, snapshot.sealed_count(Table::Open)?)))
     });
     let path = call.journal().path().display();
+    let logs = call.journal().side_files().logs();
     match counted {
+        Ok(None) if fs::read_dir(&logs).is_ok_and(|mut files| files.next().is_some()) => {
+            Finding::warning(
+                format!("{path} is missing, but {} holds the logs of earlier work", logs.display()),
+                "put the journal back, or remove that directory if its work is no longer wanted",
+            )
+        }
         Ok(None) => Finding::Ok(format!("{path} will be created by the first launch")),
         Ok(Some((all, open))) => Finding::Ok(format!("{path}: {open} open of {all} executions")),
         Err(Error::Journal(error)) => {

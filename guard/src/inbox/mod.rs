@@ -146,6 +146,8 @@ struct Findings<'a> {
     is_deferred: bool,
     uncommitted: Option<FailedCommit>,
     is_silent: bool,
+    /// Its lock and its spare file are both gone, as when the journal is a copy from before its end.
+    has_vanished: bool,
 }
 
 impl Default for InboxQuery {
@@ -212,6 +214,9 @@ impl InboxQuery {
             found.own = Some(child);
             found.uncommitted = uncommitted(journal.side_files(), &child.execution);
             found.is_silent = self.is_silent(journal, child);
+            found.has_vanished = child.liveness == Liveness::Unknown
+                && child.execution.remote.is_none()
+                && !journal.side_files().spare(child.id()).exists();
             let is_left = child.is_outstanding() && !minded.contains(&child.execution.scope);
             if let Some(parent) = child.execution.parent.filter(|_| is_left) {
                 findings.entry(parent).or_default().outstanding.push(child);
@@ -323,7 +328,8 @@ impl InboxQuery {
         if found.uncommitted.is_some() {
             reasons.push(Reason::OutcomeUncommitted);
         } else if !found.is_deferred {
-            let stale_before = self.now.before(self.stale_after);
+            let patience = if found.has_vanished { Duration::ZERO } else { self.stale_after };
+            let stale_before = self.now.before(patience);
             reasons.extend(Reason::for_own_state(entry, liveness, stale_before));
             reasons.extend(found.is_silent.then_some(Reason::RunningWithoutProgress));
         }

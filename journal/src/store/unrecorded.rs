@@ -37,7 +37,7 @@ impl Journal {
 }
 
 impl Snapshot<'_> {
-    /// Those of `spares` that have a live owner or a kept outcome, and no trace in the journal.
+    /// Those of `spares` that have a lock file or a kept outcome, and no trace in the journal.
     /// A record that is damaged, or missing beside its events, is left for its own query to report.
     pub fn unrecorded(&self, files: &SideFiles, mut spares: Vec<ExecutionId>) -> Vec<ExecutionId> {
         let lacks = |table, key: &[u8]| matches!(self.body(table, key), Ok(None));
@@ -77,8 +77,9 @@ impl SideFiles {
         }
     }
 
+    /// A release that knows no spare files leaves one behind when it cleans up, but not the lock file.
     fn is_spare_needed(&self, id: ExecutionId) -> bool {
-        (self.probe_owner(id) == Liveness::Alive || !matches!(self.kept_outcome(id), Ok(None)))
+        (self.owner_lock(id).exists() || !matches!(self.kept_outcome(id), Ok(None)))
             && self.spare(id).exists()
     }
 }

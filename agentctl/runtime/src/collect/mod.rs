@@ -22,6 +22,7 @@ use crate::caller::Caller;
 use crate::documents::{ExecutionDocument, Warning};
 use crate::error::{Error, Result};
 use crate::monitor::{CallMonitor, begin_wait};
+use crate::owner_note;
 use crate::{lookup, query, remote};
 
 /// The result of one execution, and of the turn before it if that was followed.
@@ -51,6 +52,10 @@ pub fn one(
 /// The result of an execution that has ended. A remote one is asked about once.
 pub fn result(call: &Call, id: ExecutionId) -> Result<CollectedOne> {
     remote::refresh(call, id)?;
+    // An outcome that is kept aside is a result as soon as anybody commits it.
+    if call.journal().side_files().uncommitted(id).is_some() {
+        owner_note::settle(call, &call.read(|snapshot| lookup::by_id(snapshot, id))?)?;
+    }
     describe(call, stored(call, id, AcknowledgementSource::Result)?)
 }
 

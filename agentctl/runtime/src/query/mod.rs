@@ -27,9 +27,12 @@ use crate::error::{Error, Result};
 
 pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> {
     let as_of = now();
-    let node = |relative: Relative| Node {
-        last_activity: call.journal().side_files().last_activity(&relative.entry.execution),
-        ..relative.into()
+    let node = |relative: Relative| {
+        let last_activity = call.journal().side_files().last_activity(&relative.entry.execution);
+        let kept_aside = uncommitted_warnings(call, [&relative.entry.execution]);
+        let mut node = Node { last_activity, ..relative.into() };
+        node.warnings.extend(kept_aside);
+        node
     };
     let nodes = |family: Vec<Relative>| family.into_iter().map(node).collect();
     match (roots.read(call.journal(), as_of, budget)?, roots) {
