@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use agentctl_guard::Wait;
 use agentctl_guard::internal::*;
+use agentctl_journal::Error;
 use agentctl_journal::internal::*;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -33,6 +34,8 @@ enum Step {
     CleanUp,
     EndHold,
     NameExpired,
+    FailCommit,
+    ReplaceJournal,
 }
 
 fn steps() -> impl Strategy<Value = Step> {
@@ -40,7 +43,8 @@ fn steps() -> impl Strategy<Value = Step> {
     let common = [LaunchChild, Finish, Wait, Acknowledge].repeat(4);
     let rare = [Launch, Launch, Fail, ToggleAttention, KillOwner, Settle, KillWaiter, Subscribe];
     let rest = [Expire, Continue, Cancel, CleanUp, CleanUp, EndHold, EndHold, NameExpired];
-    prop::sample::select([&common[..], &rare, &rest].concat())
+    let bad_days = [FailCommit, ReplaceJournal, Settle];
+    prop::sample::select([&common[..], &rare, &rest, &bad_days].concat())
 }
 
 /// What another process may do between a cleanup's plan and its transaction.
@@ -88,7 +92,7 @@ impl Play {
     fn step(&mut self, step: Step, which: Index, variant: usize) -> Option<()> {
         let now = self.world.tick();
         let live = |work: &Work| !work.ended() && work.owned;
-        let started = |work: &Work| live(work) && work.state != State::Waiting;
+        let started = |work: &Work| live(work) && work.state != State::Waiting && !work.kept;
         let held = |work: &Work| live(work) && work.state == State::Waiting;
         let hold = Duration::from_secs(if variant == 0 { 0 } else { 3600 });
         match step {
@@ -124,7 +128,8 @@ impl Play {
                 self.seen.extend(held(&work).then_some("a kill during a hold"));
             }
             Step::Settle => {
-                let work = self.pick(which, |work| variant == 0 || !work.ended() && !work.owned)?;
+                let is_due = |work: &Work| !work.ended() && (work.kept || !work.owned);
+                let work = self.pick(which, |work| variant == 0 || is_due(work))?;
                 let settled = settle_lost_owner(
                     &self.world.journal,
                     work.id,
@@ -132,8 +137,49 @@ impl Play {
                     || now,
                 )
                 .unwrap();
-                assert_eq!(settled.is_some(), !work.ended() && !work.owned);
-                self.ended(&settled?, State::Orphaned);
+                assert_eq!(settled.is_some(), is_due(&work));
+                let state = match work {
+                    Work { kept: false, .. } => State::Orphaned,
+                    Work { cancelled: true, .. } => State::Cancelled,
+                    _ => State::Completed,
+                };
+                self.ended(&settled?, state);
+                self.model.get(work.id).kept = false;
+                self.world.owners.remove(&work.id).into_iter().for_each(OwnerLock::release);
+                let how = if work.owned {
+                    "a commit for a live owner"
+                } else {
+                    "a commit for a dead owner"
+                };
+                self.seen.extend(work.kept.then_some(how));
+            }
+            Step::FailCommit => {
+                let id = self.pick(which, started)?.id;
+                self.world.keep_outcome(id);
+                self.model.get(id).kept = true;
+                if variant == 0 {
+                    self.world.owners.remove(&id);
+                    self.model.get(id).owned = false;
+                }
+            }
+            Step::ReplaceJournal => {
+                let parent = self.pick(which, |work| live(work) && !work.cancelled)?;
+                let id = self.world.launch_and_lose(Some(parent.id));
+                let mut work = Work::new(id, parent.own_scope(), Some(parent.id));
+                if variant == 0 {
+                    self.world.owners.remove(&id);
+                    work.owned = false;
+                }
+                let children = self.world.children(work.scope, unhurried()).err();
+                for error in [children, self.world.inbox(unhurried()).err()] {
+                    let Some(QueryError::Journal(Error::Unrecorded(lost))) = error else {
+                        panic!("the loss was missed: {error:?}");
+                    };
+                    assert_eq!(lost, [id]);
+                }
+                assert_eq!(restore_records(&self.world.journal).unwrap(), [id]);
+                self.model.work.push(work);
+                self.seen.insert("a replaced journal");
             }
             Step::Wait => {
                 let work = self.pick(which, |work| work.scope != Scope::Unattributed)?;
@@ -252,7 +298,8 @@ impl Play {
     /// Lets the hold of `turn` run out, and does what its owner would do next.
     fn end_hold(&mut self, turn: Work) {
         // A hold settles lost owners by the real clock, which is not the one of this history.
-        let has_lost_owner = self.model.work.iter().any(|work| !work.ended() && !work.owned);
+        let has_lost_owner =
+            self.model.work.iter().any(|work| !work.ended() && (work.kept || !work.owned));
         if !has_lost_owner && self.look_at_the_gate(&turn) == Release::Skip {
             self.seen.insert("a skipped turn");
             let skipped = Exit { started_at: Some(self.world.now), ..Exit::skipped(turn.id) };
@@ -369,11 +416,14 @@ fn play(cases: u32, seed: u64) {
     });
     played.unwrap_or_else(|failure| panic!("{failure}"));
     let hard = BTreeSet::from([
+        "a commit for a dead owner",
+        "a commit for a live owner",
         "a deferred result",
         "a family that reopened during a cleanup",
         "a held turn that started",
         "a kill during a hold",
         "a removal",
+        "a replaced journal",
         "a skipped turn",
         "a turn by hand",
         "attempted",
@@ -383,13 +433,14 @@ fn play(cases: u32, seed: u64) {
         "parent_not_completed",
         "subscription",
         "suppressed_recursive",
+        "unavailable",
     ]);
     assert_eq!(seen.into_inner(), hard);
 }
 
 #[test]
 fn random_histories_agree_with_the_model() {
-    play(48, 1);
+    play(64, 1);
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub struct Work {
     /// It was held at the gate, and may still be.
     pub held: bool,
     pub owned: bool,
+    /// It has completed, and its commit failed.
+    pub kept: bool,
     pub cancelled: bool,
     pub acknowledged: bool,
     pub subscribed_until: Option<Timestamp>,
@@ -33,6 +35,7 @@ impl Work {
             state: State::Running,
             held: false,
             owned: true,
+            kept: false,
             cancelled: false,
             acknowledged: false,
             subscribed_until: None,
@@ -130,8 +133,9 @@ impl Model {
                     Reason::UncollectedChildren,
                     work.ended() && !is_minded && self.work.iter().any(owes),
                 ),
-                (Reason::AttentionRequired, work.state == State::Attention),
-                (Reason::OwnerLost, !work.ended() && !work.owned),
+                (Reason::OutcomeUncommitted, work.kept),
+                (Reason::AttentionRequired, work.state == State::Attention && !work.kept),
+                (Reason::OwnerLost, !work.ended() && !work.owned && !work.kept),
                 (Reason::ExecutionFailed, uncollected && work.state == State::Failed),
                 (Reason::ExecutionOrphaned, uncollected && work.state == State::Orphaned),
                 (Reason::ResultUnreconciled, uncollected),
@@ -149,6 +153,7 @@ impl Model {
         match turn.state {
             _ if turn.reminded.is_some() => AutoContinue::SuppressedRecursive,
             State::Cancelled | State::Orphaned => AutoContinue::ParentNotCompleted,
+            _ if turn.kept => AutoContinue::Unavailable,
             _ => AutoContinue::Attempted,
         }
     }

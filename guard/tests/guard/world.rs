@@ -124,6 +124,33 @@ impl World {
         committed
     }
 
+    /// Does what an owner does whose work has completed, and whose commit has failed.
+    pub fn keep_outcome(&mut self, id: ExecutionId) {
+        let (execution, ended_at) = (self.execution(id), self.now);
+        let lock = self.owners.get_mut(&id).unwrap();
+        let ending = Ending::default();
+        let outcome = KeptOutcome { ending, started_at: None, session: None, is_whole: true };
+        lock.keep(&execution, &outcome).unwrap();
+        let [diagnostic_code, cause, remedy] =
+            ["journal_full", "no room", "make some"].map(Into::into);
+        let (execution_id, state) = (id, State::Completed);
+        let why = FailedCommit { execution_id, state, ended_at, diagnostic_code, cause, remedy };
+        lock.say_why(&why).unwrap();
+    }
+
+    /// Launches work, and then puts back the journal as it was before.
+    pub fn launch_and_lose(&mut self, parent: Option<ExecutionId>) -> ExecutionId {
+        let older = self.journal.path().with_extension("older");
+        std::fs::copy(self.journal.path(), &older).unwrap();
+        let id = self.launch(parent);
+        let execution = self.execution(id);
+        let lock = self.owners.get_mut(&id).unwrap();
+        lock.reserve_spare().unwrap();
+        lock.copy_record(&execution).unwrap();
+        std::fs::rename(older, self.journal.path()).unwrap();
+        id
+    }
+
     pub fn complete(&mut self, id: ExecutionId) -> Committed {
         self.commit(&mut self.exit(id, Ending::default()))
     }

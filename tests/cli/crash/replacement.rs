@@ -13,10 +13,13 @@ fn replace_once(is_struck: &mut dyn FnMut() -> bool) {
     fs::copy(sandbox.journal_path(), &older).unwrap();
     fs::hard_link(sandbox.journal_path(), &replaced).unwrap();
 
+    let (mut has_answered, mut was_late) = (false, false);
     let ran = sandbox.agentctl(["run", "--detach", "--", "echo", "answer"]).trace(|call| {
         if call.process == OWNER && call.kind != Kind::Lock && is_struck() {
             fs::rename(&older, sandbox.journal_path()).unwrap();
+            was_late = has_answered;
         }
+        has_answered |= call.kind == Kind::Write && call.is_within("logs");
         if call.kind == Kind::Sync && call.is_within("spares") {
             sandbox.run(["inbox"]).error(13, "journal_lost_records");
             sandbox.ok(["reconcile"]);
@@ -27,7 +30,9 @@ fn replace_once(is_struck: &mut dyn FnMut() -> bool) {
     // An outcome whose commit had begun went with the file that was replaced, as all history did.
     let (id, replaced) = (ran.id(), replaced.to_str().unwrap());
     let answer = match sandbox.run(["await", &id, "--content"]) {
-        ran if ran.code == 3 => sandbox.run(["--journal", replaced, "result", &id, "--content"]),
+        ran if ran.code == 3 && was_late => {
+            sandbox.run(["--journal", replaced, "result", &id, "--content"])
+        }
         ran => ran,
     };
     assert_eq!(answer.success().text(), "answer\n");
