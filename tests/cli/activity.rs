@@ -255,7 +255,10 @@ fn a_shortfall_outranks_the_results_that_did_not_fit() {
     let (denied, clean) = (delegate(&sandbox, &[]), sandbox.launch("true"));
     let ran = sandbox.run(["await", &denied, &clean, "--strict", "--max-bytes", "1"]);
     let again = &ran.error(10, "permissions_denied")["next_actions"][0]["argv"];
-    assert_eq!(column(&sandbox.run_argv(again).result()["executions"], "id"), [clean]);
+    let rest = sandbox.run_argv(again).error(10, "permissions_denied");
+    assert_eq!(column(&rest["details"]["executions"], "id"), [clean]);
+    // A check that has failed does not pass for being repeated.
+    sandbox.run_argv(again).error(10, "permissions_denied");
 }
 
 #[test]

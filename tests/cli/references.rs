@@ -256,7 +256,9 @@ fn a_managed_agent_gives_no_more_access_than_it_has() {
         with(caller, words, "full").error(7, "access_exceeds_caller");
         with(caller, words, "coding").success();
     }
-    with(&unstated, delegate, "full").success();
+    let wide = with(&unstated, delegate, "full").id();
+    let inheriting = sandbox.agentctl(["continue", &wide, "more"]);
+    inheriting.env("AGENTCTL_EXECUTION_ID", &agent).run().error(7, "access_exceeds_caller");
 }
 
 #[test]
@@ -284,4 +286,19 @@ fn open_becomes_the_terminal_ui_of_a_session_that_nobody_else_uses() {
     terminal.sees("[exit 7]");
     sandbox.claude("false", "echo later");
     sandbox.ok(["continue", &id, "more"]);
+}
+
+#[test]
+fn a_long_answer_does_not_hide_the_other_named_work_or_drop_a_check() {
+    let sandbox = Sandbox::new();
+    let [first, second] = [(); 2].map(|()| {
+        sandbox.claude("seq 100000 104000", "true");
+        sandbox.run(["delegate", "--harness", "claude", "--detach", "the task"]).id()
+    });
+    let words = ["await", &first, &second, "--strict", "--output", "brief", "--max-bytes", "4000"];
+    let text = sandbox.run(words).exits(9).text();
+    assert!(text.len() <= 4000, "{} bytes", text.len());
+    let line = |with: &str| text.lines().find(|line| line.contains(with)).expect(with);
+    assert!(line("--offset").contains("--strict"), "{text}");
+    assert!(line("agentctl await").contains(&second), "{text}");
 }

@@ -50,7 +50,11 @@ impl AnswerText {
         }
     }
 
+    /// The next text replaces the latest message, with any parts that it continues.
     pub fn end_message(&mut self) {
+        if self.is_speaking() {
+            self.drop_carried();
+        }
         self.message_ended = true;
     }
 

@@ -182,6 +182,8 @@ struct Events {
     /// Each block of a message comes as an event of its own, under the message's id.
     message_id: Option<String>,
     has_completed_a_round: bool,
+    /// Whether the last thing that the agent did in this round was to call a tool.
+    is_in_call: bool,
     /// The tasks that run in the background.
     background: NativeWork,
     /// The same before the latest change, since a task may leave the list before its end is told.
@@ -249,7 +251,7 @@ impl Events {
                     let ended =
                         [&mut self.background, &mut self.formerly].map(|it| it.end(event.task_id));
                     // During a tool call, it is the agent itself that stops a task.
-                    if was_killed && transcript.is_speaking() {
+                    if was_killed && !self.is_in_call {
                         transcript.abandoned(ended.iter().flatten().map(String::as_str));
                     }
                 }
@@ -267,6 +269,7 @@ impl Events {
         let earlier_id = std::mem::replace(&mut self.message_id, message.id.short());
         if earlier_id.is_none() || earlier_id != self.message_id {
             transcript.end_message();
+            self.is_in_call = false;
         }
         message.content.for_each(|block| {
             if block.r#type.is("text") {
@@ -274,6 +277,7 @@ impl Events {
             } else if let Some(call) = block.call() {
                 transcript.end_message();
                 transcript.tool(call);
+                self.is_in_call = true;
             }
         });
         transcript.announce();
@@ -285,6 +289,7 @@ impl Events {
 
     fn result(&mut self, event: &Event, transcript: &mut Transcript) {
         transcript.session(event.session_id);
+        self.is_in_call = false;
         self.measure(event, transcript);
         event.permission_denials.for_each(|denial| {
             let tool = denial.tool_name.short();

@@ -1,4 +1,5 @@
-//! Recognises a command line that starts an agent, and so may hold a prompt, which is never stored.
+//! Recognises command lines: one that starts an agent, and so may hold a prompt, which is never
+//! stored, and one that only waits for agentctl.
 
 /// The programs in the table of CLIs. The adapters cannot read that table, since it is made of
 /// them, so a test keeps this copy equal.
@@ -9,7 +10,9 @@ pub const AGENT_PROGRAMS: &str =
 /// after a wrapper, inside a shell's script, or as a package such as `@google/gemini-cli@1`.
 pub fn mentioned_program(command_line: &str) -> Option<&'static str> {
     let separates = |it: char| it.is_whitespace() || "'\"`;|&(){}<>=".contains(it);
-    command_line.split(separates).find_map(|word| {
+    let mut previous = "";
+    let words = command_line.split(separates);
+    words.filter(|word| std::mem::replace(&mut previous, word) != "cd").find_map(|word| {
         let name = word.rsplit('/').next()?.split('@').next()?;
         let is_named = |program: &&str| {
             name.strip_prefix(program).is_some_and(|it| ["", "-cli", "-code", "-ai"].contains(&it))
@@ -28,4 +31,13 @@ pub fn without_prompt(command: String) -> String {
     };
     let agent = launches().or_else(|| Some(mentioned_program(&command)?.into()));
     agent.map_or(command, |agent| format!("… {agent} …"))
+}
+
+/// Whether a command line does no work of its own beside `agentctl await`.
+pub fn only_awaits(command_line: &str) -> bool {
+    let awaits = |command: &str| command.contains("agentctl await");
+    let moves = |command: &str| command.split([' ', '\'', '"']).any(|word| word == "cd");
+    let mut commands =
+        command_line.split(';').flat_map(|it| it.split("&&")).flat_map(|it| it.split("||"));
+    awaits(command_line) && commands.all(|it| awaits(it) || moves(it))
 }

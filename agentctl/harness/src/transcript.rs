@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::activity::{self, Activity, ActivityKind};
 use crate::answer::{AnswerText, MAX_TEXT_BYTES, PARAGRAPH_BREAK};
 use crate::json::{self, Block, Field, List, Text};
+use crate::mentions::only_awaits;
 use crate::process;
 use crate::protocol::{Observation, ProcessExit, TurnRequest, Verdict};
 use crate::usage::Meter;
@@ -67,7 +68,8 @@ impl Transcript {
         if event.is_none() {
             let inside = line.trim_start().strip_prefix('{');
             let is_object = inside.is_some_and(|it| it.trim_start().starts_with('"'));
-            self.skipped_output |= is_object || line.contains(r#""type":""#);
+            let is_cut = inside.is_some_and(|it| it.trim().is_empty()) && self.report.is_some();
+            self.skipped_output |= is_object || is_cut || line.contains(r#""type":""#);
             if is_object && self.report == Some(Ok(())) {
                 let message =
                     format!("{} printed an unreadable event after its result", self.provider);
@@ -213,7 +215,7 @@ impl Transcript {
     /// The harness ends without these commands or subagents of its own having ended.
     pub fn abandoned<'a>(&mut self, work: impl IntoIterator<Item = &'a str>) {
         // What a waiter of agentctl's leaves undone is a child, and the guard sees to that.
-        let work = work.into_iter().filter(|name| !name.contains("agentctl await"));
+        let work = work.into_iter().filter(|name| !only_awaits(name));
         work.for_each(|name| add_name(&mut self.shortfalls.abandoned_work, name));
     }
 

@@ -260,6 +260,11 @@ fn check_access(call: &Call, work: &Work) -> Result<()> {
         Work::NextTurn { overrides: Overrides { access: Some(wanted), .. }, .. } => {
             access::check(call, wanted, Access::Coding)
         }
+        Work::NextTurn { after, .. } => {
+            let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
+            let inherited = source.recipe.and_then(|recipe| recipe.access);
+            inherited.map_or(Ok(()), |wanted| access::check(call, wanted, Access::Full))
+        }
         _ => Ok(()),
     }
 }

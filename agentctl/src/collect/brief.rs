@@ -20,6 +20,7 @@ pub(super) fn reply(
     call: &Call,
     layout: Layout,
     mut delivery: Delivery,
+    checks: Checks,
     again: Option<NextAction>,
 ) -> Reply {
     let Layout { text, shown, rest } = layout;
@@ -27,15 +28,18 @@ pub(super) fn reply(
     delivery.retain(|result| shown.contains(&result.id()));
     let mut reply = Reply::brief(text);
     reply.delivery = Some(delivery);
+    let flags = || checks.words().map(String::from);
     reply.failure = rest.map(|rest| {
         let (message, action) = match rest {
             Rest::Page { id, offset, total } => {
-                let words = ["result", &id.to_string(), "--offset", &offset.to_string()];
+                let words =
+                    ["result".into(), id.to_string(), "--offset".into(), offset.to_string()];
                 let message = format!("{} bytes of this answer are still to come", total - offset);
-                (message, call.suggest().write("Read on", words))
+                (message, call.suggest().write("Read on", words.into_iter().chain(flags())))
             }
             Rest::Results(id) => {
-                let next = || call.suggest().write("Collect the rest", ["await", &id.to_string()]);
+                let words = ["await".into(), id.to_string()].into_iter().chain(flags());
+                let next = || call.suggest().write("Collect the rest", words);
                 ("more results did not fit".into(), again.unwrap_or_else(next))
             }
         };
@@ -50,13 +54,14 @@ pub(super) fn one(
     call: &Call,
     collected: CollectedOne,
     failure: Option<Problem>,
+    checks: Checks,
     passes: bool,
 ) -> Result<Reply> {
     let CollectedOne { mut document, delivery } = collected;
     let mut turns = std::mem::take(&mut document.followed);
     turns.push(document);
     let layout = output::brief(call).results(call, &turns, failure.is_none() && passes)?;
-    let mut reply = reply(call, layout, delivery, None);
+    let mut reply = reply(call, layout, delivery, checks, None);
     if reply.failure.is_none() {
         (reply.failure, reply.shows_failure) = (failure, true);
     }
@@ -69,19 +74,23 @@ pub fn page(call: &Call, collected: CollectedOne, checks: Checks, offset: u64) -
     let CollectedOne { document, delivery } = collected;
     let layout = output::brief(call).result_page(call, &document, offset)?;
     let read = delivery.results().first().filter(|_| layout.rest.is_none());
-    let next = match read.map(|read| what_paging_put_off(call, &read.entry.execution)) {
+    let next = match read.map(|read| what_paging_put_off(call, &read.entry.execution, checks)) {
         // Its family has expired, so all of it was collected.
         None | Some(Err(Error::NotFound(_) | Error::Expired { .. })) => None,
         Some(next) => next?,
     };
-    let mut reply = reply(call, layout, delivery, None).suggest(next);
+    let mut reply = reply(call, layout, delivery, checks, None).suggest(next);
     failure.or(shortfall).into_iter().for_each(|problem| reply.fail(problem));
     Ok(reply)
 }
 
 /// The reply that began the pages offered only the next page, so the last one leads back to
 /// whatever else is uncollected.
-fn what_paging_put_off(call: &Call, read: &Execution) -> Result<Option<NextAction>> {
+fn what_paging_put_off(
+    call: &Call,
+    read: &Execution,
+    checks: Checks,
+) -> Result<Option<NextAction>> {
     let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
     let parent = match (read.parent, &read.caller) {
         _ if read.scope == Scope::Unattributed => None,
@@ -93,7 +102,8 @@ fn what_paging_put_off(call: &Call, read: &Execution) -> Result<Option<NextActio
         (None, _) => None,
     };
     if let Some(parent) = parent {
-        let collect = |label: &str| super::children::command(call, &parent, label, Vec::new());
+        let flags = || checks.words().map(Into::into).collect();
+        let collect = |label: &str| super::children::command(call, &parent, label, flags());
         let open = match query::children(call, &parent, false, false) {
             // That command is more patient than this check.
             Err(Error::Incomplete(QueryError::Incomplete(_))) => {

@@ -12,7 +12,7 @@ use agentctl_runtime::reader::ToolLimits;
 use agentctl_runtime::{Call, Error, Result, query};
 
 use super::Checks;
-use crate::brief::Brief;
+use crate::brief::{Brief, Rest};
 use crate::output::{self, Format, Reply};
 use crate::waiting;
 
@@ -87,9 +87,10 @@ impl AwaitChildren {
     fn in_brief(&self, call: &Call) -> Result<Reply> {
         let brief = output::brief(call);
         let brief = self.max_bytes.map_or(brief, |bytes| brief.with_max_bytes(bytes));
-        // The command for the rest repeats every ID.
-        let is_named = matches!(self.selection, Selection::Named(_));
-        let brief = brief.leaving(if is_named { brief.action(&self.again(call)).len() } else { 0 });
+        // The command for the rest repeats every ID or label, and may come beside that for a page.
+        let is_chosen = !matches!(self.selection, Selection::Children(_));
+        let brief =
+            brief.leaving(if is_chosen { brief.action(&self.again(call)).len() } else { 0 });
         let mut cost = 0;
         let CollectedChildren { executions, pending, cut_short, delivery } =
             self.collect(call, |result, _, _| {
@@ -114,7 +115,15 @@ impl AwaitChildren {
             layout.text = brief.line(&format!("no {} are left to collect", self.noun()));
             advice = self.advice_on_nothing(call)?;
         }
-        let mut reply = super::brief::reply(call, layout, delivery, Some(self.again(call)));
+        // The last page leads back to a caller's children, but it cannot know what else was chosen.
+        let hides_others = is_chosen
+            && matches!(layout.rest, Some(Rest::Page { .. }))
+            && executions.len() + pending.len() > layout.shown.len() + 1;
+        let again = Some(self.again(call));
+        let mut reply = super::brief::reply(call, layout, delivery, self.checks, again);
+        if hides_others {
+            reply.failure = reply.failure.map(|page| page.action(self.again(call)));
+        }
         reply.failure = reply.failure.or(failure);
         shortfall.into_iter().for_each(|problem| reply.fail(problem));
         let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
@@ -159,11 +168,17 @@ impl AwaitChildren {
     }
 
     /// Why these results fail the checks. It outranks "more to come", because the reply that
-    /// brings the rest will know nothing of them.
+    /// brings the rest will know nothing of them, unless they were named. Named work is judged
+    /// each time, so that repeating a check that failed does not make it pass.
     fn shortfall(&self, call: &Call, delivery: &Delivery) -> Result<Option<Problem>> {
-        match self.not_completed(delivery.results().iter().map(Finished::state)) {
-            Some(failure) => Ok((self.checks != Checks::default()).then_some(failure)),
-            None => self.checks.problem(call, delivery.results()),
+        if self.checks == Checks::default() {
+            return Ok(None);
+        }
+        let mut results = self.selection.collected_before(call)?;
+        results.extend_from_slice(delivery.results());
+        match self.not_completed(results.iter().map(Finished::state)) {
+            Some(failure) => Ok(Some(failure)),
+            None => self.checks.problem(call, &results),
         }
     }
 

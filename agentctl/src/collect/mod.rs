@@ -103,7 +103,7 @@ pub fn reply(
 ) -> Result<Reply> {
     let (failure, shortfall) = judge(call, &collected, checks)?;
     let mut reply = match format {
-        Format::Brief => brief::one(call, collected, failure, shortfall.is_none())?,
+        Format::Brief => brief::one(call, collected, failure, checks, shortfall.is_none())?,
         _ => in_full(collected, failure),
     };
     shortfall.into_iter().for_each(|problem| reply.fail(problem));

@@ -91,6 +91,25 @@ fn work_that_ended_or_that_the_agent_stopped_was_not_abandoned() {
 }
 
 #[test]
+fn a_task_killed_after_a_silent_end_is_abandoned_unless_it_only_awaited() {
+    for (command, named) in [
+        ("make; agentctl await x", Some("make; agentctl await x")),
+        ("cd ~/src/codex && make", Some("cd ~/src/codex && make")),
+        ("cd here && codex exec secret", Some("… codex …")),
+        ("cd here && agentctl await --children 2>&1", None),
+    ] {
+        let events = [
+            json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "name": "Bash"}]}}),
+            json!({"type": "system", "subtype": "task_started", "task_id": "t", "is_backgrounded": true, "description": command}),
+            json!({"type": "result", "result": ""}),
+            json!({"type": "system", "subtype": "task_notification", "task_id": "t", "status": "killed"}),
+        ];
+        let abandoned = play_events("claude", &events).ending.shortfalls.abandoned_work;
+        assert_eq!(abandoned, Vec::from_iter(named), "{command}");
+    }
+}
+
+#[test]
 fn a_background_command_has_ended_once_its_cli_runs_none() {
     let server = RunningCommand { pid: 7, argv: words("sleep 20") };
     for name in ["opencode-2.2.5", "gemini-0.72.0"] {
@@ -142,6 +161,8 @@ fn an_answer_in_several_parts_is_whole_and_in_order() {
     let result = json!({"type": "result", "result": "C"});
     let blocks = [text("1", "A"), text("2", "B"), text("2", "C"), result.clone()];
     assert_eq!(play_events("claude", &blocks).result(), "B\n\nC");
+    let replaced = [text("1", "A"), cut.clone(), text("2", "B"), text("3", "C"), result.clone()];
+    assert_eq!(play_events("claude", &replaced).result(), "C");
     let preamble = [text("1", "A"), cut, text("2", "B"), said("2", call), text("3", "C"), result];
     assert_eq!(play_events("claude", &preamble).result(), "C");
 }
@@ -161,7 +182,9 @@ fn an_unreadable_event_is_never_a_clean_success() {
     let after = play(&cli, None, format!("{success}\n{torn}"), SUCCESS);
     assert_eq!(after.failure().code, FailureCode::ResultExtractionFailed);
     assert_eq!(after.answer(), Some(("hi", ContentSource::Partial)));
-    for stdout in [format!("{torn}\n{success}"), format!("{success}\nnoise{torn}")] {
+    for stdout in
+        [format!("{torn}\n{success}"), format!("{success}\n{{"), format!("{success}\nnoise{torn}")]
+    {
         let played = play(&cli, None, stdout, SUCCESS);
         assert_eq!(
             (played.result(), &played.ending.notices[..]),

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use agentctl_guard::Child;
 use agentctl_guard::internal::{ChildQuery, Filter, Limits, QueryError, observe_chosen};
+use agentctl_guard::{Child, Finished};
 use agentctl_journal::internal::{Execution, Label, Snapshot, now};
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
@@ -25,6 +25,15 @@ pub enum Selection {
 pub(super) type Look<'a> = Box<dyn Fn(Limits) -> Result<Vec<Child>, QueryError> + 'a>;
 
 impl Selection {
+    /// The results that were asked for by ID, and that an earlier call has collected.
+    pub fn collected_before(&self, call: &Call) -> Result<Vec<Finished>> {
+        let Self::Named(ids) = self else { return Ok(Vec::new()) };
+        call.read(|snapshot| {
+            let turns = named_turns(snapshot, ids, true)?.into_iter();
+            turns.map(|turn| Ok(Finished::read(snapshot, turn)?)).collect()
+        })
+    }
+
     /// Fails if it names work that does not exist, so that a typing error never reads as success.
     pub(super) fn prepare<'a>(&'a self, call: &'a Call) -> Result<Look<'a>> {
         let journal = call.journal();
@@ -40,7 +49,9 @@ impl Selection {
                         Err(error) => Err(error),
                     })
                 })?;
-                Box::new(|limits| observe_chosen(journal, limits, |now| open_turns(now, ids)))
+                Box::new(|limits| {
+                    observe_chosen(journal, limits, |now| named_turns(now, ids, false))
+                })
             }
             Self::Labelled(labels) => {
                 let is_chosen = call.read(|snapshot| labelled(call, snapshot, labels))?;
@@ -74,20 +85,22 @@ pub(crate) fn labelled(
     Ok(move |work: &Execution| filter.matches(work) && is_in_reach(work))
 }
 
-fn open_turns(
+/// Those of `ids` and their automatic turns that are collected, or else those that are open.
+fn named_turns(
     snapshot: &Snapshot<'_>,
     ids: &[ExecutionId],
+    are_collected: bool,
 ) -> Result<Vec<Execution>, JournalError> {
-    let mut open = BTreeMap::new();
+    let mut turns = BTreeMap::new();
     for &id in ids {
         // Only collected work expires.
         let Some(named) = snapshot.find(id)? else { continue };
         let successor = named.automatic_successor().map(|id| snapshot.execution(id)).transpose()?;
         for turn in [Some(named), successor].into_iter().flatten() {
-            if snapshot.acknowledgement(&turn)?.is_none() {
-                open.insert((turn.created_at, turn.id), turn);
+            if snapshot.acknowledgement(&turn)?.is_some() == are_collected {
+                turns.insert((turn.created_at, turn.id), turn);
             }
         }
     }
-    Ok(open.into_values().collect())
+    Ok(turns.into_values().collect())
 }

@@ -211,5 +211,5 @@ fn last_line(chunk: &[u8]) -> Option<String> {
     let text = chunk.trim_ascii_end();
     let line = &text[memchr::memrchr2(b'\n', b'\r', text).map_or(0, |end| end + 1)..];
     let start = String::from_utf8_lossy(&line[..line.len().min(MAX_DETAIL_BYTES)]);
-    Some(summary(&start)).filter(|line| !line.is_empty())
+    Some(summary(&anstream::adapter::strip_str(&start).to_string())).filter(|line| !line.is_empty())
 }

@@ -41,6 +41,6 @@ pub fn shortfall(result: &Finished, strict: bool) -> Option<Problem> {
     let warning = (warnings.chain(cut).chain(skipped.map(notice_warning)))
         .find(|warning| strict || warning.code == NATIVE_WORK_ABANDONED)?;
     let flag = if strict { "--strict" } else { "--require-collected" };
-    let message = format!("{} does not pass {flag} ({})", result.id(), warning.code);
+    let message = format!("{} does not pass {flag}", result.id());
     Some(Problem::new(Code::AttentionRequired, &warning.code, message).about(result.id()))
 }
