@@ -61,10 +61,10 @@ shapes! {
     struct Event<'a> {
         r#type: &'a str,
         thread_id: Text,
-        item: Item<'a>,
         message: Text,
         usage: Totals<'a>,
         error: ErrorObject<'a>,
+        @item: Item<'a>,
     }
 
     struct Item<'a> {
@@ -136,7 +136,7 @@ impl LineParser for Events {
                 }
             }
             "item.started" => {
-                let item = event.item.or_default();
+                let item = &event.item;
                 if item.r#type.is("command_execution") {
                     transcript.end_message();
                 }
@@ -145,7 +145,7 @@ impl LineParser for Events {
                     transcript.tool(call);
                 }
             }
-            "item.completed" => self.complete(&event.item.or_default(), transcript),
+            "item.completed" => self.complete(&event.item, transcript),
             "turn.completed" => {
                 let totals = event.usage.or_default();
                 transcript.meter.totals = Usage {
@@ -175,13 +175,13 @@ impl Events {
         if item.r#type.is("agent_message") {
             return transcript.set_message(item.text);
         }
-        let Some(call) = item.call().filter(|_| !item.status.is("in_progress")) else { return };
-        let tool = call.split(':').next().map(Into::into);
-        if self.running.end(item.id).is_none() {
-            transcript.tool(call);
+        if item.status.is("in_progress") {
+            return;
         }
+        let unannounced = || item.call().inspect(|call| transcript.tool(call.clone()));
+        let Some(call) = self.running.end(item.id).or_else(unannounced) else { return };
         if item.status.is("declined") {
-            transcript.refused(tool);
+            transcript.refused(call.split(':').next().map(Into::into));
         }
         // Closing a subagent reports the state that it had before.
         item.agents_states.for_each(|id, state| {

@@ -8,15 +8,20 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use agentctl_journal::internal::MAX_DETAIL_BYTES;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Declares the shapes of JSON objects. Each member becomes a [`Field`] of the type given.
+///
+/// Objects that hold a tool's output come last, marked with `@`. They are decoded with the line, by
+/// [`in_place`], because opening a `Field` would read all of that output again.
 macro_rules! shapes {
     ($(
         $(#[$attribute:meta])*
         $visibility:vis struct $name:ident<$line:lifetime> {
             $($(#[$member_attribute:meta])* $member_visibility:vis $member:ident: $type:ty,)+
+            $(@ $nested:ident: $shape:ty,)*
         }
     )+) => {$(
         #[derive(Default, serde::Deserialize)]
@@ -26,7 +31,10 @@ macro_rules! shapes {
             #[serde(borrow)]
             $(#[$member_attribute])*
             $member_visibility $member: $crate::json::Field<$line, $type>,
-        )+}
+        )+ $(
+            #[serde(borrow, deserialize_with = "crate::json::in_place")]
+            $nested: $shape,
+        )*}
     )+};
 }
 pub(super) use shapes;
@@ -35,6 +43,42 @@ pub(super) use shapes;
 pub fn object<'a, T: Deserialize<'a>>(line: &'a str) -> Option<T> {
     // Check for the brace first, because serde would also fill a struct from an array.
     line.trim_start().starts_with('{').then(|| serde_json::from_str(line).ok())?
+}
+
+/// Decodes a nested object. As with a [`Field`], any other value reads as one with no members.
+pub fn in_place<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default>(
+    member: D,
+) -> Result<T, D::Error> {
+    struct Object<T>(PhantomData<T>);
+
+    macro_rules! ignore {
+        ($($visit:ident($($type:ty)?)),+) => {$(
+            fn $visit<E>(self $(, _: $type)?) -> Result<T, E> {
+                Ok(T::default())
+            }
+        )+};
+    }
+
+    impl<'a, T: Deserialize<'a> + Default> Visitor<'a> for Object<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("any value")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(self, members: A) -> Result<T, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(members))
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(self, items: A) -> Result<T, A::Error> {
+            IgnoredAny.visit_seq(items).map(|_| T::default())
+        }
+
+        ignore!(visit_unit(), visit_bool(bool), visit_str(&str));
+        ignore!(visit_u64(u64), visit_i64(i64), visit_f64(f64));
+    }
+
+    member.deserialize_any(Object(PhantomData))
 }
 
 /// A member that should hold a `T`.
@@ -106,7 +150,9 @@ impl<'a> Field<'a, Text> {
     /// blank string gives `None`.
     pub fn short(self) -> Option<String> {
         let (mut text, mut room) = (String::new(), MAX_DETAIL_BYTES);
-        self.pieces(|piece| {
+        // No byte takes more than six to escape, so the rest need not be read.
+        let escaped = self.escaped().unwrap_or_default();
+        unescape_all(&escaped[..escaped.floor_char_boundary(7 * room)], |piece| {
             text.push_str(&piece[..piece.floor_char_boundary(room)]);
             room = room.saturating_sub(piece.len());
         });
@@ -115,20 +161,23 @@ impl<'a> Field<'a, Text> {
 
     /// Unescapes the string piece by piece. serde_json would copy it whole, and would refuse the
     /// lone surrogates that JavaScript prints when it cuts a string inside a character.
-    pub fn pieces(self, mut take: impl FnMut(&str)) {
-        let mut rest = self.escaped().unwrap_or_default();
-        while let Some(backslash) = memchr::memchr(b'\\', rest.as_bytes()) {
-            let (character, after) = unescape(&rest[backslash + 1..]);
-            take(&rest[..backslash]);
-            take(character.encode_utf8(&mut [0; 4]));
-            rest = after;
-        }
-        take(rest);
+    pub fn pieces(self, take: impl FnMut(&str)) {
+        unescape_all(self.escaped().unwrap_or_default(), take);
     }
 
     fn escaped(self) -> Option<&'a str> {
         self.0?.get().strip_prefix('"')?.strip_suffix('"')
     }
+}
+
+fn unescape_all(mut rest: &str, mut take: impl FnMut(&str)) {
+    while let Some(backslash) = memchr::memchr(b'\\', rest.as_bytes()) {
+        let (character, after) = unescape(&rest[backslash + 1..]);
+        take(&rest[..backslash]);
+        take(character.encode_utf8(&mut [0; 4]));
+        rest = after;
+    }
+    take(rest);
 }
 
 /// Decodes the escape that follows a backslash. Returns its character and the remaining text.

@@ -3,8 +3,19 @@
 
 /// The programs in the table of CLIs. The adapters cannot read that table, since it is made of
 /// them, so a test keeps this copy equal.
-pub const AGENT_PROGRAMS: &str =
-    "claude codex opencode opencode2 omp gemini cursor-agent zcode devin hermes openclaw";
+pub const AGENT_PROGRAMS: [&str; 11] = [
+    "claude",
+    "codex",
+    "opencode",
+    "opencode2",
+    "omp",
+    "gemini",
+    "cursor-agent",
+    "zcode",
+    "devin",
+    "hermes",
+    "openclaw",
+];
 
 /// The first agent CLI that a command line mentions, so that it may hold a prompt. The CLI may come
 /// after a wrapper, inside a shell's script, or as a package such as `@google/gemini-cli@1`.
@@ -17,7 +28,7 @@ pub fn mentioned_program(command_line: &str) -> Option<&'static str> {
         let is_named = |program: &&str| {
             name.strip_prefix(program).is_some_and(|it| ["", "-cli", "-code", "-ai"].contains(&it))
         };
-        AGENT_PROGRAMS.split(' ').find(is_named)
+        AGENT_PROGRAMS.into_iter().find(is_named)
     })
 }
 

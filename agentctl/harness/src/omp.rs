@@ -49,16 +49,16 @@ shapes! {
     struct Event<'a> {
         r#type: &'a str,
         id: Text,
-        message: Message<'a>,
         tool_name: Text,
         args: ToolInput<'a>,
         attempt: u64,
         max_attempts: u64,
         error_message: Text,
         tool_call_id: Text,
-        result: ToolResult<'a>,
         is_error: bool,
         is_terminal: bool,
+        @message: Message<'a>,
+        @result: ToolResult<'a>,
     }
 
     struct ToolResult<'a> {
@@ -102,12 +102,12 @@ impl LineParser for Events {
         let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "session" => transcript.session(event.id),
-            "message_end" => match event.message.or_default() {
+            "message_end" => match &event.message {
                 message if message.custom_type.is("async-result") => {
                     message.details.or_default().jobs.for_each(|job| _ = self.jobs.end(job.job_id));
                     transcript.end_round();
                 }
-                message => end_message(&message, transcript),
+                message => end_message(message, transcript),
             },
             "tool_execution_start" => {
                 let call = activity::tool_call(event.tool_name, event.args);
@@ -134,7 +134,7 @@ impl LineParser for Events {
 
 impl Events {
     fn end_call(&mut self, event: &Event, transcript: &mut Transcript) {
-        let (call, result) = (self.calls.end(event.tool_call_id), event.result.or_default());
+        let (call, result) = (self.calls.end(event.tool_call_id), &event.result);
         let job = result.details.or_default().r#async.or_default();
         if job.state.is("running") {
             self.jobs.begin(job.job_id, call.unwrap_or_else(|| "a job".into()));

@@ -84,8 +84,8 @@ shapes! {
         r#type: &'a str,
         #[serde(rename = "sessionID")]
         session_id: Text,
-        part: Part<'a>,
         error: Error<'a>,
+        @part: Part<'a>,
     }
 
     struct Part<'a> {
@@ -95,13 +95,13 @@ shapes! {
         tokens: StepTokens<'a>,
         cost: f64,
         tool: Text,
-        state: ToolState<'a>,
+        @state: ToolState<'a>,
     }
 
     struct ToolState<'a> {
         input: ToolInput<'a>,
         error: Text,
-        metadata: Metadata<'a>,
+        @metadata: Metadata<'a>,
     }
 
     struct Metadata<'a> {
@@ -162,13 +162,13 @@ impl LineParser for Events {
                 transcript.reopen();
             }
             "text" => {
-                transcript.append_paragraph(event.part.or_default().text);
+                transcript.append_paragraph(event.part.text);
                 transcript.announce();
             }
-            "tool_use" => self.end_call(&event.part.or_default(), transcript),
+            "tool_use" => self.end_call(&event.part, transcript),
             "step_finish" => {
                 self.is_in_step = false;
-                finish_step(&event.part.or_default(), transcript);
+                finish_step(&event.part, transcript);
             }
             "error" => {
                 let error = event.error.or_default();
@@ -211,7 +211,7 @@ impl LineParser for Events {
 
 impl Events {
     fn end_call(&mut self, part: &Part, transcript: &mut Transcript) {
-        let (state, tool) = (part.state.or_default(), part.tool.short().unwrap_or_default());
+        let (state, tool) = (&part.state, part.tool.short().unwrap_or_default());
         let call = activity::tool_call(part.tool, state.input);
         let is_command = matches!(tool.as_str(), "bash" | "shell");
         let was_reported = is_command && self.reported > 0;
@@ -220,7 +220,7 @@ impl Events {
         } else {
             transcript.tool(call.clone());
         }
-        if state.metadata.or_default().metadata.or_default().status.is("running") {
+        if state.metadata.metadata.or_default().status.is("running") {
             if is_command {
                 self.has_new_background = !was_reported;
                 self.background_commands.begin(part.id, call);

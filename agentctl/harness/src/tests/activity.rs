@@ -60,6 +60,6 @@ fn a_message_is_bounded_and_a_tool_call_is_one_short_line() {
 
 #[test]
 fn every_program_in_the_table_is_known_to_take_a_prompt() {
-    let known: BTreeSet<_> = crate::mentions::AGENT_PROGRAMS.split(' ').collect();
+    let known: BTreeSet<_> = crate::mentions::AGENT_PROGRAMS.into();
     assert_eq!(known, CLIS.iter().flat_map(|cli| cli.adapter.programs).copied().collect());
 }

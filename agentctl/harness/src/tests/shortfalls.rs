@@ -222,3 +222,12 @@ fn a_prompt_for_another_agent_is_left_out_of_a_call() {
         );
     }
 }
+
+#[test]
+fn a_nested_member_of_another_type_does_not_spoil_its_event() {
+    for item in [json!(null), json!(true), json!(-1), json!(1), json!(0.5), json!("x"), json!([{}])]
+    {
+        let played = play_events("codex", &[json!({"type": "turn.failed", "item": item})]);
+        assert_eq!(played.failure().code, FailureCode::NativeTurnFailed, "{item}");
+    }
+}

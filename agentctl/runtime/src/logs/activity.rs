@@ -1,7 +1,6 @@
 //! The lines of the activity log.
 
 use agentctl_harness::Activity;
-use agentctl_journal::internal::Timestamp;
 
 /// Whether it is a control character, or one that reorders text.
 pub fn is_unprintable(character: char) -> bool {
@@ -12,7 +11,7 @@ pub fn is_unprintable(character: char) -> bool {
 
 /// One entry. The log is shown on terminals as it is, so an agent's text is escaped here, and its
 /// further lines are indented so that none can pass for an entry.
-pub(crate) fn entry(at: Timestamp, Activity { kind, text }: &Activity) -> String {
+pub(crate) fn entry(at: &str, Activity { kind, text }: &Activity) -> String {
     let mut entry = format!("{at} {:<7} ", kind.as_str());
     for character in text.chars() {
         match character {

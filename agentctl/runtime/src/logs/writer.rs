@@ -108,5 +108,9 @@ fn has_room(file: &File, bytes: usize) -> bool {
 pub(crate) fn keep_last(kept: &mut VecDeque<u8>, chunk: &[u8], limit: usize) {
     let chunk = &chunk[chunk.len().saturating_sub(limit)..];
     kept.drain(..(kept.len() + chunk.len()).saturating_sub(limit));
+    if !chunk.is_empty() {
+        // Left to grow by doubling, the ring would come to touch up to twice the limit.
+        kept.reserve_exact(limit - kept.len());
+    }
     kept.extend(chunk);
 }

@@ -175,9 +175,11 @@ impl ActivityLog {
     /// Notes that the work has shown life, with whatever it was seen to do.
     fn add(&mut self, observations: &[Observation]) {
         let (progress_at, mut entries, mut last) = (now(), String::new(), None);
+        let mut at = None;
         for observation in observations.iter().filter(|_| self.keeps_text) {
             if let Observation::Activity(activity) = observation {
-                entries += &logs::entry(progress_at, activity);
+                entries +=
+                    &logs::entry(at.get_or_insert_with(|| progress_at.to_string()), activity);
                 last = Some(activity);
             }
         }

@@ -19,7 +19,7 @@ const STREAM_BYTES: usize = 1_000_000_000;
 const FLAT_MEMORY: f64 = 1.25;
 /// The journal's file grows by whole pages, and a commit copies some.
 const PAGES_OF_ONE_RUN: f64 = 128e3;
-/// The most that an activity log holds.
+/// The most that an activity log holds. Past that, the owner keeps half as much of its end in memory.
 const FULL_LOG: f64 = (16 << 20) as f64;
 const ANSWER: &str = "TOOL ANSWER";
 const GENERIC: &str = concat!(
@@ -88,7 +88,8 @@ fn flood(bench: &Bench, adapter: &str, parts: [&str; 3]) -> Result<String> {
 
     let (rate, ratio) = (STREAM_BYTES as f64 / MB / ours.as_secs_f64(), jq.div_duration_f64(ours));
     let (peak, growth) = (peak()?, disk_bytes(&state)? - before);
-    let is_flat = peak <= FLAT_MEMORY * quarter_peak && growth <= FULL_LOG + PAGES_OF_ONE_RUN;
+    let is_flat = peak <= FLAT_MEMORY * quarter_peak + FULL_LOG / 2.0 / MB
+        && growth <= FULL_LOG + PAGES_OF_ONE_RUN;
     let cell = format!("{rate:.0} MB/s, {ratio:.1} ×; {peak:.1} MB; {:.0} KB", growth / 1e3);
     Ok(table::judged(cell, ratio >= 1.5 && is_flat))
 }
