@@ -2,12 +2,13 @@
 //! keeps unknown members.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
+
+const USUAL_MEMBERS: usize = 32;
 
 /// Refuses anything but one object, and an object at any depth that has a member twice.
 ///
@@ -85,13 +86,16 @@ impl<'de> Visitor<'de> for UniqueMembers {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
-        let mut names = BTreeSet::new();
+        let mut names = Vec::with_capacity(USUAL_MEMBERS);
         while let Some((MemberName(name), Self)) = members.next_entry()? {
-            if let Some(name) = names.replace(fold_case(name)) {
-                return Err(A::Error::custom(format_args!("duplicate member {name:?}")));
-            }
+            names.push(fold_case(name));
         }
-        Ok(self)
+        // Any order brings twins together, and lengths are the quickest to compare.
+        names.sort_unstable_by(|a, b| a.len().cmp(&b.len()).then_with(|| a.bytes().cmp(b.bytes())));
+        match names.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(twins) => Err(A::Error::custom(format_args!("duplicate member {:?}", twins[0]))),
+            None => Ok(self),
+        }
     }
 }
 
