@@ -45,7 +45,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     burst(&Site::new(bench)?)?;
     // These only wait, so they run side by side.
     thread::scope(|scope| {
-        let waits = [stopped_writer, held_write_lock, silent_owner, stuck_cancel];
+        let waits = [locked_file, held_write_lock, silent_owner, stuck_cancel];
         let waits = waits.map(|wait| scope.spawn(move || wait(&Site::new(bench)?)));
         waits.into_iter().try_for_each(|wait| wait.join().expect("no thread panics"))
     })
@@ -210,10 +210,11 @@ fn burst(site: &Site) -> Result<()> {
     Ok(())
 }
 
-fn stopped_writer(site: &Site) -> Result<()> {
+fn locked_file(site: &Site) -> Result<()> {
     let file = File::options().write(true).open(site.journal.path())?;
     fcntl_lock(&file, FlockOperation::LockExclusive)?;
-    site.see("recent")?.report_error("A read behind a stopped writer", "journal_busy");
+    site.see("recent")?
+        .report_error("A read while another program locks the whole file", "journal_busy");
     Ok(())
 }
 
