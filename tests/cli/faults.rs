@@ -55,6 +55,9 @@ fn let_it_end_unrecorded(sandbox: &Sandbox, id: &str, gate: &str) {
 fn no_result_is_lost_while_a_stopped_writer_holds_the_lock() {
     let sandbox = Sandbox::new();
     let parent = sandbox.launch("gate parent");
+    // The impatient launch below must not meet the parent's commit of its start.
+    sandbox.wait_for_state(&parent, "running");
+    sandbox.journal().write(|_| Ok::<_, Error>(())).unwrap();
     // Its owner's wait for the lock gives up many times over.
     let launch = [
         "run",
