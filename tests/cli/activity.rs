@@ -85,6 +85,8 @@ fn every_view_says_what_an_agent_is_doing_while_it_does_it() {
         "message Done",
     ];
     assert_eq!(entries, expected);
+    let stored = sandbox.read(&format!(".local/state/agentctl/journal.redb.d/logs/{id}.activity"));
+    assert!(stored.contains("Looking") && !stored.contains("secret-session"), "{stored}");
     assert_eq!(sandbox.ok(["status", &id])["activity"], Value::Null);
 }
 

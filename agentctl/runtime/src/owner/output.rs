@@ -183,7 +183,10 @@ impl ActivityLog {
                 last = Some(activity);
             }
         }
-        self.log.append(entries.as_bytes());
+        if last.is_some() {
+            // A follower may read this before the journal has the session that it must hide.
+            self.log.append(self.concealed(&entries).as_bytes());
+        }
         if let Some(Activity { kind, text }) = last {
             let line = match kind {
                 ActivityKind::Message | ActivityKind::Tool => self.concealed(text),
