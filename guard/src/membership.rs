@@ -1,7 +1,6 @@
 //! Proves which executions a scope launched, and which of them are still open.
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 
 use agentctl_journal::Error;
 use agentctl_journal::internal::{
@@ -56,11 +55,11 @@ fn member_ids(
 ) -> Result<Vec<ExecutionId>, QueryError> {
     budget.check_time()?;
     let (prefix, mut ids) = (scope.key(), Vec::new());
-    snapshot.scan_stored(Table::Members, &Keys::with_prefix(&prefix), |key, stored| {
+    for row in snapshot.scan_stored(Table::Members, &Keys::with_prefix(&prefix)) {
+        let (key, stored) = row?;
         budget.spend_member(key.len() + stored.len())?;
-        ids.push(decode::<Member>(key, stored)?.execution_id);
-        Ok::<_, QueryError>(ControlFlow::Continue(()))
-    })?;
+        ids.push(decode::<Member>(&key, &stored)?.execution_id);
+    }
     let found = ids.len() as u64;
     match snapshot.get::<ScopeCount>(&prefix)? {
         Some(count) => Table::Members.expect_rows(found, count.members)?,
@@ -93,10 +92,11 @@ pub(crate) fn prove_members(
     mut collected: impl FnMut(&Execution, &Acknowledgement),
 ) -> Result<Vec<Open>, QueryError> {
     let mut indexed = BTreeMap::new();
-    snapshot.scan(&Keys::with_prefix(&scope.key()), |row: OpenWork| {
+    for row in snapshot.scan(&Keys::with_prefix(&scope.key())) {
+        let row: OpenWork = row?;
         indexed.insert(row.execution_id, row);
-        budget.check_time().map(ControlFlow::Continue)
-    })?;
+        budget.check_time()?;
+    }
     let mut open = Vec::new();
     for id in member_ids(snapshot, scope, budget)? {
         budget.check_time()?;

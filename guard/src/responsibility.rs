@@ -183,16 +183,13 @@ impl Survey {
     /// Climbs from each scope that holds open work, as far as `own` or to the top.
     fn read(snapshot: &Snapshot<'_>, own: Scope, budget: &Budget) -> Result<Self, QueryError> {
         let climb = || {
-            let count = snapshot.sealed_count(Table::Open)?;
-            if count > MAX_SURVEYED {
+            if snapshot.sealed_count(Table::Open)? > MAX_SURVEYED {
                 return Ok(Self::Unavailable);
             }
-            let rows: Vec<OpenWork> = snapshot.list(&[])?;
-            Table::Open.expect_rows(rows.len() as u64, count)?;
             let (mut leading, mut commands) = (HashSet::from([own]), HashSet::new());
             // Each member that is open or leads to open work, with its scope.
             let mut members = Vec::new();
-            for OpenWork { mut scope, execution_id, .. } in rows {
+            for OpenWork { mut scope, execution_id, .. } in snapshot.list_all()? {
                 members.push((scope, execution_id));
                 while let Scope::Execution(id) = scope
                     && leading.insert(scope)

@@ -1,7 +1,6 @@
 //! Reads families: trees of executions under the turns that launched them, with their coverage.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use agentctl_journal::internal::{
     Entry, Execution, ExecutionId, Keys, Liveness, OpenWork, Snapshot, Standing, Table, Timestamp,
@@ -95,7 +94,8 @@ impl Roots {
         }
         snapshot.check_counts()?;
         let (mut tops, mut climbed, mut rows) = (BTreeMap::new(), BTreeSet::new(), 0);
-        snapshot.scan(&Keys::ALL, |row: OpenWork| {
+        for row in snapshot.scan(&Keys::ALL) {
+            let row: OpenWork = row?;
             rows += 1;
             let wanted = matches!(self, Self::WithOpenWork) || !row.state.is_terminal();
             let mut next = wanted.then_some(row.execution_id);
@@ -109,8 +109,8 @@ impl Roots {
                     tops.extend(turns.filter(|turn| turn.parent.is_none()).map(|t| (t.id, t)));
                 }
             }
-            budget.check_time().map(ControlFlow::Continue)
-        })?;
+            budget.check_time()?;
+        }
         Table::Open.expect_rows(rows, snapshot.sealed_count(Table::Open)?)?;
         Ok(tops.into_values().collect())
     }

@@ -1,7 +1,6 @@
 //! Finds the execution that a user has named.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 
 use agentctl_guard::internal::later_turns;
 use agentctl_journal::ExecutionId;
@@ -71,13 +70,8 @@ pub(crate) fn among_recent(
     snapshot: &Snapshot<'_>,
     matches: impl Fn(&Execution) -> bool,
 ) -> Result<Vec<Execution>> {
-    let (mut found, mut left) = (Vec::new(), RECENT_EXECUTIONS);
-    snapshot.scan_newest_first(|execution| {
-        found.extend(matches(&execution).then_some(execution));
-        left -= 1;
-        Ok::<_, Error>(if left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    })?;
-    Ok(found)
+    let latest = snapshot.newest_first()?.take(RECENT_EXECUTIONS);
+    Ok(latest.filter(|found| found.as_ref().map_or(true, &matches)).collect::<Result<_, _>>()?)
 }
 
 /// Newest first. A turn inherits its name, so a session counts once, as its newest match.

@@ -7,7 +7,6 @@
 //! would otherwise use up the budget that all scopes share.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use agentctl_journal::Error;
 use agentctl_journal::internal::{
@@ -46,9 +45,9 @@ pub(super) fn survey(
     let mut suspicion = snapshot.check_counts().err();
     let (mut scopes, mut rows) = (BTreeMap::<Scope, Vec<OpenWork>>::new(), 0);
     let mut running = BTreeSet::new();
-    snapshot.scan_stored(Table::Open, &Keys::ALL, |key, stored| {
+    for row in snapshot.scan_stored(Table::Open, &Keys::ALL) {
         rows += 1;
-        let row = decode::<OpenWork>(key, stored);
+        let row = row.map(|(key, stored)| decode::<OpenWork>(&key, &stored))?;
         running.extend(row.iter().filter(|r| !r.state.is_terminal()).map(|r| r.execution_id));
         match row {
             Ok(row) if row.scope != Scope::Unattributed => {
@@ -57,8 +56,8 @@ pub(super) fn survey(
             Ok(row) => survey.take_from_index(snapshot, row, now)?,
             Err(damage) => suspicion = Some(damage),
         }
-        budget.check_time().map(ControlFlow::Continue)
-    })?;
+        budget.check_time()?;
+    }
     let suspicion =
         suspicion.or(Table::Open.expect_rows(rows, snapshot.sealed_count(Table::Open)?).err());
 
@@ -102,10 +101,10 @@ impl InboxQuery {
             return open_members(snapshot, scope, self.now, budget);
         }
         let mut open = Vec::new();
-        snapshot.scan(&Keys::with_prefix(&scope.key()), |row: OpenWork| {
-            open.push(read_indexed(snapshot, &row, self.now)?);
-            budget.check_time().map(ControlFlow::Continue)
-        })?;
+        for row in snapshot.scan(&Keys::with_prefix(&scope.key())) {
+            open.push(read_indexed(snapshot, &row?, self.now)?);
+            budget.check_time()?;
+        }
         open.sort_by_key(|open| (open.execution.created_at, open.execution.id));
         Ok(open)
     }
@@ -173,18 +172,19 @@ impl Survey {
         now: Timestamp,
         budget: &Budget,
     ) -> Result<(), QueryError> {
-        let searched = snapshot.scan(&Keys::ALL, |ScopeCount { scope, .. }| {
+        for row in snapshot.scan(&Keys::ALL) {
+            let ScopeCount { scope, .. } = row?;
             if !proven.contains(&scope) {
-                self.add(scope, open_members(snapshot, scope, now, budget))?;
+                match self.add(scope, open_members(snapshot, scope, now, budget)) {
+                    Err(QueryError::Incomplete(_)) => break,
+                    added => added?,
+                }
             }
-            let spent = matches!(self.unproven.last(), Some((_, QueryError::Incomplete(_))));
-            Ok(if spent { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        });
-        let pinned = self.unproven.iter().any(|(_, error)| matches!(error, QueryError::Journal(_)));
-        match searched {
-            Err(error @ QueryError::Journal(_)) => Err(error),
-            _ if pinned => Ok(()),
-            _ => Err(damage.into()),
+            if matches!(self.unproven.last(), Some((_, QueryError::Incomplete(_)))) {
+                break;
+            }
         }
+        let pinned = self.unproven.iter().any(|(_, error)| matches!(error, QueryError::Journal(_)));
+        if pinned { Ok(()) } else { Err(damage.into()) }
     }
 }

@@ -4,7 +4,6 @@
 
 use std::fmt::Debug;
 use std::fs;
-use std::ops::ControlFlow;
 
 use agentctl_guard::internal::*;
 use agentctl_journal::internal::*;
@@ -59,12 +58,7 @@ impl Specimen {
         let (world, journal) = (&self.world, &self.world.journal);
         let by = journal.busy_deadline();
         let newest_first = |snapshot: &Snapshot<'_>| {
-            let mut ids = Vec::new();
-            snapshot.scan_newest_first(|execution| {
-                ids.push(execution.id);
-                Ok::<_, Error>(ControlFlow::Continue(()))
-            })?;
-            Ok::<_, Error>(ids)
+            snapshot.newest_first()?.map(|found| Ok(found?.id)).collect::<Result<Vec<_>, Error>>()
         };
         vec![
             shown(world.children(Scope::Execution(self.parent), unhurried())),

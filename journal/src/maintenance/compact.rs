@@ -5,7 +5,6 @@
 //! that was waiting for the old file notices the change when it gets the lock.
 
 use std::fs;
-use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 
 use super::draft::{CopyError, Draft};
@@ -49,13 +48,14 @@ fn copy(source: &Snapshot<'_>, draft: &Draft, progress: &Progress) -> Result<(),
     progress.begin(Phase::Copying, Some(total_rows(source)?));
     let copy_tables = |tables: &[Table]| {
         draft.journal.write(|target| {
-            tables.iter().try_for_each(|&table| {
-                source.scan_stored(table, &Keys::ALL, |key, stored| {
+            for &table in tables {
+                for row in source.scan_stored(table, &Keys::ALL) {
+                    let (key, stored) = row?;
                     progress.tick();
-                    target.put_body(table, key, unseal(table, key, stored)?)?;
-                    Ok::<_, Error>(ControlFlow::Continue(()))
-                })
-            })
+                    target.put_body(table, &key, unseal(table, &key, &stored)?)?;
+                }
+            }
+            Ok::<_, Error>(())
         })
     };
     copy_tables(&Table::counted().collect::<Vec<_>>())?;

@@ -1,7 +1,6 @@
 //! A journal as JSON Lines: a header, a line for each row, and a trailer.
 
 use std::io::{BufRead, Read, Write};
-use std::ops::ControlFlow;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -89,14 +88,16 @@ pub fn export(
         verify_snapshot(journal, snapshot, progress)?.into_result()?;
         progress.begin(Phase::Copying, Some(total_rows(snapshot)?));
         write(&ExportLine::AgentctlExport { format_version: FORMAT_VERSION })?;
-        Table::ALL.iter().try_for_each(|&table| {
-            snapshot.scan_stored(table, &Keys::ALL, |key, stored| {
-                let body = any_row::exported(table, key, stored)?;
+        for &table in Table::ALL {
+            for row in snapshot.scan_stored(table, &Keys::ALL) {
+                let (key, stored) = row?;
+                let body = any_row::exported(table, &key, &stored)?;
                 tally.add(table, &body);
                 progress.tick();
-                write(&line_for(snapshot, table, key, body)?).map(ControlFlow::Continue)
-            })
-        })
+                write(&line_for(snapshot, table, &key, body)?)?;
+            }
+        }
+        Ok::<_, CopyError>(())
     })?;
     write(&ExportLine::End { rows: tally.transferred.rows, sha256: Some(tally.digest()) })?;
     to.flush().map_err(CopyError::Stream)?;

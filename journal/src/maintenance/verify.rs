@@ -1,7 +1,6 @@
 //! Verifies a whole journal: every page, every row, and every reference between rows.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 
 use super::inventory::total_rows;
 use super::{Phase, Progress};
@@ -82,15 +81,16 @@ pub(super) fn verify_snapshot(
     let mut verifier = Verifier { snapshot, members: HashMap::new() };
     for &table in Table::ALL {
         let (mut found, mut previous) = (0, Vec::new());
-        let scanned = snapshot.scan_stored(table, &Keys::ALL, |key, stored| {
+        let scanned = snapshot.scan_stored(table, &Keys::ALL).try_for_each(|row| {
+            let (key, stored) = row?;
             // A damaged branch page could make the scan loop for ever.
-            if key <= &previous[..] {
+            if key <= previous {
                 return Err(table.damaged("its rows are out of order"));
             }
-            key.clone_into(&mut previous);
-            found += 1;
+            let checked = verifier.row(table, &key, &stored);
+            (previous, found) = (key, found + 1);
             progress.tick();
-            verdict.note(verifier.row(table, key, stored)).map(ControlFlow::Continue)
+            verdict.note(checked)
         });
         verdict
             .note(scanned.and_then(|()| table.expect_rows(found, snapshot.stored_count(table)?)))?;

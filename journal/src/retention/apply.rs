@@ -2,7 +2,7 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::fs;
-use std::ops::{Bound, ControlFlow};
+use std::ops::Bound;
 
 use super::CleanupPlan;
 use super::erase::due_tombstones;
@@ -95,7 +95,8 @@ impl CleanupPlan {
         erased: &mut Vec<ExecutionId>,
     ) -> Result<usize, Error> {
         let piece = family.pieces.pop_front().unwrap_or_default();
-        let joined = self.has_new_work(transaction, &family.sessions)?;
+        let joined =
+            !family.sessions.is_empty() && self.has_new_work(transaction, &family.sessions)?;
         let Some(executions) = unchanged(transaction, &piece)?.filter(|_| !joined) else {
             return Ok(piece.len() + family.pieces.drain(..).flatten().count());
         };
@@ -112,17 +113,14 @@ impl CleanupPlan {
         snapshot: &Snapshot<'_>,
         sessions: &HashSet<ExecutionId>,
     ) -> Result<bool, Error> {
-        let mut joined = false;
-        if !sessions.is_empty() {
-            let newer = Keys::between(Bound::Excluded(self.newest.clone()), Bound::Unbounded);
-            snapshot.scan(&newer, |row: ByTime| {
-                let new = snapshot.execution(row.execution_id)?;
-                joined |= sessions.contains(&new.first_turn())
-                    || launcher(&new).is_some_and(|session| sessions.contains(&session));
-                Ok::<_, Error>(ControlFlow::Continue(()))
-            })?;
+        let newer = Keys::between(Bound::Excluded(self.newest.clone()), Bound::Unbounded);
+        for row in snapshot.scan::<ByTime>(&newer) {
+            let new = snapshot.execution(row?.execution_id)?;
+            if [new.first_turn()].iter().chain(&launcher(&new)).any(|it| sessions.contains(it)) {
+                return Ok(true);
+            }
         }
-        Ok(joined)
+        Ok(false)
     }
 }
 

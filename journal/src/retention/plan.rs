@@ -1,7 +1,7 @@
 //! Decides what may be removed, without writing.
 
 use std::collections::HashSet;
-use std::ops::{Bound, ControlFlow};
+use std::ops::Bound;
 
 use super::erase::due_tombstones;
 use super::family::{Family, Protection, Turn};
@@ -36,12 +36,12 @@ impl CleanupPlan {
     pub fn read(journal: &Journal, before: Timestamp, now: Timestamp) -> Result<Self, Error> {
         journal.read(journal.busy_deadline(), |snapshot| {
             let mut plan = Self::empty(snapshot, before, now)?;
-            snapshot.scan(&older_than(before, None), |row: ByTime| {
-                if !plan.seen.contains(&row.execution_id) {
-                    plan.consider(snapshot, &snapshot.execution(row.execution_id)?)?;
+            for row in snapshot.scan(&older_than(before, None)) {
+                let ByTime { execution_id, .. } = row?;
+                if !plan.seen.contains(&execution_id) {
+                    plan.consider(snapshot, &snapshot.execution(execution_id)?)?;
                 }
-                Ok::<_, Error>(ControlFlow::Continue(()))
-            })?;
+            }
             plan.due_tombstones = due_tombstones(snapshot, now, usize::MAX)?.len() as u64;
             // In this order, the plan for an earlier cut-off is a prefix of this one.
             let closed_at = |family: &Family| family.turns().iter().map(|t| t.last_active).max();
@@ -56,15 +56,11 @@ impl CleanupPlan {
         now: Timestamp,
     ) -> Result<Self, Error> {
         snapshot.check_counts()?;
-        let mut newest = Vec::new();
-        snapshot.scan_stored(Table::ByTime, &Keys::ALL.descending(), |key, _| {
-            newest.extend(key);
-            Ok::<_, Error>(ControlFlow::Break(()))
-        })?;
+        let newest = snapshot.scan_stored(Table::ByTime, &Keys::ALL.descending()).next();
         Ok(Self {
             before,
             now,
-            newest,
+            newest: newest.transpose()?.map(|(key, _)| key).unwrap_or_default(),
             families: Vec::new(),
             host: snapshot.exists().then(|| snapshot.host()).transpose()?,
             seen: HashSet::new(),

@@ -25,10 +25,8 @@ impl Snapshot<'_> {
 
     /// A subscription that may not exist. `None` is checked with [`Self::prove_absent`].
     pub fn find_subscription(&self, id: SubscriptionId) -> Result<Option<Subscription>, Error> {
-        match self.get::<SubscriptionLink>(&id.key())? {
-            Some(link) => self.subscription(link.execution_id, id).map(Some),
-            None => self.prove_absent(Table::SubscriptionIds, &id.key()).map(|()| None),
-        }
+        let link = self.get_or_prove_absent::<SubscriptionLink>(&id.key())?;
+        link.map(|link| self.subscription(link.execution_id, id)).transpose()
     }
 
     /// The queued notifications of one execution, or of all. Each execution's oldest comes first.

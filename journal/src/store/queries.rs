@@ -1,6 +1,7 @@
 //! Reads about one execution, each cross-checked against the related rows.
 
-use std::ops::{Bound, ControlFlow};
+use std::iter;
+use std::ops::Bound;
 
 use super::{Keys, Snapshot};
 use crate::Error;
@@ -30,11 +31,7 @@ impl Snapshot<'_> {
 
     /// An execution that may not exist. `None` is checked with [`Self::prove_absent`].
     pub fn find(&self, id: ExecutionId) -> Result<Option<Execution>, Error> {
-        let found = self.get(&id.key())?;
-        if found.is_none() {
-            self.prove_absent(Table::Executions, &id.key())?;
-        }
-        Ok(found)
+        self.get_or_prove_absent(&id.key())
     }
 
     /// Up to `limit` executions whose IDs begin with `prefix`.
@@ -119,11 +116,7 @@ impl Snapshot<'_> {
 
     /// What a request key started. `None` lets the work start, so it is checked for damage.
     pub fn keyed_request(&self, key: &RequestKey) -> Result<Option<KeyedRequest>, Error> {
-        let found = self.get(key.as_str().as_bytes())?;
-        if found.is_none() {
-            self.prove_absent(Table::RequestKeys, key.as_str().as_bytes())?;
-        }
-        Ok(found)
+        self.get_or_prove_absent(key.as_str().as_bytes())
     }
 
     /// The execution that an index row of `scope` names, or `None` if it provably expired.
@@ -151,29 +144,21 @@ impl Snapshot<'_> {
         &self,
         wanted: impl Fn(&OpenWork) -> bool,
     ) -> Result<Vec<Execution>, Error> {
-        let mut rows: Vec<OpenWork> = self.list(&[])?;
-        Table::Open.expect_rows(rows.len() as u64, self.sealed_count(Table::Open)?)?;
+        let mut rows: Vec<OpenWork> = self.list_all()?;
         rows.retain(wanted);
         rows.sort_by_key(|row| row.created_at);
         rows.iter().map(|row| self.execution(row.execution_id)).collect()
     }
 
-    /// Visits executions from the newest back, until `visit` breaks.
-    pub fn scan_newest_first<E: From<Error>>(
-        &self,
-        mut visit: impl FnMut(Execution) -> Result<ControlFlow<()>, E>,
-    ) -> Result<(), E> {
+    /// All executions, from the newest back. If the index has missed any, it ends in an error.
+    pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Execution, Error>>, Error> {
         self.check_count(Table::ByTime)?;
-        let (mut seen, mut stopped) = (0, false);
-        self.scan(&Keys::ALL.descending(), |row: ByTime| {
-            let flow = visit(self.execution(row.execution_id)?)?;
-            (seen, stopped) = (seen + 1, flow.is_break());
-            Ok::<_, E>(flow)
-        })?;
-        if !stopped {
-            Table::ByTime.expect_rows(seen, self.sealed_count(Table::Executions)?)?;
-        }
-        Ok(())
+        let (mut seen, recorded) = (0, self.sealed_count(Table::Executions)?);
+        let mut rows = self.scan::<ByTime>(&Keys::ALL.descending());
+        Ok(iter::from_fn(move || match rows.next().inspect(|_| seen += 1) {
+            Some(row) => Some(row.and_then(|row| self.execution(row.execution_id))),
+            None => Table::ByTime.expect_rows(seen, recorded).err().map(Err),
+        }))
     }
 }
 

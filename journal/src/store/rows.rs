@@ -1,8 +1,9 @@
 //! Unchecked bytes in and out of redb's tables, the same for a read and a write transaction.
 
 use std::cell::OnceCell;
-use std::ops::{Bound, ControlFlow};
+use std::ops::Bound;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{iter, mem};
 
 use redb::{ReadTransaction, ReadableTable, ReadableTableMetadata, WriteTransaction};
 
@@ -10,6 +11,8 @@ use super::Keys;
 use crate::Error;
 use crate::value::Table;
 
+/// A key, and its value with the seal.
+pub type StoredRow = (Vec<u8>, Vec<u8>);
 type Bytes = &'static [u8];
 /// Each table is opened when it is first used.
 type Tables<T> = Box<[OnceCell<T>; Table::ALL.len()]>;
@@ -108,30 +111,26 @@ impl<'t> Rows<'t> {
         catch_panic(|| Ok(found.as_ref().map(|value| value.value())))?.map(read).transpose()
     }
 
-    /// Visits rows until `visit` breaks, and returns what it broke with.
-    pub(super) fn scan<B>(
-        &self,
+    /// The rows are copied out, because even a look at redb's own bytes can panic.
+    pub(super) fn scan<'a>(
+        &'a self,
         table: Table,
         keys: &Keys,
-        mut visit: impl FnMut(&[u8], &[u8]) -> ControlFlow<B>,
-    ) -> Result<Option<B>, Error> {
+    ) -> impl Iterator<Item = Result<StoredRow, Error>> + use<'a, 't> {
         let bounds: (Bound<&[u8]>, Bound<&[u8]>) =
             (keys.start.as_ref().map(Vec::as_slice), keys.end.as_ref().map(Vec::as_slice));
-        let Some(mut rows) = with_table!(self, table, None, |open| open.range(bounds).map(Some))?
-        else {
-            return Ok(None);
+        let mut rest = with_table!(self, table, None, |open| open.range(bounds).map(Some));
+        let descending = keys.descending;
+        let mut next = move || {
+            // The range is put back only after a good row, so an error ends the scan.
+            let Some(mut rows) = mem::replace(&mut rest, Ok(None))? else { return Ok(None) };
+            let row = if descending { rows.next_back() } else { rows.next() };
+            let row = row.transpose().map_err(Error::from_redb)?;
+            let row = row.map(|(key, value)| (key.value().into(), value.value().into()));
+            rest = Ok(Some(rows));
+            Ok(row)
         };
-        let mut next = || {
-            let row = if keys.descending { rows.next_back() } else { rows.next() };
-            row.transpose().map_err(Error::from_redb)
-        };
-        while let Some((key, value)) = catch_panic(&mut next)? {
-            let (key, value) = catch_panic(|| Ok((key.value(), value.value())))?;
-            if let ControlFlow::Break(reason) = visit(key, value) {
-                return Ok(Some(reason));
-            }
-        }
-        Ok(None)
+        iter::from_fn(move || catch_panic(&mut next).transpose())
     }
 
     /// Stores `value`, or removes the row for `None`. Returns whether there was a row before.

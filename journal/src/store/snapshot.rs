@@ -1,10 +1,11 @@
 //! Checked reads of rows.
 
 use std::cell::{Cell, OnceCell};
+use std::cmp::Ordering;
 use std::fmt;
-use std::ops::{Bound, ControlFlow};
+use std::ops::Bound;
 
-use super::rows::Rows;
+use super::rows::{Rows, StoredRow};
 use super::{decode, unseal};
 use crate::Error;
 use crate::record::{Counts, FORMAT_VERSION, Format, Record};
@@ -106,46 +107,47 @@ impl<'t> Snapshot<'t> {
         self.rows.get(table, key, |stored| unseal(table, key, stored).map(Vec::from))
     }
 
-    /// Visits rows as they are stored, seal and all, until `visit` breaks or fails.
-    pub fn scan_stored<E: From<Error>>(
-        &self,
+    /// Rows as they are stored, seal and all.
+    pub fn scan_stored<'a>(
+        &'a self,
         table: Table,
         keys: &Keys,
-        mut visit: impl FnMut(&[u8], &[u8]) -> Result<ControlFlow<()>, E>,
-    ) -> Result<(), E> {
-        let stopped = self.rows.scan(table, keys, |key, stored| {
-            self.count_row(key.len() + stored.len());
-            match visit(key, stored) {
-                Ok(flow) => flow.map_break(Ok),
-                Err(error) => ControlFlow::Break(Err(error)),
-            }
-        })?;
-        stopped.unwrap_or(Ok(()))
+    ) -> impl Iterator<Item = Result<StoredRow, Error>> + use<'a, 't> {
+        let count = |(key, stored): &StoredRow| self.count_row(key.len() + stored.len());
+        self.rows.scan(table, keys).map(move |row| row.inspect(count))
     }
 
-    /// Visits records until `visit` breaks or fails.
-    pub fn scan<R: Record, E: From<Error>>(
-        &self,
+    pub fn scan<'a, R: Record>(
+        &'a self,
         keys: &Keys,
-        mut visit: impl FnMut(R) -> Result<ControlFlow<()>, E>,
-    ) -> Result<(), E> {
-        self.scan_stored(R::TABLE, keys, |key, stored| visit(decode(key, stored)?))
+    ) -> impl Iterator<Item = Result<R, Error>> + use<'a, 't, R> {
+        let rows = self.scan_stored(R::TABLE, keys);
+        rows.map(|row| row.and_then(|(key, stored)| decode(&key, &stored)))
     }
 
-    /// The first `limit` records among `keys`. `limit` must not be zero.
+    /// The first `limit` records among `keys`.
     pub fn first<R: Record>(&self, keys: &Keys, limit: usize) -> Result<Vec<R>, Error> {
-        let mut records = Vec::new();
-        self.scan(keys, |record| {
-            records.push(record);
-            let full = records.len() == limit;
-            Ok::<_, Error>(if full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-        })?;
-        Ok(records)
+        self.scan(keys).take(limit).collect()
     }
 
     /// Every record whose key begins with `prefix`.
     pub fn list<R: Record>(&self, prefix: &[u8]) -> Result<Vec<R>, Error> {
-        self.first(&Keys::with_prefix(prefix), usize::MAX)
+        self.scan(&Keys::with_prefix(prefix)).collect()
+    }
+
+    /// Every record of a table, checked against its count.
+    pub fn list_all<R: Record>(&self) -> Result<Vec<R>, Error> {
+        let records = self.list(&[])?;
+        R::TABLE.expect_rows(records.len() as u64, self.sealed_count(R::TABLE)?)?;
+        Ok(records)
+    }
+
+    /// As [`Self::get`], but `None` is checked with [`Self::prove_absent`].
+    pub fn get_or_prove_absent<R: Record>(&self, key: &[u8]) -> Result<Option<R>, Error> {
+        match self.get(key)? {
+            None => self.prove_absent(R::TABLE, key).map(|()| None),
+            found => Ok(found),
+        }
     }
 
     /// Proves that a lookup found nothing because there is no such row, and not because of damage.
@@ -155,16 +157,13 @@ impl<'t> Snapshot<'t> {
     pub fn prove_absent(&self, table: Table, key: &[u8]) -> Result<(), Error> {
         let below = Keys::between(Bound::Unbounded, Bound::Excluded(key.into())).descending();
         let above = Keys::between(Bound::Included(key.into()), Bound::Unbounded);
-        for side in [below, above] {
-            self.scan_stored(table, &side, |neighbour, stored| {
-                unseal(table, neighbour, stored)?;
-                let enclosed = if side.descending { neighbour < key } else { neighbour > key };
-                if enclosed {
-                    Ok(ControlFlow::Break(()))
-                } else {
-                    Err(table.damaged("its rows are out of order"))
+        for (side, order) in [(below, Ordering::Less), (above, Ordering::Greater)] {
+            if let Some((neighbour, stored)) = self.scan_stored(table, &side).next().transpose()? {
+                unseal(table, &neighbour, &stored)?;
+                if neighbour[..].cmp(key) != order {
+                    return Err(table.damaged("its rows are out of order"));
                 }
-            })?;
+            }
         }
         self.check_count(table)
     }

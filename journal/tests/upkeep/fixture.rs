@@ -1,6 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
@@ -93,9 +92,10 @@ pub fn rows(journal: &Journal) -> Rows {
     let mut rows = Rows::new();
     for &table in Table::ALL {
         read(journal, |snapshot| {
-            snapshot.scan_stored(table, &Keys::ALL, |key, stored| {
-                rows.insert((table, key.into()), unseal(table, key, stored)?.into());
-                Ok(ControlFlow::Continue(()))
+            snapshot.scan_stored(table, &Keys::ALL).try_for_each(|row| {
+                let (key, stored) = row?;
+                rows.insert((table, key.clone()), unseal(table, &key, &stored)?.into());
+                Ok(())
             })
         });
     }

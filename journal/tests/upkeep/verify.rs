@@ -1,5 +1,4 @@
 use std::fs;
-use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use agentctl_journal::internal::*;
@@ -112,7 +111,8 @@ fn a_panic_in_a_visitor_of_rows_is_not_damage() {
     let journal = &fixture.journal;
     let scan = |snapshot: &Snapshot<'_>| {
         snapshot
-            .scan(&Keys::ALL, |_: Execution| -> Result<ControlFlow<()>, Error> { panic!("ours") })
+            .scan::<Execution>(&Keys::ALL)
+            .try_for_each(|_| -> Result<(), Error> { panic!("ours") })
     };
     let in_a_read = catch_unwind(AssertUnwindSafe(|| journal.read(journal.busy_deadline(), scan)));
     let in_a_write = catch_unwind(AssertUnwindSafe(|| journal.write(|change| scan(change))));

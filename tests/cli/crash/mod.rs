@@ -13,7 +13,6 @@ mod replacement;
 mod stop;
 
 use std::collections::BTreeMap;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -119,9 +118,10 @@ type Visible = BTreeMap<ExecutionId, Entry>;
 fn visible(journal: &Journal) -> Option<Visible> {
     let mut entries = Visible::new();
     let read = journal.read(Instant::now() + Duration::from_millis(10), |snapshot| {
-        snapshot.scan_newest_first(|execution| {
-            entries.insert(execution.id, snapshot.entry(execution)?);
-            Ok::<_, Error>(ControlFlow::Continue(()))
+        snapshot.newest_first()?.try_for_each(|execution| {
+            let entry = snapshot.entry(execution?)?;
+            entries.insert(entry.execution.id, entry);
+            Ok::<_, Error>(())
         })
     });
     match read {

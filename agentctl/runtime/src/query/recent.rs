@@ -1,7 +1,5 @@
-use std::ops::ControlFlow;
-
 use agentctl_guard::internal::Filter;
-use agentctl_journal::internal::{Execution, Name, Snapshot, Timestamp};
+use agentctl_journal::internal::{Name, Timestamp};
 
 use crate::call::Call;
 use crate::documents::Recent;
@@ -19,47 +17,32 @@ pub struct RecentQuery {
 }
 
 pub fn recent(call: &Call, query: &RecentQuery) -> Result<Recent> {
-    let (mut executions, mut has_more) = (Vec::new(), false);
+    let RecentQuery { limit, filter, adapter, since, unreconciled } = query;
+    let states = &filter.states;
+    let only_open =
+        *unreconciled || !(states.is_empty() || states.iter().any(|it| it.is_terminal()));
     call.journal().read_complete_uncached(call.read_deadline(), |snapshot| {
-        for_each_match(query, snapshot, |execution| {
-            has_more = executions.len() == query.limit;
-            if has_more {
-                return Ok(ControlFlow::Break(()));
-            }
-            executions.push(super::execution(call, snapshot, execution)?);
-            Ok(ControlFlow::Continue(()))
-        })
-    })?;
-    Ok(Recent { count: executions.len(), executions, has_more })
-}
-
-/// Newest first, until `visit` breaks.
-fn for_each_match(
-    query: &RecentQuery,
-    snapshot: &Snapshot<'_>,
-    mut visit: impl FnMut(Execution) -> Result<ControlFlow<()>>,
-) -> Result<()> {
-    let mut offer = |execution: Execution| {
-        let has_adapter = query.adapter.as_ref().is_none_or(|it| *it == execution.adapter);
-        if query.since.is_some_and(|since| execution.created_at < since) {
-            // All that follows is older still.
-            Ok(ControlFlow::Break(()))
-        } else if has_adapter && query.filter.matches(&execution) {
-            visit(execution)
+        // If only open work can match, the open-work index finds it without reading history.
+        let newest_first: Box<dyn Iterator<Item = _>> = if only_open {
+            let open = snapshot.open_executions(|row| row.state.is_terminal() == *unreconciled)?;
+            Box::new(open.into_iter().rev().map(Ok))
         } else {
-            Ok(ControlFlow::Continue(()))
+            Box::new(snapshot.newest_first()?)
+        };
+        let (mut executions, mut has_more) = (Vec::new(), false);
+        for execution in newest_first {
+            let execution = execution?;
+            let matches = adapter.as_ref().is_none_or(|it| *it == execution.adapter)
+                && filter.matches(&execution);
+            if since.is_some_and(|since| execution.created_at < since) {
+                break;
+            } else if matches && executions.len() == *limit {
+                has_more = true;
+                break;
+            } else if matches {
+                executions.push(super::execution(call, snapshot, execution)?);
+            }
         }
-    };
-    // If only open work can match, the open-work index finds it without reading history.
-    let states = &query.filter.states;
-    if !query.unreconciled && (states.is_empty() || states.iter().any(|it| it.is_terminal())) {
-        return snapshot.scan_newest_first(offer);
-    }
-    let open = snapshot.open_executions(|row| row.state.is_terminal() == query.unreconciled)?;
-    for execution in open.into_iter().rev() {
-        if offer(execution)?.is_break() {
-            break;
-        }
-    }
-    Ok(())
+        Ok(Recent { count: executions.len(), executions, has_more })
+    })
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use agentctl_guard::internal::shell_line;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Destination, EventKind, Snapshot, Subscription, SubscriptionId, Table, Timestamp, now,
+    Destination, EventKind, Snapshot, Subscription, SubscriptionId, Timestamp, now,
 };
 use agentctl_runtime::documents::{Code, Effect, Problem, Undelivered};
 use agentctl_runtime::lookup::Reference;
@@ -122,12 +122,7 @@ fn list(call: &Call, of: Option<ExecutionId>, limit: usize) -> Result<Reply> {
     call.read(|snapshot| {
         let mut all = match of {
             Some(id) => snapshot.subscriptions(&lookup::by_id(snapshot, id)?)?,
-            None => {
-                let all: Vec<Subscription> = snapshot.list(&[])?;
-                let table = Table::Subscriptions;
-                table.expect_rows(all.len() as u64, snapshot.sealed_count(table)?)?;
-                all
-            }
+            None => snapshot.list_all()?,
         };
         all.sort_by_key(|subscription| Reverse(subscription.created_at));
         let total = all.len();

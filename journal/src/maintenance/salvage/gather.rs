@@ -1,7 +1,6 @@
 //! Reads whatever can still be read.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::ops::ControlFlow;
 
 use super::super::Phase;
 use super::super::any_row::valid_body;
@@ -86,38 +85,29 @@ impl Job<'_, '_> {
         evidence: &mut Evidence,
     ) -> Result<bool, Error> {
         let (problems_before, mut found) = (self.report.unreadable.len(), 0);
-        for keys in [Keys::ALL, Keys::ALL.descending()] {
-            let (mut previous, mut fatal) = (None::<Vec<u8>>, None);
-            let scanned = source.scan_stored(table, &keys, |key, stored| {
+        'scans: for keys in [Keys::ALL, Keys::ALL.descending()] {
+            let (mut rows, mut previous) = (source.scan_stored(table, &keys), None);
+            let obstacle = loop {
+                let (key, stored) = match rows.next() {
+                    Some(Ok(row)) => row,
+                    Some(Err(error)) => break format!("part cannot be read: {error}"),
+                    None => break 'scans,
+                };
                 self.progress.tick();
-                let taken = match valid_body(table, key, stored) {
+                let is_passed = |last| if keys.descending { &key >= last } else { &key <= last };
+                match valid_body(table, &key, &stored) {
                     // A damaged branch page could make the scan loop for ever.
-                    Ok(_)
-                        if previous.as_deref().is_some_and(|last| {
-                            if keys.descending { key >= last } else { key <= last }
-                        }) =>
-                    {
-                        return Err(table.damaged("its rows are out of order"));
+                    Ok(_) if previous.as_ref().is_some_and(is_passed) => {
+                        break "its rows are out of order".into();
                     }
                     Ok(body) => {
-                        (previous, found) = (Some(key.into()), found + 1);
-                        self.take(table, key, stored, body, evidence)
+                        self.take(table, &key, &stored, body, evidence)?;
+                        (previous, found) = (Some(key), found + 1);
                     }
-                    Err(damage) => self.note(damage),
-                };
-                fatal = taken.err();
-                Ok(if fatal.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-            });
-            fatal.map_or(Ok(()), Err)?;
-            match scanned {
-                Ok(()) => break,
-                Err(Error::Damaged(damage)) if damage.table().is_some() => {
-                    self.note(Error::Damaged(damage))?
+                    Err(damage) => self.note(damage)?,
                 }
-                Err(error) => {
-                    self.note(table.damaged(format_args!("part cannot be read: {error}")))?
-                }
-            }
+            };
+            self.note(table.damaged(obstacle))?;
         }
         if table != Table::Meta && self.report.unreadable.len() == problems_before {
             let recorded = source.sealed_count(table).or_else(|_| source.stored_count(table));

@@ -1,7 +1,6 @@
 //! Decides which executions exist, and repairs the references between them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::ControlFlow;
 
 use super::gather::{Clues, Evidence};
 use super::{Job, Repair, RepairKind};
@@ -30,7 +29,8 @@ impl Job<'_, '_> {
         let mut sessions = BTreeMap::<ExecutionId, ExecutionId>::new();
         let mut ids = BTreeSet::new();
         let mut needed = BTreeMap::<ExecutionId, ExecutionId>::new();
-        self.target.scan(&Keys::ALL, |execution: Execution| {
+        for execution in self.target.scan(&Keys::ALL) {
+            let execution: Execution = execution?;
             let (id, first) = (execution.id, execution.first_turn());
             let previous = execution.continues.map(|link| link.previous_turn);
             let turns = [previous, execution.superseded_by, execution.automatic_successor()];
@@ -42,8 +42,7 @@ impl Job<'_, '_> {
                 needed.extend([(parent, first), (first, first)]);
             }
             ids.insert(id);
-            Ok::<_, Error>(ControlFlow::Continue(()))
-        })?;
+        }
         let mut lost: BTreeSet<ExecutionId> = needed.keys().copied().collect();
         for (&id, clues) in &evidence.clues {
             if !ids.contains(&id) && !self.has_expired(id, evidence)? {
@@ -99,12 +98,8 @@ impl Job<'_, '_> {
     }
 
     pub(super) fn remove_rows(&mut self, table: Table, of: ExecutionId) -> Result<(), Error> {
-        let mut keys = Vec::new();
-        self.target.scan_stored(table, &Keys::with_prefix(&of.key()), |key, _| {
-            keys.push(key.to_vec());
-            Ok::<_, Error>(ControlFlow::Continue(()))
-        })?;
-        keys.iter().try_for_each(|key| self.target.remove(table, key).map(drop))
+        let rows: Vec<_> = self.target.scan_stored(table, &Keys::with_prefix(&of.key())).collect();
+        rows.into_iter().try_for_each(|row| self.target.remove(table, &row?.0).map(drop))
     }
 
     /// A placeholder for a lost record. Running work stays running, because its owner may still
