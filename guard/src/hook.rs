@@ -34,15 +34,18 @@ pub struct Stop {
 }
 
 impl ChildQuery {
-    /// The outstanding children that have not held their session back yet. Writes nothing.
-    pub fn unnamed(&self, journal: &Journal, stop: Stop) -> Result<Option<Block>, QueryError> {
-        let budget = self.limits.start();
-        let children = self.read_within(journal, &budget)?;
+    /// The outstanding ones of `children` that have not held their session back yet. Writes nothing.
+    pub fn unnamed(
+        &self,
+        journal: &Journal,
+        children: &[Child],
+        stop: Stop,
+    ) -> Result<Option<Block>, QueryError> {
         if !children.iter().any(Child::is_outstanding) {
             return Ok(None);
         }
-        let files = journal.side_files();
-        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, files, &children, stop))?)
+        let (files, deadline) = (journal.side_files(), self.limits.start().deadline());
+        Ok(journal.read(deadline, |snapshot| block(snapshot, files, children, stop))?)
     }
 
     /// As [`Self::unnamed`], but spends each named child's one claim. Of two callers, one gets it.
@@ -57,7 +60,10 @@ impl ChildQuery {
     ) -> Result<Option<Block>, QueryError> {
         // Without the lock, a reminder may come twice. That is better than not at all.
         let _turn = journal.side_files().lock_reminders(self.collector.scope);
-        let Some(mut block) = self.unnamed(journal, stop)? else { return Ok(None) };
+        let children = self.read(journal)?;
+        let Some(mut block) = self.unnamed(journal, &children, stop)? else {
+            return Ok(None);
+        };
         block.named.truncate(listed(&block));
         record_claims(journal, &block.named, self.now)?;
         Ok(Some(block))

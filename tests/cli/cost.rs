@@ -124,6 +124,23 @@ fn a_wide_scope_costs_the_hook_less_than_a_read_call_for_each_member() {
 }
 
 #[test]
+fn the_stop_hook_checks_a_finished_session_once() {
+    // More records than the cache holds, so a second check would have to read them again.
+    let (sandbox, members) = (Sandbox::new(), 3_000);
+    sandbox.journal().create().unwrap();
+    Recorder::write(&sandbox.journal(), SystemTime::now().into(), |record| {
+        (0..members)
+            .try_for_each(|_| record.launch(Launcher::Session(0)).and_then(|id| record.collect(id)))
+    })
+    .unwrap();
+    let children = format!("children --provider claude --native-session-id {}", session_id(0));
+    let once = io_count(&sandbox, "syscr", &children, "");
+    let stop = json!({"session_id": session_id(0), "hook_event_name": "Stop"}).to_string();
+    let hook = io_count(&sandbox, "syscr", "hook stop --provider claude", &stop);
+    assert!(once > members / 5 && hook < once * 5 / 4, "{hook} read calls, against {once}");
+}
+
+#[test]
 fn a_commit_to_a_long_file_writes_the_allocators_state_once() {
     let sandbox = Sandbox::new();
     let (_, children) = family(&sandbox, 2);

@@ -39,14 +39,19 @@ pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Opt
     let query = ChildQuery { limits, ..children_of(session, payload) };
     let is_a_subagents = |watch| query.collector.is_for_running_subagent(call.journal(), watch);
     call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how, is_a_subagents);
+    let children = query.read(call.journal());
+    // With nothing open there is nothing to note either, and finding that out would repeat the check.
+    if children.as_ref().is_ok_and(Vec::is_empty) && query.collector.running_subagents.is_empty() {
+        return Ok(None);
+    }
     let place = session.locate(call, payload).inspect(|place| place.note(call, false));
     let mut stop = Stop { follows_block: payload.stop_hook_active, will_be_woken: false };
-    let mut unclaimed = query.unnamed(call.journal(), stop)?;
+    let mut unclaimed = query.unnamed(call.journal(), &children?, stop)?;
     if unclaimed.as_ref().is_some_and(|block| block.running > 0)
         && place.is_some_and(|place| wake::is_assured(call, session, &place))
     {
         stop.will_be_woken = true;
-        unclaimed = query.unnamed(call.journal(), stop)?;
+        unclaimed = query.unnamed(call.journal(), &query.read(call.journal())?, stop)?;
     }
     let Some(unclaimed) = unclaimed else { return Ok(None) };
     // Time has passed, and a claim's time shows whether its child had ended.
