@@ -22,6 +22,7 @@ pub fn collect_args(id: ExecutionId) -> [String; 4] {
 
 /// Any prompt that names children. Every one is written through this, so that it holds only IDs,
 /// states and inert names, and fits the route that carries it.
+#[derive(derive_more::Debug)]
 pub struct ChildrenPrompt<'a> {
     /// What comes before the list. Spell a command in it with [`inert_command`].
     pub opening: String,
@@ -30,6 +31,7 @@ pub struct ChildrenPrompt<'a> {
     /// What comes after the list.
     pub closing: &'a str,
     /// Whether the route carries this text whole.
+    #[debug(skip)]
     pub fits: &'a dyn Fn(&str) -> bool,
 }
 
@@ -70,12 +72,6 @@ impl ChildrenPrompt<'_> {
         let counts: Vec<_> = (1..=items.len()).collect();
         let fitting = counts.partition_point(|&listed| (self.fits)(&with(listed).text));
         with(fitting.max(1).min(items.len()))
-    }
-}
-
-impl std::fmt::Debug for ChildrenPrompt<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ChildrenPrompt").field("opening", &self.opening).finish_non_exhaustive()
     }
 }
 

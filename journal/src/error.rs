@@ -81,7 +81,7 @@ impl Damage {
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.table {
-            Some(table) => write!(f, "table {}: {}", table.name(), self.problem),
+            Some(table) => write!(f, "table {table}: {}", self.problem),
             None => f.write_str(&self.problem),
         }
     }

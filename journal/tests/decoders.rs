@@ -53,7 +53,7 @@ impl Sample {
 fn minimal(text: &str, at: &str, number: u32) -> Vec<Sample> {
     let (digest, sub) = (Digest::of(text.as_bytes()), SubscriptionId::generate().unwrap());
     let counts: serde_json::Map<_, _> =
-        Table::counted().map(|t| (t.name().into(), json!(number))).collect();
+        Table::counted().map(|t| (t.as_str().into(), json!(number))).collect();
     vec![
         Sample::of::<Execution>(json!({
             "id": ID, "revision": number, "state": "running", "name": text, "adapter": "process",

@@ -1,11 +1,11 @@
 //! The variables and the directory of a caller, as a value.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
-use std::{env, fmt};
 
 use crate::error::PathError;
 
@@ -19,8 +19,10 @@ pub const SUBAGENT_VARIABLE: &str = "AGENTCTL_CALLER_SUBAGENT_ID";
 /// Pairs of session ids, `SUBAGENT=ROOT`, from a plugin that cannot tell whose command is starting.
 pub const SUBAGENT_SESSIONS_VARIABLE: &str = "AGENTCTL_SUBAGENT_SESSIONS";
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 pub struct Environment {
+    /// They may hold secrets, so they are never printed.
+    #[debug(skip)]
     variables: Arc<BTreeMap<OsString, OsString>>,
     /// Where relative paths start. If it is empty, they start in the directory of this process.
     pub directory: PathBuf,
@@ -85,12 +87,5 @@ impl Environment {
             command.current_dir(&self.directory);
         }
         command
-    }
-}
-
-/// The values may be secrets, so they are left out.
-impl fmt::Debug for Environment {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Environment").field("directory", &self.directory).finish_non_exhaustive()
     }
 }

@@ -251,7 +251,7 @@ impl Call {
         }
         let JournalError::Damaged(damage) = error else { return problem };
         problem
-            .detail("table", damage.table().map(|table| table.name()))
+            .detail("table", damage.table().map(|table| table.as_str()))
             .action(self.suggest().read("List the damage", ["data", "verify"]))
             .action(self.suggest().salvage(path))
     }

@@ -90,19 +90,16 @@ impl Payload {
 }
 
 /// What a hook prints, if it has anything to say.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Default, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(rename = "HookAnswer")]
 pub struct Answer {
-    #[serde(skip_serializing_if = "Option::is_none")]
     decision: Option<Decision>,
     /// With a block, the model's next message.
-    #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     hook_specific_output: Option<EventOutput>,
     /// A warning for the person.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub system_message: Option<String>,
     /// Tells agentctl's plugin to name the session in the environment of shell commands.
     #[serde(skip_serializing_if = "Not::not")]
@@ -111,7 +108,6 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Not::not")]
     pub names_children: bool,
     /// Tells agentctl's plugin to wake the session with this message.
-    #[serde(skip_serializing_if = "Option::is_none")]
     wake: Option<String>,
 }
 

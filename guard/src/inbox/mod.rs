@@ -8,7 +8,6 @@ mod survey;
 mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -127,7 +126,8 @@ impl InboxItem {
 }
 
 /// An item's place in the inbox.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{urgency}_{created_at}_{id}")]
 pub struct Cursor {
     urgency: u8,
     created_at: Timestamp,
@@ -378,12 +378,6 @@ fn load(
 impl Cursor {
     fn new(most_urgent: Reason, created_at: Timestamp, id: ExecutionId) -> Self {
         Self { urgency: most_urgent.urgency(), created_at, id }
-    }
-}
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}_{}_{}", self.urgency, self.created_at, self.id)
     }
 }
 

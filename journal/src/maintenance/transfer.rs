@@ -63,7 +63,7 @@ impl Tally {
     fn add(&mut self, table: Table, body: &[u8]) {
         self.transferred.rows += 1;
         self.transferred.executions += u64::from(table == Table::Executions);
-        self.hasher.update(Digest::of_fields([table.name().as_bytes(), body]).as_bytes());
+        self.hasher.update(Digest::of_fields([table.as_str().as_bytes(), body]).as_bytes());
     }
 
     fn digest(&self) -> Digest {
@@ -121,7 +121,7 @@ fn line_for(
     }
     let key = (table == Table::Meta).then(|| String::from_utf8(key.into())).transpose();
     Ok(ExportLine::Row {
-        table: table.name().into(),
+        table: table.as_str().into(),
         key: key.map_err(|error| table.damaged(error))?,
         record: serde_json::from_slice(&body).map_err(|error| table.damaged(error))?,
     })
@@ -261,8 +261,7 @@ fn row_of(line: ExportLine) -> Result<ExportedRow, String> {
             (Table::Answers, Some(execution_id.key().into()), bytes)
         }
         ExportLine::Row { table: name, key, record } => {
-            let table = Table::ALL.iter().find(|table| table.name() == name);
-            let table = *table.ok_or_else(|| format!("there is no table {name:?}"))?;
+            let table = name.parse().map_err(|_| format!("there is no table {name:?}"))?;
             (table, key.filter(|_| table == Table::Meta).map(Vec::from), record.get().into())
         }
         ExportLine::AgentctlExport { .. } | ExportLine::End { .. } => {

@@ -14,6 +14,7 @@ pub struct ExitEvidence {
 }
 
 /// A child was outstanding, or the check did not finish.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Alarm {
     pub complete: bool,
@@ -21,9 +22,7 @@ pub struct Alarm {
     pub outstanding: usize,
     pub children: Vec<ChildSummary>,
     pub auto_continue: AutoContinue,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub continuation_id: Option<ExecutionId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub diagnostic: Option<String>,
 }
 

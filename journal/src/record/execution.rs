@@ -65,7 +65,12 @@ keywords! {
     }
 }
 
-/// One run of a command, or one turn of an agent.
+/// One run of a command, or one turn of an agent. Members that are absent, empty or false are not stored.
+#[serde_with::apply(
+    Option => #[serde(skip_serializing_if = "Option::is_none")],
+    Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")],
+    bool => #[serde(default, skip_serializing_if = "is_default")],
+)]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Execution {
     pub id: ExecutionId,
@@ -74,94 +79,64 @@ pub struct Execution {
     pub state: State,
     pub name: String,
     pub adapter: Name,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<Label>,
     /// The absolute directory in which it runs, or from which it was sent to another host. Read it
     /// with [`Self::directory`].
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Box<Workspace>>,
 
     pub scope: Scope,
     /// The turn that launched this, when the scope is a managed parent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent: Option<ExecutionId>,
     /// Only for the open-work index, so that the inbox can rank a parent without reading it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_created_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<SessionIdentity>,
     /// The hash of the subagent of that turn or session that launched this.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub subagent: Option<Digest>,
     /// Whether any of its children is also a session's, which that child names as its `caller`. The
     /// session runs inside this command, or has inherited the child.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub hosts_sessions: bool,
     /// 1 for work that no managed parent launched.
     pub depth: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub continues: Option<Continuation>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub superseded_by: Option<ExecutionId>,
 
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline_at: Option<Timestamp>,
     /// When an automatic turn that is held for its children starts at the latest. It stays once
     /// the turn has started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub held_until: Option<Timestamp>,
     /// While it waits for its next attempt, when that is due.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cancel_requested_at: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub terminal_at: Option<Timestamp>,
 
     /// A digest of the inputs, which are not stored. It is compared when a request key is reused.
     pub input_digest: Digest,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub request_key: Option<RequestKey>,
-    #[serde(default, skip_serializing_if = "is_default")]
     pub omit_result: bool,
     /// Whether its owner is a program that embeds the guard. Such an owner is never signalled, and
     /// sends no notifications.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub embedded: bool,
     /// Whether it is not meant to end, so that nothing waits for it while it runs.
-    #[serde(default, skip_serializing_if = "is_default")]
     pub service: bool,
     /// Read it with [`Self::schedule`].
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub schedule: Option<Box<Schedule>>,
     /// If it has retries, the attempts that have ended.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Box<Recipe>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub session: Option<Box<Session>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub remote: Option<Box<Remote>>,
     /// How remote work runs, as its host has reported.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_settings: Option<Box<RunSettings>>,
     /// What remote work waits behind, as its host has reported.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub remote_queue: Option<Box<QueuePlace>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub shortfalls: Option<Box<Shortfalls>>,
     /// What the work asked for, while its state is `attention`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub attention: Option<String>,
     /// Present if, at exit, a child was open or the check did not finish.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit: Option<Box<ExitEvidence>>,
 
     /// How many rows this execution has in the events table.

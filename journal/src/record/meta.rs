@@ -58,7 +58,7 @@ impl Counts {
     pub const KEY: &[u8] = b"counts";
 
     pub fn of(&self, table: Table) -> u64 {
-        self.rows.get(table.name()).copied().unwrap_or(0)
+        self.rows.get(table.as_str()).copied().unwrap_or(0)
     }
 }
 
@@ -70,7 +70,7 @@ impl Record for Counts {
     }
 
     fn validate(&self) -> Result<(), &'static str> {
-        let whole = Table::counted().all(|table| self.rows.contains_key(table.name()));
+        let whole = Table::counted().all(|table| self.rows.contains_key(table.as_str()));
         require(whole, "a table has no count")
     }
 }

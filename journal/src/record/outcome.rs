@@ -9,20 +9,16 @@ pub const MAX_ANSWER_BYTES: usize = 1 << 20;
 pub const MAX_DETAIL_BYTES: usize = 8 << 10;
 
 /// How an execution ended. The answer has a row of its own, which no listing reads.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub execution_id: ExecutionId,
     pub state: State,
     pub availability: Availability,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub native_exit_code: Option<i32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<Content>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,

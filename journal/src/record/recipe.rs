@@ -8,15 +8,14 @@ use super::Usage;
 use crate::value::{Name, NativeSessionId, SessionIdentity, keywords};
 
 /// How a delegated turn was launched, frozen at admission. It holds no prompt and no secret.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
     pub harness: Name,
     /// Absolute, so that a later turn runs the same program whatever its `PATH`. If nothing is
     /// there any more, the program is looked up again.
     pub executable: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
     /// The user's extra arguments for the harness.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -26,7 +25,6 @@ pub struct Recipe {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub launch_args: Vec<String>,
     /// The arguments that the config declared for a resumed turn.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub resume_args: Option<Vec<String>>,
     /// The variables that tell the harness where to keep its sessions, which every turn must get
     /// as the first did. `None` stands for one that was not set.
@@ -35,17 +33,15 @@ pub struct Recipe {
 }
 
 /// Where an execution runs and, for an agent, what was chosen for it.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct RunSettings {
     /// The absolute directory, on the host that runs it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
     /// Absent if the choice was left to the agent's CLI.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// Absent if the choice was left to the agent's CLI.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<Access>,
 }
 
@@ -59,16 +55,15 @@ keywords! {
 }
 
 /// The native session in which a turn ran.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub provider: Name,
     pub id: NativeSessionId,
     /// The session's running totals, for harnesses that report nothing else: the next turn's
     /// usage is the difference.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub totals: Option<Usage>,
     /// Why the harness cannot resume it, if the turn showed that.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unresumable: Option<String>,
 }
 

@@ -26,11 +26,13 @@ pub struct Remote {
 }
 
 /// Where remote work runs, frozen at admission so that collecting it needs no config.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "transport", rename_all = "snake_case")]
 pub enum Place {
+    #[display("{}", _0.host)]
     Ssh(SshHost),
+    #[display("{}", "Multica")]
     Multica(Fleet),
 }
 
@@ -44,16 +46,14 @@ pub struct SshHost {
 }
 
 /// How to call the `multica` CLI. What is absent is left to its own settings.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Fleet {
     /// Absolute.
     pub executable: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub server: Option<String>,
 }
 
@@ -93,14 +93,5 @@ impl Remote {
 impl From<HostName> for Place {
     fn from(host: HostName) -> Self {
         Self::Ssh(SshHost { host, executable: None })
-    }
-}
-
-impl std::fmt::Display for Place {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Ssh(ssh) => ssh.host.fmt(f),
-            Self::Multica(_) => f.pad("Multica"),
-        }
     }
 }

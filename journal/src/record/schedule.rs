@@ -14,28 +14,23 @@ pub const MAX_RETRIES: u32 = 100;
 pub(crate) const MAX_ATTEMPT_BYTES: usize = 6 * MAX_SUMMARY_BYTES + 600;
 
 /// What a launch has asked for, frozen at admission.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Schedule {
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Name>,
     /// How many of that pool may run at once.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_parallel: Option<NonZeroU32>,
     /// For an agent, the config's limit as it was at the launch.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_running_agents: Option<NonZeroU32>,
     /// For work that needs a slot, how long it may run. Its deadline is set when it starts.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
     /// How many more attempts it gets after the first.
     #[serde(skip_serializing_if = "is_default")]
     pub retries: u32,
     /// The wait before the second attempt. It doubles for each one after that.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_delay_ms: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub on_parent_exit: Option<OnParentExit>,
     /// Its descendants are cancelled when its last turn ends.
     #[serde(skip_serializing_if = "is_default")]

@@ -15,7 +15,7 @@ const SEAL_BYTES: usize = 16;
 
 fn checksum(table: Table, key: &[u8], body: &[u8]) -> [u8; 32] {
     Sha256::new()
-        .chain_update(table.name())
+        .chain_update(table.as_str())
         .chain_update([0])
         .chain_update((key.len() as u32).to_be_bytes())
         .chain_update(key)
@@ -91,7 +91,7 @@ fn within_limit(body: Vec<u8>) -> Result<Vec<u8>, Error> {
 }
 
 fn invalid(table: Table, problem: impl std::fmt::Display) -> Error {
-    Error::Invalid(format!("refused a row for table {}: {problem}", table.name()))
+    Error::Invalid(format!("refused a row for table {table}: {problem}"))
 }
 
 fn bad_row(table: Table, key: &[u8], problem: &str) -> Error {

@@ -1,9 +1,9 @@
 use std::fs::File;
+use std::mem;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use std::{fmt, mem};
 
 use redb::{Database, ReadOnlyDatabase, ReadableDatabase, WriteTransaction};
 
@@ -21,10 +21,11 @@ const COMMIT_GRACE: Duration = Duration::from_secs(5);
 
 /// The journal at a path. Any number of processes and threads may use one at the same time.
 /// Clones share their open files.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 pub struct Journal {
     path: PathBuf,
     busy_budget: Duration,
+    #[debug(skip)]
     shared: Arc<Shared>,
 }
 
@@ -269,11 +270,5 @@ impl Drop for Shared {
         if let Some(writer) = take(&self.writer) {
             close(writer);
         }
-    }
-}
-
-impl fmt::Debug for Journal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Journal").field("path", &self.path).finish_non_exhaustive()
     }
 }

@@ -26,7 +26,7 @@ pub(super) enum Rows<'t> {
 
 impl Table {
     pub(super) fn definition(self) -> redb::TableDefinition<'static, Bytes, Bytes> {
-        redb::TableDefinition::new(self.name())
+        redb::TableDefinition::new(self.as_str())
     }
 }
 

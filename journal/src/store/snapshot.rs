@@ -12,7 +12,9 @@ use crate::record::{Counts, FORMAT_VERSION, Format, Record};
 use crate::value::{HostId, Table};
 
 /// The journal as it was at one moment.
+#[derive(derive_more::Debug)]
 pub struct Snapshot<'t> {
+    #[debug(skip)]
     pub(super) rows: Rows<'t>,
     /// The counts at the start of the transaction, and what it has added to each table since.
     counts: OnceCell<Counts>,
@@ -212,11 +214,5 @@ impl Table {
             return Ok(());
         }
         Err(self.damaged(format_args!("found {found} rows where {recorded} were recorded")))
-    }
-}
-
-impl fmt::Debug for Snapshot<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot").field("cost", &self.cost()).finish_non_exhaustive()
     }
 }

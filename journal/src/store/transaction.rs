@@ -1,7 +1,5 @@
 //! Sealed, counted writes of rows.
 
-use std::ops::Deref;
-
 use redb::{Database, WriteTransaction};
 
 use super::Snapshot;
@@ -12,18 +10,11 @@ use crate::record::{Counts, FORMAT_VERSION, Format, Host, Record};
 use crate::value::{HostId, Table};
 
 /// A change to the journal. It reads as a [`Snapshot`] that includes its own writes.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Deref)]
 pub struct Transaction<'t> {
+    #[deref]
     view: Snapshot<'t>,
     changed: bool,
-}
-
-impl<'t> Deref for Transaction<'t> {
-    type Target = Snapshot<'t>;
-
-    fn deref(&self) -> &Snapshot<'t> {
-        &self.view
-    }
 }
 
 impl<'t> Transaction<'t> {
@@ -79,7 +70,7 @@ impl<'t> Transaction<'t> {
         }
         let mut counts = self.counts()?.clone();
         for table in Table::counted() {
-            counts.rows.insert(table.name().into(), self.sealed_count(table)?);
+            counts.rows.insert(table.as_str().into(), self.sealed_count(table)?);
         }
         self.put(&counts)
     }
@@ -94,7 +85,8 @@ pub(super) fn initialise(database: &Database, host: HostId) -> Result<(), Error>
     let mut transaction = Transaction::new(&write);
     transaction.put(&Format { version: FORMAT_VERSION })?;
     transaction.put(&Host { id: host })?;
-    transaction.put(&Counts { rows: Table::counted().map(|t| (t.name().into(), 0)).collect() })?;
+    transaction
+        .put(&Counts { rows: Table::counted().map(|t| (t.as_str().into(), 0)).collect() })?;
     drop(transaction);
     write.commit().map_err(Error::from_redb)
 }

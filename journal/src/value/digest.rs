@@ -1,11 +1,27 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use derive_more::{Debug, Display};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use sha2::{Digest as _, Sha256};
 
-use super::{Expected, stored_as_string};
+use super::{Expected, string_schema};
 
 /// A SHA-256 digest, written as `sha256:` and 64 lowercase hex digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Debug,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
+#[display("sha256:{}", hex::encode(_0))]
+#[debug("{self}")]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -45,19 +61,7 @@ impl FromStr for Digest {
     }
 }
 
-impl fmt::Display for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sha256:{}", hex::encode(self.0))
-    }
-}
-
-impl fmt::Debug for Digest {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-stored_as_string!(Digest, "^sha256:[0-9a-f]{64}$");
+string_schema!(Digest, "^sha256:[0-9a-f]{64}$");
 
 #[cfg(test)]
 mod tests {

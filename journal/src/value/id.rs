@@ -1,11 +1,13 @@
 //! Word IDs: a type, then six BIP-39 words that encode a 60-bit payload and a 6-bit check.
 
 use std::ops::RangeInclusive;
-use std::{fmt, io, str::FromStr};
+use std::{io, str::FromStr};
 
+use derive_more::{Debug, Display};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 use sha2::{Digest as _, Sha256};
 
-use super::{Digest, stored_as_string, words};
+use super::{Digest, string_schema, words};
 
 const WORDS: usize = 6;
 const WORD_BITS: usize = 11;
@@ -31,6 +33,9 @@ macro_rules! word_id {
     ($(#[$doc:meta])* $type:ident, $kind:literal) => {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Debug, Display, SerializeDisplay, DeserializeFromStr)]
+        #[display("{}", to_words($kind, self.0))]
+        #[debug("{self}")]
         pub struct $type(u64);
 
         impl $type {
@@ -53,19 +58,7 @@ macro_rules! word_id {
             }
         }
 
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&to_words($kind, self.0))
-            }
-        }
-
-        impl fmt::Debug for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Display::fmt(self, f)
-            }
-        }
-
-        stored_as_string!($type, concat!("^", $kind, "(-[a-z]+){6}$"));
+        string_schema!($type, concat!("^", $kind, "(-[a-z]+){6}$"));
     };
 }
 
@@ -109,7 +102,8 @@ impl EventId {
 }
 
 /// An execution ID, whole or cut short after a word.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Display)]
+#[display("{text}")]
 pub struct IdPrefix {
     text: String,
     first: ExecutionId,
@@ -144,12 +138,6 @@ impl FromStr for IdPrefix {
         };
         let text = text.trim().to_ascii_lowercase();
         Ok(Self { text, first: ExecutionId(first), last: ExecutionId(last) })
-    }
-}
-
-impl fmt::Display for IdPrefix {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
     }
 }
 

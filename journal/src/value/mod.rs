@@ -26,7 +26,8 @@ pub struct Expected(&'static str);
 macro_rules! keywords {
     ($(#[$meta:meta])* $type:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)+ }) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(derive_more::Display, serde::Serialize, serde::Deserialize)]
+        #[display("{}", self.as_str())]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         $(#[$meta])*
         pub enum $type {
@@ -54,31 +55,13 @@ macro_rules! keywords {
                 }
             }
         }
-
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
     };
 }
 pub(crate) use keywords;
 
-/// Stores a type as the string that its `Display` writes and its `FromStr` reads.
-macro_rules! stored_as_string {
+/// Gives the schema of a type that is stored as the text of its `Display` and `FromStr`.
+macro_rules! string_schema {
     ($type:ident, $pattern:expr) => {
-        impl serde::Serialize for $type {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $type {
-            fn deserialize<D: serde::Deserializer<'de>>(source: D) -> Result<Self, D::Error> {
-                source.deserialize_str($crate::value::Parser(std::marker::PhantomData))
-            }
-        }
-
         #[cfg(feature = "schema")]
         impl schemars::JsonSchema for $type {
             fn schema_name() -> std::borrow::Cow<'static, str> {
@@ -91,18 +74,4 @@ macro_rules! stored_as_string {
         }
     };
 }
-use stored_as_string;
-
-struct Parser<T>(std::marker::PhantomData<T>);
-
-impl<T: std::str::FromStr<Err: std::fmt::Display>> serde::de::Visitor<'_> for Parser<T> {
-    type Value = T;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
-        text.parse().map_err(E::custom)
-    }
-}
+use string_schema;

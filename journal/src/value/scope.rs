@@ -1,13 +1,28 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
-use super::{Digest, ExecutionId, Expected, Name, stored_as_string};
+use super::{Digest, ExecutionId, Expected, Name, string_schema};
 
 /// Who launched an execution, and is therefore responsible for collecting it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
 pub enum Scope {
     /// The caller is unknown. Such work is not in the `members` index; only the inbox tracks it.
+    #[display("unattributed")]
     Unattributed,
     /// A managed parent and the turns that continue it, named by the first of them.
     Execution(ExecutionId),
@@ -51,17 +66,7 @@ impl FromStr for Scope {
     }
 }
 
-impl fmt::Display for Scope {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unattributed => f.write_str("unattributed"),
-            Self::Execution(id) => id.fmt(f),
-            Self::Session(digest) => digest.fmt(f),
-        }
-    }
-}
-
-stored_as_string!(Scope, "^(unattributed|exec(-[a-z]+){6}|sha256:[0-9a-f]{64})$");
+string_schema!(Scope, "^(unattributed|exec(-[a-z]+){6}|sha256:[0-9a-f]{64})$");
 
 /// A native session, without the id that would let somebody resume it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,41 +1,26 @@
-macro_rules! tables {
-    ($($variant:ident = $name:literal,)+) => {
-        /// A table of the journal. Each maps bytes to a sealed value.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum Table {
-            $($variant,)+
-        }
+use super::keywords;
 
-        impl Table {
-            pub const ALL: &[Self] = &[$(Self::$variant,)+];
-
-            pub const fn name(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $name,)+
-                }
-            }
-        }
-    };
-}
-
-tables! {
-    Meta = "meta",
-    Executions = "executions",
-    Outcomes = "outcomes",
-    Answers = "answers",
-    Acknowledgements = "acknowledgements",
-    Events = "events",
-    Members = "members",
-    Scopes = "scopes",
-    Open = "open",
-    ByTime = "by_time",
-    RequestKeys = "request_keys",
-    Tombstones = "tombstones",
-    Expiries = "expiries",
-    HookClaims = "hook_claims",
-    Subscriptions = "subscriptions",
-    SubscriptionIds = "subscription_ids",
-    Deliveries = "deliveries",
+keywords! {
+    /// A table of the journal. Each maps bytes to a sealed value.
+    Table {
+        Meta = "meta",
+        Executions = "executions",
+        Outcomes = "outcomes",
+        Answers = "answers",
+        Acknowledgements = "acknowledgements",
+        Events = "events",
+        Members = "members",
+        Scopes = "scopes",
+        Open = "open",
+        ByTime = "by_time",
+        RequestKeys = "request_keys",
+        Tombstones = "tombstones",
+        Expiries = "expiries",
+        HookClaims = "hook_claims",
+        Subscriptions = "subscriptions",
+        SubscriptionIds = "subscription_ids",
+        Deliveries = "deliveries",
+    }
 }
 
 impl Table {

@@ -1,11 +1,16 @@
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
-use super::{Expected, stored_as_string};
+use derive_more::Display;
+use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use super::{Expected, string_schema};
+
+/// Declares types of text that obey one rule, given as a test, a schema's pattern and a phrase.
 macro_rules! checked_text {
-    ($(#[$doc:meta])* $type:ident, $is_valid:expr, $pattern:expr, $expected:expr) => {
+    ($($(#[$doc:meta])* $type:ident),+; $is_valid:expr, $pattern:expr, $expected:expr) => {$(
         $(#[$doc])*
         #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Display, SerializeDisplay, DeserializeFromStr)]
         pub struct $type(String);
 
         impl $type {
@@ -22,27 +27,15 @@ macro_rules! checked_text {
             }
         }
 
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&self.0)
-            }
-        }
-
-        stored_as_string!($type, $pattern);
-    };
+        string_schema!($type, $pattern);
+    )+};
 }
 
 checked_text!(
     /// A tag that the user put on an execution.
     Label,
-    is_identifier,
-    "^[a-z][a-z0-9_.-]{0,127}$",
-    "a lowercase letter, then up to 127 of a-z, 0-9, `_`, `.` and `-`"
-);
-
-checked_text!(
     /// What an adapter, a harness or a session's provider is called.
-    Name,
+    Name;
     is_identifier,
     "^[a-z][a-z0-9_.-]{0,127}$",
     "a lowercase letter, then up to 127 of a-z, 0-9, `_`, `.` and `-`"
@@ -50,7 +43,7 @@ checked_text!(
 
 checked_text!(
     /// Makes a launch safe to repeat: one key, one execution.
-    RequestKey,
+    RequestKey;
     is_one_short_line,
     "^.{1,512}$",
     "1 to 512 bytes without control characters"
@@ -59,6 +52,10 @@ checked_text!(
 checked_text!(
     /// A harness's own name for a session. It is kept for resuming, and shown only as a hash.
     NativeSessionId,
+    /// Multica's name for an issue.
+    IssueId,
+    /// A Git branch, without `refs/heads/`.
+    BranchName;
     is_operand,
     "^[^-].{0,511}$",
     "1 to 512 bytes without control characters or a leading `-`"
@@ -66,31 +63,15 @@ checked_text!(
 
 checked_text!(
     /// What `ssh` takes as its destination: an alias, `user@host` or an `ssh://` address.
-    HostName,
+    HostName;
     is_destination,
     r"^[A-Za-z0-9_.:@%+/\[\]-]{1,512}$",
     "a host such as build1 or me@build1.example.org, with no leading `-`, space or shell character"
 );
 
 checked_text!(
-    /// Multica's name for an issue.
-    IssueId,
-    is_operand,
-    "^[^-].{0,511}$",
-    "1 to 512 bytes without control characters or a leading `-`"
-);
-
-checked_text!(
-    /// A Git branch, without `refs/heads/`.
-    BranchName,
-    is_operand,
-    "^[^-].{0,511}$",
-    "1 to 512 bytes without control characters or a leading `-`"
-);
-
-checked_text!(
     /// Git's name for a commit or a tree.
-    GitObjectId,
+    GitObjectId;
     is_git_hash,
     "^[0-9a-f]{40}([0-9a-f]{24})?$",
     "40 or 64 hexadecimal digits"

@@ -2,10 +2,24 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
-use super::{Expected, stored_as_string};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+
+use super::{Expected, string_schema};
 
 /// A moment after 1970 and before the year 9999, to the microsecond, written in UTC RFC 3339.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    derive_more::Debug,
+    SerializeDisplay,
+    DeserializeFromStr,
+)]
+#[debug("{self}")]
 pub struct Timestamp(u64);
 
 /// The last microsecond of the year 9998.
@@ -78,13 +92,7 @@ impl fmt::Display for Timestamp {
     }
 }
 
-impl fmt::Debug for Timestamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-stored_as_string!(Timestamp, r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z$");
+string_schema!(Timestamp, r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z$");
 
 #[cfg(test)]
 mod tests {

@@ -23,7 +23,7 @@ pub fn tamper(path: &Path, edit: impl FnOnce(&Rows)) {
 
 impl Rows {
     fn table(&self, table: Table) -> redb::Table<'_, &'static [u8], &'static [u8]> {
-        self.0.open_table(TableDefinition::new(table.name())).unwrap()
+        self.0.open_table(TableDefinition::new(table.as_str())).unwrap()
     }
 
     fn stored(&self, Place(table, key): &Place) -> Vec<u8> {
@@ -93,7 +93,7 @@ impl Rows {
 
     /// Makes the sealed counts agree with whatever was done, as a faulty writer would.
     pub fn recount(&self) {
-        let count = |table: Table| (table.name().into(), self.table(table).len().unwrap().into());
+        let count = |table: Table| (table.as_str().into(), self.table(table).len().unwrap().into());
         let rows: serde_json::Map<_, _> = Table::counted().map(count).collect();
         self.set(&Place(Table::Meta, b"counts".into()), "rows", rows);
     }

@@ -44,8 +44,8 @@ struct Worktree {
 
 pub(super) fn run(call: &Call) -> Result<Reply> {
     let found = inventory(call.journal())?;
-    let tables: BTreeMap<_, _> = found.rows.iter().map(|&(of, rows)| (of.name(), rows)).collect();
-    let rows = |table: Table| tables.get(table.name()).copied().unwrap_or(0);
+    let tables: BTreeMap<_, _> = found.rows.iter().map(|&(of, rows)| (of.as_str(), rows)).collect();
+    let rows = |table: Table| tables.get(table.as_str()).copied().unwrap_or(0);
     Ok(Reply::new(Inventory {
         journal: call.journal().path().display().to_string(),
         exists: found.host.is_some(),

@@ -62,7 +62,7 @@ struct Fault {
 
 impl From<&Damage> for Fault {
     fn from(damage: &Damage) -> Self {
-        Self { table: damage.table().map(|table| table.name()), message: damage.to_string() }
+        Self { table: damage.table().map(|table| table.as_str()), message: damage.to_string() }
     }
 }
 
