@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::call::Call;
-use crate::documents::Problem;
+use crate::documents::{Problem, json_line};
 use crate::error::{Error, Result, Stopped};
 use crate::platform::{self, ProcessIdentity};
 
@@ -180,9 +180,7 @@ impl Launcher {
     }
 
     pub(crate) fn answer(mut self, receipt: &Result<LaunchReceipt, Problem>) {
-        let mut line = serde_json::to_vec(receipt).unwrap_or_default();
-        line.push(b'\n');
-        let _ = self.0.write_all(&line);
+        let _ = self.0.write_all(&json_line(receipt));
     }
 }
 

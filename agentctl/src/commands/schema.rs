@@ -1,4 +1,4 @@
-use agentctl_journal::internal::ExportLine;
+use agentctl_journal::internal::{Compaction, ExportLine};
 use agentctl_runtime::Result;
 use agentctl_runtime::config::Config;
 use agentctl_runtime::documents::tree::TreeDocument;
@@ -28,7 +28,7 @@ const SCHEMAS: &[(&str, Generate)] = &[
     ("children-result", written::<ChildrenDocument>),
     ("config", || schemars::schema_for!(Config)),
     ("data-cleanup-result", written::<data::cleanup::Cleanup>),
-    ("data-compact-result", written::<data::compact::Compacted>),
+    ("data-compact-result", written::<Compaction>),
     ("data-export-result", written::<data::transfer::Transferred>),
     ("data-import-result", written::<data::transfer::Transferred>),
     ("data-inventory-result", written::<data::inventory::Inventory>),

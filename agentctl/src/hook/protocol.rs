@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use agentctl_harness::InputKey;
 use agentctl_journal::internal::NativeSessionId;
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{Problem, json_line};
 use agentctl_runtime::sessions::Beginning;
 use agentctl_runtime::{Result, input};
 use schemars::JsonSchema;
@@ -193,9 +193,6 @@ impl Answer {
     }
 
     pub fn line(&self) -> Vec<u8> {
-        // Serialising fails only for a map whose keys are not strings, and there is none.
-        let mut line = serde_json::to_vec(self).unwrap_or_default();
-        line.push(b'\n');
-        line
+        json_line(self)
     }
 }

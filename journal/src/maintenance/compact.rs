@@ -15,8 +15,9 @@ use crate::store::{Keys, Snapshot, unseal};
 use crate::value::Table;
 use crate::{Error, Journal};
 
-/// The disk space that the file took.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The result of `data compact`: the disk space that the journal's file took.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(rename = "Compacted"))]
 pub struct Compaction {
     pub bytes_before: u64,
     pub bytes_after: u64,

@@ -25,7 +25,8 @@ pub struct CleanupPlan {
     pub due_tombstones: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Protected {
     pub execution_id: ExecutionId,
     pub reasons: Vec<Protection>,

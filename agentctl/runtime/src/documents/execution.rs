@@ -3,68 +3,32 @@ use std::collections::HashSet;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AcknowledgementSource, Attempt, Authority, AutoContinue, Entry, Execution, FailedCommit,
-    HostId, Label, LastActivity, Liveness, Name, QueuePlace, Remote, RunSettings, Schedule,
-    SessionIdentity, State, Timestamp, WaitingFor, Workspace,
+    HostId, Liveness, SessionIdentity, Timestamp,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{ChildItem, NextAction, OutcomeDocument, Warning, shortfall_warnings};
+use super::{ChildItem, NextAction, OutcomeDocument, Overview, Warning, shortfall_warnings};
 
 /// One run of a command, or one turn of an agent.
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, JsonSchema, derive_more::Deref)]
 #[schemars(rename = "Execution")]
 pub struct ExecutionDocument {
-    pub id: ExecutionId,
+    #[serde(flatten)]
+    #[deref]
+    pub overview: Overview,
     pub origin_host_id: HostId,
     pub revision: u64,
-    pub name: String,
-    pub labels: Vec<Label>,
-    pub adapter: Name,
-    #[serde(flatten)]
-    pub settings: RunSettings,
-    /// Its worktree, or the checkout of an agent that has ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workspace: Option<Box<Workspace>>,
     pub authority: Authority,
-    pub state: State,
-    /// What it waits for, while its state is `waiting`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub waiting_for: Option<WaitingFor>,
-    /// What is ahead of it, while it waits for a slot.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub queue: Option<QueuePlace>,
-    /// When its next attempt is due, while it waits for that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retry_at: Option<Timestamp>,
-    #[serde(flatten)]
-    pub schedule: Schedule,
     /// If it has retries, the attempts that have ended. Beside an outcome, they are only there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
-    pub liveness: Liveness,
-    /// While it runs.
-    #[serde(flatten)]
-    pub last_activity: Option<LastActivity>,
-    pub parent_execution_id: Option<ExecutionId>,
     pub caller_identity: Option<SessionIdentity>,
-    pub supersedes: Vec<ExecutionId>,
     pub superseded_by: Option<ExecutionId>,
-    pub auto_continuation_of: Option<ExecutionId>,
-    pub created_at: Timestamp,
     pub started_at: Option<Timestamp>,
     pub updated_at: Timestamp,
     pub deadline_at: Option<Timestamp>,
-    /// For an automatic turn that is or was held for its children: its latest start.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub held_until: Option<Timestamp>,
-    pub terminal_at: Option<Timestamp>,
-    pub acknowledged_at: Option<Timestamp>,
     pub acknowledgement_source: Option<AcknowledgementSource>,
-    pub remote: Option<Box<Remote>>,
-    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub service: bool,
     /// What the work asks for, while its state is `attention`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attention_message: Option<String>,
@@ -160,44 +124,23 @@ impl ExecutionDocument {
         answer.is_some_and(|answer| answer.content.truncated)
     }
 
-    /// The record alone, without exit evidence.
-    pub fn new(entry: Entry, liveness: Liveness, origin_host_id: HostId) -> Self {
+    /// Without exit evidence, outcome or advice.
+    pub fn new(overview: Overview, entry: Entry, origin_host_id: HostId) -> Self {
         let Entry { execution, acknowledgement } = entry;
         Self {
-            id: execution.id,
+            overview,
             origin_host_id,
             revision: execution.revision,
             authority: execution.authority(),
-            settings: execution.settings(),
-            last_activity: None,
             shortfalls: shortfall_warnings(&execution),
-            state: execution.state,
-            waiting_for: execution.waiting_for(),
-            queue: None,
-            retry_at: execution.retry_at,
-            schedule: execution.schedule().clone(),
-            held_until: execution.held_until,
-            liveness,
-            parent_execution_id: execution.parent,
-            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
             superseded_by: execution.superseded_by,
-            auto_continuation_of: execution.automatic_predecessor(),
-            created_at: execution.created_at,
             started_at: execution.started_at,
             updated_at: execution.updated_at,
             deadline_at: execution.deadline_at,
-            terminal_at: execution.terminal_at,
-            acknowledged_at: acknowledgement.as_ref().map(|ack| ack.acknowledged_at),
             acknowledgement_source: acknowledgement.map(|ack| ack.source),
             child_exit_recheck: execution.exit.is_some(),
-            name: execution.name,
-            labels: execution.labels,
             attempts: execution.attempts,
-            workspace: execution.workspace,
-            adapter: execution.adapter,
             caller_identity: execution.caller,
-            remote: execution.remote,
-            service: execution.service,
             attention_message: execution.attention,
             uncommitted: None,
             runs_without_owner: false,
@@ -208,12 +151,6 @@ impl ExecutionDocument {
             followed: Vec::new(),
             advice: Advice::default(),
         }
-    }
-
-    /// Adds its place in the queue, if it has one.
-    pub fn queued(self, queue: Option<QueuePlace>) -> Self {
-        let waiting_for = queue.as_ref().map(|_| WaitingFor::Slot).or(self.waiting_for);
-        Self { queue, waiting_for, ..self }
     }
 
     pub fn is_running_service(&self) -> bool {

@@ -53,13 +53,6 @@ impl Notification {
             collect_argv,
         }
     }
-
-    pub(crate) fn line(&self) -> Vec<u8> {
-        // Serialising fails only for a map whose keys are not strings, and there is none.
-        let mut line = serde_json::to_vec(self).unwrap_or_default();
-        line.push(b'\n');
-        line
-    }
 }
 
 /// A notification that is queued and has not arrived.

@@ -2,14 +2,11 @@
 
 use agentctl_guard::internal::Relative;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{
-    Label, LastActivity, Liveness, Name, QueuePlace, Remote, RunSettings, Schedule, Standing,
-    State, Timestamp, Usage, WaiterStatus, WaitingFor, Workspace,
-};
+use agentctl_journal::internal::{Liveness, Standing, Timestamp, Usage, WaiterStatus, WaitingFor};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Warning, shortfall_warnings};
+use super::{Overview, Warning, shortfall_warnings};
 
 /// The result of `tree`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -32,53 +29,19 @@ pub struct Family {
     pub executions: Vec<Node>,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, JsonSchema, derive_more::Deref)]
 pub struct Node {
-    pub id: ExecutionId,
+    #[serde(flatten)]
+    #[deref]
+    pub overview: Overview,
     /// 0 for the turns at the top of the family.
     pub depth: usize,
-    pub parent_execution_id: Option<ExecutionId>,
-    pub supersedes: Vec<ExecutionId>,
-    pub auto_continuation_of: Option<ExecutionId>,
-    pub name: String,
-    pub labels: Vec<Label>,
-    pub adapter: Name,
-    #[serde(flatten)]
-    pub settings: RunSettings,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub workspace: Option<Box<Workspace>>,
-    pub state: State,
-    /// What it waits for, while its state is `waiting`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub waiting_for: Option<WaitingFor>,
-    /// For an automatic turn that is or was held for its children: its latest start.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub held_until: Option<Timestamp>,
-    /// What is ahead of it, while it waits for a slot.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub queue: Option<QueuePlace>,
-    /// When its next attempt is due, while it waits for that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub retry_at: Option<Timestamp>,
-    #[serde(flatten)]
-    pub schedule: Schedule,
     /// If it has retries, how many attempts have failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_attempts: Option<usize>,
-    pub liveness: Liveness,
-    /// While it runs.
-    #[serde(flatten)]
-    pub last_activity: Option<LastActivity>,
     /// As `reason` in `children`. Null once it is collected.
     pub coverage: Option<Standing>,
     pub waiter_status: Option<WaiterStatus>,
-    pub created_at: Timestamp,
-    pub terminal_at: Option<Timestamp>,
-    pub acknowledged_at: Option<Timestamp>,
-    pub remote: Option<Box<Remote>>,
-    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub service: bool,
     /// Its own, without its children's.
     pub usage: Option<Usage>,
     /// The signs that it did less than its state suggests.
@@ -125,41 +88,21 @@ impl Node {
         let is_alive = !self.state.is_terminal() && self.liveness == Liveness::Alive;
         self.auto_continuation_of.filter(|_| is_alive && self.held_until.is_some())
     }
-}
 
-impl From<Relative> for Node {
-    fn from(Relative { entry, depth, liveness, coverage, usage }: Relative) -> Self {
+    pub fn new(
+        overview: Overview,
+        Relative { entry, depth, coverage, usage, .. }: Relative,
+    ) -> Self {
         let execution = entry.execution;
         Self {
-            id: execution.id,
+            overview,
             depth,
-            parent_execution_id: execution.parent,
-            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
-            auto_continuation_of: execution.automatic_predecessor(),
-            settings: execution.settings(),
-            last_activity: None,
             warnings: shortfall_warnings(&execution),
-            state: execution.state,
-            waiting_for: execution.waiting_for(),
-            held_until: execution.held_until,
-            queue: None,
-            retry_at: execution.retry_at,
-            schedule: execution.schedule().clone(),
             failed_attempts: (execution.schedule().retries > 0)
                 .then(|| execution.attempts.iter().filter(|it| it.failure.is_some()).count()),
-            liveness,
             coverage: coverage.map(|(standing, _)| standing),
             waiter_status: coverage.map(|(_, waiter)| waiter),
-            created_at: execution.created_at,
-            terminal_at: execution.terminal_at,
-            acknowledged_at: entry.acknowledgement.map(|ack| ack.acknowledged_at),
             usage,
-            workspace: execution.workspace,
-            name: execution.name,
-            labels: execution.labels,
-            adapter: execution.adapter,
-            remote: execution.remote,
-            service: execution.service,
         }
     }
 }

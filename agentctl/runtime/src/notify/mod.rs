@@ -16,7 +16,7 @@ use agentctl_journal::internal::{Owed, QueuedNotification, TransientLock, spawn_
 
 pub use self::notifier::{SUBCOMMAND, dispatch, dispatch_and_linger, serve};
 use crate::call::Call;
-use crate::documents::Notification;
+use crate::documents::{Notification, json_line};
 use crate::error::{Error, Result};
 
 /// The waits between the attempts of one round. What is left after it waits for `reconcile`.
@@ -60,7 +60,7 @@ fn attempt(call: &Call, deliveries: &[QueuedNotification]) -> Result<Attempted> 
         let start = |(owed, notification): (Owed, Notification)| {
             let call = call.clone();
             let Owed { delivery, subscription, .. } = owed;
-            let send = move || transport::send(&call, &subscription, notification.line());
+            let send = move || transport::send(&call, &subscription, json_line(&notification));
             (delivery, spawn_thread(send))
         };
         let sending: Vec<_> = claimed.into_iter().map(start).collect();

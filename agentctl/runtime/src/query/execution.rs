@@ -9,7 +9,8 @@ use super::shortfalls::widen_access;
 use super::trouble;
 use crate::call::Call;
 use crate::documents::{
-    Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Warning, notice_warning,
+    Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Overview, Warning,
+    notice_warning,
 };
 use crate::error::Result;
 use crate::handoff::LaunchReceipt;
@@ -27,9 +28,13 @@ pub fn launched(call: &Call, receipt: LaunchReceipt) -> Result<ExecutionDocument
     let document = if reused || execution.remote.is_some() {
         status(call, &execution.id.into())?
     } else {
-        let queue = Places::new(call).of(&execution);
-        ExecutionDocument::new(Entry { execution, acknowledgement: None }, Liveness::Alive, host)
-            .queued(queue)
+        let entry = Entry { execution, acknowledgement: None };
+        let queue = Places::new(call).of(&entry.execution);
+        ExecutionDocument::new(
+            Overview::new(&entry, Liveness::Alive).observed(queue, None),
+            entry,
+            host,
+        )
     };
     Ok(ExecutionDocument { reused: Some(reused), ..document })
 }
@@ -69,15 +74,15 @@ pub fn execution(
         has_changes.then(|| call.suggest().read(SEE_CHANGES, ["diff", &record.id.to_string()]));
     advice.next_actions.extend(see_changes);
     let last_activity = call.journal().side_files().last_activity(record);
-    let queue = Places::new(call).of(record);
-    let plain = ExecutionDocument::new(entry, own_liveness, snapshot.host()?).queued(queue);
+    let overview =
+        Overview::new(&entry, own_liveness).observed(Places::new(call).of(record), last_activity);
+    let plain = ExecutionDocument::new(overview, entry, snapshot.host()?);
     advice.warnings.extend(plain.shortfalls.iter().cloned());
     Ok(ExecutionDocument {
         child_exit_guard,
         uncollected_children,
         uncommitted,
         runs_without_owner,
-        last_activity,
         advice,
         ..plain
     })
@@ -97,7 +102,10 @@ pub fn finished(
     let mut document = match unless_expired(snapshot, &result.entry.execution)? {
         Some(record) => execution(call, snapshot, record)?,
         // It has expired since the result was read, so its whole family had been collected.
-        None => ExecutionDocument::new(result.entry.clone(), Liveness::Exited, snapshot.host()?),
+        None => {
+            let overview = Overview::new(&result.entry, Liveness::Exited);
+            ExecutionDocument::new(overview, result.entry.clone(), snapshot.host()?)
+        }
     };
     let (id, advice, outcome) = (document.id, &mut document.advice, &result.outcome);
     let mut lost: Vec<_> = outcome.notices.iter().copied().map(notice_warning).collect();

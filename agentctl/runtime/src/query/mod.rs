@@ -10,7 +10,7 @@ mod trouble;
 
 use agentctl_guard::internal::{Budget, Relative, Roots};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{WaitingFor, now};
+use agentctl_journal::internal::now;
 
 pub use self::children::{child_item, children, lately_collected, left_behind};
 pub use self::execution::{
@@ -22,6 +22,7 @@ pub use self::recent::{RecentQuery, recent};
 pub use self::shortfalls::shortfall;
 pub use self::trouble::uncommitted_warnings;
 use crate::call::Call;
+use crate::documents::Overview;
 use crate::documents::tree::{Node, TreeDocument};
 use crate::error::{Error, Result};
 use crate::slots::Places;
@@ -30,11 +31,12 @@ pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> 
     let as_of = now();
     let mut places = Places::new(call);
     let mut node = |relative: Relative| {
-        let last_activity = call.journal().side_files().last_activity(&relative.entry.execution);
-        let kept_aside = uncommitted_warnings(call, [&relative.entry.execution]);
-        let queue = places.of(&relative.entry.execution);
-        let mut node = Node { last_activity, queue, ..relative.into() };
-        node.waiting_for = node.queue.as_ref().map(|_| WaitingFor::Slot).or(node.waiting_for);
+        let execution = &relative.entry.execution;
+        let last_activity = call.journal().side_files().last_activity(execution);
+        let overview = Overview::new(&relative.entry, relative.liveness)
+            .observed(places.of(execution), last_activity);
+        let kept_aside = uncommitted_warnings(call, [execution]);
+        let mut node = Node::new(overview, relative);
         node.warnings.extend(kept_aside);
         node
     };

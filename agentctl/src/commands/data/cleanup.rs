@@ -2,7 +2,7 @@ use std::time::SystemTime;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    CleanupPlan, Digest, Phase, Progress, Protection, Timestamp, now, sweep_drafts,
+    CleanupPlan, Digest, Phase, Progress, Protected, Timestamp, now, sweep_drafts,
 };
 use agentctl_runtime::documents::{Code, Problem, Warning};
 use agentctl_runtime::workspace::sweep_worktrees;
@@ -59,12 +59,6 @@ struct Eligible {
     execution_id: ExecutionId,
 }
 
-#[derive(Debug, Serialize, JsonSchema)]
-struct Protected {
-    execution_id: ExecutionId,
-    reasons: Vec<Protection>,
-}
-
 /// With `--apply`.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct CleanupApplied {
@@ -105,9 +99,7 @@ fn describe(call: &Call, plan: CleanupPlan, before: Timestamp) -> Reply {
         plan_digest: plan.digest(),
         eligible: plan.eligible().map(|execution_id| Eligible { execution_id }).collect(),
         due_tombstones: plan.due_tombstones,
-        protected: (plan.protected.into_iter())
-            .map(|kept| Protected { execution_id: kept.execution_id, reasons: kept.reasons })
-            .collect(),
+        protected: plan.protected,
     };
     let (before, digest) = (before.to_string(), planned.plan_digest.to_string());
     let words = ["data", "cleanup", "--before", &before, "--apply", "--plan-digest", &digest];

@@ -1,7 +1,7 @@
 //! Commands on the journal as a whole.
 
 pub mod cleanup;
-pub mod compact;
+mod compact;
 pub mod inventory;
 mod progress;
 pub mod salvage;

@@ -1,0 +1,86 @@
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Entry, Label, LastActivity, Liveness, Name, QueuePlace, Remote, RunSettings, Schedule, State,
+    Timestamp, WaitingFor, Workspace,
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+// What `status` and `tree` both say of an execution. Its fields stand among theirs.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct Overview {
+    pub id: ExecutionId,
+    pub name: String,
+    pub labels: Vec<Label>,
+    pub adapter: Name,
+    #[serde(flatten)]
+    pub settings: RunSettings,
+    /// Its worktree, or the checkout of an agent that has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Box<Workspace>>,
+    pub state: State,
+    /// What it waits for, while its state is `waiting`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<WaitingFor>,
+    /// What is ahead of it, while it waits for a slot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<QueuePlace>,
+    /// When its next attempt is due, while it waits for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
+    /// For an automatic turn that is or was held for its children: its latest start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_until: Option<Timestamp>,
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    pub liveness: Liveness,
+    /// While it runs.
+    #[serde(flatten)]
+    pub last_activity: Option<LastActivity>,
+    pub parent_execution_id: Option<ExecutionId>,
+    pub supersedes: Vec<ExecutionId>,
+    pub auto_continuation_of: Option<ExecutionId>,
+    pub created_at: Timestamp,
+    pub terminal_at: Option<Timestamp>,
+    pub acknowledged_at: Option<Timestamp>,
+    pub remote: Option<Box<Remote>>,
+    /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub service: bool,
+}
+
+impl Overview {
+    /// What the record alone says.
+    pub fn new(Entry { execution, acknowledgement }: &Entry, liveness: Liveness) -> Self {
+        Self {
+            id: execution.id,
+            name: execution.name.clone(),
+            labels: execution.labels.clone(),
+            adapter: execution.adapter.clone(),
+            settings: execution.settings(),
+            workspace: execution.workspace.clone(),
+            state: execution.state,
+            waiting_for: execution.waiting_for(),
+            queue: None,
+            retry_at: execution.retry_at,
+            held_until: execution.held_until,
+            schedule: execution.schedule().clone(),
+            liveness,
+            last_activity: None,
+            parent_execution_id: execution.parent,
+            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
+            auto_continuation_of: execution.automatic_predecessor(),
+            created_at: execution.created_at,
+            terminal_at: execution.terminal_at,
+            acknowledged_at: acknowledgement.as_ref().map(|ack| ack.acknowledged_at),
+            remote: execution.remote.clone(),
+            service: execution.service,
+        }
+    }
+
+    /// Adds what the side files say: its place in the queue, and its latest sign of life.
+    pub fn observed(self, queue: Option<QueuePlace>, last_activity: Option<LastActivity>) -> Self {
+        let waiting_for = queue.as_ref().map(|_| WaitingFor::Slot).or(self.waiting_for);
+        Self { queue, waiting_for, last_activity, ..self }
+    }
+}
