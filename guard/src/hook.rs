@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use agentctl_journal::internal::{ChildSummary, HookClaim, SideFiles, Snapshot, Timestamp};
 use agentctl_journal::{Error, ExecutionId, Journal};
 
-use crate::budget::{Limits, QueryError};
+use crate::budget::{Budget, Limits, QueryError};
 use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::coverage::{Child, ready};
 
@@ -34,18 +34,19 @@ pub struct Stop {
 }
 
 impl ChildQuery {
-    /// The outstanding ones of `children` that have not held their session back yet. Writes nothing.
+    /// The outstanding ones of `children` that have not held their session back yet. It writes
+    /// nothing, and runs on what is left of the `budget` with which they were read.
     pub fn unnamed(
-        &self,
         journal: &Journal,
         children: &[Child],
         stop: Stop,
+        budget: &Budget,
     ) -> Result<Option<Block>, QueryError> {
         if !children.iter().any(Child::is_outstanding) {
             return Ok(None);
         }
-        let (files, deadline) = (journal.side_files(), self.limits.start().deadline());
-        Ok(journal.read(deadline, |snapshot| block(snapshot, files, children, stop))?)
+        let files = journal.side_files();
+        Ok(journal.read(budget.deadline(), |snapshot| block(snapshot, files, children, stop))?)
     }
 
     /// As [`Self::unnamed`], but spends each named child's one claim. Of two callers, one gets it.
@@ -60,8 +61,9 @@ impl ChildQuery {
     ) -> Result<Option<Block>, QueryError> {
         // Without the lock, a reminder may come twice. That is better than not at all.
         let _turn = journal.side_files().lock_reminders(self.collector.scope);
-        let children = self.read(journal)?;
-        let Some(mut block) = self.unnamed(journal, &children, stop)? else {
+        let budget = self.limits.start();
+        let children = self.read_within(journal, &budget)?;
+        let Some(mut block) = Self::unnamed(journal, &children, stop, &budget)? else {
             return Ok(None);
         };
         block.named.truncate(listed(&block));

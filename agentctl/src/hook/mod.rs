@@ -39,25 +39,28 @@ pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Opt
     let query = ChildQuery { limits, ..children_of(session, payload) };
     let is_a_subagents = |watch| query.collector.is_for_running_subagent(call.journal(), watch);
     call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how, is_a_subagents);
-    let children = query.read(call.journal());
+    let (journal, budget) = (call.journal(), limits.start());
+    let children = query.read_within(journal, &budget);
     // With nothing open there is nothing to note either, and finding that out would repeat the check.
     if children.as_ref().is_ok_and(Vec::is_empty) && query.collector.running_subagents.is_empty() {
         return Ok(None);
     }
     let place = session.locate(call, payload).inspect(|place| place.note(call, false));
     let mut stop = Stop { follows_block: payload.stop_hook_active, will_be_woken: false };
-    let mut unclaimed = query.unnamed(call.journal(), &children?, stop)?;
+    let mut unclaimed = ChildQuery::unnamed(journal, &children?, stop, &budget)?;
     if unclaimed.as_ref().is_some_and(|block| block.running > 0)
         && place.is_some_and(|place| wake::is_assured(call, session, &place))
     {
         stop.will_be_woken = true;
-        unclaimed = query.unnamed(call.journal(), &query.read(call.journal())?, stop)?;
+        let budget = limits.start();
+        unclaimed =
+            ChildQuery::unnamed(journal, &query.read_within(journal, &budget)?, stop, &budget)?;
     }
     let Some(unclaimed) = unclaimed else { return Ok(None) };
     // Time has passed, and a claim's time shows whether its child had ended.
     let query = ChildQuery { now: now(), ..query };
     let listed = |block: &Block| reminder(call, session, block, stop).listed;
-    Ok(match query.claim_unnamed(call.journal(), stop, listed) {
+    Ok(match query.claim_unnamed(journal, stop, listed) {
         Ok(block) => block.map(|block| Answer::block(reminder(call, session, &block, stop).text)),
         // A block that is not on record could repeat for ever.
         Err(error) => Some(Answer::warning(format!(

@@ -24,6 +24,7 @@ const COMMIT_GRACE: Duration = Duration::from_secs(5);
 #[derive(Clone, derive_more::Debug)]
 pub struct Journal {
     path: PathBuf,
+    #[debug(skip)]
     busy_budget: Duration,
     #[debug(skip)]
     shared: Arc<Shared>,
