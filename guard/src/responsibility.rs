@@ -38,7 +38,7 @@ impl From<Scope> for Collector {
 }
 
 /// What the open-work index says about where open work is.
-enum Survey {
+enum OpenScopes {
     Complete {
         /// The scopes that hold open work, or have it somewhere below them.
         leading: HashSet<Scope>,
@@ -74,11 +74,11 @@ impl Collector {
         budget: &Budget,
         mut collected: impl FnMut(&Execution, &Acknowledgement),
     ) -> Result<Vec<Open>, QueryError> {
-        let (mut open, mut survey) = (Vec::new(), None);
+        let (mut open, mut open_scopes) = (Vec::new(), None);
         let mut unvisited = vec![(self.scope, Share::OfCaller)];
         if let Scope::Session(_) = self.scope {
-            let survey = survey.insert(Survey::read(snapshot, self.scope, budget)?);
-            unvisited.extend(self.hosts(snapshot, survey)?);
+            let open_scopes = open_scopes.insert(OpenScopes::read(snapshot, self.scope, budget)?);
+            unvisited.extend(self.hosts(snapshot, open_scopes)?);
         }
         let mut seen: HashSet<_> = unvisited.iter().copied().collect();
         while let Some((scope, share)) = unvisited.pop() {
@@ -94,13 +94,13 @@ impl Collector {
             })?;
             open.extend(members.into_iter().filter(|it| self.launched(&it.execution, share)));
             for scope in below {
-                let survey = match &survey {
-                    Some(survey) => survey,
-                    None => &*survey.insert(Survey::read(snapshot, self.scope, budget)?),
+                let open_scopes = match &open_scopes {
+                    Some(open_scopes) => open_scopes,
+                    None => &*open_scopes.insert(OpenScopes::read(snapshot, self.scope, budget)?),
                 };
-                let leads_to_open_work = match survey {
-                    Survey::Complete { leading, .. } => leading.contains(&scope),
-                    Survey::Unavailable => true,
+                let leads_to_open_work = match open_scopes {
+                    OpenScopes::Complete { leading, .. } => leading.contains(&scope),
+                    OpenScopes::Unavailable => true,
                 };
                 if leads_to_open_work && seen.insert((scope, Share::Inherited)) {
                     unvisited.push((scope, Share::Inherited));
@@ -133,11 +133,11 @@ impl Collector {
     fn hosts(
         &self,
         snapshot: &Snapshot<'_>,
-        survey: &Survey,
+        open_scopes: &OpenScopes,
     ) -> Result<HashSet<(Scope, Share)>, Error> {
         let mut hosts = HashSet::new();
-        if let Survey::Complete { hosts: surveyed, .. } = survey {
-            hosts.extend(surveyed.iter().map(|&scope| (scope, Share::OfHostedSession)));
+        if let OpenScopes::Complete { hosts: indexed, .. } = open_scopes {
+            hosts.extend(indexed.iter().map(|&scope| (scope, Share::OfHostedSession)));
         }
         if let Some(named) = self.within.map(|id| snapshot.find(id)).transpose()?.flatten() {
             if named.session.as_ref().is_some_and(|own| own.identity().scope() == self.scope) {
@@ -179,7 +179,7 @@ enum Share {
     Inherited,
 }
 
-impl Survey {
+impl OpenScopes {
     /// Climbs from each scope that holds open work, as far as `own` or to the top.
     fn read(snapshot: &Snapshot<'_>, own: Scope, budget: &Budget) -> Result<Self, QueryError> {
         let climb = || {
@@ -215,7 +215,7 @@ impl Survey {
             Err(QueryError::Journal(Error::Damaged(_))) if matches!(own, Scope::Execution(_)) => {
                 Ok(Self::Unavailable)
             }
-            survey => survey,
+            open_scopes => open_scopes,
         }
     }
 }

@@ -22,13 +22,13 @@ const WAKE_LIMIT: Duration = Duration::from_secs(15);
 const LONG: Duration = Duration::from_secs(125);
 
 /// Fields are dropped in order, so the terminal goes first.
-struct Desk {
+struct TerminalSession {
     terminal: Terminal,
     sandbox: Sandbox,
     server: ModelServer,
 }
 
-impl Desk {
+impl TerminalSession {
     /// `multiply GATE N` answers `product=` and six times N, which no prompt or command line holds.
     fn open(tui: Tui) -> Self {
         let server = ModelServer::start(follow_offers);
@@ -89,31 +89,32 @@ impl Desk {
     }
 }
 
-fn is_woken(tui: Tui, desk: &Desk) {
+fn is_woken(tui: Tui, session: &TerminalSession) {
     // OMP names the session only to a command that mentions agentctl.
-    desk.sandbox
+    session
+        .sandbox
         .script("two", "$1 run --detach -- multiply first 7; $1 run --detach -- multiply second 8");
-    desk.launch("two agentctl", "Later.");
-    assert!(desk.server.conversations()[0].contains(PROMISE));
+    session.launch("two agentctl", "Later.");
+    assert!(session.server.conversations()[0].contains(PROMISE));
     // The passing of time is what is tested.
     thread::sleep(LONG);
-    assert_eq!(desk.server.request_count(), 2, "a request was spent on waiting");
+    assert_eq!(session.server.request_count(), 2, "a request was spent on waiting");
 
     // A headless run of Codex makes such a file. It is no sign that the person has left.
-    desk.sandbox.write(".codex/thread-writer-locks/another.lock", "");
-    let (first, requests) = desk.release("first", &[42]);
+    session.sandbox.write(".codex/thread-writer-locks/another.lock", "");
+    let (first, requests) = session.release("first", &[42]);
     assert_eq!(requests.len(), 2);
-    desk.terminal.wait_until("a waiter takes over", || desk.waiters().len() == 1);
-    let (second, requests) = desk.release("second", &[48]);
+    session.terminal.wait_until("a waiter takes over", || session.waiters().len() == 1);
+    let (second, requests) = session.release("second", &[48]);
     assert_eq!(requests.len(), 2);
 
     let twenty =
         "for n in $(seq 10 29); do $1 run --detach --output brief -- multiply all $n; done";
-    desk.sandbox.script("twenty", twenty);
-    desk.launch("twenty agentctl", "Twenty run.");
-    let (_, requests) = desk.release("all", &Vec::from_iter((10..30).map(|n| 6 * n)));
-    desk.terminal.wait_until("all is collected", || desk.sandbox.ok(["inbox"])["total"] == 0);
-    desk.terminal.wait_until("no waiter is left", || desk.waiters().is_empty());
+    session.sandbox.script("twenty", twenty);
+    session.launch("twenty agentctl", "Twenty run.");
+    let (_, requests) = session.release("all", &Vec::from_iter((10..30).map(|n| 6 * n)));
+    session.terminal.wait_until("all is collected", || session.sandbox.ok(["inbox"])["total"] == 0);
+    session.terminal.wait_until("no waiter is left", || session.waiters().is_empty());
     let last = requests.last().unwrap();
     let wakes = last.user_texts().filter(|text| text.contains(WAKE)).count() - 2;
     println!(
@@ -131,21 +132,21 @@ fn an_idle_session_costs_no_request_and_is_woken_on_every_route() {
     thread::scope(|scope| {
         for tui in [Claude, Codex, CodexDaemon, OpenCode1, OpenCode2, Omp] {
             // They start one by one, since starting is what takes the processor.
-            let desk = Desk::open(tui);
-            scope.spawn(move || is_woken(tui, &desk));
+            let session = TerminalSession::open(tui);
+            scope.spawn(move || is_woken(tui, &session));
         }
     });
 }
 
 /// The waiter must be gone before the child ends, or else never wake the session.
 fn is_not_run_unattended(tui: Tui, leave: impl Fn(&mut Terminal)) {
-    let mut desk = Desk::open(tui);
-    desk.launch("agentctl run --detach -- multiply end 7", "Later.");
-    leave(&mut desk.terminal);
-    desk.sandbox.open("end");
-    desk.terminal.wait_until("no waiter is left", || desk.waiters().is_empty());
-    desk.terminal.wait_until("the child ends", || desk.sandbox.ok(["inbox"])["total"] == 1);
-    assert!(desk.server.conversations().iter().all(|it| !it.contains(WAKE)));
+    let mut session = TerminalSession::open(tui);
+    session.launch("agentctl run --detach -- multiply end 7", "Later.");
+    leave(&mut session.terminal);
+    session.sandbox.open("end");
+    session.terminal.wait_until("no waiter is left", || session.waiters().is_empty());
+    session.terminal.wait_until("the child ends", || session.sandbox.ok(["inbox"])["total"] == 1);
+    assert!(session.server.conversations().iter().all(|it| !it.contains(WAKE)));
 }
 
 #[test]
@@ -175,10 +176,10 @@ fn a_session_that_was_closed_or_replaced_is_not_run_unattended() {
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn a_waiter_neither_delays_nor_outlives_an_exit() {
     for tui in [Tui::OpenCode1, Tui::Omp] {
-        let mut desk = Desk::open(tui);
-        desk.launch("agentctl run --detach -- multiply never 7", "Later.");
-        assert!(desk.terminal.exit().success(), "{tui:?}");
-        desk.terminal.wait_until("no waiter is left", || desk.waiters().is_empty());
+        let mut session = TerminalSession::open(tui);
+        session.launch("agentctl run --detach -- multiply never 7", "Later.");
+        assert!(session.terminal.exit().success(), "{tui:?}");
+        session.terminal.wait_until("no waiter is left", || session.waiters().is_empty());
     }
 }
 
@@ -186,14 +187,16 @@ fn a_waiter_neither_delays_nor_outlives_an_exit() {
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn the_session_that_inherits_a_child_is_the_one_that_is_woken() {
     for (tui, command) in [(Tui::Claude, "/clear"), (Tui::Omp, "/new")] {
-        let desk = Desk::open(tui);
-        desk.launch("agentctl run --detach -- multiply end 7", "Later.");
-        desk.terminal.submit(command);
-        desk.terminal
-            .wait_until("the old session is gone", || !desk.terminal.screen().contains("Later."));
-        desk.terminal
-            .wait_until("one waiter is left", || desk.waiters().len() == 1 && desk.posts() == 1);
-        let (_, requests) = desk.release("end", &[42]);
+        let session = TerminalSession::open(tui);
+        session.launch("agentctl run --detach -- multiply end 7", "Later.");
+        session.terminal.submit(command);
+        session.terminal.wait_until("the old session is gone", || {
+            !session.terminal.screen().contains("Later.")
+        });
+        session.terminal.wait_until("one waiter is left", || {
+            session.waiters().len() == 1 && session.posts() == 1
+        });
+        let (_, requests) = session.release("end", &[42]);
         assert!(!requests[0].contains("Later."));
     }
 }
@@ -202,17 +205,19 @@ fn the_session_that_inherits_a_child_is_the_one_that_is_woken() {
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn a_lost_wake_reaches_the_model_with_the_next_prompt() {
     for tui in [Tui::Claude, Tui::CodexDaemon, Tui::OpenCode1, Tui::OpenCode2, Tui::Omp] {
-        let desk = Desk::open(tui);
-        desk.launch("agentctl run --detach -- multiply end 7", "Later.");
-        kill(desk.waiters()[0].pid, Signal::SIGKILL).unwrap();
-        desk.sandbox.open("end");
-        desk.terminal.wait_until("the child ends", || desk.sandbox.ok(["inbox"])["total"] == 1);
+        let session = TerminalSession::open(tui);
+        session.launch("agentctl run --detach -- multiply end 7", "Later.");
+        kill(session.waiters()[0].pid, Signal::SIGKILL).unwrap();
+        session.sandbox.open("end");
+        session
+            .terminal
+            .wait_until("the child ends", || session.sandbox.ok(["inbox"])["total"] == 1);
 
-        desk.terminal.submit("[[say Hello.]]");
-        let prompted = desk.server.wait_for(PATIENCE, |it| it.contains("Hello."));
+        session.terminal.submit("[[say Hello.]]");
+        let prompted = session.server.wait_for(PATIENCE, |it| it.contains("Hello."));
         assert!(prompted.contains(PROMISE) && prompted.contains(WAKE), "{tui:?}");
         // The model ignores it, so the stop hook blocks.
-        desk.server.wait_for(PATIENCE, |it| it.last_shell_output().contains("product=42"));
+        session.server.wait_for(PATIENCE, |it| it.last_shell_output().contains("product=42"));
     }
 }
 

@@ -18,7 +18,7 @@ use crate::config::Settings;
 use crate::documents::{Plan, Warning};
 use crate::error::{Error, Result};
 use crate::handoff::{self, LaunchReceipt, Order};
-use crate::remote::{self, RemoteTask, Ticket};
+use crate::remote::{self, NewIssue, RemoteTask};
 use crate::sandbox::Sandbox;
 use crate::task::{self, Delegation, Overrides, Task};
 use crate::workspace::WorktreeRequest;
@@ -46,7 +46,7 @@ pub enum Work {
         latest: bool,
         overrides: Overrides,
     },
-    Multica(Ticket),
+    Multica(NewIssue),
 }
 
 #[derive(Debug, Default)]
@@ -377,9 +377,9 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
                 route.unwrap_or(Route::Local(Task::turn(after, overrides))),
             )
         }
-        Work::Multica(ticket) => {
-            let (name, fleet) = (shorten(&ticket.title), remote::fleet(call, settings)?);
-            (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, ticket)))
+        Work::Multica(new_issue) => {
+            let (name, fleet) = (shorten(&new_issue.title), remote::fleet(call, settings)?);
+            (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, new_issue)))
         }
     })
 }

@@ -22,7 +22,7 @@ pub(crate) const CHECK_RECORD: Signal = Signal::SIGURG;
 const LEFTOVER_GRACE: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Note {
+struct OwnerNote {
     owner: Option<ProcessIdentity>,
     /// The leader of the work's process group.
     work: Option<ProcessIdentity>,
@@ -34,12 +34,12 @@ struct Note {
 /// Best effort: without a note a cancel is noticed a second later, and an orphan is not stopped.
 pub(crate) fn write(lock: &OwnerLock, work: Option<u32>) {
     let owner = ProcessIdentity::of(std::process::id());
-    store(lock, &Note { owner, work: work.and_then(ProcessIdentity::of), exited: false });
+    store(lock, &OwnerNote { owner, work: work.and_then(ProcessIdentity::of), exited: false });
 }
 
 /// From now on, a collector that the work left running acknowledges nothing.
 pub(crate) fn mark_exited(call: &Call, lock: &OwnerLock) {
-    store(lock, &Note { exited: true, ..read(call, lock.id()) });
+    store(lock, &OwnerNote { exited: true, ..read(call, lock.id()) });
 }
 
 /// For an execution that a snapshot has just shown as not terminal. Its lock file is removed only
@@ -48,11 +48,11 @@ pub fn work_has_exited(call: &Call, id: ExecutionId) -> bool {
     read(call, id).exited || !call.journal().side_files().owner_lock(id).exists()
 }
 
-fn store(lock: &OwnerLock, note: &Note) {
+fn store(lock: &OwnerLock, note: &OwnerNote) {
     let _ = lock.write_note(&serde_json::to_vec(note).unwrap_or_default());
 }
 
-fn read(call: &Call, id: ExecutionId) -> Note {
+fn read(call: &Call, id: ExecutionId) -> OwnerNote {
     let note = call.journal().side_files().owner_note(id).unwrap_or_default();
     serde_json::from_slice(&note).unwrap_or_default()
 }
@@ -74,7 +74,7 @@ pub fn settle(call: &Call, execution: &Execution) -> Result<Option<Settled>> {
 /// Stops what a lost owner left running, and does the owner's housekeeping.
 pub fn clean_up_after(call: &Call, settled: &Settled) {
     let note = settled.lost_owners_note.as_ref().and_then(|it| serde_json::from_slice(it).ok());
-    if let Some(groups) = note.and_then(|note: Note| note.groups(settled.id)) {
+    if let Some(groups) = note.and_then(|note: OwnerNote| note.groups(settled.id)) {
         stop(groups);
     }
     pass_on_cancels(call, settled.id);
@@ -113,7 +113,7 @@ pub(crate) fn work_runs_on(call: &Call, id: ExecutionId) -> bool {
     !note.exited && note.groups(id).is_some_and(|mut groups| !groups.are_gone())
 }
 
-impl Note {
+impl OwnerNote {
     fn groups(self, id: ExecutionId) -> Option<Groups> {
         let owner = self.owner?;
         match self.work {

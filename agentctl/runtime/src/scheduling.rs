@@ -25,18 +25,18 @@ pub(crate) fn resolve(
     if let Some(pool) = &schedule.pool {
         let configured = settings.config.pools.get(pool).and_then(|pool| pool.max_parallel);
         // Once the config has changed, work under the old limit must not keep new work out.
-        let standing = configured.or_else(|| slots::limit_in_force(call, pool));
-        if let Some((asked, standing)) = schedule.max_parallel.zip(standing).filter(|(a, b)| a != b)
+        let in_force = configured.or_else(|| slots::limit_in_force(call, pool));
+        if let Some((asked, in_force)) = schedule.max_parallel.zip(in_force).filter(|(a, b)| a != b)
         {
             let is_configured = configured.is_some();
             return Err(Error::PoolLimitConflict {
                 pool: pool.clone(),
                 asked,
-                standing,
+                in_force,
                 is_configured,
             });
         }
-        schedule.max_parallel = schedule.max_parallel.or(standing);
+        schedule.max_parallel = schedule.max_parallel.or(in_force);
     }
     // A service never ends, so it would never give its slot back.
     if (is_agent_turn || !is_plain_command(draft)) && !draft.service {

@@ -1,5 +1,5 @@
 use agentctl_runtime::launch::Work;
-use agentctl_runtime::remote::Ticket;
+use agentctl_runtime::remote::NewIssue;
 use agentctl_runtime::{Call, Result};
 use clap::builder::NonEmptyStringValueParser;
 
@@ -21,6 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let work = Work::Multica(Ticket { title: args.title.clone(), assignee: args.assignee.clone() });
+    let work =
+        Work::Multica(NewIssue { title: args.title.clone(), assignee: args.assignee.clone() });
     launch::run(call, work, args.prompt.input()?, &args.launch, format)
 }

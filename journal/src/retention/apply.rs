@@ -6,7 +6,7 @@ use std::ops::Bound;
 
 use super::CleanupPlan;
 use super::erase::due_tombstones;
-use super::family::{Family, Turn, for_each_child, launcher};
+use super::family::{Family, TurnSummary, for_each_child, launcher};
 use crate::record::{ByTime, Execution};
 use crate::side_files::{SideFiles, Stream};
 use crate::store::{Keys, Snapshot, Transaction};
@@ -27,7 +27,7 @@ pub struct Removed {
 
 /// What is left to remove of one family.
 struct Remainder {
-    pieces: VecDeque<Vec<Turn>>,
+    pieces: VecDeque<Vec<TurnSummary>>,
     /// The family's sessions, if it needs more than one piece.
     sessions: HashSet<ExecutionId>,
 }
@@ -125,14 +125,17 @@ impl CleanupPlan {
 }
 
 /// The records of a piece, if each is as it was planned and nothing outside refers to one.
-fn unchanged(snapshot: &Snapshot<'_>, piece: &[Turn]) -> Result<Option<Vec<Execution>>, Error> {
+fn unchanged(
+    snapshot: &Snapshot<'_>,
+    piece: &[TurnSummary],
+) -> Result<Option<Vec<Execution>>, Error> {
     let inside: HashSet<ExecutionId> = piece.iter().map(|turn| turn.id).collect();
     let mut executions = Vec::with_capacity(piece.len());
     for planned in piece {
         // Another cleanup may have removed it already.
         let Some(execution) = snapshot.find(planned.id)? else { return Ok(None) };
         let entry = snapshot.entry(execution)?;
-        let mut same = Turn::from(&entry) == *planned;
+        let mut same = TurnSummary::from(&entry) == *planned;
         if planned.id == planned.session {
             for_each_child(snapshot, planned.id, |child| same &= inside.contains(&child.id))?;
         }

@@ -25,7 +25,7 @@ keywords! {
 
 /// As much of an execution as retention needs, so that a million fit in memory.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Turn {
+pub(super) struct TurnSummary {
     pub(super) id: ExecutionId,
     /// The first turn of its session.
     pub(super) session: ExecutionId,
@@ -37,7 +37,7 @@ pub(super) struct Turn {
     open: Option<Protection>,
 }
 
-impl From<&Entry> for Turn {
+impl From<&Entry> for TurnSummary {
     fn from(Entry { execution, acknowledgement }: &Entry) -> Self {
         let Execution { id, superseded_by, created_at, updated_at, .. } = *execution;
         let collected_at = acknowledgement.as_ref().map(|by| by.acknowledged_at);
@@ -57,7 +57,7 @@ impl From<&Entry> for Turn {
     }
 }
 
-impl Turn {
+impl TurnSummary {
     /// Why this execution must be kept, regardless of the rest of its family.
     pub(super) fn protection(&self, before: Timestamp) -> Option<Protection> {
         self.open.or((self.last_active >= before).then_some(Protection::Recent))
@@ -73,7 +73,7 @@ pub(super) fn launcher(execution: &Execution) -> Option<ExecutionId> {
 
 /// Whole sessions, each with its turns in order.
 #[derive(Debug)]
-pub(super) struct Family(Vec<Turn>);
+pub(super) struct Family(Vec<TurnSummary>);
 
 impl Family {
     /// Follows every link in both directions. A link that is recorded at only one end is damage.
@@ -100,17 +100,17 @@ impl Family {
         Ok(Self(turns))
     }
 
-    pub(super) fn turns(&self) -> &[Turn] {
+    pub(super) fn turns(&self) -> &[TurnSummary] {
         &self.0
     }
 
     /// Cuts the family into pieces of about `size`, such that nothing in a later piece refers to
     /// an earlier one. Turns of a session refer to each other, so a session is never cut.
-    pub(super) fn pieces(&self, size: usize) -> Vec<Vec<Turn>> {
+    pub(super) fn pieces(&self, size: usize) -> Vec<Vec<TurnSummary>> {
         if self.0.len() <= size {
             return vec![self.0.clone()];
         }
-        let mut sessions: BTreeMap<ExecutionId, &[Turn]> =
+        let mut sessions: BTreeMap<ExecutionId, &[TurnSummary]> =
             self.0.chunk_by(|a, b| a.session == b.session).map(|s| (s[0].session, s)).collect();
         let mut children_left = HashMap::<ExecutionId, usize>::new();
         for launcher in self.0.iter().filter_map(|turn| turn.launcher) {
@@ -137,8 +137,8 @@ impl Family {
     }
 }
 
-fn session_turns(snapshot: &Snapshot<'_>, first: ExecutionId) -> Result<Vec<Turn>, Error> {
-    let (mut turns, mut next) = (Vec::<Turn>::new(), Some(first));
+fn session_turns(snapshot: &Snapshot<'_>, first: ExecutionId) -> Result<Vec<TurnSummary>, Error> {
+    let (mut turns, mut next) = (Vec::<TurnSummary>::new(), Some(first));
     while let Some(id) = next {
         let entry = snapshot.entry(snapshot.execution(id)?)?;
         // Only the first turn points back at nothing, so the chain cannot loop.
@@ -146,7 +146,7 @@ fn session_turns(snapshot: &Snapshot<'_>, first: ExecutionId) -> Result<Vec<Turn
         if link != turns.last().map(|previous| (first, previous.id)) {
             return Err(Table::Executions.damaged(format_args!("{id} is out of turn")));
         }
-        turns.push(Turn::from(&entry));
+        turns.push(TurnSummary::from(&entry));
         next = entry.execution.superseded_by;
     }
     Ok(turns)

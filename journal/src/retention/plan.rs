@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::Bound;
 
 use super::erase::due_tombstones;
-use super::family::{Family, Protection, Turn};
+use super::family::{Family, Protection, TurnSummary};
 use crate::record::{ByTime, Execution};
 use crate::store::{Keys, Snapshot};
 use crate::value::{Digest, ExecutionId, HostId, Table, Timestamp};
@@ -133,7 +133,7 @@ impl CleanupPlan {
 }
 
 fn extend_digest(digest: Digest, family: &Family) -> Digest {
-    let ids = family.turns().iter().flat_map(|turn: &Turn| turn.id.key());
+    let ids = family.turns().iter().flat_map(|turn: &TurnSummary| turn.id.key());
     Digest::of(&digest.as_bytes().iter().copied().chain(ids).collect::<Vec<u8>>())
 }
 

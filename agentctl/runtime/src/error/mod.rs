@@ -111,10 +111,10 @@ pub enum Error {
     #[error("{0}")]
     ScheduleInvalid(&'static str),
     #[error(
-        "the pool {pool} runs {standing} at once, not {asked}, {}. Leave the limit out, or use another pool",
+        "the pool {pool} runs {in_force} at once, not {asked}, {}. Leave the limit out, or use another pool",
         if *is_configured { "as the config says" } else { "until its present work has ended" }
     )]
-    PoolLimitConflict { pool: Name, asked: NonZeroU32, standing: NonZeroU32, is_configured: bool },
+    PoolLimitConflict { pool: Name, asked: NonZeroU32, in_force: NonZeroU32, is_configured: bool },
     #[error(
         "the agentctl on {0} is too old for pools, retries, --cancel-children, worktrees and \
          diffs, so nothing was done: upgrade it"

@@ -16,7 +16,7 @@ use super::turn::{self, Ran};
 use super::{Owner, gate};
 use crate::handoff::CommandLine;
 use crate::owner_note;
-use crate::slots::Claim;
+use crate::slots::Reservation;
 use crate::workspace::{Baseline, ensure_worktree, remove_if_unused};
 
 /// What to run, apart from what the record says.
@@ -26,7 +26,7 @@ pub(super) struct Input {
     pub prompt: Vec<u8>,
 }
 
-/// Returns the one exit of all attempts. `claim` is then the slot that the last of them held.
+/// Returns the one exit of all attempts. `reservation` is then the slot that the last of them held.
 ///
 /// An automatic turn is given the `baseline` of the turn before it, so that the launch's last
 /// outcome says what both have changed.
@@ -35,7 +35,7 @@ pub(super) fn run<'a>(
     mut execution: Execution,
     lock: &OwnerLock,
     input: Input,
-    claim: &mut Option<Claim<'a>>,
+    reservation: &mut Option<Reservation<'a>>,
     baseline: &mut Option<Baseline>,
 ) -> Exit {
     let (mut logs, mut delay) = (Logs::new(owner.call, &execution), Duration::ZERO);
@@ -46,7 +46,7 @@ pub(super) fn run<'a>(
         *baseline = None;
     }
     loop {
-        let mut ready = gate::wait(owner, &execution, lock, delay, claim);
+        let mut ready = gate::wait(owner, &execution, lock, delay, reservation);
         if ready.is_ok() && execution.attempts.is_empty() && baseline.is_none() {
             ready = enter_workspace(owner, &execution).map(|taken| *baseline = taken);
         }
@@ -92,7 +92,7 @@ pub(super) fn run<'a>(
         (delay, execution.retry_at) = (next, Some(now().after(next)));
         (exit.session, execution.session) = (session.clone(), session.map(Box::new));
         back_off(owner, &execution, lock);
-        *claim = None;
+        *reservation = None;
     }
     exit.ending.notices.extend(logs.close());
     exit.ending.usage = Attempt::total_usage(&execution.attempts).or(exit.ending.usage);

@@ -18,7 +18,7 @@ use super::{OnDrop, Owner};
 use crate::call::Call;
 use crate::monitor::begin_wait;
 use crate::platform;
-use crate::slots::{Claim, Standing};
+use crate::slots::{Reservation, SlotStatus};
 
 /// A cancel's signal cannot cross process namespaces, so the record is also read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ pub(super) fn wait<'a>(
     execution: &Execution,
     lock: &OwnerLock,
     delay: Duration,
-    claim: &mut Option<Claim<'a>>,
+    reservation: &mut Option<Reservation<'a>>,
 ) -> Result<(), Failure> {
     let cannot_start = |why: String| Failure::new(FailureCode::SpawnFailed, why);
     let due = Instant::now() + delay;
@@ -55,17 +55,17 @@ pub(super) fn wait<'a>(
     if !delay.is_zero() {
         sleep_while(owner, execution, |_| Ok(left().map(|left| left.min(POLL_INTERVAL))))?;
     }
-    if claim.is_none() && !owner.signals.is_cancelled() {
-        *claim =
-            Claim::join(owner.call, execution).map_err(|error| cannot_start(error.to_string()))?;
+    if reservation.is_none() && !owner.signals.is_cancelled() {
+        *reservation = Reservation::join(owner.call, execution)
+            .map_err(|error| cannot_start(error.to_string()))?;
     }
-    if let Some(claim) = claim.as_mut().filter(|claim| !claim.has_slot()) {
+    if let Some(reservation) = reservation.as_mut().filter(|reservation| !reservation.has_slot()) {
         let is_away = || !owner.call.journal().path().exists() && !lock.is_deleted();
-        sleep_while(owner, execution, |call| match claim.look(call) {
-            Standing::HasSlot => Ok(None),
-            Standing::Waits(longest) => Ok(Some(longest)),
-            Standing::Lost if is_away() => Ok(Some(POLL_INTERVAL)),
-            Standing::Lost => Err(cannot_start("its place in the queue was deleted".into())),
+        sleep_while(owner, execution, |call| match reservation.look(call) {
+            SlotStatus::HasSlot => Ok(None),
+            SlotStatus::Waits(longest) => Ok(Some(longest)),
+            SlotStatus::Lost if is_away() => Ok(Some(POLL_INTERVAL)),
+            SlotStatus::Lost => Err(cannot_start("its place in the queue was deleted".into())),
         })?;
     }
     check_cancel(owner, execution);

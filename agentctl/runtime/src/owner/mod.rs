@@ -34,7 +34,7 @@ use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::handoff::{LaunchReceipt, Launcher, Order};
 use crate::platform::ProcessIdentity;
-use crate::slots::Claim;
+use crate::slots::Reservation;
 use crate::{housekeeping, owner_note, platform};
 
 /// What lasts through all the turns of one owner.
@@ -82,10 +82,10 @@ pub fn serve(call: &Call) -> Result<()> {
     let owner = &Owner { call, signals: &signals, parent: &parent };
     // It joins the queue before the launch returns, so that a later launch is behind it. If that
     // fails, the gate tries again and reports why.
-    let mut claim = None;
+    let mut reservation = None;
     if let (Ok(LaunchReceipt { execution, .. }), Some(_)) = (&mut receipt, &next) {
-        claim = Claim::join(call, execution).ok().flatten();
-        if claim.as_ref().is_some_and(Claim::has_slot) {
+        reservation = Reservation::join(call, execution).ok().flatten();
+        if reservation.as_ref().is_some_and(Reservation::has_slot) {
             execution.state = State::Starting;
         }
     }
@@ -105,14 +105,19 @@ pub fn serve(call: &Call) -> Result<()> {
                 }
             };
             let exit = match release {
-                Release::Start => {
-                    attempts::run(owner, execution.clone(), &lock, input, &mut claim, &mut baseline)
-                }
+                Release::Start => attempts::run(
+                    owner,
+                    execution.clone(),
+                    &lock,
+                    input,
+                    &mut reservation,
+                    &mut baseline,
+                ),
                 Release::Skip => Exit::skipped(execution.id),
             };
             let committed = commit::persist(call, &signals, &execution, lock, exit);
             // Only now, so that the journal never shows more work running than there are slots.
-            claim = None;
+            reservation = None;
             let Some(committed) = committed else { return };
             next = committed.claim.map(NextTurn::Automatic);
             baseline = baseline.filter(|_| next.is_some());

@@ -8,7 +8,7 @@ use nix::libc::{SZOMB, proc_bsdshortinfo};
 use nix::unistd::Pid;
 
 use super::description::Description;
-use super::processes::Process;
+use super::processes::ProcessRow;
 use super::{libproc, procargs};
 
 fn output_of(program: &str, args: &[&str]) -> Option<String> {
@@ -72,13 +72,18 @@ pub(super) fn variable(_pid: u32, _name: &str) -> Option<String> {
     None
 }
 
-pub(super) fn processes() -> Option<Vec<Process>> {
+pub(super) fn processes() -> Option<Vec<ProcessRow>> {
     let read = |pid: i32| {
         let it: proc_bsdshortinfo = libproc::summary(pid)?;
         let [parent, group] = [it.pbsi_ppid, it.pbsi_pgid].map(|id| Pid::from_raw(id as i32));
-        Some(Process { pid: Pid::from_raw(pid), parent, group, is_zombie: it.pbsi_status == SZOMB })
+        Some(ProcessRow {
+            pid: Pid::from_raw(pid),
+            parent,
+            group,
+            is_zombie: it.pbsi_status == SZOMB,
+        })
     };
-    let table: Vec<Process> = libproc::pids()?.into_iter().filter_map(read).collect();
+    let table: Vec<ProcessRow> = libproc::pids()?.into_iter().filter_map(read).collect();
     // If even this process is not shown, an empty table must not pass for "all have ended".
     (!table.is_empty()).then_some(table)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 use super::description::Description;
-use super::processes::Process;
+use super::processes::ProcessRow;
 
 /// The place of a process's start time among the fields after its name.
 const START_TIME_FIELD: usize = 19;
@@ -82,7 +82,7 @@ pub(super) fn variable(pid: u32, name: &str) -> Option<String> {
     entries(pid, "environ")?.iter().find_map(value)
 }
 
-pub(super) fn processes() -> Option<Vec<Process>> {
+pub(super) fn processes() -> Option<Vec<ProcessRow>> {
     // A `/proc` that was mounted for another namespace speaks of other processes.
     if fs::read_link("/proc/self").ok()?.to_str()? != std::process::id().to_string() {
         return None;
@@ -93,7 +93,7 @@ pub(super) fn processes() -> Option<Vec<Process>> {
         let mut fields = stat.split_whitespace();
         let is_zombie = fields.next()? == "Z";
         let mut next_id = || fields.next()?.parse().ok().map(Pid::from_raw);
-        Some(Process {
+        Some(ProcessRow {
             pid: Pid::from_raw(pid as i32),
             parent: next_id()?,
             group: next_id()?,

@@ -10,7 +10,7 @@ use super::{Description, os};
 
 /// One line of the system's process table.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Process {
+pub(super) struct ProcessRow {
     pub(super) pid: Pid,
     pub(super) parent: Pid,
     pub(super) group: Pid,
@@ -67,7 +67,7 @@ impl ProcessIdentity {
             os::is_of_this_boot(&identity.started)
                 && os::start_time(identity.pid).is_none_or(|started| started == identity.started)
         };
-        let is_member = |process: &Process| {
+        let is_member = |process: &ProcessRow| {
             process.group == pid(self) && getsid(Some(process.pid)) == Ok(pid(owner))
         };
         let certain = self.verified_pid().is_some()
@@ -79,7 +79,7 @@ impl ProcessIdentity {
     /// with this value of a variable. macOS shows no variables, so it finds none.
     pub fn groups_of_session_with(&self, variable: &str, value: &str) -> Option<Groups> {
         let (processes, session) = (os::processes()?, Pid::from_raw(self.pid as i32));
-        let is_member = |process: &&Process| {
+        let is_member = |process: &&ProcessRow| {
             getsid(Some(process.pid)) == Ok(session)
                 && os::variable(process.pid.as_raw() as u32, variable).is_some_and(|it| it == value)
         };
@@ -128,7 +128,7 @@ impl Groups {
     }
 
     /// Adds the groups that members and their descendants have made.
-    fn add_descendants(&mut self, processes: &[Process]) {
+    fn add_descendants(&mut self, processes: &[ProcessRow]) {
         let mut family = HashSet::new();
         loop {
             let known = family.len();

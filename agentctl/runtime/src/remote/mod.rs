@@ -31,7 +31,7 @@ pub(crate) use self::cancel::cancel_beyond;
 pub(crate) use self::evidence::{collect_argv, unsettled_children};
 pub(crate) use self::inquiry::{never_started, refresh, refresh_services};
 pub(crate) use self::mirror::is_current;
-pub use self::multica::Ticket;
+pub use self::multica::NewIssue;
 pub(crate) use self::multica::fleet;
 pub use self::protocol::SUBCOMMAND;
 use self::protocol::{Message, Request};

@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Execution, Fleet, Handover, Place, Schedule, Ss
 
 use super::inquiry::{HandoverLock, handover, never_started};
 use super::protocol::{Finding, Message, RemoteLaunch, Request, launch_key};
-use super::{Ticket, TransportError, accepting_host, mirror, multica, ssh};
+use super::{NewIssue, TransportError, accepting_host, mirror, multica, ssh};
 use crate::call::Call;
 use crate::documents::Warning;
 use crate::error::{Error, NoNextTurn, Result};
@@ -25,7 +25,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(28);
 #[derive(Debug)]
 pub(crate) enum RemoteTask {
     Ssh(SshHost, Task),
-    Multica(Fleet, Ticket),
+    Multica(Fleet, NewIssue),
 }
 
 impl RemoteTask {
@@ -41,8 +41,8 @@ impl RemoteTask {
     pub fn inputs(&self) -> serde_json::Result<Vec<u8>> {
         match self {
             Self::Ssh(ssh, task) => serde_json::to_vec(&(&ssh.host, task)),
-            Self::Multica(Fleet { profile, workspace, server, .. }, ticket) => {
-                serde_json::to_vec(&(profile, workspace, server, ticket))
+            Self::Multica(Fleet { profile, workspace, server, .. }, new_issue) => {
+                serde_json::to_vec(&(profile, workspace, server, new_issue))
             }
         }
     }
@@ -125,9 +125,9 @@ impl RemoteTask {
         let keep_going = &mut || call.interrupt.raised().is_none();
         let (host, task) = match self {
             RemoteTask::Ssh(host, task) => (host, task),
-            RemoteTask::Multica(fleet, ticket) => {
+            RemoteTask::Multica(fleet, new_issue) => {
                 let (id, prompt) = (execution.id, &order.prompt);
-                return multica::submit(call, fleet, ticket, id, prompt, is_first);
+                return multica::submit(call, fleet, new_issue, id, prompt, is_first);
             }
         };
         let request = Request::Launch(remote_launch(execution, order, worktree, task)?);

@@ -29,8 +29,8 @@ type Question = (ExecutionId, Option<Cancel>);
 #[derive(Debug)]
 pub struct RemoteMonitor {
     inquiries: HashMap<Question, Inquiry>,
-    news: Receiver<News>,
-    reporter: Sender<News>,
+    events: Receiver<ExchangeEvent>,
+    reporter: Sender<ExchangeEvent>,
     /// Exchanges hold it weakly, and end once it is dropped.
     wake: Arc<Waker>,
 }
@@ -49,8 +49,8 @@ struct Inquiry {
 }
 
 #[derive(Debug)]
-enum News {
-    Heard(Question, Finding),
+enum ExchangeEvent {
+    Answered(Question, Finding),
     Ended(Question),
 }
 
@@ -61,8 +61,8 @@ fn question(execution: &Execution) -> Question {
 impl RemoteMonitor {
     /// `wake` is woken whenever [`Self::advance`] has something to do.
     pub fn new(wake: Waker) -> Self {
-        let (reporter, news) = mpsc::channel();
-        Self { inquiries: HashMap::new(), news, reporter, wake: Arc::new(wake) }
+        let (reporter, events) = mpsc::channel();
+        Self { inquiries: HashMap::new(), events, reporter, wake: Arc::new(wake) }
     }
 
     /// Why the last attempt to ask about an execution failed, if it did.
@@ -96,10 +96,10 @@ impl RemoteMonitor {
             }
         }
         for (place, asked) in places {
-            let (place, news, wake) =
+            let (place, events, wake) =
                 (place.clone(), self.reporter.clone(), Arc::downgrade(&self.wake));
             let call = call.clone();
-            spawn_thread(move || exchange(&call, &place, asked, &news, &wake))
+            spawn_thread(move || exchange(&call, &place, asked, &events, &wake))
                 .map_err(|error| Error::system("watch remote work", error))?;
         }
         Ok(sleep)
@@ -108,16 +108,16 @@ impl RemoteMonitor {
     /// Returns whether anything was stored.
     fn store_news(&mut self, call: &Call) -> Result<bool> {
         let (mut findings, mut locks) = (Vec::new(), Vec::new());
-        for news in self.news.try_iter() {
-            let (News::Heard(question, _) | News::Ended(question)) = news;
+        for event in self.events.try_iter() {
+            let (ExchangeEvent::Answered(question, _) | ExchangeEvent::Ended(question)) = event;
             let watch = self.inquiries.entry(question).or_default();
             locks.extend(watch.lock.take());
-            match news {
-                News::Heard(_, finding) => {
+            match event {
+                ExchangeEvent::Answered(_, finding) => {
                     watch.on_news(&finding);
                     findings.push((question.0, finding));
                 }
-                News::Ended(_) => watch.schedule_retry(),
+                ExchangeEvent::Ended(_) => watch.schedule_retry(),
             }
         }
         if findings.is_empty() {
@@ -152,23 +152,24 @@ fn exchange(
     call: &Call,
     place: &Place,
     asked: Vec<(Question, Execution)>,
-    news: &Sender<News>,
+    events: &Sender<ExchangeEvent>,
     to: &Weak<Waker>,
 ) {
     let tell = |item| {
-        let _ = news.send(item);
+        let _ = events.send(item);
         to.upgrade().inspect(|waker| waker.wake());
     };
     let (questions, executions): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
     let cancels: HashMap<_, _> = questions.iter().copied().collect();
-    let mut on_news =
-        |id, finding| tell(News::Heard((id, cancels.get(&id).copied().flatten()), finding));
+    let mut on_news = |id, finding| {
+        tell(ExchangeEvent::Answered((id, cancels.get(&id).copied().flatten()), finding))
+    };
     let ended =
         inquiry::ask(call, place, &executions, true, &mut || to.strong_count() > 0, &mut on_news);
     for question in questions {
         if let Err(error) = &ended {
-            tell(News::Heard(question, Finding::Trouble(call.explain(error))));
+            tell(ExchangeEvent::Answered(question, Finding::Trouble(call.explain(error))));
         }
-        tell(News::Ended(question));
+        tell(ExchangeEvent::Ended(question));
     }
 }

@@ -11,7 +11,7 @@ use agentctl_journal::internal::{
     now,
 };
 
-use super::{Client, describe};
+use super::{Connection, describe};
 use crate::call::Call;
 use crate::error::Result;
 use crate::handoff::{self, Order};
@@ -29,7 +29,7 @@ const NOT_ARRIVED: &str = "its request did not reach its host. Launch it anew";
 /// The work is nobody's child here, whatever session the login's environment names.
 pub(super) fn prepare(
     call: &Call,
-    client: &Client,
+    connection: &Connection,
     work: RemoteLaunch,
     prompt: Vec<u8>,
 ) -> Result<Option<Order>> {
@@ -54,7 +54,7 @@ pub(super) fn prepare(
         .into_iter()
         .chain(caveats)
         .chain(about_checkout)
-        .for_each(|note| client.send(&Message::Warning(note)));
+        .for_each(|note| connection.send(&Message::Warning(note)));
     Ok(matches!(admission, Admission::New(_)).then_some(order))
 }
 
@@ -76,14 +76,14 @@ fn expand_home(call: &Call, mut task: Task) -> Task {
 
 pub(super) fn launch(
     call: &Call,
-    client: &Client,
+    connection: &Connection,
     work: RemoteLaunch,
     prompt: Vec<u8>,
 ) -> Result<()> {
     let (id, key) = (work.id, work.key.clone());
     let start = |order: Option<Order>| order.map(|new| handoff::hand_off(call, &new)).transpose();
     // An earlier copy of the request may still be on its way, so a refusal is fenced too.
-    let over = match prepare(call, client, work, prompt).and_then(start) {
+    let over = match prepare(call, connection, work, prompt).and_then(start) {
         Ok(_) => None,
         Err(error) => {
             let error = call.explain(&error);
@@ -95,7 +95,7 @@ pub(super) fn launch(
         Some(failure) => Finding::Over(failure),
         None => describe::finding(call, id)?,
     };
-    client.send(&Message::Finding(id, finding));
+    connection.send(&Message::Finding(id, finding));
     Ok(())
 }
 

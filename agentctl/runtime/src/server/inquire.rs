@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Execution;
 
-use super::{Client, admit, describe};
+use super::{Connection, admit, describe};
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::monitor::begin_wait;
@@ -27,7 +27,7 @@ struct Told {
 
 pub(super) fn answer(
     call: &Call,
-    client: &Client,
+    connection: &Connection,
     subjects: &[Subject],
     until_end: bool,
 ) -> Result<()> {
@@ -36,7 +36,7 @@ pub(super) fn answer(
     for subject in subjects {
         let fenced = subject.fence.as_ref().map(|key| admit::fence(call, subject.id, key, None));
         match fenced.transpose()?.flatten() {
-            Some(failure) => client.send(&Message::Finding(subject.id, Finding::Over(failure))),
+            Some(failure) => connection.send(&Message::Finding(subject.id, Finding::Over(failure))),
             None => open.push(subject),
         }
     }
@@ -58,7 +58,7 @@ pub(super) fn answer(
                 told.revision == revision && told.at.elapsed() < patience
             });
             if last.is_none() {
-                client.send(&Message::Finding(id, describe::finding(call, id)?));
+                connection.send(&Message::Finding(id, describe::finding(call, id)?));
                 last = Some(Told { revision, activity, at: Instant::now() });
             }
             if let Some(execution) = execution.filter(|work| !work.state.is_terminal()) {

@@ -24,12 +24,12 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 const LOG_CHUNK_BYTES: usize = 256 << 10;
 
 /// The way back to the client. The heartbeat shares it, so whole lines are written under a lock.
-struct Client {
+struct Connection {
     output: File,
     writing: Mutex<()>,
 }
 
-impl Client {
+impl Connection {
     fn try_send(&self, message: &Message) -> io::Result<()> {
         let line = protocol::encode(message).map_err(io::Error::other)?;
         let _writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner);
@@ -46,16 +46,16 @@ impl Client {
 pub fn serve(call: &Call, input: impl BufRead, mut output: File) {
     // A login banner may have left its last line open.
     let _ = output.write_all(b"\n");
-    let client = Arc::new(Client { output, writing: Mutex::default() });
-    client.send(&Message::Alive);
+    let connection = Arc::new(Connection { output, writing: Mutex::default() });
+    connection.send(&Message::Alive);
     let mut call = call.clone();
     // Relative paths start in the home, wherever a login script has gone.
     if let Some(home) = call.environment.path("HOME").filter(|home| home.is_dir()) {
         call.environment.directory = home;
     }
     let answered =
-        receive(input).and_then(|(request, prompt)| answer(&call, &client, request, prompt));
-    client.send(
+        receive(input).and_then(|(request, prompt)| answer(&call, &connection, request, prompt));
+    connection.send(
         &answered.map_or_else(|error| Message::Failed(call.explain(&error)), |()| Message::Done),
     );
 }
@@ -82,37 +82,42 @@ fn receive(input: impl BufRead) -> Result<(Request, Vec<u8>)> {
     Ok((request, prompt))
 }
 
-fn answer(call: &Call, client: &Arc<Client>, request: Request, prompt: Vec<u8>) -> Result<()> {
+fn answer(
+    call: &Call,
+    connection: &Arc<Connection>,
+    request: Request,
+    prompt: Vec<u8>,
+) -> Result<()> {
     let endless = matches!(request, Request::Inquire { until_end: true, .. } | Request::Logs(_));
-    let (to, interrupt) = (Arc::clone(client), endless.then(|| call.interrupt.clone()));
+    let (to, interrupt) = (Arc::clone(connection), endless.then(|| call.interrupt.clone()));
     spawn_thread(move || send_heartbeats(&to, interrupt))
         .map_err(|error| Error::system("start the heartbeat", error))?;
     match request {
-        Request::Launch(work) => admit::launch(call, client, *work, prompt),
+        Request::Launch(work) => admit::launch(call, connection, *work, prompt),
         Request::Vet(work) | Request::VetScheduled(work) => {
-            admit::prepare(call, client, *work, prompt).map(drop)
+            admit::prepare(call, connection, *work, prompt).map(drop)
         }
         Request::Inquire { subjects, until_end } => {
-            inquire::answer(call, client, &subjects, until_end)
+            inquire::answer(call, connection, &subjects, until_end)
         }
         Request::Acknowledge { source, ids } => collect::dismiss(call, source, &ids).map(drop),
         Request::Logs(query) => {
             let end = query::copy_log(call, &query, &mut |bytes| {
                 let chunks = bytes.chunks(LOG_CHUNK_BYTES);
-                chunks.for_each(|chunk| client.send(&Message::Log(chunk.to_vec().into())));
+                chunks.for_each(|chunk| connection.send(&Message::Log(chunk.to_vec().into())));
                 Ok(())
             })?;
-            client.send(&Message::LogEnd(end));
+            connection.send(&Message::LogEnd(end));
             Ok(())
         }
     }
 }
 
 /// Shows the client that the connection works. When it breaks, raises `interrupt`.
-fn send_heartbeats(client: &Client, interrupt: Option<Interrupt>) {
+fn send_heartbeats(connection: &Connection, interrupt: Option<Interrupt>) {
     loop {
-        platform::wait_for_hang_up(client.output.as_fd(), HEARTBEAT);
-        if client.try_send(&Message::Alive).is_err() {
+        platform::wait_for_hang_up(connection.output.as_fd(), HEARTBEAT);
+        if connection.try_send(&Message::Alive).is_err() {
             return interrupt.iter().for_each(|interrupt| interrupt.raise(Interruption::Leave));
         }
     }

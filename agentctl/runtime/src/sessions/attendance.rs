@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use agentctl_harness::{AgentCli, Unloading};
 
 use super::Session;
-use super::note::Note;
+use super::note::SessionNote;
 use crate::call::Call;
 use crate::platform::ProcessIdentity;
 
@@ -40,7 +40,7 @@ impl Session {
         let is_set = |name| call.environment.variable(name).is_some_and(|value| value == "1");
         self.is_on_terminal()
             && self.facts.is_some_and(|facts| facts.attended_variable.is_none_or(is_set))
-            && Note::read(call, self.identity.digest).is_none_or(|note| !note.is_replaced)
+            && SessionNote::read(call, self.identity.digest).is_none_or(|note| !note.is_replaced)
     }
 }
 
@@ -52,7 +52,7 @@ impl<'a> Attendance<'a> {
             let home = (cli.directory)(&|name| call.environment.get(name))?;
             Some((unloading, home.join(unloading.locks)))
         };
-        let (note, unloading) = (Note::read(call, session.identity.digest), unloading());
+        let (note, unloading) = (SessionNote::read(call, session.identity.digest), unloading());
         Self {
             session,
             terminals: note.map(|note| note.processes).unwrap_or_default(),
@@ -66,7 +66,7 @@ impl<'a> Attendance<'a> {
         let before = self.terminals.len();
         self.terminals.retain(|terminal| !terminal.has_ended());
         let has_closed_one = self.terminals.len() < before;
-        let note = Note::read(call, self.session.identity.digest);
+        let note = SessionNote::read(call, self.session.identity.digest);
         if self.terminals.is_empty() || note.is_none_or(|note| note.is_replaced) {
             return Presence::Gone;
         }

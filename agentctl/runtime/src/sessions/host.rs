@@ -13,7 +13,7 @@ const INTERPRETERS: [&str; 2] = ["node", "bun"];
 
 /// The process that runs a session, and those through which it may be used.
 #[derive(Debug)]
-pub(super) struct Host {
+pub(super) struct HostProcess {
     pub(super) process: Option<Description>,
     /// The host itself, unless it is a server. A server does not say which client shows a session,
     /// so then these are all the clients in the session's directory.
@@ -23,7 +23,7 @@ pub(super) struct Host {
     pub(super) is_on_terminal: bool,
 }
 
-impl Host {
+impl HostProcess {
     pub(super) fn find(
         call: &Call,
         cli: &str,

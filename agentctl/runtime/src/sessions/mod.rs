@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 use agentctl_harness::{AgentCli, Processes};
 use agentctl_journal::internal::SessionIdentity;
 
-use self::host::Host;
-use self::note::Note;
+use self::host::HostProcess;
+use self::note::SessionNote;
 use self::rollout::Origin;
 pub use self::succession::Beginning;
 pub use self::wake::News;
@@ -26,7 +26,7 @@ pub struct Session {
     identity: SessionIdentity,
     directory: PathBuf,
     facts: Option<&'static Processes>,
-    host: Option<Host>,
+    host: Option<HostProcess>,
     origin: Option<Origin>,
 }
 
@@ -42,7 +42,7 @@ impl Session {
         let directory = directory.canonicalize().unwrap_or(directory);
         let cli = identity.provider.as_str();
         let facts = AgentCli::named(cli).and_then(|cli| Some(&cli.integration.as_ref()?.processes));
-        let host = facts.and_then(|facts| Host::find(call, cli, facts, &directory));
+        let host = facts.and_then(|facts| HostProcess::find(call, cli, facts, &directory));
         let rollout = transcript.filter(|_| facts.is_some_and(|facts| facts.writes_rollout));
         let origin = rollout.and_then(Origin::read);
         Self { identity: identity.clone(), directory, facts, host, origin }
@@ -51,13 +51,13 @@ impl Session {
     /// Records where the session runs, if it has open children. With `is_current`, it is known to
     /// be the session that its process shows.
     pub fn note(&self, call: &Call, is_current: bool) {
-        let before = Note::read(call, self.identity.digest);
-        let mut note = before.clone().unwrap_or_else(|| Note::new(self.identity.clone()));
+        let before = SessionNote::read(call, self.identity.digest);
+        let mut note = before.clone().unwrap_or_else(|| SessionNote::new(self.identity.clone()));
         note.add_directory(&self.directory);
         note.is_replaced &= !is_current;
         match &self.host {
             // With no client in sight, the session lasts as long as its server.
-            Some(Host { clients, process: Some(server), .. })
+            Some(HostProcess { clients, process: Some(server), .. })
                 if clients.is_empty() && note.processes.iter().all(ProcessIdentity::has_ended) =>
             {
                 note.add_processes(&[ProcessIdentity::named(server.pid)]);
@@ -89,7 +89,7 @@ impl Session {
 /// The processes that a session cannot outlive. Empty if its CLI was not found.
 pub(crate) fn processes(call: &Call, session: &SessionIdentity) -> Vec<ProcessIdentity> {
     match Session::find(call, session, None, None).host {
-        Some(Host { clients, process: Some(server), .. }) if clients.is_empty() => {
+        Some(HostProcess { clients, process: Some(server), .. }) if clients.is_empty() => {
             vec![ProcessIdentity::named(server.pid)]
         }
         host => host.map(|host| host.clients).unwrap_or_default(),
@@ -99,7 +99,7 @@ pub(crate) fn processes(call: &Call, session: &SessionIdentity) -> Vec<ProcessId
 /// Records where a session runs that has just launched work. Its turn may be interrupted, and then
 /// no hook would do so.
 pub(crate) fn note_launch(call: &Call, session: &SessionIdentity) {
-    match Note::read(call, session.digest) {
+    match SessionNote::read(call, session.digest) {
         Some(note) if !note.has_ended() => return,
         Some(_) => {}
         None => note::sweep(call),

@@ -23,7 +23,7 @@ const MAX_PROCESSES: usize = 32;
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Note {
+pub(super) struct SessionNote {
     pub(super) session: SessionIdentity,
     /// Hashes of the directories in which it was seen: the first, and the latest.
     directories: Vec<Digest>,
@@ -33,7 +33,7 @@ pub(super) struct Note {
     pub(super) is_replaced: bool,
 }
 
-impl Note {
+impl SessionNote {
     pub(super) fn new(session: SessionIdentity) -> Self {
         Self { session, directories: Vec::new(), processes: Vec::new(), is_replaced: false }
     }

@@ -5,7 +5,7 @@ use agentctl_guard::internal::{Bound, ChildQuery, QueryError, inherit};
 use agentctl_journal::internal::{Digest, SessionIdentity, now};
 
 use super::Session;
-use super::note::{self, Note};
+use super::note::{self, SessionNote};
 use crate::call::Call;
 use crate::error::Result;
 
@@ -24,7 +24,7 @@ impl Session {
     /// Records that the session is now the one that its process shows, and inherits the children
     /// of the one that it goes on from.
     pub fn begin(&self, call: &Call, beginning: Beginning) -> Result<()> {
-        let mut others = Note::all(call);
+        let mut others = SessionNote::all(call);
         others.retain(|note| note.session != self.identity);
         let named = if beginning == Beginning::Forked { self.named_origins() } else { Vec::new() };
         // Codex also forks a session for a side question, and then stays in the original.
@@ -58,13 +58,13 @@ impl Session {
         mut unchecked: impl FnMut(QueryError),
     ) -> Vec<Child> {
         // A clear shows that a session has just ended here, even if no process says which.
-        let was_cleared = |note: &Note| {
+        let was_cleared = |note: &SessionNote| {
             beginning == Beginning::Cleared
                 && note.processes.is_empty()
                 && note.session.provider == self.identity.provider
         };
         let mut children = Vec::new();
-        for note in Note::all(call) {
+        for note in SessionNote::all(call) {
             if note.session != self.identity
                 && note.was_in(&self.directory)
                 && (note.has_ended() || was_cleared(&note))
@@ -94,14 +94,14 @@ impl Session {
     }
 
     /// Whether `other` was open in the very terminal that now shows this session.
-    fn replaces(&self, other: &Note) -> bool {
+    fn replaces(&self, other: &SessionNote) -> bool {
         let is_same_terminal = self.host.as_ref().is_some_and(|host| {
             self.is_on_terminal() && host.clients.len() == 1 && host.clients == other.processes
         });
         is_same_terminal && !other.is_replaced && other.session.provider == self.identity.provider
     }
 
-    fn is_open_elsewhere(&self, other: &Note) -> bool {
+    fn is_open_elsewhere(&self, other: &SessionNote) -> bool {
         let ours = self.host.as_ref().map(|host| &host.clients[..]).unwrap_or_default();
         !other.is_replaced && other.processes.iter().any(|it| !ours.contains(it) && !it.has_ended())
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::attendance::{Attendance, Presence};
-use super::note::{self, Note};
+use super::note::{self, SessionNote};
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::monitor::{CallMonitor, begin_wait};
@@ -132,11 +132,11 @@ impl Session {
     }
 
     fn post(&self, call: &Call) -> Option<Post> {
-        note::read(&Note::path(call, self.identity.digest).with_extension("wake"))
+        note::read(&SessionNote::path(call, self.identity.digest).with_extension("wake"))
     }
 
     fn write_post(&self, call: &Call, post: &Post) -> Result<()> {
-        note::replace(&Note::path(call, self.identity.digest).with_extension("wake"), post)
+        note::replace(&SessionNote::path(call, self.identity.digest).with_extension("wake"), post)
             .map_err(|error| Error::system("record the session's waiter", error))
     }
 }

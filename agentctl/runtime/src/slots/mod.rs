@@ -33,7 +33,7 @@ const MAX_NAMED: usize = 8;
 
 /// A place in the queue, which becomes a slot. Dropping it gives up either.
 #[derive(Debug)]
-pub(crate) struct Claim<'a> {
+pub(crate) struct Reservation<'a> {
     queue: Queue<'a>,
     entry: Entry,
     id: ExecutionId,
@@ -43,7 +43,7 @@ pub(crate) struct Claim<'a> {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Standing {
+pub(crate) enum SlotStatus {
     HasSlot,
     /// Look again when the call's interrupt is woken, and after this long at the latest.
     Waits(Duration),
@@ -51,7 +51,7 @@ pub(crate) enum Standing {
     Lost,
 }
 
-impl<'a> Claim<'a> {
+impl<'a> Reservation<'a> {
     /// `None` for work that needs no slot.
     pub(crate) fn join(call: &'a Call, execution: &Execution) -> Result<Option<Self>> {
         let schedule = execution.schedule();
@@ -72,10 +72,10 @@ impl<'a> Claim<'a> {
         let ticket = Ticket { id, session: execution.first_turn(), ancestors, needs };
         let failed = |error: io::Error| Error::system("join the queue for a slot", error);
         let entry = Entry::new(execution, &ticket).map_err(failed)?;
-        let claim =
+        let reservation =
             Self { queue: Queue::of(call), entry, id, behind: None, watched: HashSet::new() };
-        claim.queue.join(&claim.entry, &ticket).map_err(failed)?;
-        Ok(Some(claim))
+        reservation.queue.join(&reservation.entry, &ticket).map_err(failed)?;
+        Ok(Some(reservation))
     }
 
     pub(crate) fn has_slot(&self) -> bool {
@@ -83,13 +83,13 @@ impl<'a> Claim<'a> {
     }
 
     /// Does this waiter's share of the queue's work. `call` is woken when there may be more.
-    pub(crate) fn look(&mut self, call: &Call) -> Standing {
+    pub(crate) fn look(&mut self, call: &Call) -> SlotStatus {
         // A slot's file is written before the waiter's is removed, so they are checked in this order.
         let is_waiting = self.queue.is_waiting(&self.entry);
         if self.has_slot() {
-            return Standing::HasSlot;
+            return SlotStatus::HasSlot;
         } else if !is_waiting {
-            return Standing::Lost;
+            return SlotStatus::Lost;
         }
         if !self.behind.as_ref().is_some_and(|(before, _)| self.still_waits(before)) {
             let mut ahead = self.queue.waiters();
@@ -102,7 +102,7 @@ impl<'a> Claim<'a> {
             None => (self.queue.advance().unwrap_or_default(), Duration::ZERO),
         };
         if self.has_slot() {
-            return Standing::HasSlot;
+            return SlotStatus::HasSlot;
         }
         let files = call.journal().side_files();
         self.watched.retain(|id| to_watch.contains(id));
@@ -113,7 +113,7 @@ impl<'a> Claim<'a> {
             }
         }
         let must_poll = self.behind.is_none() && self.watched.len() < to_watch.len();
-        Standing::Waits(if must_poll {
+        SlotStatus::Waits(if must_poll {
             HOLDER_POLL
         } else {
             sleep.clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
@@ -125,7 +125,7 @@ impl<'a> Claim<'a> {
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.queue.leave(&self.entry, self.id);
     }

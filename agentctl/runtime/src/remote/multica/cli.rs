@@ -6,7 +6,7 @@ use agentctl_journal::internal::{Fleet, IssueId};
 use jiff::SignedDuration;
 use serde::de::DeserializeOwned;
 
-use super::Ticket;
+use super::NewIssue;
 use super::replies::{Comment, Issue, Listing, Matches, Run, SubIssues};
 use crate::call::Call;
 use crate::error::{Error, MulticaFault};
@@ -28,10 +28,10 @@ pub(super) struct Cli<'a> {
 impl Cli<'_> {
     pub(super) fn create(
         &mut self,
-        ticket: &Ticket,
+        new_issue: &NewIssue,
         description: Vec<u8>,
     ) -> Result<Listing, TransportError> {
-        let Ticket { title, assignee } = ticket;
+        let NewIssue { title, assignee } = new_issue;
         let words = ["create", "--title", title, "--description-stdin", "--assignee", assignee];
         // Multica would otherwise refuse a title that an open issue has.
         self.run(&[&words[..], &["--allow-duplicate"]].concat(), description)

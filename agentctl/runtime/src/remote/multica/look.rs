@@ -10,7 +10,7 @@ use agentctl_journal::internal::{
 
 use super::cli::Cli;
 use super::replies::{Category, Issue, Run, RunStatus};
-use super::standing::{Standing, View};
+use super::work_state::{View, WorkState};
 use crate::error::{Error, MulticaFault};
 use crate::remote::TransportError;
 use crate::remote::report::{End, Report};
@@ -28,14 +28,14 @@ pub(super) fn look(
 ) -> Result<Report, TransportError> {
     let reason: Option<Failure> = reason_to_stop(execution, &id);
     let mut view: View = settled_view(cli, &id, execution.attention.is_some() || reason.is_some())?;
-    let mut standing: Standing = view.standing();
-    let goes_on: bool = !matches!(standing, Standing::Ended(_)) || view.has_active_run();
+    let mut work_state: WorkState = view.work_state();
+    let goes_on: bool = !matches!(work_state, WorkState::Ended(_)) || view.has_active_run();
     if let Some(reason) = reason.filter(|_| goes_on) {
         let refusal: Option<TransportError> = stop(cli, &id, &mut view.runs)?;
-        standing = view.standing();
+        work_state = view.work_state();
         if !view.has_active_run() {
-            if !matches!(standing, Standing::Ended(None)) {
-                standing = Standing::Ended(Some(reason));
+            if !matches!(work_state, WorkState::Ended(None)) {
+                work_state = WorkState::Ended(Some(reason));
             }
         } else if let Some(refusal) =
             refusal.filter(|failure| !view.issue.is_closed() || is_transient(&failure.error))
@@ -46,21 +46,23 @@ pub(super) fn look(
 
     // Without a run that has begun, no agent can have commented.
     let has_begun: bool = view.runs.iter().any(|run| run.status != RunStatus::Pending);
-    let answer: Option<String> = match standing {
-        Standing::Stalled(_) | Standing::Ended(_) if has_begun => view.answer(&cli.comments(&id)?),
+    let answer: Option<String> = match work_state {
+        WorkState::Stalled(_) | WorkState::Ended(_) if has_begun => {
+            view.answer(&cli.comments(&id)?)
+        }
         _ => None,
     };
     let now: Timestamp = now();
     let mut report = Report { started_at: has_begun.then_some(now), ..Report::new(now) };
-    match standing {
-        Standing::Working => {}
-        Standing::Stalled(why) => {
+    match work_state {
+        WorkState::Working => {}
+        WorkState::Stalled(why) => {
             let said = answer.map(|text| format!(". Its agent said: {}", summary(&text)));
             report.attention = Some(format!("issue {id} {why}{}", said.unwrap_or_default()));
             // Only work that has started can be in `attention`.
             report.started_at = Some(now);
         }
-        Standing::Ended(failure) => {
+        WorkState::Ended(failure) => {
             let has_result: bool = failure.is_none()
                 || view.runs.first().is_some_and(|run| run.status == RunStatus::Completed);
             let source = if has_result { ContentSource::Result } else { ContentSource::Partial };
@@ -80,7 +82,7 @@ fn settled_view(
     let mut view: View = read_view(cli, id)?;
     let give_up: Instant = Instant::now() + SETTLING;
     while view.is_unsettled()
-        && !(believes_stall && matches!(view.standing(), Standing::Stalled(_)))
+        && !(believes_stall && matches!(view.work_state(), WorkState::Stalled(_)))
         && Instant::now() < give_up
     {
         std::thread::sleep(SETTLING_POLL);

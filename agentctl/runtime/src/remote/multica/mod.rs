@@ -3,7 +3,7 @@
 mod cli;
 mod look;
 mod replies;
-mod standing;
+mod work_state;
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ const SIGNED: &str = "agentctl execution: ";
 
 /// What an issue says beside its prompt.
 #[derive(Debug, Serialize)]
-pub struct Ticket {
+pub struct NewIssue {
     pub title: String,
     pub assignee: String,
 }
@@ -55,7 +55,7 @@ fn signature(id: ExecutionId) -> String {
 pub(super) fn submit(
     call: &Call,
     fleet: &Fleet,
-    ticket: &Ticket,
+    new_issue: &NewIssue,
     id: ExecutionId,
     prompt: &[u8],
     is_first: bool,
@@ -63,7 +63,7 @@ pub(super) fn submit(
     let mut cli = Cli { call, fleet, keep_going: &mut || call.interrupt.raised().is_none() };
     let issue = match if is_first { None } else { find(&mut cli, id)? } {
         Some(issue) => issue,
-        None => cli.create(ticket, [prompt, b"\n\n", signature(id).as_bytes()].concat())?.id,
+        None => cli.create(new_issue, [prompt, b"\n\n", signature(id).as_bytes()].concat())?.id,
     };
     Ok(Finding::Found(Box::new(Report { issue: Some(issue), ..Report::new(now()) })))
 }

@@ -17,7 +17,7 @@ pub(super) struct View {
 }
 
 #[derive(Debug)]
-pub(super) enum Standing {
+pub(super) enum WorkState {
     Working,
     /// Nothing will happen until a person acts. The text says why, and follows "issue ID".
     Stalled(String),
@@ -29,26 +29,26 @@ impl View {
         self.runs.iter().any(Run::is_active)
     }
 
-    pub(super) fn standing(&self) -> Standing {
-        let cancelled = |what| Standing::Ended(Some(Failure::new(FailureCode::Cancelled, what)));
+    pub(super) fn work_state(&self) -> WorkState {
+        let cancelled = |what| WorkState::Ended(Some(Failure::new(FailureCode::Cancelled, what)));
         let is_working: bool = self.has_active_run() || self.is_delegated;
         match (self.issue.category(), self.runs.first()) {
             (Category::Cancelled, _) => cancelled("its issue was cancelled in Multica"),
             (Category::Blocked, _) => {
-                Standing::Stalled("is blocked: see its comments in Multica".into())
+                WorkState::Stalled("is blocked: see its comments in Multica".into())
             }
             (_, Some(run)) if run.status == RunStatus::Failed && !is_working => {
-                Standing::Ended(Some(failure_of(run)))
+                WorkState::Ended(Some(failure_of(run)))
             }
-            (Category::Done, _) => Standing::Ended(None),
-            _ if is_working => Standing::Working,
-            (_, None) => Standing::Stalled(self.why_no_run().into()),
+            (Category::Done, _) => WorkState::Ended(None),
+            _ if is_working => WorkState::Working,
+            (_, None) => WorkState::Stalled(self.why_no_run().into()),
             (_, Some(run)) if run.status == RunStatus::Cancelled => {
                 cancelled("its run was cancelled in Multica")
             }
             // An agent that only answers a question leaves the status as it was.
-            (Category::InReview | Category::NotStarted, _) => Standing::Ended(None),
-            (Category::InProgress, _) => Standing::Stalled(format!(
+            (Category::InReview | Category::NotStarted, _) => WorkState::Ended(None),
+            (Category::InProgress, _) => WorkState::Stalled(format!(
                 "is still `{}`, but no agent works on it. Answer or close it in Multica, or cancel \
                  it here and keep the answer so far",
                 self.issue.status()
