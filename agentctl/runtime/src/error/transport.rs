@@ -7,6 +7,7 @@ use crate::documents::Code;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SshFault {
     SshUnusable,
+    OptionRefused,
     Unreachable,
     KeyRefused,
     HostKey,
@@ -31,7 +32,7 @@ impl SshFault {
     pub(crate) fn classify(self) -> (Code, &'static str) {
         use Code::{AuthenticationRequired, DependencyUnavailable, UnsupportedSchema};
         match self {
-            Self::SshUnusable => (DependencyUnavailable, "ssh_unusable"),
+            Self::SshUnusable | Self::OptionRefused => (DependencyUnavailable, "ssh_unusable"),
             Self::Unreachable => (DependencyUnavailable, "remote_unreachable"),
             Self::KeyRefused => (AuthenticationRequired, "remote_key_refused"),
             Self::HostKey => (AuthenticationRequired, "remote_host_key_unverified"),
@@ -48,7 +49,7 @@ impl SshFault {
 
     pub(super) fn describe(self, host: &HostName, detail: &str) -> String {
         match self {
-            Self::SshUnusable => {
+            Self::SshUnusable | Self::OptionRefused => {
                 format!("ssh does not work for {host} ({detail}). Check it, and AGENTCTL_SSH")
             }
             Self::Unreachable => {

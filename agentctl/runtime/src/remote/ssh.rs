@@ -31,7 +31,6 @@ const OPTIONS: [&str; 9] = [
 /// has no such settings, and refuses them. `IgnoreUnknown` would replace the user's own list.
 const NEWER_OPTIONS: [&str; 3] =
     ["StdinNull=no", "ForkAfterAuthentication=no", "SessionType=default"];
-const OPTION_REFUSED: &str = "command-line: line 0: Bad configuration option";
 
 const SSH_FAILED: i32 = 255;
 /// What ssh itself prints last when it gives up before logging in.
@@ -45,7 +44,7 @@ const BEFORE_LOGIN: [(&str, SshFault); 14] = [
     ("Host key verification failed", SshFault::HostKey),
     ("Unable to negotiate with", SshFault::SshUnusable),
     ("bad configuration options", SshFault::SshUnusable),
-    (OPTION_REFUSED, SshFault::SshUnusable),
+    ("command-line: line 0: Bad configuration option", SshFault::OptionRefused),
     ("Bad owner or permissions on", SshFault::SshUnusable),
     ("Can't open user config file", SshFault::SshUnusable),
     ("No user exists for uid", SshFault::SshUnusable),
@@ -99,11 +98,10 @@ pub(super) fn exchange(
             run_ssh(call, host, options, request, prompt, keep_going, &mut on_message)
         };
         match run_with(&[&OPTIONS[..], &NEWER_OPTIONS].concat()) {
-            Err(TransportError { error: Error::Ssh { detail, .. }, undelivered: true })
-                if detail.contains(OPTION_REFUSED) =>
-            {
-                run_with(&OPTIONS)
-            }
+            Err(TransportError {
+                error: Error::Ssh { fault: SshFault::OptionRefused, .. },
+                undelivered: true,
+            }) => run_with(&OPTIONS),
             ended => ended,
         }
     };
