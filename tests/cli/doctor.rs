@@ -176,7 +176,7 @@ fn an_extension_that_omp_has_outgrown_is_a_problem() {
     sandbox.script("omp", "echo omp/18.2.6");
     diagnose(&sandbox).expect("hooks.omp", "warning", "not current");
     sandbox.script("omp", "echo omp/18.2.7");
-    apply(&sandbox, diagnose(&sandbox).expect("hooks.omp", "problem", "too old for this OMP"));
+    apply(&sandbox, diagnose(&sandbox).expect("hooks.omp", "problem", "too old for this omp"));
     diagnose(&sandbox).expect("hooks.omp", "ok", "installed");
 }
 

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 
 use agentctl_guard::internal::git_directory;
+use agentctl_harness::AgentCli;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Access, Execution, Snapshot};
 
@@ -69,8 +70,9 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
         refuse(format!("an agent that writes in {}", recipe.cwd))
     } else {
         let (mut recipe, flags) = (recipe.clone(), sandbox.codex_flags());
-        let is_codex = recipe.harness.as_str() == "codex" && wanted > Access::ReadOnly;
-        if is_codex && !recipe.args.ends_with(&flags) {
+        let client = AgentCli::named(recipe.harness.as_str()).and_then(|cli| cli.mcp.as_ref());
+        let takes_flags = client.is_some_and(|client| client.sends_sandbox_policy);
+        if takes_flags && wanted > Access::ReadOnly && !recipe.args.ends_with(&flags) {
             recipe.args.extend(flags);
             order.request.draft.recipe = Some(recipe);
         }

@@ -17,10 +17,6 @@ use crate::setup::{Action, Change, Goal, Guardable, Kind, json_text};
 const OFF_SWITCHES: [(&str, bool); 2] =
     [("/disableAllHooks", true), ("/hooksConfig/enabled", false)];
 
-/// Earlier extensions for OMP hold this text, and give its shell tool variables.
-const GIVES_VARIABLES: &str = "{ ...input, env }";
-const OMP_WITHOUT_VARIABLES: Version = [18, 2, 7];
-
 /// `None` for a CLI that is neither installed nor set up.
 pub(super) fn examine(
     call: &Call,
@@ -97,15 +93,17 @@ fn syntax(call: &Call, cli: Guardable) -> Option<Finding> {
 
 /// An earlier plugin, with which this version of its CLI no longer works.
 fn outgrown(cli: Guardable, plugin: &Change, version: Option<Version>) -> Option<Finding> {
-    let is_outgrown = cli.name == "omp"
-        && version? >= OMP_WITHOUT_VARIABLES
-        && fs::read_to_string(&plugin.path).ok()?.contains(GIVES_VARIABLES);
+    let (mark, first_failing) = cli.integration.outdated_plugin?;
+    let is_outgrown =
+        version? >= first_failing && fs::read_to_string(&plugin.path).ok()?.contains(mark);
     let remove = if plugin.action == Action::Kept { "remove it; " } else { "" };
-    let path = plugin.path.display();
+    let (path, name) = (plugin.path.display(), cli.name);
     is_outgrown.then(|| {
         Finding::problem(
-            format!("{path} is too old for this OMP, whose agentctl commands fail or go unguarded"),
-            format!("{remove}agentctl setup omp"),
+            format!(
+                "{path} is too old for this {name}, whose agentctl commands fail or go unguarded"
+            ),
+            format!("{remove}agentctl setup {name}"),
         )
     })
 }
