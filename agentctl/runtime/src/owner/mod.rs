@@ -64,6 +64,7 @@ impl Owner<'_> {
 
 /// The whole life of an owner process.
 pub fn serve(call: &Call) -> Result<()> {
+    platform::use_one_heap();
     platform::detach().map_err(|error| Error::system("detach the owner", error))?;
     let mut launcher =
         take_launcher().map_err(|error| Error::system("reach the launcher", error))?;

@@ -58,3 +58,12 @@ pub(crate) fn release_memory() {
         nix::libc::malloc_trim(0)
     };
 }
+
+/// Makes all threads share one heap, since [`release_memory`] cannot shrink those of other threads.
+pub(crate) fn use_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only sets a parameter of the allocator, under the allocator's own lock.
+    unsafe {
+        nix::libc::mallopt(nix::libc::M_ARENA_MAX, 1)
+    };
+}
