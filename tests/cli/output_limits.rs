@@ -55,6 +55,19 @@ fn a_flood_is_drained_and_its_start_and_end_are_kept() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn only_a_flood_gets_a_larger_pipe() {
+    let sandbox = Sandbox::new();
+    let size_after = |mebibytes: usize| -> usize {
+        let report = format!("print STDERR fcntl(STDOUT, {}, 0)", nix::libc::F_GETPIPE_SZ);
+        let work = format!("head -c {} /dev/zero; perl -e '{report}'", mebibytes * MIB);
+        let id = sandbox.run(["run", "--", "sh", "-c", &work]).id();
+        sandbox.run(["logs", &id, "--stderr", "--content"]).text().parse().unwrap()
+    };
+    assert_eq!([size_after(15), size_after(18)], [size_after(0), MIB]);
+}
+
+#[test]
 fn a_log_that_cannot_be_written_says_so_and_the_answer_survives() {
     let sandbox = Sandbox::new();
     sandbox.write(".local/state/agentctl/journal.redb.d/logs", "not a directory");

@@ -33,6 +33,9 @@ const COMMANDS_POLL: Duration = Duration::from_secs(1);
 const MAX_UNSENT_BYTES: usize = 64 << 20;
 /// What a pipe holds.
 const CHUNK_BYTES: usize = 64 << 10;
+/// A process that has printed this much gets a larger pipe, so that it can go on writing while a
+/// long line is parsed.
+const FLOOD_BYTES: u64 = 16 << 20;
 
 /// Receives what a process does, and answers with what to do about it.
 pub(super) trait Listener {
@@ -102,6 +105,7 @@ pub(super) struct Process {
     unsent: VecDeque<u8>,
     keep_stdin_open: bool,
     outputs: [(Stream, Option<File>); 2],
+    stdout_bytes: u64,
     /// When the process is next to be stopped, and why.
     due: Option<(Instant, Stop)>,
     stopping: Option<Stopping>,
@@ -135,14 +139,15 @@ impl Process {
                 (Stream::Stdout, Some(nonblocking(stdout))),
                 (Stream::Stderr, Some(nonblocking(stderr))),
             ],
+            stdout_bytes: 0,
             child,
             due: None,
             stopping: None,
         })
     }
 
-    /// For a process that does not wait for room. All of a user's pipes share one allowance, so
-    /// the others keep the usual size.
+    /// All of a user's pipes share one allowance, so this is only for a process that floods its
+    /// pipe or does not wait for room in it.
     pub(super) fn enlarge_stdout(&self) {
         self.outputs[0].1.iter().for_each(enlarge_pipe);
     }
@@ -247,16 +252,19 @@ impl Process {
 
     /// Returns whether stdout had anything.
     fn read(&mut self, buffer: &mut [u8], listener: &mut dyn Listener) -> bool {
-        let (mut observations, mut had_stdout) = (Vec::new(), false);
+        let (mut observations, before) = (Vec::new(), self.stdout_bytes);
         for (stream, slot) in &mut self.outputs {
             match slot.as_mut().map(|pipe| pipe.read(buffer)) {
                 Some(Ok(read @ 1..)) => {
-                    had_stdout |= *stream == Stream::Stdout;
+                    self.stdout_bytes += if *stream == Stream::Stdout { read as u64 } else { 0 };
                     observations.extend(listener.output(*stream, &buffer[..read]));
                 }
                 Some(Err(error)) if is_transient(&error) => {}
                 _ => *slot = None,
             }
+        }
+        if before < FLOOD_BYTES && FLOOD_BYTES <= self.stdout_bytes {
+            self.enlarge_stdout();
         }
         for observation in observations {
             match observation {
@@ -271,7 +279,7 @@ impl Process {
                 _ => {}
             }
         }
-        had_stdout
+        self.stdout_bytes > before
     }
 
     fn feed(&mut self) {
