@@ -57,12 +57,16 @@ fn a_flood_is_drained_and_its_start_and_end_are_kept() {
 #[test]
 #[cfg(target_os = "linux")]
 fn only_a_flood_gets_a_larger_pipe() {
-    let sandbox = Sandbox::new();
     let size_after = |mebibytes: usize| -> usize {
-        let report = format!("print STDERR fcntl(STDOUT, {}, 0)", nix::libc::F_GETPIPE_SZ);
-        let work = format!("head -c {} /dev/zero; perl -e '{report}'", mebibytes * MIB);
-        let id = sandbox.run(["run", "--", "sh", "-c", &work]).id();
-        sandbox.run(["logs", &id, "--stderr", "--content"]).text().parse().unwrap()
+        let sandbox = Sandbox::new();
+        let work = format!("head -c {} /dev/zero; touch printed; gate end", mebibytes * MIB);
+        let id = sandbox.run(["run", "--detach", "--", "sh", "-c", &work]).id();
+        wait_until("the work has printed", || sandbox.path("project/printed").exists());
+        let pipe = std::fs::File::open(format!("/proc/{}/fd/1", sandbox.work_pid(&id))).unwrap();
+        let size = nix::fcntl::fcntl(pipe, nix::fcntl::FcntlArg::F_GETPIPE_SZ).unwrap();
+        sandbox.open("end");
+        sandbox.ok(["await", &id]);
+        size as usize
     };
     assert_eq!([size_after(15), size_after(18)], [size_after(0), MIB]);
 }
