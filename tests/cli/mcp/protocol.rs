@@ -140,6 +140,8 @@ fn calls_past_the_limit_are_refused_and_the_rest_go_on() {
     let refusal = client.receive();
     assert_eq!((&refusal["id"], &refusal["error"]["code"]), (&json!(waits[128]), &json!(-32600)));
     waits[1..].iter().for_each(|&wait| client.cancel(wait));
+    // Messages are read in order, so this answer shows that every cancellation has arrived.
+    client.request("ping", json!({}));
     sandbox.open("go");
     assert!(client.result(waits[0], false).contains("completed"));
 }
