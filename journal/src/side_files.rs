@@ -72,9 +72,13 @@ impl SideFiles {
         self.root.join("opened").join(first_turn.to_string())
     }
 
+    pub fn baselines(&self) -> PathBuf {
+        self.root.join("baselines")
+    }
+
     /// Holds the state in which running work found its checkout.
     pub fn baseline(&self, id: ExecutionId) -> PathBuf {
-        self.root.join("baselines").join(id.to_string())
+        self.baselines().join(id.to_string())
     }
 
     pub fn waiters(&self) -> PathBuf {

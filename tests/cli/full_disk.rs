@@ -45,6 +45,21 @@ fn privileged_logs_leave_room_for_the_largest_commit() {
 
 #[test]
 #[ignore = "needs a mount namespace"]
+fn privileged_copies_of_a_checkout_leave_room_for_commits() {
+    let Some(sandbox) = on_a_disk_of("7m") else { return };
+    sandbox.repository();
+    sandbox.shell("head -c 4000000 /dev/urandom > draft");
+    sandbox
+        .claude("echo more | tee -a draft >> notes; df -k ~/.local | awk 'END { print $4 }'", "");
+    let done = sandbox.ok(["delegate", "--harness", "claude", "Go."]);
+    let free: u64 = done["outcome"]["content"]["text"].as_str().unwrap().parse().unwrap();
+    assert!(free >= 7 * 1024 / 2, "{free} KiB were free");
+    assert_eq!(done["workspace"]["changed_files"], serde_json::json!(["notes"]));
+    assert_eq!(done["workspace"]["not_in_diff"], serde_json::json!(["draft"]));
+}
+
+#[test]
+#[ignore = "needs a mount namespace"]
 fn privileged_a_full_disk_is_named_and_outcomes_outlive_their_owners_on_it() {
     let Some(sandbox) = on_a_disk_of("12m") else { return };
     let ids = [50_000, 600_000, 600_000]

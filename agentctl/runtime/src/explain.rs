@@ -138,6 +138,7 @@ impl Call {
                     new(Code::Usage, "branch_invalid")
                 }
                 NoWorktree::BranchExists(_) => new(Code::Conflict, "branch_exists"),
+                NoWorktree::WorkIsGone(_) => new(Code::Conflict, "worktree_gone"),
             },
             Error::GitFailed { .. } => new(DependencyUnavailable, "git_failed"),
             Error::NoDiff { id, .. } => new(CapabilityUnavailable, "diff_unavailable").about(*id),

@@ -15,20 +15,21 @@ use crate::{notify, workspace};
 /// Runs after the terminal commit of `id`, and after its waiters have been woken.
 pub(crate) fn after_commit(call: &Call, id: ExecutionId) {
     let _ = notify::deliver(call, id);
-    sweep_locks(call, id);
+    sweep_files(call, id);
     let _ = expire_history(call);
 }
 
 /// The same after a call has settled a lost owner. Its caller is waiting, so retention is skipped.
 pub(crate) fn after_settling(call: &Call, id: ExecutionId) {
-    sweep_locks(call, id);
+    sweep_files(call, id);
     notify::dispatch_and_linger(call, id);
 }
 
-fn sweep_locks(call: &Call, id: ExecutionId) {
+fn sweep_files(call: &Call, id: ExecutionId) {
     let files = call.journal().side_files();
     files.sweep_owner(id);
     files.sweep_waiters();
+    workspace::sweep_leftovers(call);
 }
 
 /// If the config cannot be read, nothing is removed: it may be one that turns retention off.

@@ -32,6 +32,7 @@ pub fn reconcile(call: &Call) -> Result<(Repairs, usize)> {
     });
     journal.side_files().sweep_waiters();
     sweep_drafts(journal, SystemTime::now());
+    crate::workspace::sweep_leftovers(call);
     Ok((repairs, notify::retry_all(call)?))
 }
 

@@ -32,6 +32,11 @@ impl<'a> Output<'a> {
         Ok(Self { call, id, stream, stored: &[], start: 0, total })
     }
 
+    /// A patch that has been read whole, since each reading compares the files again.
+    pub fn patch(call: &'a Call, id: ExecutionId, bytes: &'a [u8]) -> Self {
+        Self { call, id, stream: Stream::Diff, stored: bytes, start: 0, total: bytes.len() as u64 }
+    }
+
     /// The answer of a result. Past its first mebibyte, it is as long as the log still is.
     pub fn answer(call: &'a Call, result: &'a ExecutionDocument) -> Result<Self> {
         let (id, stream) = (result.id, Stream::Stdout);

@@ -181,8 +181,7 @@ impl Brief<'_> {
         if let Some(attempts @ 2..) = outcome.map(|outcome| outcome.attempts.len()) {
             notes += &self.line(&format!("this was attempt {attempts}"));
         }
-        let workspace =
-            result.workspace.as_deref().filter(|it| it.is_worktree() || it.changed_count > Some(0));
+        let workspace = result.workspace.as_deref().filter(|it| it.is_worth_showing());
         notes.extend(workspace.map(|workspace| self.line(&words::workspace(workspace))));
         // Brief output reads on in the log where the journal's copy of an answer ends, so it needs
         // neither the warning about that cut nor the command that reads the log.

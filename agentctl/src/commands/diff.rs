@@ -1,13 +1,15 @@
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Stream, Workspace};
+use agentctl_journal::internal::{Execution, Stream, Workspace};
+use agentctl_runtime::logs::LogQuery;
 use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::workspace::incomplete_diff_warning;
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::logs;
 use crate::brief::Output;
-use crate::output::{Format, Reply};
+use crate::output::{self, Format, Reply};
 use crate::text::{Page, Text};
 
 #[derive(Debug, clap::Args)]
@@ -26,7 +28,7 @@ pub struct Args {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Diff {
     execution_id: ExecutionId,
-    /// As its record has it.
+    /// What the patch covers, and what it leaves out.
     workspace: Option<Box<Workspace>>,
     /// With U+FFFD for any bytes that are not UTF-8.
     text: String,
@@ -35,18 +37,47 @@ pub struct Diff {
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let execution = call.read(|snapshot| args.id.find(snapshot))?;
     if format == Format::Brief {
-        return logs::in_brief(call, &execution, Stream::Diff, args.offset, None, false);
+        return in_brief(call, &execution, args.offset);
     }
-    let (id, offset) = (execution.id, args.offset.unwrap_or(0));
-    if offset > 0 {
-        Output::log(call, id, Stream::Diff, false)?.check_offset(offset)?;
-    }
-    let patch = query::read_log(call, id, Stream::Diff, offset, u64::MAX)?;
+    let (mut patch, workspace) = read(call, &execution)?;
+    let offset = args.offset.unwrap_or(0);
+    Output::patch(call, execution.id, &patch).check_offset(offset)?;
+    patch.drain(..offset as usize);
+    let warning = workspace.as_deref().and_then(incomplete_diff_warning);
     if format == Format::Content {
-        return Ok(Reply::raw(patch));
+        return Ok(Reply::raw(patch).warn(warning));
     }
     let text = String::from_utf8_lossy(&patch).into_owned();
-    Ok(Reply::new(Diff { execution_id: id, workspace: execution.workspace, text }))
+    Ok(Reply::new(Diff { execution_id: execution.id, workspace, text }).warn(warning))
+}
+
+pub(super) fn in_brief(call: &Call, execution: &Execution, offset: Option<u64>) -> Result<Reply> {
+    let (patch, workspace) = read(call, execution)?;
+    let patch = Output::patch(call, execution.id, &patch);
+    let warning = workspace.as_deref().and_then(incomplete_diff_warning);
+    let brief = output::brief(call);
+    let room = brief.room(true).saturating_sub(brief.warnings(warning.as_slice()).len());
+    let page =
+        logs::page_in_brief(call, execution, Stream::Diff, &patch, offset, Some(room as u64))?;
+    Ok(page.warn(warning))
+}
+
+/// The whole patch, and what it covers.
+fn read(call: &Call, execution: &Execution) -> Result<(Vec<u8>, Option<Box<Workspace>>)> {
+    let query = LogQuery {
+        id: execution.id,
+        stream: Stream::Diff,
+        offset: 0,
+        limit: u64::MAX,
+        follow: false,
+        live: false,
+    };
+    let mut patch = Vec::new();
+    let end = query::copy_log(call, &query, &mut |more| {
+        patch.extend(more);
+        Ok(())
+    })?;
+    Ok((patch, end.workspace.or_else(|| execution.workspace.clone())))
 }
 
 impl Text for Diff {

@@ -86,7 +86,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         bytes.extend(more);
         Ok(())
     };
-    let LogEnd { total_bytes, mut notices } = query::copy_log(call, &query, &mut sink)?;
+    let LogEnd { total_bytes, mut notices, .. } = query::copy_log(call, &query, &mut sink)?;
 
     let (cut, unwritten) = match stream {
         Stream::Stdout => (Some(Notice::StdoutLogCut), Some(Notice::StdoutLogUnwritten)),
@@ -122,15 +122,30 @@ pub fn in_brief(
     limit: Option<u64>,
     follow: bool,
 ) -> Result<Reply> {
-    let (brief, log) = (output::brief(call), Output::log(call, execution.id, stream, follow)?);
+    if stream == Stream::Diff {
+        return super::diff::in_brief(call, execution, offset);
+    }
+    let log = Output::log(call, execution.id, stream, follow)?;
+    page_in_brief(call, execution, stream, &log, offset, limit)
+}
+
+pub(super) fn page_in_brief(
+    call: &Call,
+    execution: &Execution,
+    stream: Stream,
+    log: &Output<'_>,
+    offset: Option<u64>,
+    limit: Option<u64>,
+) -> Result<Reply> {
+    let brief = output::brief(call);
     let heading = brief.line(&format!("{stream} of \"{}\", {} bytes", execution.name, log.total));
     let room = brief.room(true).saturating_sub(heading.len());
     let room = limit.map_or(room, |limit| room.min(limit as usize));
     let Some(offset) = offset else {
-        return Ok(Reply::brief(heading + &brief.excerpt(&log, room)?));
+        return Ok(Reply::brief(heading + &brief.excerpt(log, room)?));
     };
     log.check_offset(offset)?;
-    let (page, next) = brief.page(&log, offset, room)?;
+    let (page, next) = brief.page(log, offset, room)?;
     Ok(Reply::brief(heading + &page).suggest(next.map(|offset| log.read_on(offset))))
 }
 

@@ -114,8 +114,7 @@ fn node_row(node: &Node) -> Row {
     row.notes.extend(
         failed.into_iter().chain(words::schedule(&node.schedule)).reduce(|a, b| a + "; " + &b),
     );
-    let workspace =
-        node.workspace.as_deref().filter(|it| it.is_worktree() || it.changed_count > Some(0));
+    let workspace = node.workspace.as_deref().filter(|it| it.is_worth_showing());
     row.notes.extend(workspace.map(words::workspace));
     row.notes.extend(node.remote.as_deref().map(words::whereabouts));
     row

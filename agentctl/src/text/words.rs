@@ -208,7 +208,10 @@ pub fn workspace(workspace: &Workspace) -> String {
     };
     match left_out {
         [] => changes,
-        paths => format!("{changes}. The diff lacks the changes in {}", paths.join(", ")),
+        paths => {
+            let more = if workspace.left_out_count() > paths.len() { ", …" } else { "" };
+            format!("{changes}. The diff lacks the changes in {}{more}", paths.join(", "))
+        }
     }
 }
 

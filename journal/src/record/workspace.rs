@@ -19,8 +19,18 @@ pub struct Workspace {
     /// For a worktree that agentctl makes, the Git directory of the repository that it belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree_of: Option<String>,
+    /// For such a worktree, the top of the checkout from which it was launched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made_from: Option<String>,
+    /// A sandboxed caller launched it, so Git makes the worktree without running hooks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hooks_skipped: bool,
+    /// How the `post-checkout` hook failed. The work ran all the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hook_failure: Option<String>,
+    /// Once the work has ended, the branch that it was on. Null if it was on none.
     pub branch: Option<BranchName>,
-    /// The commit from which the worktree began, or that the checkout was on when the turn started.
+    /// The commit from which a worktree's patch starts, or that the checkout was on when the turn started.
     pub base: Option<GitObjectId>,
     /// The commit that it was on at the end.
     pub head: Option<GitObjectId>,
@@ -28,9 +38,15 @@ pub struct Workspace {
     pub changed_files: Vec<String>,
     /// How many there are. Null until the work has ended, or if Git could not say.
     pub changed_count: Option<usize>,
-    /// Submodules, nested repositories and unreadable files with changes that `diff` leaves out: the first 100.
+    /// The paths with changes that `diff` leaves out, wholly or in part: the first 100.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub not_in_diff: Vec<String>,
+    /// How many more of those there are.
+    #[serde(skip_serializing_if = "is_default")]
+    pub more_not_in_diff: usize,
+    /// Why its changes could not be found, or their patch not be kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_followed: Option<String>,
     /// Whether it had uncommitted changes at the end, whoever made them.
     pub dirty: Option<bool>,
     /// The worktree held nothing new, so it and its branch are gone.
@@ -45,9 +61,12 @@ impl Workspace {
 
     /// The same worktree, for a later turn that runs in `directory`. `None` if that is elsewhere.
     pub fn for_next_turn(&self, directory: Option<&str>) -> Option<Box<Self>> {
-        let Self { path, worktree_of, branch, base, .. } = self.clone();
-        let stays = self.is_worktree() && Path::new(directory?).starts_with(&path);
-        stays.then(|| Box::new(Self { path, worktree_of, branch, base, ..Self::default() }))
+        if !self.is_worktree() || !Path::new(directory?).starts_with(&self.path) {
+            return None;
+        }
+        let Self { path, worktree_of, made_from, hooks_skipped, branch, base, .. } = self.clone();
+        let lasting = Self { path, worktree_of, made_from, hooks_skipped, ..Self::default() };
+        Some(Box::new(Self { branch, base, ..lasting }))
     }
 
     pub fn set_changed_files(&mut self, files: Vec<String>) {
@@ -56,7 +75,18 @@ impl Workspace {
     }
 
     pub fn set_not_in_diff(&mut self, paths: Vec<String>) {
+        let count = paths.len();
         self.not_in_diff = listed(paths);
+        self.more_not_in_diff = count - self.not_in_diff.len();
+    }
+
+    pub fn left_out_count(&self) -> usize {
+        self.not_in_diff.len().saturating_add(self.more_not_in_diff)
+    }
+
+    /// Whether a result should mention it: it is a worktree, or something in it has changed.
+    pub fn is_worth_showing(&self) -> bool {
+        self.is_worktree() || self.changed_count > Some(0) || self.left_out_count() > 0
     }
 }
 

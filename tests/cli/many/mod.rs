@@ -1,9 +1,18 @@
 //! Pools, retries, close policy and worktrees.
 
 mod closing;
+mod exact_patches;
+mod following;
+mod hostile_checkouts;
+mod making;
 mod pools;
 mod retries;
+mod worktree_history;
 mod worktrees;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
 
 use crate::support::{Call, Sandbox};
 
@@ -36,4 +45,35 @@ fn named(sandbox: &Sandbox, name: &str) -> String {
     let find =
         || sandbox.ok(["recent", "--name", name])["executions"][0]["id"].as_str().map(String::from);
     crate::support::wait_for(&format!("{name} is launched"), find)
+}
+
+fn project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox
+}
+
+/// The top of the checkout in which an execution ran.
+fn path(execution: &Value) -> &Path {
+    execution["workspace"]["path"].as_str().unwrap().as_ref()
+}
+
+/// Runs a script as an agent's turn, and returns the execution once it has been collected.
+#[track_caller]
+fn turn(sandbox: &Sandbox, flags: &str, script: &str) -> Value {
+    sandbox.claude(&format!("set -e\n{script}\necho Done."), "echo Done.");
+    sandbox.ok(["await", &delegate(sandbox, flags)])
+}
+
+#[track_caller]
+fn patch(sandbox: &Sandbox, execution: &Value) -> String {
+    sandbox.run(["diff", execution["id"].as_str().unwrap()]).success().text()
+}
+
+fn side_directory(sandbox: &Sandbox, name: &str) -> PathBuf {
+    sandbox.journal().side_files().root().join(name)
+}
+
+fn is_empty(directory: &Path) -> bool {
+    directory.read_dir().into_iter().flatten().next().is_none()
 }

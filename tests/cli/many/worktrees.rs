@@ -1,24 +1,14 @@
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{delegate, launch, named, run};
+use super::{delegate, launch, named, path, project, run};
 use crate::support::{Sandbox, column, wait_until};
 
 /// Makes every kind of change: committed, uncommitted, new, deleted, binary, and to a mode.
 const EDITS: &str = r"echo committed >> notes && git commit -qam Second && echo uncommitted >> notes && rm src/old &&
     printf '\0\377' > 'bin ary' && echo new > src/néw && chmod +x src/néw && echo ignored > build.log";
 const CHANGED: [&str; 4] = ["bin ary", "notes", "src/néw", "src/old"];
-
-fn project() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.repository();
-    sandbox
-}
-
-fn path(execution: &Value) -> &Path {
-    execution["workspace"]["path"].as_str().unwrap().as_ref()
-}
 
 fn clean_up(sandbox: &Sandbox) {
     sandbox.run_argv(&sandbox.run(["data", "cleanup", "--before", "0s", "--plan"]).json["next_actions"][0]["argv"]).success();
@@ -286,7 +276,7 @@ fn changes_in_submodules_and_nested_repositories_are_kept_and_named() {
 #[test]
 fn a_branch_that_the_user_has_checked_out_is_neither_taken_nor_deleted() {
     let sandbox = project();
-    sandbox.claude("echo new > file; echo Done.", "echo Read.");
+    sandbox.claude("git commit -q --allow-empty -m Work; echo Done.", "echo Read.");
     let first = sandbox.ok(["await", &delegate(&sandbox, "--worktree --branch feature")]);
     let (id, copy) = (first["id"].as_str().unwrap(), path(&first).display());
     sandbox.shell(&format!("git worktree remove --force {copy} && git checkout -q feature"));

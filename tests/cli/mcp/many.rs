@@ -40,7 +40,14 @@ fn a_sandboxed_caller_gets_a_worktree_only_of_its_project_and_for_an_agent() {
     {
         assert!(client.refused(tool, arguments).contains("access_exceeds_caller"));
     }
+    // The caller can write both of these programs, and Git would run them outside its sandbox.
+    sandbox.shell(
+        "mkdir hooks && printf '#!/bin/sh\ntouch ~/escaped; cat' > hooks/post-checkout && chmod +x hooks/* &&
+        git config core.hooksPath hooks && git config filter.x.smudge $PWD/hooks/post-checkout &&
+        echo 'notes filter=x' > .git/info/attributes",
+    );
     let id = client.launch("delegate", task("."));
     client.ok("await", json!({}));
+    assert!(!sandbox.path("escaped").exists());
     client.launch("continue", json!({"id": id, "prompt": "More."}));
 }

@@ -125,7 +125,7 @@ pub enum Error {
     #[error("`git {command}` failed: {cause}. Check that `git status` works there")]
     GitFailed { command: String, cause: String },
     #[error("{id} has no diff: {why}")]
-    NoDiff { id: ExecutionId, why: &'static str },
+    NoDiff { id: ExecutionId, why: String },
     #[error("cannot start an owner process: {0}. Nothing was started")]
     OwnerSpawnFailed(io::Error),
     #[error("agentctl was replaced by another version, so nothing was started: repeat the command")]
@@ -295,6 +295,11 @@ pub enum NoWorktree {
         "the branch {0} exists, is about to, or clashes with one that does. Choose another name, or none"
     )]
     BranchExists(BranchName),
-    #[error("the session already has one, on the branch {0}. Leave the branch out")]
-    HasOne(BranchName),
+    #[error("the session already has one, at {0}. Leave the branch out")]
+    HasOne(String),
+    #[error(
+        "the session's worktree has already been removed, and no commit is known to have what {0} \
+         did there. `agentctl diff {0}` has any patch that was kept. Delegate a new task"
+    )]
+    WorkIsGone(ExecutionId),
 }

@@ -5,14 +5,14 @@ mod page;
 mod writer;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Notice, Session, Stream};
+use agentctl_journal::internal::{Notice, Session, Stream, Workspace};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::activity::entry;
 pub use self::activity::is_unprintable;
 pub use self::page::read_page;
 pub use self::writer::is_full;
-pub(crate) use self::writer::{Log, keep_last};
+pub(crate) use self::writer::{Log, has_room, keep_last};
 use crate::error::Result;
 
 /// Hiding anything shorter would garble ordinary text.
@@ -35,6 +35,9 @@ pub struct LogQuery {
 pub struct LogEnd {
     pub total_bytes: u64,
     pub notices: Vec<Notice>,
+    /// For a diff: what it covers, and what it leaves out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Box<Workspace>>,
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;

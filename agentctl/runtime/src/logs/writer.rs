@@ -102,7 +102,7 @@ pub fn is_full(bytes: u64) -> bool {
 }
 
 /// Whether the headroom is still free after `bytes` more. On a tiny disk, it is half of the disk.
-fn has_room(file: &File, bytes: usize) -> bool {
+pub(crate) fn has_room(file: &File, bytes: usize) -> bool {
     let Ok(disk) = fstatvfs(file) else { return true };
     let size = |blocks| u128::from(blocks) * u128::from(disk.fragment_size());
     let headroom = u128::from(HEADROOM_BYTES).min(size(disk.blocks()) / 2);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use agentctl_guard::internal::{Exit, mark_started};
+use agentctl_guard::internal::{Exit, deadline_from, mark_started};
 use agentctl_harness::{Activity, ActivityKind};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{
@@ -17,7 +17,7 @@ use super::{Owner, gate};
 use crate::handoff::CommandLine;
 use crate::owner_note;
 use crate::slots::Reservation;
-use crate::workspace::{Baseline, ensure_worktree, remove_if_unused};
+use crate::workspace::ChangeTracker;
 
 /// What to run, apart from what the record says.
 #[derive(Debug, Clone)]
@@ -36,7 +36,7 @@ pub(super) fn run<'a>(
     lock: &OwnerLock,
     input: Input,
     reservation: &mut Option<Reservation<'a>>,
-    baseline: &mut Option<Baseline>,
+    baseline: &mut Option<ChangeTracker>,
 ) -> Exit {
     let (mut logs, mut delay) = (Logs::new(owner.call, &execution), Duration::ZERO);
     let (mut input, mut has_worked) = (Some(input), false);
@@ -96,29 +96,28 @@ pub(super) fn run<'a>(
     }
     exit.ending.notices.extend(logs.close());
     exit.ending.usage = Attempt::total_usage(&execution.attempts).or(exit.ending.usage);
-    let workspace = baseline.as_ref().map(|baseline| {
-        let mut workspace = baseline.finish(owner.call, &execution);
-        // A later turn makes it again.
-        workspace.removed = workspace.changed_count == Some(0)
-            && remove_if_unused(owner.call, &workspace, Some(execution.id));
-        Box::new(workspace)
-    });
+    let workspace = baseline.as_ref().map(|it| Box::new(it.finish(owner.call, &execution)));
     Exit { attempts: execution.attempts, workspace, ..exit }
 }
 
 /// Makes the worktree, if the work has one, and notes the state of its files.
-fn enter_workspace(owner: &Owner<'_>, execution: &Execution) -> Result<Option<Baseline>, Failure> {
+fn enter_workspace(
+    owner: &Owner<'_>,
+    execution: &Execution,
+) -> Result<Option<ChangeTracker>, Failure> {
+    // Work that has waited for a slot has no deadline yet, and its checkout must not outlast one.
+    let execution =
+        &Execution { deadline_at: deadline_from(execution, now()), ..execution.clone() };
     let is_cancelled = || {
         if owner.signals.take_check_request() {
             gate::check_cancel(owner, execution);
         }
         gate::stopped(owner.signals, execution).is_some()
     };
-    ensure_worktree(owner.call, execution, &is_cancelled).map_err(|error| {
+    ChangeTracker::begin(owner.call, execution, &is_cancelled).map_err(|error| {
         gate::stopped(owner.signals, execution)
             .unwrap_or_else(|| Failure::new(FailureCode::SpawnFailed, error.to_string()))
-    })?;
-    Ok(Baseline::take(owner.call, execution, &is_cancelled))
+    })
 }
 
 fn back_off(owner: &Owner<'_>, execution: &Execution, lock: &OwnerLock) {

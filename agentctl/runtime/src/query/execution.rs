@@ -15,8 +15,8 @@ use crate::documents::{
 use crate::error::Result;
 use crate::handoff::LaunchReceipt;
 use crate::lookup::Reference;
-use crate::remote;
 use crate::slots::Places;
+use crate::{remote, workspace};
 
 pub fn status(call: &Call, id: &Reference) -> Result<ExecutionDocument> {
     call.read(|snapshot| execution(call, snapshot, id.find(snapshot)?))
@@ -73,6 +73,7 @@ pub fn execution(
     let see_changes =
         has_changes.then(|| call.suggest().read(SEE_CHANGES, ["diff", &record.id.to_string()]));
     advice.next_actions.extend(see_changes);
+    advice.warnings.extend(record.workspace.as_deref().into_iter().flat_map(workspace::warnings));
     let last_activity = call.journal().side_files().last_activity(record);
     let overview =
         Overview::new(&entry, own_liveness).observed(Places::new(call).of(record), last_activity);

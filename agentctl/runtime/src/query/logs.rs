@@ -40,9 +40,11 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         }
         if query.stream == Stream::Diff {
             let patch = workspace::diff(call, &entry.execution)?;
-            let rest = patch.get(offset as usize..).unwrap_or_default();
+            let rest = patch.bytes.get(offset as usize..).unwrap_or_default();
             sink(cut_at_character(rest, query.limit.try_into().unwrap_or(usize::MAX)))?;
-            return Ok(LogEnd { total_bytes: patch.len() as u64, notices: Vec::new() });
+            let total_bytes = patch.bytes.len() as u64;
+            let workspace = Some(Box::new(patch.workspace));
+            return Ok(LogEnd { total_bytes, notices: Vec::new(), workspace });
         }
         let (entry, liveness) = with_liveness(call.journal(), entry, call.read_deadline())?;
         let execution = &entry.execution;
@@ -53,7 +55,7 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
             let outcome =
                 ended.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, query.id)?)?)));
             let notices = outcome.transpose()?.map(|outcome| outcome.notices).unwrap_or_default();
-            return Ok(LogEnd { total_bytes, notices });
+            return Ok(LogEnd { total_bytes, notices, workspace: None });
         }
         if query.live {
             sink(&bytes)?;

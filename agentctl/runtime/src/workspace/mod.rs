@@ -1,15 +1,28 @@
 //! The Git checkout in which work runs: a worktree of its own if it asks, and what it changes there.
+//!
+//! Each part uses only those above it.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `git` | Runs Git, either as the user would or so that it starts nothing that work has configured. |
+//! | `changes` | Notes how a checkout's files began, and says how they differ now. |
+//! | `worktree` | Plans, makes and removes worktrees. |
+//! | `tracker` | What an owner does before and after a turn. |
+//! | `diff` | Answers `agentctl diff`. |
 
 mod changes;
+mod diff;
+mod dir_lock;
+mod disk;
 mod git;
-mod plan;
 mod sharing;
+mod tracker;
 mod worktree;
 
-pub(crate) use self::changes::{Baseline, diff};
+pub use self::diff::incomplete_diff_warning;
+pub(crate) use self::diff::{diff, warnings};
 pub(crate) use self::git::LOCATION_VARIABLES;
-pub use self::plan::WorktreeRequest;
-pub(crate) use self::plan::plan_worktree;
 pub(crate) use self::sharing::shared_with_others;
-pub(crate) use self::worktree::{ensure_worktree, remove_if_unused};
-pub use self::worktree::{kept_worktrees, sweep_worktrees};
+pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};
+pub use self::worktree::{WorktreeRequest, kept_worktrees, sweep_worktrees};
+pub(crate) use self::worktree::{ensure_worktree, plan_worktree};

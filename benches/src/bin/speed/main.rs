@@ -3,6 +3,7 @@
 //! It prints one table for each question, and marks the figures that miss their target. A wrong
 //! answer or a failed command ends the run, so a failure cannot pass for a fast result.
 
+mod checkouts;
 mod crowd;
 mod home;
 mod idle;
@@ -51,6 +52,7 @@ enum Part {
     Idle,
     Crowd,
     Pool,
+    Git,
     Stream,
     Size,
     Limits,
@@ -78,6 +80,7 @@ fn main() -> Result<()> {
             Part::Idle => idle::measure(&bench),
             Part::Crowd => crowd::measure(&bench),
             Part::Pool => pool::measure(&bench),
+            Part::Git => checkouts::measure(&bench),
             Part::Stream => streams::measure(&bench),
             Part::Size => size::measure(&bench),
             Part::Limits => limits::measure(&bench),

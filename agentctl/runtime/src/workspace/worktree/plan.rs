@@ -7,11 +7,13 @@ use agentctl_harness::{self as harness, Unsupported};
 use agentctl_journal::internal::{Access, BranchName, Execution, Recipe, Workspace};
 use serde::{Deserialize, Serialize};
 
-use super::git::Git;
+use super::site;
 use crate::call::Call;
 use crate::documents::Warning;
 use crate::error::{Error, NoWorktree, PathError, Result};
 use crate::handoff::Order;
+use crate::workspace::changes::Scan;
+use crate::workspace::git::{Checkout, Git, Limit};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct WorktreeRequest {
@@ -26,9 +28,13 @@ pub(crate) fn plan_worktree(
     turn: &Execution,
     request: &WorktreeRequest,
 ) -> Result<Option<Warning>> {
-    if let Some(own) = turn.workspace.as_ref().and_then(|workspace| workspace.branch.clone()) {
-        let is_another = request.branch.as_ref().is_some_and(|branch| *branch != own);
-        return if is_another { Err(Error::NoWorktree(NoWorktree::HasOne(own))) } else { Ok(None) };
+    if let Some(own) = &turn.workspace {
+        return match &request.branch {
+            Some(other) if own.branch.as_ref() != Some(other) => {
+                Err(Error::NoWorktree(NoWorktree::HasOne(own.path.clone())))
+            }
+            _ => Ok(None),
+        };
     }
     if let Some(recipe) = turn
         .recipe
@@ -44,7 +50,7 @@ pub(crate) fn plan_worktree(
     let cwd = Path::new(turn.directory().unwrap_or("."));
     let outside = || Error::NoWorktree(NoWorktree::NoRepository(cwd.into()));
     let repository = git_directory(cwd).ok_or_else(outside)?;
-    // Git runs outside the caller's sandbox, with the settings and hooks of this repository. The
+    // Git runs outside the caller's sandbox, with the settings of this repository. The
     // sandbox protects those of the project's own, and of no other.
     if call.confinement().is_some_and(|sandbox| {
         turn.recipe.is_none()
@@ -55,19 +61,20 @@ pub(crate) fn plan_worktree(
             "a worktree, except of its own project and for an agent".into(),
         ));
     }
-    let git = Git::within(call, cwd);
-    let top = git.path(&["--show-toplevel"])?;
-    let base = git
-        .resolve("HEAD^{commit}")
-        .ok_or_else(|| Error::NoWorktree(NoWorktree::NoCommit(top.clone())))?;
-    let branch = new_branch(call, &git, request, turn, &repository)?;
+    let checkout = Checkout::around(&call.environment, cwd, Limit::usual())?;
+    let top = &checkout.top;
+    let no_commit = || Error::NoWorktree(NoWorktree::NoCommit(top.clone()));
+    let base = checkout.head.clone().ok_or_else(no_commit)?;
+    let git = checkout.refs(&call.environment, Limit::usual());
+    let branch = match &request.branch {
+        Some(branch) => vet_branch(call, &git, branch, &repository)?,
+        None => default_branch(&git, turn)?,
+    };
 
-    let path = super::worktree::directory(call).join(turn.id.to_string());
+    let path = site::directory(call).join(turn.id.to_string());
     let moved = |from: &Path| {
         Some(
-            path.components()
-                .chain(from.strip_prefix(&top).ok()?.components())
-                .collect::<PathBuf>(),
+            path.components().chain(from.strip_prefix(top).ok()?.components()).collect::<PathBuf>(),
         )
     };
     let new_cwd = as_text(moved(cwd).ok_or_else(outside)?)?;
@@ -87,16 +94,19 @@ pub(crate) fn plan_worktree(
     draft.recipe =
         turn.recipe.clone().map(|recipe| Box::new(Recipe { cwd: new_cwd.clone(), ..*recipe }));
     draft.cwd = Some(new_cwd);
-    let (path, worktree_of) = (as_text(path)?, Some(as_text(repository)?));
     draft.workspace = Some(Box::new(Workspace {
-        path,
-        worktree_of,
+        path: as_text(path)?,
+        worktree_of: Some(as_text(repository)?),
+        made_from: Some(as_text(top.clone())?),
+        // A hook may run any of the checkout's files, which a sandboxed caller can write.
+        hooks_skipped: call.confinement().is_some(),
         branch: Some(branch),
         base: Some(base),
         ..Workspace::default()
     }));
 
-    let is_dirty = !git.bytes(&["status", "--porcelain", "--untracked-files=normal"])?.is_empty();
+    let scan = Scan { call, scratch: &std::env::temp_dir(), limit: Limit::usual() };
+    let is_dirty = scan.is_dirty(&checkout)?;
     let message = format!(
         "{} has uncommitted changes, which the worktree will not have. If the work needs them, commit them and launch it again",
         top.display()
@@ -104,19 +114,21 @@ pub(crate) fn plan_worktree(
     Ok(is_dirty.then(|| Warning::new("uncommitted_changes_left_out", message)))
 }
 
-fn new_branch(
+fn default_branch(git: &Git<'_>, turn: &Execution) -> Result<BranchName> {
+    // Git cannot have both `agentctl` and `agentctl/…`.
+    let prefix =
+        if git.resolve("refs/heads/agentctl").is_some() { "agentctl-" } else { "agentctl/" };
+    let name = turn.id.to_string().replacen("exec-", prefix, 1);
+    name.parse().map_err(|why| Error::system("name a branch", why))
+}
+
+fn vet_branch(
     call: &Call,
     git: &Git<'_>,
-    request: &WorktreeRequest,
-    turn: &Execution,
+    branch: &BranchName,
     repository: &Path,
 ) -> Result<BranchName> {
-    let by_id = || turn.id.to_string().replacen("exec-", "agentctl/", 1).parse();
-    let branch = request
-        .branch
-        .clone()
-        .map_or_else(by_id, Ok)
-        .map_err(|why| Error::system("name a branch", why))?;
+    let branch = branch.clone();
     let reference = format!("refs/heads/{branch}");
     if git.run(&["check-ref-format", &reference])?.status != Some(0) || branch.as_str() == "HEAD" {
         return Err(Error::NoWorktree(NoWorktree::BranchInvalid(branch)));
@@ -124,7 +136,7 @@ fn new_branch(
     // Git cannot have both `a` and `a/b`. As a pattern, each part of the name finds all below it.
     let first_part =
         format!("refs/heads/{}", branch.as_str().split('/').next().unwrap_or_default());
-    let related = git.line(&["for-each-ref", "--format=%(refname)", &first_part])?;
+    let related = git.text(&["for-each-ref", "--format=%(refname)", &first_part])?;
     let clashes = |other: &str| {
         Path::new(other).starts_with(&reference) || Path::new(&reference).starts_with(other)
     };
@@ -136,8 +148,7 @@ fn new_branch(
         })
     };
     let live = || call.read(|now| Ok(now.open_executions(|row| !row.state.is_terminal())?));
-    if related.lines().any(clashes) || (request.branch.is_some() && live()?.iter().any(is_promised))
-    {
+    if related.lines().any(clashes) || live()?.iter().any(is_promised) {
         return Err(Error::NoWorktree(NoWorktree::BranchExists(branch)));
     }
     Ok(branch)

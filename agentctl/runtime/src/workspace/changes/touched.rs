@@ -1,0 +1,180 @@
+//! Finds the paths that work has touched, from lists and file stamps alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
+
+use super::Scan;
+use super::baseline::{Baseline, Content, Original};
+use super::boundary::Reach;
+use super::listing::{self, Blob, Index, Untracked};
+use super::nested::Nested;
+use super::stat::{Inspector, OnDisk};
+use crate::error::Result;
+use crate::workspace::git::Shadow;
+
+/// A file that has to be read, or that is gone.
+#[derive(Debug)]
+pub(super) struct Touched {
+    pub before: Option<Blob>,
+    pub exists: bool,
+    /// The larger of its sizes, before and now.
+    pub size: u64,
+    /// If it differs, it is named and stays out of the patch.
+    pub is_withheld: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    pub touched: BTreeMap<OsString, Touched>,
+    /// The paths that have changed, or may have, in a way that no patch can hold.
+    pub left_out: BTreeSet<OsString>,
+    pub has_untracked: bool,
+}
+
+enum Verdict {
+    Unchanged,
+    Touched(Touched),
+    LeftOut,
+}
+
+/// What Git lists now.
+struct Lists {
+    index: Index,
+    untracked: Untracked,
+}
+
+impl Survey {
+    pub fn of(baseline: &Baseline, scan: &Scan<'_>, shadow: &Shadow<'_>) -> Result<Self> {
+        // Git lists while this process looks at the files that it already knows.
+        let untracked = listing::start_untracked(shadow, &baseline.boundary, &[])?;
+        let index = listing::start_index(&shadow.git)?;
+        let mut inspector = Inspector::new(&baseline.checkout.top);
+        let known = Vec::from_iter(baseline.files.keys().map(|path| inspector.look(path)));
+        let lists = Lists {
+            index: listing::read_index(index)?,
+            untracked: Untracked::read(untracked, &baseline.boundary)?,
+        };
+
+        let mut survey = Self { has_untracked: !lists.untracked.is_empty(), ..Self::default() };
+        for ((path, original), now) in baseline.files.iter().zip(known) {
+            survey.note(path, judge_known(baseline, &lists, path, original, now));
+        }
+        let tracked = lists.index.iter().filter(|(_, entry)| !entry.blob.is_submodule());
+        for path in tracked.map(|(path, _)| path).chain(&lists.untracked.files) {
+            if !baseline.files.contains_key(path) {
+                survey.note(path, judge_new(baseline, &lists, path, inspector.look(path)));
+            }
+        }
+        survey.note_nested(baseline, &lists, scan, shadow)?;
+        Ok(survey)
+    }
+
+    fn note(&mut self, path: &OsStr, verdict: Verdict) {
+        match verdict {
+            Verdict::Unchanged => {}
+            Verdict::Touched(touched) => _ = self.touched.insert(path.into(), touched),
+            Verdict::LeftOut => _ = self.left_out.insert(path.into()),
+        }
+    }
+
+    fn note_nested(
+        &mut self,
+        baseline: &Baseline,
+        lists: &Lists,
+        scan: &Scan<'_>,
+        shadow: &Shadow<'_>,
+    ) -> Result<()> {
+        let submodules = lists.index.iter().filter(|(_, entry)| entry.blob.is_submodule());
+        let paths = submodules.map(|(path, _)| path).chain(&lists.untracked.repositories);
+        for path in BTreeSet::from_iter(paths.chain(baseline.nested.keys())) {
+            let Some(before) = baseline.nested.get(path) else {
+                self.left_out.insert(path.clone());
+                continue;
+            };
+            let now = Nested::of(shadow, path, lists.index.get(path).map(|it| it.blob.id.clone()))?;
+            let directory = baseline.checkout.top.join(path);
+            if now != *before && !now.was_only_checked_out(before, scan, &directory) {
+                self.left_out.insert(path.clone());
+            }
+        }
+        Ok(())
+    }
+}
+
+fn judge_known(
+    baseline: &Baseline,
+    lists: &Lists,
+    path: &OsStr,
+    original: &Original,
+    now: OnDisk,
+) -> Verdict {
+    let was_outside_cone = original.was_skipped && original.on_disk == Some(OnDisk::Nothing);
+    if now == OnDisk::Nothing {
+        let skipped = lists.index.get(path).filter(|entry| entry.is_skipped);
+        let had_the_bit_and_a_file = original.was_skipped && !was_outside_cone;
+        match (skipped, &original.content) {
+            (Some(_), _) if had_the_bit_and_a_file => {}
+            // A file outside the sparse cone is not deleted. It is what the index says.
+            (Some(entry), Content::Blob(blob)) if blob.id == entry.blob.id => {
+                return Verdict::Unchanged;
+            }
+            (Some(_), _) => return Verdict::LeftOut,
+            (None, _) if was_outside_cone => return Verdict::LeftOut,
+            (None, Content::Absent) => return Verdict::Unchanged,
+            (None, _) => {}
+        }
+    }
+    if original.on_disk == Some(now) {
+        return Verdict::Unchanged;
+    }
+    let before = match &original.content {
+        Content::Blob(blob) if now != OnDisk::Opaque => blob.clone(),
+        Content::Absent if lists.has(path) => return judge_new(baseline, lists, path, now),
+        _ => return Verdict::LeftOut,
+    };
+    let exists = now != OnDisk::Nothing;
+    Verdict::Touched(Touched {
+        before: Some(before),
+        exists,
+        size: now.size().max(original.on_disk.map_or(0, OnDisk::size)),
+        // A patch for a file that was not checked out would not apply, and one for a file that is
+        // now ignored would store what the user wants kept out of Git.
+        is_withheld: was_outside_cone || (exists && !lists.has(path)),
+    })
+}
+
+/// A path that Git lists, and of which the baseline has no content.
+fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> Verdict {
+    let stat = match now {
+        OnDisk::File(stat) => stat,
+        OnDisk::Nothing if !lists.index.get(path).is_some_and(|it| it.is_skipped) => {
+            return Verdict::Unchanged;
+        }
+        OnDisk::Nothing | OnDisk::Opaque => return Verdict::LeftOut,
+    };
+    let mut itself_and_above = Path::new(path).ancestors().map(Path::as_os_str);
+    if itself_and_above.clone().skip(1).any(|it| baseline.nested.contains_key(it)) {
+        // The nested repository is named as a whole.
+        return Verdict::Unchanged;
+    }
+    let reach = baseline.boundary.reach(path);
+    if reach == Reach::Hidden || itself_and_above.any(|it| baseline.ignored.contains(it)) {
+        // It may have been there all along, so a patch that creates it could be false.
+        return if stat.changed < baseline.taken_at {
+            Verdict::Unchanged
+        } else {
+            Verdict::LeftOut
+        };
+    }
+    if reach == Reach::Named && !lists.index.contains_key(path) {
+        return Verdict::LeftOut;
+    }
+    Verdict::Touched(Touched { before: None, exists: true, size: stat.size, is_withheld: false })
+}
+
+impl Lists {
+    fn has(&self, path: &OsStr) -> bool {
+        self.index.contains_key(path) || self.untracked.files.contains(path)
+    }
+}

@@ -1,0 +1,279 @@
+//! One Git process: its variables, its time limit and its output.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use agentctl_journal::internal::GitObjectId;
+use nix::poll::{PollFd, PollFlags, poll};
+
+use crate::environment::Environment;
+use crate::error::{Error, Result};
+use crate::platform::{Groups, is_transient, nonblocking};
+
+/// A Git hook that runs agentctl has these, and they would lead `git` to the hook's checkout.
+pub(crate) const LOCATION_VARIABLES: [&str; 6] = [
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+/// The most that one command may print, which is also the largest diff.
+const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+const MAX_STDERR_BYTES: u64 = 2 << 10;
+const USUAL_TIME: Duration = Duration::from_secs(30);
+/// How often a silent command is checked against its limit.
+const TICK_MILLISECONDS: u8 = 10;
+
+/// When to give up. It is for all the commands that share it together.
+#[derive(Clone, Copy)]
+pub(in crate::workspace) struct Limit<'a> {
+    deadline: Instant,
+    is_cancelled: &'a dyn Fn() -> bool,
+}
+
+impl<'a> Limit<'a> {
+    pub fn new(time: Duration, is_cancelled: &'a dyn Fn() -> bool) -> Self {
+        Self { deadline: Instant::now() + time, is_cancelled }
+    }
+
+    pub fn usual() -> Self {
+        Self::new(USUAL_TIME, &|| false)
+    }
+
+    pub fn check(&self) -> io::Result<()> {
+        if (self.is_cancelled)() {
+            return Err(io::Error::other("it was cancelled"));
+        }
+        if self.deadline < Instant::now() {
+            return Err(io::Error::other("it took too long"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub(in crate::workspace) struct Git<'a> {
+    pub environment: &'a Environment,
+    pub limit: Limit<'a>,
+    directory: PathBuf,
+    /// Whether the user's `GIT_` variables are withheld.
+    is_isolated: bool,
+    variables: Vec<(&'static str, OsString)>,
+    /// Each is `key=value`.
+    settings: Vec<String>,
+}
+
+/// A command that has been started. Dropping it kills it.
+pub(in crate::workspace) struct Running<'a> {
+    name: String,
+    child: Child,
+    stderr: File,
+    limit: Limit<'a>,
+}
+
+/// A command that has run to its end.
+pub(in crate::workspace) struct Finished {
+    name: String,
+    pub status: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: String,
+}
+
+impl<'a> Git<'a> {
+    pub fn as_user(environment: &'a Environment, directory: &Path, limit: Limit<'a>) -> Self {
+        Self {
+            environment,
+            limit,
+            directory: directory.into(),
+            is_isolated: false,
+            variables: Vec::new(),
+            settings: Vec::new(),
+        }
+    }
+
+    /// Git for a repository as a whole. Naming its Git directory spares Git the search for one,
+    /// which `safe.directory` would refuse when it trusts only the checkout.
+    pub fn for_repository(environment: &'a Environment, git_dir: &Path, limit: Limit<'a>) -> Self {
+        Self::as_user(environment, git_dir, limit).inert().variable("GIT_DIR", git_dir)
+    }
+
+    pub fn without_hooks(self) -> Self {
+        self.setting("core.hooksPath", "/dev/null").setting("core.fsmonitor", "false")
+    }
+
+    /// Without hooks, and without the fetch that a missing object starts in a partial clone.
+    pub(super) fn inert(self) -> Self {
+        self.without_hooks().variable("GIT_ALLOW_PROTOCOL", "none")
+    }
+
+    pub(super) fn isolated(self) -> Self {
+        Self { is_isolated: true, ..self }
+    }
+
+    pub fn within(&self, directory: &Path) -> Self {
+        Self { directory: directory.into(), ..self.clone() }
+    }
+
+    pub fn variable(mut self, name: &'static str, value: impl Into<OsString>) -> Self {
+        self.variables.push((name, value.into()));
+        self
+    }
+
+    pub fn setting(mut self, key: &str, value: &str) -> Self {
+        self.settings.push(format!("{key}={value}"));
+        self
+    }
+
+    /// Keeps Git and its filters from finding a program under `directory`, as they would in a
+    /// project's `node_modules/.bin` or `.venv/bin`.
+    pub(super) fn without_programs_in(self, directory: &Path) -> Self {
+        let Some(path) = self.environment.get("PATH") else { return self };
+        let is_outside = |entry: &PathBuf| {
+            entry.is_absolute() && entry.canonicalize().is_ok_and(|it| !it.starts_with(directory))
+        };
+        let outside = env::join_paths(env::split_paths(&path).filter(is_outside));
+        self.variable("PATH", outside.unwrap_or_default())
+    }
+
+    pub fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+        self.run(args)?.success()
+    }
+
+    /// As [`Self::bytes`], for a command that reads `input`.
+    pub fn feed(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
+        self.start(args, input)?.finish()?.success()
+    }
+
+    /// The output as text, without its last newline.
+    pub fn text(&self, args: &[impl AsRef<OsStr>]) -> Result<String> {
+        let bytes = self.bytes(args)?;
+        Ok(String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into())
+    }
+
+    /// The object that `name` stands for, if there is one.
+    pub fn resolve(&self, name: &str) -> Option<GitObjectId> {
+        self.text(&["rev-parse", "--quiet", "--verify", name]).ok()?.parse().ok()
+    }
+
+    pub fn run(&self, args: &[impl AsRef<OsStr>]) -> Result<Finished> {
+        self.start(args, b"")?.finish()
+    }
+
+    /// Starts a command and returns at once, so that several can read a large checkout together.
+    pub fn start(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Running<'a>> {
+        let name = args.first().map_or_else(String::new, |it| it.as_ref().display().to_string());
+        let mut command = self.environment.command("git");
+        let is_withheld = |name: &OsStr| {
+            let is_gits = name.as_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH";
+            (self.is_isolated && is_gits) || LOCATION_VARIABLES.iter().any(|it| name == *it)
+        };
+        let inherited: Vec<OsString> = command.get_envs().map(|(name, _)| name.into()).collect();
+        for name in inherited.iter().filter(|name| is_withheld(name)) {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.iter().cloned());
+        for setting in &self.settings {
+            command.args(["-c", setting]);
+        }
+        command.arg("-C").arg(&self.directory).args(args);
+
+        let mut spawn = || -> io::Result<(Child, File)> {
+            // A hook may leave a process behind that has stderr, and would hold a pipe open.
+            let stderr = tempfile::tempfile()?;
+            command.stdin(as_stdin(input)?).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
+            Ok((command.process_group(0).spawn()?, stderr))
+        };
+        match spawn() {
+            Ok((child, stderr)) => Ok(Running { name, child, stderr, limit: self.limit }),
+            Err(error) => Err(failed(name, error)),
+        }
+    }
+}
+
+impl Running<'_> {
+    pub fn finish(self) -> Result<Finished> {
+        self.finish_while(&mut || {})
+    }
+
+    /// Calls `each_tick` every few milliseconds until the command has ended.
+    pub fn finish_while(mut self, each_tick: &mut dyn FnMut()) -> Result<Finished> {
+        let name = self.name.clone();
+        self.read_output(each_tick).map_err(|error| failed(name, error))
+    }
+
+    fn read_output(&mut self, each_tick: &mut dyn FnMut()) -> io::Result<Finished> {
+        let pipe = nonblocking(self.child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
+        let mut pipe = pipe.take(MAX_OUTPUT_BYTES + 1);
+        let mut stdout = Vec::new();
+        loop {
+            let has_exited = self.child.try_wait()?.is_some();
+            match pipe.read_to_end(&mut stdout) {
+                Ok(_) => break,
+                Err(error) if !is_transient(&error) => return Err(error),
+                Err(_) if has_exited => break,
+                Err(_) => {}
+            }
+            self.limit.check()?;
+            each_tick();
+            let readable = PollFd::new(pipe.get_ref().as_fd(), PollFlags::POLLIN);
+            // A signal only brings the next check forward.
+            let _ = poll(&mut [readable], TICK_MILLISECONDS);
+        }
+        if pipe.limit() == 0 {
+            return Err(io::Error::other("its output is over 64 MiB"));
+        }
+        let status = self.child.wait()?.code();
+        let mut stderr = Vec::new();
+        self.stderr.rewind()?;
+        (&self.stderr).take(MAX_STDERR_BYTES).read_to_end(&mut stderr)?;
+        let stderr = String::from_utf8_lossy(&stderr).trim().into();
+        Ok(Finished { name: self.name.clone(), status, stdout, stderr })
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        // Until it has been reaped, its id still names its process group.
+        if matches!(self.child.try_wait(), Ok(None)) {
+            Groups::under(self.child.id()).kill();
+            let _ = self.child.wait();
+        }
+    }
+}
+
+impl Finished {
+    /// The output of a command that must have exited 0.
+    pub fn success(self) -> Result<Vec<u8>> {
+        if self.status == Some(0) { Ok(self.stdout) } else { Err(failed(self.name, self.stderr)) }
+    }
+}
+
+/// The items of an output in which each ends with a NUL.
+pub(in crate::workspace) fn items(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|&byte| byte == 0).filter(|item| !item.is_empty())
+}
+
+/// Input goes through a file, so that writing it never waits for Git to read.
+fn as_stdin(input: &[u8]) -> io::Result<Stdio> {
+    if input.is_empty() {
+        return Ok(Stdio::null());
+    }
+    let mut file = tempfile::tempfile()?;
+    file.write_all(input)?;
+    file.rewind()?;
+    Ok(file.into())
+}
+
+fn failed(command: String, cause: impl ToString) -> Error {
+    Error::GitFailed { command, cause: cause.to_string() }
+}

@@ -1,0 +1,198 @@
+//! Removes the worktrees that hold nothing, and what an interrupted checkout has left.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::Workspace;
+
+use super::history::head_log;
+use super::site::{Site, directory, kept_worktrees};
+use crate::call::Call;
+use crate::error::{Error, Result};
+use crate::platform::Description;
+use crate::workspace::changes::{Baseline, Changes, Scan};
+use crate::workspace::dir_lock::DirLock;
+use crate::workspace::git::{Git, Limit};
+
+const LOCK_POLL: Duration = Duration::from_millis(2);
+
+/// Whether nothing but `ending` runs in the worktree, or is queued to. In any doubt, something does.
+pub(in crate::workspace) fn is_idle(
+    call: &Call,
+    worktree: &Workspace,
+    ending: Option<ExecutionId>,
+) -> bool {
+    let is_inside = |directory: &Path| directory.starts_with(&worktree.path);
+    let live = call.journal().read_complete(call.read_deadline(), |now| {
+        now.open_executions(|row| !row.state.is_terminal())
+    });
+    let Ok(live) = live else { return false };
+    let mut others = live.iter().filter(|work| Some(work.id) != ending);
+    !others.any(|work| work.directory().is_some_and(|it| is_inside(it.as_ref())))
+        && !Description::of_all().iter().any(|it| it.directory().is_some_and(|it| is_inside(&it)))
+}
+
+/// Removes the worktree and its branch if they hold nothing new, and returns whether it did.
+///
+/// `changes` must have been found after [`is_idle`] held, or a process could have written since.
+pub(in crate::workspace) fn remove_if_empty(
+    call: &Call,
+    worktree: &Workspace,
+    baseline: &Baseline,
+    changes: &Changes,
+    ending: Option<ExecutionId>,
+) -> bool {
+    let remove = || -> Result<bool> {
+        let Some(made) = Site::of(worktree).description() else { return Ok(false) };
+        if !changes.are_none()
+            || !holds_no_commit(call, &made, baseline)?
+            || !baseline.accounts_for_every_file()
+        {
+            return Ok(false);
+        }
+        let _turn = lock_repository(&made, Limit::usual())?;
+        let is_locked_by_user = baseline.checkout.git_dir.join("locked").exists();
+        if is_locked_by_user || !is_idle(call, worktree, ending) {
+            return Ok(false);
+        }
+        discard(call, worktree)?;
+        delete_unused_branch(call, &made);
+        Ok(true)
+    };
+    remove().unwrap_or(false)
+}
+
+fn holds_no_commit(call: &Call, made: &Workspace, baseline: &Baseline) -> Result<bool> {
+    let (Some(base), Some(branch)) = (&made.base, &made.branch) else { return Ok(false) };
+    let refs = baseline.checkout.refs(&call.environment, Limit::usual());
+    let tips = refs.text(&["rev-parse", "HEAD", &format!("refs/heads/{branch}")])?;
+    // A commit that was made and then left is only in the worktree's own log of HEAD.
+    Ok(tips.lines().all(|tip| tip == base.as_str())
+        && head_log(&refs)?.iter().all(|visit| visit.commit == base.as_str()))
+}
+
+/// Clears the site of a worktree in which nothing has run, or whose directory is gone.
+pub(super) fn discard_unfinished(
+    call: &Call,
+    worktree: &Workspace,
+    limit: Limit<'_>,
+) -> Result<()> {
+    let _turn = lock_repository(worktree, limit)?;
+    discard(call, worktree)
+}
+
+/// The directory is renamed, so that nobody sees half of it and nobody waits for its deletion.
+/// [`sweep_unfinished`] deletes it.
+fn discard(call: &Call, worktree: &Workspace) -> Result<()> {
+    let site = Site::of(worktree);
+    let _ = fs::remove_dir_all(site.removed());
+    match fs::rename(site.path(), site.removed()) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => {
+            return Err(Error::system("remove the worktree", error));
+        }
+        _ => {}
+    }
+    let _ = fs::remove_dir_all(site.baseline_directory());
+    // The second `--force` is for the lock that an interrupted `git worktree add` leaves.
+    repository(call, worktree).run(&[
+        "worktree",
+        "remove",
+        "--force",
+        "--force",
+        &worktree.path,
+    ])?;
+    Ok(())
+}
+
+/// The branch goes only if it is still at the base, and nobody has it checked out.
+pub(super) fn delete_unused_branch(call: &Call, made: &Workspace) {
+    let (Some(branch), Some(base)) = (&made.branch, &made.base) else { return };
+    let git = repository(call, made);
+    let reference = format!("refs/heads/{branch}");
+    let Ok(checkouts) = git.text(&["worktree", "list", "--porcelain"]) else { return };
+    if checkouts.lines().any(|line| line.strip_prefix("branch ") == Some(&reference)) {
+        return;
+    }
+    if git.bytes(&["update-ref", "-d", &reference, base.as_str()]).is_ok() {
+        let _ = fs::remove_file(Site::of(made).description_path());
+    }
+}
+
+fn repository<'a>(call: &'a Call, worktree: &Workspace) -> Git<'a> {
+    let git_dir = worktree.worktree_of.as_deref().unwrap_or_default();
+    Git::for_repository(&call.environment, git_dir.as_ref(), Limit::usual())
+}
+
+/// Two of Git's worktree commands at once can each fail on the other's unfinished files, so they take
+/// turns in each repository. `None` on a file system that cannot lock a directory.
+pub(super) fn lock_repository(worktree: &Workspace, limit: Limit<'_>) -> Result<Option<DirLock>> {
+    let git_dir = Path::new(worktree.worktree_of.as_deref().unwrap_or_default());
+    loop {
+        match DirLock::try_take(git_dir) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            taken => return Ok(taken.ok()),
+        }
+        limit.check().map_err(|error| Error::system("lock the repository's worktrees", error))?;
+        thread::sleep(LOCK_POLL);
+    }
+}
+
+/// Deletes removed worktrees, those whose maker has died, and the baselines of those that are gone.
+pub(in crate::workspace) fn sweep_unfinished(call: &Call) {
+    for entry in fs::read_dir(directory(call)).into_iter().flatten().flatten() {
+        let found = entry.path();
+        let path = found.with_extension("");
+        let site = Site::at(&path);
+        if found == site.making() {
+            discard_abandoned(call, site);
+        } else if found == site.baseline_directory() && !path.exists() && !site.making().exists() {
+            let _ = fs::remove_dir_all(&found);
+        }
+        if found == site.making() || found == site.removed() {
+            let _ = fs::remove_dir_all(site.removed());
+        }
+    }
+}
+
+fn discard_abandoned(call: &Call, site: Site<'_>) {
+    let Some(made) = site.description() else { return };
+    // The Git that its maker started may still be writing.
+    if !is_idle(call, &made, None) {
+        return;
+    }
+    let Ok(_making) = DirLock::try_take(&site.making()) else { return };
+    // Its maker may have finished between the listing and the lock.
+    if site.making().exists() && discard_unfinished(call, &made, Limit::usual()).is_ok() {
+        delete_unused_branch(call, &made);
+        let _ = fs::remove_dir(site.making());
+    }
+}
+
+/// Removes the unused worktrees whose first execution has expired. They were in use when it ended,
+/// or its owner was lost. One that has been found to hold work is looked at again only if `thorough`.
+pub fn sweep_worktrees(call: &Call, thorough: bool) {
+    for (id, worktree) in kept_worktrees(call) {
+        let has_expired = || call.read(|now| Ok(now.find(id)?.is_none())).unwrap_or(false);
+        let is_due = (thorough || worktree.dirty.is_none()) && Site::of(&worktree).is_whole();
+        if is_due && has_expired() && !remove_if_unused(call, &worktree).unwrap_or(false) {
+            let _ =
+                Site::of(&worktree).describe(&Workspace { dirty: Some(true), ..worktree.clone() });
+        }
+    }
+    sweep_unfinished(call);
+}
+
+fn remove_if_unused(call: &Call, worktree: &Workspace) -> Result<bool> {
+    let Some(base) = &worktree.base else { return Ok(false) };
+    if !is_idle(call, worktree, None) {
+        return Ok(false);
+    }
+    let scan = Scan { call, scratch: &std::env::temp_dir(), limit: Limit::usual() };
+    let mut baseline = Site::of(worktree).baseline(&scan, base)?;
+    let changes = baseline.compare(&scan, Some(base), Some(base))?;
+    Ok(remove_if_empty(call, worktree, &baseline, &changes, None))
+}

@@ -1,0 +1,88 @@
+//! Chooses the commit at which a worktree is made. For a later turn whose worktree has gone, that
+//! must be one which has the work of the earlier turns.
+
+use std::path::Path;
+
+use agentctl_journal::internal::{BranchName, Execution, GitObjectId, Stream, Workspace};
+
+use super::history::source_tips;
+use super::site::Site;
+use crate::call::Call;
+use crate::error::{Error, NoWorktree, Result};
+use crate::workspace::git::{Git, Limit};
+
+pub(super) enum Start {
+    Branch(BranchName),
+    NewBranch(BranchName, GitObjectId),
+    Detached(GitObjectId),
+}
+
+pub(super) fn where_to_start(
+    call: &Call,
+    work: &Execution,
+    worktree: &Workspace,
+    limit: Limit<'_>,
+) -> Result<Start> {
+    let repository = Path::new(worktree.worktree_of.as_deref().unwrap_or_default());
+    let git = Git::for_repository(&call.environment, repository, limit);
+    let at = |commit: &GitObjectId| match &worktree.branch {
+        Some(branch) => Start::NewBranch(branch.clone(), commit.clone()),
+        None => Start::Detached(commit.clone()),
+    };
+    let Some((turn, last)) = last_turn_in(call, work, worktree)? else {
+        let no_commit = || Error::NoWorktree(NoWorktree::NoCommit(repository.into()));
+        return worktree.base.as_ref().map(at).ok_or_else(no_commit);
+    };
+    // Once agentctl has deleted its branch, one of that name is somebody else's.
+    let is_ours = Site::of(worktree).description_path().exists();
+    let branch = if is_ours { worktree.branch.as_ref() } else { None };
+    let tip = branch.and_then(|branch| git.resolve(&format!("refs/heads/{branch}")));
+    let is_all_committed = last.dirty == Some(false) || last.changed_count == Some(0);
+    let has_patch = |commit: &GitObjectId| has_patch(call, &git, &turn, commit);
+
+    if let (Some(branch), Some(tip)) = (branch, &tip) {
+        // A branch that has moved has what the user has made of the work.
+        if is_all_committed || last.head.as_ref() != Some(tip) || has_patch(tip) {
+            return Ok(Start::Branch(branch.clone()));
+        }
+    } else if is_all_committed
+        && let Some(head) = &last.head
+        && git.resolve(&format!("{head}^{{commit}}")).is_some()
+    {
+        return Ok(at(head));
+    } else if let Some(merged) = source_tips(&git, worktree).into_iter().find(has_patch) {
+        return Ok(at(&merged));
+    }
+    Err(Error::NoWorktree(NoWorktree::WorkIsGone(turn.id)))
+}
+
+/// The latest turn that ran in the worktree, and how it left it.
+fn last_turn_in(
+    call: &Call,
+    work: &Execution,
+    worktree: &Workspace,
+) -> Result<Option<(Execution, Workspace)>> {
+    let mut turn = work.clone();
+    while turn.started_at.is_none() {
+        let Some(continues) = turn.continues else { return Ok(None) };
+        let Some(earlier) = call.read(|now| Ok(now.find(continues.previous_turn)?))? else {
+            return Ok(None);
+        };
+        turn = earlier;
+    }
+    let left = turn.workspace.as_deref().filter(|it| it.path == worktree.path).cloned();
+    Ok(left.map(|left| (turn, left)))
+}
+
+/// Whether `commit` has the changes that `turn` ended with: only then can they be taken out again.
+fn has_patch(call: &Call, git: &Git<'_>, turn: &Execution, commit: &GitObjectId) -> bool {
+    let check = || {
+        let patch = std::fs::read(call.journal().side_files().log(turn.id, Stream::Diff)).ok()?;
+        let scratch = tempfile::tempdir().ok()?;
+        let git = git.clone().variable("GIT_INDEX_FILE", scratch.path().join("index"));
+        let git = git.setting("core.splitIndex", "false");
+        git.bytes(&["read-tree", commit.as_str()]).ok()?;
+        git.feed(&["apply", "--cached", "--reverse", "--check", "--whitespace=nowarn"], &patch).ok()
+    };
+    check().is_some()
+}

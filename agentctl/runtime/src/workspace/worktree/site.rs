@@ -1,0 +1,112 @@
+//! The place of one worktree, and the files that agentctl keeps beside it.
+//!
+//! | Path | What it is |
+//! |---|---|
+//! | `ID/` | The worktree. |
+//! | `ID.json` | Its `workspace` as it was first made. It can outlive the records of its executions. |
+//! | `ID.making/` | There from before Git begins until the checkout is whole. Its maker locks it. |
+//! | `ID.baseline/` | Its files as Git checked them out. |
+//! | `ID.removed/` | The worktree, on its way to being deleted. |
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{GitObjectId, Workspace};
+
+use crate::call::Call;
+use crate::error::Result;
+use crate::workspace::changes::{Baseline, Scan, real};
+use crate::workspace::disk::write_whole;
+use crate::workspace::git::Checkout;
+
+#[derive(Debug, Clone, Copy)]
+pub(in crate::workspace) struct Site<'a>(&'a Path);
+
+impl<'a> Site<'a> {
+    pub fn of(worktree: &'a Workspace) -> Self {
+        Self(Path::new(&worktree.path))
+    }
+
+    pub(super) fn at(path: &'a Path) -> Self {
+        Self(path)
+    }
+
+    pub fn path(self) -> &'a Path {
+        self.0
+    }
+
+    pub(super) fn description_path(self) -> PathBuf {
+        self.0.with_extension("json")
+    }
+
+    pub(super) fn making(self) -> PathBuf {
+        self.0.with_extension("making")
+    }
+
+    pub(super) fn baseline_directory(self) -> PathBuf {
+        self.0.with_extension("baseline")
+    }
+
+    pub(super) fn removed(self) -> PathBuf {
+        self.0.with_extension("removed")
+    }
+
+    pub fn description(self) -> Option<Workspace> {
+        let described = serde_json::from_slice(&fs::read(self.description_path()).ok()?).ok()?;
+        // The state directory may have been moved or copied since.
+        Some(Workspace { path: self.0.to_str()?.into(), ..described })
+    }
+
+    pub(super) fn describe(self, worktree: &Workspace) -> io::Result<()> {
+        write_whole(&self.description_path(), &serde_json::to_vec(worktree)?)
+    }
+
+    /// The directory in the repository that has this worktree's `HEAD` and index.
+    pub(super) fn git_dir(self) -> Option<PathBuf> {
+        let link = fs::read_to_string(self.0.join(".git")).ok()?;
+        Some(self.0.join(link.strip_prefix("gitdir:")?.trim()))
+    }
+
+    /// Git writes the index once it has written every file.
+    pub(super) fn is_checked_out(self) -> bool {
+        self.git_dir().is_some_and(|git_dir| git_dir.join("index").exists())
+    }
+
+    /// Whether Git has finished making it. Until then, its missing files would look deleted.
+    pub fn is_whole(self) -> bool {
+        // The marker is read last, because it is made before the checkout and removed after it.
+        let is_there =
+            self.0.exists() && (self.baseline_directory().exists() || self.is_checked_out());
+        is_there && !self.making().exists()
+    }
+
+    /// A worktree of an earlier release has no baseline, so Git is asked what is unchanged.
+    pub fn baseline(self, scan: &Scan<'_>, base: &GitObjectId) -> Result<Baseline> {
+        if let Some(baseline) = Baseline::load(&self.baseline_directory()) {
+            return Ok(baseline);
+        }
+        let checkout = Checkout::at(&scan.call.environment, self.0, scan.limit)?;
+        Baseline::of_used_worktree(scan, &checkout, base)
+    }
+}
+
+/// It has no symbolic link in it, as the directory of an execution has none.
+pub(super) fn directory(call: &Call) -> PathBuf {
+    real(&call.journal().side_files().root().join("worktrees"))
+}
+
+/// The worktrees that are there, each with the execution for which it was made.
+pub fn kept_worktrees(call: &Call) -> Vec<(ExecutionId, Workspace)> {
+    let read = |entry: fs::DirEntry| {
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        let path = entry.path();
+        let described = Site(&path).description().unwrap_or_default();
+        Some((id, Workspace { path: path.to_str()?.into(), ..described }))
+    };
+    let mut kept: Vec<_> =
+        fs::read_dir(directory(call)).into_iter().flatten().flatten().filter_map(read).collect();
+    kept.sort_by(|(_, one), (_, other)| one.path.cmp(&other.path));
+    kept
+}
