@@ -8,7 +8,8 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
-    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Waiter, WaiterLock, Watch,
+    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Waiter, WaiterLink,
+    WaiterLock, Watch,
 };
 use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
 
@@ -26,8 +27,6 @@ use crate::settle::{Settled, settle_if_needed};
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How often a wait looks for a commit if it has more owners to watch than it can block on.
 const COMMIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// Each costs a descriptor. Work beyond this number looks uncovered until its turn comes.
-const MAX_FURTHER_WAITERS: usize = 64;
 /// How far past its deadline a wait may go in order to settle a lost owner.
 const SETTLING_GRACE: Duration = Duration::from_millis(500);
 
@@ -46,7 +45,7 @@ pub struct Wait {
     wakes_seen: u64,
     watched_owners: HashSet<ExecutionId>,
     registration: Option<io::Result<WaiterLock>>,
-    further_waiters: HashMap<ExecutionId, WaiterLock>,
+    further_watches: HashMap<ExecutionId, WaiterLink>,
     changes: ChangeDetector,
 }
 
@@ -93,7 +92,7 @@ impl Wait {
             wakes_seen: 0,
             watched_owners: HashSet::new(),
             registration: None,
-            further_waiters: HashMap::new(),
+            further_watches: HashMap::new(),
             changes,
         }
     }
@@ -189,14 +188,15 @@ impl Wait {
     pub fn register_each(&mut self, running: &[&Child]) {
         // This one is held to the end, since it tells whether the reader's turn has ended meanwhile.
         running.iter().take(1).for_each(|first| self.register(Watch::Follow(first.id())));
-        let ids: HashSet<_> = running.iter().take(MAX_FURTHER_WAITERS).map(|it| it.id()).collect();
-        self.further_waiters.retain(|id, _| ids.contains(id));
+        let Some(Ok(lock)) = &self.registration else { return };
+        let ids: HashSet<_> = running.iter().map(|it| it.id()).collect();
+        self.further_watches.retain(|id, _| ids.contains(id));
         for id in ids {
             let waiter = Waiter { watch: Watch::Follow(id), started_by: self.reader };
-            if !self.further_waiters.contains_key(&id)
-                && let Ok(lock) = self.journal.side_files().register_waiter(waiter)
+            if !self.further_watches.contains_key(&id)
+                && let Ok(link) = lock.link(waiter)
             {
-                self.further_waiters.insert(id, lock);
+                self.further_watches.insert(id, link);
             }
         }
     }

@@ -12,4 +12,4 @@ mod waiter;
 
 pub use flock::{TransientLock, take_turn};
 pub use owner::OwnerLock;
-pub use waiter::{LeftBehind, Waiter, WaiterLock, Watch};
+pub use waiter::{LeftBehind, Waiter, WaiterLink, WaiterLock, Watch};

@@ -56,6 +56,19 @@ impl Waiter {
 #[derive(Debug)]
 pub struct WaiterLock(TransientLock);
 
+/// One more watch of a waiter that holds a [`WaiterLock`].
+///
+/// It is a hard link to the lock's file. A lock belongs to the file and not to its name, so any
+/// number of watches are proved by one descriptor.
+#[derive(Debug)]
+pub struct WaiterLink(PathBuf);
+
+impl Drop for WaiterLink {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
 /// What becomes of a waiter's output once the turn that started it has ended. The mark is the
 /// length of the waiter's file, which is otherwise empty.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +80,13 @@ pub enum LeftBehind {
 }
 
 impl WaiterLock {
+    /// Registers `waiter` too, for as long as both this lock and the link are held.
+    pub fn link(&self, waiter: Waiter) -> io::Result<WaiterLink> {
+        let path = self.0.path.with_file_name(waiter.file_name(getrandom::u64()?));
+        fs::hard_link(&self.0.path, &path)?;
+        Ok(WaiterLink(path))
+    }
+
     pub fn was_left_behind(&self) -> bool {
         self.0.file.metadata().is_ok_and(|file| file.len() > 0)
     }
