@@ -227,6 +227,18 @@ fn work_goes_on_while_any_run_of_the_issue_or_below_it_is_active() {
 }
 
 #[test]
+fn an_active_run_is_found_among_any_number_of_sub_issues() {
+    let fleet = Fleet::new();
+    fleet.show("todo", "completed");
+    let part = |n| json!({"id": format!("part-{n}"), "status": "in_progress"});
+    fleet.replace("children-of-issue-1", json!({"unstaged": Value::from_iter((0..60).map(part))}));
+    fleet.replace("runs-of-part-59", json!([{"status": "running"}]));
+    let id = fleet.dispatch(&["--detach"]).id();
+    fleet.0.run(["result", &id]).exits(8);
+    assert_eq!(fleet.0.ok(["status", &id])["state"], "running");
+}
+
+#[test]
 #[ignore = "takes half a minute"]
 fn multica_gets_the_time_that_it_gives_its_server() {
     let fleet = Fleet::new();

@@ -1,6 +1,6 @@
 //! One look at an issue, which also carries out a cancel or a deadline.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use agentctl_harness::summary;
@@ -18,8 +18,6 @@ use crate::remote::report::{End, Report};
 /// How long a view that may be about to change is watched before it is believed.
 const SETTLING: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_millis(500);
-/// Each open sub-issue costs two calls, so only this many are searched for an active run.
-const MAX_SUB_ISSUES: usize = 50;
 
 pub(super) fn look(
     cli: &mut Cli<'_>,
@@ -110,15 +108,15 @@ fn read_view(cli: &mut Cli<'_>, id: &IssueId) -> Result<View, TransportError> {
 
 /// A squad's leader hands work out as sub-issues, and has no run of its own until they end.
 fn has_active_sub_issue(cli: &mut Cli<'_>, id: &IssueId) -> Result<bool, TransportError> {
-    let (mut parents, mut left): (VecDeque<IssueId>, usize) = ([id.clone()].into(), MAX_SUB_ISSUES);
+    let mut parents = VecDeque::from([id.clone()]);
+    let mut seen = HashSet::from([id.clone()]);
     while let Some(parent) = parents.pop_front() {
         let open = cli.sub_issues(&parent)?.into_issues().filter(|issue| !issue.is_closed());
-        for child in open.filter_map(|issue| issue.id).take(left) {
+        for child in open.filter_map(|issue| issue.id).filter(|id| seen.insert(id.clone())) {
             if cli.runs(&child)?.iter().any(Run::is_active) {
                 return Ok(true);
             }
             parents.push_back(child);
-            left -= 1;
         }
     }
     Ok(false)
