@@ -69,13 +69,8 @@ impl Request {
     }
 
     /// Sets the labels, in an order that does not depend on the order in which they were given.
-    pub fn with_labels(mut self, mut labels: Vec<Label>) -> Result<Self, Refusal> {
-        labels.sort();
-        labels.dedup();
-        if labels.len() > MAX_LABELS {
-            return Err(Refusal::TooManyLabels(labels.len()));
-        }
-        self.draft.labels = labels;
+    pub fn with_labels(mut self, labels: Vec<Label>) -> Result<Self, Refusal> {
+        self.draft.labels = label_set(labels)?;
         Ok(self)
     }
 
@@ -126,6 +121,10 @@ impl Request {
                 automatic: false,
             });
             execution.omit_result |= source.omit_result;
+            execution.labels = label_set([&source.labels[..], &execution.labels].concat())?;
+            if execution.directory().is_none() {
+                execution.repository.clone_from(&source.repository);
+            }
             execution.cwd = execution.cwd.or(source.directory().map(Into::into));
             let inherited =
                 source.workspace.and_then(|it| it.for_next_turn(execution.cwd.as_deref()));
@@ -232,6 +231,15 @@ impl Request {
             reused => Ok(reused),
         }
     }
+}
+
+fn label_set(mut labels: Vec<Label>) -> Result<Vec<Label>, Refusal> {
+    labels.sort();
+    labels.dedup();
+    if labels.len() > MAX_LABELS {
+        return Err(Refusal::TooManyLabels(labels.len()));
+    }
+    Ok(labels)
 }
 
 /// The turns that came after `turn` in its session, in order.

@@ -100,6 +100,8 @@ pub enum Bound {
     Members(u64),
     #[error("it read more than {0} bytes of index")]
     IndexBytes(u64),
+    #[error("this session has yet to inherit from the one before it, as `await --children` will")]
+    Handover,
 }
 
 /// Why a query has no answer.

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 
-use agentctl_journal::Journal;
 use agentctl_journal::internal::{
-    EventKind, Execution, ExecutionId, Snapshot, Timestamp, Transaction, now,
+    EventKind, Execution, ExecutionId, OpenWork, Snapshot, State, Timestamp, Transaction, now,
 };
+use agentctl_journal::{Error as JournalError, Journal};
 
 use crate::admission::later_turns;
 use crate::budget::{Limits, QueryError};
@@ -23,10 +23,47 @@ pub fn cancel(
     id: ExecutionId,
     recursive: bool,
 ) -> Result<Vec<ExecutionId>, Error> {
+    let choose = |snapshot: &Snapshot<'_>| {
+        snapshot.find(id)?.ok_or(Error::NotFound(id))?;
+        Ok(vec![CancelRequest { id, recursive }])
+    };
+    cancel_together(journal, choose).map(|cancellation| cancellation.marked)
+}
+
+/// One execution that is to stop.
+#[derive(Debug, Clone, Copy)]
+pub struct CancelRequest {
+    pub id: ExecutionId,
+    /// Whether its descendants are to stop too.
+    pub recursive: bool,
+}
+
+/// Cancel requests that have been recorded.
+#[derive(Debug)]
+pub struct Cancellation {
+    pub requests: Vec<CancelRequest>,
+    /// The executions that they concern and that had not ended, each once and parents first.
+    pub marked: Vec<ExecutionId>,
+}
+
+/// Records the requests that `choose` makes, in the transaction in which it makes them.
+///
+/// Work that stops frees its slot. If the requests were recorded one by one, that slot would go to
+/// queued work whose own request had yet to come.
+pub fn cancel_together<E: From<JournalError> + From<QueryError>>(
+    journal: &Journal,
+    choose: impl FnOnce(&Snapshot<'_>) -> Result<Vec<CancelRequest>, E>,
+) -> Result<Cancellation, E> {
     journal.write(|transaction| {
-        transaction.find(id)?.ok_or(Error::NotFound(id))?;
-        let marked = request_cancel(transaction, id, recursive, now())?;
-        Ok(marked.iter().map(|execution| execution.id).collect())
+        let requests = choose(transaction)?;
+        let mut marked = Vec::new();
+        for &CancelRequest { id, recursive } in &requests {
+            let family = request_cancel(transaction, id, recursive, now())?;
+            marked.extend(family.iter().map(|execution| execution.id));
+        }
+        let mut seen = HashSet::new();
+        marked.retain(|&id| seen.insert(id));
+        Ok(Cancellation { requests, marked })
     })
 }
 
@@ -43,15 +80,52 @@ pub fn request_cancel(
     let mut family = cancel_targets(transaction, id, recursive)?;
     family.retain(|execution| !execution.state.is_terminal());
     for execution in &mut family {
-        let remote = execution.remote.as_mut().filter(|far| recursive && !far.cancel_recursive);
-        let is_widened = remote.map(|far| far.cancel_recursive = true).is_some();
-        let event = execution.cancel_requested_at.is_none().then_some(EventKind::CancelRequested);
-        if is_widened || event.is_some() {
-            execution.cancel_requested_at.get_or_insert(now);
-            transaction.update(execution, event, now)?;
+        mark(transaction, execution, recursive, now)?;
+    }
+    if !recursive {
+        for parent in &family {
+            // Damage among its children must not keep the parent from being cancelled.
+            for mut queued in queued_to_end_with(transaction, parent).unwrap_or_default() {
+                mark(transaction, &mut queued, false, now)?;
+            }
         }
     }
     Ok(family)
+}
+
+fn mark(
+    transaction: &mut Transaction<'_>,
+    execution: &mut Execution,
+    recursive: bool,
+    now: Timestamp,
+) -> Result<(), JournalError> {
+    let remote = execution.remote.as_mut().filter(|far| recursive && !far.cancel_recursive);
+    let is_widened = remote.map(|far| far.cancel_recursive = true).is_some();
+    let event = execution.cancel_requested_at.is_none().then_some(EventKind::CancelRequested);
+    if is_widened || event.is_some() {
+        execution.cancel_requested_at.get_or_insert(now);
+        transaction.update(execution, event, now)?;
+    }
+    Ok(())
+}
+
+/// The waiting work that the close policy will cancel when `parent` ends. A cancelled parent may
+/// take seconds to end, and this work must not get a slot meanwhile.
+fn queued_to_end_with(
+    snapshot: &Snapshot<'_>,
+    parent: &Execution,
+) -> Result<Vec<Execution>, QueryError> {
+    let mut closing = Vec::new();
+    if parent.schedule().cancel_children {
+        closing = cancel_targets(snapshot, parent.id, true)?;
+    } else {
+        for row in snapshot.list::<OpenWork>(&parent.children_scope().key())? {
+            closing.push(snapshot.execution(row.execution_id)?);
+        }
+        closing.retain(|child| child.schedule().ends_with_parent());
+    }
+    closing.retain(|work| work.state == State::Waiting);
+    Ok(closing)
 }
 
 /// Everything that a cancel of `id` concerns, ended or not, parents first. Nothing, if it has

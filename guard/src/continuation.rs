@@ -65,6 +65,7 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
         schedule: schedule.stored(),
         labels: parent.labels.clone(),
         cwd: parent.directory().map(Into::into),
+        repository: parent.repository.clone(),
         workspace: parent.workspace.as_ref().and_then(|it| it.for_next_turn(parent.directory())),
         scope: parent.scope,
         parent: parent.parent,

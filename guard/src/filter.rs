@@ -34,6 +34,7 @@ impl Filter {
         let is_in = |here: &Here| {
             // A worktree may not be made yet, or be gone again.
             let repository = execution.workspace.as_ref().and_then(|it| it.worktree_of.as_ref());
+            let repository = repository.or(execution.repository.as_ref());
             repository.is_some_and(|it| *here == Here::Repository(it.into()))
                 || execution.directory().is_some_and(|it| here.holds(it.as_ref()))
         };
@@ -72,4 +73,9 @@ pub fn git_directory(directory: &Path) -> Option<PathBuf> {
     let own = top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim));
     let shared = fs::read_to_string(own.join("commondir")).unwrap_or_default();
     own.join(shared.trim()).canonicalize().ok()
+}
+
+/// As [`git_directory`], but only if the checkout can be removed while the repository stays.
+pub fn repository_of_worktree(directory: &Path) -> Option<PathBuf> {
+    if checkout_of(directory)?.join(".git").is_file() { git_directory(directory) } else { None }
 }

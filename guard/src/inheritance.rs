@@ -9,8 +9,8 @@ use crate::budget::{Limits, QueryError};
 use crate::membership::Open;
 use crate::responsibility::Collector;
 
-/// A person is waiting for the new session, so the write does not queue for long.
-const WRITE_PATIENCE: Duration = Duration::from_secs(10);
+/// A person is waiting for the new session, so neither the search nor the write may take long.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Moves all the open work that `origin` answers for to `heir`, in one transaction. What has been collected stays.
 ///
@@ -21,7 +21,8 @@ pub fn inherit(
     origin: Digest,
     heir: &SessionIdentity,
 ) -> Result<(), QueryError> {
-    let (scope, limits) = (Scope::Session(origin), Limits::default());
+    let scope = Scope::Session(origin);
+    let limits = Limits { time: PATIENCE, ..Limits::patient() };
     let open_work = |snapshot: &Snapshot<'_>| {
         let mut open =
             Collector::from(scope).open_work(snapshot, now(), &limits.start(), |_, _| {})?;
@@ -33,7 +34,7 @@ pub fn inherit(
     if open.is_empty() || origin == heir.digest {
         return Ok(());
     }
-    let deadline = journal.busy_deadline().min((limits.clock)() + WRITE_PATIENCE);
+    let deadline = journal.busy_deadline().min((limits.clock)() + PATIENCE);
     journal.write_by(deadline, |transaction| {
         for Open { mut execution, .. } in open_work(transaction)? {
             transaction.reassign(&mut execution, heir)?;

@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 
 use agentctl_journal::internal::{
-    Acknowledgement, Digest, Execution, ExecutionId, OpenWork, Scope, Snapshot, Table, Timestamp,
-    Watch,
+    Acknowledgement, Digest, Execution, ExecutionId, Keys, OpenWork, Scope, Snapshot, Table,
+    Timestamp, Watch,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -15,8 +15,8 @@ use crate::admission::later_turns;
 use crate::budget::{Budget, Limits, QueryError};
 use crate::membership::{Open, prove_members};
 
-/// With more open work than this in the whole journal, the index is not read, so that other
-/// callers' backlog cannot slow a query down. All of the caller's history is then entered.
+/// With more open work than this in the whole journal, an execution's query enters all of its own
+/// history instead of reading the index, so that other callers' backlog cannot slow an exit down.
 pub const MAX_SURVEYED: u64 = 512;
 
 /// Whose work a query is about.
@@ -46,7 +46,8 @@ enum OpenScopes {
         /// commands of other sessions are left out, so that their size is not the caller's problem.
         hosts: HashSet<Scope>,
     },
-    /// The index is too large to read, or is damaged, so every scope below the caller is entered.
+    /// The index is large or damaged, so every scope below the caller is entered. That finds all
+    /// the work of an execution, but not that of a session: only the index leads to its hosts.
     Unavailable,
 }
 
@@ -112,6 +113,40 @@ impl Collector {
         Ok(open)
     }
 
+    /// Whether `work` is this caller's to collect, or was. It is the question of
+    /// [`Self::open_work`], asked of one execution and answered by climbing from it.
+    pub fn answers_for(&self, snapshot: &Snapshot<'_>, work: &Execution) -> Result<bool, Error> {
+        let named_host = self.named_host(snapshot)?;
+        let is_its_launch = |member: &Execution| {
+            let is_own_scope =
+                member.scope == self.scope || named_host == Some((member.scope, Share::OfCaller));
+            self.launched(
+                member,
+                if is_own_scope { Share::OfCaller } else { Share::OfHostedSession },
+            )
+        };
+        if is_its_launch(work) {
+            return Ok(true);
+        }
+        let mut scope = work.scope;
+        let mut climbed = HashSet::new();
+        while let Scope::Execution(id) = scope
+            && climbed.insert(id)
+            && let Some(first) = snapshot.find(id)?
+        {
+            // A session's children pass to whoever collects its last turn.
+            let last = later_turns(snapshot, &first)?.pop().unwrap_or(first);
+            if snapshot.acknowledgement(&last)?.is_none() {
+                break;
+            }
+            if is_its_launch(&last) {
+                return Ok(true);
+            }
+            scope = last.scope;
+        }
+        Ok(false)
+    }
+
     /// Whether `execution` was launched by this caller, and not by a child that it has collected.
     pub fn is_launcher_of(&self, execution: &Execution) -> bool {
         execution.scope == self.scope || is_launched_by(execution, self.scope)
@@ -139,14 +174,19 @@ impl Collector {
         if let OpenScopes::Complete { hosts: indexed, .. } = open_scopes {
             hosts.extend(indexed.iter().map(|&scope| (scope, Share::OfHostedSession)));
         }
-        if let Some(named) = self.within.map(|id| snapshot.find(id)).transpose()?.flatten() {
-            if named.session.as_ref().is_some_and(|own| own.identity().scope() == self.scope) {
-                hosts.insert((named.children_scope(), Share::OfCaller));
-            } else if named.hosts_sessions {
-                hosts.insert((named.children_scope(), Share::OfHostedSession));
-            }
-        }
+        hosts.extend(self.named_host(snapshot)?);
         Ok(hosts)
+    }
+
+    /// The scope of the execution that a session's environment names, if its launches may be there.
+    fn named_host(&self, snapshot: &Snapshot<'_>) -> Result<Option<(Scope, Share)>, Error> {
+        let Some(named) = self.within.map(|id| snapshot.find(id)).transpose()?.flatten() else {
+            return Ok(None);
+        };
+        if named.session.as_ref().is_some_and(|own| own.identity().scope() == self.scope) {
+            return Ok(Some((named.children_scope(), Share::OfCaller)));
+        }
+        Ok(named.hosts_sessions.then_some((named.children_scope(), Share::OfHostedSession)))
     }
 }
 
@@ -180,42 +220,49 @@ enum Share {
 }
 
 impl OpenScopes {
-    /// Climbs from each scope that holds open work, as far as `own` or to the top.
     fn read(snapshot: &Snapshot<'_>, own: Scope, budget: &Budget) -> Result<Self, QueryError> {
-        let climb = || {
-            if snapshot.sealed_count(Table::Open)? > MAX_SURVEYED {
-                return Ok(Self::Unavailable);
-            }
-            let (mut leading, mut commands) = (HashSet::from([own]), HashSet::new());
-            // Each member that is open or leads to open work, with its scope.
-            let mut members = Vec::new();
-            for OpenWork { mut scope, execution_id, .. } in snapshot.list_all()? {
-                members.push((scope, execution_id));
-                while let Scope::Execution(id) = scope
-                    && leading.insert(scope)
-                {
-                    budget.check_time()?;
-                    let first = snapshot.execution(id)?;
-                    commands.extend(first.hosts_sessions.then_some(scope));
-                    let last = later_turns(snapshot, &first)?.pop().unwrap_or(first);
-                    scope = last.scope;
-                    members.push((scope, last.id));
-                }
-            }
-            // A record that cannot be read may be the caller's. The proof of its scope reports it.
-            let is_of_another =
-                |id| snapshot.execution(id).is_ok_and(|it| !is_launched_by(&it, own));
-            members.retain(|&(scope, id)| commands.contains(&scope) && !is_of_another(id));
-            let hosts = members.into_iter().map(|(scope, _)| scope).collect();
-            Ok(Self::Complete { leading, hosts })
-        };
-        match climb() {
-            // The damage may be anybody's, so the proof of each scope is left to find it. A session
-            // cannot do that, because only the index leads to the commands that host its work.
-            Err(QueryError::Journal(Error::Damaged(_))) if matches!(own, Scope::Execution(_)) => {
-                Ok(Self::Unavailable)
-            }
+        if let Scope::Session(_) = own {
+            return Self::survey(snapshot, own, budget);
+        }
+        if snapshot.sealed_count(Table::Open)? > MAX_SURVEYED {
+            return Ok(Self::Unavailable);
+        }
+        match Self::survey(snapshot, own, budget) {
+            // The damage may be anybody's, so the proof of each scope is left to find it.
+            Err(QueryError::Journal(Error::Damaged(_))) => Ok(Self::Unavailable),
             open_scopes => open_scopes,
         }
+    }
+
+    /// Climbs from each scope that holds open work, as far as `own` or to the top.
+    fn survey(snapshot: &Snapshot<'_>, own: Scope, budget: &Budget) -> Result<Self, QueryError> {
+        let mut leading = HashSet::from([own]);
+        let mut commands = HashSet::new();
+        let mut hosts = HashSet::new();
+        let mut rows = 0;
+        for row in snapshot.scan(&Keys::ALL) {
+            let OpenWork { mut scope, execution_id: mut member, .. } = row?;
+            rows += 1;
+            budget.check_time()?;
+            while let Scope::Execution(id) = scope {
+                let first = leading.insert(scope).then(|| snapshot.execution(id)).transpose()?;
+                if first.as_ref().is_some_and(|first| first.hosts_sessions) {
+                    commands.insert(scope);
+                }
+                // A record that cannot be read may be the caller's. The proof of its scope reports it.
+                let is_of_another =
+                    || snapshot.execution(member).is_ok_and(|it| !is_launched_by(&it, own));
+                if commands.contains(&scope) && !hosts.contains(&scope) && !is_of_another() {
+                    hosts.insert(scope);
+                }
+                // An earlier row has already climbed on from a scope that is not new.
+                let Some(first) = first else { break };
+                let last = later_turns(snapshot, &first)?.pop().unwrap_or(first);
+                scope = last.scope;
+                member = last.id;
+            }
+        }
+        Table::Open.expect_rows(rows, snapshot.sealed_count(Table::Open)?)?;
+        Ok(Self::Complete { leading, hosts })
     }
 }

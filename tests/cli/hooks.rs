@@ -191,7 +191,7 @@ fn a_sessions_own_waiter_counts_only_where_its_end_wakes_the_session() {
 }
 
 /// Runs `during` while another thread holds the journal's write lock.
-fn behind_a_writer<T>(sandbox: &Sandbox, during: impl FnOnce() -> T) -> T {
+pub fn behind_a_writer<T>(sandbox: &Sandbox, during: impl FnOnce() -> T) -> T {
     let (locked, is_locked) = mpsc::channel();
     let (release, released) = mpsc::channel::<()>();
     let journal = sandbox.journal();

@@ -3,8 +3,10 @@
 mod activity;
 mod await_any;
 mod bad_input;
+mod bounds;
 mod brief;
 mod callers;
+mod choosing;
 mod collecting;
 mod continuing;
 mod corruption;

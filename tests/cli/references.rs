@@ -56,7 +56,7 @@ fn a_reference_to_nothing_or_to_several_changes_nothing() {
     let old = sandbox.run(["run", "--name", "twin", "--", "true"]).id();
     assert_eq!(sandbox.run(["status", "name:twin"]).id(), old);
     let first = launch(&sandbox, "--name twin", "gate end");
-    assert_eq!(sandbox.run(["status", "name:twin"]).id(), first, "open work comes first");
+    assert_eq!(sandbox.run(["status", "name:twin"]).id(), first, "the newest wins");
     let (second, done) = (launch(&sandbox, "--name twin", "gate end"), sandbox.launch("true"));
     sandbox.wait_for_end(&done);
 

@@ -16,7 +16,6 @@ use crate::environment::{
     SUBAGENT_SESSIONS_VARIABLE, SUBAGENT_VARIABLE,
 };
 use crate::error::{Error, Result};
-use crate::lookup::Reference;
 
 #[derive(Debug, Clone)]
 pub struct Caller {
@@ -102,16 +101,16 @@ impl Caller {
     pub fn or_named(
         call: &Call,
         snapshot: &Snapshot<'_>,
-        named: Option<&Reference>,
+        named: Option<Execution>,
     ) -> Result<Self> {
         let caller = Self::identify(call, snapshot);
-        let Some(reference) = named else {
+        let Some(named) = named else {
             return caller.and_then(|caller| match caller.kind {
                 Kind::Unknown(_) => Err(Error::CallerUnknown),
                 _ => Ok(caller),
             });
         };
-        let named = Self::of_execution(reference.find(snapshot)?);
+        let named = Self::of_execution(named);
         // A subagent that names its own turn is still only a subagent.
         let own = caller.ok().filter(|caller| caller.scope() == named.scope());
         Ok(Self { subagent: call.named.subagent.or(own.and_then(|own| own.subagent)), ..named })
@@ -192,24 +191,6 @@ impl Caller {
             })
     }
 
-    /// Tells the work that this caller may choose by a label.
-    ///
-    /// It leaves out the caller and its ancestors, which may be waiting for this very call. A
-    /// subagent keeps to its own work, because those with the same instructions choose the same labels.
-    pub fn reach(&self, snapshot: &Snapshot<'_>) -> Result<impl Fn(&Execution) -> bool + use<>> {
-        // The scope of its children names a session, whichever of its turns is running.
-        let (mut above, subagent) = (Vec::new(), self.subagent);
-        let mut next = self.parent_id().map(|id| snapshot.execution(id)).transpose()?;
-        while let Some(execution) = next.filter(|it| !above.contains(&it.children_scope())) {
-            above.push(execution.children_scope());
-            next = execution.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();
-        }
-        Ok(move |work: &Execution| {
-            subagent.is_none_or(|own| work.subagent == Some(own))
-                && !above.contains(&work.children_scope())
-        })
-    }
-
     pub fn session(&self) -> Option<&SessionIdentity> {
         if let Kind::Session(identity, _) = &self.kind { Some(identity) } else { None }
     }
@@ -250,6 +231,26 @@ impl Caller {
         (!variables.is_empty())
             .then(|| Warning::new("caller_ambiguous", message).detail("variables", variables))
     }
+}
+
+/// Whether an agent CLI is making this call. That can be known even if its session is not: because
+/// several are named, or because this CLI names none.
+pub(crate) fn is_from_agent_cli(call: &Call) -> bool {
+    let nameless = CLIS.iter().filter(|cli| cli.session_variable.is_none());
+    let mut markers = nameless.flat_map(AgentCli::variables);
+    call.client.is_some()
+        || !native_sessions(&call.environment).is_empty()
+        || markers.any(|name| call.environment.variable(name).is_some())
+}
+
+/// The flags by which `call` named its caller, with a hash in place of a session's id. A suggested
+/// command needs them if it chooses work by a label, or it would choose as somebody else.
+pub fn naming_flags(call: &Call) -> Vec<String> {
+    let kind = match from_request(&call.named) {
+        Ok(Some(identity)) => Kind::Session(identity, Source::Flags),
+        Ok(None) | Err(_) => Kind::Unknown(Vec::new()),
+    };
+    Caller { subagent: call.named.subagent, ..Caller::new(kind) }.flags()
 }
 
 /// The hash by which records name the subagent that its CLI calls `id`.

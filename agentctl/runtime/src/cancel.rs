@@ -4,39 +4,82 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use agentctl_guard::Error as GuardError;
-use agentctl_guard::internal::cancel_targets;
+use agentctl_guard::internal::{CancelRequest, Cancellation, cancel_targets, cancel_together};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Label, Snapshot};
 
 use crate::call::Call;
+use crate::choice::Choice;
 use crate::error::{Error, Result};
 use crate::monitor::begin_wait;
-use crate::{access, collect, owner_note, remote};
+use crate::{access, owner_note, remote};
 
 /// Work gets 5 s between TERM and KILL. An owner that takes this long is stopped or stuck.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Returns the executions that had not ended, once they all have. If a host cannot be reached,
-/// everything else is still stopped first. It has its own time limit, not the call's.
+/// Returns the executions that had not ended, once they all have. See [`carry_out`].
 pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<ExecutionId>> {
     access::check_cancel(call, id)?;
     let marked = agentctl_guard::cancel(call.journal(), id, recursive)?;
+    let cancellation = Cancellation { requests: vec![CancelRequest { id, recursive }], marked };
+    match carry_out(call, &cancellation) {
+        Ok(()) => Ok(cancellation.marked),
+        // The command that is to be repeated names `id`, whichever descendant was not reached.
+        Err(Error::CancelPending { cause, .. }) => {
+            Err(Error::CancelPending { id, recursive, cause })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Records a cancel of all the work that has these labels and has not ended.
+pub fn request_by_labels(call: &Call, labels: &[Label], recursive: bool) -> Result<Cancellation> {
+    let choice = labelled(call, labels)?;
+    cancel_together(call.journal(), |snapshot| {
+        let running = choice.open(snapshot, |row| !row.state.is_terminal())?;
+        Ok(running.iter().map(|work| CancelRequest { id: work.id, recursive }).collect())
+    })
+}
+
+/// The work that has these labels and has not ended, oldest first.
+pub fn running_with(call: &Call, labels: &[Label]) -> Result<Vec<ExecutionId>> {
+    let choice = labelled(call, labels)?;
+    let running =
+        call.read(|snapshot| Ok(choice.open(snapshot, |row| !row.state.is_terminal())?))?;
+    Ok(running.iter().map(|work| work.id).collect())
+}
+
+fn labelled(call: &Call, labels: &[Label]) -> Result<Choice<'static>> {
+    call.journal()
+        .read_complete(call.read_deadline(), |snapshot| Choice::by_labels(call, snapshot, labels))
+}
+
+/// Tells the owners and hosts of cancelled work, and waits until all of it has ended. If a host
+/// cannot be reached, everything else is still stopped first. It has its own time limit, not the
+/// call's.
+pub fn carry_out(call: &Call, cancellation: &Cancellation) -> Result<()> {
+    let Cancellation { requests, marked } = cancellation;
     marked.iter().for_each(|&id| owner_note::wake(call, id));
-    let unreached = recursive.then(|| remote::cancel_beyond(call, id).err()).flatten();
-    let mut unreached = unreached.map(|error| call.explain(&error));
+    let recursive = requests.iter().any(|request| request.recursive);
+    let mut unreached = remote::cancel_beyond(call, requests)?;
     let (wait, mut monitor) = begin_wait(call);
     monitor.reports_uncommitted = true;
-    let (mut wait, mut pending) = (wait.timeout(TIMEOUT), marked.clone());
+    let mut wait = wait.timeout(TIMEOUT);
+    let mut pending = marked.clone();
     loop {
         let mut running = wait.read(|snapshot| still_running(snapshot, &pending))?;
         running.retain(|execution| {
-            let trouble = monitor.remote.trouble(execution);
-            unreached = unreached.take().or_else(|| trouble.cloned());
-            trouble.is_none()
+            let Some(trouble) = monitor.remote.trouble(execution) else { return true };
+            unreached.get_or_insert_with(|| (execution.id, trouble.clone()));
+            false
         });
         if running.is_empty() {
-            let pending = |cause| Err(Error::CancelPending { id, recursive, cause });
-            return unreached.map_or(Ok(marked), pending);
+            let not_reached = |(id, cause)| Err(Error::CancelPending { id, recursive, cause });
+            return unreached.map_or(Ok(()), not_reached);
+        }
+        // A long queue takes a while to drain, so the limit is on the time without progress.
+        if running.len() < pending.len() {
+            wait = wait.timeout(TIMEOUT);
         }
         pending = running.iter().map(|execution| execution.id).collect();
         // All must end, so one local owner is enough to wait on. Each host has yet to be told.
@@ -45,40 +88,6 @@ pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<Execu
         watched.extend(here.first());
         wait.until_change(&watched, &mut monitor)?;
     }
-}
-
-/// As [`cancel`], for several. All are marked before any is waited for, so that they stop side by
-/// side. Returns each of `ids` that is still there, with what became of its cancel.
-pub fn cancel_all(
-    call: &Call,
-    ids: impl IntoIterator<Item = (ExecutionId, bool)>,
-) -> Result<Vec<(ExecutionId, Result<()>)>> {
-    let mut marked = Vec::new();
-    for (id, recursive) in ids {
-        match agentctl_guard::cancel(call.journal(), id, recursive) {
-            Ok(family) => {
-                family.into_iter().for_each(|id| owner_note::wake(call, id));
-                marked.push((id, recursive));
-            }
-            // It has ended, been collected and expired.
-            Err(GuardError::NotFound(_)) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    let wait = |(id, recursive)| match cancel(call, id, recursive) {
-        Ok(_) | Err(Error::NotFound(_)) => (id, Ok(())),
-        Err(error) => (id, Err(error)),
-    };
-    Ok(marked.into_iter().map(wait).collect())
-}
-
-/// The work that has these labels and has not ended, oldest first.
-pub fn running_with(call: &Call, labels: &[Label]) -> Result<Vec<ExecutionId>> {
-    call.journal().read_complete(call.read_deadline(), |snapshot| {
-        let is_chosen = collect::labelled(call, snapshot, labels)?;
-        let running = snapshot.open_executions(|row| !row.state.is_terminal())?;
-        Ok(running.into_iter().filter(is_chosen).map(|work| work.id).collect())
-    })
 }
 
 /// What a cancel of `ids` would stop now, as far as this journal knows.

@@ -24,10 +24,7 @@ impl Call {
         // "There is no such work" is only a guess if the journal has lost some.
         if matches!(
             error,
-            Error::NotFound(_)
-                | Error::NameNotFound(_)
-                | Error::LabelsNotFound(_)
-                | Error::NothingToAwait
+            Error::NotFound(_) | Error::NoMatch { .. } | Error::NameAsId(_) | Error::NothingToAwait
         ) && let Err(lost @ JournalError::Unrecorded(_)) =
             self.journal().check_complete(self.read_deadline())
         {
@@ -77,7 +74,7 @@ impl Call {
             Error::CallerUnknown => {
                 new(InvalidState, "children_identity_unknown").incomplete().action(inbox())
             }
-            Error::NotFound(_) | Error::NameNotFound(_) | Error::LabelsNotFound(_) => {
+            Error::NotFound(_) | Error::NoMatch { .. } | Error::NameAsId(_) => {
                 in_journal(NotFound, "execution_not_found")
                     .action(suggest.read("List recent executions", ["recent"]))
             }
@@ -272,7 +269,13 @@ impl Call {
                 );
             }
             Refusal::TooManyLabels(_) => {
-                return new(Code::Usage, "too_many_labels", &format!("give {MAX_LABELS} at most"));
+                return new(
+                    Code::Usage,
+                    "too_many_labels",
+                    &format!(
+                        "give {MAX_LABELS} at most, counting those that a turn keeps from its session"
+                    ),
+                );
             }
             Refusal::UnknownParent(id) => {
                 (Code::NotFound, "execution_not_found", id, "repeat the launch")

@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use agentctl_guard::Delivery;
-use agentctl_guard::internal::{Admission, Collector, Request, later_turns};
+use agentctl_guard::internal::{
+    Admission, Collector, Request, later_turns, repository_of_worktree,
+};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
@@ -138,6 +140,9 @@ impl PreparedLaunch {
                 (Vec::new(), Some(task))
             }
         };
+        let draft = &mut order.request.draft;
+        let repository = draft.directory().and_then(|it| repository_of_worktree(it.as_ref()));
+        draft.repository = repository.map(|it| it.display().to_string());
         let recipe = task::recipe_as_input(call, &order.request.draft)?;
         order.request.draft.input_digest =
             digest_inputs(&order, recipe, remote.as_ref(), options.worktree.as_ref())

@@ -21,6 +21,7 @@ mod tool_limits;
 
 // What it can do.
 pub mod cancel;
+mod choice;
 pub mod collect;
 pub mod launch;
 pub mod open;

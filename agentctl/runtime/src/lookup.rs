@@ -1,4 +1,4 @@
-//! Finds the execution that a user has named.
+//! Finds the execution that a user has named. `choice` says whose work that can be.
 
 use std::collections::HashSet;
 
@@ -7,37 +7,77 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, IdPrefix, Snapshot, Tombstone};
 
 use crate::call::Call;
+use crate::caller::Caller;
+use crate::choice::Choice;
 use crate::error::{Error, Result};
-use crate::reference::RECENT_EXECUTIONS;
 pub use crate::reference::Reference;
 
 const MAX_CANDIDATES: usize = 5;
 
 impl Reference {
     /// The one execution that it stands for.
-    pub fn find(&self, snapshot: &Snapshot<'_>) -> Result<Execution> {
-        let mut found = match self {
-            Self::Prefix(prefix) => snapshot.find_by_prefix(prefix, MAX_CANDIDATES)?,
-            Self::Name(name) => by_name(snapshot, name)?,
-        };
-        if found.len() > 1 {
-            found.truncate(MAX_CANDIDATES);
-            return Err(Error::Ambiguous { reference: self.clone(), candidates: found });
+    pub fn find(&self, call: &Call, snapshot: &Snapshot<'_>) -> Result<Execution> {
+        match self {
+            Self::Prefix(prefix) => by_prefix(call, snapshot, prefix),
+            Self::Words { text, prefix } => {
+                self.check_is_no_name(call, snapshot, text, prefix)?;
+                by_prefix(call, snapshot, prefix)
+            }
+            Self::Name(name) => self.by_name(call, snapshot, name),
         }
-        found.pop().ok_or_else(|| match self {
-            Self::Prefix(prefix) => not_found(snapshot, prefix.clone()),
-            Self::Name(name) => Error::NameNotFound(name.clone()),
-        })
     }
 
     /// As [`Self::find`], but a whole ID is taken as it is, without reading the journal.
     pub fn id(&self, call: &Call) -> Result<ExecutionId> {
-        match self {
-            Self::Prefix(prefix) if prefix.range().start() == prefix.range().end() => {
-                Ok(*prefix.range().start())
-            }
-            _ => call.read(|snapshot| Ok(self.find(snapshot)?.id)),
+        if let Self::Prefix(prefix) = self
+            && let Some(id) = prefix.whole()
+        {
+            return Ok(id);
         }
+        call.read(|snapshot| Ok(self.find(call, snapshot)?.id))
+    }
+
+    /// The newest work with this name, unless older work with it is still open. A turn inherits
+    /// its name, so the turns of a session count as one.
+    fn by_name(&self, call: &Call, snapshot: &Snapshot<'_>, name: &str) -> Result<Execution> {
+        let named = Choice::new(call, snapshot, |work| work.name == name)?;
+        let newest = named.newest(snapshot)?;
+        let newest = newest.ok_or_else(|| named.nothing(format!("named {name:?}")))?;
+        let mut sessions = HashSet::from([newest.first_turn()]);
+        let mut older = named.open(snapshot, |_| true)?;
+        older.reverse();
+        older.retain(|turn| sessions.insert(turn.first_turn()));
+        if older.is_empty() {
+            Ok(newest)
+        } else {
+            Err(self.ambiguous([vec![newest], older].concat()))
+        }
+    }
+
+    /// Fails if `text` is also a name, so that leaving out `name:` never finds other work.
+    fn check_is_no_name(
+        &self,
+        call: &Call,
+        snapshot: &Snapshot<'_>,
+        text: &str,
+        prefix: &IdPrefix,
+    ) -> Result<()> {
+        let has_name = |work: &Execution| {
+            work.name.eq_ignore_ascii_case(text) && !prefix.range().contains(&work.id)
+        };
+        let Some(named) = Choice::new(call, snapshot, has_name)?.newest(snapshot)? else {
+            return Ok(());
+        };
+        let with_prefix = snapshot.find_by_prefix(prefix, MAX_CANDIDATES)?;
+        if with_prefix.is_empty() {
+            return Err(Error::NameAsId(named.name));
+        }
+        Err(self.ambiguous([vec![named], with_prefix].concat()))
+    }
+
+    fn ambiguous(&self, mut candidates: Vec<Execution>) -> Error {
+        candidates.truncate(MAX_CANDIDATES);
+        Error::Ambiguous { reference: self.clone(), candidates }
     }
 }
 
@@ -49,8 +89,20 @@ pub fn ids(call: &Call, references: &[Reference]) -> Result<Vec<ExecutionId>> {
     Ok(ids)
 }
 
+/// Whose children are meant: those of the execution that is `named`, or else the caller's.
+pub fn parent(call: &Call, snapshot: &Snapshot<'_>, named: Option<&Reference>) -> Result<Caller> {
+    let named = named.map(|reference| reference.find(call, snapshot)).transpose()?;
+    Caller::or_named(call, snapshot, named)
+}
+
 pub fn by_id(snapshot: &Snapshot<'_>, id: ExecutionId) -> Result<Execution> {
-    snapshot.find(id)?.ok_or_else(|| not_found(snapshot, id.into()))
+    if let Some(execution) = snapshot.find(id)? {
+        return Ok(execution);
+    }
+    Err(match snapshot.get::<Tombstone>(&id.key())? {
+        Some(Tombstone { expired_at, .. }) => Error::Expired { id, expired_at },
+        None => Error::NotFound(id.into()),
+    })
 }
 
 /// As [`by_id`], but refuses an execution that has no outcome yet.
@@ -65,33 +117,14 @@ pub fn latest_turn(snapshot: &Snapshot<'_>, turn: Execution) -> Result<Execution
     Ok(later_turns(snapshot, &turn)?.pop().unwrap_or(turn))
 }
 
-/// Those of the latest executions that `matches` accepts, newest first.
-pub(crate) fn among_recent(
-    snapshot: &Snapshot<'_>,
-    matches: impl Fn(&Execution) -> bool,
-) -> Result<Vec<Execution>> {
-    let latest = snapshot.newest_first()?.take(RECENT_EXECUTIONS);
-    Ok(latest.filter(|found| found.as_ref().map_or(true, &matches)).collect::<Result<_, _>>()?)
-}
-
-/// Newest first. A turn inherits its name, so a session counts once, as its newest match.
-fn by_name(snapshot: &Snapshot<'_>, name: &str) -> Result<Vec<Execution>> {
-    let is_named = |execution: &Execution| execution.name == name;
-    let open = snapshot.open_executions(|_| true)?.into_iter().rev();
-    let mut found: Vec<_> = open.filter(is_named).collect();
-    if found.is_empty() {
-        found = among_recent(snapshot, is_named)?;
+fn by_prefix(call: &Call, snapshot: &Snapshot<'_>, prefix: &IdPrefix) -> Result<Execution> {
+    if let Some(id) = prefix.whole() {
+        return by_id(snapshot, id);
     }
-    let mut sessions = HashSet::new();
-    found.retain(|turn| sessions.insert(turn.first_turn()));
-    Ok(found)
-}
-
-fn not_found(snapshot: &Snapshot<'_>, prefix: IdPrefix) -> Error {
-    let (id, last) = prefix.range().into_inner();
-    match snapshot.get::<Tombstone>(&id.key()) {
-        Err(damage) => damage.into(),
-        Ok(Some(Tombstone { expired_at, .. })) if id == last => Error::Expired { id, expired_at },
-        Ok(_) => Error::NotFound(prefix),
+    let choice = Choice::new(call, snapshot, |work| prefix.range().contains(&work.id))?;
+    let mut found = choice.among(snapshot, snapshot.find_by_prefix(prefix, usize::MAX)?)?;
+    if found.len() > 1 {
+        return Err(Reference::Prefix(prefix.clone()).ambiguous(found));
     }
+    found.pop().ok_or_else(|| choice.nothing(format!("whose ID begins with {prefix}")))
 }

@@ -5,13 +5,17 @@ use std::str::FromStr;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{IdError, IdPrefix};
 
-/// Nothing indexes names or labels, so a search of collected work stops after this many executions.
-pub const RECENT_EXECUTIONS: usize = 1000;
-
 /// What a user may write in place of an execution's ID.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Reference {
+    /// An ID, or `exec-` and its first words.
     Prefix(IdPrefix),
+    /// The first words of an ID without `exec-`. They are ordinary words, so the user may have
+    /// meant a name.
+    Words {
+        text: String,
+        prefix: IdPrefix,
+    },
     Name(String),
 }
 
@@ -23,12 +27,17 @@ impl FromStr for Reference {
             let is_empty = name.is_empty().then(|| "expected a name after `name:`".into());
             return is_empty.map_or_else(|| Ok(Self::Name(name.into())), Err);
         }
-        let has_kind = text.trim().to_ascii_lowercase().starts_with("exec-");
-        let prefix = if has_kind { text.parse() } else { format!("exec-{}", text.trim()).parse() };
-        prefix.map(Self::Prefix).map_err(|error: IdError| match has_kind {
-            true => error.to_string(),
-            false => format!("expected the six words of an ID, or its first few. For a name, write name:{text:.40}"),
-        })
+        let text = text.trim();
+        if text.to_ascii_lowercase().starts_with("exec-") {
+            return text.parse().map(Self::Prefix).map_err(|error: IdError| error.to_string());
+        }
+        match format!("exec-{text}").parse::<IdPrefix>() {
+            Ok(prefix) if prefix.whole().is_some() => Ok(Self::Prefix(prefix)),
+            Ok(prefix) => Ok(Self::Words { text: text.into(), prefix }),
+            Err(_) => Err(format!(
+                "expected the six words of an ID, or its first few. For a name, write name:{text:.40}"
+            )),
+        }
     }
 }
 

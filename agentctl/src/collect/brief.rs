@@ -8,7 +8,7 @@ use agentctl_journal::internal::{Execution, Scope};
 use agentctl_runtime::caller::Caller;
 use agentctl_runtime::collect::CollectedOne;
 use agentctl_runtime::documents::{Code, NextAction, Problem};
-use agentctl_runtime::{Call, Error, Result, query};
+use agentctl_runtime::{Call, Error, Result, lookup, query};
 
 use super::{Checks, judge};
 use crate::brief::{Layout, Rest};
@@ -95,9 +95,9 @@ fn what_paging_put_off(
     let parent = match (read.parent, &read.caller) {
         _ if read.scope == Scope::Unattributed => None,
         _ if caller.collector().is_launcher_of(read) => Some(caller),
-        (Some(parent), _) => {
-            Some(call.read(|snapshot| Caller::or_named(call, snapshot, Some(&parent.into())))?)
-        }
+        (Some(parent), _) => Some(call.read(|snapshot| {
+            Caller::or_named(call, snapshot, Some(lookup::by_id(snapshot, parent)?))
+        })?),
         // Another session's other children are not this caller's to take.
         (None, _) => None,
     };

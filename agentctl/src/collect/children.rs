@@ -5,7 +5,7 @@ use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::State;
 use agentctl_journal::internal::Label;
 use agentctl_runtime::ToolLimits;
-use agentctl_runtime::caller::Caller;
+use agentctl_runtime::caller::{Caller, naming_flags};
 use agentctl_runtime::collect::{self, CollectedChildren, Selection};
 use agentctl_runtime::documents::{
     Advice, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem, Warning,
@@ -195,7 +195,7 @@ impl AwaitChildren {
                 next_actions: Vec::new(),
             });
         };
-        query::lately_collected(call, parent)
+        query::advice_on_no_children(call, parent)
     }
 
     fn noun(&self) -> &'static str {
@@ -208,8 +208,9 @@ impl AwaitChildren {
             .chain(self.ignore_attention.then(|| "--ignore-attention".into()))
             .chain(self.only_ready.then(|| "--ready".into()))
             .chain(self.checks.words().map(Into::into));
-        let label_flags =
-            |labels: &[Label]| labels.iter().map(|it| format!("--label={it}")).collect();
+        let label_flags = |labels: &[Label]| {
+            labels.iter().map(|it| format!("--label={it}")).chain(naming_flags(call)).collect()
+        };
         let (start, chosen): (&[&str], Vec<_>) = match &self.selection {
             Selection::Children(parent) => return command(call, parent, LABEL, flags.collect()),
             Selection::Named(ids) => (&["await"], ids.iter().map(ToString::to_string).collect()),

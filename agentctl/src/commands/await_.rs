@@ -2,7 +2,6 @@ use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Label, now};
-use agentctl_runtime::caller::Caller;
 use agentctl_runtime::collect::Selection;
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::lookup::Reference;
@@ -113,7 +112,7 @@ fn one(args: &Args, id: ExecutionId, call: &Call, format: Format) -> Result<Repl
 
 fn several(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let selection = if args.children {
-        Selection::Children(call.read(|now| Caller::or_named(call, now, args.execution.as_ref()))?)
+        Selection::Children(call.read(|now| lookup::parent(call, now, args.execution.as_ref()))?)
     } else if args.ids.is_empty() {
         Selection::Labelled(args.labels.clone())
     } else {

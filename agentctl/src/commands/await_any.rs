@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Label;
+use agentctl_runtime::caller::naming_flags;
 use agentctl_runtime::collect::{Candidates, any};
 use agentctl_runtime::documents::NextAction;
 use agentctl_runtime::lookup::Reference;
@@ -66,6 +67,7 @@ impl Args {
             .into_iter()
             .chain(ids)
             .chain(prefix)
+            .chain(naming_flags(call))
             .chain(ignore)
             .chain(timeout)
             .chain(self.no_timeout.then(|| "--no-timeout".into()))

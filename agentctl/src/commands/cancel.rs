@@ -1,6 +1,8 @@
+use agentctl_guard::internal::CancelRequest;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Label;
-use agentctl_runtime::cancel::{cancel, cancel_all, running_with, targets};
+use agentctl_runtime::caller::naming_flags;
+use agentctl_runtime::cancel::{cancel, carry_out, request_by_labels, running_with, targets};
 use agentctl_runtime::documents::{ExecutionDocument, Problem};
 use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Error, Result, query, remote};
@@ -52,37 +54,42 @@ pub struct CancelledMany {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let named = args.id.as_ref().map(|id| call.read(|snapshot| Ok(id.find(snapshot)?.id)));
+    let named = args.id.as_ref().map(|id| call.read(|snapshot| Ok(id.find(call, snapshot)?.id)));
     match named.transpose()? {
-        Some(id) if !args.plan => one(call, id, args.recursive, args.abandon),
-        Some(id) => many(args, &[id], call),
-        None => many(args, &running_with(call, &args.labels)?, call),
+        Some(id) if args.plan => plan(call, &[id], args.recursive),
+        Some(id) => one(call, id, args.recursive, args.abandon),
+        None if args.plan => plan(call, &running_with(call, &args.labels)?, args.recursive),
+        None => by_labels(args, call),
     }
 }
 
-fn many(args: &Args, ids: &[ExecutionId], call: &Call) -> Result<Reply> {
-    let Args { plan, recursive, abandon, .. } = *args;
+fn plan(call: &Call, ids: &[ExecutionId], recursive: bool) -> Result<Reply> {
     let stopped = targets(call, ids, recursive)?;
-    let labels = args.labels.iter().map(|label| format!("--label={label}"));
-    let collect = (!plan && !stopped.is_empty())
-        .then(|| call.suggest().write("Collect them", ["await".into()].into_iter().chain(labels)));
-    let (count, names) = (stopped.len(), query::names(call, &stopped)?);
-    let mut reply = Reply::new(CancelledMany { plan, stopped, count, names });
-    if plan {
-        return Ok(reply);
-    }
-    for (id, cancelled) in
-        cancel_all(&waiting::begin(call, None)?, ids.iter().map(|&id| (id, recursive)))?
-    {
-        match cancelled {
-            Ok(()) => {}
-            Err(Error::CancelPending { .. }) if abandon => {
-                reply.warnings.push(remote::abandon(call, id, recursive)?);
-            }
-            Err(error) => return Err(not_ended(call, id, &error).into()),
+    let names = query::names(call, &stopped)?;
+    Ok(Reply::new(CancelledMany { plan: true, count: stopped.len(), stopped, names }))
+}
+
+fn by_labels(args: &Args, call: &Call) -> Result<Reply> {
+    let waiting = waiting::begin(call, None)?;
+    let cancellation = request_by_labels(call, &args.labels, args.recursive)?;
+    let warning = match carry_out(&waiting, &cancellation) {
+        Ok(()) => None,
+        Err(Error::CancelPending { .. }) if args.abandon => {
+            Some(remote::abandon(call, &cancellation.requests)?)
         }
-    }
-    Ok(reply.suggest(collect))
+        Err(error) => {
+            let running = targets(call, &cancellation.marked, false).unwrap_or_default();
+            let Some(&id) = running.first() else { return Err(error) };
+            return Err(not_ended(call, id, &error).into());
+        }
+    };
+    let stopped = cancellation.marked;
+    let labels = args.labels.iter().map(|label| format!("--label={label}"));
+    let words = ["await".into()].into_iter().chain(labels).chain(naming_flags(call));
+    let collect = (!stopped.is_empty()).then(|| call.suggest().write("Collect them", words));
+    let names = query::names(call, &stopped)?;
+    let document = CancelledMany { plan: false, count: stopped.len(), stopped, names };
+    Ok(Reply::new(document).warn(warning).suggest(collect))
 }
 
 fn not_ended(call: &Call, id: ExecutionId, error: &Error) -> Problem {
@@ -96,7 +103,7 @@ fn not_ended(call: &Call, id: ExecutionId, error: &Error) -> Problem {
 pub fn one(call: &Call, id: ExecutionId, recursive: bool, abandon: bool) -> Result<Reply> {
     let (stopped, warning) = match cancel(&waiting::begin(call, None)?, id, recursive) {
         Err(Error::CancelPending { .. }) if abandon => {
-            (Vec::new(), Some(remote::abandon(call, id, recursive)?))
+            (Vec::new(), Some(remote::abandon(call, &[CancelRequest { id, recursive }])?))
         }
         Err(error) => return Err(not_ended(call, id, &error).into()),
         Ok(stopped) => (stopped, None),

@@ -1,7 +1,6 @@
 use agentctl_guard::internal::{Limits, QueryError};
-use agentctl_runtime::caller::Caller;
 use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Result, query};
+use agentctl_runtime::{Call, Result, lookup, query};
 
 use crate::collect::children_command;
 use crate::output::Reply;
@@ -25,7 +24,7 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
 
 fn list(args: &Args, call: &Call) -> Result<Reply> {
     let parent = call.journal().read(Limits::default().start().deadline(), |snapshot| {
-        Ok::<_, QueryError>(Caller::or_named(call, snapshot, args.execution.as_ref()))
+        Ok::<_, QueryError>(lookup::parent(call, snapshot, args.execution.as_ref()))
     })??;
     let mut document = query::children(call, &parent, args.all, args.summary)?;
     let collect_all = (document.count > 0)

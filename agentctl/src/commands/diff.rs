@@ -35,7 +35,7 @@ pub struct Diff {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let execution = call.read(|snapshot| args.id.find(snapshot))?;
+    let execution = call.read(|snapshot| args.id.find(call, snapshot))?;
     if format == Format::Brief {
         return in_brief(call, &execution, args.offset);
     }

@@ -42,7 +42,7 @@ pub struct Dismissed {
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let (ids, filter) = (lookup::ids(call, &args.ids)?, args.filter.filter(call)?);
     let dismissed = call.read(|snapshot| match ids[..] {
-        [] => ended(snapshot, &filter, args.before.map(|cutoff| cutoff.at(now()))),
+        [] => ended(call, snapshot, &filter, args.before.map(|cutoff| cutoff.at(now()))),
         _ => still_open(snapshot, &ids),
     })?;
     let names = query::names(call, &dismissed)?;

@@ -36,7 +36,7 @@ struct EventDocument {
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     call.read(|snapshot| {
-        let entry = snapshot.entry(args.id.find(snapshot)?)?;
+        let entry = snapshot.entry(args.id.find(call, snapshot)?)?;
         let show = |Event { execution_id, sequence, kind, state, at }| EventDocument {
             id: EventId::of(execution_id, sequence),
             sequence,

@@ -5,7 +5,7 @@ use agentctl_guard::{Cursor, InboxQuery};
 use agentctl_journal::internal::Name;
 use agentctl_runtime::caller::Caller;
 use agentctl_runtime::documents::Warning;
-use agentctl_runtime::{Call, Result, query};
+use agentctl_runtime::{Call, Result, query, sessions};
 
 use crate::args;
 use crate::filter::FilterFlags;
@@ -49,6 +49,9 @@ pub fn first_page(call: &Call) -> Result<Reply> {
 fn query(args: &Args, call: &Call) -> Result<InboxQuery> {
     let caller = args.mine.then(|| call.read(|snapshot| Caller::or_named(call, snapshot, None)));
     let caller = caller.transpose().map_err(|error| call.explain(&error).incomplete())?;
+    if let Some(session) = caller.as_ref().and_then(Caller::session) {
+        sessions::check_handover(call, session)?;
+    }
     Ok(InboxQuery {
         limit: args.limit.into(),
         after: args.cursor,

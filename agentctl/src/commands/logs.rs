@@ -56,7 +56,7 @@ pub struct LogPage {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let execution = call.read(|snapshot| args.id.find(snapshot))?;
+    let execution = call.read(|snapshot| args.id.find(call, snapshot))?;
     let (offset, follow) = (args.offset.unwrap_or(0), args.follow);
     let id = execution.id;
     let stream = match (args.activity, args.stderr) {

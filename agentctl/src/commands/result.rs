@@ -12,7 +12,7 @@ pub struct Args {
     /// An execution that has ended
     #[arg(required_unless_present = "unreconciled")]
     id: Option<Reference>,
-    /// Instead, all work that has ended and is not collected, whoever launched it
+    /// Instead, all work that has ended and is not collected. For an agent, only its own
     #[arg(long, conflicts_with_all = ["id", "content", "offset", "exit_code"])]
     unreconciled: bool,
     /// With --unreconciled: only work with this label; may be repeated

@@ -19,9 +19,9 @@ fn show(args: &Args, call: &Call) -> Result<Reply> {
     let Some(reference) = &args.id else {
         return query::tree(call, Roots::WithOpenWork, &budget).map(Reply::new);
     };
-    let named = call
-        .journal()
-        .read(budget.deadline(), |snapshot| Ok::<_, QueryError>(reference.find(snapshot)))??;
+    let named = call.journal().read(budget.deadline(), |snapshot| {
+        Ok::<_, QueryError>(reference.find(call, snapshot))
+    })??;
     let above =
         |parent| call.suggest().read("See its parent's tree", ["tree".into(), format!("{parent}")]);
     let tree = query::tree(call, Roots::At(named.id), &budget)?;

@@ -18,7 +18,7 @@ use agentctl_guard::internal::{
     WAKE_PROMISE, Written, inert_command, offer_all, ready,
 };
 use agentctl_journal::internal::{LeftBehind, now};
-use agentctl_runtime::{Call, Result};
+use agentctl_runtime::{Call, Result, sessions};
 
 pub use self::protocol::{Answer, Payload};
 pub use self::session::HookSession;
@@ -33,6 +33,16 @@ const STOP_CHECK_TIME: Duration = Duration::from_secs(4);
 
 /// Blocks the stop if a child is outstanding that has not blocked one before.
 pub fn stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
+    let inherited = session.caller.session().map(|heir| sessions::finish_handover(call, heir));
+    let answer = check_stop(call, session, payload)?;
+    // Silence would say that nothing is left, which is unknown if the session is still owed work.
+    if answer.is_none() {
+        inherited.transpose()?;
+    }
+    Ok(answer)
+}
+
+fn check_stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<Option<Answer>> {
     let is_woken = session.is_woken_by_its_waiters();
     let how = if is_woken { LeftBehind::InBackground } else { LeftBehind::Abandoned };
     let limits = Limits { time: STOP_CHECK_TIME, ..Limits::default() };
@@ -149,10 +159,7 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         }
         Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),
     }
-    let warn = |error| {
-        let warning = "agentctl could not check an earlier session of this directory";
-        answer.system_message.get_or_insert_with(|| format!("{warning}: {}", cause(call, error)));
-    };
+    let warn = |warning| _ = answer.system_message.get_or_insert(warning);
     let left = begun.and_then(|it| leftovers::paragraph(call, session, it, &paragraphs, warn));
     paragraphs.extend(left);
     answer.names_children = session.has_plugin() && paragraphs.len() > lasting;

@@ -136,7 +136,7 @@ pub(super) fn inbox(call: &Call, _: &Arguments<'_>) -> Result<Reply> {
 pub(super) fn logs(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
     let stream = given.parsed("stream", Stream::from_str)?.unwrap_or(Stream::Stdout);
     let reference: Reference = given.required("id")?;
-    let execution = call.read(|snapshot| reference.find(snapshot))?;
+    let execution = call.read(|snapshot| reference.find(call, snapshot))?;
     commands::logs::in_brief(call, &execution, stream, given.count("offset"), None, false)
 }
 

@@ -42,10 +42,10 @@ pub struct InboxQuery {
     pub limit: usize,
     #[doc(hidden)]
     pub after: Option<Cursor>,
-    /// Only what this scope launched, and its own turns.
+    /// Only what this scope answers for, and its own turns.
     #[doc(hidden)]
     pub scope: Option<Scope>,
-    /// With `scope`, only what this subagent launched.
+    /// With `scope`, only what this subagent answers for.
     #[doc(hidden)]
     pub subagent: Option<Digest>,
     #[doc(hidden)]
@@ -245,21 +245,27 @@ impl InboxQuery {
         for (&id, found) in &findings {
             rechecks.check_time()?;
             if let Some(parent) = found.forgetful {
-                if !filtered || self.matches(&snapshot.execution(id)?) {
+                if !filtered || self.matches(snapshot, &snapshot.execution(id)?)? {
                     places.push(Cursor::new(Reason::UncollectedChildren, parent.created_at, id));
                 }
                 continue;
             }
             let (entry, liveness) = load(journal, snapshot, id, found)?;
             if let Some(reason) = self.reasons(&entry, liveness, found).first()
-                && self.matches(&entry.execution)
+                && self.matches(snapshot, &entry.execution)?
             {
                 places.push(Cursor::new(*reason, entry.execution.created_at, id));
             }
         }
 
         let total = places.len();
-        let tally = Tally::new(&places, open.iter().filter(|work| self.matches(&work.execution)));
+        let mut matching = Vec::new();
+        for work in &open {
+            if self.matches(snapshot, &work.execution)? {
+                matching.push(work);
+            }
+        }
+        let tally = Tally::new(&places, matching.into_iter());
         places.retain(|place| self.after.is_none_or(|after| *place > after));
         let has_more = places.len() > self.limit;
         places.sort_unstable();
@@ -348,12 +354,15 @@ impl InboxQuery {
             && journal.side_files().last_activity(execution).is_some_and(|it| is_stale(it.progress_at))
     }
 
-    fn matches(&self, execution: &Execution) -> bool {
-        let launched = |scope| Collector::from(scope).is_launcher_of(execution);
-        self.scope.is_none_or(|scope| launched(scope) || scope == execution.children_scope())
-            && self.subagent.is_none_or(|subagent| execution.subagent == Some(subagent))
-            && self.adapter.as_ref().is_none_or(|adapter| *adapter == execution.adapter)
-            && self.filter.matches(execution)
+    fn matches(&self, snapshot: &Snapshot<'_>, execution: &Execution) -> Result<bool, Error> {
+        let has_adapter = self.adapter.as_ref().is_none_or(|it| *it == execution.adapter);
+        if !has_adapter || !self.filter.matches(execution) {
+            return Ok(false);
+        }
+        let Some(scope) = self.scope else { return Ok(true) };
+        let is_own_turn = self.subagent.is_none() && scope == execution.children_scope();
+        let collector = Collector { subagent: self.subagent, ..scope.into() };
+        Ok(is_own_turn || collector.answers_for(snapshot, execution)?)
     }
 }
 

@@ -83,6 +83,9 @@ pub struct Execution {
     /// The absolute directory in which it runs, or from which it was sent to another host. Read it
     /// with [`Self::directory`].
     pub cwd: Option<String>,
+    /// If that directory is in a linked Git worktree, the Git directory of its repository. The
+    /// worktree may be removed while the result is still open.
+    pub repository: Option<String>,
     pub workspace: Option<Box<Workspace>>,
 
     pub scope: Scope,
@@ -172,6 +175,7 @@ impl Execution {
             adapter,
             labels: Vec::new(),
             cwd: None,
+            repository: None,
             workspace: None,
             scope: Scope::Unattributed,
             parent: None,

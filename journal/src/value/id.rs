@@ -115,6 +115,11 @@ impl IdPrefix {
     pub fn range(&self) -> RangeInclusive<ExecutionId> {
         self.first..=self.last
     }
+
+    /// The ID, if all of its words are there.
+    pub fn whole(&self) -> Option<ExecutionId> {
+        (self.first == self.last).then_some(self.first)
+    }
 }
 
 impl From<ExecutionId> for IdPrefix {

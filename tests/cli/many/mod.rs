@@ -1,5 +1,6 @@
 //! Pools, retries, close policy and worktrees.
 
+mod cancelling;
 mod closing;
 mod exact_patches;
 mod following;

@@ -4,7 +4,7 @@ use agentctl_journal::internal::{Execution, Label, Snapshot};
 
 use super::{CollectedOne, begin_collecting, describe};
 use crate::call::Call;
-use crate::caller::Caller;
+use crate::choice::Choice;
 use crate::error::{Error, Result};
 use crate::lookup;
 
@@ -56,9 +56,8 @@ impl Candidates<'_> {
         match self {
             Self::LabelPrefix(prefix) => {
                 let matches = |label: &Label| label.as_str().starts_with(prefix.as_str());
-                open = snapshot.open_executions(|_| true)?;
-                let is_in_reach = Caller::identify(call, snapshot)?.reach(snapshot)?;
-                open.retain(|work| work.labels.iter().any(matches) && is_in_reach(work));
+                let choice = Choice::new(call, snapshot, |work| work.labels.iter().any(matches))?;
+                open = choice.open(snapshot, |_| true)?;
             }
             Self::Named(ids) => {
                 for &id in ids {

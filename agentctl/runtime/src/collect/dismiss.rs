@@ -7,6 +7,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Snapshot, Timestamp};
 
 use crate::call::Call;
+use crate::choice::Choice;
 use crate::documents::Warning;
 use crate::error::Result;
 use crate::{lookup, remote};
@@ -39,13 +40,15 @@ pub fn still_open(snapshot: &Snapshot<'_>, ids: &[ExecutionId]) -> Result<Vec<Ex
     Ok(open)
 }
 
-/// The uncollected results that match, and ended before `cutoff` if there is one.
+/// The uncollected results that the caller means by `filter`, and ended before `cutoff` if there is one.
 pub fn ended(
+    call: &Call,
     snapshot: &Snapshot<'_>,
     filter: &Filter,
     cutoff: Option<Timestamp>,
 ) -> Result<Vec<ExecutionId>> {
-    let ended = snapshot.open_executions(|row| row.state.is_terminal())?.into_iter();
+    let choice = Choice::new(call, snapshot, |work| filter.matches(work))?;
+    let ended = choice.open(snapshot, |row| row.state.is_terminal())?.into_iter();
     let ended = ended.filter(|work| cutoff.is_none() || work.terminal_at < cutoff);
-    Ok(ended.filter(|work| filter.matches(work)).map(|work| work.id).collect())
+    Ok(ended.map(|work| work.id).collect())
 }

@@ -16,7 +16,6 @@ pub use self::any::{Candidates, any};
 pub use self::children::{CollectedChildren, children};
 pub use self::dismiss::{dismiss, ended, still_open};
 pub use self::selection::Selection;
-pub(crate) use self::selection::labelled;
 use crate::call::Call;
 use crate::caller::Caller;
 use crate::documents::{ExecutionDocument, Warning};

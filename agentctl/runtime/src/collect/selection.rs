@@ -9,8 +9,9 @@ use agentctl_journal::{Error as JournalError, ExecutionId};
 
 use crate::call::Call;
 use crate::caller::Caller;
+use crate::choice::Choice;
 use crate::error::{Error, Result};
-use crate::lookup;
+use crate::{lookup, sessions};
 
 #[derive(Debug, Clone)]
 pub enum Selection {
@@ -41,6 +42,9 @@ impl Selection {
         let journal = call.journal();
         Ok(match self {
             Self::Children(parent) => Box::new(|limits| {
+                if let Some(session) = parent.session() {
+                    sessions::finish_handover(call, session)?;
+                }
                 ChildQuery { limits, ..ChildQuery::new(parent.collector(), now()) }
                     .to_collect(journal)
             }),
@@ -56,46 +60,23 @@ impl Selection {
                 })
             }
             Self::Labelled(labels) => {
-                let is_chosen = call.read(|snapshot| labelled(call, snapshot, labels))?;
+                let choice = call.read(|snapshot| Choice::by_labels(call, snapshot, labels))?;
                 Box::new(move |limits| {
-                    observe_chosen(journal, limits, |snapshot| {
-                        Ok(snapshot
-                            .open_executions(|_| true)?
-                            .into_iter()
-                            .filter(&is_chosen)
-                            .collect())
-                    })
+                    observe_chosen(journal, limits, |snapshot| choice.open(snapshot, |_| true))
                 })
             }
             Self::Ended(labels) => {
                 let filter = Filter { labels: labels.clone(), ..Filter::default() };
-                let is_in_reach = call.read(|now| Caller::identify(call, now)?.reach(now))?;
+                let matches = move |work: &Execution| filter.matches(work);
+                let choice = call.read(|snapshot| Choice::new(call, snapshot, matches))?;
                 Box::new(move |limits| {
                     observe_chosen(journal, limits, |snapshot| {
-                        let mut ended = snapshot.open_executions(|row| row.state.is_terminal())?;
-                        ended.retain(|work| filter.matches(work) && is_in_reach(work));
-                        Ok(ended)
+                        choice.open(snapshot, |row| row.state.is_terminal())
                     })
                 })
             }
         })
     }
-}
-
-/// Tells the work that a caller means by `labels`. Fails if no open or recent work has them.
-pub(crate) fn labelled(
-    call: &Call,
-    snapshot: &Snapshot<'_>,
-    labels: &[Label],
-) -> Result<impl Fn(&Execution) -> bool + use<>> {
-    let filter = Filter { labels: labels.into(), ..Filter::default() };
-    if !snapshot.open_executions(|_| true)?.iter().any(|work| filter.matches(work))
-        && lookup::among_recent(snapshot, |work| filter.matches(work))?.is_empty()
-    {
-        return Err(Error::LabelsNotFound(filter.labels));
-    }
-    let is_in_reach = Caller::identify(call, snapshot)?.reach(snapshot)?;
-    Ok(move |work: &Execution| filter.matches(work) && is_in_reach(work))
 }
 
 /// Those of `ids` and their automatic turns that are collected, or else those that are open.

@@ -13,14 +13,14 @@ use agentctl_guard::internal::{Interruption, QueryError, Refusal};
 use agentctl_harness::SandboxSigns;
 use agentctl_harness::Unsupported;
 use agentctl_journal::internal::{
-    Access, BranchName, Execution, FailedCommit, HostName, IdPrefix, IssueId, Label, Name, State,
+    Access, BranchName, Execution, FailedCommit, HostName, IdPrefix, IssueId, Name, State,
     Timestamp,
 };
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
 pub use self::transport::{MulticaFault, SshFault};
 use crate::documents::Problem;
-use crate::reference::{RECENT_EXECUTIONS, Reference};
+use crate::reference::Reference;
 
 pub(crate) const JOURNAL_BUSY: &str = "journal_busy";
 
@@ -57,18 +57,17 @@ pub enum Error {
     NotFound(IdPrefix),
     #[error("{id} was collected, and its record expired at {expired_at}")]
     Expired { id: ExecutionId, expired_at: Timestamp },
-    #[error(
-        "has no work named {0:?}, open or among the latest {RECENT_EXECUTIONS}: check the name"
-    )]
-    NameNotFound(String),
-    #[error(
-        "has no work labelled {}, open or among the latest {RECENT_EXECUTIONS}: check the label",
-        Vec::from_iter(.0.iter().map(Label::as_str)).join(" and ")
-    )]
-    LabelsNotFound(Vec<Label>),
+    #[error("has no work {description}{}", match is_own_only {
+        true => " that you answer for: check the spelling. Another caller's work needs its whole ID",
+        false => ": check the spelling and the journal",
+    })]
+    NoMatch { description: String, is_own_only: bool },
+    #[error("has no ID that begins with {0:?}: for the work with that name, write name:{0}")]
+    NameAsId(String),
     #[error("{}", match reference {
         Reference::Prefix(prefix) => format!("several IDs begin with {prefix}: give more of its words"),
-        Reference::Name(name) => format!("several executions are named {name:?}: give an ID"),
+        Reference::Words { text, .. } => format!("{text:?} is both a name and the start of an ID: write name:{text} or exec-{text}"),
+        Reference::Name(name) => format!("several executions are named {name:?}, and an older one is still open: give an ID"),
     })]
     Ambiguous { reference: Reference, candidates: Vec<Execution> },
 

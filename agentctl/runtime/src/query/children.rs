@@ -13,7 +13,7 @@ use crate::documents::{
     StateConsistency, WaiterEvidence, Warning,
 };
 use crate::error::Result;
-use crate::remote;
+use crate::{remote, sessions};
 
 /// A warning suggests this many collect commands; `children` lists the rest.
 const MAX_SUGGESTED_CHILDREN: usize = 5;
@@ -28,6 +28,9 @@ pub fn children(
     all: bool,
     summary: bool,
 ) -> Result<ChildrenDocument> {
+    if let Some(session) = parent.session() {
+        sessions::check_handover(call, session)?;
+    }
     let children = ChildQuery::new(parent.collector(), now()).read(call.journal())?;
     let count = |standing| children.iter().filter(|child| child.standing == standing).count();
     let covered = count(Standing::Covered);
@@ -57,11 +60,27 @@ pub fn children(
     })
 }
 
-/// For a wait that found no children: what was lately collected from `parent`, and how to read it
-/// again. A subagent that could not be told from its parent may have taken it.
-pub fn lately_collected(call: &Call, parent: &Caller) -> Result<Advice> {
+/// For a wait that found no children: the reasons why that may not be all there is to say.
+pub fn advice_on_no_children(call: &Call, parent: &Caller) -> Result<Advice> {
     let limits = Limits::patient_until(call.deadline);
     let query = ChildQuery { limits, ..ChildQuery::new(parent.collector(), now()) };
+    let mut advice = lately_collected(call, &query)?;
+    let open = query.read(call.journal())?;
+    advice.warnings.extend(open.iter().filter_map(unchecked_service));
+    Ok(advice)
+}
+
+/// A service counts as running until its host says otherwise, so a silent host can hide its end.
+fn unchecked_service(child: &Child) -> Option<Warning> {
+    let problem = child.execution.remote.as_ref()?.problem.as_ref()?;
+    let message = format!("the service {} may have ended: {problem}", child.id());
+    let warning = Warning::new("service_not_checked", message).detail("execution_id", child.id());
+    child.is_running_service().then_some(warning)
+}
+
+/// What was lately collected from a caller, and how to read it again. A subagent that could not be
+/// told from its parent may have taken it.
+fn lately_collected(call: &Call, query: &ChildQuery) -> Result<Advice> {
     let ids = query.collected_since(call.journal(), query.now.before(LATELY))?;
     let mut latest = Vec::new();
     for &id in ids.iter().take(MAX_SUGGESTED_CHILDREN) {

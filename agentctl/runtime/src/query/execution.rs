@@ -19,7 +19,7 @@ use crate::slots::Places;
 use crate::{remote, workspace};
 
 pub fn status(call: &Call, id: &Reference) -> Result<ExecutionDocument> {
-    call.read(|snapshot| execution(call, snapshot, id.find(snapshot)?))
+    call.read(|snapshot| execution(call, snapshot, id.find(call, snapshot)?))
 }
 
 /// The work that a launch has just recorded, or found recorded.

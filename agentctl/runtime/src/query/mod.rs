@@ -12,7 +12,7 @@ use agentctl_guard::internal::{Budget, Relative, Roots};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::now;
 
-pub use self::children::{child_item, children, lately_collected, left_behind};
+pub use self::children::{advice_on_no_children, child_item, children, left_behind};
 pub use self::execution::{
     ANSWER_TRUNCATED, READ_WHOLE_ANSWER, SEE_CHANGES, execution, finished, launched, status,
 };

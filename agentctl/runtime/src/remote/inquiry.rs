@@ -1,7 +1,7 @@
 //! Asks another machine about its work. The same request settles a launch whose receipt was lost,
 //! and carries out a recorded cancel.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use agentctl_journal::ExecutionId;
@@ -9,9 +9,11 @@ use agentctl_journal::internal::{
     Execution, Failure, FailureCode, Handover, Liveness, OwnerLock, Place,
 };
 
+use super::cancel::add_pending_cancels;
 use super::protocol::{Cancel, Finding, Message, Request, Subject, launch_key};
 use super::{KeepGoing, mirror, multica, ssh};
 use crate::call::Call;
+use crate::documents::{Code, Problem};
 use crate::error::Result;
 use crate::lookup;
 
@@ -94,7 +96,8 @@ pub(super) fn ask(
         let fence = in_doubt.then(|| launch_key(execution)).transpose()?;
         Ok(Subject { id: execution.id, fence, cancel: Cancel::of(execution) })
     };
-    let subjects = executions.iter().map(subject).collect::<Result<_>>()?;
+    let mut subjects = executions.iter().map(subject).collect::<Result<_>>()?;
+    add_pending_cancels(call, host, &mut subjects);
     let request = Request::Inquire { subjects, until_end };
     Ok(ssh::exchange(call, host, &request, &[], keep_going, |message| {
         match message {
@@ -130,8 +133,8 @@ pub fn refresh(call: &Call, id: ExecutionId) -> Result<()> {
 }
 
 /// Asks once about those of `services` that are remote. Nothing waits for them, so nothing else
-/// would find out that one has ended. If a host does not answer in time, its records stay as they
-/// are. Returns whether anything was heard.
+/// would find out that one has ended. If a host does not answer in time, its records say so.
+/// Returns whether anything was stored.
 pub fn refresh_services(call: &Call, services: Vec<Execution>) -> Result<bool> {
     let mut places = HashMap::<_, Vec<_>>::new();
     for service in services {
@@ -144,7 +147,14 @@ pub fn refresh_services(call: &Call, services: Vec<Execution>) -> Result<bool> {
     let mut in_time = || Instant::now() < give_up && call.interrupt.raised().is_none();
     for (place, services) in places {
         let mut on_news = |id, finding| findings.push((id, finding));
-        let _ = ask(call, &place, &services, false, &mut in_time, &mut on_news);
+        let asked = ask(call, &place, &services, false, &mut in_time, &mut on_news);
+        let why = match asked {
+            Err(error) if in_time() => call.explain(&error),
+            _ => Problem::new(Code::Timeout, "host_silent", "its host did not answer in time"),
+        };
+        let heard: HashSet<_> = findings.iter().map(|(id, _)| *id).collect();
+        let unheard = services.iter().filter(|service| !heard.contains(&service.id));
+        findings.extend(unheard.map(|service| (service.id, Finding::Trouble(why.clone()))));
     }
     if findings.is_empty() { Ok(false) } else { mirror::store(call, findings).map(|()| true) }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use agentctl_guard::internal::{CancelRequest, cancel_together};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Execution;
 
@@ -74,14 +75,19 @@ pub(super) fn answer(
 }
 
 fn cancel_all(call: &Call, subjects: &[&Subject]) -> Result<()> {
-    let asked = subjects.iter().filter_map(|it| Some((it.id, it.cancel?.recursive)));
+    let request =
+        |it: &&Subject| Some(CancelRequest { id: it.id, recursive: it.cancel?.recursive });
+    let requests: Vec<_> = subjects.iter().filter_map(request).collect();
     // A write would fail on a host that has no journal.
-    let asked = asked.filter(|_| call.journal().path().exists());
-    cancel::cancel_all(call, asked)?.into_iter().try_for_each(|(_, cancelled)| match cancelled {
+    if requests.is_empty() || !call.journal().path().exists() {
+        return Ok(());
+    }
+    let cancellation = cancel_together::<Error>(call.journal(), |_| Ok(requests))?;
+    match cancel::carry_out(call, &cancellation) {
         // Work that is slow to end is reported as still running.
         Err(Error::Stopped(_)) => Ok(()),
         other => other,
-    })
+    }
 }
 
 /// The record, once a lost owner has been settled or, for a single look, a further host asked.

@@ -1,6 +1,7 @@
 //! Sessions that people start: where each runs, who takes its place, and when to wake it.
 
 mod attendance;
+mod handover;
 mod host;
 mod note;
 mod rollout;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use agentctl_harness::{AgentCli, Processes};
 use agentctl_journal::internal::SessionIdentity;
 
+pub use self::handover::{check_handover, finish_handover};
 use self::host::HostProcess;
 use self::note::SessionNote;
 use self::rollout::Origin;

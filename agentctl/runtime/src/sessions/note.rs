@@ -18,14 +18,12 @@ use crate::error::Result;
 use crate::input;
 use crate::platform::ProcessIdentity;
 
-const MAX_DIRECTORIES: usize = 8;
-const MAX_PROCESSES: usize = 32;
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SessionNote {
     pub(super) session: SessionIdentity,
-    /// Hashes of the directories in which it was seen: the first, and the latest.
+    /// Hashes of the directories in which it was seen.
     directories: Vec<Digest>,
     /// It is open in one of these. Empty if its CLI was not found.
     pub(super) processes: Vec<ProcessIdentity>,
@@ -62,9 +60,6 @@ impl SessionNote {
 
     pub(super) fn add_directory(&mut self, directory: &Path) {
         if !self.was_in(directory) {
-            if self.directories.len() >= MAX_DIRECTORIES {
-                self.directories.remove(1);
-            }
             self.directories.push(hash(directory));
         }
     }
@@ -74,7 +69,7 @@ impl SessionNote {
         if processes.iter().any(|process| self.processes.contains(process)) {
             self.processes.retain(|process| processes.contains(process));
         } else if !processes.is_empty() {
-            self.processes = processes.iter().take(MAX_PROCESSES).cloned().collect();
+            self.processes = processes.to_vec();
             self.is_replaced = false;
         }
     }
@@ -123,7 +118,7 @@ fn directory(call: &Call) -> PathBuf {
 }
 
 /// Notes, the files beside them, and the drafts of writers that were killed.
-fn files(call: &Call) -> impl Iterator<Item = (Digest, PathBuf)> {
+pub(super) fn files(call: &Call) -> impl Iterator<Item = (Digest, PathBuf)> {
     let paths = fs::read_dir(directory(call)).into_iter().flatten().flatten().map(|it| it.path());
     paths.filter_map(|path| Some((path.file_stem()?.to_str()?.parse().ok()?, path)))
 }

@@ -1,11 +1,11 @@
 //! What a session that starts takes over from the sessions before it.
 
 use agentctl_guard::Child;
-use agentctl_guard::internal::{Bound, ChildQuery, QueryError, inherit};
+use agentctl_guard::internal::{Bound, ChildQuery, QueryError};
 use agentctl_journal::internal::{Digest, SessionIdentity, now};
 
-use super::Session;
 use super::note::{self, SessionNote};
+use super::{Session, handover};
 use crate::call::Call;
 use crate::error::Result;
 
@@ -30,17 +30,22 @@ impl Session {
         // Codex also forks a session for a side question, and then stays in the original.
         let takes_place =
             beginning != Beginning::Forked || !self.facts.is_some_and(|it| it.writes_rollout);
+        let mut origins = Vec::new();
         for &origin in &named {
             // A fork in another terminal must not rob an original that is still open.
             let note = others.iter().find(|note| note.session.digest == origin);
             if note.is_none_or(|note| !self.is_open_elsewhere(note)) {
-                inherit(call.journal(), origin, &self.identity)?;
+                origins.push(origin);
             }
         }
-        for note in others.iter_mut().filter(|note| takes_place && self.replaces(note)) {
-            if beginning != Beginning::Opened {
-                inherit(call.journal(), note.session.digest, &self.identity)?;
-            }
+        others.retain(|note| takes_place && self.replaces(note));
+        if beginning != Beginning::Opened {
+            origins.extend(others.iter().map(|note| note.session.digest));
+        }
+        // A session that is resumed keeps the work that it still has.
+        handover::withdraw(call, self.identity.digest);
+        handover::hand_over(call, &origins, &self.identity)?;
+        for note in &mut others {
             note.is_replaced = true;
             note.write(call);
         }

@@ -58,7 +58,7 @@ pub(super) fn run(args: &Args, call: &Call) -> Result<Reply> {
         .into());
     }
     let target = target(args, call)?;
-    let execution = call.read(|snapshot| args.execution.find(snapshot))?;
+    let execution = call.read(|snapshot| args.execution.find(call, snapshot))?;
     let kinds =
         if args.kinds.is_empty() { &[Kind::Terminal, Kind::Attention] } else { &args.kinds[..] };
     let kinds = BTreeSet::from_iter(kinds).into_iter().map(|kind| match kind {
