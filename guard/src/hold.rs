@@ -58,7 +58,8 @@ impl Successor {
         monitor: &mut impl Monitor,
     ) -> Release {
         let Some(until) = self.execution.held_until else { return Release::Start };
-        let mut wait = wait.timeout(until.since(now()));
+        // A held turn has no slot, but whoever waits for it may have one to lend to the children.
+        let mut wait = wait.within(self.execution.id).timeout(until.since(now()));
         // A child stays awaited once it has been outstanding. Otherwise a waiter that came and
         // went would use up the one automatic turn.
         let mut awaited: HashSet<_> = self.children.iter().map(|child| child.id).collect();

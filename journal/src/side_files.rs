@@ -85,6 +85,11 @@ impl SideFiles {
         self.root.join("waiters")
     }
 
+    /// Holds the queue for slots.
+    pub fn slots(&self) -> PathBuf {
+        self.root.join("slots")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.root.join("logs")
     }
@@ -121,4 +126,10 @@ pub fn open_private(path: &Path) -> io::Result<File> {
         }
         (result, _) => result,
     }
+}
+
+/// Whether a write failed for want of room.
+pub fn is_disk_full(kind: io::ErrorKind) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    matches!(kind, StorageFull | QuotaExceeded | FileTooLarge)
 }

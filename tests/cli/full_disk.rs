@@ -206,3 +206,40 @@ fn wave(sandbox: &Sandbox, number: usize, tally: &mut Tally) {
         }
     }
 }
+
+#[test]
+#[ignore = "needs a mount namespace"]
+fn privileged_a_retry_waits_for_room_on_a_full_disk() {
+    // The disk fills before the failure is recorded, or else during the delay that follows.
+    for is_recorded in [false, true] {
+        let Some(sandbox) = on_a_disk_of("12m") else { return };
+        let script =
+            r#"[ -e "$HOME/tried" ] && exec echo second; touch "$HOME/tried"; gate fail; exit 1"#;
+        let launch = "run --detach --max-parallel 1 --retries 5 --retry-delay 2s -- sh -c";
+        let id = sandbox.run(launch.split(' ').chain([script])).id();
+        sandbox.wait_for_state(&id, "running");
+        if is_recorded {
+            sandbox.open("fail");
+            sandbox.wait_for_state(&id, "waiting");
+        }
+        // The slot's file gives room back when it goes, so this goes on taking whatever there is.
+        let is_over = AtomicBool::new(false);
+        let meanwhile = thread::scope(|scope| {
+            fill(&sandbox);
+            scope.spawn(|| {
+                while !is_over.load(Ordering::SeqCst) {
+                    fill(&sandbox);
+                    thread::sleep(std::time::Duration::from_millis(20));
+                }
+            });
+            sandbox.open("fail");
+            let meanwhile = sandbox.run(["await", &id, "--timeout", "5s"]);
+            is_over.store(true, Ordering::SeqCst);
+            meanwhile
+        });
+        free(&sandbox);
+        let outcome = &sandbox.ok(["await", &id])["outcome"];
+        assert_eq!(outcome["content"]["text"], "second\n", "{meanwhile:?}");
+        assert_eq!(outcome["attempts"].as_array().unwrap().len(), 2);
+    }
+}

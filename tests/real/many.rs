@@ -63,6 +63,28 @@ fn gemini_survives_a_429_and_repeats_no_work() {
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
+fn an_agent_that_waits_through_mcp_lends_its_slot() {
+    for cli in [RealCli::Claude, RealCli::Codex] {
+        let server = ModelServer::start(follow_directives);
+        let sandbox = sandbox_with(cli, &server);
+        sandbox.write(".claude/settings.json", r#"{"permissions":{"allow":["mcp__agentctl"]}}"#);
+        sandbox.ok(["setup", cli.harness(), "--mcp"]);
+        let pool = ["--pool", "p", "--max-parallel", "1"];
+        let wanted = sandbox.ok(["id", "generate", "exec"])["id"].as_str().unwrap().to_owned();
+        let task = format!(r#"[[sh gate go]] [[mcp await {{"ids":["{wanted}"]}}]] [[say Done.]]"#);
+        let agent = sandbox.run([&delegate(cli)[..], &pool, &["--detach", &task]].concat()).id();
+        let launch = ["run", "--detach", "--pool", "p", "--execution-id", &wanted];
+        sandbox.ok([&launch[..], &["--", "sh", "-c", "echo product=$((6 * 7))"]].concat());
+        sandbox.open("go");
+
+        sandbox.ok(["await", &agent]);
+        let told = server.conversations().pop().unwrap();
+        assert!(told.tool_results().any(|it| it.contains("product=42")), "{:#?}", told.entries);
+    }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
 fn two_agents_edit_one_file_in_their_own_worktrees_and_both_diffs_come_back() {
     let server = ModelServer::start(follow_directives);
     let mut sandbox = sandbox_with(RealCli::Claude, &server);

@@ -401,7 +401,7 @@ fn classify(error: &JournalError) -> (Code, &'static str, &'static str) {
                 "journal_unwritable",
                 "Check its permissions and any sandbox, or pass --journal with another path",
             ),
-            ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge => {
+            kind if agentctl_journal::internal::is_disk_full(kind) => {
                 (DependencyUnavailable, "journal_full", "Free some space and try again")
             }
             ErrorKind::NotADirectory | ErrorKind::InvalidFilename => {

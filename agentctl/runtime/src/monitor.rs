@@ -7,9 +7,10 @@ use agentctl_guard::internal::{Monitor, Settled, uncommitted};
 use agentctl_journal::internal::{Execution, now};
 
 use crate::call::Call;
+use crate::environment::EXECUTION_VARIABLE;
 use crate::error::{Error, JOURNAL_BUSY, Result};
 use crate::remote::{self, RemoteMonitor};
-use crate::{owner_note, platform};
+use crate::{owner_note, platform, slots};
 
 /// An outcome that the journal has refused for this long needs somebody, so its collector says so.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -28,7 +29,11 @@ pub(crate) struct CallMonitor<'a> {
 /// A wait that obeys the call's deadline and interrupt, and the monitor to run it with.
 pub(crate) fn begin_wait(call: &Call) -> (Wait, CallMonitor<'_>) {
     let left = call.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-    let wait = Wait::new(call.journal()).interrupted_by(&call.interrupt);
+    let mut wait = Wait::new(call.journal()).interrupted_by(&call.interrupt);
+    // This need not be the caller: a session that runs inside a command waits in that command's slot.
+    if let Some(id) = call.environment.variable(EXECUTION_VARIABLE).and_then(|id| id.parse().ok()) {
+        wait = wait.within(id);
+    }
     let remote = RemoteMonitor::new(call.interrupt.waker());
     let monitor = CallMonitor { call, reports_uncommitted: false, each_poll: None, remote };
     (wait.timeout(left.unwrap_or(Duration::MAX)), monitor)
@@ -58,5 +63,9 @@ impl Monitor for CallMonitor<'_> {
 
     fn settled(&mut self, settled: Settled) {
         owner_note::clean_up_after(self.call, &settled);
+    }
+
+    fn offered_slot(&mut self) {
+        slots::wake_first_waiter(self.call);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use agentctl_guard::Finished;
-use agentctl_journal::internal::{FailureCode, Outcome, State};
+use agentctl_journal::internal::{FailureCode, Outcome};
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::{Call, Result, query};
 
@@ -23,13 +23,14 @@ pub struct Checks {
 }
 
 impl Checks {
-    /// Why results that have completed do not pass.
+    /// Why results that have completed do not pass. A turn that failed is among them if its
+    /// automatic turn completed, and its warnings count too.
     pub(super) fn problem(self, call: &Call, results: &[Finished]) -> Result<Option<Problem>> {
         if !self.require_collected && !self.strict {
             return Ok(None);
         }
         let given: HashSet<_> = results.iter().map(Finished::id).collect();
-        for result in results.iter().filter(|result| result.state() == State::Completed) {
+        for result in results {
             // A turn's children are for its automatic turn to collect, so that one is checked.
             let turn = &result.entry.execution;
             let is_last = turn.automatic_successor().is_none_or(|next| !given.contains(&next));

@@ -1,6 +1,7 @@
 //! Waiting for work to end. A wait blocks on the owner's kernel lock, so it wakes at once.
 
 mod changes;
+mod lending;
 mod owners;
 
 use std::collections::{HashMap, HashSet};
@@ -8,12 +9,13 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
-    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Waiter, WaiterLink,
+    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Until, Waiter, WaiterLink,
     WaiterLock, Watch,
 };
 use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
 
 pub use self::changes::ChangeDetector;
+use self::lending::Lending;
 pub use self::owners::wake_when_released;
 use crate::children::liveness;
 use crate::coverage::Child;
@@ -46,6 +48,7 @@ pub struct Wait {
     watched_owners: HashSet<ExecutionId>,
     registration: Option<io::Result<WaiterLock>>,
     further_watches: HashMap<ExecutionId, WaiterLink>,
+    lending: Lending,
     changes: ChangeDetector,
 }
 
@@ -63,6 +66,9 @@ pub trait Monitor {
 
     /// Runs after this wait has ended an execution for its owner.
     fn settled(&mut self, _settled: Settled) {}
+
+    /// Runs after this wait has offered its slot. The queue would also notice within a second.
+    fn offered_slot(&mut self) {}
 }
 
 /// The monitor of a program that embeds the guard.
@@ -93,6 +99,7 @@ impl Wait {
             watched_owners: HashSet::new(),
             registration: None,
             further_watches: HashMap::new(),
+            lending: Lending::default(),
             changes,
         }
     }
@@ -102,9 +109,13 @@ impl Wait {
         Self { deadline: Instant::now().checked_add(timeout), ..self }
     }
 
-    /// Names the turn or session that will read the result.
+    /// Names the turn or session that will read the result. A turn that holds a slot in a pool
+    /// lends it to the work for as long as it waits.
     pub fn on_behalf_of(self, reader: impl Into<Parent>) -> Self {
-        Self { reader: reader.into().as_reader(), ..self }
+        match reader.into().as_reader() {
+            reader @ Scope::Execution(turn) => Self { reader, ..self.within(turn) },
+            reader => Self { reader, ..self },
+        }
     }
 
     /// Keeps waiting when the work asks for attention, instead of [`Error::NeedsAttention`].
@@ -127,6 +138,31 @@ impl Wait {
 impl Wait {
     pub fn interrupted_by(self, interrupt: &Interrupt) -> Self {
         Self { interrupt: interrupt.clone(), ..self }
+    }
+
+    /// Names the execution in which this wait runs, and whose slot it lends.
+    pub fn within(self, execution: ExecutionId) -> Self {
+        Self { lending: Lending::of(execution), ..self }
+    }
+
+    /// Lends the slot to `work`, in place of whatever an earlier call named, until this wait ends.
+    /// A wait that has no time left only looks, so it lends nothing.
+    pub fn lend_slot<'a>(
+        &mut self,
+        work: impl IntoIterator<Item = &'a Execution>,
+        until: Until,
+        monitor: &mut impl Monitor,
+    ) {
+        if self.deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            self.lending.wait_for(work.into_iter(), until);
+            self.offer_slot(monitor);
+        }
+    }
+
+    fn offer_slot(&mut self, monitor: &mut impl Monitor) {
+        if self.lending.offer(self.journal.side_files()) {
+            monitor.offered_slot();
+        }
     }
 
     pub fn collect_with<M: Monitor>(
@@ -152,6 +188,7 @@ impl Wait {
             };
             self.check_attention(&running, monitor)?;
             self.register(if follow { Watch::Follow(id) } else { Watch::Exact(id) });
+            self.lend_slot([&running], Until::AllEnd, monitor);
             self.until_commit(&[&running], monitor, || true)?;
         }
     }
@@ -238,6 +275,7 @@ impl Wait {
                 watches_all &= self.watch_owner(execution.id);
             }
         }
+        self.offer_slot(monitor);
         let longest = monitor.poll(running)?.min(POLL_INTERVAL);
         match (settled_any, watches_all) {
             (true, _) => Ok(()),
@@ -296,6 +334,7 @@ impl Wait {
         open: &[Child],
         monitor: &mut M,
     ) -> Result<(), M::Error> {
+        self.lend_slot(running.iter().map(|child| &child.execution), Until::AllEnd, monitor);
         // All must end, so one live owner is enough to wait on. The others are watched too, because
         // their owner may be lost or is on another host.
         let (owned, others): (Vec<&Child>, Vec<&Child>) = (running.iter()).partition(|child| {

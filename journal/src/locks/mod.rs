@@ -4,6 +4,7 @@
 //! never mistakes another for the holder.
 
 pub(crate) mod flock;
+mod loan;
 mod opened;
 mod owner;
 mod reminder;
@@ -11,5 +12,6 @@ mod sender;
 mod waiter;
 
 pub use flock::{TransientLock, take_turn};
+pub use loan::{Loan, LoanLock, Until};
 pub use owner::OwnerLock;
 pub use waiter::{LeftBehind, Waiter, WaiterLink, WaiterLock, Watch};

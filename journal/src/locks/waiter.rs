@@ -130,9 +130,9 @@ impl SideFiles {
         }
     }
 
-    /// Removes the files of waiters that were killed.
+    /// Removes the files of waiters that were killed, and those of their loans.
     pub fn sweep_waiters(&self) {
-        for (_, path) in self.waiter_files() {
+        for path in self.waiter_files().map(|(_, path)| path).chain(self.loan_files()) {
             let _ = flock::remove_if_free(&path);
         }
     }

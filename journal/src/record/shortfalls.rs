@@ -26,9 +26,30 @@ pub struct Shortfalls {
     /// A safety filter stopped one of the model's replies, and the turn went on.
     #[serde(skip_serializing_if = "is_default")]
     pub reply_filtered: bool,
+    /// The agent was given a schema for its answer, and answered without it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub structured_output_missing: bool,
 }
 
 impl Shortfalls {
+    /// Those of two attempts together. A later attempt does not make up for what an earlier one left
+    /// undone, but its answer does replace the earlier one's.
+    #[must_use]
+    pub fn followed_by(self, later: Self) -> Self {
+        let union = |mut names: Vec<String>, mut more: Vec<String>| {
+            more.retain(|name| !names.contains(name));
+            names.append(&mut more);
+            names
+        };
+        Self {
+            denied_tools: union(self.denied_tools, later.denied_tools),
+            abandoned_work: union(self.abandoned_work, later.abandoned_work),
+            output_abandoned: self.output_abandoned || later.output_abandoned,
+            reply_filtered: self.reply_filtered || later.reply_filtered,
+            structured_output_missing: later.structured_output_missing,
+        }
+    }
+
     /// What a record keeps of them. `None` if there are none.
     pub(crate) fn stored(&self) -> Option<Box<Self>> {
         let cut = |name: &String| name[..name.floor_char_boundary(MAX_SUMMARY_BYTES)].to_owned();

@@ -5,6 +5,7 @@ mod closing;
 mod exact_patches;
 mod following;
 mod hostile_checkouts;
+mod lending;
 mod making;
 mod pools;
 mod retries;

@@ -180,3 +180,50 @@ fn a_waiter_that_a_failed_attempt_left_behind_acknowledges_nothing() {
     wait_until("the waiter ends", || sandbox.path("waited").exists());
     assert_eq!(sandbox.ok(["status", &child])["acknowledged_at"], json!(null));
 }
+
+#[test]
+fn the_warnings_of_every_attempt_count() {
+    let denied = json!({"type": "system", "subtype": "permission_denied", "tool_name": "Edit"});
+    let task = json!({"type": "system", "subtype": "task_started", "task_id": "t", "is_backgrounded": true, "description": "make"});
+    let filtered = json!({"type": "user", "isSynthetic": true, "refusal_retry": true});
+    for (before, events, code) in [
+        ("", vec![denied], "permissions_denied"),
+        ("", vec![task], "native_work_abandoned"),
+        ("", vec![filtered], "reply_filtered"),
+        (r#"[ $n = 1 ] && echo '{"type":"torn'"#, vec![], "output_line_skipped"),
+        ("[ $n = 1 ] && (gate never &)", vec![], "output_abandoned"),
+    ] {
+        let sandbox = Sandbox::new();
+        failing_claude(&sandbox, before, &events, 429);
+        let id = delegate(&sandbox, "--retries 1 --retry-delay 0");
+        let error = sandbox.run(["await", &id, "--strict"]).error(10, code);
+        assert_eq!(error["details"]["state"], "completed");
+    }
+}
+
+#[test]
+fn the_warnings_of_a_failed_turn_count_when_its_automatic_turn_completes() {
+    let sandbox = Sandbox::new();
+    let denied = json!({"type": "system", "subtype": "permission_denied", "tool_name": "Edit"});
+    let children = "if [ $n = 1 ]; then agentctl run --detach -- true; else agentctl await --children; fi > $HOME/out";
+    failing_claude(&sandbox, children, &[denied], 400);
+    let id = delegate(&sandbox, "");
+    sandbox.run(["await", &id, "--follow", "--strict"]).error(10, "permissions_denied");
+}
+
+#[test]
+fn a_retry_that_is_due_while_the_state_directory_is_away_leaves_its_place_free() {
+    let sandbox = Sandbox::new();
+    let script = format!("{COUNT} [ $n = 2 ]");
+    let id = launch(&sandbox, "--max-parallel 1 --retries 1 --retry-delay 3s", &script);
+    let holding = sandbox.journal().side_files().slots().join("holding").join(&id);
+    wait_until("it backs off", || attempts(&sandbox) == 1 && !holding.exists());
+    let (state, away) = (sandbox.path(".local/state"), sandbox.path(".local/away"));
+    std::fs::rename(&state, &away).unwrap();
+    // This outlasts the delay.
+    let journal = away.join("agentctl/journal.redb");
+    sandbox.run(["await", &id, "--timeout", "4s", "--journal", journal.to_str().unwrap()]).exits(9);
+    assert!(!state.exists());
+    std::fs::rename(&away, &state).unwrap();
+    sandbox.ok(["await", &id]);
+}

@@ -1,6 +1,6 @@
 use agentctl_guard::Finished;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Label, Snapshot};
+use agentctl_journal::internal::{Execution, Label, Snapshot, Until};
 
 use super::{CollectedOne, begin_collecting, describe};
 use crate::call::Call;
@@ -41,6 +41,7 @@ pub fn any(
             return Err(Error::NothingToAwait);
         }
         open.iter().try_for_each(|execution| wait.check_attention(execution, &monitor))?;
+        wait.lend_slot(&open, Until::OneEnds, &mut monitor);
         wait.until_commit(&Vec::from_iter(&open), &mut monitor, || true)?;
     }
 }

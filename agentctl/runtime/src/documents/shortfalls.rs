@@ -8,7 +8,13 @@ pub const NATIVE_WORK_ABANDONED: &str = "native_work_abandoned";
 
 pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
     let Some(shortfalls) = execution.shortfalls.as_deref() else { return Vec::new() };
-    let Shortfalls { denied_tools, abandoned_work, output_abandoned, reply_filtered } = shortfalls;
+    let Shortfalls {
+        denied_tools,
+        abandoned_work,
+        output_abandoned,
+        reply_filtered,
+        structured_output_missing,
+    } = shortfalls;
     let cli = &execution.adapter;
     let denied = (!denied_tools.is_empty()).then(|| {
         let message = format!("{cli} was refused the use of {}", denied_tools.join(", "));
@@ -27,6 +33,11 @@ pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
     let filtered = reply_filtered.then(|| {
         Warning::new("reply_filtered", "a safety filter withheld part of what the model said")
     });
-    let warnings = [denied, abandoned, output, filtered].into_iter().flatten();
+    let unstructured = structured_output_missing.then(|| {
+        let message =
+            format!("{cli} was given a schema for its answer, and answered in plain text");
+        Warning::new("structured_output_missing", message)
+    });
+    let warnings = [denied, abandoned, output, filtered, unstructured].into_iter().flatten();
     warnings.map(|warning| warning.detail("execution_id", execution.id)).collect()
 }

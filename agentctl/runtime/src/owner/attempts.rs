@@ -1,13 +1,13 @@
 //! Takes one execution through the gate and runs it, again and again if it has retries.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{Exit, deadline_from, mark_started};
 use agentctl_harness::{Activity, ActivityKind};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{
     Attempt, Ending, EventKind, Execution, Failure, FailureCode, LeftBehind, OwnerLock, Scope,
-    State, now,
+    State, Transaction, now,
 };
 
 use super::output::Logs;
@@ -64,8 +64,9 @@ pub(super) fn run<'a>(
             given.prompt = retry::GO_ON.into();
         }
         let (began, stdout_offset) = (now(), logs.stdout_bytes());
-        let Ran { exit: ended, reported_delay, called_tool } =
+        let Ran { exit: mut ended, reported_delay, called_tool } =
             turn::run(owner, &execution, lock, &mut logs, given);
+        keep_warnings(exit.ending, &mut ended.ending);
         let session = ended.session.or(exit.session);
         exit = Exit { started_at: exit.started_at.or(ended.started_at), session, ..ended };
         has_worked |= called_tool;
@@ -89,10 +90,12 @@ pub(super) fn run<'a>(
             failure.message
         );
         logs.note(&Activity { kind: ActivityKind::Retry, text });
-        (delay, execution.retry_at) = (next, Some(now().after(next)));
+        let failed_at = Instant::now();
+        execution.retry_at = Some(now().after(next));
         (exit.session, execution.session) = (session.clone(), session.map(Box::new));
         back_off(owner, &execution, lock);
         *reservation = None;
+        delay = next.saturating_sub(failed_at.elapsed());
     }
     exit.ending.notices.extend(logs.close());
     exit.ending.usage = Attempt::total_usage(&execution.attempts).or(exit.ending.usage);
@@ -120,6 +123,18 @@ fn enter_workspace(
     })
 }
 
+/// What an attempt was refused or left undone still counts when a later one completes.
+fn keep_warnings(earlier: Ending, later: &mut Ending) {
+    later.shortfalls = earlier.shortfalls.followed_by(std::mem::take(&mut later.shortfalls));
+    for notice in earlier.notices {
+        if !later.notices.contains(&notice) {
+            later.notices.push(notice);
+        }
+    }
+}
+
+/// Records that the work waits for its next attempt. On a full disk this waits for room, so that no
+/// attempt is spent meanwhile.
 fn back_off(owner: &Owner<'_>, execution: &Execution, lock: &OwnerLock) {
     let journal = owner.call.journal();
     // A collector that the failed attempt has left running prints to nobody.
@@ -128,9 +143,9 @@ fn back_off(owner: &Owner<'_>, execution: &Execution, lock: &OwnerLock) {
         LeftBehind::Abandoned,
         |_| false,
     );
+    journal.side_files().revoke_loans(execution.id);
     owner_note::write(lock, None);
-    // If this fails, the exit commit still records every attempt.
-    let _ = journal.write(|transaction| {
+    let record_wait = |transaction: &mut Transaction<'_>| {
         let mut record = transaction.execution(execution.id)?;
         if record.state.is_terminal() {
             return Ok::<_, JournalError>(());
@@ -142,5 +157,7 @@ fn back_off(owner: &Owner<'_>, execution: &Execution, lock: &OwnerLock) {
         (record.attempts, record.retry_at) = (execution.attempts.clone(), execution.retry_at);
         (record.session, record.attention) = (execution.session.clone(), None);
         transaction.set_state(&mut record, State::Waiting, now())
-    });
+    };
+    // If this fails, the exit commit still records every attempt. The gate reports a cancel.
+    let _ = gate::write_patiently(owner, execution, || journal.write(record_wait));
 }

@@ -1,7 +1,8 @@
 //! The gate: the step between an execution's record and its process.
 //!
 //! All waiting for work to start happens here: for its children, for the time of a retry, and for a
-//! slot, in that order. Meanwhile the work has a live owner and can be cancelled.
+//! slot, in that order. It also waits for room on the disk, if it has to write. Meanwhile the work has
+//! a live owner and can be cancelled.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
@@ -9,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{ChangeDetector, Interrupt, Interruption, Release, Successor};
 use agentctl_journal::Error;
-use agentctl_journal::internal::{Execution, Failure, FailureCode, OwnerLock, WaitingFor, now};
+use agentctl_journal::internal::{
+    Execution, Failure, FailureCode, OwnerLock, WaitingFor, is_disk_full, now,
+};
 
 use super::recorder::is_cancelled;
 use super::signals::Signals;
@@ -49,6 +52,7 @@ pub(super) fn wait<'a>(
     reservation: &mut Option<Reservation<'a>>,
 ) -> Result<(), Failure> {
     let cannot_start = |why: String| Failure::new(FailureCode::SpawnFailed, why);
+    let is_away = || !owner.call.journal().path().exists() && !lock.is_deleted();
     let due = Instant::now() + delay;
     let left =
         || Some(due.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero());
@@ -56,11 +60,17 @@ pub(super) fn wait<'a>(
         sleep_while(owner, execution, |_| Ok(left().map(|left| left.min(POLL_INTERVAL))))?;
     }
     if reservation.is_none() && !owner.signals.is_cancelled() {
-        *reservation = Reservation::join(owner.call, execution)
-            .map_err(|error| cannot_start(error.to_string()))?;
+        // Joining would create the state directory again, in the place to which it is to return.
+        if execution.schedule().needs_slot() && is_away() {
+            sleep_while(owner, execution, |_| Ok(is_away().then_some(POLL_INTERVAL)))?;
+        }
+        *reservation =
+            write_patiently(owner, execution, || Reservation::join(owner.call, execution))?
+                .map_err(|error| {
+                    cannot_start(format!("cannot join the queue for a slot: {error}"))
+                })?;
     }
     if let Some(reservation) = reservation.as_mut().filter(|reservation| !reservation.has_slot()) {
-        let is_away = || !owner.call.journal().path().exists() && !lock.is_deleted();
         sleep_while(owner, execution, |call| match reservation.look(call) {
             SlotStatus::HasSlot => Ok(None),
             SlotStatus::Waits(longest) => Ok(Some(longest)),
@@ -70,6 +80,28 @@ pub(super) fn wait<'a>(
     }
     check_cancel(owner, execution);
     stopped(owner.signals, execution).map_or(Ok(()), Err)
+}
+
+/// Repeats `write` for as long as the disk is full or the journal is busy, and returns its last
+/// result. It fails if the work is cancelled or reaches its deadline first.
+pub(super) fn write_patiently<T>(
+    owner: &Owner<'_>,
+    execution: &Execution,
+    mut write: impl FnMut() -> Result<T, Error>,
+) -> Result<Result<T, Error>, Failure> {
+    let may_pass = |result: &Result<T, Error>| match result {
+        Err(Error::Io(error)) => is_disk_full(error.kind()),
+        Err(Error::Busy) => true,
+        _ => false,
+    };
+    let mut result = write();
+    if may_pass(&result) {
+        sleep_while(owner, execution, |_| {
+            result = write();
+            Ok(may_pass(&result).then_some(POLL_INTERVAL))
+        })?;
+    }
+    Ok(result)
 }
 
 /// Sleeps for as long as `next` gives a time. A signal ends a sleep early.

@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use agentctl_guard::internal::with_liveness;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Liveness, Stream, cut_at_character};
+use agentctl_journal::internal::{Liveness, Stream, Until, cut_at_character};
 
 use crate::call::Call;
 use crate::error::Result;
 use crate::logs::{LogEnd, LogQuery, Sink, read_page};
+use crate::monitor::begin_wait;
 use crate::{lookup, remote, workspace};
 
 /// Nothing announces new output, so `--follow` looks this often.
@@ -32,6 +33,7 @@ pub fn read_log(
 /// Passes a stretch of a log to `sink`, from whichever host keeps it.
 pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
     let (mut offset, end) = (query.offset, query.offset.saturating_add(query.limit));
+    let mut following = None;
     loop {
         // The state first, so that what was written before the end is still read.
         let entry = call.read(|now| Ok(now.entry(lookup::by_id(now, query.id)?)?))?;
@@ -62,6 +64,8 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
             offset += bytes.len() as u64;
         }
         call.check_stopped()?;
+        let (wait, monitor) = following.get_or_insert_with(|| begin_wait(call));
+        wait.lend_slot([execution], Until::AllEnd, monitor);
         std::thread::sleep(FOLLOW_POLL);
     }
 }

@@ -6,20 +6,20 @@
 
 mod queue;
 mod rules;
+mod waits;
 
 use std::collections::{HashMap, HashSet};
-use std::io;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use agentctl_guard::internal::{ancestors, wake_when_released};
-use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Name, QueuePlace, State};
+use agentctl_journal::{Error, ExecutionId};
 
 use self::queue::{Entry, Queue};
 use self::rules::{Limit, Need, Ticket};
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::owner_note;
 
 /// A signal cannot cross process namespaces, so a waiter also looks for itself this often.
 const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
@@ -53,7 +53,7 @@ pub(crate) enum SlotStatus {
 
 impl<'a> Reservation<'a> {
     /// `None` for work that needs no slot.
-    pub(crate) fn join(call: &'a Call, execution: &Execution) -> Result<Option<Self>> {
+    pub(crate) fn join(call: &'a Call, execution: &Execution) -> Result<Option<Self>, Error> {
         let schedule = execution.schedule();
         let pool = schedule
             .pool
@@ -69,12 +69,12 @@ impl<'a> Reservation<'a> {
         let above =
             call.journal().read(call.journal().busy_deadline(), |now| ancestors(now, execution))?;
         let (id, ancestors) = (execution.id, above.iter().map(Execution::first_turn).collect());
-        let ticket = Ticket { id, session: execution.first_turn(), ancestors, needs };
-        let failed = |error: io::Error| Error::system("join the queue for a slot", error);
-        let entry = Entry::new(execution, &ticket).map_err(failed)?;
+        let is_automatic = execution.automatic_predecessor().is_some();
+        let ticket = Ticket { id, session: execution.first_turn(), ancestors, needs, is_automatic };
+        let entry = Entry::new(execution, &ticket)?;
         let reservation =
             Self { queue: Queue::of(call), entry, id, behind: None, watched: HashSet::new() };
-        reservation.queue.join(&reservation.entry, &ticket).map_err(failed)?;
+        reservation.queue.join(&reservation.entry, &ticket)?;
         Ok(Some(reservation))
     }
 
@@ -128,6 +128,16 @@ impl<'a> Reservation<'a> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         self.queue.leave(&self.entry, self.id);
+    }
+}
+
+/// Has the slots handed out again, because one is now on loan. The first waiter does that, so that a
+/// collector never takes the queue's lock and always keeps to its timeout.
+pub(crate) fn wake_first_waiter(call: &Call) {
+    let queue = Queue::of(call);
+    if let Some(first) = queue.waiters().iter().filter_map(Entry::id).find(|&id| queue.is_alive(id))
+    {
+        owner_note::wake(call, first);
     }
 }
 

@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::rules::{self, Holder, Ticket};
+use super::waits::Waits;
 use crate::call::Call;
 use crate::owner_note;
 
@@ -27,8 +28,8 @@ pub(super) struct Queue<'a> {
 
 /// The name of a waiter's file: `ADMITTED.KIND.ID`. Names sort in the order of admission.
 ///
-/// Waiters of one kind have the same needs and ancestors. If one cannot start then none can, so a
-/// long queue is handled without opening its files.
+/// Waiters of one kind have the same needs and ancestors. If one cannot start, then neither can any
+/// other that the same executions wait for, so a long queue is handled without opening its files.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Entry(String);
 
@@ -36,8 +37,10 @@ impl Entry {
     pub(super) fn new(execution: &Execution, ticket: &Ticket) -> io::Result<Self> {
         let admitted: String =
             execution.created_at.key().iter().map(|byte| format!("{byte:02x}")).collect();
-        let kind =
-            Digest::of(&serde_json::to_vec(&(&ticket.needs, &ticket.ancestors))?).to_string();
+        // An automatic turn may share a slot with its own children, so it is of a kind of its own.
+        let own = ticket.is_automatic.then_some(ticket.session);
+        let kind = serde_json::to_vec(&(&ticket.needs, &ticket.ancestors, own))?;
+        let kind = Digest::of(&kind).to_string();
         Ok(Self(format!("{admitted}.{:.16}.{}", kind.trim_start_matches("sha256:"), ticket.id)))
     }
 
@@ -57,7 +60,7 @@ impl Entry {
 
 impl<'a> Queue<'a> {
     pub(super) fn of(call: &'a Call) -> Self {
-        Self { call, root: call.journal().side_files().root().join("slots") }
+        Self { call, root: call.journal().side_files().slots() }
     }
 
     /// Oldest first.
@@ -114,7 +117,8 @@ impl<'a> Queue<'a> {
     fn hand_out(&self) -> io::Result<Vec<ExecutionId>> {
         let mut holders = self.live_holders()?;
         let (mut waiters, before) = (self.waiters(), holders.len());
-        while let Some((at, holder)) = self.next_to_start(&holders, &mut waiters) {
+        let waits = Waits::of(self.call.journal().side_files().live_loans());
+        while let Some((at, holder)) = self.next_to_start(&holders, &waits, &mut waiters) {
             let id = holder.ticket.id;
             // The last process to do this may have been killed between these two steps.
             if !holders.iter().any(|known| known.ticket.id == id) {
@@ -146,25 +150,29 @@ impl<'a> Queue<'a> {
     fn next_to_start(
         &self,
         holders: &[Holder],
+        waits: &Waits,
         waiters: &mut Vec<Entry>,
     ) -> Option<(usize, Holder)> {
         let (mut blocked, mut blocked_kinds, mut at) = (Vec::new(), HashSet::new(), 0);
         while let Some(entry) = waiters.get(at) {
-            if !blocked_kinds.contains(entry.kind()) {
+            // Parsing the ID is the slow part, and most queues have no loans.
+            let id = if waits.is_empty() { None } else { entry.id() };
+            let kind = (entry.kind().to_owned(), id.map(|id| waits.directly_for(id)));
+            if !blocked_kinds.contains(&kind) {
                 let Some(ticket) = self.ticket(entry).filter(|ticket| self.is_alive(ticket.id))
                 else {
                     let _ = fs::remove_file(self.waiting(&waiters.remove(at)));
                     continue;
                 };
-                if let Some(holder) = rules::admit(holders, &ticket) {
+                if let Some(holder) = rules::admit(holders, waits, &ticket) {
                     return Some((at, holder));
                 }
-                blocked_kinds.insert(entry.kind().to_owned());
+                blocked_kinds.insert(kind);
                 blocked.push(ticket);
             }
             at += 1;
         }
-        let holder = rules::break_deadlock(holders, &blocked)?;
+        let holder = rules::break_deadlock(holders, waits, &blocked)?;
         let id = holder.ticket.id.to_string();
         Some((waiters.iter().position(|entry| entry.is_of(&id))?, holder))
     }

@@ -1,14 +1,16 @@
 //! Who gets a slot? Pure functions of who holds one and who waits.
 //!
-//! Work that holds a slot may be waiting for its own descendants, so it lends them its slot, to one
-//! at a time. A slot is therefore held by a chain, of which only the last member is counted as running.
+//! Work that holds a slot lends it while it waits, to the work that it waits for. So a slot can have
+//! several users, of which all but one were waiting when the last of them got it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Name;
 use serde::{Deserialize, Serialize};
+
+use super::waits::Waits;
 
 /// A set of slots.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,12 +36,15 @@ pub(super) struct Ticket {
     pub session: ExecutionId,
     pub ancestors: Vec<ExecutionId>,
     pub needs: Vec<Need>,
+    /// Whether it is the turn that the guard starts to see to a session's children.
+    #[serde(default)]
+    pub is_automatic: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Seat {
     slot: u64,
-    /// How many times the slot had been lent on, when it reached this holder.
+    /// How many users the slot already had. It is part of the stored format, and no rule reads it.
     loans: u64,
 }
 
@@ -52,9 +57,8 @@ pub(super) struct Holder {
 
 /// The slots of one limit that are in use.
 struct Occupancy<'a> {
-    /// The last member of each slot's chain.
-    users: BTreeMap<u64, (Seat, &'a Ticket)>,
-    is_full: bool,
+    users: BTreeMap<u64, Vec<&'a Ticket>>,
+    slots: usize,
 }
 
 impl Ticket {
@@ -70,107 +74,98 @@ impl Ticket {
 impl<'a> Occupancy<'a> {
     /// If the holders were launched with different numbers of slots, the lowest applies.
     fn of(holders: &'a [Holder], need: &Need) -> Self {
-        let (mut users, mut slots) = (BTreeMap::<_, (Seat, _)>::new(), need.slots);
+        let mut users = BTreeMap::<_, Vec<_>>::new();
+        let mut slots = need.slots;
         for Holder { ticket, seats } in holders {
-            for (theirs, &seat) in
+            for (theirs, seat) in
                 ticket.needs.iter().zip(seats).filter(|(it, _)| it.limit == need.limit)
             {
                 slots = slots.into_iter().chain(theirs.slots).min();
-                if users.get(&seat.slot).is_none_or(|(last, _)| last.loans < seat.loans) {
-                    users.insert(seat.slot, (seat, ticket));
-                }
+                users.entry(seat.slot).or_default().push(ticket);
             }
         }
-        Self { is_full: slots.is_some_and(|slots| users.len() >= slots.get() as usize), users }
+        Self { users, slots: slots.map_or(usize::MAX, |slots| slots.get() as usize) }
     }
 
-    /// A free slot, or else one whose user `lends` it.
-    fn seat(&self, lends: impl Fn(&Ticket) -> bool) -> Option<Seat> {
-        if !self.is_full {
+    /// Whether fewer are at work than there are slots. A slot can have two at work, because a
+    /// lender whose wait has timed out goes on beside its borrower.
+    fn is_under_limit(&self, waits: &Waits) -> bool {
+        let at_work = self.users.values().flatten().filter(|user| !waits.is_waiting(user.id));
+        at_work.count() < self.slots
+    }
+
+    /// A free slot, or else one that each of its users `lends`.
+    fn seat(&self, lends: impl Fn(ExecutionId) -> bool) -> Option<Seat> {
+        if self.users.len() < self.slots {
             let slot = self.users.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
             return Some(Seat { slot, loans: 0 });
         }
-        let (seat, _) = self.users.values().find(|(_, user)| lends(user))?;
-        Some(Seat { loans: seat.loans.saturating_add(1), ..*seat })
+        self.join(|users| users.iter().all(|user| lends(user.id)))
+    }
+
+    /// A seat in the first slot whose users are `wanted`.
+    fn join(&self, wanted: impl Fn(&[&Ticket]) -> bool) -> Option<Seat> {
+        let (&slot, users) = self.users.iter().find(|(_, users)| wanted(users))?;
+        Some(Seat { slot, loans: users.len() as u64 })
     }
 }
 
 /// The holder that `ticket` becomes, if it can start now.
-pub(super) fn admit(holders: &[Holder], ticket: &Ticket) -> Option<Holder> {
-    seated(holders, ticket, |user| ticket.descends_from(user))
+pub(super) fn admit(holders: &[Holder], waits: &Waits, ticket: &Ticket) -> Option<Holder> {
+    seated(holders, waits, ticket, &waits.held_up_by(ticket.id))
 }
 
-fn seated(holders: &[Holder], ticket: &Ticket, lends: impl Fn(&Ticket) -> bool) -> Option<Holder> {
-    let seats = ticket.needs.iter().map(|need| Occupancy::of(holders, need).seat(&lends));
-    Some(Holder { ticket: ticket.clone(), seats: seats.collect::<Option<_>>()? })
-}
-
-/// Families can block each other through two limits: each parent holds what the other's child needs.
-/// The oldest such child then borrows from the other family. `blocked` could not be admitted.
-pub(super) fn break_deadlock(holders: &[Holder], blocked: &[Ticket]) -> Option<Holder> {
-    // Begin with every holder, and strike out those that will get on without help.
-    let mut stuck: Vec<_> = holders.iter().map(|holder| &holder.ticket).collect();
-    loop {
-        let has_no_hope = |ticket: &&Ticket| {
-            ticket.needs.iter().map(|need| Occupancy::of(holders, need)).any(|slots| {
-                slots.seat(|user| ticket.descends_from(user) || !stuck.contains(&user)).is_none()
-            })
-        };
-        let is_nested = |ticket: &&Ticket| stuck.iter().any(|holder| ticket.descends_from(holder));
-        let hopeless: Vec<_> = blocked.iter().filter(is_nested).filter(has_no_hope).collect();
-        let before = stuck.len();
-        stuck.retain(|holder| hopeless.iter().any(|ticket| ticket.descends_from(holder)));
-        if stuck.len() == before {
-            return hopeless
-                .iter()
-                .find_map(|ticket| seated(holders, ticket, |user| stuck.contains(&user)));
+fn seated(
+    holders: &[Holder],
+    waits: &Waits,
+    ticket: &Ticket,
+    lenders: &BTreeSet<ExecutionId>,
+) -> Option<Holder> {
+    let seat = |need| {
+        let slots = Occupancy::of(holders, need);
+        match slots.seat(|user| lenders.contains(&user)) {
+            Some(seat) if slots.is_under_limit(waits) => Some(seat),
+            // This turn is due because its children have not ended, and it may be the only one who
+            // will ever stop them. So it does not wait for them a second time.
+            _ if ticket.is_automatic => {
+                slots.join(|users| users.iter().any(|user| user.descends_from(ticket)))
+            }
+            _ => None,
         }
+    };
+    let seats = ticket.needs.iter().map(seat).collect::<Option<_>>()?;
+    Some(Holder { ticket: ticket.clone(), seats })
+}
+
+/// Holders can block each other: each waits for work that needs the other's slot. The oldest such
+/// work then borrows from holders that do not wait for it. `blocked` could not be admitted.
+pub(super) fn break_deadlock(
+    holders: &[Holder],
+    waits: &Waits,
+    blocked: &[Ticket],
+) -> Option<Holder> {
+    let holds = |id: &ExecutionId| holders.iter().any(|holder| holder.ticket.id == *id);
+    let mut awaited: Vec<_> = blocked.iter().map(|it| (it, waits.held_up_by(it.id))).collect();
+    awaited.retain(|(_, lenders)| lenders.iter().any(holds));
+
+    // Begin with everything that waits, and strike out whatever will get on without help.
+    let mut stuck: BTreeSet<_> = waits.iter().map(|(waiter, _)| *waiter).collect();
+    stuck.extend(awaited.iter().map(|(ticket, _)| ticket.id));
+    loop {
+        awaited.retain(|(ticket, lenders)| {
+            let will_give_way = |user| lenders.contains(&user) || !stuck.contains(&user);
+            let mut limits = ticket.needs.iter().map(|need| Occupancy::of(holders, need));
+            limits.any(|slots| slots.seat(will_give_way).is_none())
+        });
+        let waiters = waits.iter().filter(|(_, work)| !work.is_disjoint(&stuck));
+        let mut still_stuck: BTreeSet<_> = waiters.map(|(waiter, _)| *waiter).collect();
+        still_stuck.extend(awaited.iter().map(|(ticket, _)| ticket.id));
+        if still_stuck == stuck {
+            return awaited.iter().find_map(|(ticket, _)| seated(holders, waits, ticket, &stuck));
+        }
+        stuck = still_stuck;
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Each pool has one slot.
-    fn ticket(pools: &[&'static str], ancestors: &[&Ticket]) -> Ticket {
-        let id = ExecutionId::generate().unwrap();
-        let need =
-            |name| Need { limit: Limit::Pool(Name::builtin(name)), slots: NonZeroU32::new(1) };
-        let ancestors = ancestors.iter().map(|ancestor| ancestor.session).collect();
-        Ticket { id, session: id, ancestors, needs: pools.iter().copied().map(need).collect() }
-    }
-
-    fn holding(tickets: &[&Ticket]) -> Vec<Holder> {
-        let mut holders = Vec::new();
-        tickets.iter().for_each(|ticket| holders.push(admit(&holders, ticket).unwrap()));
-        holders
-    }
-
-    #[test]
-    fn a_slot_is_lent_to_one_descendant_at_a_time_and_stays_taken_until_the_last_has_ended() {
-        let (parent, stranger) = (ticket(&["a"], &[]), ticket(&["a"], &[]));
-        let (child, sibling) = (ticket(&["a"], &[&parent]), ticket(&["a"], &[&parent]));
-        let mut holders = holding(&[&parent, &child, &ticket(&["a"], &[&child, &parent])]);
-        assert_eq!(admit(&holders, &sibling), None);
-        holders.drain(..2);
-        assert_eq!(admit(&holders, &stranger), None);
-    }
-
-    #[test]
-    fn work_that_needs_two_slots_takes_neither_until_it_can_have_both() {
-        assert_eq!(admit(&holding(&[&ticket(&["b"], &[])]), &ticket(&["a", "b"], &[])), None);
-    }
-
-    #[test]
-    fn another_family_lends_only_if_neither_could_go_on() {
-        let (one, other) = (ticket(&["a"], &[]), ticket(&["b"], &[]));
-        let holders = holding(&[&one, &other]);
-        let blocked = [ticket(&["b"], &[]), ticket(&["b"], &[&one]), ticket(&["a"], &[&other])];
-        assert_eq!(break_deadlock(&holders, &blocked[..2]), None);
-        let borrower = break_deadlock(&holders, &blocked).unwrap();
-        assert_eq!(borrower.ticket, blocked[1]);
-        let rest = [blocked[0].clone(), blocked[2].clone()];
-        assert_eq!(break_deadlock(&[holders, vec![borrower]].concat(), &rest), None);
-    }
-}
+mod tests;
