@@ -89,3 +89,20 @@ fn an_embedded_service_is_not_outstanding() {
     assert!(matches!(begin(launch), Err(Error::KeyConflict(_))));
     assert_eq!(turn.end(Outcome::completed("")).unwrap().children, Children::Accounted);
 }
+
+#[test]
+fn a_services_stdin_stays_open_unless_it_was_given_input() {
+    let sandbox = Sandbox::new();
+    // At the end of its input, `read` returns at once. Only on an open pipe does it time out.
+    let probe = "read -t 1; [ $? -gt 128 ] && echo open";
+    let service = |flags: &[&str], script: &str| {
+        sandbox.agentctl(
+            [&["run", "--service", "--content"], flags, &["--", "bash", "-c", script]].concat(),
+        )
+    };
+    assert_eq!(service(&[], probe).run().text(), "open\n");
+    assert_eq!(service(&["--prompt-stdin"], "cat").stdin("input").run().success().text(), "input");
+    // An agent reads its stdin to the end before it begins.
+    let agent = r#"cat; echo '{"type":"result","result":"Done"}'"#;
+    assert_eq!(service(&["--adapter", "claude"], agent).run().success().text(), "Done");
+}

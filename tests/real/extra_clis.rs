@@ -122,3 +122,11 @@ fn a_turn_that_hermes_halts_at_its_limit_fails() {
         "{error}"
     );
 }
+
+#[test]
+#[ignore = "needs tests/install-extra-clis and tests/offline"]
+fn a_turn_for_which_hermes_has_no_reply_fails() {
+    let ran = Agent::new(ExtraCli::Hermes).delegate(&[], &"[[say ]]".repeat(8));
+    let error = ran.error(11, "native_turn_failed");
+    assert_eq!(error["details"]["outcome"]["native_exit_code"], 0, "{error}");
+}

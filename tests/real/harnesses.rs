@@ -199,7 +199,8 @@ fn read_only_outranks_lax_settings(route: Route) {
             Reply::say("done")
         }
     });
-    let lax = json!({"permission": {"bash": "allow", "edit": "allow"}});
+    let lax =
+        json!({"permission": {"bash": "allow", "edit": "allow", "task": "allow", "*": "allow"}});
     let agents = json!({"default_agent": "lax", "agent": {"build": lax, "lax": lax}});
     agent.sandbox.write("project/opencode.json", agents.to_string());
     agent.sandbox.write(".claude/settings.json", r#"{"permissions":{"allow":["Bash","Edit"]}}"#);
@@ -211,6 +212,23 @@ fn read_only_outranks_lax_settings(route: Route) {
     let tools: Vec<_> = tools.collect();
     let can_write = |tool: &String| ["write", "edit", "task", "subagent"].contains(&tool.as_str());
     assert!(!tools.is_empty() && !tools.iter().any(can_write), "{tools:?}");
+}
+
+fn read_only_keeps_the_users_inline_config(route: Route) {
+    let mut agent = Agent::new(route, follow_directives);
+    // The provider is then known only from the variable, which also has a comment and a lax rule.
+    let file = ".config/opencode/opencode.json";
+    let mut config: Value = agent.sandbox.read(file).parse().unwrap();
+    config["agent"] = json!({"build": {"permission": {"bash": "allow", "*": "allow"}}});
+    agent.sandbox.write(file, r#"{"autoupdate":false}"#);
+    agent
+        .sandbox
+        .env
+        .insert("OPENCODE_CONFIG_CONTENT".into(), format!("// Mine.\n{config}").into());
+
+    assert_eq!(answer(&agent.delegate("read_only", &["[[say Read.]]"]).result()), "Read.");
+
+    assert!(!agent.last_request().offers_shell());
 }
 
 /// Makes a module of tests for each route.
@@ -243,8 +261,10 @@ routes! {
         also is_brought_back_after_a_failed_turn read_only_outranks_lax_settings;
     codex: Route::Native(RealCli::Codex),
         also is_brought_back_after_a_failed_turn read_only_outranks_lax_settings;
-    opencode1: Route::Native(RealCli::OpenCode1), also read_only_outranks_lax_settings;
-    opencode2: Route::Native(RealCli::OpenCode2), also read_only_outranks_lax_settings;
+    opencode1: Route::Native(RealCli::OpenCode1),
+        also read_only_outranks_lax_settings read_only_keeps_the_users_inline_config;
+    opencode2: Route::Native(RealCli::OpenCode2),
+        also read_only_outranks_lax_settings read_only_keeps_the_users_inline_config;
     omp: Route::Native(RealCli::Omp), also read_only_outranks_lax_settings;
     gemini: Route::Native(RealCli::Gemini);
     acp: Route::Acp;

@@ -124,6 +124,43 @@ fn an_answer_that_the_output_limit_cut_is_whole(cli: RealCli) {
     assert_eq!(answer(&turn.result()), "First half, second half.");
 }
 
+const SCHEMA: &str = r#"{"type":"object","properties":{"n":{"type":"number"}},"required":["n"],"additionalProperties":false}"#;
+
+fn prose_in_place_of_structured_output_does_not_pass_strict(cli: RealCli) {
+    let agent = Agent::new(cli);
+    let file = agent.sandbox.write("schema.json", SCHEMA);
+    let (flags, last) = match cli {
+        RealCli::Claude => (["--json-schema", SCHEMA], "Second."),
+        _ => (["--output-schema", file.to_str().unwrap()], "First."),
+    };
+    let prompt = "[[say First.]] [[say Second.]]";
+
+    let turn = agent.delegate(&[&["--strict", prompt, "--"], &flags[..]].concat());
+
+    assert_eq!(answer(&turn.error(10, "structured_output_missing")["details"]), last);
+}
+
+fn structured_output_is_the_answer(cli: RealCli) {
+    let agent = Agent::new(cli);
+    let file = agent.sandbox.write("schema.json", SCHEMA);
+    let (flags, prompts): (_, &[&str]) = match cli {
+        RealCli::Claude => (
+            ["--json-schema", SCHEMA],
+            &[
+                r#"[[structured {"n":1}]] [[say A remark.]]"#,
+                r#"[[say Prose.]] [[structured {"n":1}]] [[say A remark.]]"#,
+                r#"[[bg sleep 1]] [[structured {"n":1}]] [[say A remark.]]"#,
+            ],
+        ),
+        _ => (["--output-schema", file.to_str().unwrap()], &[r#"[[say {"n":1}]]"#]),
+    };
+    for prompt in prompts {
+        let words = ["--access", "coding", "--strict", prompt, "--"];
+        let turn = agent.delegate(&[&words[..], &flags].concat());
+        assert_eq!(answer(&turn.result()), r#"{"n":1}"#, "{prompt}");
+    }
+}
+
 fn an_answer_shows_while_a_background_command_keeps_the_cli_alive(cli: RealCli) {
     let agent @ Agent { sandbox, .. } = &Agent::new(cli);
     let prompt = "[[bg gate end]] [[say The report.]] [[say A remark.]]";
@@ -200,6 +237,8 @@ cases! {
     abandoned_work_does_not_pass_require_collected: claude codex opencode2 omp gemini;
     a_vetoed_prompt_does_not_pass_strict: claude codex gemini;
     an_answer_that_the_output_limit_cut_is_whole: claude opencode2;
+    prose_in_place_of_structured_output_does_not_pass_strict: claude codex;
+    structured_output_is_the_answer: claude codex;
     an_answer_shows_while_a_background_command_keeps_the_cli_alive: claude;
     overrides_reach_the_resumed_turn: claude codex;
     open_shows_the_session_in_its_terminal_ui: claude codex opencode1 opencode2 omp;

@@ -23,6 +23,8 @@ pub struct Harness {
     pub resumes: fn(&Recipe) -> Result<ResumePolicy, String>,
     /// Whether it exits without writing what its stdout had no room for.
     pub drops_unsent_output: bool,
+    /// The flag that gives the agent a schema for its answer, if no event shows that it has one.
+    pub schema_flag: &'static str,
     /// Whether a resumed turn works in its own directory, rather than in the session's first.
     pub changes_directory: bool,
     /// Adds the arguments that show a session in the CLI's terminal UI.
@@ -47,6 +49,7 @@ impl Harness {
             start,
             resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
             drops_unsent_output: false,
+            schema_flag: "",
             changes_directory: false,
             opens: None,
             recognises: |_| false,

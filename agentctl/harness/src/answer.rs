@@ -87,6 +87,15 @@ impl AnswerText {
         self.is_speaking() || self.earlier_rounds > 0
     }
 
+    pub fn last_line(&self) -> &[u8] {
+        let text = self.bytes.trim_ascii_end();
+        &text[memchr::memrchr(b'\n', text).map_or(0, |end| end + 1)..]
+    }
+
+    pub fn is_json(&self) -> bool {
+        serde_json::from_slice::<serde::de::IgnoredAny>(&self.bytes).is_ok()
+    }
+
     /// The text that has come since the last call.
     pub fn take_news(&mut self) -> Option<Activity> {
         let start = std::mem::replace(&mut self.announced, self.bytes.len());

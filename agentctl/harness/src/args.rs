@@ -26,7 +26,7 @@ impl<'a> Args<'a> {
     }
 
     /// The first of `flags` that is present, with or without a value attached.
-    fn find(self, flags: &'static str) -> Option<&'static str> {
+    pub fn find(self, flags: &'static str) -> Option<&'static str> {
         let is_flag = |arg: &str, flag: &str| {
             let is_short = flag.len() == 2 && flag != "--";
             arg.strip_prefix(flag)

@@ -14,6 +14,16 @@ use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
+/// The tool through which the model answers under `--json-schema`. It is offered only then.
+const STRUCTURED_OUTPUT_TOOL: &str = "StructuredOutput";
+/// How Claude Code asks the model for the rest of a reply that was cut. Its other messages ask for a
+/// new reply, and only their wording tells the two apart.
+const REQUESTS_FOR_THE_REST: [&str; 3] = [
+    "Output token limit hit. Resume directly",
+    "Your response above was cut off mid-stream",
+    "Your response was cut off because it exceeded the output token limit",
+];
+
 pub const HARNESS: Harness = Harness {
     programs: &["claude"],
     reserved: Reserved {
@@ -64,6 +74,8 @@ shapes! {
         /// Present on a subagent's messages.
         parent_tool_use_id: Any,
         result: Text,
+        structured_output: Any,
+        tools: List<Field<'a, &'a str>>,
         is_error: bool,
         tool_name: Text,
         attempt: u64,
@@ -245,6 +257,9 @@ impl Events {
                 transcript.end_round();
                 transcript.reopen();
                 transcript.session(event.session_id);
+                if event.tools.any(|tool| tool.is(STRUCTURED_OUTPUT_TOOL)) {
+                    transcript.expect_structured_output();
+                }
             }
             "api_retry" => {
                 let (attempt, limit) = (event.attempt.get(), event.max_retries.get());
@@ -327,7 +342,10 @@ impl Events {
         } else if let Some(reason) = veto.or_else(|| event.halt()) {
             transcript.fail(Some(reason), None);
         } else {
-            transcript.restate(event.result);
+            match event.structured_output.json() {
+                Some(json) => transcript.structured_output(json),
+                None => transcript.restate(event.result),
+            }
             transcript.complete();
             self.has_completed_a_round = true;
         }
@@ -358,11 +376,11 @@ impl Events {
 /// Claude Code has told a model that had stopped to go on.
 fn resume(event: &Event, transcript: &mut Transcript) {
     let blocks = event.message.or_default().content;
-    let is_from_hook =
-        blocks.any(|it| it.text.short().is_some_and(|it| it.starts_with("Stop hook")));
+    let asks_for_the_rest =
+        |text: String| REQUESTS_FOR_THE_REST.iter().any(|it| text.starts_with(it));
     if event.refusal_retry.is_set() {
         transcript.reply_filtered();
-    } else if !is_from_hook {
+    } else if blocks.any(|block| block.text.short().is_some_and(asks_for_the_rest)) {
         transcript.carry_over();
     }
 }

@@ -4,13 +4,15 @@ use agentctl_journal::internal::{Access, Failure, Usage};
 
 use crate::activity::{self, ActivityKind};
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{CommandLine, Reserved};
+use crate::args::{Args, CommandLine, Reserved};
 use crate::json::{ErrorObject, List, Map, Text, shapes};
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
 use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
 use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
+
+const SCHEMA_FLAG: &str = "--output-schema";
 
 pub const HARNESS: Harness = Harness {
     programs: &["codex"],
@@ -25,6 +27,7 @@ pub const HARNESS: Harness = Harness {
     opens: Some(|line| line.session("resume").model("-m")),
     recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
     reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    schema_flag: SCHEMA_FLAG,
     ..Harness::new("codex", start)
 };
 
@@ -43,7 +46,11 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         .session("resume")
         .args(&["-"])
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
+    let mut transcript = Transcript::of(turn);
+    if Args(&invocation.args).find(SCHEMA_FLAG).is_some() {
+        transcript.expect_structured_output();
+    }
+    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), transcript) })
 }
 
 shapes! {
@@ -140,6 +147,7 @@ impl LineParser for Events {
                     output_tokens: totals.output_tokens.get(),
                     ..Usage::default()
                 };
+                transcript.accept_json_as_structured_output();
                 transcript.complete();
             }
             "turn.failed" => {

@@ -9,7 +9,7 @@ use crate::plain_text::{self, Remarks};
 use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
-const REMARKS: Remarks = Remarks { stderr_line, notice: |_, _| false };
+const REMARKS: Remarks = Remarks { stderr_line, notice: |_, _| false, last_line: |_, _| {} };
 
 pub const HARNESS: Harness = Harness {
     programs: &["devin"],

@@ -8,7 +8,7 @@ use crate::plain_text::{self, Remarks};
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 
-const REMARKS: Remarks = Remarks { stderr_line, notice };
+const REMARKS: Remarks = Remarks { stderr_line, notice, last_line };
 
 pub const HARNESS: Harness = Harness {
     programs: &["hermes"],
@@ -60,4 +60,11 @@ fn notice(line: &str, transcript: &mut Transcript) -> bool {
             || line.starts_with("(clarify timed out after ");
     }
     true
+}
+
+/// When a turn ends without a whole reply, Hermes exits 0, and prints why after whatever it has.
+fn last_line(line: &str, transcript: &mut Transcript) {
+    if let Some(cause) = line.strip_prefix("⚠️ No reply: ") {
+        transcript.fail(Some(format!("hermes has no reply: {cause}")), None);
+    }
 }

@@ -99,9 +99,14 @@ impl<'a, T> Field<'a, T> {
         self.0.is_some()
     }
 
+    /// The whole member, as JSON.
+    pub fn json(self) -> Option<&'a str> {
+        self.0.map(RawValue::get)
+    }
+
     /// The member as it was printed, cut to [`MAX_DETAIL_BYTES`].
     pub fn as_printed(self) -> Option<&'a str> {
-        let json: &str = self.0?.get();
+        let json = self.json()?;
         Some(&json[..json.floor_char_boundary(MAX_DETAIL_BYTES)])
     }
 

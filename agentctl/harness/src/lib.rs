@@ -13,6 +13,7 @@ mod answer;
 mod args;
 mod clis;
 mod document;
+mod inline_config;
 mod json;
 mod lines;
 mod mcp;
@@ -133,7 +134,7 @@ pub fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Fail
 pub fn detect(argv: &[OsString]) -> Name {
     let known = argv.split_first().and_then(|(program, args)| {
         let program = Path::new(program).file_name()?.to_str()?;
-        let args: Vec<String> = args.iter().map(|arg| arg.to_string_lossy().into()).collect();
+        let args = as_text(args);
         CLIS.iter().map(|cli| cli.adapter).find(|harness| {
             harness.programs.contains(&program) && (harness.recognises)(Args(&args))
         })
@@ -147,9 +148,17 @@ pub fn run_adapters() -> impl Iterator<Item = &'static str> {
     [process::NAME, generic::NAME].into_iter().chain(agents)
 }
 
-/// The reader for the output of a command that was given to `run`.
+/// The reader of an adapter that `run` can use.
 pub fn reader(adapter: &Name) -> Option<Box<dyn Reader>> {
-    let transcript = transcript::Transcript::new(adapter.clone(), None);
+    reader_for_command(adapter, &[])
+}
+
+/// The reader for the output of a command that was given to `run`.
+pub fn reader_for_command(adapter: &Name, argv: &[OsString]) -> Option<Box<dyn Reader>> {
+    let mut transcript = transcript::Transcript::new(adapter.clone(), None);
+    if built_in(adapter).is_some_and(|it| Args(&as_text(argv)).find(it.schema_flag).is_some()) {
+        transcript.expect_structured_output();
+    }
     match adapter.as_str() {
         process::NAME => Some(Box::<process::Process>::default()),
         generic::NAME => Some(stream::read(generic::Events::default(), transcript)),
@@ -211,6 +220,10 @@ pub fn resumes_automatically(
 fn resume_policy(recipe: &Recipe, session: &Session) -> Result<ResumePolicy, String> {
     let resumes = (harness_of(recipe).resumes)(recipe)?;
     session.unresumable.clone().map_or(Ok(resumes), Err)
+}
+
+fn as_text(args: &[OsString]) -> Vec<String> {
+    args.iter().map(|arg| arg.to_string_lossy().into()).collect()
 }
 
 fn built_in(name: &Name) -> Option<&'static Harness> {

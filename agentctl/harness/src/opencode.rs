@@ -19,9 +19,14 @@ const MIN_VERSION_2: Version = [2, 2, 5];
 /// The built-in `plan` agent is not read-only, because its shell can write files. `task` is denied
 /// because a subagent has its own permissions. The rules are repeated for the agent, because an
 /// agent's rules override the general ones.
+///
+/// The last rule that matches applies, and version 1 keeps a rule at the place where the user's
+/// config first named it, which may be before a `"*": "allow"`. The patterns are new keys, so they
+/// go last.
 const READ_ONLY: &str = concat!(
     r#"{"permission":{"bash":"deny","edit":"deny","task":"deny"},"default_agent":"build","#,
-    r#""agent":{"build":{"permission":{"bash":"deny","edit":"deny","task":"deny"}}}}"#
+    r#""agent":{"build":{"permission":{"bash":"deny","edit":"deny","task":"deny","#,
+    r#""bash*":"deny","edit*":"deny","task*":"deny"}}}}"#
 );
 
 pub const HARNESS: Harness = Harness {

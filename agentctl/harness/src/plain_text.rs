@@ -14,6 +14,8 @@ pub struct Remarks {
     pub stderr_line: StderrLine,
     /// Takes a line of stdout that comes before the answer. Returns whether it is the CLI's own.
     pub notice: fn(&str, &mut Transcript) -> bool,
+    /// Takes the last line of the answer, where the CLI may say that it has cut the turn short.
+    pub last_line: fn(&str, &mut Transcript),
 }
 
 pub fn read(mut transcript: Transcript, remarks: Remarks) -> Box<dyn Reader> {
@@ -77,6 +79,7 @@ impl Reader for PlainText {
     fn finish(mut self: Box<Self>, exit: ProcessExit) -> Verdict {
         self.begin_answer();
         let Self { mut transcript, remarks, mut stderr, .. } = *self;
+        (remarks.last_line)(&transcript.last_line(MAX_NOTICE_BYTES), &mut transcript);
         stderr.flush(|line| (remarks.stderr_line)(line, &mut transcript));
         transcript.verdict(exit)
     }

@@ -24,7 +24,7 @@ pub struct TurnRequest<'a> {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Invocation {
     pub args: Vec<String>,
-    /// Added to the environment.
+    /// Added to the environment. Each value is a JSON object: see [`Self::merge_inherited`].
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
     /// Whether stdin stays open after `stdin` is written, so that [`Observation::Send`] can follow.

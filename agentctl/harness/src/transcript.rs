@@ -30,6 +30,10 @@ pub struct Transcript {
     unresumable: Option<String>,
     /// The answer if the turn completes, else the partial text.
     text: AnswerText,
+    /// Whether the agent was given a schema for its answer, and has yet to answer by it.
+    awaits_structured_output: bool,
+    /// The answer that the harness has checked against that schema. It replaces the text.
+    structured_output: Option<AnswerText>,
     shortfalls: Shortfalls,
     /// How the turn ended, according to the harness.
     report: Option<Result<(), Failure>>,
@@ -51,6 +55,8 @@ impl Transcript {
             session: None,
             unresumable: None,
             text: AnswerText::default(),
+            awaits_structured_output: false,
+            structured_output: None,
             shortfalls: Shortfalls::default(),
             report: None,
             exit_cause: None,
@@ -196,6 +202,24 @@ impl Transcript {
         self.text.end_round();
     }
 
+    /// The agent was given a schema, so a turn that completes without structured output falls short.
+    pub fn expect_structured_output(&mut self) {
+        self.awaits_structured_output = self.structured_output.is_none();
+    }
+
+    /// Takes this as the answer, whatever the agent says before or after it.
+    pub fn structured_output(&mut self, json: &str) {
+        self.awaits_structured_output = false;
+        self.structured_output.insert(AnswerText::default()).append(json.as_bytes());
+    }
+
+    /// For a harness whose structured output is simply its last message.
+    pub fn accept_json_as_structured_output(&mut self) {
+        if self.awaits_structured_output && self.text.is_json() {
+            self.awaits_structured_output = false;
+        }
+    }
+
     /// Reports as activity the text that has come since the last such report.
     pub fn announce(&mut self) {
         if let Some(message) = self.text.take_news() {
@@ -237,6 +261,12 @@ impl Transcript {
     pub fn activity(&mut self, kind: ActivityKind, text: String) {
         self.announce();
         self.observe(Observation::Activity(Activity { kind, text }));
+    }
+
+    /// The last line of the text that is not blank, or nothing if that is longer than `limit`.
+    pub fn last_line(&self, limit: usize) -> String {
+        let line = self.text.last_line();
+        String::from_utf8_lossy(if line.len() <= limit { line } else { &[] }).into_owned()
     }
 
     /// Whether the last thing that the agent did was to say something.
@@ -334,7 +364,9 @@ impl Transcript {
             }
             Some(_) => ContentSource::Partial,
         };
-        let answer = self.text.finish(source);
+        self.shortfalls.structured_output_missing =
+            failure.is_none() && self.awaits_structured_output;
+        let answer = self.structured_output.unwrap_or(self.text).finish(source);
         let named = failure.as_ref().and_then(|failure| retry_delay::named_in(&failure.message));
         let retry_delay = self.retry_delay.max(named);
         let (usage, totals) = self.meter.read();
@@ -369,7 +401,7 @@ impl Transcript {
             _ if self.awaits_session() => {
                 Some(session_mismatch(provider, "never confirmed the session it was to resume"))
             }
-            _ if self.text.is_answer() => None,
+            _ if self.text.is_answer() || self.structured_output.is_some() => None,
             _ => no_answer(format!("{provider} finished its turn without an answer")),
         }
     }

@@ -13,6 +13,7 @@ use crate::{Conversation, Entry, Reply};
 /// | `[[mcp TOOL JSON]]` | calls a tool of agentctl's MCP server |
 /// | `[[cut TEXT]]`, `[[filtered TEXT]]` | says the text, and stops at the output limit or a filter |
 /// | `[[say TEXT]]` | answers, which ends the turn |
+/// | `[[structured JSON]]` | gives Claude Code an answer for its `--json-schema` |
 /// | `[[long BYTES LAST LINE]]` | answers with a [`long_text`], which ends the turn |
 /// | `[[subagent PROMPT]]` | starts a subagent and waits for it, which takes Codex two replies |
 /// | `[[spawn PROMPT]]` | starts a subagent in the background |
@@ -113,6 +114,7 @@ fn parse_directive(directive: &str) -> Option<Vec<Reply>> {
         ("cut", text) => vec![Reply::Cut(text.into())],
         ("filtered", text) => vec![Reply::Filtered(text.into())],
         ("say", text) => vec![Reply::say(text)],
+        ("structured", answer) => vec![Reply::Structured(answer.parse().ok()?)],
         ("long", arguments) => {
             let (bytes, last_line) = arguments.split_once(' ')?;
             vec![Reply::Say(long_text(bytes.parse().ok()?, last_line))]

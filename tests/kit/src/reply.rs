@@ -25,6 +25,8 @@ pub enum Reply {
         /// A JSON object.
         arguments: serde_json::Value,
     },
+    /// Calls the tool through which Claude Code takes an answer under `--json-schema`.
+    Structured(serde_json::Value),
     /// Starts a subagent. Only Claude Code and Codex can; elsewhere the request fails with 400.
     Subagent {
         /// The subagent's first user message.

@@ -173,6 +173,7 @@ impl Shared {
             Reply::Subagent { prompt, background } => {
                 (None, subagent::start(tools, &prompt, background))
             }
+            Reply::Structured(answer) => (None, wire::structured_output(tools, answer)),
             Reply::WaitForSubagent => (None, subagent::wait(&conversation)),
             Reply::Fail(status) => return Response::error(status, "scripted failure"),
             Reply::Hang => {

@@ -264,6 +264,8 @@ impl Client {
                 }
                 transcript.append(update.content.or_default().text);
             }
+            // Whatever the agent says next answers that message, and does not continue its last one.
+            "user_message_chunk" => transcript.end_message(),
             "tool_call" => {
                 transcript.end_message();
                 transcript.tool(update.call());

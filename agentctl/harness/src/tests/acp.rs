@@ -45,6 +45,13 @@ fn converse(recipe: &Recipe, resumed: bool, agent: &[Vec<Value>]) -> Played {
 }
 
 #[test]
+fn a_reply_to_a_message_of_the_agents_own_cli_replaces_the_one_before() {
+    let nudge = update(json!({"sessionUpdate": "user_message_chunk"}));
+    let agent = [opening(json!({})), vec![chunk("Before."), nudge], answering(3)];
+    assert_eq!(converse(&recipe("acp"), false, &agent).result(), "hi");
+}
+
+#[test]
 fn the_client_says_what_real_agents_accepted() {
     for cli in ["omp-18.2.3", "gemini-0.72.0", "opencode-2.2.5"] {
         let path = format!("{cli}/acp-tool-call.jsonl");

@@ -104,6 +104,27 @@ fn some_settings_travel_in_the_environment() {
 }
 
 #[test]
+fn the_users_own_inline_config_is_kept_and_a_broken_one_is_refused() {
+    let with = |theirs: &str| {
+        let mut invocation = launch(&with_access("opencode", Access::ReadOnly), None).invocation;
+        invocation.merge_inherited(&|_| Some(theirs.into())).map(|()| invocation.env.remove(0).1)
+    };
+    let config =
+        with("\u{feff}{\"model\": \"m\", /* all */ \"permission\": \"ask\",}\r\n").unwrap();
+    assert!(
+        config.starts_with(r#"{"model":"m","permission":{"*":"ask","bash":"deny","#),
+        "{config}"
+    );
+    for broken in [r#""secret""#, r#"{"key": secret}"#] {
+        let message = with(broken).unwrap_err().message;
+        assert!(
+            message.contains("OPENCODE_CONFIG_CONTENT") && !message.contains("secret"),
+            "{message}"
+        );
+    }
+}
+
+#[test]
 fn an_access_level_that_cannot_be_enforced_is_refused() {
     use Access::{Coding, Full, ReadOnly};
     let printing = |access| Recipe { args: words("-p"), ..with_access("devin", access) };

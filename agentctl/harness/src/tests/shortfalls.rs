@@ -145,6 +145,55 @@ fn a_turn_that_a_safeguard_halted_has_failed() {
     assert!(recorded("claude-2.1.358/filtered").ending.shortfalls.reply_filtered);
 }
 
+/// What Claude Code itself says to the model, in the user's name.
+fn told(text: &str) -> Value {
+    json!({"type": "user", "isSynthetic": true, "message": {"content": [{"type": "text", "text": text}]}})
+}
+
+#[test]
+fn only_a_message_that_was_cut_is_joined_to_the_next() {
+    let said = |text: &str| json!({"type": "assistant", "message": {"content": [{"type": "text", "text": text}]}});
+    for (request, answer) in [
+        ("Your response above was cut off mid-stream. Resume directly.", "AB"),
+        ("Output token limit hit. Your caller does not receive an answer in pieces.", "B"),
+        ("The previous response failed to produce a valid tool call.", "B"),
+        ("Some reminder of a later version.", "B"),
+    ] {
+        let events =
+            [said("A"), told(request), said("B"), json!({"type": "result", "result": "B"})];
+        assert_eq!(play_events("claude", &events).result(), answer, "{request}");
+    }
+}
+
+#[test]
+fn structured_output_is_the_whole_answer_and_its_absence_is_a_shortfall() {
+    let init = json!({"type": "system", "subtype": "init", "tools": ["StructuredOutput"]});
+    let prose = json!({"type": "result", "result": "Prose."});
+    let structured = json!({"type": "result", "result": "", "structured_output": {"n": 1}});
+    for (results, answer, is_missing) in [
+        (vec![&prose], "Prose.", true),
+        (vec![&prose, &structured], r#"{"n":1}"#, false),
+        (vec![&structured, &prose], r#"{"n":1}"#, false),
+    ] {
+        let rounds: Vec<_> =
+            results.into_iter().flat_map(|it| [init.clone(), it.clone()]).collect();
+        let played = play_events("claude", &rounds);
+        assert_eq!(played.result(), answer);
+        assert_eq!(played.ending.shortfalls.structured_output_missing, is_missing);
+    }
+
+    let argv = ["codex", "exec", "--json", "--output-schema=s.json"].map(OsString::from);
+    for (text, is_missing) in [("Prose.", true), (r#"{"n":1}"#, false)] {
+        let message =
+            json!({"type": "item.completed", "item": {"type": "agent_message", "text": text}});
+        let stdout = lines(&[message, json!({"type": "turn.completed"})]);
+        let played =
+            feed(reader_for_command(&name("codex"), &argv).unwrap(), [stdout.as_bytes()], SUCCESS);
+        assert_eq!(played.result(), text);
+        assert_eq!(played.ending.shortfalls.structured_output_missing, is_missing);
+    }
+}
+
 #[test]
 fn an_answer_in_several_parts_is_whole_and_in_order() {
     for (name, answer) in [
@@ -157,7 +206,8 @@ fn an_answer_in_several_parts_is_whole_and_in_order() {
     }
     let said = |id: &str, block: Value| json!({"type": "assistant", "message": {"id": id, "content": [block]}});
     let text = |id, text: &str| said(id, json!({"type": "text", "text": text}));
-    let (cut, call) = (json!({"type": "user", "isSynthetic": true}), json!({"type": "tool_use"}));
+    let cut = told("Output token limit hit. Resume directly.");
+    let call = json!({"type": "tool_use"});
     let result = json!({"type": "result", "result": "C"});
     let blocks = [text("1", "A"), text("2", "B"), text("2", "C"), result.clone()];
     assert_eq!(play_events("claude", &blocks).result(), "B\n\nC");

@@ -236,6 +236,9 @@ fn the_notices_of_hermes_are_no_part_of_its_answer() {
     let halted = printed("⚠️  Reached maximum iterations (1). Requesting summary...\nSo far.");
     assert_eq!(halted.failure().code, FailureCode::NativeTurnFailed);
     assert_eq!(halted.answer(), Some(("So far.", ContentSource::Partial)));
+
+    let cut = printed("The\n\n⚠️ No reply: streaming stopped early.\n");
+    assert_eq!(cut.failure().message, "hermes has no reply: streaming stopped early.");
 }
 
 #[test]

@@ -123,8 +123,13 @@ struct Stopping {
 
 impl Process {
     /// Starts `command` as the leader of a new process group.
-    pub(super) fn spawn(mut command: Command, input: Vec<u8>, converses: bool) -> io::Result<Self> {
-        let stdin = if converses || !input.is_empty() { Stdio::piped() } else { Stdio::null() };
+    pub(super) fn spawn(
+        mut command: Command,
+        input: Vec<u8>,
+        keep_stdin_open: bool,
+    ) -> io::Result<Self> {
+        let stdin =
+            if keep_stdin_open || !input.is_empty() { Stdio::piped() } else { Stdio::null() };
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
         let pipes =
             [&their_stdout, &their_stderr].map(|pipe| file_identity(pipe).unwrap_or_default());
@@ -134,7 +139,7 @@ impl Process {
         Ok(Self {
             stdin: child.stdin.take().map(nonblocking),
             unsent: input.into(),
-            keep_stdin_open: converses,
+            keep_stdin_open,
             outputs: [
                 (Stream::Stdout, Some(nonblocking(stdout))),
                 (Stream::Stderr, Some(nonblocking(stderr))),

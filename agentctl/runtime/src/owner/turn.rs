@@ -21,6 +21,7 @@ use super::signals::Signals;
 use super::supervisor::{Ended, Listener, Process, Stop};
 use super::{OnDrop, Owner, environment};
 use crate::call::Call;
+use crate::caller::is_plain_command;
 use crate::handoff::CommandLine;
 use crate::{owner_note, relocate};
 
@@ -103,13 +104,17 @@ impl Runner<'_> {
         CommandLine { program, argv, cwd }: CommandLine,
         input: Vec<u8>,
     ) -> Result<(Process, Box<dyn Reader>), Failure> {
-        let reader = harness::reader(&self.execution.adapter)
+        let reader = harness::reader_for_command(&self.execution.adapter, &argv)
             .ok_or_else(|| Failure::new(FailureCode::SpawnFailed, "there is no such adapter"))?;
         let mut command = environment::command(self.call, self.execution, &program, cwd.as_ref());
         if let [name, args @ ..] = &argv[..] {
             command.arg0(name).args(args);
         }
-        Ok((self.spawn(command, input, false)?, reader))
+        // Many watchers and servers exit when their stdin ends. An agent waits for that end before
+        // it begins, and so may a command that is given input.
+        let keeps_stdin_open =
+            self.execution.service && is_plain_command(self.execution) && input.is_empty();
+        Ok((self.spawn(command, input, keeps_stdin_open)?, reader))
     }
 
     fn start_turn(
@@ -125,8 +130,9 @@ impl Runner<'_> {
         let prompt = String::from_utf8_lossy(&prompt);
         let turn =
             TurnRequest { recipe, prompt: &prompt, resume: self.execution.session.as_deref() };
-        let PreparedTurn { invocation, reader } =
+        let PreparedTurn { mut invocation, reader } =
             harness::start(&turn, &mut |invocation| self.probe(recipe, invocation))?;
+        invocation.merge_inherited(&variables)?;
         Ok((self.invoke(recipe, invocation)?, reader))
     }
 
@@ -154,7 +160,12 @@ impl Runner<'_> {
         self.spawn(command, invocation.stdin, invocation.converses)
     }
 
-    fn spawn(&self, command: Command, input: Vec<u8>, converses: bool) -> Result<Process, Failure> {
+    fn spawn(
+        &self,
+        command: Command,
+        input: Vec<u8>,
+        keep_stdin_open: bool,
+    ) -> Result<Process, Failure> {
         let too_late = match self.deadline {
             _ if self.signals.is_cancelled() => Stop::Cancel.failure(),
             Some(deadline) if deadline <= Instant::now() => Stop::Deadline.failure(),
@@ -164,7 +175,7 @@ impl Runner<'_> {
             return Err(failure);
         }
         let program = command.get_program().display().to_string();
-        let process = Process::spawn(command, input, converses)
+        let process = Process::spawn(command, input, keep_stdin_open)
             .map_err(|error| spawn_failed(&program, &error))?;
         if harness::drops_unsent_output(&self.execution.adapter) {
             process.enlarge_stdout();

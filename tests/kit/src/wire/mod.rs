@@ -62,6 +62,10 @@ pub(crate) fn for_path(path: &str) -> Option<Box<dyn Wire>> {
     }
 }
 
+pub(crate) fn structured_output(tools: &[Tool], answer: Value) -> Option<ToolCall> {
+    tools.iter().find(|tool| tool.name == "StructuredOutput").map(|it| ToolCall::new(it, answer))
+}
+
 /// The elements of an array; nothing for any other value.
 fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
