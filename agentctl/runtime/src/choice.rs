@@ -12,7 +12,7 @@
 
 use agentctl_guard::internal::{Collector, Filter, Limits, ancestors, members};
 use agentctl_journal::Error as JournalError;
-use agentctl_journal::internal::{Execution, Label, OpenWork, Scope, Snapshot};
+use agentctl_journal::internal::{Execution, Label, OpenWork, Scope, Snapshot, Timestamp};
 
 use crate::call::Call;
 use crate::caller::{Caller, is_from_agent_cli, is_plain_command};
@@ -99,8 +99,20 @@ impl<'a> Choice<'a> {
         &self,
         snapshot: &Snapshot<'_>,
     ) -> Result<Option<Execution>, JournalError> {
+        self.newest_since(snapshot, None)
+    }
+
+    /// The same, but looks no further back than `since`.
+    pub(crate) fn newest_since(
+        &self,
+        snapshot: &Snapshot<'_>,
+        since: Option<Timestamp>,
+    ) -> Result<Option<Execution>, JournalError> {
         for work in snapshot.newest_first()? {
             let work = work?;
+            if since.is_some_and(|since| work.created_at < since) {
+                break;
+            }
             if self.includes(snapshot, &work)? {
                 return Ok(Some(work));
             }

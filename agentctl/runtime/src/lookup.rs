@@ -54,7 +54,9 @@ impl Reference {
         }
     }
 
-    /// Fails if `text` is also a name, so that leaving out `name:` never finds other work.
+    /// Fails if `text` is also a name, so that leaving out `name:` never finds other work. As between
+    /// two of one name, collected work does not count if it is the older. That keeps the cost of
+    /// a short ID from growing with the journal's age.
     fn check_is_no_name(
         &self,
         call: &Call,
@@ -65,10 +67,14 @@ impl Reference {
         let has_name = |work: &Execution| {
             work.name.eq_ignore_ascii_case(text) && !prefix.range().contains(&work.id)
         };
-        let Some(named) = Choice::new(call, snapshot, has_name)?.newest(snapshot)? else {
-            return Ok(());
-        };
         let with_prefix = snapshot.find_by_prefix(prefix, MAX_CANDIDATES)?;
+        let since = with_prefix.iter().map(|work| work.created_at).min();
+        let choice = Choice::new(call, snapshot, has_name)?;
+        let named = match choice.newest_since(snapshot, since)? {
+            Some(named) => Some(named),
+            None => choice.open(snapshot, |_| true)?.pop(),
+        };
+        let Some(named) = named else { return Ok(()) };
         if with_prefix.is_empty() {
             return Err(Error::NameAsId(named.name));
         }
