@@ -1,9 +1,9 @@
 //! The part of a long output that fits: one page of it, or its start and its real end.
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Stream, cut_at_character};
+use agentctl_journal::internal::{Notice, Stream, cut_at_character};
 use agentctl_runtime::documents::{Code, ExecutionDocument, NextAction, Problem};
-use agentctl_runtime::logs::LogQuery;
+use agentctl_runtime::logs::{CUT_AT, LogEnd, LogQuery};
 use agentctl_runtime::{Call, Result, query};
 
 use super::Brief;
@@ -19,34 +19,63 @@ pub struct Output<'a> {
     stream: Stream,
     /// The start that the journal holds. The rest is in the log.
     stored: &'a [u8],
-    /// Where it begins in the log, which also has the output of earlier attempts.
-    start: u64,
+    /// Where the log goes on after `stored`. The log also has the output of earlier attempts.
+    rest_at: u64,
+    /// Where it begins in the log. `None` if the log may lack what the journal holds.
+    start: Option<u64>,
     pub total: u64,
+    /// What the logs of its execution lack.
+    pub notices: Vec<Notice>,
 }
 
 impl<'a> Output<'a> {
     /// A log. With `follow`, this waits until the work has ended.
     pub fn log(call: &'a Call, id: ExecutionId, stream: Stream, follow: bool) -> Result<Self> {
         let query = LogQuery { id, stream, offset: u64::MAX, limit: 0, follow, live: false };
-        let total = query::copy_log(call, &query, &mut |_| Ok(()))?.total_bytes;
-        Ok(Self { call, id, stream, stored: &[], start: 0, total })
+        let LogEnd { total_bytes: total, notices, .. } =
+            query::copy_log(call, &query, &mut |_| Ok(()))?;
+        Ok(Self { call, id, stream, stored: &[], rest_at: 0, start: Some(0), total, notices })
     }
 
     /// A patch that has been read whole, since each reading compares the files again.
     pub fn patch(call: &'a Call, id: ExecutionId, bytes: &'a [u8]) -> Self {
-        Self { call, id, stream: Stream::Diff, stored: bytes, start: 0, total: bytes.len() as u64 }
+        let total = bytes.len() as u64;
+        let stream = Stream::Diff;
+        Self {
+            call,
+            id,
+            stream,
+            stored: bytes,
+            rest_at: total,
+            start: Some(0),
+            total,
+            notices: Vec::new(),
+        }
     }
 
     /// The answer of a result. Past its first mebibyte, it is as long as the log still is.
     pub fn answer(call: &'a Call, result: &'a ExecutionDocument) -> Result<Self> {
         let (id, stream) = (result.id, Stream::Stdout);
         let stored = result.outcome.as_ref().map_or(&[][..], |outcome| &outcome.answer);
-        let logged =
-            if result.is_truncated() { Self::log(call, id, stream, false)?.total } else { 0 };
+        let notices = result.outcome.as_ref().map(|it| it.notices.clone()).unwrap_or_default();
         let last = result.outcome.as_ref().and_then(|outcome| outcome.attempts.last());
         let start = last.map_or(0, |attempt| attempt.stdout_offset);
-        let total = logged.saturating_sub(start).max(stored.len() as u64);
-        Ok(Self { call, id, stream, stored, start, total })
+        let is_cut = notices.contains(&Notice::StdoutLogCut);
+        let is_in_log = !notices.contains(&Notice::StdoutLogUnwritten) && (start == 0 || !is_cut);
+
+        let mut total = stored.len() as u64;
+        let mut rest_at = start + total;
+        if result.is_truncated() {
+            let logged = Self::log(call, id, stream, false)?.total;
+            // If the cut has taken some of what the journal holds, the rest begins with the mark.
+            // It does so too if the record has an offset from before the cut, which is past the end.
+            if is_cut && ((start..rest_at).contains(&CUT_AT) || rest_at > logged) {
+                rest_at = CUT_AT;
+            }
+            total += logged.saturating_sub(rest_at);
+        }
+        let start = is_in_log.then_some(start);
+        Ok(Self { call, id, stream, stored, rest_at, start, total, notices })
     }
 
     /// An offset at the very end is refused too: its empty page would pass for the last one.
@@ -70,9 +99,15 @@ impl<'a> Output<'a> {
         Ok((from + start as u64, bytes.split_off(start)))
     }
 
-    /// The command that pages through the log from `offset`.
+    /// The command that pages through it from `offset`.
     pub fn read_on(&self, offset: u64) -> NextAction {
-        read_on(self.call, self.id, self.stream, self.start + offset)
+        match self.start {
+            Some(start) => read_on(self.call, self.id, self.stream, start + offset),
+            None => {
+                let words = ["result", &self.id.to_string(), "--offset", &offset.to_string()];
+                self.call.suggest().write("Read on", words)
+            }
+        }
     }
 
     /// Every byte from `offset` to the end.
@@ -84,7 +119,11 @@ impl<'a> Output<'a> {
         if (offset + limit as u64).min(self.total) <= self.stored.len() as u64 {
             return Ok(cut_at_character(&self.stored[offset as usize..], limit).into());
         }
-        query::read_log(self.call, self.id, self.stream, self.start + offset, limit as u64)
+        let mut bytes = self.stored.get(offset as usize..).unwrap_or_default().to_vec();
+        let from = self.rest_at + offset.saturating_sub(self.stored.len() as u64);
+        let wanted = (limit - bytes.len()) as u64;
+        bytes.extend(query::read_log(self.call, self.id, self.stream, from, wanted)?);
+        Ok(bytes)
     }
 }
 

@@ -170,7 +170,8 @@ impl Brief<'_> {
         if let Some(stderr) = failure.and_then(|failure| failure.stderr_tail.as_ref()) {
             // Without any other output, stderr is the result.
             let share = room.saturating_sub(stored.len()).clamp(room / 4, room * 3 / 4);
-            notes = self.stderr(result.id, stderr, share);
+            let was_retried = outcome.is_some_and(|outcome| outcome.attempts.len() > 1);
+            notes = self.stderr(result.id, stderr, was_retried, share);
         }
         if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
             notes += &self.line("its answer was not kept (--no-store-result)");
@@ -200,10 +201,11 @@ impl Brief<'_> {
     }
 
     /// `tail` is as much of the end of stderr as a failure keeps. The log has the rest.
-    fn stderr(&self, id: ExecutionId, tail: &str, room: usize) -> String {
+    fn stderr(&self, id: ExecutionId, tail: &str, was_retried: bool, room: usize) -> String {
         let log = |offset| self.call.map(|call| read_on(call, id, Stream::Stderr, offset));
-        // A tail that was cut has also lost any part of a character at its start.
-        let is_whole = tail.len() + char::MAX.len_utf8() <= MAX_DETAIL_BYTES;
+        // A tail that was cut has also lost any part of a character at its start. After a retry, the
+        // log begins with earlier attempts, so an offset in the tail is none in the log.
+        let is_whole = !was_retried && tail.len() + char::MAX.len_utf8() <= MAX_DETAIL_BYTES;
         let heading = match log(0).filter(|_| !is_whole) {
             Some(all) => format!("the end of stderr. If you need all: {}", self.command(&all.argv)),
             None => "stderr:".into(),

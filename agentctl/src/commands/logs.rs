@@ -1,7 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Notice, Stream};
 use agentctl_runtime::documents::{Warning, notice_warning};
-use agentctl_runtime::logs::{LogEnd, LogQuery, is_full};
+use agentctl_runtime::logs::{LogEnd, LogQuery, has_overflowed, is_full};
 use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
@@ -86,14 +86,9 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         bytes.extend(more);
         Ok(())
     };
-    let LogEnd { total_bytes, mut notices, .. } = query::copy_log(call, &query, &mut sink)?;
+    let LogEnd { total_bytes, notices, .. } = query::copy_log(call, &query, &mut sink)?;
 
-    let (cut, unwritten) = match stream {
-        Stream::Stdout => (Some(Notice::StdoutLogCut), Some(Notice::StdoutLogUnwritten)),
-        Stream::Stderr => (Some(Notice::StderrLogCut), Some(Notice::StderrLogUnwritten)),
-        Stream::Activity | Stream::Diff => (None, None),
-    };
-    notices.retain(|&notice| [cut, unwritten].contains(&Some(notice)));
+    let [cut, unwritten] = notices_about(stream);
     let next_offset = offset + bytes.len() as u64;
     let reply = if raw {
         Reply::raw(bytes)
@@ -110,7 +105,27 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             write_failed: unwritten.is_some_and(|it| notices.contains(&it)),
         })
     };
-    Ok(reply.warn(notices.into_iter().map(notice_warning)).warn(omitted))
+    Ok(reply.warn(what_it_lacks(stream, total_bytes, &notices)).warn(omitted))
+}
+
+/// The notices that say that this log was cut, and that it could not be written.
+fn notices_about(stream: Stream) -> [Option<Notice>; 2] {
+    match stream {
+        Stream::Stdout => [Some(Notice::StdoutLogCut), Some(Notice::StdoutLogUnwritten)],
+        Stream::Stderr => [Some(Notice::StderrLogCut), Some(Notice::StderrLogUnwritten)],
+        Stream::Activity | Stream::Diff => [None, None],
+    }
+}
+
+fn what_it_lacks(stream: Stream, total_bytes: u64, notices: &[Notice]) -> Vec<Warning> {
+    let own = notices_about(stream).into_iter().flatten();
+    let mut warnings: Vec<_> = own.filter(|it| notices.contains(it)).map(notice_warning).collect();
+    if stream != Stream::Diff && has_overflowed(total_bytes) {
+        let message = "the log is full, so it does not end with the latest output. The owner adds \
+                       that when the work ends";
+        warnings.push(Warning::new("log_full", message));
+    }
+    warnings
 }
 
 /// The page at `offset`, or without one, the start and the end.
@@ -138,15 +153,16 @@ pub(super) fn page_in_brief(
     limit: Option<u64>,
 ) -> Result<Reply> {
     let brief = output::brief(call);
+    let warnings = what_it_lacks(stream, log.total, &log.notices);
     let heading = brief.line(&format!("{stream} of \"{}\", {} bytes", execution.name, log.total));
     let room = brief.room(true).saturating_sub(heading.len());
     let room = limit.map_or(room, |limit| room.min(limit as usize));
     let Some(offset) = offset else {
-        return Ok(Reply::brief(heading + &brief.excerpt(log, room)?));
+        return Ok(Reply::brief(heading + &brief.excerpt(log, room)?).warn(warnings));
     };
     log.check_offset(offset)?;
     let (page, next) = brief.page(log, offset, room)?;
-    Ok(Reply::brief(heading + &page).suggest(next.map(|offset| log.read_on(offset))))
+    Ok(Reply::brief(heading + &page).warn(warnings).suggest(next.map(|offset| log.read_on(offset))))
 }
 
 impl Text for LogPage {

@@ -55,7 +55,8 @@ pub struct Attempt {
     pub failure: Option<AttemptFailure>,
     pub native_exit_code: Option<i32>,
     pub usage: Option<Usage>,
-    /// Where its output begins in the stdout log, which holds that of all attempts.
+    /// Where its output begins in the stdout log, which holds that of all attempts. If that
+    /// part of the log was cut out, it is the place of the cut.
     pub stdout_offset: u64,
 }
 

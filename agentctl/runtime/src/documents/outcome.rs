@@ -27,6 +27,9 @@ pub struct OutcomeDocument {
     /// The answer exactly, for `--content`.
     #[serde(skip)]
     pub answer: Vec<u8>,
+    /// What its logs lack. A reply gives these as warnings.
+    #[serde(skip)]
+    pub notices: Vec<Notice>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -51,6 +54,7 @@ impl OutcomeDocument {
             attempts: Vec::new(),
             workspace: None,
             answer,
+            notices: outcome.notices,
         }
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::activity::entry;
 pub use self::activity::is_unprintable;
 pub use self::page::read_page;
-pub use self::writer::is_full;
+pub use self::writer::{CUT_AT, has_overflowed, is_full};
 pub(crate) use self::writer::{Log, has_room, keep_last};
 use crate::error::Result;
 

@@ -11,6 +11,8 @@ use nix::sys::statvfs::fstatvfs;
 
 const MAX_LOG_BYTES: usize = 16 << 20;
 const HEAD_BYTES: usize = MAX_LOG_BYTES / 2;
+/// In a log whose middle was cut, the offset of the line that says so.
+pub const CUT_AT: u64 = HEAD_BYTES as u64;
 /// Leaves room for the line that marks the cut.
 const TAIL_BYTES: usize = MAX_LOG_BYTES - HEAD_BYTES - 64;
 /// What logs leave free on the journal's disk. It is enough to commit the largest outcome.
@@ -37,6 +39,26 @@ impl Log {
     /// How many bytes it has been given.
     pub(crate) fn total(&self) -> u64 {
         self.total
+    }
+
+    /// Where the byte that it was given at `offset` is once it has been closed. For a byte that is
+    /// cut out, that is the place of the mark.
+    pub(crate) fn place_of(&self, offset: u64) -> u64 {
+        if self.overflow.is_empty() || self.failed || offset <= CUT_AT {
+            return offset;
+        }
+        match offset.checked_sub(self.dropped()) {
+            Some(moved) if moved >= CUT_AT => moved + self.mark().len() as u64,
+            _ => CUT_AT,
+        }
+    }
+
+    fn dropped(&self) -> u64 {
+        self.total - (HEAD_BYTES + TAIL_BYTES) as u64
+    }
+
+    fn mark(&self) -> String {
+        format!("\n[agentctl: {} bytes cut here]\n", self.dropped())
     }
 
     /// Never fails: the work must go on even if its log cannot.
@@ -85,9 +107,8 @@ impl Log {
         let mut from_file = vec![0; TAIL_BYTES - self.overflow.len()];
         let kept_from = (MAX_LOG_BYTES - from_file.len()) as u64;
         file.read_exact_at(&mut from_file, kept_from)?;
-        let dropped = self.total - (HEAD_BYTES + TAIL_BYTES) as u64;
-        let mark = format!("\n[agentctl: {dropped} bytes cut here]\n");
-        let mut end = HEAD_BYTES as u64;
+        let mark = self.mark();
+        let mut end = CUT_AT;
         for part in [mark.as_bytes(), &from_file, self.overflow.make_contiguous()] {
             file.write_all_at(part, end)?;
             end += part.len() as u64;
@@ -99,6 +120,12 @@ impl Log {
 /// Whether a log of this size has reached the limit, past which its middle is cut.
 pub fn is_full(bytes: u64) -> bool {
     bytes > (HEAD_BYTES + TAIL_BYTES) as u64
+}
+
+/// Whether a log of this size takes no more bytes, and has not yet been given its end. A log that
+/// has been cut is always a little smaller.
+pub fn has_overflowed(bytes: u64) -> bool {
+    bytes >= MAX_LOG_BYTES as u64
 }
 
 /// Whether the headroom is still free after `bytes` more. On a tiny disk, it is half of the disk.

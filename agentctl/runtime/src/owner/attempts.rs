@@ -97,6 +97,7 @@ pub(super) fn run<'a>(
         *reservation = None;
         delay = next.saturating_sub(failed_at.elapsed());
     }
+    logs.relocate(&mut execution.attempts);
     exit.ending.notices.extend(logs.close());
     exit.ending.usage = Attempt::total_usage(&execution.attempts).or(exit.ending.usage);
     let workspace = baseline.as_ref().map(|it| Box::new(it.finish(owner.call, &execution)));

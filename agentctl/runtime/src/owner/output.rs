@@ -6,8 +6,8 @@ use agentctl_harness::{
     Activity, ActivityKind, Observation, ProcessExit, Reader, RunningCommand, Verdict, summary,
 };
 use agentctl_journal::internal::{
-    Execution, Failure, LastActivity, MAX_DETAIL_BYTES, Notice, OwnerLock, ProgressFile, Session,
-    Shortfalls, Stream, now,
+    Attempt, Execution, Failure, LastActivity, MAX_DETAIL_BYTES, Notice, OwnerLock, ProgressFile,
+    Session, Shortfalls, Stream, now,
 };
 
 use super::recorder::Recorder;
@@ -61,6 +61,13 @@ impl Logs {
 
     pub(super) fn stdout_bytes(&self) -> u64 {
         self.stdout.total()
+    }
+
+    /// Moves the offset of each attempt's output to where it is once the log has been cut.
+    pub(super) fn relocate(&self, attempts: &mut [Attempt]) {
+        for attempt in attempts {
+            attempt.stdout_offset = self.stdout.place_of(attempt.stdout_offset);
+        }
     }
 
     /// Adds a line of the owner's own to the activity log.

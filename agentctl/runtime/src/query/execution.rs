@@ -116,8 +116,14 @@ pub fn finished(
             _ => "the answer was cut at 1 MiB",
         };
         lost.push(Warning::new(ANSWER_TRUNCATED, message));
-        let whole = ["logs", &id.to_string(), "--content"];
-        advice.next_actions.push(call.suggest().read(READ_WHOLE_ANSWER, whole));
+        let suggest = call.suggest();
+        let id = id.to_string();
+        // The log also has the output of earlier attempts.
+        advice.next_actions.push(if document.attempts.len() > 1 {
+            suggest.write(READ_WHOLE_ANSWER, ["result", &id, "--content", "--offset", "0"])
+        } else {
+            suggest.read(READ_WHOLE_ANSWER, ["logs", &id, "--content"])
+        });
     }
     advice.warnings.extend(lost.into_iter().map(|warning| warning.detail("execution_id", id)));
     let attempts = std::mem::take(&mut document.attempts);
