@@ -80,6 +80,8 @@ pub struct ShellTool {
     pub longest_wait: Option<Duration>,
     /// A variable whose value is different in each call of the tool.
     pub call_variable: Option<&'static str>,
+    /// Its shell runs filters such as `tail` inside the CLI's own process.
+    pub has_filters: bool,
 }
 
 /// How a process can tell that it runs inside the CLI's sandbox.
@@ -123,6 +125,8 @@ pub struct Integration {
     pub steps: &'static [&'static str],
     /// It starts a turn when a background command ends, so the model sees what a waiter printed.
     pub woken_by_waiters: bool,
+    /// Nothing can hold its turn back, so a reminder starts a new one.
+    pub reminds_in_new_turn: bool,
     /// One daemon runs the hooks of all sessions, with the environment of its first launch.
     pub shared_daemon: bool,
     /// It denies a command that repeats a path from earlier output, such as a launch's receipt.
@@ -157,6 +161,10 @@ pub struct Processes {
     pub headless: &'static [&'static str],
     /// Arguments with which it runs sessions for other processes, its clients.
     pub server: &'static [&'static str],
+    /// Arguments of a server whose only client is its parent.
+    pub private_server: &'static [&'static str],
+    /// Arguments of a server that the first client starts by itself, and that all clients share.
+    pub background_server: &'static [&'static str],
     /// It records how a session began in a transcript of Codex's format.
     pub writes_rollout: bool,
     pub unloading: Option<Unloading>,
@@ -358,8 +366,11 @@ pub static CLIS: [AgentCli; 11] = [
             processes: Processes {
                 headless: &["run", "acp"],
                 server: &["serve", "web"],
+                private_server: &["--stdio"],
+                background_server: &["--service"],
                 ..Processes::USUAL
             },
+            reminds_in_new_turn: true,
             shared_daemon: true,
             ..Integration::USUAL
         }),
@@ -380,6 +391,7 @@ pub static CLIS: [AgentCli; 11] = [
             max_line_bytes: Some(768),
             listens_for: Some(Duration::from_secs(60)),
             longest_wait: Some(Duration::from_secs(50)),
+            has_filters: true,
             // The limit is 50 KiB, with the lines that it adds.
             ..ShellTool::new(&["OMPCODE"], 51_000)
         }),
@@ -554,6 +566,7 @@ impl ShellTool {
             timeout_variable: None,
             longest_wait: None,
             call_variable: None,
+            has_filters: false,
         }
     }
 }
@@ -572,6 +585,7 @@ impl Integration {
         allow_rule: None,
         steps: &[RESTART],
         woken_by_waiters: false,
+        reminds_in_new_turn: false,
         shared_daemon: false,
         denies_repeated_paths: false,
         processes: Processes::USUAL,
@@ -584,6 +598,8 @@ impl Processes {
         pid_variable: None,
         headless: &[],
         server: &[],
+        private_server: &[],
+        background_server: &[],
         writes_rollout: false,
         attended_variable: None,
         unloading: None,

@@ -55,7 +55,11 @@ fn check_stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<O
     if children.as_ref().is_ok_and(Vec::is_empty) && query.collector.running_subagents.is_empty() {
         return Ok(None);
     }
-    let place = session.locate(call, payload).inspect(|place| place.note(call, false));
+    let place = session.locate(call, payload);
+    if place.as_ref().is_some_and(|place| place.hides_further_turns(call)) {
+        return Ok(Some(Answer::remind_at_next_prompt()));
+    }
+    let place = place.inspect(|place| place.note(call, false));
     let mut stop = Stop { follows_block: payload.stop_hook_active, will_be_woken: false };
     let mut unclaimed = ChildQuery::unnamed(journal, &children?, stop, &budget)?;
     if unclaimed.as_ref().is_some_and(|block| block.running > 0)

@@ -107,6 +107,9 @@ pub struct Answer {
     /// Tells agentctl's plugin that the context names children, and so goes out of date.
     #[serde(skip_serializing_if = "Not::not")]
     pub names_children: bool,
+    /// Tells agentctl's plugin to run the start hook at the next prompt, in place of a reminder now.
+    #[serde(skip_serializing_if = "Not::not")]
+    start_again: bool,
     /// Tells agentctl's plugin to wake the session with this message.
     wake: Option<String>,
 }
@@ -152,6 +155,10 @@ struct ToolInput {
 impl Answer {
     pub(super) fn block(reason: String) -> Self {
         Self { decision: Some(Decision::Block), reason: Some(reason), ..Self::default() }
+    }
+
+    pub(super) fn remind_at_next_prompt() -> Self {
+        Self { start_again: true, ..Self::default() }
     }
 
     pub(super) fn wake(message: String) -> Self {

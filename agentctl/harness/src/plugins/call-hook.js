@@ -15,6 +15,7 @@ const PATIENCE_MS = 20_000;
  * @property {string} [systemMessage] A warning for the person.
  * @property {boolean} [exportSession]
  * @property {boolean} [namesChildren] The context will go out of date.
+ * @property {boolean} [startAgain] Nobody would see a reminder now, so the next prompt needs the start hook.
  * @property {string} [wake] The message with which to wake the session.
  */
 

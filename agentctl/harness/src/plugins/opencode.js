@@ -88,7 +88,8 @@ function guardOn(host) {
       // Nobody would read what a subagent says after it has returned.
       if (!mayGoOn || (await host.parentOf(session))) return;
       if (WAKES) wakeLater(session).catch((error) => host.warn(`agentctl: ${error}`));
-      const { reason } = await ask("stop", session, { stop_hook_active: wasReminded });
+      const { reason, startAgain } = await ask("stop", session, { stop_hook_active: wasReminded });
+      if (startAgain) briefings.delete(session);
       if (!reason) return;
       reminded.add(session);
       await host.prompt(session, reason);

@@ -39,6 +39,7 @@ impl Session {
     pub fn is_attended(&self, call: &Call) -> bool {
         let is_set = |name| call.environment.variable(name).is_some_and(|value| value == "1");
         self.is_on_terminal()
+            && !self.hides_further_turns(call)
             && self.facts.is_some_and(|facts| facts.attended_variable.is_none_or(is_set))
             && SessionNote::read(call, self.identity.digest).is_none_or(|note| !note.is_replaced)
     }

@@ -67,7 +67,7 @@ pub(super) fn clients(call: &Call, cli: &str, facts: &Processes) -> Vec<Descript
     found
 }
 
-fn runs(process: &Description, cli: &str) -> bool {
+pub(crate) fn runs(process: &Description, cli: &str) -> bool {
     let words = process.argv.iter().filter(|word| !word.starts_with('-'));
     let stems = words.filter_map(|word| Path::new(word).file_stem()?.to_str());
     // Packages also install it as `.opencode` or `opencode2`.
@@ -78,6 +78,6 @@ fn runs(process: &Description, cli: &str) -> bool {
     }
 }
 
-fn has_any(process: &Description, arguments: &[&str]) -> bool {
+pub(super) fn has_any(process: &Description, arguments: &[&str]) -> bool {
     process.argv.iter().skip(1).any(|word| arguments.contains(&word.as_str()))
 }

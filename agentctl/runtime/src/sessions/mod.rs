@@ -1,6 +1,7 @@
 //! Sessions that people start: where each runs, who takes its place, and when to wake it.
 
 mod attendance;
+mod audience;
 mod handover;
 mod host;
 mod note;
@@ -15,6 +16,7 @@ use agentctl_journal::internal::SessionIdentity;
 
 pub use self::handover::{check_handover, finish_handover};
 use self::host::HostProcess;
+pub(crate) use self::host::runs;
 use self::note::SessionNote;
 use self::rollout::Origin;
 pub use self::succession::Beginning;
