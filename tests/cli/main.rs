@@ -14,6 +14,7 @@ mod corruption;
 mod cost;
 #[cfg(target_os = "linux")]
 mod crash;
+mod cut_logs;
 mod data;
 mod doctor;
 mod embedding;
@@ -46,6 +47,7 @@ mod output_limits;
 mod processes;
 mod prompts;
 mod readers;
+mod receipts;
 mod retention;
 mod runtime;
 mod sandboxes;

@@ -21,6 +21,7 @@ mod subagents;
 mod support;
 mod terminal;
 mod truth;
+mod unseen;
 mod waking;
 
 use agentctl_testkit::{ModelServer, RealCli};

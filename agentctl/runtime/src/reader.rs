@@ -1,13 +1,57 @@
-//! Whether the reader of a call's output is still there.
+//! Who reads a call's output, and whether that reader is still there.
 
 use std::fs::File;
 
+use agentctl_harness::CLIS;
 use agentctl_journal::internal::now;
 
 use crate::call::Call;
 use crate::environment::CAPTURE_VARIABLE;
-use crate::platform::file_identity;
-use crate::{caller, owner_note};
+use crate::platform::{Description, ReadEnd, file_identity, read_ends};
+use crate::{caller, owner_note, sessions};
+
+/// Who is at the other end of an output. A later variant outranks an earlier one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reader {
+    /// The program that ran the command. So is a file, a terminal, a socket, or a reader that is
+    /// out of sight.
+    Caller,
+    /// The shell that ran the command. It captures the output, as for `$(…)`, or has yet to start
+    /// the next command of a pipeline.
+    Shell,
+    /// The next command of a pipeline.
+    NextCommand,
+}
+
+impl Reader {
+    pub fn of(output: &File) -> Self {
+        read_ends(output).into_iter().map(Self::holding).max().unwrap_or(Self::Caller)
+    }
+
+    /// A shell makes its pipes to be inherited. A program that captures a command's output keeps
+    /// its own end to itself, by having it closed on exec.
+    fn holding(end: ReadEnd) -> Self {
+        if end.is_stdin || is_built_in_filter(end) {
+            Self::NextCommand
+        } else if end.flags.closes_on_exec {
+            Self::Caller
+        } else if end.is_in_ancestor {
+            Self::Shell
+        } else {
+            Self::NextCommand
+        }
+    }
+}
+
+/// A CLI that has `head`, `tail` and `grep` built in holds their pipes as well as its tool's own.
+/// The tool reads without blocking, and the filters block.
+fn is_built_in_filter(end: ReadEnd) -> bool {
+    let mut clis =
+        CLIS.iter().filter(|cli| cli.shell_tool.as_ref().is_some_and(|it| it.has_filters));
+    end.flags.is_blocking
+        && Description::of(end.pid)
+            .is_some_and(|process| clis.any(|cli| sessions::runs(&process, cli.name())))
+}
 
 /// Whether the execution that started this call has ended, and so left the call behind.
 ///

@@ -92,6 +92,12 @@ impl AwaitChildren {
         let is_chosen = !matches!(self.selection, Selection::Children(_));
         let again = self.again(call);
         let brief = brief.leaving(if is_chosen { brief.action(&again).len() } else { 0 });
+        let earlier = match &self.selection {
+            Selection::Children(parent) => query::left_by_ended_servers(call, parent)?,
+            _ => Advice::default(),
+        };
+        let offers: usize = earlier.next_actions.iter().map(|it| brief.action(it).len()).sum();
+        let brief = brief.leaving(brief.warnings(&earlier.warnings).len() + offers);
         let mut cost = 0;
         let CollectedChildren { executions, pending, cut_short, delivery } =
             self.collect(call, |result, _, _| {
@@ -110,6 +116,9 @@ impl AwaitChildren {
         let mut advice = Advice::default();
         if layout.rest.is_none() && !running.is_empty() {
             layout.text += &running;
+        } else if executions.is_empty() && !earlier.warnings.is_empty() {
+            layout.text =
+                brief.line("nothing that was launched since this server started is ready");
         } else if executions.is_empty() && self.only_ready {
             layout.text = brief.line("no child is ready to collect");
         } else if executions.is_empty() {
@@ -128,7 +137,7 @@ impl AwaitChildren {
         reply.failure = reply.failure.or(failure);
         shortfall.into_iter().for_each(|problem| reply.fail(problem));
         let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
-        Ok(reply.advise(advice).warn(stuck))
+        Ok(reply.advise(advice).advise(earlier).warn(stuck))
     }
 
     fn collect(

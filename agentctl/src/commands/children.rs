@@ -30,5 +30,6 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
     let collect_all = (document.count > 0)
         .then(|| children_command(call, &parent, "Collect them all", Vec::new()));
     let warnings = std::mem::take(&mut document.warnings);
-    Ok(Reply::new(document).warn(warnings).suggest(collect_all))
+    let earlier = query::left_by_ended_servers(call, &parent)?;
+    Ok(Reply::new(document).warn(warnings).suggest(collect_all).advise(earlier))
 }

@@ -21,6 +21,7 @@ pub mod logs;
 mod man;
 mod mcp;
 mod open;
+mod receipt;
 mod recent;
 mod reconcile;
 mod result;
@@ -125,6 +126,8 @@ pub enum Command {
     Remote,
     #[command(name = notify::SUBCOMMAND, hide = true)]
     Notifier { id: ExecutionId },
+    #[command(name = agentctl_runtime::collect::late_reader::SUBCOMMAND, hide = true)]
+    Receipt(receipt::Args),
 }
 
 impl Command {
@@ -163,6 +166,7 @@ impl Command {
             Self::Id(args) => id::run(args),
             Self::Version => Ok(version::run()),
             Self::Notifier { id } => notify::serve(call, *id).map(|()| Reply::default()),
+            Self::Receipt(args) => Ok(receipt::run(args, call)),
             Self::Remote => {
                 let stdout = output::raw(std::io::stdout())
                     .map_err(|error| Error::system("use stdout", error))?;

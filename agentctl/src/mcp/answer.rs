@@ -46,7 +46,7 @@ pub(super) fn answer(callers: &Callers, tool: &Tool, request: Request) -> Answer
         // new call proves that somebody is still reading.
         let may_be_unheard =
             !request.facts().reports_interruption && call.started.elapsed() > TOO_SOON_TO_INTERRUPT;
-        let doubt = deliver::doubt_about_tool_call(&call, open)
+        let doubt = deliver::doubt_about_reader(&call, Format::Brief, open)
             .or(deliver::doubt_about_size(call.tool_limits(), &render(&reply)));
         if may_be_unheard || doubt.is_some() {
             let mut again = deliver::command_that_fits(&call, open, reply.again.take());
@@ -73,10 +73,10 @@ fn operate(callers: &Callers, call: &mut Call, tool: &Tool, request: &Request) -
 }
 
 impl Handover {
-    /// Call it once the answer has been written.
+    /// Call it once the client has read the answer.
     pub(super) fn acknowledge(self) {
-        // Writing can block for a long time.
-        if deliver::doubt_about_tool_call(&self.call, &self.delivery).is_none() {
+        // The client may have taken a long time to read.
+        if deliver::doubt_about_reader(&self.call, Format::Brief, &self.delivery).is_none() {
             let warnings = deliver::acknowledge(&self.call, self.delivery);
             output::write_stderr(&text::notes(None, &warnings, &[]));
         }

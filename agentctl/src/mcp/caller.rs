@@ -2,18 +2,16 @@
 //! is settled for each call.
 
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use agentctl_guard::internal::Interrupt;
 use agentctl_harness::{AgentCli, CLIS, CallSession, McpClient};
-use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Name;
 use agentctl_runtime::caller::{Caller, Source, hash_subagent};
 use agentctl_runtime::documents::{Code, Problem};
-use agentctl_runtime::{Call, Client, Confinement, Result, ToolLimits};
+use agentctl_runtime::{Call, Client, Confinement, Result, ToolLimits, query};
 use serde_json::{Map, Value};
 
 use crate::hook::HookSession;
@@ -35,8 +33,6 @@ pub(super) struct Callers {
     /// What the server itself was started with.
     server: Call,
     call_limit: Option<Duration>,
-    /// The session of the calls that name none, so that they can still collect their own children.
-    own_session: String,
 }
 
 impl Request {
@@ -95,9 +91,8 @@ impl Request {
 }
 
 impl Callers {
-    pub(super) fn new(server: &Call, call_limit: Option<Duration>) -> io::Result<Self> {
-        let own_session = ExecutionId::generate()?.to_string();
-        Ok(Self { server: server.clone(), call_limit, own_session })
+    pub(super) fn new(server: &Call, call_limit: Option<Duration>) -> Self {
+        Self { server: server.clone(), call_limit }
     }
 
     /// Begins a call, whose caller is still to be identified.
@@ -131,14 +126,16 @@ impl Callers {
             _ if call.named.provider.is_some() => None,
             // If this is a managed agent, its environment already names it.
             Some(id) => HookSession::find(call, provider.clone(), id)?
-                .and_then(|session| session.caller.session().map(|_| id)),
+                .and_then(|session| session.caller.session().map(|_| (provider, id.into()))),
+            // The server stands in for the session, so that such calls can collect their children.
             None => {
                 let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
-                (caller.source() == Source::Unknown).then_some(self.own_session.as_str())
+                (caller.source() == Source::Unknown)
+                    .then(|| query::session_of_server(std::process::id()))
             }
         };
-        if let Some(id) = session {
-            (call.named.provider, call.named.session_id) = (Some(provider), Some(id.into()));
+        if let Some((provider, id)) = session {
+            (call.named.provider, call.named.session_id) = (Some(provider), Some(id));
         }
         Ok(())
     }

@@ -1,10 +1,13 @@
 //! The tool calls that have arrived and are not yet answered, and the results that they hold.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use agentctl_guard::internal::{Interrupt, Interruption};
+use agentctl_runtime::platform::Receipt;
 use rmcp::model::RequestId;
 
 use super::answer::Handover;
@@ -23,6 +26,9 @@ pub(super) struct Calls {
 #[derive(Debug, Default)]
 struct State {
     open: HashMap<RequestId, OpenCall>,
+    /// The call whose answer was written last, if that answer holds results and may still be unread.
+    /// Nothing else is answered meanwhile, so any unread bytes are those of this answer.
+    sent: Option<(RequestId, Interrupt)>,
     /// Answers that the client may have, and whose results are still to be acknowledged.
     acknowledging: usize,
 }
@@ -31,6 +37,14 @@ struct State {
 struct OpenCall {
     interrupt: Interrupt,
     handover: Option<Handover>,
+}
+
+/// An answer with results that has been written whole.
+#[derive(Debug)]
+#[must_use = "only `Calls::settle` ends it"]
+pub(super) struct Sent {
+    interrupt: Interrupt,
+    handover: Handover,
 }
 
 impl OpenCall {
@@ -71,11 +85,18 @@ impl Calls {
         }
     }
 
-    /// It does nothing once the call is answered: OpenCode 1 cancels every call that has succeeded.
-    pub(super) fn cancel(&self, id: &RequestId) {
-        if let Some(call) = self.state().open.get_mut(id) {
+    /// It does nothing once the client has read the answer from `stdout`: OpenCode 1 cancels every
+    /// call that has succeeded.
+    pub(super) fn cancel(&self, id: &RequestId, stdout: &File) {
+        let mut state = self.state();
+        if let Some(call) = state.open.get_mut(id) {
             call.interrupt.raise(Interruption::Leave);
             call.handover = None;
+        } else if let Some((sent, interrupt)) = &state.sent
+            && sent == id
+            && Receipt::of(stdout) != Receipt::Read
+        {
+            interrupt.raise(Interruption::Leave);
         }
     }
 
@@ -85,24 +106,33 @@ impl Calls {
         open.get(id).is_some_and(OpenCall::is_cancelled) && open.remove(id).is_some()
     }
 
-    /// Ends a call by running `complete`, which makes its answer readable. If that succeeds, and
-    /// the call had not been cancelled, its results are acknowledged.
-    pub(super) fn finish<E>(
+    /// Ends a call by running `complete`, which writes the last byte of its answer and must not
+    /// block. No cancellation is looked at meanwhile, so each comes clearly before or after.
+    pub(super) fn send(
         &self,
         id: &RequestId,
-        complete: impl FnOnce() -> Result<(), E>,
-    ) -> Result<(), E> {
+        complete: impl FnOnce() -> io::Result<()>,
+    ) -> io::Result<Option<Sent>> {
         let mut state = self.state();
-        let Some(handover) = state.open.remove(id).and_then(|call| call.handover) else {
-            drop(state);
-            return complete();
-        };
+        let call = state.open.remove(id);
+        complete()?;
+        let Some(OpenCall { interrupt, handover: Some(handover) }) = call else { return Ok(None) };
+        state.sent = Some((id.clone(), interrupt.clone()));
         state.acknowledging += 1;
-        drop(state);
-        let completed = complete().inspect(|()| handover.acknowledge());
+        Ok(Some(Sent { interrupt, handover }))
+    }
+
+    /// Waits until the client has read the answer, cancelled the call or gone, and acknowledges the
+    /// results in the first case. `free_stdout` is called as soon as the next answer may be written.
+    pub(super) fn settle(&self, sent: Sent, stdout: &File, free_stdout: impl FnOnce()) {
+        let receipt = Receipt::wait(stdout, |_| sent.interrupt.raised().is_none());
+        self.state().sent = None;
+        free_stdout();
+        if receipt == Receipt::Read {
+            sent.handover.acknowledge();
+        }
         self.state().acknowledging -= 1;
         self.acknowledged.notify_all();
-        completed
     }
 
     pub(super) fn wait_for_acknowledgements(&self) {

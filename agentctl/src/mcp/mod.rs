@@ -1,7 +1,7 @@
 //! `agentctl mcp`: the runtime's operations as tools, on stdio.
 //!
 //! `rmcp` speaks the protocol. Each call runs on a thread of its own with a [`Call`] of its own, and
-//! its results are acknowledged by the transport, which alone knows when an answer has gone out.
+//! its results are acknowledged by the transport, which alone knows when an answer has been read.
 
 mod answer;
 mod arguments;
@@ -46,7 +46,7 @@ pub fn serve(call: &Call, call_limit: Option<Duration>) -> Result<Reply> {
     let calls = Arc::new(Calls::default());
     exit_on_signal(Arc::clone(&calls)).map_err(failed)?;
     let transport = Stdio::open(Arc::clone(&calls)).map_err(failed)?;
-    let callers = Arc::new(Callers::new(call, call_limit).map_err(failed)?);
+    let callers = Arc::new(Callers::new(call, call_limit));
     let server = Server { callers, calls: Arc::clone(&calls) };
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;

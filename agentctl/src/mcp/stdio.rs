@@ -1,12 +1,16 @@
 //! One JSON-RPC message a line, on stdin and stdout.
 //!
-//! `rmcp`'s own transport does not say when an answer has been written, nor whether a cancellation
+//! `rmcp`'s own transport does not say when an answer has been read, nor whether a cancellation
 //! came before that.
 
-use std::io::{self, BufRead, Read, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use agentctl_journal::internal::spawn_thread;
+use agentctl_runtime::platform::has_error;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcMessage, RequestId,
     ServerJsonRpcMessage,
@@ -30,7 +34,22 @@ pub(super) struct Stdio {
 
 struct Wire {
     stdout: Mutex<Blocking>,
+    /// The same stream, for asking whether it has been read while a write is blocked.
+    written: File,
+    /// Held from the first byte of an answer until it is known whether the client has read it.
+    answering: Mutex<()>,
     calls: Arc<Calls>,
+}
+
+/// Stdin, read so that it leaves a socket's error in place. If stdout is the same socket, that
+/// error is the only sign that the client went away with an answer unread.
+struct Input(File);
+
+impl Read for Input {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE)?;
+        if has_error(self.0.as_fd()) { Ok(0) } else { self.0.read(buffer) }
+    }
 }
 
 /// An error for a message that `rmcp` never sees, with the id of its request if that is known.
@@ -38,11 +57,16 @@ type Refusal = Box<(Option<RequestId>, ErrorData)>;
 
 impl Stdio {
     pub(super) fn open(calls: Arc<Calls>) -> io::Result<Self> {
-        let wire =
-            Arc::new(Wire { stdout: Mutex::new(Blocking(output::raw(io::stdout())?)), calls });
+        let wire = Arc::new(Wire {
+            stdout: Mutex::new(Blocking(output::raw(io::stdout())?)),
+            written: output::raw(io::stdout())?,
+            answering: Mutex::default(),
+            calls,
+        });
+        let stdin = BufReader::new(Input(output::raw(io::stdin())?));
         let ((sender, received), reader) = (mpsc::channel(1), Arc::clone(&wire));
         spawn_thread(move || {
-            let _ = reader.read(io::stdin().lock(), &sender);
+            let _ = reader.read(stdin, &sender);
             reader.calls.close();
         })?;
         Ok(Self { received, wire })
@@ -78,22 +102,22 @@ impl Wire {
             JsonRpcMessage::Error(error) => error.id.as_ref(),
             _ => None,
         };
+        let answering = self.answering.lock().unwrap_or_else(PoisonError::into_inner);
         let mut stdout = self.stdout.lock().unwrap_or_else(PoisonError::into_inner);
         if id.is_some_and(|id| self.calls.end_if_cancelled(id)) {
             return Ok(());
         }
         stdout.write_all(&serde_json::to_vec(message)?)?;
         // A client acts on a message only at its newline. So a cancellation that has been read by
-        // now came before the answer, however long the write above took.
-        let complete = move || {
-            stdout.write_all(b"\n")?;
-            drop(stdout);
-            output::wait_until_read(io::stdout())
-        };
-        match id {
-            Some(id) => self.calls.finish(id, complete),
-            None => complete(),
+        // then came before the answer, however long the write above took.
+        let Some(id) = id else { return stdout.write_all(b"\n") };
+        stdout.wait_for_room()?;
+        let sent = self.calls.send(id, || stdout.write_all(b"\n"))?;
+        drop(stdout);
+        if let Some(sent) = sent {
+            self.calls.settle(sent, &self.written, || drop(answering));
         }
+        Ok(())
     }
 
     fn read(
@@ -151,7 +175,9 @@ impl Wire {
             JsonRpcMessage::Notification(_) if value.get("id").is_some() => return Err(malformed()),
             JsonRpcMessage::Notification(notice) => {
                 if let ClientNotification::CancelledNotification(cancelled) = &notice.notification {
-                    cancelled.params.request_id.iter().for_each(|id| self.calls.cancel(id));
+                    if let Some(id) = &cancelled.params.request_id {
+                        self.calls.cancel(id, &self.written);
+                    }
                     // `rmcp` would drop the answer before it gets here, and the call would never end.
                     return Ok(None);
                 }

@@ -15,7 +15,7 @@ pub use self::envelope::{ErrorEnvelope, SuccessEnvelope};
 pub use self::format::Format;
 pub use self::reply::{Rendered, Reply};
 pub use self::status_line::{show_status, wipe_status};
-pub use self::streams::{Blocking, bytes_printed, raw, wait_until_read};
+pub use self::streams::{Blocking, bytes_taken, raw};
 use crate::brief::Brief;
 use crate::text;
 
@@ -26,9 +26,9 @@ pub struct Printed {
     pub is_whole: bool,
 }
 
-/// A writer of brief text, with the room that this process has not yet used, as for a notice.
+/// A writer of brief text, with the room that earlier output has left.
 pub fn brief(call: &Call) -> Brief<'_> {
-    Brief::of(call).leaving(if call.client.is_some() { 0 } else { bytes_printed() })
+    Brief::of(call).leaving(bytes_taken(call))
 }
 
 pub fn print(Rendered { stdout, stderr, status }: &Rendered) -> Printed {
@@ -39,16 +39,7 @@ pub fn print(Rendered { stdout, stderr, status }: &Rendered) -> Printed {
 }
 
 impl Printed {
-    /// Also fails if stdout is a pipe whose reader goes away before it has read everything.
-    pub fn once_read(self) -> Self {
-        if self.is_whole {
-            streams::wait_until_read(io::stdout()).map_or_else(Self::failed, |()| self)
-        } else {
-            self
-        }
-    }
-
-    fn failed(error: io::Error) -> Self {
+    pub fn failed(error: io::Error) -> Self {
         let problem = write_failed(error);
         write_stderr(&text::notes(Some(&problem), &[], &[]));
         Self { status: problem.exit_code, is_whole: false }

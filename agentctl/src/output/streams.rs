@@ -3,25 +3,33 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
-use agentctl_runtime::platform::has_hung_up;
+use agentctl_runtime::Call;
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::wipe_status;
 
-/// Some programs read a pipe only once its writer has exited, so this wait has to be short.
-const WAIT_FOR_FIRST_READ: Duration = Duration::from_millis(250);
-/// A reader that has begun is given longer to go on.
-const WAIT_FOR_NEXT_READ: Duration = Duration::from_secs(2);
-
 static BYTES_PRINTED: AtomicUsize = AtomicUsize::new(0);
 
-/// How much this process has written to stdout and stderr so far.
-pub fn bytes_printed() -> usize {
-    BYTES_PRINTED.load(Ordering::Relaxed)
+/// How much of the calling tool's room has been used so far, by this process or by earlier commands
+/// of the same tool call. Their output can be seen only if the tool gathers it in a file.
+pub fn bytes_taken(call: &Call) -> usize {
+    if call.client.is_some() {
+        return 0;
+    }
+    let by_all = call.tool_limits().and_then(|_| size_of_shared_file());
+    BYTES_PRINTED.load(Ordering::Relaxed).max(by_all.unwrap_or(0))
+}
+
+/// `None` unless stdout and stderr are one regular file.
+fn size_of_shared_file() -> Option<usize> {
+    let stdout = raw(io::stdout()).ok()?.metadata().ok()?;
+    let stderr = raw(io::stderr()).ok()?.metadata().ok()?;
+    let is_shared = (stdout.dev(), stdout.ino()) == (stderr.dev(), stderr.ino());
+    (stdout.is_file() && is_shared).then(|| stdout.len().try_into().unwrap_or(usize::MAX))
 }
 
 /// Unlike `Stdout`, this has no buffer, and reports an error if the stream is not open for writing.
@@ -34,16 +42,21 @@ pub fn raw(stream: impl AsFd) -> io::Result<File> {
 #[derive(Debug)]
 pub struct Blocking(pub File);
 
+impl Blocking {
+    /// Returns once at least one byte can be written without waiting, or the reader has gone.
+    pub fn wait_for_room(&self) -> io::Result<()> {
+        match poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE) {
+            Err(Errno::EINTR) => self.wait_for_room(),
+            polled => Ok(polled.map(drop)?),
+        }
+    }
+}
+
 impl Write for Blocking {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         loop {
             match self.0.write(bytes) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    poll(
-                        &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLOUT)],
-                        PollTimeout::NONE,
-                    )?;
-                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.wait_for_room()?,
                 written => return written,
             }
         }
@@ -61,31 +74,4 @@ pub(super) fn write_all(stream: impl AsFd, bytes: &[u8]) -> io::Result<()> {
     }
     wipe_status();
     Blocking(raw(stream)?).write_all(bytes)
-}
-
-/// A write to a pipe succeeds once the bytes are in its buffer, where they may die unread. This
-/// fails if that happens. A reader that is still there but has paused is trusted to come back.
-pub fn wait_until_read(stream: impl AsFd) -> io::Result<()> {
-    let pipe = raw(stream)?;
-    if !pipe.metadata()?.file_type().is_fifo() {
-        return Ok(());
-    }
-    let unread = || rustix::io::ioctl_fionread(&pipe).unwrap_or(0);
-    let (mut left, mut give_up) = (unread(), Instant::now() + WAIT_FOR_FIRST_READ);
-    let mut pause = Duration::from_micros(50);
-    while left > 0 && Instant::now() < give_up {
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(10));
-        let is_closed: bool = has_hung_up(pipe.as_fd());
-        match unread() {
-            unread @ 1.. if is_closed => {
-                return Err(io::Error::other(format!("its reader left {unread} bytes unread")));
-            }
-            unread if unread < left => {
-                (left, give_up) = (unread, Instant::now() + WAIT_FOR_NEXT_READ)
-            }
-            _ => {}
-        }
-    }
-    Ok(())
 }

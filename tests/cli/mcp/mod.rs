@@ -4,6 +4,9 @@ mod callers;
 mod delivery;
 mod many;
 mod protocol;
+#[cfg(target_os = "linux")]
+mod receipts;
+mod restarts;
 mod sandbox;
 mod setup;
 

@@ -6,6 +6,7 @@
 mod any;
 mod children;
 mod dismiss;
+pub mod late_reader;
 mod selection;
 
 use agentctl_guard::{Delivery, Finished, Wait};

@@ -8,10 +8,19 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 pub fn has_hung_up(output: BorrowedFd<'_>) -> bool {
+    events(output).intersects(PollFlags::POLLHUP | PollFlags::POLLERR)
+}
+
+/// Whether a socket has an error, such as a reset. A read would report the error and clear it.
+pub fn has_error(socket: BorrowedFd<'_>) -> bool {
+    events(socket).contains(PollFlags::POLLERR)
+}
+
+fn events(output: BorrowedFd<'_>) -> PollFlags {
     // macOS reports a hang-up only together with an event that was asked for.
     let mut watched: [PollFd; 1] = [PollFd::new(output, PollFlags::POLLOUT)];
-    let is_gone = |events: PollFlags| events.intersects(PollFlags::POLLHUP | PollFlags::POLLERR);
-    poll(&mut watched, PollTimeout::ZERO).is_ok() && watched[0].revents().is_some_and(is_gone)
+    let polled = poll(&mut watched, PollTimeout::ZERO).ok();
+    polled.and_then(|_| watched[0].revents()).unwrap_or(PollFlags::empty())
 }
 
 /// Sleeps until the reader has gone, or for `longest`. A signal may end it sooner.

@@ -10,9 +10,11 @@ mod namespace;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "bsd.rs")]
 mod os;
+mod pipeline;
 #[cfg(any(test, not(target_os = "linux")))]
 mod procargs;
 mod processes;
+mod receipt;
 
 use std::fs::File;
 use std::io;
@@ -23,11 +25,13 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 pub use description::Description;
 pub use detach::{detach, end_with_this_thread, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
-pub use hang_up::has_hung_up;
 pub(crate) use hang_up::wait_for_hang_up;
+pub use hang_up::{has_error, has_hung_up};
 pub use namespace::init_command_line;
 pub use os::head_start_of_shell;
+pub(crate) use pipeline::{ReadEnd, read_ends};
 pub use processes::{Groups, ProcessIdentity, commands_under};
+pub use receipt::Receipt;
 
 /// The most that Linux lets a user's pipe hold by default.
 pub(crate) const MAX_PIPE_BYTES: usize = 1 << 20;

@@ -7,6 +7,7 @@ mod logs;
 mod recent;
 mod shortfalls;
 mod trouble;
+mod unnamed_sessions;
 
 use agentctl_guard::internal::{Budget, Relative, Roots};
 use agentctl_journal::ExecutionId;
@@ -21,6 +22,7 @@ pub use self::logs::{copy_log, read_log};
 pub use self::recent::{RecentQuery, recent};
 pub use self::shortfalls::shortfall;
 pub use self::trouble::uncommitted_warnings;
+pub use self::unnamed_sessions::{left_by_ended_servers, session_of_server};
 use crate::call::Call;
 use crate::documents::Overview;
 use crate::documents::tree::{Node, TreeDocument};
