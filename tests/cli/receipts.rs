@@ -114,6 +114,9 @@ fn a_program_that_reads_its_commands_output_collects_however_late_it_reads() {
             let mut collector = line.stdout(writer).spawn();
             if waits_for_exit {
                 wait_until("the collector exits", || collector.has_ended());
+            }
+            // macOS does not say how much of a socket is unread.
+            if cfg!(target_os = "linux") {
                 assert_eq!(open_count(&sandbox), 2);
             }
             let mut text = String::new();

@@ -54,15 +54,15 @@ fn collects_directly_but_not_through_a_filter(cli: RealCli) {
 }
 
 macro_rules! clis {
-    ($($name:ident: $cli:ident,)+) => {
-        mod collects_directly_but_not_through_a_filter {$(
+    ($($module:ident: $cli:ident,)+) => {$(
+        mod $module {
             #[test]
             #[ignore = "needs tests/install-clis and tests/offline"]
-            fn $name() {
+            fn collects_directly_but_not_through_a_filter() {
                 super::collects_directly_but_not_through_a_filter(super::RealCli::$cli);
             }
-        )+}
-    };
+        }
+    )+};
 }
 
 clis! {
