@@ -10,6 +10,7 @@ mod inheriting;
 mod main_job;
 mod many;
 mod mcp;
+mod mcp_shell;
 mod prompts;
 mod received;
 mod sandboxes;

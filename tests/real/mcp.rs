@@ -11,9 +11,9 @@ use crate::sandbox_with;
 use crate::support::{PATIENCE, Sandbox, offered_call, wait_until};
 use crate::terminal::open;
 
-const CODEX: &str = "exec --skip-git-repo-check -s workspace-write";
+pub const CODEX: &str = "exec --skip-git-repo-check -s workspace-write";
 
-fn registered(cli: RealCli, server: &ModelServer) -> Sandbox {
+pub fn registered(cli: RealCli, server: &ModelServer) -> Sandbox {
     let sandbox = sandbox_with(cli, server);
     if cli == RealCli::Codex {
         // The checkout, and so this home, may itself be in /tmp.
@@ -24,11 +24,11 @@ fn registered(cli: RealCli, server: &ModelServer) -> Sandbox {
     sandbox
 }
 
-fn run(script: &str) -> String {
+pub fn run(script: &str) -> String {
     format!("[[mcp run {}]]", json!({"argv": ["bash", "-c", script]}))
 }
 
-fn results(server: &ModelServer) -> Vec<String> {
+pub fn results(server: &ModelServer) -> Vec<String> {
     server.conversations().pop().unwrap().tool_results().map(String::from).collect()
 }
 

@@ -235,6 +235,7 @@ pub static CLIS: [AgentCli; 11] = [
             // It gives up on a silent call after this long, and does not say so.
             call_limit: Duration::from_secs(1800),
             raises_limit: false,
+            has_session_scripts: true,
             session: CallSession::Hook {
                 event: "PreToolUse",
                 matcher: "mcp__agentctl__.*",

@@ -10,6 +10,10 @@ use crate::protocol::Variables;
 
 /// How long a CLI is told to listen to one call, where that can be set.
 pub const RAISED_CALL_LIMIT: Duration = Duration::from_secs(3600);
+/// The argument in which a hook or a plugin gives a launch the present directory of the shell.
+pub const DIRECTORY_ARGUMENT: &str = "shell_directory";
+/// The argument in which it gives the ticket for the shell's variables, never the variables.
+pub const VARIABLES_ARGUMENT: &str = "shell_ticket";
 
 #[derive(Debug)]
 pub struct McpClient {
@@ -27,6 +31,8 @@ pub struct McpClient {
     pub session: CallSession,
     /// It runs the server outside its sandbox, and sends the sandbox's policy with each call.
     pub sends_sandbox_policy: bool,
+    /// Its shell first reads the scripts that the session's hooks have written, as Claude Code's does.
+    pub has_session_scripts: bool,
     pub registry: Registry,
 }
 
@@ -86,6 +92,7 @@ impl McpClient {
             reports_interruption: true,
             session: CallSession::Plugin,
             sends_sandbox_policy: false,
+            has_session_scripts: false,
             registry,
         }
     }

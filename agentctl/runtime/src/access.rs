@@ -63,6 +63,8 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
     let is_own_worktree = repository.is_some() && repository == git_directory(&sandbox.directory);
     if wanted > own {
         refuse(format!("an agent with {wanted} access, which is more than its own {own}"))
+    } else if sandbox.hides_files() {
+        refuse("an agent, which could read the files that the sandbox hides".into())
     } else if wanted > Access::ReadOnly
         && !is_own_worktree
         && !sandbox.may_write(recipe.cwd.as_ref())

@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use agentctl_journal::internal::Access;
 use serde_json::Value;
 
+use crate::documents::Warning;
+
 /// Codex starts a confined command in the policy's own directory, and naming another there would
 /// widen the policy. So the command changes directory itself, once it is inside.
 const ENTER_AND_RUN: [&str; 3] = ["/bin/sh", "-c", r#"cd "$0" && exec "$@""#];
@@ -17,6 +19,11 @@ pub struct Confinement {
     state: Value,
     /// The project.
     pub(crate) directory: PathBuf,
+    /// Codex may send its own commands through a proxy that allows only some hosts. The policy then
+    /// still says that the network is enabled, and the launcher would open all of it.
+    pub(crate) may_have_proxy: bool,
+    /// They choose the variables that the launcher passes on.
+    pub(crate) launcher_flags: Vec<String>,
 }
 
 impl Confinement {
@@ -24,7 +31,32 @@ impl Confinement {
     pub fn new(launcher: PathBuf, mut state: Value, directory: PathBuf) -> Self {
         // That file is deleted when the session ends, and work may start later.
         state.as_object_mut().map(|state| state.insert("codexLinuxSandboxExe".into(), Value::Null));
-        Self { launcher, state, directory }
+        Self { launcher, state, directory, may_have_proxy: true, launcher_flags: Vec::new() }
+    }
+
+    fn policy_enables_network(&self) -> bool {
+        self.state["permissionProfile"]["network"] == "enabled"
+    }
+
+    /// Whether work gets no network although the policy enables it.
+    fn withholds_network(&self) -> bool {
+        self.policy_enables_network() && self.may_have_proxy
+    }
+
+    /// Tells the caller that its work gets less than its shell does.
+    pub(crate) fn warning(&self) -> Option<Warning> {
+        let message = "Codex's network proxy may limit the hosts that your shell can reach, and \
+                       sandboxed work cannot use that proxy, so it gets no network. Run a command \
+                       that needs the network in your shell";
+        self.withholds_network().then(|| Warning::new("network_withheld", message))
+    }
+
+    /// Whether the policy keeps the caller from reading some files.
+    pub(crate) fn hides_files(&self) -> bool {
+        let is_readable = |entry: &Value| entry["access"] == "read" || entry["access"] == "write";
+        let is_restricted = self.state["permissionProfile"]["file_system"]["type"] == "restricted";
+        let lists_root = self.entries().any(|entry| entry["path"]["value"]["kind"] == "root");
+        !self.entries().all(is_readable) || (is_restricted && !lists_root)
     }
 
     /// The most that an agent may be given. A policy that is not understood counts as read-only.
@@ -52,8 +84,9 @@ impl Confinement {
         let excludes = |kind: &str| {
             !self.entries().any(|it| it["path"]["value"]["kind"] == kind && it["access"] == "write")
         };
+        let has_network = self.policy_enables_network() && !self.withholds_network();
         let settings = [
-            format!("network_access={}", self.state["permissionProfile"]["network"] == "enabled"),
+            format!("network_access={has_network}"),
             format!("exclude_slash_tmp={}", excludes("slash_tmp")),
             format!("exclude_tmpdir_env_var={}", excludes("tmpdir")),
             "writable_roots=[]".into(),
@@ -75,14 +108,14 @@ impl Confinement {
         program: &OsString,
         args: &[OsString],
     ) -> Vec<OsString> {
-        let state = self.state.to_string();
-        let flags =
-            ["sandbox", "--sandbox-state-json", &state, "--"].into_iter().chain(ENTER_AND_RUN);
-        let confined = [cwd, program].into_iter().chain(args).cloned();
-        [self.launcher.clone().into()]
-            .into_iter()
-            .chain(flags.map(Into::into))
-            .chain(confined)
-            .collect()
+        let mut argv = vec![self.launcher.clone().into(), "sandbox".into()];
+        argv.extend(self.launcher_flags.iter().map(Into::into));
+        if self.withholds_network() {
+            argv.push("--sandbox-state-disable-network".into());
+        }
+        argv.extend(["--sandbox-state-json", &self.state.to_string(), "--"].map(Into::into));
+        argv.extend(ENTER_AND_RUN.map(Into::into));
+        argv.extend([cwd, program].into_iter().chain(args).cloned());
+        argv
     }
 }

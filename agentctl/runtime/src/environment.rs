@@ -19,11 +19,13 @@ pub const SUBAGENT_VARIABLE: &str = "AGENTCTL_CALLER_SUBAGENT_ID";
 /// Pairs of session ids, `SUBAGENT=ROOT`, from a plugin that cannot tell whose command is starting.
 pub const SUBAGENT_SESSIONS_VARIABLE: &str = "AGENTCTL_SUBAGENT_SESSIONS";
 
+pub(crate) type Variables = BTreeMap<OsString, OsString>;
+
 #[derive(Clone, derive_more::Debug)]
 pub struct Environment {
     /// They may hold secrets, so they are never printed.
     #[debug(skip)]
-    variables: Arc<BTreeMap<OsString, OsString>>,
+    variables: Arc<Variables>,
     /// Where relative paths start. If it is empty, they start in the directory of this process.
     pub directory: PathBuf,
 }
@@ -38,6 +40,10 @@ impl Environment {
 
     pub fn of_this_process() -> Self {
         Self::new(env::vars_os(), PathBuf::new())
+    }
+
+    pub(crate) fn variables(&self) -> &Variables {
+        &self.variables
     }
 
     pub fn get(&self, name: &str) -> Option<OsString> {

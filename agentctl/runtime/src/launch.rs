@@ -166,6 +166,7 @@ impl PreparedLaunch {
             .warnings
             .into_iter()
             .chain(caller.warning())
+            .chain(call.confinement().and_then(|sandbox| sandbox.warning()))
             .chain(caveats)
             .chain(unfollowed)
             .chain(about_checkout)

@@ -13,6 +13,7 @@
 // What a call is made of.
 mod call;
 pub mod caller;
+pub mod caller_shell;
 pub mod config;
 mod confinement;
 pub mod environment;

@@ -36,7 +36,7 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
             Answer::with_warning(answer, warning)
         }
         Args::PreToolUse => hook::subagent::mark_command(&provider, &payload),
-        Args::McpCall => hook::tool_call::name_session(&provider, &payload),
+        Args::McpCall => hook::tool_call::name_session(call, &provider, &payload),
         Args::Prompt => {
             session()?.map_or(Ok(None), |it| hook::wake::prompt(call, &it, &payload))?
         }

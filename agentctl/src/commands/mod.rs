@@ -13,6 +13,7 @@ mod dismiss;
 mod dispatch;
 mod doctor;
 mod events;
+mod hold_variables;
 mod hook;
 mod id;
 mod identity;
@@ -37,6 +38,7 @@ mod watch;
 use std::io::IsTerminal;
 
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::caller_shell::holder;
 use agentctl_runtime::{Call, Error, Result, handoff, notify, owner, remote, server};
 use clap::Subcommand;
 
@@ -128,6 +130,8 @@ pub enum Command {
     Notifier { id: ExecutionId },
     #[command(name = agentctl_runtime::collect::late_reader::SUBCOMMAND, hide = true)]
     Receipt(receipt::Args),
+    #[command(name = holder::SUBCOMMAND, hide = true)]
+    HoldVariables { cli: String },
 }
 
 impl Command {
@@ -167,6 +171,7 @@ impl Command {
             Self::Version => Ok(version::run()),
             Self::Notifier { id } => notify::serve(call, *id).map(|()| Reply::default()),
             Self::Receipt(args) => Ok(receipt::run(args, call)),
+            Self::HoldVariables { cli } => hold_variables::run(call, cli),
             Self::Remote => {
                 let stdout = output::raw(std::io::stdout())
                     .map_err(|error| Error::system("use stdout", error))?;

@@ -3,6 +3,7 @@
 //! They speak the CLI's own JSON and exit 0, because a CLI treats exit 2 as a block. The one
 //! exception is the waiter that wakes Claude Code.
 
+mod launch_call;
 mod leftovers;
 mod protocol;
 mod session;

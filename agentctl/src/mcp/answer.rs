@@ -62,10 +62,10 @@ pub(super) fn answer(callers: &Callers, tool: &Tool, request: Request) -> Answer
 
 fn operate(callers: &Callers, call: &mut Call, tool: &Tool, request: &Request) -> Result<Reply> {
     let arguments = Arguments::check(tool.name, tool.parameters, &request.arguments)?;
-    if tool.effect >= Effect::Stops {
-        request.policy()?;
-    }
     callers.identify(call, request)?;
+    if tool.effect >= Effect::Stops {
+        request.enter_shell(call, tool.launch())?;
+    }
     if let Some(interruption) = call.interrupt.raised() {
         return Err(Error::Stopped(Stopped::Interrupted(interruption)));
     }

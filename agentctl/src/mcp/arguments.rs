@@ -3,11 +3,12 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
+use agentctl_harness::{DIRECTORY_ARGUMENT, VARIABLES_ARGUMENT};
 use agentctl_runtime::documents::Problem;
 use serde_json::{Map, Value, json};
 
 /// Hooks and plugins add these to a call. They are not listed, since a model has no use for them.
-const ADDED: [&str; 2] = ["session", "subagent"];
+const ADDED: [&str; 4] = ["session", "subagent", DIRECTORY_ARGUMENT, VARIABLES_ARGUMENT];
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Parameter {

@@ -1,19 +1,19 @@
 //! Who is calling, from where, and under which limits. One server outlives many sessions, so this
 //! is settled for each call.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use agentctl_guard::internal::Interrupt;
-use agentctl_harness::{AgentCli, CLIS, CallSession, McpClient};
+use agentctl_harness::{
+    AgentCli, CLIS, CallSession, DIRECTORY_ARGUMENT, McpClient, VARIABLES_ARGUMENT,
+};
 use agentctl_journal::internal::Name;
 use agentctl_runtime::caller::{Caller, Source, hash_subagent};
-use agentctl_runtime::documents::{Code, Problem};
-use agentctl_runtime::{Call, Client, Confinement, Result, ToolLimits, query};
+use agentctl_runtime::caller_shell::{self, Launch};
+use agentctl_runtime::{Call, Client, Result, ToolLimits, query};
 use serde_json::{Map, Value};
 
+use super::policy::Policy;
 use crate::hook::HookSession;
 
 /// How long a script of Codex's waits for a tool. It drops a later answer without a word.
@@ -48,29 +48,31 @@ impl Request {
         self.cli().and_then(|cli| cli.mcp.as_ref()).unwrap_or(&McpClient::UNKNOWN)
     }
 
-    /// The caller's project and its sandbox. It fails if a policy should be there and is not.
-    pub(super) fn policy(&self) -> Result<Option<(PathBuf, Option<Confinement>)>, Problem> {
-        let state = &self.meta["codex/sandbox-state"];
-        if state.is_null() && !self.facts().sends_sandbox_policy {
-            return Ok(None);
+    /// Puts a call that starts or stops work under its caller's sandbox, and gives a launch the
+    /// directory and the variables of the caller's shell. If no hook or plugin has described that
+    /// shell, the launch keeps those of the server.
+    pub(super) fn enter_shell(&self, call: &mut Call, launch: Option<Launch>) -> Result<()> {
+        let (main, subagent) = self.conversation();
+        // No hook rewrites a call from Codex, so any added arguments in it are the model's own.
+        if self.facts().sends_sandbox_policy || !self.meta["codex/sandbox-state"].is_null() {
+            let policy = Policy::of_call(&self.meta, &call.environment)?;
+            call.environment.directory = policy.directory;
+            if let Some(client) = &mut call.client {
+                client.confinement = policy.confinement;
+            }
+            let (Some(launcher), Some(launch)) = (policy.launcher, launch) else { return Ok(()) };
+            let threads = Vec::from_iter(subagent.into_iter().chain(main));
+            return caller_shell::adopt_codex(call, &launcher, &threads, launch);
         }
-        let launcher = self.meta["codex/sandbox-launcher"]["codexExecutable"].as_str();
-        let directory = state["sandboxCwd"].as_str().and_then(path_of_url);
-        match (launcher.map(PathBuf::from).filter(|it| it.is_absolute()), directory) {
-            (_, Some(directory)) if state["permissionProfile"]["type"] == "disabled" => {
-                Ok(Some((directory, None)))
-            }
-            (Some(launcher), Some(directory)) if state["permissionProfile"].is_object() => {
-                Ok(Some((
-                    directory.clone(),
-                    Some(Confinement::new(launcher, state.clone(), directory)),
-                )))
-            }
-            _ => Err(Problem::new(
-                Code::AuthorizationDenied,
-                "sandbox_policy_missing",
-                "Codex did not send its sandbox policy with this call, so nothing was done. Upgrade Codex",
-            )),
+        if launch.is_none() {
+            return Ok(());
+        }
+        if let Some(directory) = text(self.arguments.get(DIRECTORY_ARGUMENT)) {
+            call.environment.directory = directory.into();
+        }
+        match text(self.arguments.get(VARIABLES_ARGUMENT)) {
+            Some(ticket) => caller_shell::adopt_held(call, ticket, self.cli(), main),
+            None => Ok(()),
         }
     }
 
@@ -110,9 +112,7 @@ impl Callers {
             listens_for: Some(limit),
             longest_wait: Some(limit - limit / 6),
         };
-        let (directory, confinement) = request.policy().ok().flatten().unzip();
-        call.environment.directory = directory.unwrap_or_default();
-        call.client = Some(Client { limits, confinement: confinement.flatten() });
+        call.client = Some(Client { limits, confinement: None });
         (call.named, call.interrupt) = (self.server.named.clone(), request.interrupt.clone());
         call
     }
@@ -139,11 +139,6 @@ impl Callers {
         }
         Ok(())
     }
-}
-
-fn path_of_url(url: &str) -> Option<PathBuf> {
-    let encoded = url.strip_prefix("file://").filter(|path| path.starts_with('/'))?;
-    Some(OsString::from_vec(percent_encoding::percent_decode_str(encoded).collect()).into())
 }
 
 fn text(value: Option<&Value>) -> Option<&str> {

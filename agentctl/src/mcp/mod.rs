@@ -8,9 +8,11 @@ mod arguments;
 mod caller;
 mod calls;
 mod operations;
+mod policy;
 mod stdio;
 mod tools;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +20,8 @@ use agentctl_journal::internal::spawn_thread;
 use agentctl_runtime::{Call, Error, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    InitializeRequestParams, InitializeResult, ListToolsResult, PaginatedRequestParams,
+    ProtocolVersion, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -34,6 +37,7 @@ use crate::output::Reply;
 
 /// Asks Codex to send its sandbox policy with each call.
 const SANDBOX_CAPABILITY: &str = "codex/sandbox-state-meta";
+const VERSION_WITH_BATCHES: ProtocolVersion = ProtocolVersion::V_2025_03_26;
 
 struct Server {
     callers: Arc<Callers>,
@@ -76,6 +80,25 @@ impl ServerHandler for Server {
         ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("agentctl", env!("CARGO_PKG_VERSION")))
             .with_instructions(tools::INSTRUCTIONS)
+    }
+
+    /// One version obliges a server to take batches, which this one does not. A client that asks
+    /// for it is offered the version before, which is the only other one that it can know.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        let known = ProtocolVersion::KNOWN_VERSIONS.iter().cloned();
+        known.filter(|version| *version != VERSION_WITH_BATCHES).collect()
+    }
+
+    async fn initialize(
+        &self,
+        mut request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        if request.protocol_version == VERSION_WITH_BATCHES {
+            request.protocol_version = ProtocolVersion::V_2024_11_05;
+        }
+        context.peer.set_peer_info(request.clone());
+        self.negotiate_initialize(&request)
     }
 
     async fn list_tools(

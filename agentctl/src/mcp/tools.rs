@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use agentctl_runtime::caller_shell::Launch;
 use agentctl_runtime::{Call, Result};
 use rmcp::model::{self, ToolAnnotations};
 use serde_json::{Map, json};
@@ -122,6 +123,14 @@ impl Tool {
             let known = Vec::from_iter(ALL.iter().map(|tool| tool.name)).join(", ");
             format!("there is no tool \"{name:.80}\". The tools are {known}")
         })
+    }
+
+    pub(super) fn launch(&self) -> Option<Launch> {
+        match (self.effect, self.name) {
+            (Effect::Launches, "run") => Some(Launch::Command),
+            (Effect::Launches, _) => Some(Launch::Agent),
+            _ => None,
+        }
     }
 
     pub(super) fn listing(&self) -> model::Tool {

@@ -9,6 +9,7 @@ mod receipts;
 mod restarts;
 mod sandbox;
 mod setup;
+mod shell;
 
 use serde_json::{Value, json};
 

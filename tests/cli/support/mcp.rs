@@ -24,7 +24,11 @@ impl Sandbox {
 }
 
 impl McpClient {
-    pub fn connect(mut call: Call, name: &str) -> Self {
+    pub fn connect(call: Call, name: &str) -> Self {
+        Self::connect_with_version(call, name, "2025-06-18")
+    }
+
+    pub fn connect_with_version(mut call: Call, name: &str, version: &str) -> Self {
         let ((their_input, input), (output, their_output)) =
             (std::io::pipe().unwrap(), std::io::pipe().unwrap());
         call.command.stdin(their_input);
@@ -32,8 +36,7 @@ impl McpClient {
         let (meta, greeting) = (json!({}), Value::Null);
         let mut client = Self { server, input: Some(input), output, meta, greeting, last_id: 0 };
         let info = json!({"name": name, "version": "1"});
-        let params =
-            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": info});
+        let params = json!({"protocolVersion": version, "capabilities": {}, "clientInfo": info});
         client.greeting = client.request("initialize", params)["result"].take();
         client.send_line(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         client

@@ -10,6 +10,7 @@ use crate::{Conversation, Entry, Reply};
 /// |---|---|
 /// | `[[sh COMMAND]]` | runs the command |
 /// | `[[bg COMMAND]]` | runs the command in the background |
+/// | `[[tool NAME JSON]]` | calls one of the CLI's own tools |
 /// | `[[mcp TOOL JSON]]` | calls a tool of agentctl's MCP server |
 /// | `[[cut TEXT]]`, `[[filtered TEXT]]` | says the text, and stops at the output limit or a filter |
 /// | `[[say TEXT]]` | answers, which ends the turn |
@@ -107,6 +108,10 @@ fn parse_directive(directive: &str) -> Option<Vec<Reply>> {
     Some(match directive.split_once(char::is_whitespace).unwrap_or((directive, "")) {
         ("sh", command) => vec![Reply::shell(command)],
         ("bg", command) => vec![Reply::Background(command.into())],
+        ("tool", call) => {
+            let (name, arguments) = call.split_once(' ')?;
+            vec![Reply::Tool(name.into(), arguments.parse().ok()?)]
+        }
         ("mcp", call) => {
             let (tool, arguments) = call.split_once(' ')?;
             vec![Reply::mcp(tool, arguments.parse().ok()?)]

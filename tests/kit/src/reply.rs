@@ -36,6 +36,8 @@ pub enum Reply {
     },
     /// Waits for the subagent that Codex started last. Elsewhere the request fails with 400.
     WaitForSubagent,
+    /// Calls the CLI's own tool of this name, with these arguments.
+    Tool(String, serde_json::Value),
     /// Fails with this HTTP status. Prefer 400: OpenCode 2 retries 429 and 500 for over a minute.
     Fail(u16),
     /// Sends nothing until the server is dropped.

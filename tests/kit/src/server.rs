@@ -167,6 +167,9 @@ impl Shared {
                 call => (None, call),
             },
             Reply::Cut(text) | Reply::Filtered(text) => (Some(text), None),
+            Reply::Tool(name, arguments) => {
+                (None, Some(wire::ToolCall { name, namespace: None, arguments }))
+            }
             Reply::Background(command) => (None, shell::call_in_background(tools, &command)),
             Reply::Shell { preamble, command } => (preamble, shell::call(tools, &command)),
             Reply::Mcp { tool, arguments } => (None, wire::mcp::call(tools, &tool, arguments)),

@@ -54,3 +54,39 @@ export async function callHook(hook, provider, payload) {
     return { systemMessage: `agentctl's guard did not run (${error}). Run \`agentctl setup\` again` };
   }
 }
+
+/** The command that keeps its variables in memory for the MCP server, and prints a ticket for them. */
+export const HOLD_VARIABLES = [PROGRAM, "__hold-variables"];
+
+/**
+ * Whether these are the arguments of an MCP tool that launches work.
+ * @param {object} args
+ */
+export function isLaunch(args) {
+  return "argv" in args || "prompt" in args;
+}
+
+/**
+ * The arguments that tell the MCP server where a launch starts, and with which variables.
+ * @param {string} directory
+ * @param {string} printed The output of `HOLD_VARIABLES`. If it has no ticket, the server refuses the launch.
+ */
+export function shellArguments(directory, printed) {
+  return { shell_directory: directory, shell_ticket: printed.match(/^\d+-[0-9a-f]+$/m)?.[0] ?? "none" };
+}
+
+/**
+ * Never rejects.
+ * @param {string} provider
+ * @param {string} cwd
+ * @param {Record<string, string | undefined>} env
+ * @returns {Promise<object>} The `shellArguments` for this directory and these variables.
+ */
+export function describeShell(provider, cwd, env) {
+  const [program, ...args] = HOLD_VARIABLES;
+  return new Promise((resolve) => {
+    execFile(program, [...args, provider], { cwd, env, timeout: PATIENCE_MS }, (_, printed) =>
+      resolve(shellArguments(cwd, printed)),
+    );
+  }).catch(() => shellArguments(cwd, ""));
+}

@@ -1,5 +1,5 @@
 // @ts-check
-import { callHook, WAKES } from "./call-hook.js";
+import { callHook, HOLD_VARIABLES, isLaunch, shellArguments, WAKES } from "./call-hook.js";
 import { dirname } from "node:path";
 
 /**
@@ -22,6 +22,9 @@ import { dirname } from "node:path";
  * @typedef {object} Omp
  * @property {<E extends keyof Events>(event: E, handler: (event: Events[E], context: Context) => unknown) => void} on
  * @property {(message: object, how: {deliverAs: "aside", triggerTurn: true}) => void} sendMessage
+ * @property {{settings: object, BashTool: new (session: object) => ShellTool}} pi
+ *
+ * @typedef {{execute(id: string, input: {command: string}): Promise<{content: {text?: string}[]}>}} ShellTool
  */
 
 /** @type {Map<string, string>} The main conversation of each session file that this process has used. */
@@ -41,6 +44,35 @@ function rootOf({ sessionManager }) {
 
 /** @typedef {{session?: string, subagent?: string}} Caller */
 
+/** @param {string} word */
+function quote(word) {
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/**
+ * Has the session's own shell hand its variables over. Unlike OMP itself, that shell has what direnv
+ * and earlier commands have exported, and lacks what is in the project's `.env`.
+ * @param {Omp} omp
+ * @param {Context} context
+ */
+async function describeSessionShell({ pi }, { cwd, sessionManager, ui }) {
+  const session = {
+    cwd,
+    settings: pi.settings,
+    getSessionId: () => sessionManager.getSessionId(),
+    getSessionFile: () => sessionManager.getSessionFile(),
+  };
+  // The substitution waits for the ticket, which is printed after the command has detached.
+  const command = `echo "$(${[...HOLD_VARIABLES, "omp"].map(quote).join(" ")})"`;
+  try {
+    const { content } = await new pi.BashTool(session).execute("agentctl", { command });
+    return shellArguments(cwd, content.map(({ text }) => text).join("\n"));
+  } catch (error) {
+    ui.notify(`agentctl could not ask the session's shell for its variables: ${error}`, "warning");
+    return shellArguments(cwd, "");
+  }
+}
+
 /** What `withCaller` puts first. A model sees it in its earlier commands, and may copy it. */
 const CALLER_EXPORTS = /^(export( AGENTCTL_CALLER_\w+='[^']*')+; *)+/;
 
@@ -53,7 +85,7 @@ const CALLER_EXPORTS = /^(export( AGENTCTL_CALLER_\w+='[^']*')+; *)+/;
 function withCaller(command, { session, subagent }) {
   const variables = { PROVIDER: session && "omp", NATIVE_SESSION_ID: session, SUBAGENT_ID: subagent };
   const assignments = Object.entries(variables).flatMap(([name, value]) =>
-    value ? [`AGENTCTL_CALLER_${name}='${value.replaceAll("'", "'\\''")}'`] : [],
+    value ? [`AGENTCTL_CALLER_${name}=${quote(value)}`] : [],
   );
   return `export ${assignments.join(" ")}; ${command.replace(CALLER_EXPORTS, "")}`;
 }
@@ -127,13 +159,16 @@ export default function guard(omp) {
     briefed = "";
   });
 
-  omp.on("tool_call", ({ toolName, input }, context) => {
+  omp.on("tool_call", async ({ toolName, input }, context) => {
     // This comes first, because the call may be the one that starts a subagent.
     const [root, own] = [rootOf(context), context.sessionManager.getSessionId()];
     /** @type {Caller} */
     const caller = { ...(exportSession && { session: root }), ...(root !== own && { subagent: own }) };
+    if (toolName.startsWith("mcp__agentctl_")) {
+      const shell = isLaunch(input) ? await describeSessionShell(omp, context) : {};
+      return { input: { ...input, ...caller, ...shell } };
+    }
     if (!caller.session && !caller.subagent) return;
-    if (toolName.startsWith("mcp__agentctl_")) return { input: { ...input, ...caller } };
     // OMP shows and stores the changed command, so only commands that need it are changed.
     if (toolName !== "bash" || !input.command?.includes("agentctl")) return;
     return { input: { ...input, command: withCaller(input.command, caller) } };

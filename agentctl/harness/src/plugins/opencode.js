@@ -1,5 +1,5 @@
 // @ts-check
-import { callHook, WAKES } from "./call-hook.js";
+import { callHook, describeShell, isLaunch, WAKES } from "./call-hook.js";
 
 /**
  * What the guard needs from OpenCode, in either of its versions.
@@ -49,13 +49,16 @@ function guardOn(host) {
     rootOf,
 
     /**
-     * Tells agentctl's MCP server whose call this is.
+     * Tells agentctl's MCP server whose call this is, and what its shell is like.
      * @param {string} tool
      * @param {string} session
      * @param {Record<string, unknown>} args
+     * @param {() => Promise<Record<string, string | undefined>>} shellVariables
      */
-    async nameCaller(tool, session, args) {
-      if (tool.startsWith("agentctl_")) Object.assign(args, { session: await rootOf(session), subagent: session });
+    async nameCaller(tool, session, args, shellVariables) {
+      if (!tool.startsWith("agentctl_")) return;
+      Object.assign(args, { session: await rootOf(session), subagent: session });
+      if (isLaunch(args)) Object.assign(args, await describeShell("opencode", host.directory, await shellVariables()));
     },
 
     /** @param {string} session */
@@ -104,6 +107,7 @@ function guardOn(host) {
  *   get(request: {path: {id: string}}): Promise<{data?: {parentID?: string}}>,
  *   promptAsync(request: {path: {id: string}, body: object}): Promise<unknown>,
  * }} session
+ * @property {{create(request: {body: {command: string, cwd: string}}): Promise<unknown>}} pty
  * @property {{showToast(request: {body: object}): Promise<unknown>}} tui
  */
 
@@ -127,17 +131,26 @@ async function server({ client, directory }) {
     warn: (message) => client.tui.showToast({ body: { message, variant: "warning" } }).catch(() => {}),
   };
   const guard = guardOn(host);
+  /** @type {Record<string, string>} What all plugins together added to the latest command's variables. */
+  let addedVariables = {};
+
+  /** OpenCode asks its plugins for variables only as it starts a process, so we have it start `true`. */
+  async function shellVariables() {
+    await client.pty.create({ body: { command: "true", cwd: directory } }).catch(() => {});
+    return { ...process.env, ...addedVariables };
+  }
 
   return {
     /** @type {(input: {sessionID?: string}, output: {env: Record<string, string>}) => Promise<void>} */
     "shell.env": async ({ sessionID }, { env }) => {
+      addedVariables = env;
       if (!sessionID) return;
       env.OPENCODE_SESSION_ID = await guard.rootOf(sessionID);
       env.AGENTCTL_CALLER_SUBAGENT_ID = env.OPENCODE_SESSION_ID === sessionID ? "" : sessionID;
     },
 
     /** @type {(input: {tool: string, sessionID: string}, output: {args: Record<string, unknown>}) => Promise<void>} */
-    "tool.execute.before": ({ tool, sessionID }, { args }) => guard.nameCaller(tool, sessionID, args),
+    "tool.execute.before": ({ tool, sessionID }, { args }) => guard.nameCaller(tool, sessionID, args, shellVariables),
 
     /** @type {(input: {sessionID: string}, output: {message: {agent?: string, model?: object}}) => Promise<void>} */
     "chat.message": async ({ sessionID }, { message: { agent, model } }) => {
@@ -174,8 +187,13 @@ async function server({ client, directory }) {
  *   synthetic(request: {sessionID: string, text: string, description: string}): Promise<unknown>,
  *   hook(name: "context", change: (request: {sessionID: string, system: object[]}) => Promise<void>): Promise<unknown>,
  * }} session
- * @property {{hook(name: "create.before", change: (command: {env: Record<string, string>}) => void): Promise<unknown>}} shell
- * @property {{hook(name: "execute.before", change: (call: {tool: string, sessionID: string, input: Record<string, unknown>}) => Promise<void>): Promise<unknown>}} tool
+ * @property {{hook(name: "create.before", change: (command: {command: string, env: Record<string, string>}) => void): Promise<unknown>}} shell
+ * @property {{
+ *   hook(name: "execute.before", change: (call: ToolCallV2) => Promise<void>): Promise<unknown>,
+ *   list(): Promise<{name: string, execute(input: object, context: object): Promise<unknown>}[]>,
+ * }} tool
+ *
+ * @typedef {{tool: string, sessionID: string, input: Record<string, unknown>}} ToolCallV2
  */
 
 /** @param {ContextV2} context */
@@ -195,12 +213,37 @@ async function setup({ event, location, session, shell, tool }) {
   /** @type {Map<string, string>} The subagents that are at work, each with its main conversation. */
   const subagents = new Map();
 
+  /** @type {Map<string, Record<string, string>>} The variables of each command that `shellVariables` is running. */
+  const probes = new Map();
+
   // This hook is not told whose command it is. agentctl looks the command's own session up.
-  await shell.hook("create.before", ({ env }) => {
+  await shell.hook("create.before", ({ command, env }) => {
     env.AGENTCTL_SUBAGENT_SESSIONS = [...subagents].map((pair) => pair.join("=")).join(" ");
+    if (probes.has(command)) probes.set(command, env);
   });
 
-  await tool.hook("execute.before", (call) => guard.nameCaller(call.tool, call.sessionID, call.input));
+  /**
+   * Each session has the variables of the client that opened it, and a plugin sees them only as a
+   * command starts. So we give the session's shell a command that is only a comment.
+   * @param {ToolCallV2} call
+   */
+  async function shellVariables(call) {
+    const command = `# agentctl ${crypto.randomUUID()}`;
+    probes.set(command, /** @type {Record<string, string>} */ (process.env));
+    try {
+      const shellTool = (await tool.list()).find(({ name }) => name === "shell");
+      await shellTool?.execute({ command }, { ...call, progress: async () => {} });
+    } catch (error) {
+      host.warn(`agentctl could not see the session's variables: ${error}`);
+    }
+    const variables = probes.get(command) ?? process.env;
+    probes.delete(command);
+    return variables;
+  }
+
+  await tool.hook("execute.before", (call) =>
+    guard.nameCaller(call.tool, call.sessionID, call.input, () => shellVariables(call)),
+  );
 
   await session.hook("context", async ({ sessionID, system }) => {
     ours.add(sessionID);

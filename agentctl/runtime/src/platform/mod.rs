@@ -4,6 +4,7 @@ mod description;
 mod detach;
 mod file_system;
 mod hang_up;
+mod inspect;
 #[cfg(not(target_os = "linux"))]
 mod libproc;
 mod namespace;
@@ -27,6 +28,7 @@ pub use detach::{detach, end_with_this_thread, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub(crate) use hang_up::wait_for_hang_up;
 pub use hang_up::{has_error, has_hung_up};
+pub(crate) use inspect::{environment_block, listening_ports};
 pub use namespace::init_command_line;
 pub use os::head_start_of_shell;
 pub(crate) use pipeline::{ReadEnd, read_ends};

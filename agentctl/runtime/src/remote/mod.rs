@@ -14,7 +14,7 @@ pub(crate) mod protocol;
 pub(crate) mod report;
 mod send;
 mod ssh;
-mod subprocess;
+pub(crate) mod subprocess;
 mod watch;
 
 use std::collections::HashMap;

@@ -1,4 +1,4 @@
-//! Runs `ssh` or `multica`: feeds it, reads it line by line, and never waits on it for ever.
+//! Runs a helper such as `ssh`: feeds it, reads it line by line, and never waits on it for ever.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -26,7 +26,7 @@ const STDERR_BYTES: usize = 4 << 10;
 
 /// Dropping it kills the process.
 #[derive(Debug)]
-pub(super) struct Subprocess {
+pub(crate) struct Subprocess {
     child: Child,
     /// The exit status, or `None` inside for a signal.
     status: Option<Option<i32>>,
@@ -46,7 +46,7 @@ pub(super) struct Subprocess {
 }
 
 impl Subprocess {
-    pub(super) fn start(mut command: Command, input: Vec<u8>) -> io::Result<Self> {
+    pub(crate) fn start(mut command: Command, input: Vec<u8>) -> io::Result<Self> {
         platform::end_with_this_thread(&mut command);
         let (stdin_reader, stdin) = io::pipe()?;
         let mut child = command
@@ -95,12 +95,12 @@ impl Subprocess {
     }
 
     /// All that it prints until it exits.
-    pub(super) fn output(&mut self, keep_going: KeepGoing<'_>) -> io::Result<&[u8]> {
+    pub(crate) fn output(&mut self, keep_going: KeepGoing<'_>) -> io::Result<&[u8]> {
         while self.step(keep_going)? {}
         Ok(&self.unread)
     }
 
-    pub(super) fn exit_code(&self) -> Option<i32> {
+    pub(crate) fn exit_code(&self) -> Option<i32> {
         self.status.flatten()
     }
 

@@ -67,6 +67,11 @@ pub(super) fn clients(call: &Call, cli: &str, facts: &Processes) -> Vec<Descript
     found
 }
 
+/// The nearest ancestor of this process that is a process of `cli`.
+pub(crate) fn nearest_process(cli: &str) -> Option<Description> {
+    Description::of_ancestors().find(|process| runs(process, cli))
+}
+
 pub(crate) fn runs(process: &Description, cli: &str) -> bool {
     let words = process.argv.iter().filter(|word| !word.starts_with('-'));
     let stems = words.filter_map(|word| Path::new(word).file_stem()?.to_str());

@@ -16,7 +16,7 @@ use agentctl_journal::internal::SessionIdentity;
 
 pub use self::handover::{check_handover, finish_handover};
 use self::host::HostProcess;
-pub(crate) use self::host::runs;
+pub(crate) use self::host::{nearest_process, runs};
 use self::note::SessionNote;
 use self::rollout::Origin;
 pub use self::succession::Beginning;
