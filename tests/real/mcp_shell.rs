@@ -143,6 +143,19 @@ fn omp_launches_with_what_its_shell_has_exported_and_without_the_projects_dotenv
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
+fn omp_launches_in_the_same_way_when_the_model_writes_to_the_tools_address() {
+    let server = ModelServer::start(follow_directives);
+    let sandbox = with_variables(RealCli::Omp, &server);
+    sandbox.write("project/.env", "FROM_FILE=1\n");
+    let arguments = json!({"argv": ["report"]}).to_string();
+    let write = json!({"path": "xd://mcp__agentctl_run", "content": arguments});
+    let prompt = format!("[[sh sleep 3]] [[tool write {write}]] [[mcp await {{}}]] [[sh report]]");
+    start(&sandbox, RealCli::Omp, "-p", &prompt);
+    assert_both_report(&sandbox, &server, "project DATABASE_URL SERVICE_TOKEN");
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
 fn opencode_1_launches_with_what_a_plugin_gives_its_shell() {
     let server = ModelServer::start(follow_directives);
     let sandbox = with_variables(RealCli::OpenCode1, &server);
@@ -197,6 +210,25 @@ fn codex_launches_with_its_shells_variables_under_each_kind_of_policy() {
             assert_both_report(&sandbox, &server, expected);
         }
     }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_launch_does_not_run_what_codexs_rules_keep_from_its_shell() {
+    let server = ModelServer::start(follow_directives);
+    let sandbox = registered(RealCli::Codex, &server);
+    let rules = r#"prefix_rule(pattern = ["touch", "forbidden"], decision = "forbidden")
+prefix_rule(pattern = ["touch", "asked"], decision = "prompt")"#;
+    sandbox.write(".codex/rules/default.rules", rules);
+    let script = [
+        r#"[[sh touch forbidden]] [[mcp run {"argv": ["/usr/bin/touch", "forbidden"]}]]"#.into(),
+        run("true && touch 'asked'"),
+        run("touch allowed"),
+        "[[mcp await {}]]".into(),
+    ];
+    start(&sandbox, RealCli::Codex, CODEX, &script.concat());
+    assert_eq!(sandbox.shell("ls"), "allowed\n", "{:#?}", results(&server));
+    assert_eq!(sandbox.ok(["recent"])["count"], 1);
 }
 
 /// Runs one turn as an editor does: in a thread with these settings, and then under `policy`.

@@ -61,6 +61,10 @@ impl Request {
                 client.confinement = policy.confinement;
             }
             let (Some(launcher), Some(launch)) = (policy.launcher, launch) else { return Ok(()) };
+            if let Some(argv) = self.arguments.get("argv").and_then(Value::as_array) {
+                let argv = Vec::from_iter(argv.iter().filter_map(Value::as_str));
+                caller_shell::check_codex_rules(call, &launcher, &argv)?;
+            }
             let threads = Vec::from_iter(subagent.into_iter().chain(main));
             return caller_shell::adopt_codex(call, &launcher, &threads, launch);
         }

@@ -81,6 +81,14 @@ impl<'a> CodexProcess<'a> {
         Ok(variables)
     }
 
+    pub(super) fn ignores_rules(&self) -> bool {
+        self.process
+            .argv
+            .iter()
+            .take_while(|&word| word != "--")
+            .any(|word| word == "--ignore-rules")
+    }
+
     fn is_server(&self) -> bool {
         self.process.argv.iter().any(|word| word == "app-server" || word == "mcp-server")
     }

@@ -1,4 +1,4 @@
-//! Gives a tool call the variables that its caller's shell has.
+//! Gives a tool call the variables that its caller's shell has, and holds it to that shell's limits.
 //!
 //! The MCP server's own variables will not do. Codex and Gemini withhold many from it that their
 //! shells have, OMP gives it a project's `.env` that its shell does not get, and OpenCode 2 leaves it
@@ -8,6 +8,7 @@ mod claude;
 mod codex;
 pub mod holder;
 mod probe;
+mod rules;
 mod turn_context;
 
 use std::ffi::{OsStr, OsString};
@@ -19,6 +20,7 @@ use agentctl_guard::internal::CALLER_VARIABLES;
 use agentctl_harness::AgentCli;
 
 use self::codex::CodexProcess;
+pub use self::rules::check_codex_rules;
 pub use self::turn_context::recorded_profile;
 use crate::call::Call;
 use crate::config::{CONFIG_VARIABLE, PROFILE_VARIABLE};

@@ -1,4 +1,4 @@
-//! Learns a set of variables by running a program that ends in `env -0`.
+//! Runs the programs that tell us about a shell. Those that tell of its variables end in `env -0`.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -21,7 +21,8 @@ pub(super) fn after_scripts(
 ) -> Result<Variables> {
     // As in the CLIs themselves, a script that fails does not stop the others.
     let print = PRINT_VARIABLES.join(" ");
-    let source = format!(r#"for _script do . "$_script"; done >/dev/null 2>&1; exec {print}"#);
+    let source =
+        format!(r#"for _script in "$@"; do . "$_script"; done >/dev/null 2>&1; exec {print}"#);
     let mut command = environment.command(shell);
     if shell.ends_with("zsh") {
         // Otherwise it would read the user's `.zshenv`, whose variables no policy has filtered.
@@ -33,15 +34,19 @@ pub(super) fn after_scripts(
 
 pub(super) fn printed_by(call: &Call, command: Command) -> Result<Variables> {
     let program = command.get_program().display().to_string();
-    let run = || {
-        let mut process = Subprocess::start(command, Vec::new())?;
-        let mut keep_going = || call.interrupt.raised().is_none();
-        let variables = parse_variables(process.output(&mut keep_going)?);
-        match process.exit_code() {
-            Some(0) => Ok(variables),
-            Some(code) => Err(io::Error::other(format!("it exited with status {code}"))),
-            None => Err(io::Error::other("it was killed")),
-        }
-    };
-    run().map_err(|error| unavailable(format_args!("{program}: {error}")))
+    match output_of(call, command) {
+        Ok(block) => Ok(parse_variables(&block)),
+        Err(error) => Err(unavailable(format_args!("{program}: {error}"))),
+    }
+}
+
+/// The error leaves out the program's stderr, which may quote a secret.
+pub(super) fn output_of(call: &Call, command: Command) -> io::Result<Vec<u8>> {
+    let mut process = Subprocess::start(command, Vec::new())?;
+    let output = process.output(&mut || call.interrupt.raised().is_none())?.to_vec();
+    match process.exit_code() {
+        Some(0) => Ok(output),
+        Some(code) => Err(io::Error::other(format!("it exited with status {code}"))),
+        None => Err(io::Error::other("it was killed")),
+    }
 }
