@@ -1,6 +1,6 @@
-//! redb's file backend with four changes: lock waits have a deadline, a reader can open the file
-//! after a writer's crash, a truncated page spoils only the reads that need it, and the header is
-//! written with a [`witness`].
+//! redb's file backend with five changes: lock waits have a deadline, a reader can open the file
+//! after a writer's crash, a truncated page spoils only the reads that need it, the header is
+//! written with a [`witness`], and each [sync](super::sync) is only as strong as it must be.
 
 use std::fs::File;
 use std::ops::Bound;
@@ -11,6 +11,7 @@ use std::{io, thread};
 use redb::backends::FileBackend;
 use redb::{BackendError, StorageBackend};
 
+use super::sync::Syncer;
 use super::{spawn_thread, witness};
 
 /// A writer locks this byte while the file is consistent. It is private to redb 5.0.1.
@@ -48,13 +49,15 @@ pub(super) enum Role {
 #[derive(Debug)]
 pub(super) struct Backend {
     file: Arc<FileBackend>,
+    syncer: Syncer,
     role: Role,
     deadline: Deadline,
 }
 
 impl Backend {
-    pub(super) fn new(file: File, role: Role, deadline: Deadline) -> Self {
-        Self { file: Arc::new(FileBackend::new(file)), role, deadline }
+    pub(super) fn new(file: &Arc<File>, role: Role, deadline: Deadline) -> io::Result<Self> {
+        let syncer = Syncer::new(Arc::clone(file));
+        Ok(Self { file: Arc::new(FileBackend::new(file.try_clone()?)), syncer, role, deadline })
     }
 
     /// After one failed read redb refuses all others. A reader therefore gets zeros for a page past
@@ -129,7 +132,6 @@ impl StorageBackend for Backend {
     delegate! {
         len() -> u64;
         set_len(len: u64) -> ();
-        sync_data() -> ();
         close() -> ();
         try_lock_range(start: Bound<u64>, end: Bound<u64>) -> bool;
         try_lock_shared_range(start: Bound<u64>, end: Bound<u64>) -> bool;
@@ -142,15 +144,23 @@ impl StorageBackend for Backend {
         }
         let mut stored: witness::Witnessed = [0; _];
         self.file.read(0, &mut stored)?;
+        self.syncer.see_header(&stored);
         out.copy_from_slice(witness::corrected(&mut stored));
         Ok(())
     }
 
     fn write(&self, offset: u64, data: &[u8]) -> Result<(), BackendError> {
         match (offset, data.try_into()) {
-            (0, Ok(header)) => self.file.write(0, &witness::add(header)),
+            (0, Ok(header)) => {
+                self.syncer.see_header(data);
+                self.file.write(0, &witness::add(header))
+            }
             _ => self.file.write(offset, data),
         }
+    }
+
+    fn sync_data(&self) -> Result<(), BackendError> {
+        Ok(self.syncer.sync()?)
     }
 
     fn lock_range(&self, start: Bound<u64>, end: Bound<u64>) -> Result<(), BackendError> {

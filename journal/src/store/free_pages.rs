@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::ops::Bound;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 
 use redb::{BackendError, StorageBackend};
 
@@ -27,7 +28,7 @@ const GEOMETRY: usize = 12;
 impl Journal {
     /// Checks the checksum of every page that is in use, and that none of them is listed as free.
     pub(crate) fn check_free_pages(&self) -> Result<(), Error> {
-        let file = File::open(self.path())?;
+        let file = Arc::new(File::open(self.path())?);
         let before = header(&file)?;
         let checked = check(&file, before);
         if checked.is_ok() || header(&file)? == before {
@@ -35,8 +36,7 @@ impl Journal {
         }
         // A commit may have reused the pages that were being read, so writers must wait this time.
         let _stops = StopSignalsBlocked::new();
-        let lock =
-            Backend::new(file.try_clone()?, Role::Writer, Deadline::new(self.busy_deadline()));
+        let lock = Backend::new(&file, Role::Writer, Deadline::new(self.busy_deadline()))?;
         lock.lock_shared_range(WRITER_BYTE, WRITER_BYTE).map_err(from_backend)?;
         let checked = check(&file, header(&file)?);
         lock.unlock_range(WRITER_BYTE, WRITER_BYTE).map_err(from_backend)?;

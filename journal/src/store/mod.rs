@@ -12,6 +12,7 @@ mod signals;
 mod snapshot;
 mod spare;
 mod strict_json;
+mod sync;
 mod transaction;
 mod transitions;
 mod unrecorded;

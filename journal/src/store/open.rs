@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Instant;
 
 use redb::{ConcurrencyMode, Database, ReadOnlyDatabase};
@@ -58,7 +59,7 @@ pub(super) struct Opened<D> {
     pub(super) database: D,
     pub(super) deadline: Deadline,
     pub(super) inode: Inode,
-    pub(super) file: File,
+    pub(super) file: Arc<File>,
 }
 
 pub(super) fn open<D>(
@@ -68,7 +69,8 @@ pub(super) fn open<D>(
     with: impl FnOnce(&mut redb::Builder, Backend) -> Result<D, redb::DatabaseError>,
 ) -> Result<Opened<D>, Error> {
     let (deadline, metadata) = (Deadline::new(deadline), file.metadata()?);
-    let backend = Backend::new(file.try_clone()?, role, deadline.clone());
+    let file = Arc::new(file);
+    let backend = Backend::new(&file, role, deadline.clone())?;
     let mut builder = redb::Builder::new();
     builder.set_concurrency_mode(ConcurrencyMode::MultiWriter).set_cache_size(CACHE_BYTES);
     let database = catch_panic(|| with(&mut builder, backend).map_err(Error::from_redb))?;
