@@ -239,7 +239,14 @@ impl Drop for Sandbox {
 
 /// Whether a process exists and is more than a zombie.
 pub fn is_running(pid: Pid) -> bool {
-    let zombie =
-        fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
-    kill(pid, None).is_ok() && !zombie
+    kill(pid, None).is_ok() && !is_zombie(pid)
+}
+
+fn is_zombie(pid: Pid) -> bool {
+    if cfg!(target_os = "linux") {
+        return fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|it| it.contains(") Z "));
+    }
+    let mut ps = std::process::Command::new("/bin/ps");
+    let state = ps.args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap().stdout;
+    state.trim_ascii_start().starts_with(b"Z")
 }

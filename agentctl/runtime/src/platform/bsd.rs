@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use nix::libc::{SZOMB, proc_bsdshortinfo};
@@ -11,23 +12,20 @@ use super::description::Description;
 use super::processes::ProcessRow;
 use super::{libproc, procargs};
 
-fn output_of(program: &str, args: &[&str]) -> Option<String> {
-    let mut command = Command::new(program);
-    let output = command.args(args).env_clear().stdin(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned())
-}
-
 /// When a process started, to the second. Earlier releases stored what `ps` prints in UTC, so this
 /// has the same form.
 pub(super) fn start_time(pid: u32) -> Option<String> {
-    let seconds: i64 = libproc::start_time(pid.try_into().ok()?)?.try_into().ok()?;
+    let seconds: i64 = libproc::start_time(pid.try_into().ok()?)?.as_secs().try_into().ok()?;
     Some(Timestamp::from_second(seconds).ok()?.strftime("%a %b %e %H:%M:%S %Y").to_string())
 }
 
-/// A start time on macOS does not say which boot it belongs to, so we cannot prove that the process
-/// is ours, and do not signal it.
-pub(super) fn is_of_this_boot(_start_time: &str) -> bool {
-    false
+/// A sandbox may hide it.
+pub(super) fn boot() -> Option<String> {
+    libproc::boot_session()
+}
+
+pub(super) fn is_of_this_boot(_start_time: &str, its_boot: Option<&str>) -> bool {
+    its_boot.is_some() && its_boot == boot().as_deref()
 }
 
 /// macOS has no pid namespaces.
@@ -54,8 +52,7 @@ pub(super) fn describe_all() -> Vec<Description> {
 }
 
 pub(super) fn directory(pid: u32) -> Option<PathBuf> {
-    let fields = output_of("/usr/sbin/lsof", &["-a", "-d", "cwd", "-Fn", "-p", &pid.to_string()])?;
-    fields.lines().find_map(|line| line.strip_prefix('n')).map(PathBuf::from)
+    libproc::directory(pid.try_into().ok()?)
 }
 
 pub(super) fn executable(pid: u32) -> Option<PathBuf> {
@@ -64,12 +61,13 @@ pub(super) fn executable(pid: u32) -> Option<PathBuf> {
 
 /// `lsof` fails if it finds nothing.
 pub(super) fn has_open(pid: u32, file: &Path) -> bool {
-    output_of("/usr/sbin/lsof", &["-a", "-p", &pid.to_string(), "--", &file.to_string_lossy()])
-        .is_some()
+    let mut lsof = Command::new("/usr/sbin/lsof");
+    lsof.args(["-a", "-p", &pid.to_string(), "--"]).arg(file).env_clear().stdin(Stdio::null());
+    lsof.output().is_ok_and(|output| output.status.success())
 }
 
-pub(super) fn variable(_pid: u32, _name: &str) -> Option<String> {
-    None
+pub(super) fn environment(pid: u32) -> Option<Vec<String>> {
+    Some(procargs::environment(&libproc::arguments(pid.try_into().ok()?)?))
 }
 
 pub(super) fn processes() -> Option<Vec<ProcessRow>> {
@@ -88,7 +86,11 @@ pub(super) fn processes() -> Option<Vec<ProcessRow>> {
     (!table.is_empty()).then_some(table)
 }
 
-/// macOS does not show other processes' environments without more privileges.
-pub fn head_start_of_shell(_variable: &str, _value: &str) -> Option<std::time::Duration> {
-    None
+/// How long before this process the oldest of its ancestors started that had the variable `name` set
+/// to `value`, with no ancestor in between that had not.
+pub fn head_start_of_shell(name: &str, value: &str) -> Option<Duration> {
+    let started = |pid: u32| libproc::start_time(pid.try_into().ok()?);
+    let has_it = |process: &Description| process.variable(name).is_some_and(|it| it == value);
+    let oldest = Description::of_ancestors().take_while(has_it).last()?;
+    started(std::process::id())?.checked_sub(started(oldest.pid)?)
 }

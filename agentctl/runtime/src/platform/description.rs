@@ -44,8 +44,13 @@ impl Description {
         file.canonicalize().is_ok_and(|file| os::has_open(self.pid, &file))
     }
 
-    /// A variable that it started with. macOS shows none.
+    /// A variable that it started with. `None` for a process of another user.
     pub fn variable(&self, name: &str) -> Option<String> {
-        os::variable(self.pid, name)
+        variable(self.pid, name)
     }
+}
+
+pub(super) fn variable(pid: u32, name: &str) -> Option<String> {
+    let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into());
+    os::environment(pid)?.iter().find_map(value)
 }

@@ -2,12 +2,13 @@
 //!
 //! `/bin/ps` would be simpler, but it is setuid, and a Seatbelt sandbox refuses to run such programs.
 
-use std::ffi::{OsString, c_int};
+use std::ffi::{CStr, OsString, c_int};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::ptr::null_mut;
+use std::time::Duration;
 
-use nix::libc::{self, proc_bsdinfo, proc_bsdshortinfo};
+use nix::libc::{self, proc_bsdinfo, proc_bsdshortinfo, proc_vnodepathinfo};
 
 /// Room for the processes that start between counting and listing them.
 const SPARE_PIDS: usize = 256;
@@ -31,11 +32,34 @@ pub(super) fn summary(pid: c_int) -> Option<proc_bsdshortinfo> {
     unsafe { information(pid, libc::PROC_PIDT_SHORTBSDINFO) }
 }
 
-/// In seconds since 1970. `None` for a zombie, or for another user's process.
-pub(super) fn start_time(pid: c_int) -> Option<u64> {
+/// Since 1970. `None` for a zombie, or for another user's process.
+pub(super) fn start_time(pid: c_int) -> Option<Duration> {
     // SAFETY: the struct holds only integers.
     let details: proc_bsdinfo = unsafe { information(pid, libc::PROC_PIDTBSDINFO) }?;
-    Some(details.pbi_start_tvsec)
+    Duration::from_secs(details.pbi_start_tvsec)
+        .checked_add(Duration::from_micros(details.pbi_start_tvusec))
+}
+
+/// The working directory. `None` for another user's process.
+pub(super) fn directory(pid: c_int) -> Option<PathBuf> {
+    // SAFETY: the struct holds only integers.
+    let paths: proc_vnodepathinfo = unsafe { information(pid, libc::PROC_PIDVNODEPATHINFO) }?;
+    let characters = paths.pvi_cdir.vip_path.as_flattened().iter();
+    let path: Vec<u8> = characters.map(|it| it.cast_unsigned()).take_while(|&it| it != 0).collect();
+    (!path.is_empty()).then(|| OsString::from_vec(path).into())
+}
+
+/// The UUID that the kernel makes at each boot.
+pub(super) fn boot_session() -> Option<String> {
+    let mut uuid = [0_u8; 64];
+    let mut length: usize = uuid.len();
+    let name = c"kern.bootsessionuuid";
+    // SAFETY: `name` ends with a NUL, and it writes at most `length` bytes, the size of `uuid`.
+    let status: c_int = unsafe {
+        libc::sysctlbyname(name.as_ptr(), uuid.as_mut_ptr().cast(), &mut length, null_mut(), 0)
+    };
+    let uuid = CStr::from_bytes_until_nul(&uuid).ok()?.to_str().ok()?;
+    (status == 0 && !uuid.is_empty()).then(|| uuid.into())
 }
 
 /// # Safety

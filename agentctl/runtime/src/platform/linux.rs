@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::description::Description;
+use super::description::{Description, variable};
 use super::processes::ProcessRow;
 
 /// The place of a process's start time among the fields after its name.
@@ -31,8 +31,13 @@ pub(super) fn start_time(pid: u32) -> Option<String> {
     Some(format!("{} {} {started}", boot.trim(), namespace.display()))
 }
 
+/// Nothing need be kept beside a start time, which names the boot itself.
+pub(super) fn boot() -> Option<String> {
+    None
+}
+
 /// Whether a start time belongs to this boot and to this process's pid namespace.
-pub(super) fn is_of_this_boot(other: &str) -> bool {
+pub(super) fn is_of_this_boot(other: &str, _its_boot: Option<&str>) -> bool {
     let epoch = |start_time: &str| start_time.rsplit_once(' ').map(|(epoch, _)| epoch.to_owned());
     start_time(std::process::id()).is_some_and(|own| epoch(&own) == epoch(other))
 }
@@ -40,7 +45,7 @@ pub(super) fn is_of_this_boot(other: &str) -> bool {
 /// Whether a start time belongs to this boot but to another pid namespace, which cannot be seen.
 pub(super) fn is_out_of_sight(other: &str) -> bool {
     let boot = |start_time: &str| start_time.split(' ').next().map(str::to_owned);
-    !is_of_this_boot(other)
+    !is_of_this_boot(other, None)
         && start_time(std::process::id()).is_some_and(|own| boot(&own) == boot(other))
 }
 
@@ -77,9 +82,8 @@ pub(super) fn has_open(pid: u32, file: &Path) -> bool {
     descriptors.any(|descriptor| fs::read_link(descriptor.path()).is_ok_and(|it| it == file))
 }
 
-pub(super) fn variable(pid: u32, name: &str) -> Option<String> {
-    let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into());
-    entries(pid, "environ")?.iter().find_map(value)
+pub(super) fn environment(pid: u32) -> Option<Vec<String>> {
+    entries(pid, "environ")
 }
 
 pub(super) fn processes() -> Option<Vec<ProcessRow>> {

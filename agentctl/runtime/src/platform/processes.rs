@@ -6,7 +6,8 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getsid};
 use serde::{Deserialize, Serialize};
 
-use super::{Description, os};
+use super::description::{Description, variable};
+use super::os;
 
 /// One line of the system's process table.
 #[derive(Debug, Clone, Copy)]
@@ -23,16 +24,19 @@ pub struct ProcessIdentity {
     pid: u32,
     #[serde(rename = "birth")]
     started: String,
+    /// The boot to which it belongs, on a system whose start times do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    boot: Option<String>,
 }
 
 impl ProcessIdentity {
     pub fn of(pid: u32) -> Option<Self> {
-        Some(Self { pid, started: os::start_time(pid)? })
+        Some(Self { pid, started: os::start_time(pid)?, boot: os::boot() })
     }
 
     /// As [`Self::of`], but also names a process that has already ended.
     pub fn named(pid: u32) -> Self {
-        Self { pid, started: os::start_time(pid).unwrap_or_default() }
+        Self { pid, started: os::start_time(pid).unwrap_or_default(), boot: os::boot() }
     }
 
     /// Whether the process is certainly there, and more than a zombie.
@@ -64,7 +68,7 @@ impl ProcessIdentity {
     pub fn groups_in_session_of(&self, owner: &Self) -> Option<Groups> {
         let pid = |identity: &Self| Pid::from_raw(identity.pid as i32);
         let not_reused = |identity: &Self| {
-            os::is_of_this_boot(&identity.started)
+            os::is_of_this_boot(&identity.started, identity.boot.as_deref())
                 && os::start_time(identity.pid).is_none_or(|started| started == identity.started)
         };
         let is_member = |process: &ProcessRow| {
@@ -76,12 +80,12 @@ impl ProcessIdentity {
     }
 
     /// The groups of the processes in the session that this process led, of those that were started
-    /// with this value of a variable. macOS shows no variables, so it finds none.
-    pub fn groups_of_session_with(&self, variable: &str, value: &str) -> Option<Groups> {
+    /// with this value of a variable.
+    pub fn groups_of_session_with(&self, name: &str, value: &str) -> Option<Groups> {
         let (processes, session) = (os::processes()?, Pid::from_raw(self.pid as i32));
         let is_member = |process: &&ProcessRow| {
             getsid(Some(process.pid)) == Ok(session)
-                && os::variable(process.pid.as_raw() as u32, variable).is_some_and(|it| it == value)
+                && variable(process.pid.as_raw() as u32, name).is_some_and(|it| it == value)
         };
         let mut groups = Groups(processes.iter().filter(is_member).map(|it| it.group).collect());
         groups.add_descendants(&processes);
