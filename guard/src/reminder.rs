@@ -60,7 +60,8 @@ impl ChildrenPrompt<'_> {
         self.longest(&children.iter().map(bare).collect::<Vec<_>>(), total)
     }
 
-    fn longest(&self, items: &[String], total: usize) -> Written {
+    /// As [`Self::write`], for lines that the caller has written, one for each child.
+    pub fn longest(&self, items: &[String], total: usize) -> Written {
         let with = |listed: usize| {
             let mut text = self.opening.clone() + &items[..listed].concat();
             if total > listed {

@@ -135,7 +135,7 @@ fn it_finds_hooks_that_are_missing_stale_or_switched_off() {
     apply(&sandbox, diagnose(&sandbox).expect("hooks.claude", "warning", "SKILL.md"));
 
     sandbox.write(settings, sandbox.read(settings).replacen('{', r#"{"disableAllHooks":true,"#, 1));
-    diagnose(&sandbox).expect("hooks.claude", "problem", "turns all hooks off");
+    diagnose(&sandbox).expect("hooks.claude", "problem", "turns the hooks off");
 }
 
 #[test]
@@ -199,7 +199,7 @@ fn it_reads_comments_and_trailing_commas_as_each_cli_does() {
     write_and_set_up(r#"{/* off */ "hooksConfig": {"enabled": false}}"#).expect(
         "hooks.gemini",
         "problem",
-        "turns all hooks off",
+        "turns the hooks off",
     );
     let diagnosis = write_and_set_up(r#"{"a": 1,}"#);
     for check in ["hooks.claude", "hooks.codex", "hooks.gemini"] {
@@ -222,4 +222,46 @@ fn it_finds_broken_settings_and_an_allow_rule_that_is_not_setups() {
     diagnosis.expect("hooks.gemini", "warning", "not installed");
     diagnosis.expect("sandbox.codex", "ok", "outside");
     assert_eq!(sandbox.run(["setup", "codex", "--remove"]).warnings(), ["runs_unsandboxed"]);
+}
+
+#[test]
+fn it_finds_hooks_that_a_project_or_an_administrator_has_switched_off() {
+    let mut sandbox = Sandbox::new();
+    for (name, path) in [
+        ("CLAUDE_CODE_MANAGED_SETTINGS_PATH", "managed"),
+        ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "managed/gemini.json"),
+    ] {
+        sandbox.env.insert(name.into(), sandbox.path(path).into());
+    }
+    sandbox.ok(["setup", "claude", "gemini"]);
+    let stop =
+        format!("{} hook stop --provider gemini || true", sandbox.path("bin/agentctl").display());
+    let all_off = json!({"disableAllHooks": true});
+    for (cli, file, settings) in [
+        ("claude", "project/.claude/settings.json", all_off.clone()),
+        ("claude", "project/.claude/settings.local.json", all_off.clone()),
+        ("claude", "managed/managed-settings.json", json!({"allowManagedHooksOnly": true})),
+        ("claude", "managed/managed-settings.d/10-it.json", all_off.clone()),
+        (
+            "claude",
+            "managed/managed-settings.json",
+            json!({"strictPluginOnlyCustomization": ["hooks"]}),
+        ),
+        ("gemini", "project/.gemini/settings.json", json!({"hooksConfig": {"enabled": false}})),
+        ("gemini", "project/.gemini/settings.json", json!({"hooksConfig": {"disabled": [stop]}})),
+        ("gemini", "managed/gemini.json", json!({"hooksConfig": {"enabled": false}})),
+    ] {
+        let path = sandbox.write(file, format!("\u{feff}{settings:#}"));
+        diagnose(&sandbox).expect(&format!("hooks.{cli}"), "problem", file);
+        fs::remove_file(path).unwrap();
+    }
+
+    // The more specific file wins, and only an administrator can restrict hooks to managed ones.
+    sandbox.write("project/.claude/settings.json", all_off.to_string());
+    let on_again = json!({"disableAllHooks": false, "allowManagedHooksOnly": true});
+    sandbox.write("project/.claude/settings.local.json", on_again.to_string());
+    sandbox.write("managed/managed-settings.json", r#"{"allowManagedPermissionRulesOnly": true}"#);
+    let diagnosis = diagnose(&sandbox);
+    diagnosis.expect("hooks.claude", "ok", "installed");
+    diagnosis.expect("wake.claude", "warning", "allowManagedPermissionRulesOnly");
 }

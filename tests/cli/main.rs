@@ -55,6 +55,7 @@ mod sandboxes;
 mod scale;
 mod schemas;
 mod services;
+mod session_hosts;
 mod setup;
 #[cfg(target_os = "linux")]
 mod side_by_side;
@@ -67,6 +68,7 @@ mod support;
 mod terminal;
 mod text;
 mod tree;
+mod uninstalling;
 mod waking;
 mod watch;
 

@@ -88,7 +88,7 @@ fn a_wake_is_queued_by_a_codex_that_was_upgraded_during_the_wait() {
     sandbox.arrange("mkdir old; cp /bin/bash old/codex");
     sandbox.script("queue", "echo --thread; touch ~/asked");
     sandbox.script("codex", r#"echo "$@" > ~/queued; echo Queued"#);
-    let session = r#"export CODEX_THREAD_ID=s; agentctl run --detach -- gate end > /dev/null
+    let session = r#"export CODEX_THREAD_ID=s; agentctl run --detach --name secret -- gate end > /dev/null
         echo '{"session_id":"s"}' | agentctl hook wake --provider codex; true"#;
     let terminal = sandbox.in_terminal("../old/codex", 80, 24, &["-c", session]);
     wait_until("the waiter has found the old Codex", || sandbox.path("asked").exists());
@@ -97,6 +97,8 @@ fn a_wake_is_queued_by_a_codex_that_was_upgraded_during_the_wait() {
     sandbox.open("end");
     terminal.sees("[exit 0]");
     assert!(sandbox.read("queued").contains("ready to collect"), "{}", terminal.text());
+    // Every user of the machine can read a process's arguments.
+    assert!(!sandbox.read("queued").contains("secret"));
 }
 
 #[test]
@@ -201,4 +203,48 @@ fn hooks_and_suggestions_from_before_an_upgrade_run_after_it() {
     let blocked = sandbox.program("sh", ["-c", stop]).stdin(r#"{"session_id":"s"}"#).run();
     assert!(blocked.success().text().contains(&launched.id()), "{blocked:?}");
     sandbox.run_argv(&launched.json["next_actions"][0]["argv"]).success();
+}
+
+#[test]
+fn what_setup_installs_through_a_version_managers_shim_runs_after_an_upgrade() {
+    // Some managers also put the version's own directory first on `PATH`.
+    for preparation in ["", "PATH=~/$version:$PATH"] {
+        let sandbox = Sandbox::new();
+        sandbox.arrange(&format!("{INSTALL}; rm bin/agentctl; echo v1 > current"));
+        let shim =
+            format!("read version < ~/current; {preparation}\nexec ~/$version/agentctl \"$@\"");
+        let shim = sandbox.script("agentctl", &shim);
+        let run = |args: &[&str]| sandbox.program(&shim, args).env("CLAUDE_CODE_SESSION_ID", "s");
+        assert_eq!(run(&["setup", "claude", "omp", "--mcp"]).run().success().warnings(), [""; 0]);
+        let child = run(&["run", "--detach", "--", "true"]).run().id();
+        sandbox.wait_for_end(&child);
+
+        sandbox.arrange("mv v1 v2; echo v2 > current");
+
+        let settings: serde_json::Value = sandbox.read(".claude/settings.json").parse().unwrap();
+        let stop = &column(&settings["hooks"]["Stop"][0]["hooks"], "command")[0];
+        let hook = sandbox.program("sh", ["-c", stop]).env("CLAUDE_CODE_SESSION_ID", "s");
+        let blocked = hook.stdin(r#"{"session_id":"s"}"#).run();
+        let answer: serde_json::Value = blocked.success().text().parse().unwrap();
+        let reason = answer["reason"].as_str().unwrap();
+        assert!(reason.contains(&child), "{reason}");
+        let offer = reason.lines().find(|line| line.contains("--children")).unwrap().trim();
+        let allowed = settings["permissions"]["allow"].as_array().unwrap();
+        assert!(allowed.contains(&json!(format!("Bash({offer})"))), "{offer}: {allowed:?}");
+
+        let doctor = run(&["doctor"]).env("PATH", sandbox.path("bin")).run().result();
+        for name in ["path", "hooks.claude", "mcp.claude", "hooks.omp", "mcp.omp"] {
+            let check = doctor["checks"].as_array().unwrap().iter().find(|it| it["name"] == name);
+            assert_eq!(check.unwrap()["status"], "ok", "{check:?}");
+        }
+    }
+}
+
+#[test]
+fn another_program_that_is_called_agentctl_is_not_taken_for_a_shim() {
+    let sandbox = Sandbox::new();
+    sandbox.arrange(&format!("{INSTALL}; rm bin/agentctl"));
+    sandbox.script("agentctl", r#"exec ~/v1/agentctl "$@""#);
+    assert_eq!(sandbox.run(["setup", "claude"]).success().warnings(), ["agentctl_not_on_path"]);
+    assert!(sandbox.read(".claude/settings.json").contains(&format!("{AGENTCTL} hook stop")));
 }

@@ -45,8 +45,12 @@ fn it_plans_installs_repeats_and_removes() {
     assert_eq!(ran.result()["harnesses"], plan["harnesses"]);
     assert_eq!((exist(&paths), ran.warnings()), (11, vec![]));
     assert!(plan["harnesses"][1]["steps"][0].as_str().unwrap().contains("/hooks"));
-    // No permission and no trust.
-    assert_eq!(sandbox.settings(SETTINGS).as_object().unwrap().len(), 1);
+    // No permission but to collect, and no trust.
+    let settings = sandbox.settings(SETTINGS);
+    assert_eq!(Vec::from_iter(settings.as_object().unwrap().keys()), ["hooks", "permissions"]);
+    let rules = settings["permissions"]["allow"].as_array().unwrap();
+    assert_eq!(settings["permissions"], json!({"allow": rules}));
+    assert!(rules.iter().all(|rule| rule.as_str().unwrap().contains("agentctl await --children")));
     assert!(!sandbox.path(RULE).exists() && !sandbox.read(".codex/config.toml").contains("trust"));
 
     let inode = || fs::metadata(sandbox.path(SETTINGS)).unwrap().ino();
@@ -55,7 +59,7 @@ fn it_plans_installs_repeats_and_removes() {
     assert_eq!(inode(), before);
 
     sandbox.ok(["setup", "--remove"]);
-    assert_eq!((exist(&paths), sandbox.read(SETTINGS)), (4, "{}\n".into()));
+    assert_eq!(exist(&paths), 0);
     assert!(!sandbox.path(".claude/skills/agentctl").exists());
     assert!(files(&sandbox.ok(["setup", "--remove"]), "action").iter().all(|it| it == "unchanged"));
 }

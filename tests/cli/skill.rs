@@ -3,7 +3,9 @@
 use agentctl_testkit::offered_commands;
 use serde_json::json;
 
+use crate::doctor::diagnose;
 use crate::support::Sandbox;
+use crate::uninstalling::everything;
 
 /// The words by which the skill has an agent know that it may end its turn.
 pub const PROMISE: &str = "you will be woken";
@@ -79,4 +81,34 @@ fn a_launch_promises_a_wake_only_to_an_agent_that_gets_a_held_turn() {
     assert_eq!(promised(json!({})), [yes, no, no, no]);
     assert_eq!(promised(json!({"hold": "0s"})), [no; 4]);
     assert_eq!(promised(json!({"child_exit_auto_continue": false})), [no, no, no, None]);
+}
+
+#[test]
+fn clis_that_share_a_skill_get_one_that_serves_both_and_lasts_while_either_is_set_up() {
+    const SKILL: &str = ".claude/skills/agentctl/SKILL.md";
+    for (link, target) in [
+        (".codex/skills", "../.claude/skills"),
+        (".codex/skills/agentctl", "../../.claude/skills/agentctl"),
+    ] {
+        let sandbox = Sandbox::new();
+        std::fs::create_dir_all(sandbox.path(link).parent().unwrap()).unwrap();
+        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
+        let before = everything(&sandbox);
+
+        sandbox.ok(["setup", "claude", "codex"]);
+        let shared = sandbox.read(SKILL);
+        assert!(shared.contains("Under `claude`, add `--timeout 100s`"), "{shared}");
+        assert!(shared.contains("\nagentctl await --children --output brief\n"), "{shared}");
+        assert!(shared.contains("In the sandbox"), "{shared}");
+        for cli in ["claude", "codex"] {
+            assert_eq!(skill(&sandbox, &[cli]), shared);
+            diagnose(&sandbox).expect(&format!("hooks.{cli}"), "ok", "installed");
+        }
+
+        sandbox.ok(["setup", "codex", "--remove"]);
+        assert_eq!(sandbox.read(SKILL), skill(&Sandbox::new(), &["claude"]));
+        assert_eq!(skill(&sandbox, &["codex"]), shared);
+        sandbox.ok(["setup", "--remove"]);
+        assert_eq!(everything(&sandbox), before);
+    }
 }

@@ -1,5 +1,9 @@
 //! The waiter that wakes an idle session, and the stop hook that relies on it.
 
+use std::collections::BTreeSet;
+use std::os::unix::process::CommandExt;
+
+use agentctl_testkit::offered_commands;
 use serde_json::{Value, json};
 
 use crate::hooks::{answer, context, named};
@@ -20,7 +24,10 @@ fn run(claude: &FakeClaude<'_>, hook: &str, payload: Value) -> Value {
 
 /// Starts a waiter, and returns once it has taken its post.
 fn waiter(sandbox: &Sandbox, claude: &FakeClaude<'_>) -> Running {
-    let waiter = claude.hook(SESSION, "wake", json!({"stop_hook_active": true})).spawn();
+    posted(sandbox, claude.hook(SESSION, "wake", json!({"stop_hook_active": true})).spawn())
+}
+
+fn posted(sandbox: &Sandbox, waiter: Running) -> Running {
     let record = format!("\"pid\":{},", waiter.pid());
     wait_until("the waiter takes its post", || {
         let files = std::fs::read_dir(sandbox.journal().side_files().root().join("sessions"));
@@ -235,4 +242,84 @@ fn setup_upgrades_a_released_installation_in_place_and_no_wake_takes_the_route_o
     sandbox.ok(["setup", "codex", "omp", "--no-wake"]);
     assert_eq!(hooks(), released);
     assert_eq!([status("hooks.omp"), status("wake.omp")], ["ok", "warning"]);
+}
+
+#[test]
+fn setup_allows_exactly_the_commands_that_a_wake_offers() {
+    let sandbox = Sandbox::new();
+    let steps = sandbox.ok(["setup", "claude"])["harnesses"][0]["steps"].to_string();
+    assert!(steps.contains("`agentctl run *` allows every command"), "{steps}");
+    let allowed = || {
+        let settings: Value = sandbox.read(".claude/settings.json").parse().unwrap();
+        serde_json::from_value::<BTreeSet<String>>(settings["permissions"]["allow"].clone())
+            .unwrap_or_default()
+    };
+
+    let mut offered = BTreeSet::new();
+    for (round, path) in ["bin", "nowhere"].into_iter().enumerate() {
+        let claude = FakeClaude::open(&sandbox, &[]);
+        let gates = [format!("first{round}"), format!("last{round}")];
+        for (gate, child) in
+            gates.map(|it| (it.clone(), claude.launch(SESSION, &format!("gate {it}"))))
+        {
+            let mut hook = claude.hook(SESSION, "wake", json!({})).env("PATH", sandbox.path(path));
+            hook.command.arg0(sandbox.path("bin/agentctl"));
+            let waiting = posted(&sandbox, hook.spawn());
+            sandbox.open(&gate);
+            offered.extend(offered_commands(&message(waiting)).map(|it| format!("Bash({it})")));
+            sandbox.ok(["await", &child]);
+        }
+    }
+    assert_eq!(allowed(), offered);
+
+    sandbox.ok(["setup", "claude", "--mcp"]);
+    assert_eq!(Vec::from_iter(allowed().difference(&offered)), ["mcp__agentctl__await"]);
+    sandbox.ok(["setup", "claude", "--no-wake"]);
+    assert_eq!(allowed(), BTreeSet::new());
+}
+
+#[test]
+fn the_command_for_results_that_did_not_fit_is_the_allowed_one_again() {
+    let sandbox = set_up();
+    let claude = FakeClaude::open(&sandbox, &[]);
+    for child in [(); 6].map(|()| claude.launch(SESSION, "seq 3000")) {
+        sandbox.wait_for_end(&child);
+    }
+    for flags in ["", " --ready"] {
+        let command = format!("agentctl await --children --output brief{flags}");
+        let words = Vec::from_iter(command.split(' ').skip(1));
+        let reply = claude.agentctl(SESSION, &words).run().exits(9).text();
+        assert_eq!(offered_commands(&reply).next_back(), Some(command.as_str()));
+    }
+}
+
+/// Returns once the process has slept a few more times, or has ended.
+#[cfg(target_os = "linux")]
+fn let_it_poll(waiter: &mut Running) {
+    let status = format!("/proc/{}/status", waiter.pid());
+    let sleeps = || -> Option<u64> {
+        let status = std::fs::read_to_string(&status).ok()?;
+        status.split_once("\nvoluntary_ctxt_switches:")?.1.split_whitespace().next()?.parse().ok()
+    };
+    let enough = sleeps().map(|count| count + 4);
+    wait_until("the waiter polls", || waiter.has_ended() || sleeps() >= enough);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_waiter_outlasts_a_state_directory_that_is_away() {
+    for moved in [".local/state/agentctl", ".local/state/agentctl/journal.redb.d"] {
+        let sandbox = set_up();
+        let claude = FakeClaude::open(&sandbox, &[]);
+        let child = claude.launch(SESSION, "gate end");
+        sandbox.wait_for_state(&child, "running");
+        let mut waiting = waiter(&sandbox, &claude);
+
+        std::fs::rename(sandbox.path(moved), sandbox.path("away")).unwrap();
+        let_it_poll(&mut waiting);
+        assert!(!sandbox.path(moved).exists());
+        std::fs::rename(sandbox.path("away"), sandbox.path(moved)).unwrap();
+        sandbox.open("end");
+        assert!(message(waiting).contains(&child));
+    }
 }

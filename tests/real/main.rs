@@ -14,6 +14,7 @@ mod mcp_shell;
 mod prompts;
 mod received;
 mod sandboxes;
+mod settings;
 mod ssh;
 mod ssh_server;
 mod status_line;

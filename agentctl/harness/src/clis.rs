@@ -10,6 +10,7 @@ use crate::adapter::Harness;
 use crate::args::MAX_ARGUMENT_BYTES;
 use crate::mcp::{CallSession, InputKey, McpClient, Registry};
 use crate::protocol::Variables;
+use crate::settings::{self, AllowList, SettingsLayers};
 use crate::version::Version;
 use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, opencode, zcode};
 
@@ -117,6 +118,12 @@ pub struct Integration {
     pub stop_reason: Capacity,
     /// Its JSON settings may have comments.
     pub reads_comments: bool,
+    /// `None` if its settings are not JSON files that can switch the hooks off.
+    pub layers: Option<SettingsLayers>,
+    /// `None` if a woken session collects without asking, or if none is woken.
+    pub allow_list: Option<AllowList>,
+    /// Other programs run the hooks in its settings too. Only they put these members in a hook's input.
+    pub foreign_members: &'static [&'static str],
     /// It runs a hook only once the user has trusted it, and records that by the hook's position.
     pub trusts_hooks_by_position: bool,
     /// The file in that directory whose rule lets agentctl out of its sandbox.
@@ -165,6 +172,8 @@ pub struct Processes {
     pub private_server: &'static [&'static str],
     /// Arguments of a server that the first client starts by itself, and that all clients share.
     pub background_server: &'static [&'static str],
+    /// Whether a headless run may be a server's client, instead of running its session itself.
+    pub headless_uses_server: bool,
     /// It records how a session began in a transcript of Codex's format.
     pub writes_rollout: bool,
     pub unloading: Option<Unloading>,
@@ -258,7 +267,15 @@ pub static CLIS: [AgentCli; 11] = [
         }),
         integration: Some(Integration {
             directory: |variables| named_or_in_home(variables, "CLAUDE_CONFIG_DIR", ".claude"),
-            steps: &[RESTART, "approve agentctl's commands when Claude Code asks"],
+            steps: &[
+                RESTART,
+                "approve agentctl's launches when Claude Code asks. A rule for `agentctl run *` \
+                 allows every command",
+            ],
+            layers: Some(settings::CLAUDE_LAYERS),
+            allow_list: Some(settings::CLAUDE_ALLOW_LIST),
+            // The first two are Cursor's, and the others are VS Code's and Copilot's.
+            foreign_members: &["cursor_version", "conversation_id", "sessionId", "timestamp"],
             wake: Some(WakeRoute::Rewake),
             start_context: Capacity::Characters(10_000),
             stop_reason: Capacity::Characters(50_000),
@@ -369,6 +386,7 @@ pub static CLIS: [AgentCli; 11] = [
                 server: &["serve", "web"],
                 private_server: &["--stdio"],
                 background_server: &["--service"],
+                headless_uses_server: true,
                 ..Processes::USUAL
             },
             reminds_in_new_turn: true,
@@ -462,7 +480,12 @@ pub static CLIS: [AgentCli; 11] = [
                 stop: "AfterAgent",
                 blocks_on_failure: true,
             },
-            steps: &[RESTART, "approve agentctl's commands when Gemini asks"],
+            steps: &[
+                RESTART,
+                "approve agentctl's commands when Gemini asks. A rule for `agentctl run *` allows \
+                 every command",
+            ],
+            layers: Some(settings::GEMINI_LAYERS),
             reads_comments: true,
             denies_repeated_paths: true,
             ..Integration::USUAL
@@ -539,6 +562,12 @@ impl AgentCli {
         own.into_iter().chain(CLIS.iter().flat_map(|cli| cli.store_variables).copied()).collect()
     }
 
+    /// What it puts before the name of each of agentctl's MCP tools, if its hooks are told of them.
+    pub fn mcp_tool_prefix(&self) -> Option<&'static str> {
+        let CallSession::Hook { matcher, .. } = self.mcp.as_ref()?.session else { return None };
+        matcher.strip_suffix(".*")
+    }
+
     /// The variables by which a command can tell that this CLI is running it.
     pub fn variables(&self) -> impl Iterator<Item = &'static str> {
         self.session_variable
@@ -582,6 +611,9 @@ impl Integration {
         start_context: Capacity::UNCUT,
         stop_reason: Capacity::UNCUT,
         reads_comments: false,
+        layers: None,
+        allow_list: None,
+        foreign_members: &[],
         trusts_hooks_by_position: false,
         allow_rule: None,
         steps: &[RESTART],
@@ -601,6 +633,7 @@ impl Processes {
         server: &[],
         private_server: &[],
         background_server: &[],
+        headless_uses_server: false,
         writes_rollout: false,
         attended_variable: None,
         unloading: None,

@@ -22,6 +22,7 @@ mod native_work;
 mod plain_text;
 mod protocol;
 mod retry_delay;
+mod settings;
 mod stream;
 mod transcript;
 mod usage;
@@ -59,6 +60,7 @@ pub use clis::*;
 pub use mcp::*;
 pub use mentions::mentioned_program;
 pub use protocol::*;
+pub use settings::{AllowList, SettingsLayers, Switch};
 pub use version::{Version, find_version};
 
 /// The built-in values of `--harness`.

@@ -292,19 +292,30 @@ fn turn_to_continue(call: &Call, id: ExecutionId, key: Option<&RequestKey>) -> R
     Ok(before_keyed.last().map_or(id, |turn| turn.id))
 }
 
-/// A session makes no exit commit, so work that is to end with one follows its processes instead.
-/// The warning is for a caller that has nothing to follow.
+/// A session makes no exit commit, so work that is to end with one follows its process instead.
+/// The warning is for a caller whose end cannot be seen.
 fn follow_session(call: &Call, order: &mut Order) -> Option<Warning> {
     let draft = &order.request.draft;
     if !draft.schedule().ends_with_parent() {
         return None;
     }
     let session = draft.caller.as_ref().filter(|_| draft.remote.is_none());
-    order.ends_with = session.map(|it| sessions::processes(call, it)).unwrap_or_default();
-    let message =
-        "agentctl cannot tell when this caller ends, so the work will not be cancelled with it";
-    (draft.parent.is_none() && order.ends_with.is_empty())
-        .then(|| Warning::new("parent_not_followed", message))
+    let lifeline = session.and_then(|it| sessions::lifeline(call, it));
+    let message = match &lifeline {
+        Some(lifeline) if lifeline.is_server => Some(
+            "this session runs in a server that does not say when it is closed, so the work will be \
+             cancelled only when that server ends",
+        ),
+        Some(_) => None,
+        None => Some(
+            "agentctl cannot tell when this caller ends, so the work will not be cancelled with it",
+        ),
+    };
+    order.ends_with = Vec::from_iter(lifeline.map(|it| it.process));
+    if draft.parent.is_some() {
+        return None;
+    }
+    Some(Warning::new("parent_not_followed", message?))
 }
 
 /// An agent's own settings may allow more than a sandboxed caller has, so a turn that states no

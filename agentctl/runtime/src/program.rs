@@ -56,8 +56,13 @@ impl Programs<'_> {
 
     /// The first program of this name on `PATH`.
     pub fn on_path(self, name: impl AsRef<Path>) -> Option<PathBuf> {
-        let mut candidates = self.search_path().into_iter().map(|directory| directory.join(&name));
-        candidates.find(|path| is_executable(&self.environment.directory.join(path)))
+        self.all_on_path(name.as_ref()).next()
+    }
+
+    /// Every program of this name on `PATH`, in order.
+    pub fn all_on_path(self, name: &Path) -> impl Iterator<Item = PathBuf> {
+        let candidates = self.search_path().into_iter().map(move |directory| directory.join(name));
+        candidates.filter(move |path| is_executable(&self.environment.directory.join(path)))
     }
 
     /// The absolute path of `program`: searched on `PATH`, or if it has a slash, under `~/` or `base`.

@@ -1,6 +1,7 @@
 //! The reply of `await --children`, and of any other wait for several executions:
 //! as many results as fit, and what is left.
 
+use agentctl_guard::internal::COLLECT_ALL;
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::State;
 use agentctl_journal::internal::Label;
@@ -90,7 +91,7 @@ impl AwaitChildren {
         let brief = self.max_bytes.map_or(brief, |bytes| brief.with_max_bytes(bytes));
         // The command for the rest repeats every ID or label, and may come beside that for a page.
         let is_chosen = !matches!(self.selection, Selection::Children(_));
-        let again = self.again(call);
+        let again = self.for_the_rest(call);
         let brief = brief.leaving(if is_chosen { brief.action(&again).len() } else { 0 });
         let earlier = match &self.selection {
             Selection::Children(parent) => query::left_by_ended_servers(call, parent)?,
@@ -167,7 +168,7 @@ impl AwaitChildren {
                 Some(
                     Problem::new(Code::Timeout, "more_results", message)
                         .retryable()
-                        .action(self.again(call)),
+                        .action(self.for_the_rest(call)),
                 )
             }
         }
@@ -228,6 +229,24 @@ impl AwaitChildren {
         };
         call.suggest()
             .write(LABEL, start.iter().map(|&word| word.into()).chain(chosen).chain(flags))
+    }
+
+    /// As [`Self::again`], but a brief reply to a session's own shell has no flags that name it. That
+    /// leaves the very command that a wake offers, which `setup` has allowed to run unasked.
+    fn for_the_rest(&self, call: &Call) -> NextAction {
+        let mut again = self.again(call);
+        if let Selection::Children(parent) = &self.selection
+            && self.format == Format::Brief
+            && parent.session().is_some()
+            && parent.subagent().is_none()
+            && call.named.provider.is_none()
+            && call.client.is_none()
+        {
+            let named = command(call, parent, "", Vec::new()).argv;
+            let flags = again.argv.split_off(named.len());
+            again.argv = [call.suggest().argv(COLLECT_ALL), flags].concat();
+        }
+        again
     }
 
     fn explain(&self, call: &Call, error: &Error) -> Problem {

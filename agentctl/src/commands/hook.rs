@@ -25,7 +25,7 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let provider = call.named.provider.clone().ok_or_else(|| {
         Problem::usage("provider_missing", "the hook needs --provider: run `agentctl setup` again")
     })?;
-    let payload = Payload::read()?;
+    let Some(payload) = Payload::read(call, &provider)? else { return Ok(Reply::default()) };
     let session = || HookSession::find(call, provider.clone(), payload.session_id.as_str());
     let answer = match args {
         Args::Stop => session()?.map_or(Ok(None), |it| hook::stop(call, &it, &payload))?,

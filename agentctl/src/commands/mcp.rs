@@ -7,7 +7,7 @@ pub struct Args {
     /// How long the client listens to one call [default: that of the client, else 60s]
     #[arg(long, value_name = "DURATION", value_parser = args::timeout)]
     pub call_limit: Option<Duration>,
-    /// Does nothing. It tells `setup --remove` that the user's list of servers was there before.
+    /// Does nothing. An entry that an earlier `setup` has written may have it.
     #[arg(long, hide = true)]
     keep_list: bool,
 }

@@ -1,11 +1,10 @@
 use agentctl_runtime::documents::{Code, Problem, Warning};
-use agentctl_runtime::program::OWN_NAME;
 use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::output::Reply;
-use crate::setup::{Action, Change, Goal, Guardable, Kind};
+use crate::setup::{Action, Change, Goal, Guardable, Plan, shim};
 use crate::text::words::count;
 use crate::text::{Mark, Page, Text};
 
@@ -47,7 +46,9 @@ pub struct Setup {
 struct HarnessSetup {
     harness: Guardable,
     files: Vec<Change>,
-    /// What only the user can do, since setup grants no permission and no trust.
+    /// The file that tells `--remove` what was there before.
+    receipt: Change,
+    /// What only the user can do, since setup grants no trust and allows no launch.
     steps: Vec<&'static str>,
 }
 
@@ -60,20 +61,20 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         Goal::Installed { allow_unsandboxed, wake: !no_wake, mcp }
     };
     // Every file is read and edited before the first is written, so a refusal changes nothing.
-    let harnesses = (chosen(args, call)?.into_iter())
-        .map(|harness| {
-            let files = harness.changes(call, goal)?;
-            Ok(HarnessSetup { harness, steps: harness.steps(goal, &files), files })
-        })
-        .collect::<Result<Vec<_>>>()?;
-    let changes = || harnesses.iter().flat_map(|harness| &harness.files);
+    let chosen = chosen(args, call)?;
+    let plans = chosen.iter().map(|harness| harness.plan(call, goal, &chosen));
+    let plans = plans.collect::<Result<Vec<_>>>()?;
     if !plan {
-        // A permission goes first, so that no other failure can leave it behind.
-        let (first, rest): (Vec<_>, Vec<_>) =
-            changes().partition(|change| remove && change.kind == Kind::Rule);
-        first.into_iter().chain(rest).try_for_each(Change::apply)?;
+        Plan::apply_all(&plans, goal)?;
     }
-    let mut warnings: Vec<_> = changes().filter_map(warning).collect();
+    let mut warnings: Vec<_> =
+        plans.iter().flat_map(|it| &it.changes).filter_map(warning).collect();
+    let harnesses = (chosen.into_iter().zip(plans))
+        .map(|(harness, Plan { changes, receipt })| {
+            let steps = harness.steps(goal, &changes);
+            HarnessSetup { harness, files: changes, receipt: receipt.file, steps }
+        })
+        .collect();
     if !remove {
         warnings.extend(reach_warnings(call));
     }
@@ -137,7 +138,7 @@ fn reach_warnings(call: &Call) -> impl Iterator<Item = Warning> {
         );
         Warning::new("journal_not_inherited", message)
     });
-    let other_program = (call.programs().own_name() != OWN_NAME).then(|| {
+    let other_program = (!shim::is_on_path(call)).then(|| {
         let message = "`agentctl` on PATH is not this binary, so agents will not find it: put \
                        its directory first on PATH";
         Warning::new("agentctl_not_on_path", message)
@@ -160,9 +161,10 @@ impl Text for Setup {
             summary += &format!(", leaving {} to you", count(steps, "step", "steps"));
         }
         page.headline(if steps > 0 { Mark::NeedsYou } else { Mark::Done }, summary);
-        for HarnessSetup { harness, files, steps } in &self.harnesses {
+        for HarnessSetup { harness, files, receipt, steps } in &self.harnesses {
             page.heading(harness.name);
-            page.table(files.iter().map(|Change { action, path, .. }| {
+            let receipt = Some(receipt).filter(|it| it.action != Action::Unchanged);
+            page.table(files.iter().chain(receipt).map(|Change { action, path, .. }| {
                 [action.words(self.plan).into(), path.display().to_string()]
             }));
             page.fields(steps.iter().map(|&step| ("your step", Some(step.into()))));

@@ -1,3 +1,4 @@
+use agentctl_runtime::program::own_path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -8,10 +9,13 @@ use crate::text::{Page, Text};
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Version {
     version: &'static str,
+    /// The file that is running, whichever link or shim has started it.
+    executable: String,
 }
 
 pub fn run() -> Reply {
-    Reply::new(Version { version: env!("CARGO_PKG_VERSION") })
+    let executable = own_path().display().to_string();
+    Reply::new(Version { version: env!("CARGO_PKG_VERSION"), executable })
 }
 
 impl Text for Version {

@@ -9,13 +9,9 @@ use agentctl_runtime::Call;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Check, Finding, mcp, trial, wake};
+use super::{Check, Finding, mcp, present_directory, switches, trial, wake};
 use crate::probe;
-use crate::setup::{Action, Change, Goal, Guardable, Kind, json_text};
-
-/// The settings that turn all of a CLI's hooks off.
-const OFF_SWITCHES: [(&str, bool); 2] =
-    [("/disableAllHooks", true), ("/hooksConfig/enabled", false)];
+use crate::setup::{Action, Change, Goal, Guardable, Kind};
 
 /// `None` for a CLI that is neither installed nor set up.
 pub(super) fn examine(
@@ -29,16 +25,16 @@ pub(super) fn examine(
     let hooks = |finding: Finding| finding.named(format!("hooks.{name}"));
     let failed_trial = || trial::failure(&settings(call, cli)?.1.ok()?, name);
     let serves = cli.mcp_server(call).is_some();
-    let plans = (cli.changes(
-        call,
-        Goal::Installed { allow_unsandboxed: false, wake: cli.wakes(call), mcp: Some(serves) },
-    ))
-    .and_then(|to_install| Ok((to_install, cli.changes(call, Goal::Removed)?)));
+    let changes = |goal| cli.plan(call, goal, &[cli]).map(|plan| plan.changes);
+    let goal =
+        Goal::Installed { allow_unsandboxed: false, wake: cli.wakes(call), mcp: Some(serves) };
+    let plans = changes(goal).and_then(|to_install| Ok((to_install, changes(Goal::Removed)?)));
     let (to_install, to_remove) = match plans {
         Ok(plans) => plans,
         Err(error) => {
             let fix = "make it a plain JSON file of your own, or keep its hooks current by hand";
             let finding = syntax(call, cli)
+                .or_else(|| switches::hooks_turned_off(call, cli))
                 .or_else(failed_trial)
                 .unwrap_or_else(|| Finding::warning(error.to_string(), fix));
             return program.map(|_| vec![hooks(finding)]);
@@ -62,18 +58,17 @@ pub(super) fn examine(
     checks.extend(is_installed.then(route));
     checks.extend(mcp::examine(call, cli, deadline).map(|it| it.named(format!("mcp.{name}"))));
     if let Some(program) = program.filter(|_| cli.integration.trusts_hooks_by_position) {
-        checks.extend(is_installed.then(|| trust(program, deadline).named("hooks.codex.trust")));
+        checks.extend(
+            is_installed.then(|| trust(call, program, deadline).named("hooks.codex.trust")),
+        );
         checks.push(sandbox(&to_install, serves).named("sandbox.codex"));
     }
     Some(checks)
 }
 
-/// The CLI's settings as the CLI itself would parse them. None of them accepts a trailing comma.
 fn settings(call: &Call, cli: Guardable) -> Option<(PathBuf, serde_json::Result<Value>)> {
-    let (path, text) = cli.settings(call)?;
-    let text =
-        if cli.integration.reads_comments { json_text::without_comments(&text) } else { text };
-    Some((path, serde_json::from_str(&text)))
+    let path = cli.settings_path(call)?;
+    cli.parse_settings(&path).map(|parsed| (path, parsed))
 }
 
 /// What is wrong with a settings file that the CLI cannot parse, even if `setup` can edit it.
@@ -125,11 +120,8 @@ fn installation(
     if guard.action != Action::Unchanged && !cli.is_guarded_by_this_binary(call) {
         return Finding::problem(format!("{path} is incomplete, or is for another binary"), setup);
     }
-    let settings = settings(call, cli).and_then(|(_, parsed)| parsed.ok()).unwrap_or_default();
-    let is_set = |(key, off): &&(&str, bool)| settings.pointer(key) == Some(&json!(off));
-    if let Some((key, _)) = OFF_SWITCHES.iter().find(is_set) {
-        let fix = format!("remove {} from it", key[1..].replace('/', "."));
-        return Finding::problem(format!("{path} turns all hooks off"), fix);
+    if let Some(problem) = switches::hooks_turned_off(call, cli) {
+        return problem;
     }
     match all.iter().find(|change| matches!(change.action, Action::Create | Action::Update)) {
         Some(stale) => Finding::warning(format!("{} is not current", stale.path.display()), setup),
@@ -163,13 +155,14 @@ struct Listed {
     trust_status: String,
 }
 
-/// Codex alone knows how it hashes a hook, so it is asked.
-fn trust(codex: &Path, deadline: Instant) -> Finding {
+/// Codex alone knows how it hashes a hook, so it is asked. It also applies the project's config.
+fn trust(call: &Call, codex: &Path, deadline: Instant) -> Finding {
     let client = json!({"name": "agentctl", "version": env!("CARGO_PKG_VERSION")});
+    let here = present_directory(call).display().to_string();
     let requests = [
         json!({"id": 1, "method": "initialize", "params": {"clientInfo": client}}),
         json!({"method": "initialized"}),
-        json!({"id": 2, "method": "hooks/list", "params": {"cwds": ["/"]}}),
+        json!({"id": 2, "method": "hooks/list", "params": {"cwds": [here]}}),
     ];
     let input = requests.map(|request| format!("{request}\n")).concat();
     let response = |line: &str| serde_json::from_str(line).ok().filter(|it: &Value| it["id"] == 2);
@@ -183,11 +176,12 @@ fn trust(codex: &Path, deadline: Instant) -> Finding {
             return Finding::warning(format!("Codex did not say: {error}"), TRUST_IN_CODEX);
         }
     };
-    ours.retain(|hook| hook.command.as_ref().is_some_and(|it| it.ends_with(" --provider codex")));
+    ours.retain(|hook| hook.command.as_ref().is_some_and(|it| it.contains(" --provider codex")));
     let will_run =
         |hook: &Listed| hook.enabled && matches!(&*hook.trust_status, "trusted" | "managed");
     if ours.is_empty() {
-        Finding::problem("Codex does not load the hooks", "enable hooks in Codex's config.toml")
+        let fix = "enable hooks in Codex's config.toml, and in this project's";
+        Finding::problem("Codex does not load the hooks in this directory", fix)
     } else if ours.iter().all(will_run) {
         Finding::Ok("trusted".into())
     } else {

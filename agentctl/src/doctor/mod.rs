@@ -4,9 +4,11 @@ mod guards;
 mod harnesses;
 mod journal;
 mod mcp;
+mod switches;
 mod trial;
 mod wake;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use agentctl_runtime::Call;
@@ -15,6 +17,8 @@ use agentctl_runtime::program::OWN_NAME;
 use agentctl_runtime::sandbox::Sandbox;
 use schemars::JsonSchema;
 use serde::Serialize;
+
+use crate::setup::shim;
 
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Check {
@@ -95,10 +99,17 @@ fn config(call: &Call) -> (Finding, Settings) {
 fn on_path(call: &Call) -> Finding {
     let fix = || format!("put the directory of {} first on PATH", call.programs().own_name());
     match call.programs().on_path(OWN_NAME) {
-        Some(found) if call.programs().is_own(&found) => Finding::Ok(found.display().to_string()),
+        Some(found) if call.programs().is_own(&found) || found == shim::lasting_program(call) => {
+            Finding::Ok(found.display().to_string())
+        }
         Some(other) => Finding::warning(format!("agents would run {}", other.display()), fix()),
         None => Finding::warning("agents will not find agentctl", fix()),
     }
+}
+
+/// The directory whose project settings a CLI would read if it were started now.
+fn present_directory(call: &Call) -> PathBuf {
+    call.environment.directory.join(".").canonicalize().unwrap_or_else(|_| "/".into())
 }
 
 fn sandbox(call: &Call) -> Finding {

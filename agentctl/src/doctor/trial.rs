@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Finding;
 use crate::probe;
+use crate::setup::hook_commands;
 
 /// The input names no session, so the hook changes nothing, and its answer says what is missing.
 const SCRIPT: &str = r#"answer=$(echo '{}' | /bin/sh -c "$1" 2>&1); echo "$? $answer""#;
@@ -17,9 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// What is wrong with the stop hooks of `provider` in `settings`, if one does not answer.
 pub(super) fn failure(settings: &Value, provider: &str) -> Option<Finding> {
     let ours = format!(" hook stop --provider {provider}");
-    let events = settings["hooks"].as_object()?.values();
-    let entries = events.flat_map(items).flat_map(|group| items(&group["hooks"]));
-    let mut commands = entries.filter_map(|entry| entry["command"].as_str());
+    let mut commands = hook_commands(settings);
     let (command, cause) = commands.find_map(|command| {
         Some((command, command.contains(&ours).then(|| run(command).err())??))
     })?;
@@ -27,10 +26,6 @@ pub(super) fn failure(settings: &Value, provider: &str) -> Option<Finding> {
         format!("the stop hook does not work: `{command}` {cause}"),
         format!("correct or delete that entry; agentctl setup {provider}"),
     ))
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 fn run(command: &str) -> Result<(), String> {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use agentctl_harness::WakeRoute;
 use agentctl_runtime::Call;
 
-use super::Finding;
+use super::{Finding, switches};
 use crate::hook;
 use crate::setup::Guardable;
 
@@ -31,6 +31,8 @@ pub(super) fn examine(
                 format!("upgrade {name}"),
             )
         }
-        Some(_) => Finding::Ok("a session in a terminal is woken when its children end".into()),
+        Some(_) => switches::allow_list_ignored(call, cli).unwrap_or_else(|| {
+            Finding::Ok("a session in a terminal is woken when its children end".into())
+        }),
     }
 }

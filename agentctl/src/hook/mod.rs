@@ -125,13 +125,18 @@ fn offer_waiting(call: &Call, session: &HookSession) -> String {
 
 /// As [`offer_waiting`], for a session that must not wait for the children that are still `running`.
 fn offer_ready(call: &Call, session: &HookSession, running: usize) -> String {
-    let (command, list) = (collect_all(call, session), "Or run the command under each item:\n\n");
+    offer_all_that_is_ready(call, session, running) + "Or run the command under each item:\n\n"
+}
+
+/// These are the commands that `setup` allows a session to run without asking.
+fn offer_all_that_is_ready(call: &Call, session: &HookSession, running: usize) -> String {
+    let command = collect_all(call, session);
     let advice = session.tool_advice(call, running > 0);
     match running {
-        0 => format!("{advice}Collect all of it at once:\n  {command}\n\n{list}"),
+        0 => format!("{advice}Collect all of it at once:\n  {command}\n\n"),
         _ => format!(
             "Do not wait for the work that still runs ({running}): {WAKE_PROMISE} when it ends. \
-             {advice}Collect what is ready:\n  {command} --ready\n\n{list}"
+             {advice}Collect what is ready:\n  {command} --ready\n\n"
         ),
     }
 }
@@ -219,9 +224,11 @@ fn open_children(
 fn collect_all(call: &Call, session: &HookSession) -> String {
     let agentctl = call.suggest().agentctl();
     let has_journal = call.environment.journal().is_some_and(|it| it == call.journal().path());
-    let agentctl = if has_journal { &agentctl[..1] } else { agentctl };
+    let flags = if has_journal { &[] } else { &agentctl[1..] };
     let caller = (!session.is_named_by_environment(call)).then(|| session.caller.flags());
-    let words = [agentctl, &COLLECT_ALL.map(String::from), &caller.unwrap_or_default()].concat();
+    let program = [session.allowed_program(call)];
+    let words =
+        [&program, flags, &COLLECT_ALL.map(String::from), &caller.unwrap_or_default()].concat();
     inert_command(words.iter().map(String::as_str))
 }
 

@@ -1,17 +1,19 @@
 //! The JSON that Claude Code, Codex and Gemini share, and that agentctl's own plugins imitate.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{self, IsTerminal};
 use std::ops::Not;
 use std::path::PathBuf;
 
-use agentctl_harness::InputKey;
-use agentctl_journal::internal::NativeSessionId;
+use agentctl_harness::{AgentCli, InputKey};
+use agentctl_journal::internal::{Name, NativeSessionId};
 use agentctl_runtime::documents::{Problem, json_line};
 use agentctl_runtime::sessions::Beginning;
-use agentctl_runtime::{Result, input};
+use agentctl_runtime::{Call, Result, input};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 const MAX_PAYLOAD_BYTES: u64 = 8 << 20;
@@ -33,6 +35,8 @@ pub struct Payload {
     pub(super) prompt: String,
     /// The subagent that caused the event.
     pub(super) agent_id: Option<String>,
+    /// Before a tool call, the tool.
+    tool_name: Option<String>,
     /// Before a tool call, its arguments.
     pub(super) tool_input: Option<Map<String, Value>>,
     /// At a stop, the subagents and commands that still run.
@@ -66,7 +70,14 @@ impl Payload {
         }
     }
 
-    pub fn read() -> Result<Self, Problem> {
+    /// Whether the event is about another tool than those that `is_ours` accepts. The matcher in the
+    /// settings should keep such events away, but not every program obeys it.
+    pub(super) fn is_for_another_tool(&self, is_ours: impl FnOnce(&str) -> bool) -> bool {
+        self.tool_name.as_deref().is_some_and(|tool| !is_ours(tool))
+    }
+
+    /// `None` if it is not from `provider`, but from another program that runs that CLI's hooks.
+    pub fn read(call: &Call, provider: &Name) -> Result<Option<Self>, Problem> {
         let refuse = |problem: &dyn Display| {
             let message = format!(
                 "the hook's input is unusable: {problem}. An agent CLI passes it a JSON object \
@@ -78,6 +89,9 @@ impl Payload {
             return Err(refuse(&"it is a terminal"));
         }
         let bytes = input::read_limited(io::stdin(), MAX_PAYLOAD_BYTES).map_err(|e| refuse(&e))?;
+        if AgentCli::named(provider.as_str()).is_some_and(|cli| is_foreign(call, cli, &bytes)) {
+            return Ok(None);
+        }
         // serde's own message could quote the input, and so a session's id.
         let payload = serde_json::from_slice(&bytes).map_err(|error| {
             let what =
@@ -85,8 +99,22 @@ impl Payload {
             refuse(&format_args!("{what} at line {}, column {}", error.line(), error.column()))
         })?;
         let Prompt { prompt } = serde_json::from_slice(&bytes).unwrap_or_default();
-        Ok(Self { prompt, ..payload })
+        Ok(Some(Self { prompt, ..payload }))
     }
+}
+
+/// Whether a hook's input comes from a program other than the CLI whose settings hold the hook.
+fn is_foreign(call: &Call, cli: &AgentCli, input: &[u8]) -> bool {
+    let signs = cli.integration.as_ref().map_or(&[][..], |it| it.foreign_members);
+    if signs.is_empty() {
+        return false;
+    }
+    let members: HashMap<String, &RawValue> = serde_json::from_slice(input).unwrap_or_default();
+    let Some(session) = members.get("session_id") else { return !members.is_empty() };
+    // The CLI's own variable outweighs any sign, in case the CLI comes to send such a member too.
+    let own_session = cli.session_variable.and_then(|name| call.environment.variable(name));
+    let is_own = own_session.is_some() && own_session == serde_json::from_str(session.get()).ok();
+    !is_own && signs.iter().any(|&sign| members.contains_key(sign))
 }
 
 /// What a hook prints, if it has anything to say.

@@ -5,6 +5,7 @@ use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration, WakeRoute};
 use agentctl_journal::internal::{Execution, Liveness, Name, SessionIdentity};
 use agentctl_runtime::caller::{self, Caller};
 use agentctl_runtime::environment::{EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE};
+use agentctl_runtime::program::OWN_NAME;
 use agentctl_runtime::sessions::Session;
 use agentctl_runtime::{Call, Result};
 
@@ -70,8 +71,23 @@ impl HookSession {
 
     /// Whether it may be in a sandbox, which a hook cannot see, and has the MCP server for that.
     pub(super) fn may_need_tools(&self, call: &Call) -> bool {
-        let cli = Guardable::all().iter().find(|cli| cli.name == self.provider());
-        cli.is_some_and(|cli| cli.has_sandbox() && cli.mcp_server(call).is_some())
+        self.cli().is_some_and(|cli| cli.has_sandbox() && cli.mcp_server(call).is_some())
+    }
+
+    pub(super) fn cli(&self) -> Option<Guardable> {
+        Guardable::all().iter().copied().find(|cli| cli.name == self.provider())
+    }
+
+    /// The name for agentctl that `setup` has put in the CLI's permission rules. Behind a version
+    /// manager's shim, that is not the path of this binary.
+    pub(super) fn allowed_program(&self, call: &Call) -> String {
+        let own_name = call.programs().own_name();
+        match self.cli() {
+            Some(cli) if own_name != OWN_NAME && cli.integration.allow_list.is_some() => {
+                cli.program_of_hooks(call).unwrap_or(own_name)
+            }
+            _ => own_name,
+        }
     }
 
     /// What goes before an offer of commands.

@@ -5,7 +5,8 @@
 //! matching the command, whereas Claude Code passes over comment lines.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Read, Write};
+use std::path::Path;
 
 use agentctl_harness::{AgentCli, InputKey, SubagentHook};
 use agentctl_journal::internal::{Digest, Name};
@@ -13,6 +14,7 @@ use agentctl_runtime::Call;
 use agentctl_runtime::caller::hash_subagent;
 use agentctl_runtime::environment::SUBAGENT_VARIABLE;
 use agentctl_runtime::program::OWN_NAME;
+use nix::fcntl::{Flock, FlockArg};
 
 use super::protocol::{Answer, Payload};
 
@@ -43,8 +45,7 @@ case $_agentctl in *"{start}""{rest}"*) _agentctl=${{_agentctl#*"{start}""{rest}
 unset _agentctl
 "#
     );
-    let file = File::options().append(true).create(true).open(&path);
-    file.and_then(|mut file| file.write_all(script.as_bytes())).map_err(|error| {
+    append_once(&path, &script).map_err(|error| {
         format!(
             "agentctl cannot tell this session's subagents apart: cannot write {}: {error}",
             path.display()
@@ -52,9 +53,27 @@ unset _agentctl
     })
 }
 
+/// The start hook runs again after each compaction, and may be given the same file.
+fn append_once(path: &Path, script: &str) -> io::Result<()> {
+    let file = File::options().read(true).append(true).create(true).open(path)?;
+    let mut file = Flock::lock(file, FlockArg::LockExclusive).map_err(|(_, error)| error)?;
+    let mut present = Vec::new();
+    // Reading a pipe or a device might never end.
+    if file.metadata()?.is_file() {
+        file.read_to_end(&mut present)?;
+    }
+    if String::from_utf8_lossy(&present).contains(script) {
+        return Ok(());
+    }
+    file.write_all(script.as_bytes())
+}
+
 /// Adds the comment to a subagent's command, if that mentions agentctl. It reads no journal.
 pub fn mark_command(provider: &Name, payload: &Payload) -> Option<Answer> {
     let hook = hook_of(provider)?;
+    if payload.is_for_another_tool(|tool| tool == hook.tool) {
+        return None;
+    }
     let agent_id = payload.agent_id.as_deref().filter(|id| !id.is_empty())?;
     let mut input = payload.tool_input.clone()?;
     let command = input.get("command")?.as_str().filter(|command| command.contains(OWN_NAME))?;

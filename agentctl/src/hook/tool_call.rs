@@ -9,6 +9,10 @@ use super::subagent;
 
 /// Adds the arguments `session` and `subagent`, in place of any that the model gave. It reads no journal.
 pub fn name_session(call: &Call, provider: &Name, payload: &Payload) -> Option<Answer> {
+    let prefix = AgentCli::named(provider.as_str())?.mcp_tool_prefix()?;
+    if payload.is_for_another_tool(|tool| tool.starts_with(prefix)) {
+        return None;
+    }
     let client = AgentCli::named(provider.as_str())?.mcp.as_ref()?;
     let CallSession::Hook { event, reply_key, .. } = client.session else { return None };
     let mut input = payload.tool_input.clone().unwrap_or_default();

@@ -4,20 +4,20 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use agentctl_guard::internal::{Child, ChildrenPrompt, ready, reminded_since_change};
+use agentctl_guard::internal::{Child, ChildrenPrompt, inert_name, ready, reminded_since_change};
 use agentctl_harness::WakeRoute;
+use agentctl_journal::internal::ChildSummary;
 use agentctl_runtime::sessions::{News, Session};
 use agentctl_runtime::{Call, Error, Result};
 
-use super::{Answer, HookSession, Payload, children_of, offer_ready};
+use super::{Answer, HookSession, Payload, children_of, offer_all_that_is_ready};
 use crate::output::Reply;
 use crate::probe;
-use crate::setup::Guardable;
 
 /// Codex and OpenCode 1 show a wake as if the person had typed it, so it says who is speaking.
 const OPENING: &str = "[agentctl] Work that you started is ready to collect.";
 const CLOSING: &str = "This message is automatic. If any of the work failed, say so.";
-/// A wake goes into the model's context unasked, and its first command collects the rest too.
+/// A wake goes into the model's context unasked, and its command collects the rest too.
 const MAX_NAMED: usize = 20;
 /// How long the stop hook waits for the waiter, which the CLI starts at the same moment.
 const WAITER_PATIENCE: Duration = Duration::from_secs(5);
@@ -26,8 +26,7 @@ const QUEUE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Whether `setup` has installed a route, and a person is there to see the session wake.
 pub(super) fn is_expected(call: &Call, session: &HookSession, place: &Session) -> bool {
-    place.is_attended(call)
-        && Guardable::all().iter().any(|cli| cli.name == session.provider() && cli.wakes(call))
+    place.is_attended(call) && session.cli().is_some_and(|cli| cli.wakes(call))
 }
 
 /// Whether the session will be woken. Settings cannot prove that: the hook may be untrusted, or
@@ -116,13 +115,20 @@ pub fn prompt(call: &Call, session: &HookSession, payload: &Payload) -> Result<O
     Ok(Some(answer))
 }
 
+/// It offers one command, which `setup` has allowed. No rule could allow a command for each child, and
+/// a model that chose one of those would wait for an approval while nobody is there.
 fn message(call: &Call, session: &HookSession, news: &News, fits: impl Fn(&str) -> bool) -> String {
     let named: Vec<_> = news.ready.iter().take(MAX_NAMED).map(Child::summary).collect();
     let prompt = ChildrenPrompt {
-        opening: format!("{OPENING} {}", offer_ready(call, session, news.running)),
-        agentctl: &session.agentctl_as_itself(call),
+        opening: format!("{OPENING} {}", offer_all_that_is_ready(call, session, news.running)),
+        agentctl: &[],
         closing: &format!("\n{CLOSING}"),
         fits: &fits,
     };
-    prompt.write(&named, news.ready.len()).text
+    let item = |ChildSummary { id, name, state, .. }: &ChildSummary| match session.wake_route() {
+        // This route takes the text as an argument, which every user of the machine can read.
+        Some(WakeRoute::Queue) => format!("- {id} ({state})\n"),
+        _ => format!("- {id} ({state}) {}\n", inert_name(name)),
+    };
+    prompt.longest(&Vec::from_iter(named.iter().map(item)), news.ready.len()).text
 }

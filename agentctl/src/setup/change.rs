@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{create_private_dir, resolve};
 use agentctl_runtime::documents::{Code, Problem};
-use agentctl_runtime::program::OWN_NAME;
 use agentctl_runtime::{Error, Result, input};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::footprint::Footprint;
 use super::{hooks, json_text, rule};
 
 /// Marks a file that setup owns entirely. A file without this line belongs to the user.
@@ -46,6 +46,8 @@ pub enum Kind {
     Rule,
     /// The list of MCP servers.
     Mcp,
+    /// What `--remove` needs in order to leave everything as it was.
+    Receipt,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
@@ -108,10 +110,11 @@ impl Change {
     /// Plans the change to a settings file of the user's, in which setup owns only a few entries.
     pub(super) fn settings(
         path: PathBuf,
-        edit: impl FnOnce(&str) -> Result<String, String>,
+        footprint: &mut Footprint,
+        edit: impl FnOnce(&str, &mut Footprint) -> Result<String, String>,
     ) -> Result<Self> {
         let before = read(&path).map_err(|error| refuse(&path, &error))?;
-        Self::edited(Kind::Hooks, path, before, edit)
+        Self::edited(Kind::Hooks, path, before, footprint, edit)
     }
 
     /// As [`Self::settings`], for a change that is applied after this one, perhaps to the same file.
@@ -119,28 +122,43 @@ impl Change {
         &self,
         kind: Kind,
         path: PathBuf,
-        edit: impl FnOnce(&str) -> Result<String, String>,
+        footprint: &mut Footprint,
+        edit: impl FnOnce(&str, &mut Footprint) -> Result<String, String>,
     ) -> Result<Self> {
         let before = match &self.after {
             Some(text) if self.path == path => Some(text.clone()),
             _ => read(&path).map_err(|error| refuse(&path, &error))?,
         };
-        Self::edited(kind, path, before, edit)
+        Self::edited(kind, path, before, footprint, edit)
     }
 
     fn edited(
         kind: Kind,
         path: PathBuf,
         before: Option<String>,
-        edit: impl FnOnce(&str) -> Result<String, String>,
+        footprint: &mut Footprint,
+        edit: impl FnOnce(&str, &mut Footprint) -> Result<String, String>,
     ) -> Result<Self> {
         let whole = before.as_deref().unwrap_or_default();
         let body = whole.trim_start_matches(BYTE_ORDER_MARK);
         let mark = &whole[..whole.len() - body.len()];
         let is_json = path.extension().is_some_and(|extension| extension == "json");
         let text = if is_json && body.trim().is_empty() { NO_SETTINGS } else { body };
-        let edited = edit(text).map_err(|problem| refuse(&path, &problem))?;
-        let after = if edited == text { before.clone() } else { Some(format!("{mark}{edited}")) };
+        let edited = edit(text, footprint).map_err(|problem| refuse(&path, &problem))?;
+        if edited == text {
+            return Self::new(kind, path, before.clone(), before);
+        }
+        if body.trim().is_empty() {
+            footprint.is_created = before.is_none();
+            footprint.blank_text.clone_from(&before);
+        }
+        let is_emptied = ["", NO_SETTINGS.trim()].contains(&edited.trim());
+        let was_blank = footprint.is_created || footprint.blank_text.is_some();
+        let after = if is_emptied && was_blank {
+            footprint.blank_text.clone()
+        } else {
+            Some(format!("{mark}{edited}"))
+        };
         Self::new(kind, path, before, after)
     }
 
@@ -199,7 +217,7 @@ impl Change {
     /// Replaces the file atomically. If it is a symlink, the link is kept and its target is
     /// replaced.
     fn write(&self, text: &str) -> io::Result<()> {
-        let target = resolve(&self.path);
+        let target = real_path(&self.path);
         let directory = target.parent().ok_or(ErrorKind::InvalidFilename)?;
         create_private_dir(directory)?;
         let mut draft = tempfile::Builder::new().prefix(".agentctl-").tempfile_in(directory)?;
@@ -213,23 +231,39 @@ impl Change {
         // impossible.
         let now = read(&target)?;
         if now != self.before && now != self.after {
-            return Err(io::Error::other("another program changed it meanwhile"));
+            return Err(changed_meanwhile());
         }
         draft.persist(&target)?;
         Ok(())
     }
 
+    /// As in [`Self::write`], a symlink is the user's, and stays.
     fn delete(&self) -> io::Result<()> {
-        match fs::remove_file(&self.path) {
+        let target = real_path(&self.path);
+        if read(&target)?.is_some_and(|now| Some(now) != self.before) {
+            return Err(changed_meanwhile());
+        }
+        match fs::remove_file(&target) {
             // It may already be deleted, because two CLIs can share a directory through a symlink.
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            removed => removed?,
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            removed => removed,
         }
-        if let Some(own) = self.path.parent().filter(|directory| directory.ends_with(OWN_NAME)) {
-            // This fails harmlessly if the user keeps other files in the directory.
-            let _ = fs::remove_dir(own);
+    }
+}
+
+fn changed_meanwhile() -> io::Error {
+    io::Error::other("another program changed it meanwhile")
+}
+
+/// The path without any symlink, even if the file or the directories above it do not exist yet.
+pub(super) fn real_path(path: &Path) -> PathBuf {
+    let path = resolve(path);
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Ok(real), ..) => real,
+        (Err(error), Some(parent), Some(name)) if error.kind() == ErrorKind::NotFound => {
+            real_path(parent).join(name)
         }
-        Ok(())
+        _ => path,
     }
 }
 
@@ -252,7 +286,7 @@ fn read_bytes(path: &Path) -> io::Result<Option<Vec<u8>>> {
     }
 }
 
-fn refuse(path: &Path, problem: &dyn std::fmt::Display) -> Error {
+pub(super) fn refuse(path: &Path, problem: &dyn std::fmt::Display) -> Error {
     let message = format!(
         "cannot edit {} faithfully: {problem}. Nothing was changed: fix that, or edit it by hand",
         path.display()

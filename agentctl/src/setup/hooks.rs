@@ -6,6 +6,7 @@ use agentctl_runtime::program::OWN_NAME;
 use serde_json::{Value, json};
 
 use super::Goal;
+use super::footprint::Footprint;
 use super::json_text::{JsonText, Step};
 
 const HOOKS: Step<'static> = Step::Key("hooks");
@@ -74,65 +75,43 @@ impl Hook {
     }
 }
 
-/// What the user had before a command was added to it, although it was empty. A comment at the end of
-/// the command records that, so that removing the command leaves it there.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Keep {
-    Nothing,
-    /// The `hooks` object.
-    Hooks,
-    /// The list of its event.
-    List,
-}
-
-impl Keep {
-    fn of(command: &str) -> Self {
-        let is_noted = |keep: &Self| command.ends_with(keep.comment());
-        [Self::Hooks, Self::List].into_iter().find(is_noted).unwrap_or(Self::Nothing)
-    }
-
-    fn comment(self) -> &'static str {
-        match self {
-            Self::Nothing => "",
-            Self::Hooks => " # keep the hooks object",
-            Self::List => " # keep this list",
-        }
-    }
-}
-
 struct OurEntry {
     group: usize,
     place: usize,
     matcher: String,
-    keep: Keep,
+    /// The shell comment at the end of its command, if it has one.
+    comment: String,
 }
 
 impl HookEntries<'_> {
     /// Returns the settings edited to meet `goal`, or the reason why they cannot be edited.
-    pub(super) fn edit(&self, text: &str, goal: Goal) -> Result<String, String> {
+    pub(super) fn edit(
+        &self,
+        text: &str,
+        goal: Goal,
+        footprint: &mut Footprint,
+    ) -> Result<String, String> {
         let mut settings = JsonText::parse(text)?;
-        let had_hooks =
-            settings.get(&[HOOKS])? == Some(json!({})) || text.contains(Keep::Hooks.comment());
-        let keep = if had_hooks { Keep::Hooks } else { Keep::Nothing };
         for hook @ &Hook { event, subcommand, .. } in &self.hooks {
             let goal = if hook.is_wanted { goal } else { Goal::Removed };
             let found = self.find(&settings, event, subcommand)?;
             let command = self.command(subcommand);
             // Go backwards, so that a removal does not shift the entries that remain to be visited.
             for (index, ours) in found.iter().enumerate().rev() {
-                let path = entry_path(event, ours.group, ours.place);
                 let is_repeat = found[..index].iter().any(|other| other.matcher == ours.matcher);
                 if goal == Goal::Removed || is_repeat {
-                    remove(&mut settings, &path, ours.keep)?;
+                    remove(&mut settings, event, ours, footprint)?;
                 } else {
                     // Replace only the command, to keep a timeout or anything else that the user
                     // added.
-                    let command = json!(command.clone() + ours.keep.comment());
+                    let command = json!(command.clone() + &ours.comment);
+                    let path = ours.path(event);
                     settings.replace(&[&path[..], &[Step::Key("command")]].concat(), &command)?;
                 }
             }
             if found.is_empty() && goal != Goal::Removed {
-                add(&mut settings, hook, &command, keep)?;
+                // It goes last. Codex records its trust in a hook by position, so no other may move.
+                footprint.add(&mut settings, &["hooks", event], None, hook.group(&command))?;
             }
         }
         Ok(settings.into_text())
@@ -145,13 +124,8 @@ impl HookEntries<'_> {
 
     /// Whether setup wrote this command, even if the binary had another path at the time.
     fn is_ours(&self, command: &str, subcommand: &str) -> bool {
-        let command =
-            command.trim_end_matches(Keep::of(command).comment()).trim_end_matches(" || true");
-        let words = shlex::split(command).unwrap_or_default();
-        words.split_first().is_some_and(|(program, arguments)| {
-            let name = program.rsplit('/').next().unwrap_or_default();
-            (name == OWN_NAME || program == self.program)
-                && arguments == ["hook", subcommand, "--provider", self.provider]
+        program_of(command, subcommand, self.provider).is_some_and(|program| {
+            program.rsplit('/').next() == Some(OWN_NAME) || program == self.program
         })
     }
 
@@ -169,12 +143,38 @@ impl HookEntries<'_> {
                 let command = entry["command"].as_str().unwrap_or_default();
                 if self.is_ours(command, subcommand) {
                     let matcher = groups[group]["matcher"].as_str().unwrap_or_default().into();
-                    found.push(OurEntry { group, place, matcher, keep: Keep::of(command) });
+                    let arguments = command.rfind(" --provider ").map_or("", |at| &command[at..]);
+                    let comment = arguments.find(" #").map_or("", |at| &arguments[at..]).into();
+                    found.push(OurEntry { group, place, matcher, comment });
                 }
             }
         }
         Ok(found)
     }
+}
+
+/// The program of a command that has the form in which setup writes this hook.
+fn program_of(command: &str, subcommand: &str, provider: &str) -> Option<String> {
+    let words = shlex::split(command)?;
+    let (program, arguments) = words.split_first()?;
+    let rest =
+        arguments.strip_prefix(&["hook", subcommand, "--provider", provider].map(String::from))?;
+    (rest.is_empty() || rest == ["||", "true"]).then(|| program.clone())
+}
+
+/// The program that the stop hook in `settings` runs.
+pub(super) fn installed_program(settings: &Value, provider: &str) -> Option<String> {
+    commands(settings).find_map(|command| program_of(command, "stop", provider))
+}
+
+/// The command of every hook in `settings`.
+pub fn commands(settings: &Value) -> impl Iterator<Item = &str> {
+    fn items(list: &Value) -> impl Iterator<Item = &Value> {
+        list.as_array().into_iter().flatten()
+    }
+    let events = settings["hooks"].as_object().into_iter().flat_map(|events| events.values());
+    let entries = events.flat_map(items).flat_map(|group| items(&group["hooks"]));
+    entries.filter_map(|entry| entry["command"].as_str())
 }
 
 /// Whether any hook has a different position in the settings `after` than it had `before`.
@@ -190,42 +190,24 @@ pub(super) fn any_moved(before: &Value, after: &Value) -> bool {
     })
 }
 
-fn entry_path(event: &str, group: usize, entry: usize) -> [Step<'_>; 5] {
-    [HOOKS, Step::Key(event), Step::Index(group), HOOKS, Step::Index(entry)]
+impl OurEntry {
+    fn path<'a>(&self, event: &'a str) -> [Step<'a>; 5] {
+        [HOOKS, Step::Key(event), Step::Index(self.group), HOOKS, Step::Index(self.place)]
+    }
 }
 
-/// Adds the entry last. Codex records its trust in a hook by position, so the others must not move.
-fn add(settings: &mut JsonText, hook: &Hook, command: &str, keep: Keep) -> Result<(), String> {
-    let (event, list) = (hook.event, [HOOKS, Step::Key(hook.event)]);
-    let present = settings.get(&list)?;
-    let keep = if present == Some(json!([])) { Keep::List } else { keep };
-    let group = hook.group(&format!("{command}{}", keep.comment()));
-    if present.is_some() {
-        settings.append(&list, None, &group)
-    } else if settings.get(&[HOOKS])?.is_some() {
-        settings.append(&[HOOKS], Some(event), &json!([group]))
+/// Also removes the entry's group, unless that holds another hook or a comment.
+fn remove(
+    settings: &mut JsonText,
+    event: &str,
+    ours: &OurEntry,
+    footprint: &Footprint,
+) -> Result<(), String> {
+    let entry = ours.path(event);
+    let (group, hooks_of_group) = (&entry[..3], &entry[..4]);
+    if settings.length(hooks_of_group)? > 1 || settings.has_comment_around(group, &entry)? {
+        settings.remove(&entry)
     } else {
-        settings.append(&[], Some("hooks"), &json!({event: [group]}))
+        footprint.remove(settings, &["hooks", event], Step::Index(ours.group))
     }
-}
-
-/// Also removes the entry's group, its event and `hooks` itself, as long as each holds nothing else.
-/// A comment counts as something else.
-fn remove(settings: &mut JsonText, entry: &[Step<'_>; 5], keep: Keep) -> Result<(), String> {
-    let mut removed = &entry[..];
-    let levels = [(4, 3), (2, 2), (1, 1)];
-    let removable = match keep {
-        Keep::List => 1,
-        Keep::Hooks => 2,
-        Keep::Nothing => 3,
-    };
-    for &(container, holder) in &levels[..removable] {
-        if settings.length(&entry[..container])? > 1
-            || settings.has_comment_around(&entry[..holder], entry)?
-        {
-            break;
-        }
-        removed = &entry[..holder];
-    }
-    settings.remove(removed)
 }

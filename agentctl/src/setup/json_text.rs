@@ -22,6 +22,12 @@ pub(super) enum Step<'a> {
     Index(usize),
 }
 
+impl<'a> Step<'a> {
+    pub(super) fn keys(keys: &[&'a str]) -> Vec<Self> {
+        keys.iter().copied().map(Self::Key).collect()
+    }
+}
+
 /// The text of one JSON object.
 #[derive(Debug)]
 pub(super) struct JsonText(String);
@@ -62,6 +68,28 @@ impl JsonText {
     pub(super) fn get(&self, path: &[Step<'_>]) -> Result<Option<Value>> {
         let decode = |item: Item| serde_json::from_str(&plain_json(&self.0[item.value]));
         self.find(path)?.map(decode).transpose().map_err(|error| error.to_string())
+    }
+
+    pub(super) fn has(&self, path: &[Step<'_>]) -> Result<bool> {
+        Ok(self.find(path)?.is_some())
+    }
+
+    /// The text between the brackets of an object or a list.
+    pub(super) fn inside(&self, path: &[Step<'_>]) -> Result<&str> {
+        Ok(&self.0[self.range_inside(path)?])
+    }
+
+    pub(super) fn set_inside(&mut self, path: &[Step<'_>], text: &str) -> Result<()> {
+        self.0.replace_range(self.range_inside(path)?, text);
+        Ok(())
+    }
+
+    fn range_inside(&self, path: &[Step<'_>]) -> Result<Range<usize>> {
+        let value = self.item(path)?.value;
+        if !self.0[value.clone()].starts_with(['{', '[']) {
+            return Err(format!("it has neither an object nor a list at {path:?}"));
+        }
+        Ok(value.start + 1..value.end - 1)
     }
 
     pub(super) fn length(&self, path: &[Step<'_>]) -> Result<usize> {
@@ -226,7 +254,7 @@ impl Item {
 }
 
 /// Replaces comments with spaces. Everything else keeps its line and column.
-pub fn without_comments(text: &str) -> String {
+pub(super) fn without_comments(text: &str) -> String {
     blank(text, tokens(text).into_iter().filter(is_comment).map(|(_, range)| range))
 }
 

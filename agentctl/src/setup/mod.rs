@@ -1,31 +1,35 @@
 //! What `setup` puts where, for each agent CLI.
 
+mod allow_list;
 mod change;
 mod codex_config;
+mod footprint;
 mod hooks;
-pub mod json_text;
+mod json_text;
+mod plan;
+mod receipt;
 mod rule;
 mod server;
+pub mod shim;
 mod skill;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use agentctl_guard::internal::shell_line;
-use agentctl_harness::{
-    AgentCli, CLIS, CallSession, Hooks, Integration, McpClient, PLUGIN_PRELUDE, Registry,
-};
+use agentctl_harness::{AgentCli, CLIS, Integration, McpClient, Registry};
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::{Call, Result};
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Serialize, Serializer};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::change::{Action, Change, Kind};
-use self::hooks::{Hook, HookEntries};
+pub use self::hooks::commands as hook_commands;
+pub use self::plan::Plan;
 
 /// The line of a plugin that turns its wake route on.
 const PLUGIN_WAKES: &str = "const WAKES = true;";
@@ -71,19 +75,43 @@ impl Guardable {
     }
 
     /// Where the CLI itself would look for the user's settings.
-    fn directory(self, call: &Call) -> Result<PathBuf> {
+    pub fn directory(self, call: &Call) -> Result<PathBuf> {
         let directory = (self.integration.directory)(&|name| call.environment.get(name));
         let unknown =
             || Problem::usage("home_unknown", "HOME is not set: set it to find the settings");
         Ok(call.environment.printable_path(&directory.ok_or_else(unknown)?, self.name)?)
     }
 
-    /// The file that holds the hooks and its text, if it can be read.
-    pub fn settings(self, call: &Call) -> Option<(PathBuf, String)> {
+    /// The file that holds the hooks, if they are in a settings file.
+    pub fn settings_path(self, call: &Call) -> Option<PathBuf> {
         let path = self.directory(call).ok()?.join(self.integration.file);
-        let text = change::read(&path).ok()??;
-        let text = text.trim_start_matches(change::BYTE_ORDER_MARK).to_owned();
-        (path.extension()? == "json" && !text.trim().is_empty()).then_some((path, text))
+        (path.extension()? == "json").then_some(path)
+    }
+
+    /// A settings file as the CLI itself would parse it. None of them accepts a trailing comma.
+    /// `None` if the file cannot be read, or is blank.
+    pub fn parse_settings(self, path: &Path) -> Option<serde_json::Result<Value>> {
+        let text = change::read(path).ok()??;
+        let text = text.trim_start_matches(change::BYTE_ORDER_MARK);
+        if text.trim().is_empty() {
+            None
+        } else if self.integration.reads_comments {
+            Some(serde_json::from_str(&json_text::without_comments(text)))
+        } else {
+            Some(serde_json::from_str(text))
+        }
+    }
+
+    /// The program that its installed hooks run, if that is still there.
+    pub fn program_of_hooks(self, call: &Call) -> Option<String> {
+        let settings = self.parse_settings(&self.settings_path(call)?)?.ok()?;
+        hooks::installed_program(&settings, self.name).filter(|it| Path::new(it).is_file())
+    }
+
+    /// Whether it has hooks or a plugin of agentctl's, current or not.
+    fn is_set_up(self, call: &Call) -> bool {
+        let text = self.installed(call).unwrap_or_default();
+        text.contains("const PROGRAM = ") || text.contains(&format!(" --provider {}", self.name))
     }
 
     /// Whether its wake route is installed.
@@ -113,7 +141,7 @@ impl Guardable {
     /// The command line with which it starts agentctl's MCP server, if that is registered.
     pub fn mcp_server(self, call: &Call) -> Option<Vec<String>> {
         let (client, text) = self.servers(call)?;
-        server::command(client, &text, &lasting_path(call).ok()?).ok()?
+        server::command(client, &text, call.programs().own().to_str()?).ok()?
     }
 
     /// The text that lists its MCP servers, if it can be read.
@@ -133,99 +161,8 @@ impl Guardable {
         Some((client, call.environment.printable_path(&path, self.name).ok()?))
     }
 
-    /// The change to its MCP servers, if agentctl's is or should be among them. `guard` may be a
-    /// change to the same file.
-    fn server_change(self, call: &Call, goal: Goal, guard: &Change) -> Result<Option<Change>> {
-        let (wanted, program) = (self.wants_server(call, goal), lasting_path(call)?);
-        // A file that does not parse may still hold the entry, which must not be left unnoticed.
-        let may_be_listed = || {
-            self.mcp_server(call).is_some()
-                || self.servers(call).is_some_and(|(client, text)| {
-                    text.contains(&program) && server::find(client, &text).is_err()
-                })
-        };
-        let Some((client, path)) = self.registry(call).filter(|_| wanted || may_be_listed()) else {
-            return Ok(None);
-        };
-        let edit = |text: &str| server::edit(client, text, &program, wanted);
-        match guard.then_edit(Kind::Mcp, path.clone(), edit) {
-            // Nobody asked for the server by name, so it must not keep the guard from being installed.
-            Err(error) if matches!(goal, Goal::Installed { mcp: None, .. }) => {
-                Ok(Some(Change::refused(Kind::Mcp, path, error.to_string())))
-            }
-            change => change.map(Some),
-        }
-    }
-
-    fn wants_server(self, call: &Call, goal: Goal) -> bool {
-        let Goal::Installed { mcp, .. } = goal else { return false };
-        let by_default = self.row.mcp.as_ref().is_some_and(|client| client.sends_sandbox_policy);
-        mcp.unwrap_or_else(|| by_default || self.mcp_server(call).is_some())
-    }
-
     fn installed(self, call: &Call) -> Option<String> {
         change::read(&self.directory(call).ok()?.join(self.integration.file)).ok()?
-    }
-
-    /// What it takes to reach `goal` from the files as they are. The guard itself comes first.
-    pub fn changes(self, call: &Call, goal: Goal) -> Result<Vec<Change>> {
-        let (directory, program) = (self.directory(call)?, lasting_path(call)?);
-        let own_file = |kind, relative, text: String| {
-            let wanted = (goal != Goal::Removed).then_some(text);
-            Change::own_file(kind, directory.join(relative), wanted)
-        };
-        let file = self.integration.file;
-        // The hooks and the skill speak of the server only if it can be registered.
-        let alone =
-            self.server_change(call, goal, &Change::nothing(Kind::Hooks, PathBuf::new()))?;
-        let serves = self.wants_server(call, goal) && alone.is_some_and(|it| it.refusal.is_none());
-        let guard = match self.integration.hooks {
-            Hooks::Plugin(source) => own_file(Kind::Plugin, file, plugin(source, &program, goal)),
-            _ if goal == Goal::Removed
-                && change::lacks(&directory.join(file), &format!("--provider {}", self.name)) =>
-            {
-                Ok(Change::nothing(Kind::Hooks, directory.join(file)))
-            }
-            Hooks::Settings { start, stop, blocks_on_failure } => {
-                let mut wanted = vec![Hook::new(start, "session-start"), Hook::new(stop, "stop")];
-                wanted.extend(self.integration.subagent_hook.as_ref().map(|hook| Hook {
-                    matcher: Some(hook.tool),
-                    options: vec![("if", json!(hook.condition))],
-                    ..Hook::new(hook.event, "pre-tool-use")
-                }));
-                let route = self.integration.wake;
-                let waking = route.into_iter().flat_map(|it| Hook::for_waking(it, start, stop));
-                wanted.extend(waking.map(|hook| Hook { is_wanted: goal.wakes(), ..hook }));
-                if let Some(CallSession::Hook { event, matcher, .. }) =
-                    self.row.mcp.as_ref().map(|it| it.session)
-                {
-                    let matcher = Some(matcher);
-                    wanted.push(Hook {
-                        matcher,
-                        is_wanted: serves,
-                        ..Hook::new(event, "mcp-call")
-                    });
-                }
-                let hooks = HookEntries {
-                    provider: self.name,
-                    program: &program,
-                    hooks: wanted,
-                    blocks_on_failure,
-                };
-                Change::settings(directory.join(file), |text| hooks.edit(text, goal))
-            }
-        };
-        let skill = skill::text(self.row, goal.wakes(), serves);
-        let skill = own_file(Kind::Skill, "skills/agentctl/SKILL.md", skill);
-        let mut changes = vec![guard?, skill?];
-        if let Some(rule) = self.integration.allow_rule {
-            changes.extend(rule::change(directory.join(rule), &program, goal)?);
-        }
-        changes.extend(self.server_change(call, goal, &changes[0])?);
-        if goal == Goal::Removed {
-            changes.retain(|change| change.action != Action::Kept || change.leaves_unsandboxed());
-        }
-        Ok(changes)
     }
 
     /// What is left for the user to do.
@@ -281,14 +218,6 @@ impl JsonSchema for Guardable {
 
 /// This binary's absolute path, since a CLI may have another `PATH`.
 fn lasting_path(call: &Call) -> Result<String> {
-    Ok(call.environment.printable_path(&call.programs().own(), "program")?.display().to_string())
-}
-
-/// A plugin is written as one file, because a CLI loads each file that it finds.
-fn plugin(source: &str, program: &str, goal: Goal) -> String {
-    let start = PLUGIN_PRELUDE.replacen(r#""agentctl""#, &json!(program).to_string(), 1);
-    let start = start.replacen(PLUGIN_WAKES, &format!("const WAKES = {};", goal.wakes()), 1);
-    let rest = source.split_once("\"./call-hook.js\";\n").map_or(source, |(_, rest)| rest);
-    // OpenCode takes every export for a plugin.
-    start.replace("\nexport ", "\n") + rest
+    let program = shim::lasting_program(call);
+    Ok(call.environment.printable_path(&program, "program")?.display().to_string())
 }

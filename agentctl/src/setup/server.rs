@@ -7,10 +7,8 @@ use agentctl_runtime::program::OWN_NAME;
 use serde_json::{Value, json};
 
 use super::codex_config;
+use super::footprint::Footprint;
 use super::json_text::{JsonText, Step};
-
-/// Marks an entry that was added to an empty object, so that removing it leaves the object there.
-const KEEP_SERVERS: &str = "--keep-list";
 
 /// The command line of the server that is called agentctl, whichever program that runs.
 pub(super) fn find(client: &McpClient, text: &str) -> Result<Option<Vec<String>>, String> {
@@ -49,6 +47,7 @@ pub(super) fn edit(
     text: &str,
     program: &str,
     wanted: bool,
+    footprint: &mut Footprint,
 ) -> Result<String, String> {
     let present = command(client, text, program)?;
     let Registry::Json { key, options, .. } = client.registry else {
@@ -59,16 +58,12 @@ pub(super) fn edit(
             (None, false) => Ok(text.into()),
         };
     };
-    let (mut settings, servers) = (JsonText::parse(text)?, [Step::Key(key)]);
+    let mut settings = JsonText::parse(text)?;
     let ours = [Step::Key(key), Step::Key(OWN_NAME)];
     match (present, wanted) {
         (None, true) => {
-            let listed = settings.get(&servers)?;
-            let entry = entry(client, options, program, listed == Some(json!({})))?;
-            match listed {
-                Some(_) => settings.append(&servers, Some(OWN_NAME), &entry)?,
-                None => settings.append(&[], Some(key), &json!({OWN_NAME: entry}))?,
-            }
+            let entry = entry(client, options, program)?;
+            footprint.add(&mut settings, &[key], Some(OWN_NAME), entry)?;
         }
         (Some(_), true) => {
             let mut path = [&ours[..], &[Step::Key("command")]].concat();
@@ -77,26 +72,15 @@ pub(super) fn edit(
             );
             settings.replace(&path, &json!(program))?;
         }
-        (Some(command), false) => {
-            let holds_more = command.iter().any(|word| word == KEEP_SERVERS)
-                || settings.length(&servers)? > 1
-                || settings.has_comment_around(&servers, &ours)?;
-            settings.remove(if holds_more { &ours } else { &servers })?;
-        }
+        (Some(_), false) => footprint.remove(&mut settings, &[key], Step::Key(OWN_NAME))?,
         (None, false) => {}
     }
     Ok(settings.into_text())
 }
 
-fn entry(
-    client: &McpClient,
-    options: &str,
-    program: &str,
-    keeps_servers: bool,
-) -> Result<Value, String> {
+fn entry(client: &McpClient, options: &str, program: &str) -> Result<Value, String> {
     let mut entry: Value = options.parse().map_err(|error| format!("{error}"))?;
-    let mut arguments = server_arguments(client.raises_limit);
-    arguments.extend(keeps_servers.then(|| KEEP_SERVERS.into()));
+    let arguments = server_arguments(client.raises_limit);
     if entry["command"].is_array() {
         entry["command"] = json!([vec![program.into()], arguments].concat());
     } else {

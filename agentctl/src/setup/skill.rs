@@ -1,4 +1,4 @@
-//! The page that teaches an agent to use agentctl, worded for the CLI that it is installed in.
+//! The page that teaches an agent to use agentctl, worded for the CLIs that read it.
 
 use agentctl_guard::internal::WAKE_PROMISE;
 use agentctl_harness::AgentCli;
@@ -27,30 +27,70 @@ In a sandbox, the commands above can neither launch nor collect. Call agentctl's
 `run {"argv": ["cargo", "test"]}` or `delegate` to launch, and `await {}` to collect.
 "#;
 
-/// `wake` is whether `setup` installs the CLI's wake route, if it has one, and `serves` whether it
-/// registers the MCP server.
-pub(super) fn text(cli: &AgentCli, wake: bool, serves: bool) -> String {
-    let integration = cli.integration.as_ref();
-    let has_route = wake && integration.is_some_and(|it| it.wake.is_some());
-    let who_is_woken = if has_route { WHO_IS_WOKEN } else { WHO_IS_WOKEN_WITHOUT_A_ROUTE };
-    let tool = cli.shell_tool.as_ref().filter(|tool| tool.longest_wait.is_none());
-    let (timeout, about_timeout) = match tool.and_then(|tool| tool.listens_for.or(tool.kills_after))
-    {
-        Some(limit) => (
-            format!(" --timeout {}s", (limit - limit / 6).as_secs()),
-            "The timeout ends the wait before your shell tool gives up on it.",
-        ),
-        None => (
-            String::new(),
-            "Add no `--timeout`: it ends by itself while your shell tool still listens.",
-        ),
-    };
-    let sandbox = integration.and_then(|it| it.allow_rule).map_or("", |_| SANDBOX);
+/// A CLI that reads the skill, and what `setup` gives it.
+pub(super) struct Reader {
+    pub cli: &'static AgentCli,
+    /// Whether its wake route is installed, if it has one.
+    pub wakes: bool,
+    /// Whether the MCP server is registered with it.
+    pub serves: bool,
+}
+
+impl Reader {
+    fn is_woken(&self) -> bool {
+        self.wakes && self.cli.integration.as_ref().is_some_and(|it| it.wake.is_some())
+    }
+
+    fn has_allow_rule(&self) -> bool {
+        self.cli.integration.as_ref().is_some_and(|it| it.allow_rule.is_some())
+    }
+
+    /// The flag that ends a wait before the shell tool gives up, unless agentctl sees to that itself.
+    fn timeout(&self) -> Option<String> {
+        let tool = self.cli.shell_tool.as_ref().filter(|tool| tool.longest_wait.is_none())?;
+        let limit = tool.listens_for.or(tool.kills_after)?;
+        Some(format!("--timeout {}s", (limit - limit / 6).as_secs()))
+    }
+}
+
+pub(super) fn text(readers: &[Reader]) -> String {
+    let any = |holds: fn(&Reader) -> bool| readers.iter().any(holds);
+    let who_is_woken =
+        if any(Reader::is_woken) { WHO_IS_WOKEN } else { WHO_IS_WOKEN_WITHOUT_A_ROUTE };
+    let tools = if any(|it| it.serves && it.cli.sandbox.is_some()) { TOOLS } else { "" };
+    let sandbox = if any(Reader::has_allow_rule) { SANDBOX } else { "" };
+    let (timeout, about_timeout) = timeout(readers);
     TEMPLATE
         .replace("{promise}", WAKE_PROMISE)
         .replace("{who_is_woken}", who_is_woken)
         .replace("{timeout}", &timeout)
         .replace("{about_timeout} ", &format!("{about_timeout}\n"))
-        + if serves && cli.sandbox.is_some() { TOOLS } else { "" }
+        + tools
         + sandbox
+}
+
+/// What the collecting command ends with, and the sentences that explain it.
+fn timeout(readers: &[Reader]) -> (String, String) {
+    let first = readers.first().and_then(Reader::timeout);
+    if readers.iter().any(|reader| reader.timeout() != first) {
+        let advice = readers.iter().map(|reader| match reader.timeout() {
+            Some(flag) => format!("Under `{}`, add `{flag}`.", reader.cli.name()),
+            None => format!("Under `{}`, add no `--timeout`.", reader.cli.name()),
+        });
+        let advice = Vec::from_iter(advice).join(" ");
+        return (
+            String::new(),
+            advice + " The wait then ends while your shell tool still listens.",
+        );
+    }
+    match first {
+        Some(flag) => (
+            format!(" {flag}"),
+            "The timeout ends the wait before your shell tool gives up on it.".into(),
+        ),
+        None => (
+            String::new(),
+            "Add no `--timeout`: it ends by itself while your shell tool still listens.".into(),
+        ),
+    }
 }

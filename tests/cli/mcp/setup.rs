@@ -103,7 +103,9 @@ fn the_others_get_it_on_request_with_no_approval_and_lose_it_without_a_trace() {
             sandbox.ok(["setup", cli, "--mcp"]);
             let registered = sandbox.read(file);
             let all = registered.clone() + &sandbox.read(".claude/settings.json");
-            assert!(!all.contains("trust") && !all.contains("permissions"), "{all}");
+            // The hook's matcher, and the rule for the tool that a wake offers.
+            let all = all.replace("mcp__agentctl__.*", "").replace("mcp__agentctl__await", "");
+            assert!(!all.contains("trust") && !all.contains("mcp__agentctl"), "{all}");
             sandbox.ok(["setup", cli]);
             assert_eq!(sandbox.read(file), registered);
             for name in ["mcp", "hooks"] {

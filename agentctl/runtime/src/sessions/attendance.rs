@@ -68,7 +68,8 @@ impl<'a> Attendance<'a> {
         self.terminals.retain(|terminal| !terminal.has_ended());
         let has_closed_one = self.terminals.len() < before;
         let note = SessionNote::read(call, self.session.identity.digest);
-        if self.terminals.is_empty() || note.is_none_or(|note| note.is_replaced) {
+        // A note that cannot be read says nothing: the state directory may be away.
+        if self.terminals.is_empty() || note.is_some_and(|note| note.is_replaced) {
             return Presence::Gone;
         }
         let Some((unloading, locks)) = &self.unloading else {

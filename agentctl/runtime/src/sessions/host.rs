@@ -7,6 +7,7 @@ use agentctl_harness::Processes;
 use crate::call::Call;
 use crate::environment::EXECUTION_VARIABLE;
 use crate::platform::{Description, ProcessIdentity};
+use crate::program::OWN_NAME;
 
 /// A CLI that is a script is run by one of these.
 const INTERPRETERS: [&str; 2] = ["node", "bun"];
@@ -32,7 +33,7 @@ impl HostProcess {
     ) -> Option<Self> {
         if let Some(variable) = facts.pid_variable {
             // An MCP server is not given the variable, but is the CLI's own child.
-            let parent = call.client.as_ref().map(|_| std::os::unix::process::parent_id());
+            let parent = call.client.as_ref().and_then(|_| mcp_client());
             let pid = parent.or_else(|| call.environment.variable(variable)?.parse().ok())?;
             let (process, clients) = (Description::of(pid), vec![ProcessIdentity::named(pid)]);
             return Some(Self { process, clients, is_server: false, is_on_terminal: true });
@@ -49,17 +50,37 @@ impl HostProcess {
             is_server,
         })
     }
+
+    /// For a session that is known not to be a terminal's: a server is then all that is known of it.
+    pub(super) fn rule_out_terminals(&mut self) {
+        if self.is_server {
+            self.clients = self.process.iter().map(|it| ProcessIdentity::named(it.pid)).collect();
+            self.is_on_terminal = false;
+        }
+    }
 }
 
-/// The user's processes of a CLI that are not servers, nor agentctl's own headless work.
+/// The process that has started this MCP server, perhaps through launchers such as `uvx agentctl mcp`.
+fn mcp_client() -> Option<u32> {
+    let is_launcher = |process: &Description| {
+        process.argv.windows(2).any(|it| Path::new(&it[0]).ends_with(OWN_NAME) && it[1] == "mcp")
+    };
+    Description::of_ancestors().find(|process| !is_launcher(process)).map(|client| client.pid)
+}
+
+/// The user's processes of a CLI that may be a server's clients, apart from agentctl's own work.
 pub(super) fn clients(call: &Call, cli: &str, facts: &Processes) -> Vec<Description> {
     let home = call.environment.variable("HOME");
+    let is_unrelated_run = |process: &Description| {
+        has_any(process, facts.headless)
+            && (!facts.headless_uses_server || process.variable(EXECUTION_VARIABLE).is_some())
+    };
     let mut found = Description::of_all();
     found.retain(|process| {
         runs(process, cli)
             && !has_any(process, facts.server)
             && process.variable("HOME").is_none_or(|theirs| Some(theirs) == home)
-            && !(has_any(process, facts.headless) && process.variable(EXECUTION_VARIABLE).is_some())
+            && !is_unrelated_run(process)
     });
     // A package's launcher script stays alive beside the program that it has started.
     let launchers: Vec<_> = found.iter().map(|process| process.parent).collect();

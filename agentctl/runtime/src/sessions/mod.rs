@@ -46,9 +46,13 @@ impl Session {
         let directory = directory.canonicalize().unwrap_or(directory);
         let cli = identity.provider.as_str();
         let facts = AgentCli::named(cli).and_then(|cli| Some(&cli.integration.as_ref()?.processes));
-        let host = facts.and_then(|facts| HostProcess::find(call, cli, facts, &directory));
+        let mut host = facts.and_then(|facts| HostProcess::find(call, cli, facts, &directory));
         let rollout = transcript.filter(|_| facts.is_some_and(|facts| facts.writes_rollout));
         let origin = rollout.and_then(Origin::read);
+        // A server also runs sessions for editors, which have nothing to do with any terminal.
+        if origin.as_ref().is_some_and(|origin| !origin.is_terminal()) {
+            host.iter_mut().for_each(HostProcess::rule_out_terminals);
+        }
         Self { identity: identity.clone(), directory, facts, host, origin }
     }
 
@@ -83,21 +87,25 @@ impl Session {
 
     /// Whether its processes show that a terminal UI is using it.
     fn is_on_terminal(&self) -> bool {
-        // A server also runs sessions for editors and headless runs, beside those of terminals.
-        let is_for_another_client = self.origin.as_ref().is_some_and(|it| !it.is_terminal());
-        (self.host.as_ref())
-            .is_some_and(|host| host.is_on_terminal && !(host.is_server && is_for_another_client))
+        self.host.as_ref().is_some_and(|host| host.is_on_terminal)
     }
 }
 
-/// The processes that a session cannot outlive. Empty if its CLI was not found.
-pub(crate) fn processes(call: &Call, session: &SessionIdentity) -> Vec<ProcessIdentity> {
-    match Session::find(call, session, None, None).host {
-        Some(HostProcess { clients, process: Some(server), .. }) if clients.is_empty() => {
-            vec![ProcessIdentity::named(server.pid)]
-        }
-        host => host.map(|host| host.clients).unwrap_or_default(),
-    }
+/// A process that a session cannot outlive.
+#[derive(Debug)]
+pub(crate) struct Lifeline {
+    pub process: ProcessIdentity,
+    /// Whether it is a server, and so may well outlive the session.
+    pub is_server: bool,
+}
+
+/// `None` if the process that runs the session cannot be seen.
+///
+/// Work may be stopped when this process ends. So it is never one of a server's clients: which of
+/// those shows the session is only a guess.
+pub(crate) fn lifeline(call: &Call, session: &SessionIdentity) -> Option<Lifeline> {
+    let host = Session::find(call, session, None, None).host?;
+    Some(Lifeline { process: ProcessIdentity::of(host.process?.pid)?, is_server: host.is_server })
 }
 
 /// Records where a session runs that has just launched work. Its turn may be interrupted, and then

@@ -99,12 +99,19 @@ impl Session {
             let _ = monitor.poll(&others);
             wait.sleep(POLL_INTERVAL)?;
             let presence = attendance.check(call);
-            let is_mine = self.post(call).is_some_and(|post| post.waiter.as_ref() == Some(&me));
-            if presence == Presence::Gone || !is_mine {
+            let is_taken_over = self.post(call).is_some_and(|it| it.waiter.as_ref() != Some(&me));
+            if presence == Presence::Gone || is_taken_over {
                 return Ok(None);
+            }
+            if is_state_away(call) {
+                continue;
             }
             if changes.has_changed(call.journal()) || looked_at.elapsed() > RECHECK_INTERVAL {
                 let Ok(later) = Look::take(call, query, &monitor) else { continue };
+                // It may have gone just before the look.
+                if is_state_away(call) {
+                    continue;
+                }
                 (look, looked_at) = (later, Instant::now());
             }
             if look.is_final(&told) {
@@ -115,7 +122,11 @@ impl Session {
                 && presence == Presence::Present
                 && !self.is_collecting(call)
             {
-                self.write_post(call, &Post { waiter: None, told: look.fresh })?;
+                // A wake that is not on record could repeat for ever, so it waits until it can be.
+                if self.write_post(call, &Post { waiter: None, told: look.fresh.clone() }).is_err()
+                {
+                    continue;
+                }
                 let running = look.others.iter().filter(|it| !it.is_running_service()).count();
                 return Ok(Some(News { ready: look.ready, running }));
             }
@@ -139,6 +150,11 @@ impl Session {
         note::replace(&SessionNote::path(call, self.identity.digest).with_extension("wake"), post)
             .map_err(|error| Error::system("record the session's waiter", error))
     }
+}
+
+/// A journal that is away reads as an empty one, which would look as if all had been collected.
+fn is_state_away(call: &Call) -> bool {
+    !call.journal().path().exists() || !call.journal().side_files().root().exists()
 }
 
 impl Look {
