@@ -11,16 +11,7 @@ pub(crate) fn environment_block(pid: u32) -> Option<Vec<u8>> {
 
 #[cfg(not(target_os = "linux"))]
 pub(crate) fn environment_block(pid: u32) -> Option<Vec<u8>> {
-    after_arguments(&super::libproc::arguments(pid.try_into().ok()?)?)
-}
-
-/// On macOS the environment follows the arguments, and ends at an empty string.
-#[cfg(any(test, not(target_os = "linux")))]
-fn after_arguments(block: &[u8]) -> Option<Vec<u8>> {
-    let (count, strings) = block.split_first_chunk::<4>()?;
-    let after_path = strings.split(|&byte| byte == 0).skip(1).skip_while(|it| it.is_empty());
-    let entries = after_path.skip(u32::from_ne_bytes(*count) as usize);
-    Some(entries.take_while(|it| !it.is_empty()).flat_map(|it| [it, b"\0"].concat()).collect())
+    Some(super::procargs::environment_block(&super::libproc::arguments(pid.try_into().ok()?)?))
 }
 
 /// How many TCP ports a process listens on. `None` if the system does not say.
@@ -51,16 +42,4 @@ pub(crate) fn listening_ports(pid: u32) -> Option<usize> {
     let fields = String::from_utf8(lsof.output().ok()?.stdout).ok()?;
     let lists_files = fields.lines().any(|field| field.starts_with('f'));
     lists_files.then(|| fields.lines().filter(|&field| field == "TST=LISTEN").count())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_environment_is_read_without_the_arguments_or_the_systems_own_strings() {
-        let strings = b"/bin/sh\0\0\0sh\0\0A=argument\0B=1\0C=\0\0\0ptr_munge=2\0";
-        let block = [&3_u32.to_ne_bytes()[..], strings].concat();
-        assert_eq!(after_arguments(&block).unwrap(), b"B=1\0C=\0");
-    }
 }

@@ -6,20 +6,32 @@
 
 pub(super) fn argv(block: &[u8]) -> Vec<String> {
     let (count, strings) = split(block);
-    strings.take(count).collect()
+    strings.take(count).map(as_text).collect()
 }
 
 pub(super) fn environment(block: &[u8]) -> Vec<String> {
+    entries(block).map(as_text).collect()
+}
+
+/// The environment as Linux gives it: each entry's own bytes, and a NUL.
+pub(super) fn environment_block(block: &[u8]) -> Vec<u8> {
+    entries(block).flat_map(|entry| [entry, b"\0"].concat()).collect()
+}
+
+fn entries(block: &[u8]) -> impl Iterator<Item = &[u8]> {
     let (count, strings) = split(block);
-    strings.skip(count).take_while(|entry| !entry.is_empty()).collect()
+    strings.skip(count).take_while(|entry| !entry.is_empty())
 }
 
 /// The count of the arguments, and the strings from the first argument on.
-fn split(block: &[u8]) -> (usize, impl Iterator<Item = String>) {
+fn split(block: &[u8]) -> (usize, impl Iterator<Item = &[u8]>) {
     let (count, strings) = block.split_first_chunk::<4>().unwrap_or((&[0; 4], &[]));
     let after_path = strings.split(|&byte| byte == 0).skip(1).skip_while(|it| it.is_empty());
-    let texts = after_path.map(|string| String::from_utf8_lossy(string).into_owned());
-    (u32::from_ne_bytes(*count) as usize, texts)
+    (u32::from_ne_bytes(*count) as usize, after_path)
+}
+
+fn as_text(string: &[u8]) -> String {
+    String::from_utf8_lossy(string).into_owned()
 }
 
 #[cfg(test)]
@@ -38,6 +50,7 @@ mod tests {
         let strings = b"/bin/env\0\0env\0\0HOME=/argument\0HOME=/home\0A=\0\0\0ptr_munge=1\0";
         let block = [&3_u32.to_ne_bytes()[..], strings].concat();
         assert_eq!(environment(&block), ["HOME=/home", "A="]);
+        assert_eq!(environment_block(&block), b"HOME=/home\0A=\0");
         assert_eq!(environment(&[1, 0]), [""; 0]);
     }
 }
