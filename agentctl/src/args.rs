@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use agentctl_journal::internal::{MAX_RETRIES, Name, Timestamp};
 use agentctl_runtime::Call;
-pub use agentctl_runtime::duration::parse as duration;
+pub use agentctl_runtime::call::config::duration::parse as duration;
 
 const MAX_NAME_CHARACTERS: usize = 256;
 

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use agentctl_journal::internal::{Digest, Name};
+use agentctl_runtime::call::environment::Environment;
+use agentctl_runtime::call::program;
 use agentctl_runtime::documents::Problem;
-use agentctl_runtime::environment::Environment;
-use agentctl_runtime::{Call, NamedCaller, Options, Runtime, program};
+use agentctl_runtime::{Call, NamedCaller, Options, Runtime};
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 

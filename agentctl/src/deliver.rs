@@ -11,10 +11,10 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::Delivery;
 use agentctl_harness::CLIS;
-use agentctl_runtime::collect::late_reader;
+use agentctl_runtime::collect::output_reader::Reader;
+use agentctl_runtime::collect::{late_reader, output_reader};
 use agentctl_runtime::documents::{NextAction, Warning};
 use agentctl_runtime::platform::Receipt;
-use agentctl_runtime::reader::{self, Reader};
 use agentctl_runtime::{Call, ToolLimits, collect, platform};
 
 use crate::brief::Brief;
@@ -159,7 +159,7 @@ pub fn doubt_about_reader(call: &Call, format: Format, delivery: &Delivery) -> O
             [output::raw(io::stdout()), output::raw(io::stderr())].into_iter().flatten().collect()
         }
     };
-    if delivery.was_left_behind() || reader::turn_has_ended(call, &outputs) {
+    if delivery.was_left_behind() || output_reader::turn_has_ended(call, &outputs) {
         return Some(Doubt::LeftBehind);
     }
     if time_left(call) == Some(Duration::ZERO) {

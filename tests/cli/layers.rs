@@ -135,13 +135,13 @@ fn the_runtime_leaves_the_process_to_its_front_end() {
             ],
             &[],
         ),
-        (&["env::var", "env::current_dir"], &["environment.rs"]),
+        (&["env::var", "env::current_dir"], &["call/environment.rs"]),
         (
             &["::register", "Signals::new", "SigHandler", "_exit("],
             &["owner/", "platform/detach.rs"],
         ),
         (&["set_current_dir", "io::stdin"], &["owner/", "notify/notifier.rs"]),
-        (&["Command::new"], &["environment.rs", "owner/", "platform/"]),
+        (&["Command::new"], &["call/environment.rs", "owner/", "platform/"]),
     ];
     for (path, code) in sources(&source) {
         let path = path.strip_prefix(&source).unwrap().to_str().unwrap();

@@ -5,8 +5,8 @@ use std::{fs, thread};
 
 use agentctl_guard::internal::Interruption;
 use agentctl_journal::ExecutionId;
-use agentctl_runtime::caller::Caller;
-use agentctl_runtime::environment::Environment;
+use agentctl_runtime::call::caller::Caller;
+use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::launch::{LaunchOptions, PreparedLaunch, Work};
 use agentctl_runtime::{Call, Error, Options, Runtime, Stopped, collect};
 

@@ -6,62 +6,29 @@
 //! signal handler, so one process can serve many callers at once. The exceptions are
 //! [`owner::serve`] and [`notify::serve`], each of which is the whole life of its own process.
 //!
+//! `docs/architecture.md` says what each module is for, and which may use which.
+//!
 //! The crate is internal to agentctl, and has no stable API.
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-// What a call is made of.
-mod call;
-pub mod caller;
-pub mod caller_shell;
-pub mod config;
-mod confinement;
-pub mod environment;
-pub mod reader;
-mod tool_limits;
-
-// What it can do.
-pub mod cancel;
-mod choice;
+pub mod call;
 pub mod collect;
-pub mod launch;
-pub mod open;
-pub mod query;
-pub mod reconcile;
-pub mod sessions;
-
-// What it answers with.
+pub mod control;
 pub mod documents;
-mod error;
-mod explain;
-pub mod suggest;
-
-// The processes that it starts, and the other end of `ssh`.
-pub mod handoff;
+pub mod launch;
+pub mod logs;
 pub mod notify;
 pub mod owner;
+pub mod platform;
+pub mod query;
 pub mod remote;
 pub mod server;
-
-mod access;
-pub mod duration;
-mod housekeeping;
-pub mod input;
-pub mod logs;
-pub mod lookup;
-mod monitor;
-mod owner_note;
-pub mod platform;
-pub mod program;
-mod reference;
-mod relocate;
-pub mod sandbox;
-mod scheduling;
-mod slots;
+pub mod sessions;
 pub mod task;
 pub mod workspace;
 
+pub use call::confinement::Confinement;
+pub use call::error::{Error, PathError, Result, Stopped};
+pub use call::tool_limits::ToolLimits;
 pub use call::{Call, Client, NamedCaller, Observer, Options, Runtime};
-pub use confinement::Confinement;
-pub use error::{Error, PathError, Result, Stopped};
-pub use tool_limits::ToolLimits;

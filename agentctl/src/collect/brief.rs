@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use agentctl_guard::Delivery;
 use agentctl_guard::internal::QueryError;
 use agentctl_journal::internal::{Execution, Scope};
-use agentctl_runtime::caller::Caller;
+use agentctl_runtime::call::caller::Caller;
+use agentctl_runtime::call::lookup;
 use agentctl_runtime::collect::CollectedOne;
 use agentctl_runtime::documents::{Code, NextAction, Problem};
-use agentctl_runtime::{Call, Error, Result, lookup, query};
+use agentctl_runtime::{Call, Error, Result, query};
 
 use super::{Checks, judge};
 use crate::brief::{Layout, Rest};

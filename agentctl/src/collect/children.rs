@@ -5,13 +5,12 @@ use agentctl_guard::internal::COLLECT_ALL;
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::State;
 use agentctl_journal::internal::Label;
-use agentctl_runtime::ToolLimits;
-use agentctl_runtime::caller::{Caller, naming_flags};
-use agentctl_runtime::collect::{self, CollectedChildren, Selection};
+use agentctl_runtime::call::caller::{Caller, naming_flags};
+use agentctl_runtime::collect::{CollectedChildren, Selection};
 use agentctl_runtime::documents::{
     Advice, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem, Warning,
 };
-use agentctl_runtime::{Call, Error, Result, query};
+use agentctl_runtime::{Call, Error, Result, ToolLimits, collect, query};
 
 use super::Checks;
 use crate::brief::{Brief, Rest};

@@ -9,9 +9,9 @@ use std::time::Duration;
 use agentctl_benches::{Launcher, Recorder};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{OwnerLock, now};
-use agentctl_runtime::caller::Caller;
+use agentctl_runtime::call::caller::Caller;
+use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::collect::{Candidates, Selection, any};
-use agentctl_runtime::environment::Environment;
 use agentctl_runtime::{Call, Error, Options, Runtime, Stopped};
 use tempfile::TempDir;
 

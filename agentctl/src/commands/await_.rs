@@ -2,10 +2,11 @@ use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Label, now};
+use agentctl_runtime::call::lookup;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::collect::Selection;
 use agentctl_runtime::documents::Problem;
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Error, Result, lookup};
+use agentctl_runtime::{Call, Error, Result};
 
 use crate::collect::{AwaitChildren, AwaitOne, Checks};
 use crate::output::{Format, Reply};

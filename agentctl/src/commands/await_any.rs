@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Label;
-use agentctl_runtime::caller::naming_flags;
+use agentctl_runtime::call::caller::naming_flags;
+use agentctl_runtime::call::lookup;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::collect::{Candidates, any};
 use agentctl_runtime::documents::NextAction;
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Error, Result, lookup};
+use agentctl_runtime::{Call, Error, Result};
 
 use crate::collect::Checks;
 use crate::output::{Format, Reply};

@@ -1,10 +1,12 @@
 use agentctl_guard::internal::CancelRequest;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Label;
-use agentctl_runtime::caller::naming_flags;
-use agentctl_runtime::cancel::{cancel, carry_out, request_by_labels, running_with, targets};
+use agentctl_runtime::call::caller::naming_flags;
+use agentctl_runtime::call::lookup::Reference;
+use agentctl_runtime::control::cancel::{
+    cancel, carry_out, request_by_labels, running_with, targets,
+};
 use agentctl_runtime::documents::{ExecutionDocument, Problem};
-use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Error, Result, query, remote};
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -1,6 +1,7 @@
 use agentctl_guard::internal::{Limits, QueryError};
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Result, lookup, query};
+use agentctl_runtime::call::lookup;
+use agentctl_runtime::call::lookup::Reference;
+use agentctl_runtime::{Call, Result, query};
 
 use crate::collect::children_command;
 use crate::output::Reply;

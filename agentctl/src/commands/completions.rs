@@ -1,5 +1,5 @@
 use agentctl_runtime::Result;
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use clap_complete::Shell;
 
 use crate::help;

@@ -1,8 +1,8 @@
 use std::path::PathBuf;
 
 use agentctl_journal::internal::Access;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::launch::Work;
-use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::task::Overrides;
 use agentctl_runtime::{Call, Result};
 

@@ -1,7 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Stream, Workspace};
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::logs::LogQuery;
-use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::workspace::incomplete_diff_warning;
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;

@@ -1,8 +1,9 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, now};
+use agentctl_runtime::call::lookup;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::collect::{dismiss, ended, still_open};
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Result, lookup, query};
+use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Event, EventId, EventKind, Liveness, State, Timestamp};
-use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;

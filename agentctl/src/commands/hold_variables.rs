@@ -1,7 +1,7 @@
 use std::fs::File;
 use std::io;
 
-use agentctl_runtime::caller_shell::holder::Holder;
+use agentctl_runtime::sessions::caller_shell::holder::Holder;
 use agentctl_runtime::{Call, Error, Result};
 use nix::unistd::{dup2_stderr, dup2_stdout};
 

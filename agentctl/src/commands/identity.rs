@@ -1,6 +1,6 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Digest, HostId, Name};
-use agentctl_runtime::caller::{Caller, Source};
+use agentctl_runtime::call::caller::{Caller, Source};
 use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -3,7 +3,7 @@ use std::time::Duration;
 use agentctl_guard::internal::Tally;
 use agentctl_guard::{Cursor, InboxQuery};
 use agentctl_journal::internal::Name;
-use agentctl_runtime::caller::Caller;
+use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::documents::Warning;
 use agentctl_runtime::{Call, Result, query, sessions};
 

@@ -1,8 +1,8 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Notice, Stream};
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::documents::{Warning, notice_warning};
 use agentctl_runtime::logs::{LogEnd, LogQuery, has_overflowed, is_full};
-use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;

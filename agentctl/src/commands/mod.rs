@@ -38,8 +38,9 @@ mod watch;
 use std::io::IsTerminal;
 
 use agentctl_journal::ExecutionId;
-use agentctl_runtime::caller_shell::holder;
-use agentctl_runtime::{Call, Error, Result, handoff, notify, owner, remote, server};
+use agentctl_runtime::sessions::caller_shell::holder;
+use agentctl_runtime::task::handoff;
+use agentctl_runtime::{Call, Error, Result, notify, owner, remote, server};
 use clap::Subcommand;
 
 use crate::output::{self, Format, Reply};

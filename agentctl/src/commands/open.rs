@@ -1,9 +1,9 @@
 use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::documents::Problem;
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::open::Opening;
+use agentctl_runtime::task::open::Opening;
 use agentctl_runtime::{Call, Error, Result};
 
 use crate::output::Reply;

@@ -1,7 +1,8 @@
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::control::reconcile;
+use agentctl_runtime::control::reconcile::Repairs;
 use agentctl_runtime::documents::{Undelivered, Warning};
-use agentctl_runtime::reconcile::Repairs;
-use agentctl_runtime::{Call, Result, notify, reconcile};
+use agentctl_runtime::{Call, Result, notify};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -1,6 +1,6 @@
 use agentctl_journal::internal::{Label, MAX_ANSWER_BYTES};
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::collect::{Selection, result};
-use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::{Call, Result};
 
 use crate::brief::Output;

@@ -1,6 +1,6 @@
 use agentctl_journal::internal::{Compaction, ExportLine};
 use agentctl_runtime::Result;
-use agentctl_runtime::config::Config;
+use agentctl_runtime::call::config::Config;
 use agentctl_runtime::documents::tree::TreeDocument;
 use agentctl_runtime::documents::{
     ChildrenDocument, Code, Collected, ExecutionDocument, InboxDocument, Notification,

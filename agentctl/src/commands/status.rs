@@ -1,5 +1,5 @@
 use agentctl_journal::internal::State;
-use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 
 use crate::output::Reply;

@@ -1,5 +1,5 @@
 use agentctl_guard::internal::{Limits, QueryError, Roots};
-use agentctl_runtime::lookup::Reference;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 
 use crate::output::Reply;

@@ -1,4 +1,4 @@
-use agentctl_runtime::program::own_path;
+use agentctl_runtime::call::program::own_path;
 use schemars::JsonSchema;
 use serde::Serialize;
 

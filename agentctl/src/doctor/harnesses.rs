@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use agentctl_harness::{self as harness, AgentCli, Version};
 use agentctl_journal::internal::{Name, spawn_thread};
-use agentctl_runtime::config::Profile;
+use agentctl_runtime::call::config::Profile;
 use agentctl_runtime::{Call, Result};
 
 use super::{Check, Finding, guards};

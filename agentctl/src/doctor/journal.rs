@@ -6,8 +6,9 @@ use std::path::Path;
 
 use agentctl_guard::internal::{shell_line, uncommitted};
 use agentctl_journal::internal::{Table, resolve};
+use agentctl_runtime::call::sandbox;
 use agentctl_runtime::platform::{FileSystem, file_system};
-use agentctl_runtime::{Call, Error, sandbox};
+use agentctl_runtime::{Call, Error};
 use nix::unistd::{AccessFlags, access};
 
 use super::{Check, Finding};

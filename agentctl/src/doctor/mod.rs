@@ -12,9 +12,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use agentctl_runtime::Call;
-use agentctl_runtime::config::Settings;
-use agentctl_runtime::program::OWN_NAME;
-use agentctl_runtime::sandbox::Sandbox;
+use agentctl_runtime::call::config::Settings;
+use agentctl_runtime::call::program::OWN_NAME;
+use agentctl_runtime::call::sandbox::Sandbox;
 use schemars::JsonSchema;
 use serde::Serialize;
 

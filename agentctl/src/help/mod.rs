@@ -56,7 +56,7 @@ fn with_examples(command: Command, words: &str) -> Command {
 /// The parser without its hidden commands, which completion scripts would offer.
 pub fn public_parser(all: Command) -> Command {
     let visible = all.get_subcommands().filter(|command| !command.is_hide_set());
-    Command::new(agentctl_runtime::program::OWN_NAME)
+    Command::new(agentctl_runtime::call::program::OWN_NAME)
         .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())
         .subcommand_required(true)

@@ -3,7 +3,7 @@
 use agentctl_harness::{DIRECTORY_ARGUMENT, VARIABLES_ARGUMENT};
 use agentctl_journal::internal::Name;
 use agentctl_runtime::Call;
-use agentctl_runtime::caller_shell::holder;
+use agentctl_runtime::sessions::caller_shell::holder;
 use serde_json::{Map, Value};
 
 use super::protocol::Payload;

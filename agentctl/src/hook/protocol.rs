@@ -8,9 +8,10 @@ use std::path::PathBuf;
 
 use agentctl_harness::{AgentCli, InputKey};
 use agentctl_journal::internal::{Name, NativeSessionId};
+use agentctl_runtime::call::input;
 use agentctl_runtime::documents::{Problem, json_line};
 use agentctl_runtime::sessions::Beginning;
-use agentctl_runtime::{Call, Result, input};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

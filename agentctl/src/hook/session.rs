@@ -3,9 +3,12 @@
 use agentctl_guard::internal::{Limits, QueryError, liveness, offer_tool};
 use agentctl_harness::{AgentCli, CLIS, Capacity, Hooks, Integration, WakeRoute};
 use agentctl_journal::internal::{Execution, Liveness, Name, SessionIdentity};
-use agentctl_runtime::caller::{self, Caller};
-use agentctl_runtime::environment::{EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE};
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::caller;
+use agentctl_runtime::call::caller::Caller;
+use agentctl_runtime::call::environment::{
+    EXECUTION_VARIABLE, PROVIDER_VARIABLE, SESSION_VARIABLE,
+};
+use agentctl_runtime::call::program::OWN_NAME;
 use agentctl_runtime::sessions::Session;
 use agentctl_runtime::{Call, Result};
 

@@ -11,9 +11,9 @@ use std::path::Path;
 use agentctl_harness::{AgentCli, InputKey, SubagentHook};
 use agentctl_journal::internal::{Digest, Name};
 use agentctl_runtime::Call;
-use agentctl_runtime::caller::hash_subagent;
-use agentctl_runtime::environment::SUBAGENT_VARIABLE;
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::caller::hash_subagent;
+use agentctl_runtime::call::environment::SUBAGENT_VARIABLE;
+use agentctl_runtime::call::program::OWN_NAME;
 use nix::fcntl::{Flock, FlockArg};
 
 use super::protocol::{Answer, Payload};

@@ -7,8 +7,8 @@ mod stream;
 
 use agentctl_guard::internal::{Interrupt, Interruption, WAKE_PROMISE};
 use agentctl_journal::ExecutionId;
-use agentctl_runtime::caller::Caller;
-use agentctl_runtime::cancel::cancel;
+use agentctl_runtime::call::caller::Caller;
+use agentctl_runtime::control::cancel::cancel;
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::launch::{LaunchOptions, PreparedLaunch, Work, delivery_of_failure};
 use agentctl_runtime::{Call, Error, Result, Stopped, query};

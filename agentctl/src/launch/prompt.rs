@@ -2,8 +2,8 @@ use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use agentctl_runtime::call::input;
 use agentctl_runtime::documents::{Problem, Warning};
-use agentctl_runtime::input;
 use clap::Args;
 
 const MAX_PROMPT_BYTES: u64 = 8 << 20;

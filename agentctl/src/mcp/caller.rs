@@ -8,8 +8,9 @@ use agentctl_harness::{
     AgentCli, CLIS, CallSession, DIRECTORY_ARGUMENT, McpClient, VARIABLES_ARGUMENT,
 };
 use agentctl_journal::internal::Name;
-use agentctl_runtime::caller::{Caller, Source, hash_subagent};
-use agentctl_runtime::caller_shell::{self, Launch};
+use agentctl_runtime::call::caller::{Caller, Source, hash_subagent};
+use agentctl_runtime::sessions::caller_shell;
+use agentctl_runtime::sessions::caller_shell::Launch;
 use agentctl_runtime::{Call, Client, Result, ToolLimits, query};
 use serde_json::{Map, Value};
 

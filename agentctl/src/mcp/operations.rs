@@ -5,10 +5,10 @@ use std::str::FromStr;
 use agentctl_journal::internal::{
     Access, BranchName, Name, OnParentExit, Schedule, Stream, milliseconds,
 };
-use agentctl_runtime::caller::Caller;
+use agentctl_runtime::call::caller::Caller;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::collect::{self as runtime_collect, Selection};
 use agentctl_runtime::launch::{LaunchOptions, Work};
-use agentctl_runtime::lookup::Reference;
 use agentctl_runtime::task::{Delegation, Overrides};
 use agentctl_runtime::workspace::WorktreeRequest;
 use agentctl_runtime::{Call, Error, Result};

@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use agentctl_runtime::Confinement;
+use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::documents::{Code, Problem};
-use agentctl_runtime::environment::Environment;
-use agentctl_runtime::{Confinement, caller_shell};
+use agentctl_runtime::sessions::caller_shell;
 use serde_json::Value;
 
 #[derive(Debug)]

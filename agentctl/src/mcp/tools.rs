@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use agentctl_runtime::caller_shell::Launch;
+use agentctl_runtime::sessions::caller_shell::Launch;
 use agentctl_runtime::{Call, Result};
 use rmcp::model::{self, ToolAnnotations};
 use serde_json::{Map, json};

@@ -1,12 +1,11 @@
 use std::io::{self, IsTerminal};
 
 use agentctl_guard::Delivery;
-use agentctl_runtime::ToolLimits;
+use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::documents::{
     Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
 };
-use agentctl_runtime::environment::Environment;
-use agentctl_runtime::{Call, query};
+use agentctl_runtime::{Call, ToolLimits, query};
 use serde::Serialize;
 use serde_json::value::RawValue;
 

@@ -2,7 +2,7 @@
 
 use agentctl_guard::internal::{COLLECT_ALL, inert_command};
 use agentctl_harness::AllowList;
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use serde_json::json;
 
 use super::footprint::Footprint;

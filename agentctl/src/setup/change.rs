@@ -6,8 +6,9 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{create_private_dir, resolve};
+use agentctl_runtime::call::input;
 use agentctl_runtime::documents::{Code, Problem};
-use agentctl_runtime::{Error, Result, input};
+use agentctl_runtime::{Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 

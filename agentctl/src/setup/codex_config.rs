@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use agentctl_harness::{AgentCli, codex_entry};
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use serde_json::json;
 use toml_edit::{Document, Item};
 

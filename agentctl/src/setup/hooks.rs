@@ -2,7 +2,7 @@
 
 use agentctl_guard::internal::shell_line;
 use agentctl_harness::WakeRoute;
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use serde_json::{Value, json};
 
 use super::Goal;

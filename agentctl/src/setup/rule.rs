@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use agentctl_runtime::Result;
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use serde_json::json;
 
 use super::Goal;

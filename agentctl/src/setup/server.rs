@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use agentctl_harness::{McpClient, RAISED_CALL_LIMIT, Registry, server_arguments};
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use serde_json::{Value, json};
 
 use super::codex_config;

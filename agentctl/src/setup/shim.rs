@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use agentctl_runtime::Call;
-use agentctl_runtime::program::OWN_NAME;
+use agentctl_runtime::call::program::OWN_NAME;
 use serde_json::Value;
 
 use crate::probe;

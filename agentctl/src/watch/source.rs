@@ -7,11 +7,12 @@ use agentctl_guard::internal::{Limits, Roots};
 use agentctl_guard::{Finished, InboxQuery};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Stream};
+use agentctl_runtime::call::lookup;
 use agentctl_runtime::documents::tree::TreeDocument;
 use agentctl_runtime::documents::{
     ExecutionDocument, InboxDocument, NextAction, OutcomeDocument, Problem,
 };
-use agentctl_runtime::{Call, Error, Result, logs, lookup, query};
+use agentctl_runtime::{Call, Error, Result, logs, query};
 
 use super::Event;
 use crate::text::{Line, Tone};

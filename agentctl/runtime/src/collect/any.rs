@@ -3,10 +3,9 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Label, Snapshot, Until};
 
 use super::{CollectedOne, begin_collecting, describe};
-use crate::call::Call;
-use crate::choice::Choice;
-use crate::error::{Error, Result};
-use crate::lookup;
+use crate::call::error::{Error, Result};
+use crate::call::lookup::choice::Choice;
+use crate::call::{Call, lookup};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Candidates<'a> {

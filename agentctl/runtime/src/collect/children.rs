@@ -6,8 +6,8 @@ use agentctl_journal::internal::{AcknowledgementSource, Watch};
 
 use super::{Selection, begin_collecting};
 use crate::call::Call;
+use crate::call::error::{Error, Result, Stopped};
 use crate::documents::ExecutionDocument;
-use crate::error::{Error, Result, Stopped};
 use crate::{query, remote};
 
 #[derive(Debug)]

@@ -6,11 +6,11 @@ use agentctl_guard::internal::{Filter, acknowledge};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Snapshot, Timestamp};
 
-use crate::call::Call;
-use crate::choice::Choice;
+use crate::call::error::Result;
+use crate::call::lookup::choice::Choice;
+use crate::call::{Call, lookup};
 use crate::documents::Warning;
-use crate::error::Result;
-use crate::{lookup, remote};
+use crate::remote;
 
 /// Keeps each transaction short, so that other writers get their turn.
 const BATCH: usize = 512;

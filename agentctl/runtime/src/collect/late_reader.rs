@@ -14,10 +14,10 @@ use agentctl_guard::{Delivery, Finished};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::AcknowledgementSource;
 
-use crate::call::Call;
-use crate::error::Result;
+use crate::call::error::Result;
+use crate::call::{Call, lookup};
+use crate::collect::output_reader;
 use crate::platform::Receipt;
-use crate::{lookup, reader};
 
 pub const SUBCOMMAND: &str = "__receipt";
 /// A reader that never reads must not keep a process for ever.
@@ -48,7 +48,8 @@ pub fn acknowledge_once_read(
 ) -> Result<()> {
     let began = Instant::now();
     let receipt = Receipt::wait(stdout, |_| began.elapsed() < patience);
-    if receipt != Receipt::Read || reader::turn_has_ended(call, std::slice::from_ref(stdout)) {
+    if receipt != Receipt::Read || output_reader::turn_has_ended(call, std::slice::from_ref(stdout))
+    {
         return Ok(());
     }
     let results: Vec<Finished> = call.read(|snapshot| {

@@ -7,6 +7,7 @@ mod any;
 mod children;
 mod dismiss;
 pub mod late_reader;
+pub mod output_reader;
 mod selection;
 
 use agentctl_guard::{Delivery, Finished, Wait};
@@ -17,13 +18,13 @@ pub use self::any::{Candidates, any};
 pub use self::children::{CollectedChildren, children};
 pub use self::dismiss::{dismiss, ended, still_open};
 pub use self::selection::Selection;
-use crate::call::Call;
-use crate::caller::Caller;
+use crate::call::caller::Caller;
+use crate::call::error::{Error, Result};
+use crate::call::{Call, lookup};
+use crate::control::owner_note;
+use crate::control::wait_monitor::{CallMonitor, begin_wait};
 use crate::documents::{ExecutionDocument, Warning};
-use crate::error::{Error, Result};
-use crate::monitor::{CallMonitor, begin_wait};
-use crate::owner_note;
-use crate::{lookup, query, remote};
+use crate::{query, remote};
 
 /// The result of one execution, and of the turn before it if that was followed.
 #[derive(Debug)]

@@ -7,11 +7,11 @@ use agentctl_guard::{Child, Finished};
 use agentctl_journal::internal::{Execution, Label, Snapshot, now};
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
-use crate::call::Call;
-use crate::caller::Caller;
-use crate::choice::Choice;
-use crate::error::{Error, Result};
-use crate::{lookup, sessions};
+use crate::call::caller::Caller;
+use crate::call::error::{Error, Result};
+use crate::call::lookup::choice::Choice;
+use crate::call::{Call, lookup};
+use crate::sessions;
 
 #[derive(Debug, Clone)]
 pub enum Selection {

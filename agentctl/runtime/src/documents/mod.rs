@@ -9,6 +9,7 @@ mod overview;
 mod plan;
 mod problem;
 mod shortfalls;
+pub mod suggest;
 pub mod tree;
 
 pub use children::*;

@@ -13,7 +13,7 @@ pub use self::activity::is_unprintable;
 pub use self::page::read_page;
 pub use self::writer::{CUT_AT, has_overflowed, is_full};
 pub(crate) use self::writer::{Log, has_room, keep_last};
-use crate::error::Result;
+use crate::call::error::Result;
 
 /// Hiding anything shorter would garble ordinary text.
 const SHORTEST_CONCEALED: usize = 8;

@@ -5,7 +5,7 @@ use agentctl_journal::internal::{Execution, Stream, cut_at_character};
 
 use super::conceal;
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
 
 /// Read on both sides of a page, so that a session's id is hidden even where a page cuts it.
 const MARGIN_BYTES: u64 = 512;

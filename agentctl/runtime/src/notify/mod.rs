@@ -16,8 +16,8 @@ use agentctl_journal::internal::{Owed, QueuedNotification, TransientLock, spawn_
 
 pub use self::notifier::{SUBCOMMAND, dispatch, dispatch_and_linger, serve};
 use crate::call::Call;
+use crate::call::error::{Error, Result};
 use crate::documents::{Notification, json_line};
-use crate::error::{Error, Result};
 
 /// The waits between the attempts of one round. What is left after it waits for `reconcile`.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];

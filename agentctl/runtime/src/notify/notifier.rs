@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use agentctl_journal::ExecutionId;
 
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
 use crate::platform;
 
 /// Owners outlive an upgrade and start the new binary by this name, so it must not change.

@@ -14,9 +14,9 @@ use super::output::Logs;
 use super::retry::{self, Failed, Retry};
 use super::turn::{self, Ran};
 use super::{Owner, gate};
-use crate::handoff::CommandLine;
-use crate::owner_note;
-use crate::slots::Reservation;
+use crate::control::owner_note;
+use crate::control::slots::Reservation;
+use crate::task::handoff::CommandLine;
 use crate::workspace::ChangeTracker;
 
 /// What to run, apart from what the record says.

@@ -11,9 +11,9 @@ use agentctl_journal::internal::{Execution, FailedCommit, KeptOutcome, OwnerLock
 
 use super::signals::Signals;
 use crate::call::Call;
-use crate::config::Settings;
-use crate::error::Result;
-use crate::owner_note;
+use crate::call::config::Settings;
+use crate::call::error::Result;
+use crate::control::owner_note;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);

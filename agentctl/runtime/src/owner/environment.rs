@@ -9,9 +9,9 @@ use std::process::Command;
 use agentctl_journal::internal::{Digest, Execution, create_private_dir};
 
 use crate::call::Call;
-use crate::config::{CONFIG_VARIABLE, PROFILE_VARIABLE};
-use crate::environment::EXECUTION_VARIABLE;
-use crate::program::OWN_NAME;
+use crate::call::config::{CONFIG_VARIABLE, PROFILE_VARIABLE};
+use crate::call::environment::EXECUTION_VARIABLE;
+use crate::call::program::OWN_NAME;
 use crate::workspace::LOCATION_VARIABLES;
 
 /// A command that runs in `cwd`, and whose launches become the children of `work`.

@@ -19,9 +19,9 @@ use super::signals::Signals;
 use super::supervisor::Stop;
 use super::{OnDrop, Owner};
 use crate::call::Call;
-use crate::monitor::begin_wait;
+use crate::control::slots::{Reservation, SlotStatus};
+use crate::control::wait_monitor::begin_wait;
 use crate::platform;
-use crate::slots::{Reservation, SlotStatus};
 
 /// A cancel's signal cannot cross process namespaces, so the record is also read this often.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -31,11 +31,12 @@ use self::attempts::Input;
 use self::parent_watch::ParentWatch;
 use self::signals::Signals;
 use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::handoff::{LaunchReceipt, Launcher, Order};
+use crate::call::error::{Error, Result};
+use crate::control::slots::Reservation;
+use crate::control::{housekeeping, owner_note};
+use crate::platform;
 use crate::platform::ProcessIdentity;
-use crate::slots::Reservation;
-use crate::{housekeeping, owner_note, platform};
+use crate::task::handoff::{LaunchReceipt, Launcher, Order};
 
 /// What lasts through all the turns of one owner.
 #[derive(Clone, Copy)]

@@ -13,8 +13,9 @@ use agentctl_journal::internal::{
 use super::recorder::Recorder;
 use super::supervisor::{Ended, Listener, Stop};
 use crate::call::Call;
-use crate::logs::{self, Log, conceal, keep_last};
-use crate::owner_note;
+use crate::control::owner_note;
+use crate::logs;
+use crate::logs::{Log, conceal, keep_last};
 use crate::platform::commands_under;
 
 pub(super) struct OutputSink<'a> {

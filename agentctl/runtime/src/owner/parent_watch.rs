@@ -10,8 +10,8 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Liveness};
 
 use crate::call::Call;
-use crate::error::Result;
-use crate::owner_note;
+use crate::call::error::Result;
+use crate::control::owner_note;
 use crate::platform::ProcessIdentity;
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agentctl_harness as harness;
 use agentctl_journal::internal::{Execution, Failure, FailureCode, Session, State, Timestamp};
 
-use crate::caller::is_plain_command;
+use crate::call::caller::is_plain_command;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
 /// The delay stops doubling here.

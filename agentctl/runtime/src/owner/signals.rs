@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
-use crate::owner_note::CHECK_RECORD;
+use crate::control::owner_note::CHECK_RECORD;
 
 #[derive(Debug)]
 pub(super) struct Signals {

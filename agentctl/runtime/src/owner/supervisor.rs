@@ -14,7 +14,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
-use crate::environment::CAPTURE_VARIABLE;
+use crate::call::environment::CAPTURE_VARIABLE;
 use crate::platform::{
     Groups, MAX_PIPE_BYTES, enlarge_pipe, file_identity, is_transient, nonblocking,
 };

@@ -21,9 +21,10 @@ use super::signals::Signals;
 use super::supervisor::{Ended, Listener, Process, Stop};
 use super::{OnDrop, Owner, environment};
 use crate::call::Call;
-use crate::caller::is_plain_command;
-use crate::handoff::CommandLine;
-use crate::{owner_note, relocate};
+use crate::call::caller::is_plain_command;
+use crate::control::owner_note;
+use crate::task::handoff::CommandLine;
+use crate::task::relocate;
 
 /// A probe asks a CLI for a version or the like. One that takes this long is stuck.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);

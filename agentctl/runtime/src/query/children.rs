@@ -7,12 +7,12 @@ use agentctl_journal::internal::{ChildSummary, Execution, Standing, now};
 
 use super::uncommitted_warnings;
 use crate::call::Call;
-use crate::caller::Caller;
+use crate::call::caller::Caller;
+use crate::call::error::Result;
 use crate::documents::{
     Advice, ChildItem, ChildrenDocument, Code, Coverage, GuardDocument, Problem, SCHEMA_VERSION,
     StateConsistency, WaiterEvidence, Warning,
 };
-use crate::error::Result;
 use crate::{remote, sessions};
 
 /// A warning suggests this many collect commands; `children` lists the rest.

@@ -8,14 +8,14 @@ use super::children::advice_on_children;
 use super::shortfalls::widen_access;
 use super::trouble;
 use crate::call::Call;
+use crate::call::error::Result;
+use crate::call::lookup::Reference;
+use crate::control::slots::Places;
 use crate::documents::{
     Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Overview, Warning,
     notice_warning,
 };
-use crate::error::Result;
-use crate::handoff::LaunchReceipt;
-use crate::lookup::Reference;
-use crate::slots::Places;
+use crate::task::handoff::LaunchReceipt;
 use crate::{remote, workspace};
 
 pub fn status(call: &Call, id: &Reference) -> Result<ExecutionDocument> {

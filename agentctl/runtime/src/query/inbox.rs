@@ -5,12 +5,12 @@ use agentctl_journal::internal::{Authority, Execution, Liveness, Table, Timestam
 
 use super::{child_item, trouble};
 use crate::call::Call;
+use crate::call::error::{Error, Result};
+use crate::documents::suggest::Suggest;
 use crate::documents::{
     Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction, ReasonDocument,
     shortfall_warnings,
 };
-use crate::error::{Error, Result};
-use crate::suggest::Suggest;
 
 pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
     let inbox = agentctl_guard::inbox(call.journal(), query);

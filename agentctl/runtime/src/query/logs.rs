@@ -4,11 +4,11 @@ use agentctl_guard::internal::with_liveness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Liveness, Stream, Until, cut_at_character};
 
-use crate::call::Call;
-use crate::error::Result;
+use crate::call::error::Result;
+use crate::call::{Call, lookup};
+use crate::control::wait_monitor::begin_wait;
 use crate::logs::{LogEnd, LogQuery, Sink, read_page};
-use crate::monitor::begin_wait;
-use crate::{lookup, remote, workspace};
+use crate::{remote, workspace};
 
 /// Nothing announces new output, so `--follow` looks this often.
 const FOLLOW_POLL: Duration = Duration::from_millis(100);

@@ -24,10 +24,10 @@ pub use self::shortfalls::shortfall;
 pub use self::trouble::uncommitted_warnings;
 pub use self::unnamed_sessions::{left_by_ended_servers, session_of_server};
 use crate::call::Call;
+use crate::call::error::{Error, Result};
+use crate::control::slots::Places;
 use crate::documents::Overview;
 use crate::documents::tree::{Node, TreeDocument};
-use crate::error::{Error, Result};
-use crate::slots::Places;
 
 pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> {
     let as_of = now();

@@ -2,8 +2,8 @@ use agentctl_guard::internal::Filter;
 use agentctl_journal::internal::{Name, Timestamp};
 
 use crate::call::Call;
+use crate::call::error::Result;
 use crate::documents::Recent;
-use crate::error::Result;
 
 #[derive(Debug)]
 pub struct RecentQuery {

@@ -5,8 +5,8 @@ use agentctl_harness as harness;
 use agentctl_journal::internal::{Execution, FailedCommit, Liveness, State};
 
 use crate::call::Call;
+use crate::control::owner_note;
 use crate::documents::{Advice, Effect, NextAction, Warning};
-use crate::owner_note;
 
 /// They nearly always share one cause, and `inbox` lists them all.
 const MAX_WARNINGS: usize = 3;

@@ -9,9 +9,9 @@ use std::collections::HashSet;
 use agentctl_journal::internal::{Execution, Name, Scope, SessionIdentity};
 
 use crate::call::Call;
-use crate::caller::Caller;
+use crate::call::caller::Caller;
+use crate::call::error::Result;
 use crate::documents::{Advice, Warning};
-use crate::error::Result;
 use crate::platform::{Description, ProcessIdentity};
 
 const PROVIDER: &str = "mcp";

@@ -10,8 +10,8 @@ use agentctl_journal::internal::{Execution, Failure, FailureCode, SshHost};
 use super::protocol::{Cancel, Finding, Request, Subject};
 use super::{accepting_host, by_host, mirror, ssh};
 use crate::call::Call;
+use crate::call::error::Result;
 use crate::documents::{Problem, Warning};
-use crate::error::Result;
 
 /// Adds every other cancel that `host` has yet to carry out, if `subjects` hold one.
 ///

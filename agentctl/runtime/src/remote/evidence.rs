@@ -8,8 +8,8 @@ use agentctl_journal::internal::{Execution, Snapshot};
 
 use super::{accepting_host, ssh};
 use crate::call::Call;
+use crate::call::error::Result;
 use crate::documents::{Advice, NextAction, Warning};
-use crate::error::Result;
 
 /// The command that collects a child which `parent`'s exit evidence names, wherever it is known.
 pub fn collect_argv(

@@ -12,10 +12,9 @@ use agentctl_journal::internal::{
 use super::cancel::add_pending_cancels;
 use super::protocol::{Cancel, Finding, Message, Request, Subject, launch_key};
 use super::{KeepGoing, mirror, multica, ssh};
-use crate::call::Call;
+use crate::call::error::Result;
+use crate::call::{Call, lookup};
 use crate::documents::{Code, Problem};
-use crate::error::Result;
-use crate::lookup;
 
 /// A collector that does not wait for services spends no longer than this on asking about them.
 const SERVICE_INQUIRY: Duration = Duration::from_secs(3);

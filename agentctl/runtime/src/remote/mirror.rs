@@ -13,8 +13,8 @@ use agentctl_journal::internal::{
 use super::protocol::Finding;
 use super::report::{End, Report};
 use crate::call::Call;
+use crate::call::error::Result;
 use crate::documents::Problem;
-use crate::error::Result;
 use crate::notify;
 
 /// A report that changes nothing is stored no more often than this.

@@ -39,8 +39,8 @@ pub(crate) use self::send::{RemoteTask, next_turn};
 pub(crate) use self::ssh::host;
 pub(crate) use self::watch::RemoteMonitor;
 use crate::call::Call;
+use crate::call::error::{Error, Result};
 use crate::documents::{Code, Warning};
-use crate::error::{Error, Result};
 use crate::logs::{LogEnd, LogQuery, Sink};
 
 /// The result has been shown by the time a host is told, and its reader waits for the call to end.

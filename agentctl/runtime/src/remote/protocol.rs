@@ -13,8 +13,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::report::Report;
+use crate::call::error::{Error, Result};
 use crate::documents::{Problem, Warning};
-use crate::error::{Error, Result};
 use crate::logs::{LogEnd, LogQuery};
 use crate::task::Task;
 use crate::workspace::WorktreeRequest;

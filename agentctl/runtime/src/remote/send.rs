@@ -10,11 +10,10 @@ use agentctl_journal::internal::{Execution, Fleet, Handover, Place, Schedule, Ss
 use super::inquiry::{HandoverLock, handover, never_started};
 use super::protocol::{Finding, Message, RemoteLaunch, Request, launch_key};
 use super::{NewIssue, TransportError, accepting_host, mirror, multica, ssh};
-use crate::call::Call;
+use crate::call::error::{Error, NoNextTurn, Result};
+use crate::call::{Call, lookup};
 use crate::documents::Warning;
-use crate::error::{Error, NoNextTurn, Result};
-use crate::handoff::{LaunchReceipt, Order};
-use crate::lookup;
+use crate::task::handoff::{LaunchReceipt, Order};
 use crate::task::{Overrides, Task};
 use crate::workspace::WorktreeRequest;
 

@@ -7,10 +7,10 @@ use super::protocol::{self, Line, Message, Request, SUBCOMMAND, VERSION};
 use super::subprocess::Subprocess;
 use super::{KeepGoing, TransportError};
 use crate::call::Call;
-use crate::config::Settings;
+use crate::call::config::Settings;
+use crate::call::error::{Error, Result, SshFault};
+use crate::call::program::OWN_NAME;
 use crate::documents::Problem;
-use crate::error::{Error, Result, SshFault};
-use crate::program::OWN_NAME;
 
 /// Host keys, identities and routes stay the user's own settings.
 const OPTIONS: [&str; 9] = [

@@ -16,8 +16,8 @@ use super::inquiry::{self, HandoverLock};
 use super::mirror;
 use super::protocol::{Cancel, Finding};
 use crate::call::Call;
+use crate::call::error::{Error, Result};
 use crate::documents::Problem;
-use crate::error::{Error, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);

@@ -13,12 +13,13 @@ use agentctl_journal::internal::{
 
 use super::{Connection, describe};
 use crate::call::Call;
-use crate::error::Result;
-use crate::handoff::{self, Order};
+use crate::call::error::Result;
+use crate::control::slots::scheduling;
 use crate::remote::never_started;
 use crate::remote::protocol::{Finding, Message, RemoteLaunch};
-use crate::scheduling;
-use crate::task::{self, Task};
+use crate::task;
+use crate::task::handoff::Order;
+use crate::task::{Task, handoff};
 
 /// Hashed as the inputs of a tombstone that only blocks a launch, and stands for no real work.
 const FENCED: &[u8] = b"agentctl.fence.v1";

@@ -10,10 +10,10 @@ use agentctl_journal::internal::{
 };
 
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
+use crate::control::slots::Places;
 use crate::remote::protocol::Finding;
 use crate::remote::report::{End, ForgottenChild, Report};
-use crate::slots::Places;
 
 /// Forgotten children bring their outcomes along until the report holds this much.
 const ROOM_BYTES: usize = 8 << 20;

@@ -9,10 +9,11 @@ use agentctl_journal::internal::Execution;
 
 use super::{Connection, admit, describe};
 use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::monitor::begin_wait;
+use crate::call::error::{Error, Result};
+use crate::control::wait_monitor::begin_wait;
+use crate::control::{cancel, owner_note};
+use crate::remote;
 use crate::remote::protocol::{Finding, Message, Subject};
-use crate::{cancel, owner_note, remote};
 
 /// Work that goes on unchanged is reported again this often, to show that it still does.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(31);

@@ -16,8 +16,9 @@ use agentctl_guard::internal::{Interrupt, Interruption};
 use agentctl_journal::internal::spawn_thread;
 
 use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::remote::protocol::{self, Line, MAX_LINE_BYTES, Message, Request, VERSION};
+use crate::call::error::{Error, Result};
+use crate::remote::protocol;
+use crate::remote::protocol::{Line, MAX_LINE_BYTES, Message, Request, VERSION};
 use crate::{collect, platform, query};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);

@@ -5,9 +5,9 @@ use std::path::Path;
 use agentctl_harness::Processes;
 
 use crate::call::Call;
-use crate::environment::EXECUTION_VARIABLE;
+use crate::call::environment::EXECUTION_VARIABLE;
+use crate::call::program::OWN_NAME;
 use crate::platform::{Description, ProcessIdentity};
-use crate::program::OWN_NAME;
 
 /// A CLI that is a script is run by one of these.
 const INTERPRETERS: [&str; 2] = ["node", "bun"];

@@ -2,6 +2,7 @@
 
 mod attendance;
 mod audience;
+pub mod caller_shell;
 mod handover;
 mod host;
 mod note;

@@ -13,9 +13,8 @@ use agentctl_journal::internal::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::call::Call;
-use crate::error::Result;
-use crate::input;
+use crate::call::error::Result;
+use crate::call::{Call, input};
 use crate::platform::ProcessIdentity;
 
 const MAX_FILE_BYTES: u64 = 8 << 20;

@@ -7,7 +7,7 @@ use agentctl_journal::internal::{Digest, SessionIdentity, now};
 use super::note::{self, SessionNote};
 use super::{Session, handover};
 use crate::call::Call;
-use crate::error::Result;
+use crate::call::error::Result;
 
 /// How a session came to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -14,8 +14,8 @@ use super::Session;
 use super::attendance::{Attendance, Presence};
 use super::note::{self, SessionNote};
 use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::monitor::{CallMonitor, begin_wait};
+use crate::call::error::{Error, Result};
+use crate::control::wait_monitor::{CallMonitor, begin_wait};
 use crate::platform::ProcessIdentity;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);

@@ -10,8 +10,8 @@ use super::git::Limit;
 use super::tracker::look;
 use super::worktree::Site;
 use crate::call::Call;
+use crate::call::error::{Error, Result};
 use crate::documents::Warning;
-use crate::error::{Error, Result};
 
 const MAX_NAMED: usize = 10;
 

@@ -24,5 +24,5 @@ pub(crate) use self::diff::{diff, warnings};
 pub(crate) use self::git::LOCATION_VARIABLES;
 pub(crate) use self::sharing::shared_with_others;
 pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};
+pub(crate) use self::worktree::{WorktreePlan, ensure_worktree, plan_worktree};
 pub use self::worktree::{WorktreeRequest, kept_worktrees, sweep_worktrees};
-pub(crate) use self::worktree::{ensure_worktree, plan_worktree};

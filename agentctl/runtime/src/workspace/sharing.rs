@@ -6,7 +6,7 @@ use agentctl_guard::internal::{ancestors, checkout_of, liveness};
 use agentctl_journal::internal::{Access, Execution, Liveness, Snapshot};
 
 use crate::call::Call;
-use crate::caller::is_plain_command;
+use crate::call::caller::is_plain_command;
 use crate::documents::Warning;
 
 const MAX_NAMED: usize = 3;

@@ -14,7 +14,7 @@ use super::git::{Checkout, Limit};
 use super::sharing::may_write;
 use super::worktree::{self, Site, ensure_worktree, own_base};
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
 
 /// An agent's start is not put off for longer, in a checkout that is slow to read.
 const BASELINE_TIME: Duration = Duration::from_secs(10);

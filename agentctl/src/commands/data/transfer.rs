@@ -4,8 +4,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{self as journal, CopyError};
+use agentctl_runtime::call::input;
 use agentctl_runtime::documents::Problem;
-use agentctl_runtime::{Call, Error, Result, input};
+use agentctl_runtime::{Call, Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 

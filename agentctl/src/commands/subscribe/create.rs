@@ -7,9 +7,10 @@ use std::time::Duration;
 use agentctl_journal::internal::{
     Destination, EventKind, Execution, Subscription, SubscriptionId, now,
 };
+use agentctl_runtime::call::lookup;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::documents::{Problem, Warning};
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Error, Result, lookup, notify};
+use agentctl_runtime::{Call, Error, Result, notify};
 
 use crate::args;
 use crate::output::Reply;

@@ -7,9 +7,10 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Destination, EventKind, Snapshot, Subscription, SubscriptionId, Timestamp, now,
 };
+use agentctl_runtime::call::lookup;
+use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::documents::{Code, Effect, Problem, Undelivered};
-use agentctl_runtime::lookup::Reference;
-use agentctl_runtime::{Call, Error, Result, lookup};
+use agentctl_runtime::{Call, Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -9,10 +9,10 @@ use serde::de::DeserializeOwned;
 use super::NewIssue;
 use super::replies::{Comment, Issue, Listing, Matches, Run, SubIssues};
 use crate::call::Call;
-use crate::error::{Error, MulticaFault};
-use crate::relocate;
+use crate::call::error::{Error, MulticaFault};
 use crate::remote::subprocess::Subprocess;
 use crate::remote::{KeepGoing, TransportError};
+use crate::task::relocate;
 
 /// How long the CLI waits for its server, unless `MULTICA_HTTP_TIMEOUT` says otherwise.
 const HTTP_TIMEOUT: Duration = Duration::from_secs(30);

@@ -11,7 +11,7 @@ use agentctl_journal::internal::{
 use super::cli::Cli;
 use super::replies::{Category, Issue, Run, RunStatus};
 use super::work_state::{View, WorkState};
-use crate::error::{Error, MulticaFault};
+use crate::call::error::{Error, MulticaFault};
 use crate::remote::TransportError;
 use crate::remote::report::{End, Report};
 

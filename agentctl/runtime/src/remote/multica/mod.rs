@@ -18,8 +18,8 @@ use super::protocol::Finding;
 use super::report::Report;
 use super::{KeepGoing, TransportError};
 use crate::call::Call;
-use crate::config::Settings;
-use crate::error::Result;
+use crate::call::config::Settings;
+use crate::call::error::Result;
 
 /// Multica cannot be told to refuse a late request. If an issue has not appeared this long after
 /// its request was sent, we assume that it never will.

@@ -16,7 +16,7 @@ use super::listing::{self, Blob, Index, Untracked};
 use super::nested::Nested;
 use super::staging::{Staging, Store};
 use super::stat::{self, Inspector, OnDisk};
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
 use crate::workspace::disk::{disk_has_room, write_whole};
 use crate::workspace::git::{Checkout, Shadow};
 

@@ -15,7 +15,7 @@ use super::listing::{self, Blob};
 use super::staging::{Conversions, Staging, Store};
 use super::stat::OnDisk;
 use super::touched::Survey;
-use crate::error::Result;
+use crate::call::error::Result;
 use crate::workspace::disk::disk_has_room;
 use crate::workspace::git::Shadow;
 

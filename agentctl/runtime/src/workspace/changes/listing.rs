@@ -9,7 +9,7 @@ use agentctl_journal::internal::GitObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::boundary::{Boundary, Reach, exclusion, real};
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
 use crate::workspace::git::{Git, Running, Shadow, items};
 
 /// Flags for [`start_untracked`]: the ignored paths instead, without looking into directories.

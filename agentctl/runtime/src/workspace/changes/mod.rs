@@ -22,7 +22,7 @@ pub(super) use self::boundary::real;
 pub(super) use self::compare::Changes;
 use super::git::{Checkout, Limit, Shadow};
 use crate::call::Call;
-use crate::error::Result;
+use crate::call::error::Result;
 
 /// What every look at a checkout needs.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Scan;
 use super::stat::{Inspector, OnDisk};
-use crate::error::Result;
+use crate::call::error::Result;
 use crate::workspace::git::{Checkout, Shadow, items};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

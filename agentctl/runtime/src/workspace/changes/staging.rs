@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::listing::{self, Blob};
-use crate::error::Result;
+use crate::call::error::Result;
 use crate::workspace::git::{Git, Shadow};
 
 /// The attributes with which a file's bytes may differ from its blob's.

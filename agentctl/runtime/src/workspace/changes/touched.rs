@@ -10,7 +10,7 @@ use super::boundary::Reach;
 use super::listing::{self, Blob, Index, Untracked};
 use super::nested::Nested;
 use super::stat::{Inspector, OnDisk};
-use crate::error::Result;
+use crate::call::error::Result;
 use crate::workspace::git::Shadow;
 
 /// A file that has to be read, or that is gone.

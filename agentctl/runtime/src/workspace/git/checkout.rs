@@ -10,8 +10,8 @@ use agentctl_journal::internal::GitObjectId;
 use serde::{Deserialize, Serialize};
 
 use super::{Git, Limit, items};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::call::environment::Environment;
+use crate::call::error::{Error, Result};
 
 /// These say which files are ignored, what the file system can hold, and how a file's bytes differ
 /// from its blob's. No other setting of the user's reaches the commands that make a patch.

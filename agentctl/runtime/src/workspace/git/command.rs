@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 use agentctl_journal::internal::GitObjectId;
 use nix::poll::{PollFd, PollFlags, poll};
 
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::call::environment::Environment;
+use crate::call::error::{Error, Result};
 use crate::platform::{Groups, is_transient, nonblocking};
 
 /// A Git hook that runs agentctl has these, and they would lead `git` to the hook's checkout.

@@ -13,8 +13,8 @@ use agentctl_journal::internal::GitObjectId;
 use tempfile::TempDir;
 
 use super::{Checkout, Git, Limit};
-use crate::environment::Environment;
-use crate::error::{Error, Result};
+use crate::call::environment::Environment;
+use crate::call::error::{Error, Result};
 
 const FIXED_SETTINGS: [(&str, &str); 4] = [
     // The objects are deleted within moments, so neither their size nor their durability matters.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use agentctl_journal::internal::{GitObjectId, Workspace};
 
-use crate::error::Result;
+use crate::call::error::Result;
 use crate::workspace::git::Git;
 
 /// Beside the checkout that a worktree was made from, the lines of history that work rebases on.

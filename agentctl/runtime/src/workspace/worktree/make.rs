@@ -12,7 +12,7 @@ use super::remove::{delete_unused_branch, discard_unfinished, lock_repository};
 use super::restart::{Start, where_to_start};
 use super::site::Site;
 use crate::call::Call;
-use crate::error::{Error, NoWorktree, Result};
+use crate::call::error::{Error, NoWorktree, Result};
 use crate::workspace::changes::{Baseline, Scan};
 use crate::workspace::dir_lock::DirLock;
 use crate::workspace::git::{Checkout, Git, Limit};

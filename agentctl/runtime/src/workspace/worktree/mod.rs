@@ -10,7 +10,7 @@ mod site;
 pub(super) use self::history::own_base;
 pub(crate) use self::make::ensure_worktree;
 pub use self::plan::WorktreeRequest;
-pub(crate) use self::plan::plan_worktree;
+pub(crate) use self::plan::{WorktreePlan, plan_worktree};
 pub use self::remove::sweep_worktrees;
 pub(super) use self::remove::{is_idle, remove_if_empty, sweep_unfinished};
 pub(super) use self::site::Site;

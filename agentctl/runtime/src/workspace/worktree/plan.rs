@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use agentctl_guard::internal::git_directory;
 use agentctl_harness::{self as harness, Unsupported};
-use agentctl_journal::internal::{Access, BranchName, Execution, Recipe, Workspace};
+use agentctl_journal::internal::{Access, BranchName, Execution, Workspace};
 use serde::{Deserialize, Serialize};
 
 use super::site;
 use crate::call::Call;
+use crate::call::error::{Error, NoWorktree, PathError, Result};
 use crate::documents::Warning;
-use crate::error::{Error, NoWorktree, PathError, Result};
-use crate::handoff::Order;
 use crate::workspace::changes::Scan;
 use crate::workspace::git::{Checkout, Git, Limit};
 
@@ -21,13 +20,20 @@ pub struct WorktreeRequest {
     pub branch: Option<BranchName>,
 }
 
-/// Moves an order into a new worktree. `turn` is the record that it would have had without one.
+/// A worktree that can be made.
+pub(crate) struct WorktreePlan {
+    pub workspace: Workspace,
+    /// The directory in it that matches the one from which the work was launched.
+    pub cwd: String,
+    pub warning: Option<Warning>,
+}
+
+/// `turn` is the record that the work would have without a worktree. `None` if it has one already.
 pub(crate) fn plan_worktree(
     call: &Call,
-    order: &mut Order,
     turn: &Execution,
     request: &WorktreeRequest,
-) -> Result<Option<Warning>> {
+) -> Result<Option<WorktreePlan>> {
     if let Some(own) = &turn.workspace {
         return match &request.branch {
             Some(other) if own.branch.as_ref() != Some(other) => {
@@ -78,23 +84,7 @@ pub(crate) fn plan_worktree(
         )
     };
     let new_cwd = as_text(moved(cwd).ok_or_else(outside)?)?;
-    if let Some(command) = &mut order.command {
-        // `./build` means the worktree's own copy.
-        let name = command
-            .argv
-            .first()
-            .map(Path::new)
-            .filter(|name| name.is_relative() && name.components().count() > 1);
-        if let Some(name) = name {
-            command.program = Path::new(&new_cwd).join(name).into();
-        }
-        command.cwd = new_cwd.clone().into();
-    }
-    let draft = &mut order.request.draft;
-    draft.recipe =
-        turn.recipe.clone().map(|recipe| Box::new(Recipe { cwd: new_cwd.clone(), ..*recipe }));
-    draft.cwd = Some(new_cwd);
-    draft.workspace = Some(Box::new(Workspace {
+    let workspace = Workspace {
         path: as_text(path)?,
         worktree_of: Some(as_text(repository)?),
         made_from: Some(as_text(top.clone())?),
@@ -103,7 +93,7 @@ pub(crate) fn plan_worktree(
         branch: Some(branch),
         base: Some(base),
         ..Workspace::default()
-    }));
+    };
 
     let scan = Scan { call, scratch: &std::env::temp_dir(), limit: Limit::usual() };
     let is_dirty = scan.is_dirty(&checkout)?;
@@ -111,7 +101,8 @@ pub(crate) fn plan_worktree(
         "{} has uncommitted changes, which the worktree will not have. If the work needs them, commit them and launch it again",
         top.display()
     );
-    Ok(is_dirty.then(|| Warning::new("uncommitted_changes_left_out", message)))
+    let warning = is_dirty.then(|| Warning::new("uncommitted_changes_left_out", message));
+    Ok(Some(WorktreePlan { workspace, cwd: new_cwd, warning }))
 }
 
 fn default_branch(git: &Git<'_>, turn: &Execution) -> Result<BranchName> {

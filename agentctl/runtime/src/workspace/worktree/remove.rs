@@ -12,7 +12,7 @@ use agentctl_journal::internal::Workspace;
 use super::history::head_log;
 use super::site::{Site, directory, kept_worktrees};
 use crate::call::Call;
-use crate::error::{Error, Result};
+use crate::call::error::{Error, Result};
 use crate::platform::Description;
 use crate::workspace::changes::{Baseline, Changes, Scan};
 use crate::workspace::dir_lock::DirLock;

@@ -8,7 +8,7 @@ use agentctl_journal::internal::{BranchName, Execution, GitObjectId, Stream, Wor
 use super::history::source_tips;
 use super::site::Site;
 use crate::call::Call;
-use crate::error::{Error, NoWorktree, Result};
+use crate::call::error::{Error, NoWorktree, Result};
 use crate::workspace::git::{Git, Limit};
 
 pub(super) enum Start {

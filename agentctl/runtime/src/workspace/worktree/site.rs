@@ -16,7 +16,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{GitObjectId, Workspace};
 
 use crate::call::Call;
-use crate::error::Result;
+use crate::call::error::Result;
 use crate::workspace::changes::{Baseline, Scan, real};
 use crate::workspace::disk::write_whole;
 use crate::workspace::git::Checkout;

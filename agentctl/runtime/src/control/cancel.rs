@@ -1,0 +1,124 @@
+//! Cancels work, and waits until it has ended.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use agentctl_guard::Error as GuardError;
+use agentctl_guard::internal::{CancelRequest, Cancellation, cancel_targets, cancel_together};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Execution, Label, Snapshot};
+
+use crate::call::Call;
+use crate::call::error::{Error, Result};
+use crate::call::lookup::choice::Choice;
+use crate::control::owner_note;
+use crate::control::wait_monitor::begin_wait;
+use crate::remote;
+use crate::task::access;
+
+/// Work gets 5 s between TERM and KILL. An owner that takes this long is stopped or stuck.
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Returns the executions that had not ended, once they all have. See [`carry_out`].
+pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<ExecutionId>> {
+    access::check_cancel(call, id)?;
+    let marked = agentctl_guard::cancel(call.journal(), id, recursive)?;
+    let cancellation = Cancellation { requests: vec![CancelRequest { id, recursive }], marked };
+    match carry_out(call, &cancellation) {
+        Ok(()) => Ok(cancellation.marked),
+        // The command that is to be repeated names `id`, whichever descendant was not reached.
+        Err(Error::CancelPending { cause, .. }) => {
+            Err(Error::CancelPending { id, recursive, cause })
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Records a cancel of all the work that has these labels and has not ended.
+pub fn request_by_labels(call: &Call, labels: &[Label], recursive: bool) -> Result<Cancellation> {
+    let choice = labelled(call, labels)?;
+    cancel_together(call.journal(), |snapshot| {
+        let running = choice.open(snapshot, |row| !row.state.is_terminal())?;
+        Ok(running.iter().map(|work| CancelRequest { id: work.id, recursive }).collect())
+    })
+}
+
+/// The work that has these labels and has not ended, oldest first.
+pub fn running_with(call: &Call, labels: &[Label]) -> Result<Vec<ExecutionId>> {
+    let choice = labelled(call, labels)?;
+    let running =
+        call.read(|snapshot| Ok(choice.open(snapshot, |row| !row.state.is_terminal())?))?;
+    Ok(running.iter().map(|work| work.id).collect())
+}
+
+fn labelled(call: &Call, labels: &[Label]) -> Result<Choice<'static>> {
+    call.journal()
+        .read_complete(call.read_deadline(), |snapshot| Choice::by_labels(call, snapshot, labels))
+}
+
+/// Tells the owners and hosts of cancelled work, and waits until all of it has ended. If a host
+/// cannot be reached, everything else is still stopped first. It has its own time limit, not the
+/// call's.
+pub fn carry_out(call: &Call, cancellation: &Cancellation) -> Result<()> {
+    let Cancellation { requests, marked } = cancellation;
+    marked.iter().for_each(|&id| owner_note::wake(call, id));
+    let recursive = requests.iter().any(|request| request.recursive);
+    let mut unreached = remote::cancel_beyond(call, requests)?;
+    let (wait, mut monitor) = begin_wait(call);
+    monitor.reports_uncommitted = true;
+    let mut wait = wait.timeout(TIMEOUT);
+    let mut pending = marked.clone();
+    loop {
+        let mut running = wait.read(|snapshot| still_running(snapshot, &pending))?;
+        running.retain(|execution| {
+            let Some(trouble) = monitor.remote.trouble(execution) else { return true };
+            unreached.get_or_insert_with(|| (execution.id, trouble.clone()));
+            false
+        });
+        if running.is_empty() {
+            let not_reached = |(id, cause)| Err(Error::CancelPending { id, recursive, cause });
+            return unreached.map_or(Ok(()), not_reached);
+        }
+        // A long queue takes a while to drain, so the limit is on the time without progress.
+        if running.len() < pending.len() {
+            wait = wait.timeout(TIMEOUT);
+        }
+        pending = running.iter().map(|execution| execution.id).collect();
+        // All must end, so one local owner is enough to wait on. Each host has yet to be told.
+        let (here, mut watched): (Vec<_>, Vec<_>) =
+            running.iter().partition(|e| e.remote.is_none());
+        watched.extend(here.first());
+        wait.until_change(&watched, &mut monitor)?;
+    }
+}
+
+/// What a cancel of `ids` would stop now, as far as this journal knows.
+pub fn targets(call: &Call, ids: &[ExecutionId], recursive: bool) -> Result<Vec<ExecutionId>> {
+    call.read(|snapshot| {
+        let (mut targets, mut seen) = (Vec::new(), HashSet::new());
+        for &id in ids {
+            let family = cancel_targets(snapshot, id, recursive)?.into_iter();
+            targets.extend(
+                family.filter(|it| !it.state.is_terminal() && seen.insert(it.id)).map(|it| it.id),
+            );
+        }
+        Ok(targets)
+    })
+}
+
+/// Remote work may turn out to have gone on with an automatic turn, which then takes its place.
+fn still_running(
+    snapshot: &Snapshot<'_>,
+    ids: &[ExecutionId],
+) -> Result<Vec<Execution>, GuardError> {
+    let mut running = Vec::new();
+    for &id in ids {
+        // Only work that has ended and been collected expires.
+        let Some(mut execution) = snapshot.find(id)? else { continue };
+        if let Some(successor) = execution.automatic_successor() {
+            execution = snapshot.execution(successor)?;
+        }
+        running.extend((!execution.state.is_terminal()).then_some(execution));
+    }
+    Ok(running)
+}

@@ -1,0 +1,44 @@
+//! What an owner does for the journal once its own work is safe. There is no daemon to do it.
+//!
+//! Failures are ignored, because there is nobody to report them to. The next owner, `reconcile` or
+//! `data cleanup` does what was left.
+
+use std::time::SystemTime;
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{now, sweep_drafts};
+
+use crate::call::Call;
+use crate::call::error::Result;
+use crate::{notify, workspace};
+
+/// Runs after the terminal commit of `id`, and after its waiters have been woken.
+pub(crate) fn after_commit(call: &Call, id: ExecutionId) {
+    let _ = notify::deliver(call, id);
+    sweep_files(call, id);
+    let _ = expire_history(call);
+}
+
+/// The same after a call has settled a lost owner. Its caller is waiting, so retention is skipped.
+pub(crate) fn after_settling(call: &Call, id: ExecutionId) {
+    sweep_files(call, id);
+    notify::dispatch_and_linger(call, id);
+}
+
+fn sweep_files(call: &Call, id: ExecutionId) {
+    let files = call.journal().side_files();
+    files.sweep_owner(id);
+    files.sweep_waiters();
+    workspace::sweep_leftovers(call);
+}
+
+/// If the config cannot be read, nothing is removed: it may be one that turns retention off.
+fn expire_history(call: &Call) -> Result<()> {
+    let Some(period) = call.settings()?.config.journal.retention.period() else { return Ok(()) };
+    let now = now();
+    if call.journal().retention_step(now.before(period), now)?.executions > 0 {
+        sweep_drafts(call.journal(), SystemTime::now());
+        workspace::sweep_worktrees(call, false);
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! What other processes do about work that has an owner: reach it, queue it, cancel it, and finish
+//! what it left undone if it dies.
+
+pub mod cancel;
+pub(crate) mod housekeeping;
+pub(crate) mod owner_note;
+pub mod reconcile;
+pub(crate) mod slots;
+pub(crate) mod wait_monitor;

@@ -1,0 +1,135 @@
+//! What an owner writes into its lock file, and what others do with it.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{self as guard, Settled};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Execution, OwnerLock};
+use nix::sys::signal::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::call::Call;
+use crate::call::environment::EXECUTION_VARIABLE;
+use crate::call::error::Result;
+use crate::control::housekeeping;
+use crate::platform::{Groups, ProcessIdentity};
+use crate::remote;
+
+/// Tells an owner to look at the journal. Every other process ignores it by default.
+pub(crate) const CHECK_RECORD: Signal = Signal::SIGURG;
+
+/// Short, because a collector is waiting and nobody reads this work's output any more.
+const LEFTOVER_GRACE: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct OwnerNote {
+    owner: Option<ProcessIdentity>,
+    /// The leader of the work's process group.
+    work: Option<ProcessIdentity>,
+    /// The work has exited, and its outcome is about to be committed.
+    #[serde(default)]
+    exited: bool,
+}
+
+/// Best effort: without a note a cancel is noticed a second later, and an orphan is not stopped.
+pub(crate) fn write(lock: &OwnerLock, work: Option<u32>) {
+    let owner = ProcessIdentity::of(std::process::id());
+    store(lock, &OwnerNote { owner, work: work.and_then(ProcessIdentity::of), exited: false });
+}
+
+/// From now on, a collector that the work left running acknowledges nothing.
+pub(crate) fn mark_exited(call: &Call, lock: &OwnerLock) {
+    store(lock, &OwnerNote { exited: true, ..read(call, lock.id()) });
+}
+
+/// For an execution that a snapshot has just shown as not terminal. Its lock file is removed only
+/// after the commit, so a missing one also means that the work has exited.
+pub fn work_has_exited(call: &Call, id: ExecutionId) -> bool {
+    read(call, id).exited || !call.journal().side_files().owner_lock(id).exists()
+}
+
+fn store(lock: &OwnerLock, note: &OwnerNote) {
+    let _ = lock.write_note(&serde_json::to_vec(note).unwrap_or_default());
+}
+
+fn read(call: &Call, id: ExecutionId) -> OwnerNote {
+    let note = call.journal().side_files().owner_note(id).unwrap_or_default();
+    serde_json::from_slice(&note).unwrap_or_default()
+}
+
+/// Makes an owner look at its record now, rather than within the next second.
+pub fn wake(call: &Call, id: ExecutionId) {
+    if let Some(owner) = read(call, id).owner {
+        owner.signal(CHECK_RECORD);
+    }
+}
+
+/// Commits the kept outcome of nonterminal work, or records that its owner is gone, and cleans up.
+pub fn settle(call: &Call, execution: &Execution) -> Result<Option<Settled>> {
+    let journal = call.journal();
+    let settled = guard::settle_if_needed(journal, execution, journal.busy_deadline())?;
+    Ok(settled.inspect(|settled| clean_up_after(call, settled)))
+}
+
+/// Stops what a lost owner left running, and does the owner's housekeeping.
+pub fn clean_up_after(call: &Call, settled: &Settled) {
+    let note = settled.lost_owners_note.as_ref().and_then(|it| serde_json::from_slice(it).ok());
+    if let Some(groups) = note.and_then(|note: OwnerNote| note.groups(settled.id)) {
+        stop(groups);
+    }
+    pass_on_cancels(call, settled.id);
+    housekeeping::after_settling(call, settled.id);
+}
+
+/// Stops the work of an owner that has died, without recording anything.
+pub(crate) fn stop_leftovers(call: &Call, id: ExecutionId) {
+    if let Some(groups) =
+        Some(read(call, id)).filter(|note| !note.exited).and_then(|note| note.groups(id))
+    {
+        stop(groups);
+    }
+}
+
+/// Tells owners and other hosts of the cancels that the end of `id` has caused. A host that cannot
+/// be reached hears of it at the next contact.
+pub(crate) fn pass_on_cancels(call: &Call, id: ExecutionId) {
+    let family = call.read(|snapshot| {
+        let has_closed = snapshot
+            .find(id)?
+            .is_some_and(|it| it.exit.is_some() && it.automatic_successor().is_none());
+        Ok(if has_closed { guard::cancel_targets(snapshot, id, true)? } else { Vec::new() })
+    });
+    let is_cancelled =
+        |work: &Execution| work.cancel_requested_at.is_some() && !work.state.is_terminal();
+    let (here, elsewhere): (Vec<_>, Vec<_>) =
+        family.into_iter().flatten().filter(is_cancelled).partition(|work| work.remote.is_none());
+    here.iter().for_each(|work| wake(call, work.id));
+    elsewhere.iter().for_each(|work| _ = remote::refresh(call, work.id));
+}
+
+/// Whether the work of an owner that has died is certainly still running.
+pub(crate) fn work_runs_on(call: &Call, id: ExecutionId) -> bool {
+    let note = read(call, id);
+    !note.exited && note.groups(id).is_some_and(|mut groups| !groups.are_gone())
+}
+
+impl OwnerNote {
+    fn groups(self, id: ExecutionId) -> Option<Groups> {
+        let owner = self.owner?;
+        match self.work {
+            Some(work) => work.groups_in_session_of(&owner),
+            // The owner may have died between starting the work and noting it.
+            None => owner.groups_of_session_with(EXECUTION_VARIABLE, &id.to_string()),
+        }
+    }
+}
+
+fn stop(mut groups: Groups) {
+    groups.terminate();
+    let deadline = Instant::now() + LEFTOVER_GRACE;
+    while !groups.are_gone() && Instant::now() < deadline {
+        thread::sleep(LEFTOVER_GRACE / 30);
+    }
+    groups.kill();
+}

@@ -1,0 +1,205 @@
+//! The files that say who waits for a slot and who holds one.
+//!
+//! A file counts only while its execution's owner holds its kernel lock, so an owner that is killed
+//! gives up its place or its slot. Nothing here is synced, because no owner outlives a reboot.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Digest, Execution, Liveness, create_private_dir, open_private, take_turn,
+};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::rules::{self, Holder, Ticket};
+use super::waits::Waits;
+use crate::call::Call;
+use crate::control::owner_note;
+
+#[derive(Debug)]
+pub(super) struct Queue<'a> {
+    call: &'a Call,
+    root: PathBuf,
+}
+
+/// The name of a waiter's file: `ADMITTED.KIND.ID`. Names sort in the order of admission.
+///
+/// Waiters of one kind have the same needs and ancestors. If one cannot start, then neither can any
+/// other that the same executions wait for, so a long queue is handled without opening its files.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry(String);
+
+impl Entry {
+    pub(super) fn new(execution: &Execution, ticket: &Ticket) -> io::Result<Self> {
+        let admitted: String =
+            execution.created_at.key().iter().map(|byte| format!("{byte:02x}")).collect();
+        // An automatic turn may share a slot with its own children, so it is of a kind of its own.
+        let own = ticket.is_automatic.then_some(ticket.session);
+        let kind = serde_json::to_vec(&(&ticket.needs, &ticket.ancestors, own))?;
+        let kind = Digest::of(&kind).to_string();
+        Ok(Self(format!("{admitted}.{:.16}.{}", kind.trim_start_matches("sha256:"), ticket.id)))
+    }
+
+    pub(super) fn kind(&self) -> &str {
+        self.0.split('.').nth(1).unwrap_or_default()
+    }
+
+    pub(super) fn id(&self) -> Option<ExecutionId> {
+        self.0.rsplit('.').next()?.parse().ok()
+    }
+
+    /// Compares with the text of an ID, which is far quicker than parsing each entry's.
+    pub(super) fn is_of(&self, id: &str) -> bool {
+        self.0.rsplit('.').next() == Some(id)
+    }
+}
+
+impl<'a> Queue<'a> {
+    pub(super) fn of(call: &'a Call) -> Self {
+        Self { call, root: call.journal().side_files().slots() }
+    }
+
+    /// Oldest first.
+    pub(super) fn waiters(&self) -> Vec<Entry> {
+        let mut entries: Vec<_> = names(&self.root.join("waiting")).map(Entry).collect();
+        entries.sort_unstable();
+        entries
+    }
+
+    pub(super) fn ticket(&self, entry: &Entry) -> Option<Ticket> {
+        read(&self.waiting(entry))
+    }
+
+    /// Those whose owner has died are among them, until [`Self::advance`] clears them away.
+    pub(super) fn holders(&self) -> Vec<Holder> {
+        let directory = self.root.join("holding");
+        names(&directory).filter_map(|name| read(&directory.join(name))).collect()
+    }
+
+    pub(super) fn has_slot(&self, id: ExecutionId) -> bool {
+        self.holding(id).exists()
+    }
+
+    pub(super) fn is_waiting(&self, entry: &Entry) -> bool {
+        self.waiting(entry).exists()
+    }
+
+    pub(super) fn is_alive(&self, id: ExecutionId) -> bool {
+        self.call.journal().side_files().probe_owner(id) == Liveness::Alive
+    }
+
+    pub(super) fn join(&self, entry: &Entry, ticket: &Ticket) -> io::Result<()> {
+        let _turn = take_turn(&self.root)?;
+        self.write(&self.waiting(entry), ticket)?;
+        self.hand_out().map(drop)
+    }
+
+    pub(super) fn leave(&self, entry: &Entry, id: ExecutionId) {
+        // A state directory that has been moved away must find its place free.
+        let Ok(_turn) = self.root.metadata().and_then(|_| take_turn(&self.root)) else { return };
+        let _ = fs::remove_file(self.holding(id));
+        let _ = fs::remove_file(self.waiting(entry));
+        // If this fails, the first waiter does it.
+        let _ = self.hand_out();
+    }
+
+    /// Gives out the slots that have become free. Returns who holds one now.
+    pub(super) fn advance(&self) -> io::Result<Vec<ExecutionId>> {
+        let _turn = self.root.metadata().and_then(|_| take_turn(&self.root))?;
+        self.hand_out()
+    }
+
+    /// Only the owners that get a slot are woken, and the first waiter, which has to watch them.
+    fn hand_out(&self) -> io::Result<Vec<ExecutionId>> {
+        let mut holders = self.live_holders()?;
+        let (mut waiters, before) = (self.waiters(), holders.len());
+        let waits = Waits::of(self.call.journal().side_files().live_loans());
+        while let Some((at, holder)) = self.next_to_start(&holders, &waits, &mut waiters) {
+            let id = holder.ticket.id;
+            // The last process to do this may have been killed between these two steps.
+            if !holders.iter().any(|known| known.ticket.id == id) {
+                self.write(&self.holding(id), &holder)?;
+                holders.push(holder);
+            }
+            fs::remove_file(self.waiting(&waiters.remove(at)))?;
+            owner_note::wake(self.call, id);
+        }
+        if let Some(first) = waiters.first().filter(|_| holders.len() > before).and_then(Entry::id)
+        {
+            owner_note::wake(self.call, first);
+        }
+        Ok(holders.iter().map(|holder| holder.ticket.id).collect())
+    }
+
+    /// The work of a dead owner may run on, so it is stopped before its slot is given to another.
+    fn live_holders(&self) -> io::Result<Vec<Holder>> {
+        let (live, dead): (Vec<_>, Vec<_>) =
+            self.holders().into_iter().partition(|it| self.is_alive(it.ticket.id));
+        for Holder { ticket, .. } in dead {
+            owner_note::stop_leftovers(self.call, ticket.id);
+            fs::remove_file(self.holding(ticket.id))?;
+        }
+        Ok(live)
+    }
+
+    /// The oldest waiter that can start, and its place in `waiters`. Dead ones are dropped on the way.
+    fn next_to_start(
+        &self,
+        holders: &[Holder],
+        waits: &Waits,
+        waiters: &mut Vec<Entry>,
+    ) -> Option<(usize, Holder)> {
+        let (mut blocked, mut blocked_kinds, mut at) = (Vec::new(), HashSet::new(), 0);
+        while let Some(entry) = waiters.get(at) {
+            // Parsing the ID is the slow part, and most queues have no loans.
+            let id = if waits.is_empty() { None } else { entry.id() };
+            let kind = (entry.kind().to_owned(), id.map(|id| waits.directly_for(id)));
+            if !blocked_kinds.contains(&kind) {
+                let Some(ticket) = self.ticket(entry).filter(|ticket| self.is_alive(ticket.id))
+                else {
+                    let _ = fs::remove_file(self.waiting(&waiters.remove(at)));
+                    continue;
+                };
+                if let Some(holder) = rules::admit(holders, waits, &ticket) {
+                    return Some((at, holder));
+                }
+                blocked_kinds.insert(kind);
+                blocked.push(ticket);
+            }
+            at += 1;
+        }
+        let holder = rules::break_deadlock(holders, waits, &blocked)?;
+        let id = holder.ticket.id.to_string();
+        Some((waiters.iter().position(|entry| entry.is_of(&id))?, holder))
+    }
+
+    fn waiting(&self, entry: &Entry) -> PathBuf {
+        self.root.join("waiting").join(&entry.0)
+    }
+
+    fn holding(&self, id: ExecutionId) -> PathBuf {
+        self.root.join("holding").join(id.to_string())
+    }
+
+    /// The file appears whole or not at all.
+    fn write(&self, path: &Path, value: &impl Serialize) -> io::Result<()> {
+        let (draft, bytes) = (self.root.join("draft"), serde_json::to_vec(value)?);
+        let mut file = open_private(&draft)?;
+        file.set_len(0).and_then(|()| file.write_all(&bytes))?;
+        path.parent().map(create_private_dir).transpose()?;
+        fs::rename(draft, path)
+    }
+}
+
+fn names(directory: &Path) -> impl Iterator<Item = String> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().into_string().ok())
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}

@@ -1,0 +1,439 @@
+//! Starts work: checks a request, has it recorded, and returns the receipt.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use agentctl_guard::Delivery;
+use agentctl_guard::internal::{
+    Admission, Collector, Request, later_turns, repository_of_worktree,
+};
+use agentctl_harness as harness;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Access, AcknowledgementSource, Digest, Execution, HostName, Label, Name, OnParentExit, Recipe,
+    Remote, RequestKey, Schedule, now,
+};
+
+use crate::call::caller::Caller;
+use crate::call::config::Settings;
+use crate::call::error::{Error, Result};
+use crate::call::sandbox::Sandbox;
+use crate::call::{Call, lookup};
+use crate::control::slots::scheduling;
+use crate::documents::{Plan, Warning};
+use crate::remote::{NewIssue, RemoteTask};
+use crate::task::handoff::{LaunchReceipt, Order};
+use crate::task::{Delegation, Overrides, Task, access, handoff};
+use crate::workspace::WorktreeRequest;
+use crate::{collect, remote, sessions, task};
+
+const MAX_DEFAULT_NAME_CHARACTERS: usize = 80;
+
+/// What to run.
+#[derive(Debug)]
+pub enum Work {
+    Command {
+        argv: Vec<OsString>,
+        /// How to read its output. By default, that is decided by the command line.
+        adapter: Option<Name>,
+        cwd: Option<OsString>,
+        host: Option<HostName>,
+    },
+    Agent {
+        delegation: Delegation,
+        host: Option<HostName>,
+    },
+    NextTurn {
+        after: ExecutionId,
+        /// Go on from the newest turn in the session of `after`.
+        latest: bool,
+        overrides: Overrides,
+    },
+    Multica(NewIssue),
+}
+
+#[derive(Debug, Default)]
+pub struct LaunchOptions {
+    /// An agent's prompt, or a command's stdin.
+    pub input: Vec<u8>,
+    pub name: Option<String>,
+    pub labels: Vec<Label>,
+    pub timeout: Option<Duration>,
+    pub request_key: Option<RequestKey>,
+    pub id: Option<ExecutionId>,
+    pub omit_result: bool,
+    /// The work is not meant to end.
+    pub service: bool,
+    pub schedule: Schedule,
+    pub worktree: Option<WorktreeRequest>,
+    /// The caller will not wait for the work.
+    pub detached: bool,
+}
+
+/// A launch that has passed every check, and has changed nothing yet.
+#[derive(Debug)]
+pub struct PreparedLaunch {
+    order: Order,
+    admission: Admission,
+    remote: Option<RemoteTask>,
+    worktree: Option<WorktreeRequest>,
+    collector: Collector,
+    /// The caller's sandbox will kill the work when the caller ends.
+    pub dies_with_caller: bool,
+    /// For the caller, whether or not the launch succeeds.
+    pub warnings: Vec<Warning>,
+}
+
+enum Route {
+    Local(Task),
+    Remote(RemoteTask),
+}
+
+impl PreparedLaunch {
+    pub fn new(call: &Call, mut work: Work, options: LaunchOptions) -> Result<Self> {
+        let settings = call.settings()?;
+        if let Work::NextTurn { after, latest: true, .. } = &mut work {
+            *after = turn_to_continue(call, *after, options.request_key.as_ref())?;
+        }
+        inherit_sandbox_level(call, &mut work)?;
+        check_access(call, &work)?;
+        scheduling::check(&options.schedule, options.service)?;
+        let is_agent_turn = matches!(work, Work::Agent { .. } | Work::NextTurn { .. });
+        let continues = if let Work::NextTurn { after, .. } = work { Some(after) } else { None };
+        let (adapter, default_name, route) = route(call, &settings, work)?;
+        let id = options.id.map_or_else(ExecutionId::generate, Ok);
+        let id = id.map_err(|error| Error::system("make an ID", error))?;
+        let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
+        let draft = Execution {
+            parent: caller.parent_id(),
+            subagent: caller.subagent(),
+            caller: caller.session().cloned(),
+            request_key: options.request_key,
+            omit_result: options.omit_result,
+            service: options.service,
+            // To spell out the default asks for nothing.
+            schedule: Schedule {
+                on_parent_exit: options
+                    .schedule
+                    .on_parent_exit
+                    .filter(|&it| it != OnParentExit::Abandon),
+                ..options.schedule
+            }
+            .stored(),
+            ..Execution::new(
+                id,
+                options.name.unwrap_or(default_name),
+                adapter,
+                Digest::of(b""),
+                now(),
+            )
+        };
+        let (timeout, max_depth) = (options.timeout, settings.config.limits.max_depth());
+        let request =
+            Request { draft, timeout, continues, max_depth }.with_labels(options.labels)?;
+        let mut order = Order::new(request, options.input);
+        let (caveats, remote) = match route {
+            Route::Local(task) => (task.resolve(call, &settings, &mut order)?, None),
+            Route::Remote(task) => {
+                order.request.draft.remote = Some(Box::new(Remote::new(task.place())));
+                let here = call.environment.directory.join(".").canonicalize();
+                order.request.draft.cwd = here.ok().map(|here| here.display().to_string());
+                (Vec::new(), Some(task))
+            }
+        };
+        let draft = &mut order.request.draft;
+        let repository = draft.directory().and_then(|it| repository_of_worktree(it.as_ref()));
+        draft.repository = repository.map(|it| it.display().to_string());
+        let recipe = task::recipe_as_input(call, &order.request.draft)?;
+        order.request.draft.input_digest =
+            digest_inputs(&order, recipe, remote.as_ref(), options.worktree.as_ref())
+                .map_err(|error| Error::system("encode the inputs", error))?;
+
+        // The digest comes first, because the config and the pool's members are no inputs.
+        if remote.is_none() {
+            scheduling::resolve(call, &settings, &mut order.request.draft, is_agent_turn)?;
+        }
+        let unfollowed = follow_session(call, &mut order);
+
+        let (admission, about_checkout) = task::vet(call, &mut order, options.worktree.as_ref())?;
+        let (Admission::New(turn) | Admission::Reused(turn)) = &admission;
+        access::confine(call, &mut order, turn)?;
+        let is_new_here = matches!(&admission, Admission::New(new) if new.remote.is_none());
+        let killer = Sandbox::detect(&call.environment).filter(|it| is_new_here && it.kills_work());
+        if let Some(Sandbox { cli, signs }) = killer.filter(|_| options.detached) {
+            return Err(Error::SandboxKillsDetachedWork { cli, signs });
+        }
+        let mut warnings: Vec<_> = settings
+            .warnings
+            .into_iter()
+            .chain(caller.warning())
+            .chain(call.confinement().and_then(|sandbox| sandbox.warning()))
+            .chain(caveats)
+            .chain(unfollowed)
+            .chain(about_checkout)
+            .collect();
+        if matches!(remote, Some(RemoteTask::Multica(..))) && options.detached && timeout.is_some()
+        {
+            let message = "Multica knows no deadline, so the run is stopped only by a collector";
+            warnings.push(Warning::new("deadline_needs_waiter", message));
+        }
+        Ok(Self {
+            order,
+            admission,
+            remote,
+            worktree: options.worktree,
+            collector: caller.collector(),
+            dies_with_caller: killer.is_some(),
+            warnings,
+        })
+    }
+
+    /// The ID that new work will have.
+    pub fn id(&self) -> ExecutionId {
+        self.order.request.draft.id
+    }
+
+    /// Records the work and starts it, unless its request key has done so before.
+    pub fn start(&mut self, call: &Call) -> Result<LaunchReceipt> {
+        let receipt = match (&self.remote, &self.admission) {
+            (Some(task), vetted) => {
+                task.send(call, &self.order, self.worktree.as_ref(), vetted, &mut self.warnings)?
+            }
+            (None, Admission::New(_)) => handoff::hand_off(call, &self.order)?,
+            (None, reused) => {
+                LaunchReceipt::new(reused.clone(), call.read(|snapshot| Ok(snapshot.host()?))?)
+            }
+        };
+        if let Some(session) = &self.order.request.draft.caller {
+            sessions::note_launch(call, session);
+        }
+        let is_anothers_share =
+            self.collector.subagent.is_some_and(|own| receipt.execution.subagent != Some(own));
+        if !self.collector.is_launcher_of(&receipt.execution) || is_anothers_share {
+            let id = receipt.execution.id;
+            let message = format!("another caller launched {id}, so it is not among your children");
+            let warning = Warning::new("request_key_other_scope", message);
+            self.warnings.push(warning.detail("execution_id", id));
+        }
+        Ok(receipt)
+    }
+
+    /// What would be started.
+    pub fn plan(&self) -> Plan {
+        let order = &self.order;
+        let (execution, reuses) = match self.admission.clone() {
+            Admission::New(execution) => (execution, None),
+            Admission::Reused(execution) => (execution.clone(), Some(execution.id)),
+        };
+        let recipe = execution.recipe.as_deref();
+        let shown = |text: &OsString| text.display().to_string();
+        let sent =
+            if let Some(RemoteTask::Ssh(_, task)) = &self.remote { Some(task) } else { None };
+        let (mut model, mut access) =
+            recipe.map(|r| (r.model.clone(), r.access)).unwrap_or_default();
+        let (executable, args, cwd) = match (&order.command, recipe, sent) {
+            (Some(command), ..) => {
+                let args = command.argv.iter().skip(1).map(shown).collect();
+                (Some(shown(&command.program)), args, Some(shown(&command.cwd)))
+            }
+            (_, Some(recipe), _) => {
+                (Some(recipe.executable.clone()), recipe.args.clone(), Some(recipe.cwd.clone()))
+            }
+            // A plan contacts no host, so these are as they were given.
+            (.., Some(Task::Command { argv, cwd })) => {
+                let mut words = argv.iter().map(shown);
+                (words.next(), words.collect(), cwd.as_ref().map(shown))
+            }
+            (.., Some(Task::Agent(agent))) => {
+                (model, access) = (agent.model.clone(), agent.access);
+                (None, agent.native_args.clone(), agent.cwd.as_ref().map(shown))
+            }
+            (.., Some(Task::TurnWith { overrides, .. })) => {
+                (model, access) = (overrides.model.clone(), overrides.access);
+                (None, Vec::new(), overrides.cwd.as_ref().map(shown))
+            }
+            _ => Default::default(),
+        };
+        Plan {
+            reuses,
+            executable,
+            args,
+            model,
+            access,
+            cwd,
+            prompt_bytes: order.prompt.len(),
+            supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
+            parent_execution_id: execution.parent,
+            deadline_at: execution.deadline_at,
+            service: execution.service,
+            schedule: execution.schedule().clone(),
+            workspace: execution.workspace,
+            name: execution.name,
+            labels: execution.labels,
+            adapter: execution.adapter,
+            caller_identity: execution.caller,
+            remote: execution.remote,
+        }
+    }
+}
+
+/// If a remote launch failed in a way that ended its record, the error is that record's whole
+/// result. Whoever shows the error can then acknowledge this delivery.
+pub fn delivery_of_failure(call: &Call, error: &Error) -> Option<Delivery> {
+    let Error::NotSent { id, stays_open: false, .. } = error else { return None };
+    collect::stored(call, *id, AcknowledgementSource::Await).ok()
+}
+
+/// The newest turn of a session. If `key` has already added a turn, it is the one before that, so
+/// that repeating the launch finds its first record.
+fn turn_to_continue(call: &Call, id: ExecutionId, key: Option<&RequestKey>) -> Result<ExecutionId> {
+    let later = call.read(|now| Ok(later_turns(now, &lookup::by_id(now, id)?)?))?;
+    let before_keyed =
+        later.iter().take_while(|turn| key.is_none() || turn.request_key.as_ref() != key);
+    Ok(before_keyed.last().map_or(id, |turn| turn.id))
+}
+
+/// A session makes no exit commit, so work that is to end with one follows its process instead.
+/// The warning is for a caller whose end cannot be seen.
+fn follow_session(call: &Call, order: &mut Order) -> Option<Warning> {
+    let draft = &order.request.draft;
+    if !draft.schedule().ends_with_parent() {
+        return None;
+    }
+    let session = draft.caller.as_ref().filter(|_| draft.remote.is_none());
+    let lifeline = session.and_then(|it| sessions::lifeline(call, it));
+    let message = match &lifeline {
+        Some(lifeline) if lifeline.is_server => Some(
+            "this session runs in a server that does not say when it is closed, so the work will be \
+             cancelled only when that server ends",
+        ),
+        Some(_) => None,
+        None => Some(
+            "agentctl cannot tell when this caller ends, so the work will not be cancelled with it",
+        ),
+    };
+    order.ends_with = Vec::from_iter(lifeline.map(|it| it.process));
+    if draft.parent.is_some() {
+        return None;
+    }
+    Some(Warning::new("parent_not_followed", message?))
+}
+
+/// An agent's own settings may allow more than a sandboxed caller has, so a turn that states no
+/// level gets the caller's.
+fn inherit_sandbox_level(call: &Call, work: &mut Work) -> Result<()> {
+    let Some(sandbox) = call.confinement() else { return Ok(()) };
+    let level = match work {
+        Work::Agent { delegation, .. } => &mut delegation.access,
+        Work::NextTurn { after, overrides, .. } => {
+            let source = call.read(|snapshot| lookup::by_id(snapshot, *after))?;
+            if source.settings().access.is_some() {
+                return Ok(());
+            }
+            &mut overrides.access
+        }
+        Work::Command { .. } | Work::Multica(_) => return Ok(()),
+    };
+    level.get_or_insert(sandbox.access());
+    Ok(())
+}
+
+/// An agent with no stated level runs under its user's own settings. It may delegate at any level,
+/// but it may not raise a session to `full`.
+fn check_access(call: &Call, work: &Work) -> Result<()> {
+    match *work {
+        Work::Agent { delegation: Delegation { access: Some(wanted), .. }, .. } => {
+            access::check(call, wanted, Access::Full)
+        }
+        Work::NextTurn { overrides: Overrides { access: Some(wanted), .. }, .. } => {
+            access::check(call, wanted, Access::Coding)
+        }
+        Work::NextTurn { after, .. } => {
+            let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
+            let inherited = source.recipe.and_then(|recipe| recipe.access);
+            match inherited {
+                Some(wanted) => access::check(call, wanted, Access::Full),
+                None => access::check_unconfined_tool(call),
+            }
+        }
+        _ => access::check_unconfined_tool(call),
+    }
+}
+
+/// The adapter, the default name, and where the work is to run.
+fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, Route)> {
+    let on = |host: Option<HostName>, task| match host {
+        Some(host) => Route::Remote(RemoteTask::Ssh(remote::host(settings, &host), task)),
+        None => Route::Local(task),
+    };
+    let shorten = |name: &str| name.chars().take(MAX_DEFAULT_NAME_CHARACTERS).collect();
+    Ok(match work {
+        Work::Command { argv, adapter, cwd, host } => {
+            let adapter = adapter.unwrap_or_else(|| harness::detect(&argv));
+            if harness::reader(&adapter).is_none() {
+                let known = harness::run_adapters().collect::<Vec<_>>().join(", ");
+                return Err(Error::AdapterUnknown { name: adapter, known });
+            }
+            let name = match adapter.as_str() {
+                "process" => shorten(&name_command(&argv)),
+                agent => agent.into(),
+            };
+            (adapter, name, on(host, Task::Command { argv, cwd }))
+        }
+        Work::Agent { delegation, host } => {
+            let harness = delegation.harness.clone();
+            let model = delegation.model.iter().map(|model| format!(" {model:.80}"));
+            let name = harness.to_string() + &model.collect::<String>();
+            (harness, name, on(host, Task::Agent(delegation)))
+        }
+        Work::NextTurn { after, overrides, .. } => {
+            let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
+            let route = remote::next_turn(call, &source, overrides.clone())?.map(Route::Remote);
+            (
+                source.adapter,
+                source.name,
+                route.unwrap_or(Route::Local(Task::turn(after, overrides))),
+            )
+        }
+        Work::Multica(new_issue) => {
+            let (name, fleet) = (shorten(&new_issue.title), remote::fleet(call, settings)?);
+            (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, new_issue)))
+        }
+    })
+}
+
+/// The command line, or only its programs if it may hold an agent's prompt, which is never stored.
+fn name_command(argv: &[OsString]) -> String {
+    let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
+    let Some(agent) = harness::mentioned_program(&line) else { return line };
+    match argv.first().map(|program| program.to_string_lossy()) {
+        Some(first) if harness::mentioned_program(&first).is_none() => format!("{first} … {agent}"),
+        _ => agent.into(),
+    }
+}
+
+/// A hash of everything that must be the same for a request key to be reused.
+fn digest_inputs(
+    order: &Order,
+    recipe: Option<Recipe>,
+    remote: Option<&RemoteTask>,
+    worktree: Option<&WorktreeRequest>,
+) -> serde_json::Result<Digest> {
+    let Request { draft, timeout, continues, .. } = &order.request;
+    let command = order.command.as_ref().map(|command| (&command.argv, &command.cwd));
+    let remote = remote.map(RemoteTask::inputs).transpose()?;
+    let work = (&draft.adapter, command, recipe, continues, remote);
+    let inputs = (work, Digest::of(&order.prompt), timeout, &draft.labels);
+    let mut bytes = serde_json::to_vec(&inputs)?;
+    // Other work adds nothing, so the request keys of earlier releases still match.
+    if draft.service {
+        bytes.extend(b"service");
+    }
+    if let Some(schedule) = &draft.schedule {
+        serde_json::to_writer(&mut bytes, schedule)?;
+    }
+    if let Some(worktree) = worktree {
+        serde_json::to_writer(&mut bytes, worktree)?;
+    }
+    Ok(Digest::of(&bytes))
+}

@@ -1,0 +1,103 @@
+//! Keeps a caller from giving work more access than it has itself.
+//!
+//! For a managed agent this stops a mistake, not an attack: an agent that may run commands can unset
+//! its variables. A sandboxed client cannot change the policy that comes with its calls.
+
+use std::path::PathBuf;
+
+use agentctl_guard::internal::git_directory;
+use agentctl_harness::AgentCli;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Access, Execution, Snapshot};
+
+use crate::call::Call;
+use crate::call::caller::{Caller, managed};
+use crate::call::error::{Error, Result};
+use crate::task::handoff::{CommandLine, Order};
+
+/// `unstated` is the level assumed of an agent that was launched without `--access`.
+pub(crate) fn check(call: &Call, wanted: Access, unstated: Access) -> Result<()> {
+    let agent = call.read(|snapshot| calling_agent(call, snapshot))?;
+    let own = agent.and_then(|agent| Some((agent.id, agent.recipe?.access.unwrap_or(unstated))));
+    match own {
+        Some((caller, own)) if wanted > own => Err(Error::AccessExceeded { caller, own, wanted }),
+        _ => Ok(()),
+    }
+}
+
+/// Most CLIs make an agent read-only by taking its shell away, and leave it the MCP tools. Those must
+/// not give it back a way to run commands.
+pub(crate) fn check_unconfined_tool(call: &Call) -> Result<()> {
+    let is_unconfined_tool = call.client.is_some() && call.confinement().is_none();
+    if is_unconfined_tool { check(call, Access::Coding, Access::Full) } else { Ok(()) }
+}
+
+/// The delegated turn from which this call comes, directly or through commands that it launched.
+fn calling_agent(call: &Call, snapshot: &Snapshot<'_>) -> Result<Option<Execution>> {
+    let mut caller = managed(&call.environment, snapshot)?;
+    for _ in 0..caller.as_ref().map_or(0, |it| it.depth) {
+        let Some(command) = caller.take_if(|it| it.recipe.is_none()) else { break };
+        caller = command.parent.map(|parent| snapshot.find(parent)).transpose()?.flatten();
+    }
+    Ok(caller)
+}
+
+/// Keeps a resolved order within the sandbox of its caller, if there is one.
+///
+/// A command runs under the policy itself. An agent cannot, because it needs the network and its
+/// home, so it is held to the same level and the same project.
+pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Result<()> {
+    let Some(sandbox) = call.confinement() else { return Ok(()) };
+    let refuse = |what: String| Err(Error::OutsideSandbox(what));
+    if let Some(CommandLine { program, argv, cwd }) = &mut order.command {
+        *argv = sandbox.wrap(cwd, program, argv.get(1..).unwrap_or_default());
+        *program = sandbox.launcher.clone().into();
+        return Ok(());
+    }
+    let Some(recipe) = turn.recipe.as_ref().filter(|_| turn.remote.is_none()) else {
+        return refuse("work on another host".into());
+    };
+    let (own, wanted) = (sandbox.access(), recipe.access.unwrap_or(Access::Full));
+    let repository =
+        turn.workspace.as_ref().and_then(|it| it.worktree_of.as_deref()).map(PathBuf::from);
+    let is_own_worktree = repository.is_some() && repository == git_directory(&sandbox.directory);
+    if wanted > own {
+        refuse(format!("an agent with {wanted} access, which is more than its own {own}"))
+    } else if sandbox.hides_files() {
+        refuse("an agent, which could read the files that the sandbox hides".into())
+    } else if wanted > Access::ReadOnly
+        && !is_own_worktree
+        && !sandbox.may_write(recipe.cwd.as_ref())
+    {
+        refuse(format!("an agent that writes in {}", recipe.cwd))
+    } else {
+        let (mut recipe, flags) = (recipe.clone(), sandbox.codex_flags());
+        let client = AgentCli::named(recipe.harness.as_str()).and_then(|cli| cli.mcp.as_ref());
+        let takes_flags = client.is_some_and(|client| client.sends_sandbox_policy);
+        if takes_flags && wanted > Access::ReadOnly && !recipe.args.ends_with(&flags) {
+            recipe.args.extend(flags);
+            order.request.draft.recipe = Some(recipe);
+        }
+        Ok(())
+    }
+}
+
+/// A caller that is sandboxed or has no shell can signal no other process, so it may stop only what
+/// it answers for.
+pub(crate) fn check_cancel(call: &Call, id: ExecutionId) -> Result<()> {
+    if call.confinement().is_none() && check_unconfined_tool(call).is_ok() {
+        return Ok(());
+    }
+    call.read(|snapshot| {
+        let collector = Caller::identify(call, snapshot)?.collector();
+        let mut work = snapshot.execution(id)?;
+        for _ in 0..work.depth {
+            if collector.is_launcher_of(&work) {
+                return Ok(());
+            }
+            let Some(parent) = work.parent else { break };
+            work = snapshot.execution(parent)?;
+        }
+        Err(Error::OutsideSandbox(format!("a cancel of {id}, which another caller launched")))
+    })
+}
