@@ -169,9 +169,6 @@ pub(super) fn installed_program(settings: &Value, provider: &str) -> Option<Stri
 
 /// The command of every hook in `settings`.
 pub fn commands(settings: &Value) -> impl Iterator<Item = &str> {
-    fn items(list: &Value) -> impl Iterator<Item = &Value> {
-        list.as_array().into_iter().flatten()
-    }
     let events = settings["hooks"].as_object().into_iter().flat_map(|events| events.values());
     let entries = events.flat_map(items).flat_map(|group| items(&group["hooks"]));
     entries.filter_map(|entry| entry["command"].as_str())
@@ -179,15 +176,16 @@ pub fn commands(settings: &Value) -> impl Iterator<Item = &str> {
 
 /// Whether any hook has a different position in the settings `after` than it had `before`.
 pub(super) fn any_moved(before: &Value, after: &Value) -> bool {
-    fn items(list: &Value) -> impl Iterator<Item = (usize, &Value)> {
-        list.as_array().into_iter().flatten().enumerate()
-    }
     after["hooks"].as_object().into_iter().flatten().any(|(event, groups)| {
-        items(groups).any(|(group, now)| {
+        items(groups).enumerate().any(|(group, now)| {
             let then = &before["hooks"][event][group]["hooks"];
-            items(&now["hooks"]).any(|(place, entry)| then[place] != *entry)
+            items(&now["hooks"]).enumerate().any(|(place, entry)| then[place] != *entry)
         })
     })
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 impl OurEntry {
