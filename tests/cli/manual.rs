@@ -17,7 +17,10 @@ fn pages() -> Vec<(PathBuf, String)> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = docs.filter(|path| path.extension().is_some_and(|kind| kind == "md"));
     let read = |path: PathBuf| (path.clone(), fs::read_to_string(path).unwrap());
-    pages.chain([repository().join("README.md")]).map(read).collect()
+    pages
+        .chain(["README.md", "CHANGELOG.md"].map(|name| repository().join(name)))
+        .map(read)
+        .collect()
 }
 
 /// The `sh` blocks that use agentctl. The others build or test it, as CI does.
