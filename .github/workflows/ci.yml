@@ -10,6 +10,10 @@ permissions:
 
 jobs:
   linux:
+    strategy:
+      fail-fast: false
+      matrix:
+        checks: [run, full]
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -26,7 +30,7 @@ jobs:
       - run: rustup toolchain install 1.95.0 --component clippy,rustfmt && rustup default 1.95.0
       # The tests isolate themselves in user namespaces, which Ubuntu restricts.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+      - run: .ci/${{ matrix.checks }}
 
   macos:
     runs-on: macos-15
