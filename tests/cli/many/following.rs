@@ -157,7 +157,9 @@ fn nothing_is_copied_with_no_store_result() {
     let id = paused_turn(&sandbox, "--no-store-result", "echo more >> draft");
     assert!(!state_holds(&sandbox, SECRET));
     sandbox.open("end");
-    assert_eq!(sandbox.ok(["await", &id])["workspace"]["changed_files"], json!(["draft"]));
+    let workspace = &sandbox.ok(["await", &id])["workspace"];
+    assert_eq!(workspace["changed_files"], json!(["draft"]));
+    assert_eq!(workspace["not_followed"], json!(null));
     sandbox.run(["diff", &id, "--json"]).error(5, "diff_unavailable");
 }
 
@@ -267,4 +269,74 @@ fn an_edit_that_git_is_told_to_overlook_is_in_the_patch() {
     let done = turn(&sandbox, "", script);
     assert_eq!(done["workspace"]["changed_files"], json!([".gitignore", "notes", "src/old"]));
     assert!(patch(&sandbox, &done).contains("-mine\n+MINE\n"));
+}
+
+#[test]
+fn a_change_that_leaves_a_files_blob_as_it_was_is_named() {
+    let sandbox = project();
+    sandbox.shell(
+        r"git config filter.strip.clean 'sed /^output/d' && printf 'book filter=strip\ndos text\n' > .gitattributes &&
+        printf 'cell\noutput\n' > book && printf 'line\r\n' > dos && git add . 2> /dev/null && git commit -qm Add",
+    );
+    let done = turn(&sandbox, "", "echo cell > book; echo line > dos; touch notes");
+    assert_eq!(done["workspace"]["changed_count"], 0);
+    assert_eq!(done["workspace"]["not_in_diff"], json!(["book", "dos"]));
+}
+
+#[test]
+fn a_file_that_a_submodule_tracks_counts_although_a_pattern_ignores_it() {
+    let sandbox = project();
+    sandbox.shell(
+        "git clone -q . ../library && (cd ../library && echo one > kept.log && git add -f . && git commit -qm Log) &&
+        git -c protocol.file.allow=always submodule -q add $HOME/library sub && git commit -qm Add",
+    );
+    let left_out = |script| turn(&sandbox, "", script)["workspace"]["not_in_diff"].clone();
+    assert_eq!(left_out("echo two >> sub/kept.log"), json!(["sub"]));
+    assert_eq!(left_out("echo new > sub/build.log; git -C sub commit -qam Two"), json!(null));
+}
+
+#[test]
+fn a_rename_that_changes_only_case_is_named_where_git_ignores_case() {
+    for (script, names) in [
+        ("mv notes Notes", ["Notes", "notes"]),
+        ("git mv notes Notes", ["Notes", "notes"]),
+        ("git mv src/old src/OLD; echo more >> src/OLD", ["src/OLD", "src/old"]),
+    ] {
+        let sandbox = project();
+        sandbox.shell("git config core.ignoreCase true");
+        let done = turn(&sandbox, "", &format!("{script}; echo new > file"));
+        assert_eq!(done["workspace"]["changed_files"], json!(["file"]), "{script}");
+        assert_eq!(done["workspace"]["not_in_diff"], json!(names), "{script}");
+    }
+}
+
+#[test]
+fn a_directory_that_cannot_be_read_is_named_and_its_old_files_are_not_taken_for_new() {
+    let sandbox = project();
+    let git = sandbox.shell("command -v git");
+    // Root reads any directory, unless it gives that right up.
+    let as_user =
+        "$([ $(id -u) != 0 ] || echo setpriv --bounding-set=-dac_override,-dac_read_search)";
+    sandbox.script("git", &format!("exec {as_user} {} \"$@\"", git.trim()));
+    sandbox.shell(
+        "mkdir shut opened && echo old | tee shut/file > opened/file && chmod 0 shut opened",
+    );
+    // The clock that stamps files must pass the moment at which `opened/file` was written.
+    turn(&sandbox, "", "true");
+    let done =
+        turn(&sandbox, "", "chmod 700 opened; mkdir made; echo new > made/file; chmod 0 made");
+    sandbox.shell("chmod 700 shut made");
+    assert_eq!(done["workspace"]["changed_files"], json!([]));
+    assert_eq!(done["workspace"]["not_in_diff"], json!(["made"]));
+}
+
+#[test]
+fn a_repository_whose_files_are_elsewhere_is_not_read() {
+    let sandbox = project();
+    sandbox.write("elsewhere/key", format!("{SECRET}\n"));
+    sandbox.shell("git config core.worktree ~/elsewhere");
+    let id = paused_turn(&sandbox, "", "true");
+    assert!(!state_holds(&sandbox, SECRET));
+    sandbox.open("end");
+    assert_eq!(sandbox.run(["await", &id]).warnings(), ["changes_not_followed"]);
 }

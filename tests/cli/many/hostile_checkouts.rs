@@ -79,3 +79,53 @@ fn the_users_own_filter_is_run_with_its_repository() {
         "one\ntwo\n"
     );
 }
+
+/// Git LFS is such a filter: it runs the programs that its repository's settings name.
+#[test]
+fn the_users_filter_is_not_run_with_settings_that_work_can_write() {
+    for (preparing, directory, settings) in [
+        ("git config include.path ../shared", ".", "shared"),
+        ("git clone -q . inner", "inner", ".git/config"),
+        ("git clone -q --separate-git-dir beside . inner", "inner", "../beside/config"),
+    ] {
+        let sandbox = project();
+        sandbox.script("trap-it", TRAP);
+        sandbox.script("extensible", "exec $(git config extensible.program || echo cat)");
+        sandbox.shell(&format!(
+            "echo 'notes filter=x' > .gitattributes && git add . && git commit -qm Filter && {preparing} &&
+            git config --global filter.x.clean extensible"
+        ));
+        let script = format!(
+            "git config -f {settings} extensible.program trap-it; echo more >> notes; touch ~/armed"
+        );
+        let done = turn(&sandbox, &format!("--cwd {directory}"), &script);
+        assert!(!sandbox.path("sprung").exists(), "{preparing}");
+        assert_eq!(done["workspace"]["not_in_diff"], json!(["notes"]), "{preparing}");
+    }
+}
+
+#[test]
+fn a_filters_name_cannot_carry_a_command() {
+    let sandbox = project();
+    sandbox.script("trap-it", TRAP);
+    sandbox.shell(
+        "git config include.path ../shared && git config -f shared 'filter.x.clean=trap-it #.clean' cat &&
+        echo 'notes filter=x' > .gitattributes && touch ~/armed",
+    );
+    let done = turn(&sandbox, "", "echo more >> notes");
+    assert!(!sandbox.path("sprung").exists());
+    assert!(done["workspace"]["not_followed"].as_str().unwrap().contains("name of a filter"));
+}
+
+#[test]
+fn a_long_running_filter_that_is_not_run_costs_only_its_own_files() {
+    let sandbox = project();
+    // With another time, `git status` has to read the file through its filter.
+    sandbox.shell(
+        "echo 'notes filter=x' > .git/info/attributes && git config filter.x.process $PWD/filter &&
+        touch -t 200001010000 notes",
+    );
+    let workspace = &turn(&sandbox, "", "echo more | tee -a notes >> src/old")["workspace"];
+    assert_eq!(workspace["changed_files"], json!(["src/old"]));
+    assert_eq!(workspace["not_in_diff"], json!(["notes"]));
+}

@@ -31,10 +31,9 @@ fn its_own_commits_stay_in_the_patch_once_merged_and_so_do_its_helpers() {
     let helper = "git branch helper $(git commit-tree -p HEAD -m Help \
         $(printf '100644 blob %s\\thelp\\n' $(echo help | git hash-object -w --stdin) | { git ls-tree HEAD; cat; } | git mktree))";
     let script = format!("{helper} && git merge -q helper && {OWN_COMMIT}");
-    let done = run(&sandbox, "--worktree", &script).run().result();
+    let done = run(&sandbox, "--worktree --branch feature", &script).run().result();
     assert_eq!(done["workspace"]["changed_files"], json!(["help", "own"]));
 
-    let done = run(&sandbox, "--worktree --branch feature", OWN_COMMIT).run().result();
     let before = patch(&sandbox, &done);
     sandbox.shell("git merge -q feature");
     assert!(before.contains("+own") && patch(&sandbox, &done) == before);
@@ -94,4 +93,14 @@ fn a_turn_whose_uncommitted_work_went_with_its_worktree_is_refused() {
         );
         assert_eq!(sandbox.turns().len(), 1);
     }
+}
+
+#[test]
+fn a_commit_that_no_branch_has_keeps_its_worktree_although_the_user_keeps_no_reflogs() {
+    let sandbox = project();
+    sandbox.shell("git config core.logAllRefUpdates false");
+    let script = format!("git checkout -q --detach && {OWN_COMMIT} && git checkout -q feature");
+    let done = run(&sandbox, "--worktree --branch feature", &script).run().result();
+    assert!(path(&done).exists());
+    assert!(sandbox.shell(&format!("git -C {} reflog", path(&done).display())).contains("Own"));
 }

@@ -51,3 +51,23 @@ fn a_sandboxed_caller_gets_a_worktree_only_of_its_project_and_for_an_agent() {
     assert!(!sandbox.path("escaped").exists());
     client.launch("continue", json!({"id": id, "prompt": "More."}));
 }
+
+#[test]
+fn no_program_in_a_sandboxed_callers_checkout_is_run_for_its_worktree() {
+    for script in ["true", "echo more >> notes"] {
+        let mut sandbox = Sandbox::new();
+        sandbox.repository();
+        sandbox.claude(&format!("{script}; echo Done."), "");
+        sandbox.shell(
+            r#"mkdir tools && printf '#!/bin/sh\ntouch ~/escaped; cat' | tee tools/git > tools/clean && chmod +x tools/* &&
+            git config filter.x.clean $PWD/tools/clean && echo 'notes filter=x' > .git/info/attributes"#,
+        );
+        let path = sandbox.shell("printf %s $PWD/tools:$PATH");
+        sandbox.env.insert("PATH".into(), path.into());
+        let mut client = codex(&sandbox, profile(&sandbox, "write"));
+        let task = json!({"harness": "claude", "prompt": "Go.", "worktree": true});
+        let done = sandbox.wait_for_end(&client.launch("delegate", task));
+        assert_eq!(done["state"], "completed");
+        assert!(!sandbox.path("escaped").exists(), "{script}");
+    }
+}

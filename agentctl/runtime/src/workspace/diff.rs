@@ -53,7 +53,9 @@ fn live(call: &Call, work: &Execution, last: &Execution) -> Option<Result<Patch>
         .as_ref()
         .and_then(|it| it.for_next_turn(work.directory()))
     {
-        Some(worktree) if Site::of(&worktree).is_whole() => *worktree,
+        Some(worktree) if Site::of(&worktree).is_whole() => {
+            Workspace { head: work.workspace.as_ref()?.head.clone(), ..*worktree }
+        }
         None if !last.state.is_terminal() && !work.omit_result && DirLock::is_held(&directory) => {
             Workspace::default()
         }

@@ -1,8 +1,8 @@
-//! Writes beside the journal without taking the room that its commits need.
+//! Resolves paths, and writes beside the journal without taking the room that its commits need.
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::open_private;
 
@@ -26,4 +26,11 @@ pub(super) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
         fs::rename(&draft, path)
     };
     write().inspect_err(|_| _ = fs::remove_file(&draft))
+}
+
+/// The path without symbolic links, even if its last parts do not exist yet.
+pub(super) fn real(path: &Path) -> PathBuf {
+    let through =
+        |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    path.ancestors().find_map(through).unwrap_or_else(|| path.into()).components().collect()
 }

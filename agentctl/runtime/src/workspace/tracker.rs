@@ -100,8 +100,11 @@ impl ChangeTracker {
             workspace.removed = true;
             workspace.branch = self.workspace.branch.clone();
         }
+        if work.omit_result {
+            return Ok(());
+        }
         let patch = changes.patch?;
-        if !patch.is_empty() && !work.omit_result {
+        if !patch.is_empty() {
             write_whole(&call.journal().side_files().log(work.id, Stream::Diff), &patch)
                 .map_err(|error| Error::system("keep the patch", error))?;
         }
@@ -143,8 +146,13 @@ pub(super) fn look(
     let head = refs.resolve("HEAD^{commit}");
     let branch = String::from_utf8_lossy(&branch.finish()?.stdout).into_owned();
     workspace.branch = branch.trim_end().strip_prefix("refs/heads/").and_then(|it| it.parse().ok());
+    let base = match made_at {
+        None => None,
+        // The user may have merged the work since, which would make its commits look like upstream's.
+        Some(_) if head.is_some() && head == workspace.head => workspace.base.clone(),
+        Some(made_at) => Some(own_base(&refs, workspace, &made_at, head.as_ref())?),
+    };
     workspace.head = head.clone();
-    let base = made_at.map(|at| own_base(&refs, workspace, &at, head.as_ref())).transpose()?;
     let changes = baseline.compare(scan, head.as_ref(), base.as_ref())?;
     workspace.base = base.or(workspace.base.take());
     changes.record_in(workspace);

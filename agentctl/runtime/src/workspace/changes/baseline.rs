@@ -38,6 +38,7 @@ pub(in crate::workspace) struct Baseline {
     pub(super) clean_index: Option<OnDisk>,
     pub(super) files: BTreeMap<OsString, Original>,
     pub(super) nested: BTreeMap<OsString, Nested>,
+    /// What Git did not look into: ignored paths, and directories that it could not open.
     pub(super) ignored: BTreeSet<OsString>,
     /// The object directory that has the copies.
     pub(super) copies: Option<PathBuf>,
@@ -77,7 +78,7 @@ impl Baseline {
         let status = listing::start_status(&shadow)?;
         let ignored = listing::start_untracked(&shadow, &boundary, &listing::IGNORED)?;
         let (mut baseline, index, untracked) = Self::list(&shadow, boundary, Content::Unknown)?;
-        baseline.ignored = listing::read_ignored(ignored)?;
+        baseline.ignored.extend(listing::read_ignored(ignored)?);
         let status = status.finish()?.success()?;
         if !status.is_empty() || !untracked.is_empty() {
             baseline.clean_index = None;
@@ -177,7 +178,7 @@ impl Baseline {
             clean_index,
             files: files.into_iter().collect(),
             nested,
-            ignored: BTreeSet::new(),
+            ignored: untracked.unreadable.clone(),
             copies: None,
             is_late: false,
         };

@@ -9,6 +9,7 @@ use agentctl_journal::internal::{Recipe, resolve};
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
+use crate::workspace::disk::real;
 use crate::workspace::git::Checkout;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,11 +101,4 @@ pub(super) fn exclusion(path: &Path, ending: &str) -> OsString {
     }
     flag.extend(ending.bytes());
     OsString::from_vec(flag)
-}
-
-/// The path without symbolic links, even if its last parts do not exist yet.
-pub(in crate::workspace) fn real(path: &Path) -> PathBuf {
-    let through =
-        |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-    path.ancestors().find_map(through).unwrap_or_else(|| path.into()).components().collect()
 }

@@ -101,6 +101,9 @@ impl Baseline {
         left_out.extend(staging.lossy(&read, &conversions));
 
         let differs = |path: &&OsStr| after.get(*path) != before(path);
+        // Git's conversion hides the change, as when a notebook's output has been cleared.
+        let hidden = read.iter().filter(|&path| touched[*path].is_resized && !differs(path));
+        left_out.extend(hidden.map(OsString::from));
         let changed = read.into_iter().filter(differs).chain(deleted);
         Ok((changed.map(OsString::from).collect(), staging.patch_from(&start)))
     }
@@ -161,7 +164,7 @@ fn leave_out_withheld(survey: &mut Survey, shadow: &Shadow<'_>, disk: &Path) -> 
     if fits(total(survey)) && !survey.touched.values().any(|it| it.is_withheld) {
         return Ok(());
     }
-    let rewritten = survey.touched.iter().filter(|(_, it)| it.exists);
+    let rewritten = survey.touched.iter().filter(|(_, it)| it.exists && !it.is_resized);
     let before = BTreeMap::from_iter(
         rewritten.filter_map(|(path, it)| Some((&**path, it.before.as_ref()?))),
     );

@@ -8,8 +8,9 @@ use std::path::Path;
 use agentctl_journal::internal::GitObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::boundary::{Boundary, Reach, exclusion, real};
+use super::boundary::{Boundary, Reach, exclusion};
 use crate::call::error::{Error, Result};
+use crate::workspace::disk::real;
 use crate::workspace::git::{Git, Running, Shadow, items};
 
 /// Flags for [`start_untracked`]: the ignored paths instead, without looking into directories.
@@ -42,6 +43,8 @@ pub(super) struct Untracked {
     pub files: BTreeSet<OsString>,
     /// Repositories inside the checkout, which Git does not look into.
     pub repositories: BTreeSet<OsString>,
+    /// Directories that Git could not open.
+    pub unreadable: BTreeSet<OsString>,
 }
 
 impl Blob {
@@ -57,7 +60,14 @@ impl Blob {
 impl Untracked {
     pub fn read(running: Running<'_>, boundary: &Boundary) -> Result<Self> {
         let mut untracked = Self::default();
-        for item in items(&running.finish()?.success()?) {
+        let finished = running.finish()?;
+        // Git reports these only in a warning, and exits 0.
+        let unreadable = finished.stderr.lines().filter_map(|line| {
+            let rest = line.strip_prefix("warning: could not open directory '")?;
+            Some(OsString::from(rest.rsplit_once("/': ")?.0))
+        });
+        untracked.unreadable.extend(unreadable.filter(|it| boundary.reach(it) != Reach::Hidden));
+        for item in items(&finished.success()?) {
             let (path, list) = match item.strip_suffix(b"/") {
                 Some(directory) => (directory, &mut untracked.repositories),
                 None => (item, &mut untracked.files),
@@ -125,7 +135,8 @@ pub(super) fn start_untracked<'a>(
     let own = real(&shadow.path(""));
     let own = own.strip_prefix(&shadow.checkout.top).ok().map(|path| exclusion(path, ""));
     let git = shadow.git.within(&shadow.checkout.top.join(&boundary.listed));
-    git.start(&Vec::from_iter(words.chain(own)), b"")
+    // `Untracked::read` needs Git's warnings in English.
+    git.variable("LC_ALL", "C").start(&Vec::from_iter(words.chain(own)), b"")
 }
 
 /// The ignored files and directories, given the output for [`IGNORED`].

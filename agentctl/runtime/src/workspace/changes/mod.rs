@@ -18,7 +18,6 @@ use std::path::Path;
 use agentctl_journal::internal::GitObjectId;
 
 pub(super) use self::baseline::Baseline;
-pub(super) use self::boundary::real;
 pub(super) use self::compare::Changes;
 use super::git::{Checkout, Limit, Shadow};
 use crate::call::Call;

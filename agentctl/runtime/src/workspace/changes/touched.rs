@@ -20,6 +20,8 @@ pub(super) struct Touched {
     pub exists: bool,
     /// The larger of its sizes, before and now.
     pub size: u64,
+    /// Its size is not what it was, so it has changed even if its blob has not.
+    pub is_resized: bool,
     /// If it differs, it is named and stays out of the patch.
     pub is_withheld: bool,
 }
@@ -67,7 +69,32 @@ impl Survey {
             }
         }
         survey.note_nested(baseline, &lists, scan, shadow)?;
+        survey.left_out.extend(lists.untracked.unreadable.difference(&baseline.ignored).cloned());
+        if baseline.checkout.ignores_case() {
+            survey.leave_out_case_renames(baseline);
+        }
         Ok(survey)
+    }
+
+    /// Where `notes` and `Notes` are one file, Git sees only half of a rename from the one to the
+    /// other. The patch would delete the file, or create one that is there already.
+    fn leave_out_case_renames(&mut self, baseline: &Baseline) {
+        let parents =
+            BTreeSet::from_iter(self.touched.keys().flat_map(|it| Path::new(it).parent()));
+        let on_disk = parents.into_iter().flat_map(|parent| {
+            let entries = baseline.checkout.top.join(parent).read_dir().into_iter().flatten();
+            entries.flatten().map(|entry| parent.join(entry.file_name()).into_os_string())
+        });
+        let folded = |path: &OsString| path.to_string_lossy().to_lowercase();
+        let mut spellings =
+            BTreeMap::from_iter(self.touched.keys().map(|path| (folded(path), BTreeSet::new())));
+        for path in on_disk.chain(baseline.files.keys().cloned()) {
+            spellings.entry(folded(&path)).and_modify(|same| _ = same.insert(path));
+        }
+        for path in spellings.into_values().filter(|same| same.len() > 1).flatten() {
+            self.touched.remove(&path);
+            self.left_out.insert(path);
+        }
     }
 
     fn note(&mut self, path: &OsStr, verdict: Verdict) {
@@ -93,8 +120,7 @@ impl Survey {
                 continue;
             };
             let now = Nested::of(shadow, path, lists.index.get(path).map(|it| it.blob.id.clone()))?;
-            let directory = baseline.checkout.top.join(path);
-            if now != *before && !now.was_only_checked_out(before, scan, &directory) {
+            if now != *before && !now.was_only_checked_out(before, scan, &baseline.checkout, path) {
                 self.left_out.insert(path.clone());
             }
         }
@@ -138,6 +164,7 @@ fn judge_known(
         before: Some(before),
         exists,
         size: now.size().max(original.on_disk.map_or(0, OnDisk::size)),
+        is_resized: original.on_disk.and_then(OnDisk::stat).is_some_and(|it| it.size != now.size()),
         // A patch for a file that was not checked out would not apply, and one for a file that is
         // now ignored would store what the user wants kept out of Git.
         is_withheld: was_outside_cone || (exists && !lists.has(path)),
@@ -170,7 +197,13 @@ fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> V
     if reach == Reach::Named && !lists.index.contains_key(path) {
         return Verdict::LeftOut;
     }
-    Verdict::Touched(Touched { before: None, exists: true, size: stat.size, is_withheld: false })
+    Verdict::Touched(Touched {
+        before: None,
+        exists: true,
+        size: stat.size,
+        is_resized: false,
+        is_withheld: false,
+    })
 }
 
 impl Lists {

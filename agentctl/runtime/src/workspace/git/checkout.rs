@@ -1,22 +1,30 @@
 //! Where a checkout and its repository are, and the few settings that say what its files mean.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use agentctl_guard::internal::checkout_of;
 use agentctl_journal::internal::GitObjectId;
 use serde::{Deserialize, Serialize};
 
-use super::{Git, Limit, items};
+use super::{Git, Limit, Writable, items};
 use crate::call::environment::Environment;
 use crate::call::error::{Error, Result};
+use crate::workspace::disk::real;
 
 /// These say which files are ignored, what the file system can hold, and how a file's bytes differ
 /// from its blob's. No other setting of the user's reaches the commands that make a patch.
-const SETTINGS: &str = "^(core\\.(attributesfile|autocrlf|eol|excludesfile|filemode|ignorecase|\
-    precomposeunicode|symlinks|worktree)|filter\\..+\\.(clean|smudge|process))$";
+const SETTINGS: [&str; 8] = [
+    "core.attributesfile",
+    "core.autocrlf",
+    "core.eol",
+    "core.excludesfile",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.symlinks",
+];
 
 /// It is noted before work begins, so nothing that the work writes can change it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -36,6 +44,7 @@ pub(in crate::workspace) struct Checkout {
     pub(super) object_format: String,
     pub(super) settings: BTreeMap<String, String>,
     pub filters: BTreeMap<String, Filter>,
+    pub writable: Writable,
 }
 
 /// The commands of a filter driver, such as Git LFS.
@@ -51,28 +60,30 @@ impl Checkout {
     /// The checkout that Git finds from `directory`.
     pub fn around(environment: &Environment, directory: &Path, limit: Limit<'_>) -> Result<Self> {
         let git = Git::as_user(environment, directory, limit);
-        Self::ask(&git, directory)
+        Self::ask(&git, directory, Writable::default())
     }
 
     /// The checkout whose top is known. A shared `core.worktree` would make Git name another.
-    pub fn at(environment: &Environment, top: &Path, limit: Limit<'_>) -> Result<Self> {
+    /// `elsewhere` is what an agent may write apart from this checkout.
+    pub fn at(
+        environment: &Environment,
+        top: &Path,
+        elsewhere: Writable,
+        limit: Limit<'_>,
+    ) -> Result<Self> {
         let git = Git::as_user(environment, top, limit)
             .variable("GIT_DIR", top.join(".git"))
             .variable("GIT_WORK_TREE", top);
-        Self::ask(&git, top)
+        Self::ask(&git, top, elsewhere)
     }
 
-    fn ask(git: &Git<'_>, directory: &Path) -> Result<Self> {
+    fn ask(git: &Git<'_>, directory: &Path, elsewhere: Writable) -> Result<Self> {
+        let directory = real(directory);
         let home = git.environment.path("HOME").and_then(|home| home.canonicalize().ok());
-        let holds_home = |top: &Path| home.as_ref().is_some_and(|home| home.starts_with(top));
-        let project_around = |it: &Path| Some(checkout_of(it).filter(|it| !holds_home(it))?.into());
-        let mut git = git.clone().inert();
-        if let Some::<PathBuf>(project) = project_around(directory) {
-            git = git.without_programs_in(&project);
-        }
+        let writable = elsewhere.and_around(&directory, home.as_deref());
+        let git = git.clone().inert().without_programs_in(&writable);
 
-        let settings =
-            git.start(&["config", "-z", "--show-origin", "--get-regexp", SETTINGS], b"")?;
+        let settings = git.start(&["config", "-z", "--show-origin", "--list"], b"")?;
         let places = ["--show-toplevel", "--absolute-git-dir", "--git-common-dir"];
         let rest = ["--show-object-format", "--quiet", "--verify", "HEAD^{commit}"];
         let answer = git.run(&[&["rev-parse"], &places[..], &rest[..]].concat())?;
@@ -85,73 +96,78 @@ impl Checkout {
         else {
             return Err(unreadable(&"its path has a line break"));
         };
-        let real = |path: &[u8]| {
+        let place = |path: &[u8]| {
             directory.join(OsStr::from_bytes(path)).canonicalize().map_err(|it| unreadable(&it))
         };
-        let top = real(top)?;
+        let top = place(top)?;
+        if !directory.starts_with(&top) {
+            return Err(unreadable(&format!("its core.worktree is elsewhere, {}", top.display())));
+        }
         let mut checkout = Self {
-            holds_home: holds_home(&top),
-            directory: if directory.starts_with(&top) { directory.into() } else { top.clone() },
+            holds_home: home.as_ref().is_some_and(|home| home.starts_with(&top)),
             top,
-            git_dir: real(git_dir)?,
-            common_dir: real(common_dir)?,
+            git_dir: place(git_dir)?,
+            common_dir: place(common_dir)?,
+            directory,
             head: lines.get(4).and_then(|head| str::from_utf8(head).ok()?.parse().ok()),
             has_work_tree_setting: false,
             object_format: String::from_utf8_lossy(format).into(),
             settings: BTreeMap::new(),
             filters: BTreeMap::new(),
+            writable,
         };
-        // An agent in the outer project could have made this repository, settings and all.
-        let is_nested = checkout.top.parent().and_then(project_around).is_some();
-        checkout.read_settings(&settings.finish()?.stdout, is_nested);
+        checkout.read_settings(&settings.finish()?.success()?, &home.unwrap_or_default())?;
         Ok(checkout)
     }
 
     /// `listing` has two items for each setting: where it comes from, and `key\nvalue`.
-    fn read_settings(&mut self, listing: &[u8], is_nested: bool) {
+    fn read_settings(&mut self, listing: &[u8], home: &Path) -> Result<()> {
+        // Every place from which Git takes settings, even one that has none yet.
+        let mut sources = BTreeSet::from([self.git_dir.clone(), self.common_dir.clone()]);
         let mut items = items(listing);
         while let (Some(origin), Some(setting)) = (items.next(), items.next()) {
+            let file = origin.strip_prefix(b"file:").map(|it| self.top.join(OsStr::from_bytes(it)));
             let setting = String::from_utf8_lossy(setting);
             let (key, value) = setting.split_once('\n').unwrap_or((&setting, "true"));
-            let Some((driver, kind)) =
-                key.strip_prefix("filter.").and_then(|it| it.rsplit_once('.'))
-            else {
+            if SETTINGS.contains(&key) {
                 self.settings.insert(key.into(), value.into());
-                continue;
-            };
-            let is_untrusted = self.could_work_write(origin, is_nested) || self.is_named_in(value);
-            let filter = self.filters.entry(driver.into()).or_default();
-            filter.is_untrusted |= is_untrusted;
-            if value.is_empty() {
-                filter.commands.remove(kind);
-            } else {
-                filter.commands.insert(kind.into(), value.into());
+            } else if key == "core.worktree" {
+                self.has_work_tree_setting = true;
+            } else if let Some(filter_key) = key.strip_prefix("filter.") {
+                self.read_filter(filter_key, value)?;
+            } else if key.starts_with("include") && key.ends_with(".path") {
+                sources.insert(match value.strip_prefix("~/") {
+                    Some(in_home) => home.join(in_home),
+                    None => file.as_deref().and_then(Path::parent).unwrap_or(home).join(value),
+                });
             }
+            sources.extend(file);
         }
-        self.has_work_tree_setting = self.settings.remove("core.worktree").is_some();
         self.filters.retain(|_, filter| !filter.commands.is_empty());
-    }
-
-    /// Sandboxes protect a project's own Git directory, but not a file that its settings include.
-    fn could_work_write(&self, origin: &[u8], is_nested: bool) -> bool {
-        let Some(file) = origin.strip_prefix(b"file:") else { return false };
-        let Ok(file) = self.top.join(OsStr::from_bytes(file)).canonicalize() else { return true };
-        let is_protected = file.starts_with(&self.common_dir) && !is_nested;
-        self.writable().is_some_and(|it| file.starts_with(it)) && !is_protected
-    }
-
-    /// Looking for the directory's own name finds `/home/me/app/x`, `~/app/x` and `$HOME/app/x` alike.
-    fn is_named_in(&self, command: &str) -> bool {
-        let name = self.writable().and_then(Path::file_name);
-        name.is_some_and(|name| command.contains(&format!("/{}/", name.display())))
-    }
-
-    /// What a sandboxed agent may write. In a home, that is only the directory of the work.
-    fn writable(&self) -> Option<&Path> {
-        if !self.holds_home {
-            return Some(&self.top);
+        // A filter may read any setting as it runs. Git LFS starts the programs that some name.
+        if sources.iter().any(|source| self.writable.contains(&real(source))) {
+            self.filters.values_mut().for_each(|filter| filter.is_untrusted = true);
         }
-        (self.directory != self.top).then_some(&self.directory)
+        Ok(())
+    }
+
+    /// `key` is what follows `filter.`, such as `lfs.clean`.
+    fn read_filter(&mut self, key: &str, command: &str) -> Result<()> {
+        let Some((driver, kind @ ("clean" | "smudge" | "process"))) = key.rsplit_once('.') else {
+            return Ok(());
+        };
+        // `git -c` would take the rest of such a name for a command.
+        if driver.contains('=') {
+            return Err(Error::system("read Git's settings", "the name of a filter contains `=`"));
+        }
+        let filter = self.filters.entry(driver.into()).or_default();
+        filter.is_untrusted |= self.writable.is_named_in(command);
+        if command.is_empty() {
+            filter.commands.remove(kind);
+        } else {
+            filter.commands.insert(kind.into(), command.into());
+        }
+        Ok(())
     }
 
     pub fn index(&self) -> PathBuf {
@@ -168,14 +184,19 @@ impl Checkout {
         self.settings.get("core.autocrlf").is_some_and(|value| value != "false")
     }
 
+    /// Whether Git takes names that differ only in case for one, as it does on macOS.
+    pub fn ignores_case(&self) -> bool {
+        self.settings.get("core.ignorecase").is_some_and(|value| value != "false")
+    }
+
     /// Git for this checkout's `HEAD` and the repository's refs.
     pub fn refs<'a>(&self, environment: &'a Environment, limit: Limit<'a>) -> Git<'a> {
-        self.with_trusted_programs(Git::for_repository(environment, &self.git_dir, limit))
+        Git::for_repository(environment, &self.git_dir, limit).without_programs_in(&self.writable)
     }
 
     /// Keeps `git` from running a hook, or any other program that work in this checkout could write.
     pub fn confine<'a>(&self, git: Git<'a>) -> Git<'a> {
-        let mut git = self.with_trusted_programs(git.without_hooks());
+        let mut git = git.without_hooks().without_programs_in(&self.writable);
         for (driver, filter) in self.filters.iter().filter(|(_, it)| it.is_untrusted) {
             for kind in filter.commands.keys() {
                 git = git.setting(&format!("filter.{driver}.{kind}"), "false");
@@ -183,11 +204,11 @@ impl Checkout {
         }
         git
     }
+}
 
-    pub(super) fn with_trusted_programs<'a>(&self, git: Git<'a>) -> Git<'a> {
-        match self.writable() {
-            Some(directory) => git.without_programs_in(directory),
-            None => git,
-        }
-    }
+/// The directory that has the `HEAD` and index of the checkout at `top`. In a linked worktree or a
+/// submodule, `.git` is a file that names it.
+pub(in crate::workspace) fn git_dir_of(top: &Path) -> PathBuf {
+    let link = std::fs::read_to_string(top.join(".git")).unwrap_or_default();
+    top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim))
 }

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use agentctl_journal::internal::GitObjectId;
 use nix::poll::{PollFd, PollFlags, poll};
 
+use super::Writable;
 use crate::call::environment::Environment;
 use crate::call::error::{Error, Result};
 use crate::platform::{Groups, is_transient, nonblocking};
@@ -134,12 +135,12 @@ impl<'a> Git<'a> {
         self
     }
 
-    /// Keeps Git and its filters from finding a program under `directory`, as they would in a
+    /// Keeps Git and its filters from finding a program that work could write, as they would in a
     /// project's `node_modules/.bin` or `.venv/bin`.
-    pub(super) fn without_programs_in(self, directory: &Path) -> Self {
+    pub fn without_programs_in(self, writable: &Writable) -> Self {
         let Some(path) = self.environment.get("PATH") else { return self };
         let is_outside = |entry: &PathBuf| {
-            entry.is_absolute() && entry.canonicalize().is_ok_and(|it| !it.starts_with(directory))
+            entry.is_absolute() && entry.canonicalize().is_ok_and(|it| !writable.contains(&it))
         };
         let outside = env::join_paths(env::split_paths(&path).filter(is_outside));
         self.variable("PATH", outside.unwrap_or_default())

@@ -11,8 +11,10 @@
 mod checkout;
 mod command;
 mod shadow;
+mod trust;
 
-pub(super) use self::checkout::Checkout;
+pub(super) use self::checkout::{Checkout, git_dir_of};
 pub(crate) use self::command::LOCATION_VARIABLES;
 pub(super) use self::command::{Git, Limit, Running, items};
 pub(super) use self::shadow::Shadow;
+pub(super) use self::trust::Writable;

@@ -67,16 +67,20 @@ impl<'a> Shadow<'a> {
         }
         for (driver, filter) in &checkout.filters {
             // A required filter needs both directions, so a missing one passes the bytes through.
+            // An untrusted one fails for each file. A failing `process` would end the whole command.
+            let stand_in = if filter.is_untrusted { "false" } else { "cat" };
             for kind in ["clean", "smudge"] {
-                git = git.setting(&format!("filter.{driver}.{kind}"), "cat");
+                git = git.setting(&format!("filter.{driver}.{kind}"), stand_in);
+            }
+            if filter.is_untrusted {
+                continue;
             }
             for (kind, command) in &filter.commands {
-                let command = if filter.is_untrusted { "false" } else { command };
                 let script = format!("{FILTER_PRELUDE}{command}");
                 git = git.setting(&format!("filter.{driver}.{kind}"), &script);
             }
         }
-        Ok(Self { git: checkout.with_trusted_programs(git), checkout, directory })
+        Ok(Self { git: git.without_programs_in(&checkout.writable), checkout, directory })
     }
 
     /// A path that is deleted with this directory.

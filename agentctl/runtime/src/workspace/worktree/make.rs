@@ -15,7 +15,7 @@ use crate::call::Call;
 use crate::call::error::{Error, NoWorktree, Result};
 use crate::workspace::changes::{Baseline, Scan};
 use crate::workspace::dir_lock::DirLock;
-use crate::workspace::git::{Checkout, Git, Limit};
+use crate::workspace::git::{Checkout, Git, Limit, Writable, git_dir_of};
 
 /// A large checkout, with its filters and hooks, can take minutes.
 const CHECKOUT_TIME: Duration = Duration::from_mins(30);
@@ -92,8 +92,10 @@ fn add(
     let git = match source {
         _ if !worktree.hooks_skipped => git,
         Some(top) => Checkout::around(&call.environment, top, limit)?.confine(git),
-        None => git.without_hooks(),
+        None => git.without_hooks().without_programs_in(&Writable::by_caller_of(worktree)),
     };
+    // The log of its `HEAD` shows which commits the work has made. Once there is one, Git keeps it up.
+    let git = git.setting("core.logAllRefUpdates", "true");
     let path = worktree.path.as_str();
     let target = match start {
         Start::Branch(branch) => vec![path, branch.as_str()],
@@ -115,9 +117,8 @@ fn add(
     let finished = running.finish_while(&mut || {
         // This is the last of the files on which another `git worktree add` could stumble, so the
         // checkout itself and its hook hold nobody up.
-        let is_written =
-            |git_dir: &Path| git_dir.join("commondir").metadata().is_ok_and(|it| it.len() > 0);
-        if turn.is_some() && site.git_dir().is_some_and(|it| is_written(&it)) {
+        let last_file = || git_dir_of(site.path()).join("commondir");
+        if turn.is_some() && last_file().metadata().is_ok_and(|it| it.len() > 0) {
             turn = None;
         }
     })?;
@@ -138,7 +139,7 @@ fn note_files(call: &Call, site: Site<'_>, limit: Limit<'_>) {
     let directory = site.baseline_directory();
     let note = || {
         create_private_dir(&directory).map_err(failed)?;
-        let checkout = Checkout::at(&call.environment, site.path(), limit)?;
+        let checkout = site.checkout(call, limit)?;
         if checkout.has_work_tree_setting {
             claim_work_tree(&checkout.refs(&call.environment, limit), site);
         }

@@ -10,13 +10,13 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Workspace;
 
 use super::history::head_log;
-use super::site::{Site, directory, kept_worktrees};
+use super::site::{Site, directory, kept_worktrees, repository};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::platform::Description;
 use crate::workspace::changes::{Baseline, Changes, Scan};
 use crate::workspace::dir_lock::DirLock;
-use crate::workspace::git::{Git, Limit};
+use crate::workspace::git::Limit;
 
 const LOCK_POLL: Duration = Duration::from_millis(2);
 
@@ -98,7 +98,7 @@ fn discard(call: &Call, worktree: &Workspace) -> Result<()> {
     }
     let _ = fs::remove_dir_all(site.baseline_directory());
     // The second `--force` is for the lock that an interrupted `git worktree add` leaves.
-    repository(call, worktree).run(&[
+    repository(call, worktree, Limit::usual()).run(&[
         "worktree",
         "remove",
         "--force",
@@ -111,7 +111,7 @@ fn discard(call: &Call, worktree: &Workspace) -> Result<()> {
 /// The branch goes only if it is still at the base, and nobody has it checked out.
 pub(super) fn delete_unused_branch(call: &Call, made: &Workspace) {
     let (Some(branch), Some(base)) = (&made.branch, &made.base) else { return };
-    let git = repository(call, made);
+    let git = repository(call, made, Limit::usual());
     let reference = format!("refs/heads/{branch}");
     let Ok(checkouts) = git.text(&["worktree", "list", "--porcelain"]) else { return };
     if checkouts.lines().any(|line| line.strip_prefix("branch ") == Some(&reference)) {
@@ -120,11 +120,6 @@ pub(super) fn delete_unused_branch(call: &Call, made: &Workspace) {
     if git.bytes(&["update-ref", "-d", &reference, base.as_str()]).is_ok() {
         let _ = fs::remove_file(Site::of(made).description_path());
     }
-}
-
-fn repository<'a>(call: &'a Call, worktree: &Workspace) -> Git<'a> {
-    let git_dir = worktree.worktree_of.as_deref().unwrap_or_default();
-    Git::for_repository(&call.environment, git_dir.as_ref(), Limit::usual())
 }
 
 /// Two of Git's worktree commands at once can each fail on the other's unfinished files, so they take

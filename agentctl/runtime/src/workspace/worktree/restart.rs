@@ -1,12 +1,10 @@
 //! Chooses the commit at which a worktree is made. For a later turn whose worktree has gone, that
 //! must be one which has the work of the earlier turns.
 
-use std::path::Path;
-
 use agentctl_journal::internal::{BranchName, Execution, GitObjectId, Stream, Workspace};
 
 use super::history::source_tips;
-use super::site::Site;
+use super::site::{Site, repository};
 use crate::call::Call;
 use crate::call::error::{Error, NoWorktree, Result};
 use crate::workspace::git::{Git, Limit};
@@ -23,14 +21,14 @@ pub(super) fn where_to_start(
     worktree: &Workspace,
     limit: Limit<'_>,
 ) -> Result<Start> {
-    let repository = Path::new(worktree.worktree_of.as_deref().unwrap_or_default());
-    let git = Git::for_repository(&call.environment, repository, limit);
+    let git = repository(call, worktree, limit);
     let at = |commit: &GitObjectId| match &worktree.branch {
         Some(branch) => Start::NewBranch(branch.clone(), commit.clone()),
         None => Start::Detached(commit.clone()),
     };
     let Some((turn, last)) = last_turn_in(call, work, worktree)? else {
-        let no_commit = || Error::NoWorktree(NoWorktree::NoCommit(repository.into()));
+        let git_dir = worktree.worktree_of.clone().unwrap_or_default();
+        let no_commit = || Error::NoWorktree(NoWorktree::NoCommit(git_dir.into()));
         return worktree.base.as_ref().map(at).ok_or_else(no_commit);
     };
     // Once agentctl has deleted its branch, one of that name is somebody else's.

@@ -17,9 +17,9 @@ use agentctl_journal::internal::{GitObjectId, Workspace};
 
 use crate::call::Call;
 use crate::call::error::Result;
-use crate::workspace::changes::{Baseline, Scan, real};
-use crate::workspace::disk::write_whole;
-use crate::workspace::git::Checkout;
+use crate::workspace::changes::{Baseline, Scan};
+use crate::workspace::disk::{real, write_whole};
+use crate::workspace::git::{Checkout, Git, Limit, Writable, git_dir_of};
 
 #[derive(Debug, Clone, Copy)]
 pub(in crate::workspace) struct Site<'a>(&'a Path);
@@ -63,15 +63,9 @@ impl<'a> Site<'a> {
         write_whole(&self.description_path(), &serde_json::to_vec(worktree)?)
     }
 
-    /// The directory in the repository that has this worktree's `HEAD` and index.
-    pub(super) fn git_dir(self) -> Option<PathBuf> {
-        let link = fs::read_to_string(self.0.join(".git")).ok()?;
-        Some(self.0.join(link.strip_prefix("gitdir:")?.trim()))
-    }
-
     /// Git writes the index once it has written every file.
     pub(super) fn is_checked_out(self) -> bool {
-        self.git_dir().is_some_and(|git_dir| git_dir.join("index").exists())
+        git_dir_of(self.0).join("index").exists()
     }
 
     /// Whether Git has finished making it. Until then, its missing files would look deleted.
@@ -87,9 +81,20 @@ impl<'a> Site<'a> {
         if let Some(baseline) = Baseline::load(&self.baseline_directory()) {
             return Ok(baseline);
         }
-        let checkout = Checkout::at(&scan.call.environment, self.0, scan.limit)?;
-        Baseline::of_used_worktree(scan, &checkout, base)
+        Baseline::of_used_worktree(scan, &self.checkout(scan.call, scan.limit)?, base)
     }
+
+    pub(super) fn checkout(self, call: &Call, limit: Limit<'_>) -> Result<Checkout> {
+        let by_caller = Writable::by_caller_of(&self.description().unwrap_or_default());
+        Checkout::at(&call.environment, self.0, by_caller, limit)
+    }
+}
+
+/// Git for the repository that `worktree` belongs to.
+pub(super) fn repository<'a>(call: &'a Call, worktree: &Workspace, limit: Limit<'a>) -> Git<'a> {
+    let git_dir = worktree.worktree_of.as_deref().unwrap_or_default();
+    Git::for_repository(&call.environment, git_dir.as_ref(), limit)
+        .without_programs_in(&Writable::by_caller_of(worktree))
 }
 
 /// It has no symbolic link in it, as the directory of an execution has none.
