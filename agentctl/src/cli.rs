@@ -91,6 +91,7 @@ pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, 
     let mut call = runtime.call(environment);
     let Globals { provider, native_session_id: session_id, caller: digest, subagent, .. } = globals;
     call.named = NamedCaller { provider, session_id, digest, subagent };
+    call.stdout = agentctl_runtime::platform::file_identity(std::io::stdout());
     Ok((command, call, format))
 }
 

@@ -161,3 +161,56 @@ fn what_earlier_commands_of_the_tool_call_have_printed_counts_against_the_room()
         assert_eq!(open_count(&sandbox), left_open, "{line}");
     }
 }
+
+/// What `script` prints to a reader that begins only once it has ended.
+fn read_late(sandbox: &Sandbox, script: &str) -> String {
+    let (mut reader, writer) = std::io::pipe().unwrap();
+    let mut shell = sandbox.program("sh", ["-c", script]).stdout(writer).spawn();
+    wait_until("the script ends", || shell.has_ended());
+    let mut text = String::new();
+    reader.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[test]
+fn a_loop_of_collectors_gives_a_slow_reader_each_result_once() {
+    for collector in [
+        "await-any --label-prefix batch",
+        "await-any --execution name:a,name:b",
+        "await --children --max-bytes 1",
+        "await --label batch --max-bytes 1",
+        "await name:a name:b --max-bytes 1",
+        "result --unreconciled",
+    ] {
+        let sandbox = session("NO_KNOWN_CLI");
+        sandbox.run(["await", "--children"]).exits(11);
+        for name in ["a", "b"] {
+            let launch = ["run", "--detach", "--label", "batch", "--name", name, "--"];
+            let command = ["printf", "answer-%s", name];
+            sandbox.wait_for_end(&sandbox.run([&launch[..], &command].concat()).id());
+        }
+        let text = read_late(&sandbox, &format!("for n in 1 2 3; do agentctl {collector}; done"));
+        let counts = ["answer-a", "answer-b"].map(|answer| text.matches(answer).count());
+        assert_eq!(counts, [1, 1], "{collector}: {text}");
+        assert_eq!(open_count(&sandbox), 0);
+    }
+}
+
+#[test]
+fn a_result_that_lies_unread_hides_nothing_from_another_reader_or_from_a_check() {
+    let sandbox = session("NO_KNOWN_CLI");
+    let ids = ["exit 1", "true"].map(|script| sandbox.launch(script)).join(" ");
+    let script = format!(
+        "agentctl await {ids}; agentctl await {ids} --strict; echo $? > ~/status
+         agentctl await --children; agentctl await --children > ~/elsewhere"
+    );
+    read_late(&sandbox, &script);
+    assert_eq!(sandbox.read("status"), "11\n");
+    assert!(sandbox.read("elsewhere").contains("it broke"));
+
+    let forgetful = "agentctl run --detach -- sh -c 'gate never'";
+    sandbox.wait_for_end(&sandbox.launch(forgetful));
+    let collect = "agentctl await --children --output brief";
+    let text = read_late(&sandbox, &format!("{collect}; {collect}"));
+    assert!(!text.contains("no children are left"), "{text}");
+}

@@ -9,6 +9,7 @@ mod opened;
 mod owner;
 mod reminder;
 mod sender;
+mod unread;
 mod waiter;
 
 pub use flock::{TransientLock, take_turn};

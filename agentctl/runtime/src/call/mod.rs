@@ -64,6 +64,8 @@ pub struct Call {
     pub named: NamedCaller,
     /// `None` for a command line.
     pub client: Option<Client>,
+    /// The identity of the file that gets the reply, if earlier calls may have written there too.
+    pub stdout: Option<String>,
     pub started: Instant,
     /// When to stop waiting for work.
     pub deadline: Option<Instant>,
@@ -123,6 +125,7 @@ impl Runtime {
             environment,
             named: NamedCaller::default(),
             client: None,
+            stdout: None,
             started: Instant::now(),
             deadline: None,
             interrupt: Interrupt::default(),

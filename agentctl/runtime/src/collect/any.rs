@@ -2,7 +2,7 @@ use agentctl_guard::Finished;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Label, Snapshot, Until};
 
-use super::{CollectedOne, begin_collecting, describe};
+use super::{CollectedOne, begin_collecting, describe, late_reader};
 use crate::call::error::{Error, Result};
 use crate::call::lookup::choice::Choice;
 use crate::call::{Call, lookup};
@@ -25,8 +25,10 @@ pub fn any(
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
     let mut is_first_look = true;
     loop {
+        let unread = late_reader::unread(call);
         let look = |snapshot: &Snapshot<'_>| -> Result<_> {
-            let open = candidates.open(call, snapshot, is_first_look)?;
+            let mut open = candidates.open(call, snapshot, is_first_look)?;
+            open.retain(|execution| !unread.contains(&execution.id));
             let ended = open.iter().filter(|execution| execution.state.is_terminal());
             let first = ended.min_by_key(|execution| execution.terminal_at).cloned();
             Ok((open, first.map(|first| Finished::read(snapshot, first)).transpose()?))

@@ -4,7 +4,7 @@ use agentctl_guard::internal::{Bound, Limits, QueryError, ready, unless_expired}
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::internal::{AcknowledgementSource, Watch};
 
-use super::{Selection, begin_collecting};
+use super::{Selection, begin_collecting, late_reader};
 use crate::call::Call;
 use crate::call::error::{Error, Result, Stopped};
 use crate::documents::ExecutionDocument;
@@ -39,13 +39,17 @@ pub fn children(
     }
     let mut has_asked = false;
     let (children, cut_short) = loop {
-        let children = match look(Limits::patient_until(call.deadline)) {
+        let unread = late_reader::unread(call);
+        let mut children = match look(Limits::patient_until(call.deadline)) {
             Err(QueryError::Incomplete(Bound::Lock)) if Instant::now() < give_up => {
                 wait.sleep(Duration::ZERO)?;
                 continue;
             }
             children => children?,
         };
+        // What a child has left comes into view only once that child is collected. Until then the
+        // child itself has to stay, or the answer would be that nothing is left.
+        children.retain(|it| !unread.contains(&it.execution.id) || it.execution.alarm().is_some());
         let is_ready = ready(&children);
         let (services, mut children): (Vec<_>, Vec<_>) =
             children.into_iter().partition(Child::is_running_service);

@@ -5,6 +5,7 @@
 //! process behind, which keeps stdout open until the bytes are read or lost. A reader that reads to
 //! the end of the stream therefore finds the results acknowledged.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::process::Stdio;
@@ -32,9 +33,14 @@ pub fn leave_behind(
     let patience = time_left.unwrap_or(PATIENCE).min(PATIENCE);
     let mut command = call.own_command();
     command.args([SUBCOMMAND, delivery.source().as_str(), &patience.as_millis().to_string()]);
-    command.args(delivery.open().map(|result| result.id().to_string()));
+    let ids: Vec<_> = delivery.open().map(Finished::id).collect();
+    command.args(ids.iter().map(ToString::to_string));
+    // As its stdin, the note stays locked until that process ends. Without one, a result may repeat.
+    let files = call.journal().side_files();
+    let note = call.stdout.as_ref().and_then(|stdout| files.note_unread(stdout, &ids).ok());
+    command.stdin(note.map_or(Stdio::null(), Stdio::from));
     // A caller that reads stderr to its end before it turns to stdout would otherwise wait in vain.
-    let status = command.stdin(Stdio::null()).stderr(Stdio::null()).status()?;
+    let status = command.stderr(Stdio::null()).status()?;
     if status.success() { Ok(()) } else { Err(io::Error::other(status.to_string())) }
 }
 
@@ -56,4 +62,15 @@ pub fn acknowledge_once_read(
         ids.iter().map(|&id| Ok(Finished::read(snapshot, lookup::ended(snapshot, id)?)?)).collect()
     })?;
     super::acknowledge(call, Delivery::new(call.journal(), results, source)).map(drop)
+}
+
+/// The results that earlier collectors have written to this call's stdout, and that lie there unread.
+/// Ask before reading the journal, because they leave this set just after they are acknowledged.
+///
+/// They are still open, so a script that collects in a loop would print them again and again while
+/// its reader is busy. To pass over them loses nothing: a reader that misses them misses whatever
+/// follows them too, and they stay open for every other reader.
+pub(super) fn unread(call: &Call) -> HashSet<ExecutionId> {
+    let files = call.journal().side_files();
+    call.stdout.as_ref().map(|stdout| files.unread_in(stdout)).unwrap_or_default()
 }

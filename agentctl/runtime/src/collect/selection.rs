@@ -11,6 +11,7 @@ use crate::call::caller::Caller;
 use crate::call::error::{Error, Result};
 use crate::call::lookup::choice::Choice;
 use crate::call::{Call, lookup};
+use crate::collect::late_reader;
 use crate::sessions;
 
 #[derive(Debug, Clone)]
@@ -28,12 +29,15 @@ pub enum Selection {
 pub(super) type Look<'a> = Box<dyn Fn(Limits) -> Result<Vec<Child>, QueryError> + 'a>;
 
 impl Selection {
-    /// The results that were asked for by ID, and that an earlier call has collected.
+    /// The results that were asked for by ID, and that an earlier call has delivered.
     pub fn collected_before(&self, call: &Call) -> Result<Vec<Finished>> {
         let Self::Named(ids) = self else { return Ok(Vec::new()) };
+        let unread = late_reader::unread(call);
         call.read(|snapshot| {
-            let turns = named_turns(snapshot, ids, true)?.into_iter();
-            turns.map(|turn| Ok(Finished::read(snapshot, turn)?)).collect()
+            let mut turns = named_turns(snapshot, ids, false)?;
+            turns.retain(|turn| unread.contains(&turn.id));
+            turns.extend(named_turns(snapshot, ids, true)?);
+            turns.into_iter().map(|turn| Ok(Finished::read(snapshot, turn)?)).collect()
         })
     }
 
