@@ -262,6 +262,20 @@ fn a_managed_agent_gives_no_more_access_than_it_has() {
 }
 
 #[test]
+fn a_read_only_agent_starts_no_turn_under_the_users_own_settings() {
+    let sandbox = Sandbox::new();
+    sandbox.claude("echo first", "echo later");
+    let delegate = ["delegate", "--harness", "claude", "go"];
+    let at = |access| sandbox.run([&delegate[..], &["--access", access]].concat()).id();
+    let (reader, coder, unstated) = (at("read_only"), at("coding"), sandbox.run(delegate).id());
+    for words in [delegate, ["continue", &unstated, "--latest", "more"]] {
+        let from = |caller| sandbox.agentctl(words).env("AGENTCTL_EXECUTION_ID", caller).run();
+        from(&reader).error(7, "access_exceeds_caller");
+        from(&coder).success();
+    }
+}
+
+#[test]
 fn open_becomes_the_terminal_ui_of_a_session_that_nobody_else_uses() {
     let sandbox = Sandbox::new();
     sandbox.claude("gate turn; echo first", "echo later");

@@ -339,11 +339,12 @@ fn inherit_sandbox_level(call: &Call, work: &mut Work) -> Result<()> {
 }
 
 /// An agent with no stated level runs under its user's own settings. It may delegate at any level,
-/// but it may not raise a session to `full`.
+/// but it may not raise a session to `full`. Those settings may let an agent write, so a turn that
+/// states no level counts as `coding`.
 fn check_access(call: &Call, work: &Work) -> Result<()> {
     match *work {
-        Work::Agent { delegation: Delegation { access: Some(wanted), .. }, .. } => {
-            access::check(call, wanted, Access::Full)
+        Work::Agent { delegation: Delegation { access: wanted, .. }, .. } => {
+            access::check(call, wanted.unwrap_or(Access::Coding), Access::Full)
         }
         Work::NextTurn { overrides: Overrides { access: Some(wanted), .. }, .. } => {
             access::check(call, wanted, Access::Coding)
@@ -351,10 +352,7 @@ fn check_access(call: &Call, work: &Work) -> Result<()> {
         Work::NextTurn { after, .. } => {
             let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
             let inherited = source.recipe.and_then(|recipe| recipe.access);
-            match inherited {
-                Some(wanted) => access::check(call, wanted, Access::Full),
-                None => access::check_unconfined_tool(call),
-            }
+            access::check(call, inherited.unwrap_or(Access::Coding), Access::Full)
         }
         _ => access::check_unconfined_tool(call),
     }
