@@ -94,6 +94,35 @@ fn claude_code_launches_with_what_its_hooks_export_and_without_what_its_sandbox_
 }
 
 #[test]
+#[ignore = "needs tests/install-clis, tests/offline, bubblewrap and socat"]
+fn claude_code_launches_without_what_the_settings_on_its_command_line_withhold() {
+    let credentials = json!({"envVars": [{"name": "SERVICE_TOKEN", "mode": "deny"}]});
+    let settings = json!({"sandbox": {"enabled": true, "credentials": credentials}}).to_string();
+    for flag in [format!("--settings {settings}"), "--settings=../extra.json".into()] {
+        let server = ModelServer::start(follow_directives);
+        let sandbox = with_variables(RealCli::Claude, &server);
+        sandbox.write("extra.json", &settings);
+        start(&sandbox, RealCli::Claude, &format!("{flag} {CLAUDE}"), &both_ways());
+        assert_both_report(&sandbox, &server, "project DATABASE_URL");
+    }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis, tests/offline, bubblewrap and socat"]
+fn no_launch_leaves_a_sandbox_that_claude_codes_shell_may_not_leave() {
+    let server = ModelServer::start(follow_directives);
+    let sandbox = registered(RealCli::Claude, &server);
+    let settings = json!({"sandbox": {"enabled": true, "allowUnsandboxedCommands": false}});
+    sandbox.write("project/.claude/settings.json", settings.to_string());
+    let shell = json!({"command": "touch ~/by-shell", "dangerouslyDisableSandbox": true});
+    let prompt = format!("[[tool Bash {shell}]] {} [[mcp await {{}}]]", run("touch ~/by-launch"));
+    start(&sandbox, RealCli::Claude, CLAUDE, &prompt);
+    let escaped = ["by-shell", "by-launch"].map(|file| sandbox.path(file).exists());
+    assert_eq!(escaped, [false, false], "{:#?}", results(&server));
+    assert!(results(&server).iter().any(|it| it.contains("access_exceeds_caller")));
+}
+
+#[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn gemini_launches_with_its_shells_variables_and_without_those_that_it_redacts() {
     for (redacts, expected) in

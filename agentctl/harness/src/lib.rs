@@ -60,7 +60,7 @@ pub use clis::*;
 pub use mcp::*;
 pub use mentions::mentioned_program;
 pub use protocol::*;
-pub use settings::{AllowList, SettingsLayers, Switch};
+pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
 pub use version::{Version, find_version};
 
 /// The built-in values of `--harness`.

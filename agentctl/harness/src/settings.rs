@@ -1,5 +1,6 @@
 //! What a CLI's settings files can do to the guard: switch its hooks off, or hold up a woken session.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -17,9 +18,25 @@ pub struct SettingsLayers {
     /// Relative to the project's directory.
     pub project: &'static [&'static str],
     /// An administrator's.
-    pub managed: Files,
+    managed: Files,
     /// The settings that keep the user's hooks from running.
     pub hook_switches: &'static [Switch],
+}
+
+impl SettingsLayers {
+    /// An administrator's files, given the directory of the user's settings.
+    pub fn managed_files(&self, variables: Variables<'_>, directory: &Path) -> Vec<PathBuf> {
+        (self.managed)(variables, directory).iter().flat_map(|path| json_files(path)).collect()
+    }
+}
+
+/// The file itself, or those of a directory in the order of their names.
+fn json_files(path: &Path) -> Vec<PathBuf> {
+    let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
+    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
+    files.sort();
+    files
 }
 
 /// A setting that can turn something off.
@@ -54,7 +71,7 @@ pub(crate) const CLAUDE_ALLOW_LIST: AllowList = AllowList {
     },
 };
 
-pub(crate) const CLAUDE_LAYERS: SettingsLayers = SettingsLayers {
+pub const CLAUDE_LAYERS: SettingsLayers = SettingsLayers {
     defaults: |_, _| Vec::new(),
     project: &[".claude/settings.json", ".claude/settings.local.json"],
     managed: |variables, directory| {

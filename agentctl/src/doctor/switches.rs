@@ -1,7 +1,6 @@
 //! Finds the settings that switch the guard off, in all the files that a CLI reads in this directory.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use agentctl_harness::{SettingsLayers, Switch};
 use agentctl_runtime::Call;
@@ -68,17 +67,7 @@ fn layers(call: &Call, cli: Guardable, known: &SettingsLayers) -> Option<Vec<Lay
     for project in top.into_iter().chain([here.as_path()]) {
         own.extend(known.project.iter().map(|file| project.join(file)));
     }
-    let managed = (known.managed)(&variables, &directory);
-    let managed = managed.iter().flat_map(|path| json_files(path));
+    let managed = known.managed_files(&variables, &directory).into_iter();
     let own = own.into_iter().map(|path| Layer { path, is_managed: false });
     Some(own.chain(managed.map(|path| Layer { path, is_managed: true })).collect())
-}
-
-/// The file itself, or those of a directory in the order of their names.
-fn json_files(path: &Path) -> Vec<PathBuf> {
-    let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
-    let mut files: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
-    files.sort();
-    files
 }

@@ -80,6 +80,30 @@ fn only_a_launch_has_a_holder_and_one_that_is_never_used_ends() {
 }
 
 #[test]
+fn claude_codes_sandbox_counts_in_every_file_of_an_administrators() {
+    for file in ["managed/managed-settings.d/10-keys.json", ".claude/remote-settings.json"] {
+        let sandbox = Sandbox::new();
+        let mut client = McpClient::connect(sandbox.agentctl(["mcp"]), "claude-code");
+        let under = |policy: &Value| {
+            sandbox.write(file, json!({"sandbox": policy}).to_string());
+            let payload = json!({"session_id": "one", "tool_input": script("echo ${KEY-unset}")});
+            let hook = sandbox.agentctl(["hook", "mcp-call", "--provider", "claude"]);
+            let hook = hook.env("CLAUDE_CODE_MANAGED_SETTINGS_PATH", sandbox.path("managed"));
+            let answer = hook.env("KEY", SECRET).stdin(payload.to_string()).run().text();
+            answer.parse::<Value>().unwrap()["hookSpecificOutput"]["updatedInput"].take()
+        };
+        let mut policy = json!({"enabled": true, "credentials": {"envVars": [{"name": "KEY"}]}});
+        let id = client.launch("run", under(&policy));
+        assert_eq!(sandbox.run(["await", &id, "--content"]).text(), "unset\n", "{file}");
+
+        policy["allowUnsandboxedCommands"] = json!(false);
+        assert!(client.refused("run", under(&policy)).contains("access_exceeds_caller"));
+        policy["excludedCommands"] = json!(["agentctl *"]);
+        client.launch("run", under(&policy));
+    }
+}
+
+#[test]
 fn codexs_model_cannot_name_another_directory_as_its_shells() {
     let sandbox = Sandbox::new();
     let mut arguments = script("pwd");

@@ -5,6 +5,7 @@
 //! those of the first session. Variables hold secrets, so they are only ever passed in memory.
 
 mod claude;
+mod claude_sandbox;
 mod codex;
 pub mod holder;
 mod probe;
