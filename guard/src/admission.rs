@@ -145,6 +145,7 @@ impl Request {
     ) -> Result<Admission, Refusal> {
         let mut admission = self.vet(transaction, now)?;
         if let Admission::New(execution) = &mut admission {
+            transaction.require_current_format()?;
             transaction.insert(execution)?;
             // An embedded turn runs in the process that admits it, so it has already started.
             if execution.embedded {
@@ -204,6 +205,7 @@ impl Request {
             }
             Ok((Admission::Reused(first), _)) => first.id == id,
             Err(Refusal::Journal(Error::TooLarge(_) | Error::Invalid(_))) => false,
+            Err(Refusal::Journal(Error::OlderOwners(_))) => false,
             Err(refusal) => matches!(refusal, Refusal::IdInUse(_) | Refusal::Journal(_)),
         };
         lock.discard_spare_draft();

@@ -47,6 +47,13 @@ pub enum Error {
     /// A later release wrote the journal.
     #[error("the journal has format version {0}, which is newer than this program")]
     NewerFormat(u32),
+    /// The write needs the present format, but the journal cannot be migrated yet: an older
+    /// agentctl is running this work, given by ID and name, and could no longer record its outcome.
+    #[error(
+        "it cannot be upgraded while an older agentctl is running this work: {}",
+        first_few_named(.0)
+    )]
+    OlderOwners(Vec<(ExecutionId, String)>),
     /// A record of this many bytes was refused before it was written.
     #[error("a record of {0} bytes does not fit the limit of 1 MiB")]
     TooLarge(usize),
@@ -61,6 +68,13 @@ pub enum Error {
 fn first_of(ids: &[ExecutionId]) -> String {
     let more = (ids.len() > 1).then(|| format!(" and {} more", ids.len() - 1));
     ids.first().map(ToString::to_string).into_iter().chain(more).collect()
+}
+
+fn first_few_named(work: &[(ExecutionId, String)]) -> String {
+    const MAX_NAMED: usize = 10;
+    let named = work.iter().take(MAX_NAMED).map(|(id, name)| format!("{id} ({name:?})"));
+    let more = (work.len() > MAX_NAMED).then(|| format!("and {} more", work.len() - MAX_NAMED));
+    named.chain(more).collect::<Vec<_>>().join(", ")
 }
 
 /// What is wrong with a damaged journal, and where.

@@ -202,6 +202,6 @@ fn a_path_that_is_not_a_journal_is_left_alone() {
 fn a_newer_format_is_refused_by_name() {
     let sandbox = Sandbox::new();
     sandbox.journal().create().unwrap();
-    sandbox.journal().write(|change| change.put(&Format { version: 2 })).unwrap();
-    journal_refused(&sandbox, 2, "journal_format_newer", "version 2");
+    sandbox.journal().write(|change| change.put(&Format { version: 3 })).unwrap();
+    journal_refused(&sandbox, 2, "journal_format_newer", "version 3");
 }

@@ -58,7 +58,6 @@ mod services;
 mod session_hosts;
 mod setup;
 #[cfg(target_os = "linux")]
-mod side_by_side;
 mod skill;
 mod status_line;
 mod streaming;

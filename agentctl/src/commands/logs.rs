@@ -89,6 +89,11 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let LogEnd { total_bytes, notices, .. } = query::copy_log(call, &query, &mut sink)?;
 
     let [cut, unwritten] = notices_about(stream);
+    let truncated = match stream {
+        Stream::Stdout | Stream::Stderr => cut.is_some_and(|it| notices.contains(&it)),
+        // An outcome that was stored in format 1 has no notice about these, so the size decides.
+        Stream::Activity | Stream::Diff => is_full(total_bytes),
+    };
     let next_offset = offset + bytes.len() as u64;
     let reply = if raw {
         Reply::raw(bytes)
@@ -101,7 +106,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             next_offset,
             total_bytes,
             has_more: next_offset < total_bytes,
-            truncated: cut.map_or(is_full(total_bytes), |cut| notices.contains(&cut)),
+            truncated,
             write_failed: unwritten.is_some_and(|it| notices.contains(&it)),
         })
     };
@@ -113,7 +118,8 @@ fn notices_about(stream: Stream) -> [Option<Notice>; 2] {
     match stream {
         Stream::Stdout => [Some(Notice::StdoutLogCut), Some(Notice::StdoutLogUnwritten)],
         Stream::Stderr => [Some(Notice::StderrLogCut), Some(Notice::StderrLogUnwritten)],
-        Stream::Activity | Stream::Diff => [None, None],
+        Stream::Activity => [Some(Notice::ActivityLogCut), Some(Notice::ActivityLogUnwritten)],
+        Stream::Diff => [None, None],
     }
 }
 

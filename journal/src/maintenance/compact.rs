@@ -33,6 +33,8 @@ pub fn compact(journal: &Journal, progress: &Progress) -> Result<Compaction, Cop
     let bytes_before = disk_bytes(journal)?;
     let draft = Draft::beside(journal.path())?;
     journal.write(|source| {
+        // The copy would be migrated by its own first write, whoever still needs the older format.
+        source.require_current_format()?;
         copy(source, &draft, progress)?;
         draft.replace(progress)
     })?;

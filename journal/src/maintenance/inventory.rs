@@ -12,6 +12,8 @@ use crate::{Error, Journal};
 pub struct Inventory {
     /// `None` if there is no journal yet.
     pub host: Option<HostId>,
+    /// `None` if there is no journal yet.
+    pub format_version: Option<u32>,
     pub rows: Vec<(Table, u64)>,
     pub oldest: Option<Timestamp>,
     pub newest: Option<Timestamp>,
@@ -26,6 +28,7 @@ pub fn inventory(journal: &Journal) -> Result<Inventory, Error> {
         let count = |table| Ok((table, snapshot.sealed_count(table)?));
         Ok::<_, Error>(Inventory {
             host: snapshot.exists().then(|| snapshot.host()).transpose()?,
+            format_version: snapshot.exists().then(|| snapshot.format_version()),
             rows: Table::counted().map(count).collect::<Result<_, Error>>()?,
             oldest: first_created(snapshot, &Keys::ALL)?,
             newest: first_created(snapshot, &Keys::ALL.descending())?,

@@ -87,7 +87,7 @@ pub fn export(
     journal.read(journal.busy_deadline(), |snapshot| {
         verify_snapshot(journal, snapshot, progress)?.into_result()?;
         progress.begin(Phase::Copying, Some(total_rows(snapshot)?));
-        write(&ExportLine::AgentctlExport { format_version: FORMAT_VERSION })?;
+        write(&ExportLine::AgentctlExport { format_version: snapshot.format_version() })?;
         for &table in Table::ALL {
             for row in snapshot.scan_stored(table, &Keys::ALL) {
                 let (key, stored) = row?;
@@ -191,7 +191,7 @@ impl<R: BufRead> Importer<R> {
         progress: &Progress,
     ) -> Result<MetaRows, CopyError> {
         match self.lines.next()? {
-            Some(ExportLine::AgentctlExport { format_version: FORMAT_VERSION }) => {}
+            Some(ExportLine::AgentctlExport { format_version: 1..=FORMAT_VERSION }) => {}
             Some(ExportLine::AgentctlExport { format_version }) if format_version > 0 => {
                 return Err(Error::NewerFormat(format_version).into());
             }

@@ -214,7 +214,7 @@ impl Execution {
         }
     }
 
-    /// Its directory on this host. The first release recorded that only in an agent's recipe.
+    /// Its directory on this host. Some records of format 1 have that only in an agent's recipe.
     pub fn directory(&self) -> Option<&str> {
         self.recipe.as_ref().map(|recipe| recipe.cwd.as_str()).or(self.cwd.as_deref())
     }

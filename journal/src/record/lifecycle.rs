@@ -56,6 +56,11 @@ impl Record for Event {
         let ends = self.kind == EventKind::Terminal;
         require(ends == self.state.is_terminal(), "kind and state disagree")
     }
+
+    fn fits_format_1(&self) -> bool {
+        use EventKind::{Attention, CancelRequested, Created, Resumed, Started, Terminal};
+        [Created, Started, Attention, Resumed, CancelRequested, Terminal].contains(&self.kind)
+    }
 }
 
 keywords! {

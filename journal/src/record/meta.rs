@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Record, require};
 use crate::value::{HostId, Table};
 
-/// The format that this program reads and writes.
-pub const FORMAT_VERSION: u32 = 1;
+/// The format that this program writes. It reads every earlier one too.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// The one row whose key, seal and shape no format may change: it is how a program learns that a
 /// journal is too new for it.

@@ -45,6 +45,12 @@ pub trait Record: serde::Serialize + serde::de::DeserializeOwned {
     fn validate(&self) -> Result<(), &'static str> {
         Ok(())
     }
+
+    /// Whether a program that knows only format 1 can read this row. Such a program ignores an
+    /// unknown member, but takes an unknown enum value for damage.
+    fn fits_format_1(&self) -> bool {
+        true
+    }
 }
 
 fn require(holds: bool, otherwise: &'static str) -> Result<(), &'static str> {

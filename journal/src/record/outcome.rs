@@ -112,6 +112,8 @@ keywords! {
         StdoutLogUnwritten = "stdout_log_unwritten",
         StderrLogUnwritten = "stderr_log_unwritten",
         OutputLineSkipped = "output_line_skipped",
+        ActivityLogCut = "activity_log_cut",
+        ActivityLogUnwritten = "activity_log_unwritten",
     }
 }
 
@@ -130,6 +132,17 @@ impl Record for Outcome {
         require(completed == self.failure.is_none(), "state and failure disagree")?;
         let bytes = self.content.as_ref().map_or(0, |content| content.bytes);
         require(bytes <= MAX_ANSWER_BYTES, "an answer over 1 MiB")
+    }
+
+    fn fits_format_1(&self) -> bool {
+        let known = [
+            Notice::StdoutLogCut,
+            Notice::StderrLogCut,
+            Notice::StdoutLogUnwritten,
+            Notice::StderrLogUnwritten,
+            Notice::OutputLineSkipped,
+        ];
+        self.notices.iter().all(|notice| known.contains(notice))
     }
 }
 

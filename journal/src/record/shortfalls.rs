@@ -9,8 +9,8 @@ pub const MAX_SUMMARY_BYTES: usize = 200;
 
 /// The signs that a run did less than its state suggests.
 ///
-/// They are a member of the execution's record and not notices of its outcome, because the first
-/// release takes a notice that it does not know for damage.
+/// They are a member of the execution's record, so that a listing can warn of them without reading
+/// the outcome.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Shortfalls {

@@ -180,7 +180,7 @@ impl Journal {
     ) -> Result<T, E> {
         let _stops = StopSignalsBlocked::new();
         let (writer, write) = self.begin_write(deadline)?;
-        let result = transact(&writer, write, deadline, change);
+        let result = transact(&writer, write, self.side_files(), deadline, change);
         match result {
             Ok(_) => keep(&self.shared.writer, writer),
             // A handle that met an I/O error or a timeout is of no further use.
@@ -225,7 +225,7 @@ impl Journal {
             Some(replaced) => close(replaced),
             None => {}
         }
-        self.read(deadline, |_| Ok::<_, Error>(()))?;
+        self.check_before_writing(deadline)?;
         open::writer(&self.path, deadline)
     }
 }
@@ -233,10 +233,11 @@ impl Journal {
 fn transact<T, E: From<Error>>(
     writer: &Opened<Database>,
     write: WriteTransaction,
+    files: &SideFiles,
     deadline: Instant,
     change: impl FnOnce(&mut Transaction<'_>) -> Result<T, E>,
 ) -> Result<T, E> {
-    let changed = Transaction::run(&write, change);
+    let changed = Transaction::run(&write, files, change);
     writer.deadline.set(deadline.max(Instant::now() + COMMIT_GRACE));
     let end = catch_panic(|| match changed {
         Ok((_, true)) => {

@@ -4,6 +4,7 @@ mod backend;
 mod codec;
 mod free_pages;
 mod handle;
+mod migration;
 mod open;
 mod outbox;
 mod queries;

@@ -20,6 +20,7 @@ pub struct Snapshot<'t> {
     counts: OnceCell<Counts>,
     pub(super) added: [i64; Table::ALL.len()],
     pub(super) host: Cell<Option<HostId>>,
+    pub(super) format: Cell<u32>,
     cost: Cell<Cost>,
 }
 
@@ -63,17 +64,25 @@ impl Keys {
 impl<'t> Snapshot<'t> {
     pub(super) fn new(rows: Rows<'t>) -> Self {
         let (counts, added, host, cost) = Default::default();
-        Self { rows, counts, added, host, cost }
+        Self { rows, counts, added, host, format: Cell::new(FORMAT_VERSION), cost }
     }
 
     pub(super) fn check_format(&self) -> Result<(), Error> {
         match self.get(Format::KEY) {
-            Ok(Some(Format { version: FORMAT_VERSION })) => Ok(()),
+            Ok(Some(Format { version })) if version <= FORMAT_VERSION => {
+                self.format.set(version);
+                Ok(())
+            }
             Ok(Some(Format { version })) => Err(Error::NewerFormat(version)),
             _ if self.rows.is_foreign() => Err(Error::Foreign),
             Ok(None) => Err(Table::Meta.damaged("the format version is missing")),
             Err(error) => Err(error),
         }
+    }
+
+    /// The journal's format. It is below [`FORMAT_VERSION`] until the journal has been migrated.
+    pub fn format_version(&self) -> u32 {
+        self.format.get()
     }
 
     /// Whether there is a journal at all.

@@ -7,7 +7,8 @@ use super::codec::{encode, reencode, seal};
 use super::rows::Rows;
 use crate::Error;
 use crate::record::{Counts, FORMAT_VERSION, Format, Host, Record};
-use crate::value::{HostId, Table};
+use crate::side_files::SideFiles;
+use crate::value::{ExecutionId, HostId, Table};
 
 /// A change to the journal. It reads as a [`Snapshot`] that includes its own writes.
 #[derive(Debug, derive_more::Deref)]
@@ -15,22 +16,26 @@ pub struct Transaction<'t> {
     #[deref]
     view: Snapshot<'t>,
     changed: bool,
+    /// The work for which the migration is postponed. Empty if the format is the present one.
+    pub(super) older_owners: Vec<(ExecutionId, String)>,
 }
 
 impl<'t> Transaction<'t> {
     fn new(write: &'t WriteTransaction) -> Self {
-        Self { view: Snapshot::new(Rows::writing(write)), changed: false }
+        Self { view: Snapshot::new(Rows::writing(write)), changed: false, older_owners: Vec::new() }
     }
 
     /// Returns what `change` did, and whether there is anything to commit.
     pub(super) fn run<T, E: From<Error>>(
         write: &'t WriteTransaction,
+        files: &SideFiles,
         change: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(T, bool), E> {
         let mut transaction = Self::new(write);
         let result = (|| {
             // A later release may have upgraded the file since this handle was opened.
             transaction.check_format()?;
+            transaction.migrate(files)?;
             let value = change(&mut transaction)?;
             transaction.seal_counts()?;
             Ok((value, transaction.changed))
@@ -41,6 +46,9 @@ impl<'t> Transaction<'t> {
 
     /// Stores a record. A record that it replaces must be undamaged; its unknown members are kept.
     pub fn put<R: Record>(&mut self, record: &R) -> Result<(), Error> {
+        if !record.fits_format_1() {
+            self.require_current_format()?;
+        }
         let key = record.key();
         let rewritten = self.rows.get(R::TABLE, &key, |stored| reencode(record, &key, stored))?;
         let body = rewritten.map_or_else(|| encode(record), Ok)?;

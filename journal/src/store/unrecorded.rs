@@ -85,7 +85,7 @@ impl SideFiles {
         }
     }
 
-    /// A release that knows no spare files leaves one behind when it cleans up, but not the lock file.
+    /// A spare file with neither a lock file nor an outcome was left behind by a cleanup.
     fn is_spare_needed(&self, id: ExecutionId) -> bool {
         (self.owner_lock(id).exists() || !matches!(self.kept_outcome(id), Ok(None)))
             && self.spare(id).exists()

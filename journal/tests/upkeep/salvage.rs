@@ -153,7 +153,7 @@ fn a_stand_in_keeps_a_lost_turn_in_its_session_and_its_children_attached() {
 fn what_is_not_a_damaged_journal_is_refused() {
     let fixture = Fixture::new();
     fs::write(fixture.path("foreign"), "x".repeat(10_000)).unwrap();
-    write(&fixture.journal, |transaction| transaction.put(&Format { version: 2 }).unwrap());
+    write(&fixture.journal, |transaction| transaction.put(&Format { version: 3 }).unwrap());
     let files = fixture.files();
     let attempt = |from: &str, to: &str| {
         salvage(&Journal::at(fixture.path(from)), &fixture.path(to), day(0), &Progress::default())
@@ -162,7 +162,7 @@ fn what_is_not_a_damaged_journal_is_refused() {
     assert!(matches!(attempt("none", "new"), Err(CopyError::Journal(Error::Missing))));
     assert!(matches!(
         attempt("journal.redb", "new"),
-        Err(CopyError::Journal(Error::NewerFormat(2)))
+        Err(CopyError::Journal(Error::NewerFormat(3)))
     ));
     assert!(matches!(attempt("journal.redb", "journal.redb"), Err(CopyError::Exists(_))));
     assert_eq!(fixture.files(), files);

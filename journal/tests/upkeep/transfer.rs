@@ -73,7 +73,7 @@ fn a_bad_export_leaves_no_file_behind() {
         (text.replacen("\"completed\"", "\"done\"", 1), "unknown variant"),
         (text.replacen("\"events\",", "\"happenings\",", 1), "no table"),
         (text.replacen(&format!("{}\n", lines[9]), "", 1), "rows were exported"),
-        (text.replacen("\"format_version\":1", "\"format_version\":2", 1), "newer"),
+        (text.replacen("\"format_version\":2", "\"format_version\":3", 1), "newer"),
         (text.repeat(2), "after the end"),
         (unsigned(&[rows, &[lines[9]]].concat()), "same row"),
         (without("open"), "neither open nor acknowledged"),

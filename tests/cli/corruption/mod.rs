@@ -271,7 +271,7 @@ fn nothing_is_deleted_or_delivered_on_the_word_of_damage() {
 fn a_later_format_is_refused_by_name_and_left_alone() {
     let f = Fixture::new();
     let journal = f.copy();
-    tamper(&journal, |rows| rows.set(&Place(Meta, b"format".into()), "version", 2));
+    tamper(&journal, |rows| rows.set(&Place(Meta, b"format".into()), "version", 3));
     let bytes = fs::read(&journal).unwrap();
     for words in [&["inbox"][..], &["run", "--", "true"], &["data", "verify"]] {
         f.on(&journal, words).run().error(2, "journal_format_newer");

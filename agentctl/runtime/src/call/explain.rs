@@ -249,6 +249,10 @@ impl Call {
             let listed = &ids[..ids.len().min(MAX_LISTED_CHILDREN)];
             return problem.incomplete().detail("execution_ids", listed).action(restore);
         }
+        if let JournalError::OlderOwners(work) = error {
+            let listed: Vec<_> = work.iter().take(MAX_LISTED_CHILDREN).map(|(id, _)| id).collect();
+            return problem.retryable().detail("execution_ids", listed);
+        }
         let JournalError::Damaged(damage) = error else { return problem };
         problem
             .detail("table", damage.table().map(|table| table.as_str()))
@@ -396,6 +400,11 @@ fn classify(error: &JournalError) -> (Code, &'static str, &'static str) {
         JournalError::NewerFormat(_) => {
             (UnsupportedSchema, "journal_format_newer", "Upgrade agentctl")
         }
+        JournalError::OlderOwners(_) => (
+            Code::Conflict,
+            "journal_upgrade_pending",
+            "Try again when that work has ended. `agentctl await` and `agentctl cancel` still work",
+        ),
         JournalError::TooLarge(_) => (Usage, "record_too_large", "Shorten the arguments"),
         JournalError::Io(error) => match error.kind() {
             ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => (

@@ -66,6 +66,8 @@ pub fn notice_warning(notice: Notice) -> Warning {
         Notice::StderrLogCut => "the stderr log passed 16 MiB, so its middle was cut",
         Notice::StdoutLogUnwritten => "the stdout log could not be written: check the disk",
         Notice::StderrLogUnwritten => "the stderr log could not be written: check the disk",
+        Notice::ActivityLogCut => "the activity log passed 16 MiB, so its middle was cut",
+        Notice::ActivityLogUnwritten => "the activity log could not be written: check the disk",
         Notice::OutputLineSkipped => {
             "a line of the agent's output was skipped, being over 32 MiB or not valid JSON"
         }

@@ -97,8 +97,9 @@ impl Log {
             (Stream::Stderr, true, _) => Some(Notice::StderrLogUnwritten),
             (Stream::Stdout, _, true) => Some(Notice::StdoutLogCut),
             (Stream::Stderr, _, true) => Some(Notice::StderrLogCut),
-            // The first release would take a notice of it for damage. Its size shows a cut.
-            (Stream::Activity | Stream::Diff, ..) | (_, false, false) => None,
+            (Stream::Activity, true, _) => Some(Notice::ActivityLogUnwritten),
+            (Stream::Activity, _, true) => Some(Notice::ActivityLogCut),
+            (Stream::Diff, ..) | (_, false, false) => None,
         }
     }
 

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{BranchName, FORMAT_VERSION, HostId, Table, Timestamp, inventory};
+use agentctl_journal::internal::{BranchName, HostId, Table, Timestamp, inventory};
 use agentctl_runtime::workspace::kept_worktrees;
 use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
@@ -50,7 +50,7 @@ pub(super) fn run(call: &Call) -> Result<Reply> {
         journal: call.journal().path().display().to_string(),
         exists: found.host.is_some(),
         host_id: found.host,
-        format_version: found.host.map(|_| FORMAT_VERSION),
+        format_version: found.format_version,
         executions: rows(Table::Executions),
         open: rows(Table::Open),
         oldest_created_at: found.oldest,

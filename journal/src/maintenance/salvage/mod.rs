@@ -15,6 +15,7 @@ use std::path::Path;
 
 use super::draft::{CopyError, Draft};
 use super::{Phase, Progress};
+use crate::record::Format;
 use crate::store::Transaction;
 use crate::value::{ExecutionId, Table, Timestamp, keywords};
 use crate::{Damage, Error, Journal};
@@ -76,6 +77,7 @@ pub fn salvage(
             progress.tick();
         }
         job.mend_tombstones(&evidence)?;
+        job.keep_format_of(source)?;
         job.report.executions = job.target.sealed_count(Table::Executions)?;
         job.report.open = job.target.sealed_count(Table::Open)?;
         Ok::<_, Error>(job.report)
@@ -92,6 +94,15 @@ struct Job<'a, 't> {
 }
 
 impl Job<'_, '_> {
+    /// Owners of an older agentctl may still be running, and must be able to commit to the copy.
+    /// If the format cannot be read, the copy gets the present one, which can hold any row.
+    fn keep_format_of(&mut self, source: &Journal) -> Result<(), Error> {
+        match source.read_unchecked(|snapshot| snapshot.get::<Format>(Format::KEY)) {
+            Ok(Some(format)) => self.target.put(&format),
+            Ok(None) | Err(_) => Ok(()),
+        }
+    }
+
     fn repaired(&mut self, execution_id: ExecutionId, kind: RepairKind) {
         self.report.repairs.insert(Repair { execution_id, kind });
     }
