@@ -9,19 +9,14 @@ use agentctl_journal::{Error, Journal};
 ///
 /// Only an explicit request leads here: a journal that is merely away must find its place free.
 pub fn restore_records(journal: &Journal) -> Result<Vec<ExecutionId>, Error> {
-    let mut spareless = match journal.check_complete(journal.busy_deadline()) {
-        Err(Error::Unrecorded(lost)) => lost,
+    match journal.check_complete(journal.busy_deadline()) {
+        Err(Error::Unrecorded(_)) => {}
         complete => return complete.map(|()| Vec::new()),
-    };
+    }
     journal.create_anew()?;
     let files = journal.side_files();
-    // The owners of the first release keep no spare file. Their locks are all that shows of them.
-    spareless.retain(|&id| !files.spare(id).exists() && files.owner_lock(id).exists());
     journal.write(|transaction| {
         let mut copies = Vec::new();
-        for &id in &spareless {
-            copies.extend(transaction.find(id)?.is_none().then(|| unknown_work(id)));
-        }
         for id in transaction.unrecorded(files, files.spare_ids()) {
             copies.push(match files.spare_record(id) {
                 Err(Error::Damaged(_)) => unknown_work(id),

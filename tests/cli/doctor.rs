@@ -168,15 +168,13 @@ fn a_cli_that_uses_up_the_time_does_not_make_its_hook_look_broken() {
 }
 
 #[test]
-fn an_extension_that_omp_has_outgrown_is_a_problem() {
+fn an_extension_that_differs_from_what_setup_writes_is_reported_and_renewed() {
     let sandbox = Sandbox::new();
     sandbox.ok(["setup", "omp"]);
     let file = ".omp/agent/extensions/agentctl.js";
     sandbox.write(file, sandbox.read(file) + "return { input: { ...input, env } };\n");
-    sandbox.script("omp", "echo omp/18.2.6");
-    diagnose(&sandbox).expect("hooks.omp", "warning", "not current");
     sandbox.script("omp", "echo omp/18.2.7");
-    apply(&sandbox, diagnose(&sandbox).expect("hooks.omp", "problem", "too old for this omp"));
+    apply(&sandbox, diagnose(&sandbox).expect("hooks.omp", "warning", "not current"));
     diagnose(&sandbox).expect("hooks.omp", "ok", "installed");
 }
 

@@ -42,6 +42,7 @@ mod lost_owner;
 mod manual;
 mod many;
 mod mcp;
+mod migration;
 mod moving;
 mod output_limits;
 mod processes;

@@ -10,7 +10,7 @@ use crate::support::{Sandbox, column, repository};
 
 /// Fields may have been added since. Collect commands name the journal's place, which has moved.
 #[track_caller]
-fn assert_still_shows(now: &Value, then: &Value, place: &str) {
+pub fn assert_still_shows(now: &Value, then: &Value, place: &str) {
     match (now, then) {
         (Value::Object(_), Value::Object(fields)) => {
             for (name, then) in fields.iter().filter(|(name, _)| *name != "collect_argv") {

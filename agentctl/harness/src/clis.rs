@@ -11,7 +11,6 @@ use crate::args::MAX_ARGUMENT_BYTES;
 use crate::mcp::{CallSession, InputKey, McpClient, Registry};
 use crate::protocol::Variables;
 use crate::settings::{self, AllowList, SettingsLayers};
-use crate::version::Version;
 use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, opencode, zcode};
 
 pub struct AgentCli {
@@ -108,8 +107,6 @@ pub struct Integration {
     /// The file in that directory that holds the hooks or the plugin.
     pub file: &'static str,
     pub hooks: Hooks,
-    /// Text that marks an earlier release's plugin, and the CLI's first version that it fails with.
-    pub outdated_plugin: Option<(&'static str, Version)>,
     /// `None` if nothing can start a turn in one of its idle sessions.
     pub wake: Option<WakeRoute>,
     /// What reaches the model of the context that the start hook adds.
@@ -431,8 +428,6 @@ pub static CLIS: [AgentCli; 11] = [
             directory: omp_directory,
             file: "extensions/agentctl.js",
             hooks: Hooks::Plugin(include_str!("plugins/omp.js")),
-            // That plugin gave variables to the shell tool, which no longer takes any.
-            outdated_plugin: Some(("{ ...input, env }", [18, 2, 7])),
             wake: Some(WakeRoute::Plugin),
             processes: Processes {
                 headless: &["-p", "--print", "--mode", "acp"],
@@ -606,7 +601,6 @@ impl Integration {
         directory: |_| None,
         file: "settings.json",
         hooks: Hooks::Settings { start: "SessionStart", stop: "Stop", blocks_on_failure: false },
-        outdated_plugin: None,
         wake: None,
         start_context: Capacity::UNCUT,
         stop_reason: Capacity::UNCUT,

@@ -1,10 +1,9 @@
 //! Whether what `setup` installs is there, is current, and will be run.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use agentctl_harness::{TRUST_IN_CODEX, Version};
+use agentctl_harness::TRUST_IN_CODEX;
 use agentctl_runtime::Call;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +17,6 @@ pub(super) fn examine(
     call: &Call,
     cli: Guardable,
     program: Option<&Path>,
-    version: Option<Version>,
     deadline: Instant,
 ) -> Option<Vec<Check>> {
     let name = cli.name;
@@ -46,13 +44,12 @@ pub(super) fn examine(
         return None;
     }
     let guard = to_install.iter().find(is_guard)?;
-    let finding =
-        syntax(call, cli).or_else(|| outgrown(cli, guard, version)).unwrap_or_else(|| {
-            match installation(call, cli, guard, &to_install, is_installed) {
-                problem @ Finding::Problem { .. } => problem,
-                finding => failed_trial().unwrap_or(finding),
-            }
-        });
+    let finding = syntax(call, cli).unwrap_or_else(|| {
+        match installation(call, cli, guard, &to_install, is_installed) {
+            problem @ Finding::Problem { .. } => problem,
+            finding => failed_trial().unwrap_or(finding),
+        }
+    });
     let mut checks = vec![hooks(finding)];
     let route = || wake::examine(call, cli, program, deadline).named(format!("wake.{name}"));
     checks.extend(is_installed.then(route));
@@ -84,23 +81,6 @@ fn syntax(call: &Call, cli: Guardable) -> Option<Finding> {
         format!("{path} is not JSON ({error}), so no hook in it runs"),
         format!("correct it ({name} accepts no {refused}); agentctl setup {name}"),
     ))
-}
-
-/// An earlier plugin, with which this version of its CLI no longer works.
-fn outgrown(cli: Guardable, plugin: &Change, version: Option<Version>) -> Option<Finding> {
-    let (mark, first_failing) = cli.integration.outdated_plugin?;
-    let is_outgrown =
-        version? >= first_failing && fs::read_to_string(&plugin.path).ok()?.contains(mark);
-    let remove = if plugin.action == Action::Kept { "remove it; " } else { "" };
-    let (path, name) = (plugin.path.display(), cli.name);
-    is_outgrown.then(|| {
-        Finding::problem(
-            format!(
-                "{path} is too old for this {name}, whose agentctl commands fail or go unguarded"
-            ),
-            format!("{remove}agentctl setup {name}"),
-        )
-    })
 }
 
 fn installation(

@@ -53,13 +53,8 @@ fn examine_one(
     program: Option<Result<PathBuf>>,
     deadline: Instant,
 ) -> Vec<Check> {
-    let mut found_version = None;
     let finding = program.as_ref().map(|program| match program {
-        Ok(program) => {
-            let (finding, numbers) = version(name, program, deadline);
-            found_version = numbers;
-            finding
-        }
+        Ok(program) => version(name, program, deadline),
         Err(error) => Finding::problem(
             error.to_string(),
             format!("correct profiles.<name>.adapters.{name}.executable in the config"),
@@ -67,23 +62,22 @@ fn examine_one(
     });
     let program = program.and_then(Result::ok);
     let cli = Guardable::all().iter().find(|cli| cli.name == name.as_str());
-    let guard = cli
-        .and_then(|cli| guards::examine(call, *cli, program.as_deref(), found_version, deadline));
+    let guard = cli.and_then(|cli| guards::examine(call, *cli, program.as_deref(), deadline));
     let check = finding.map(|finding| finding.named(format!("harness.{name}")));
     check.into_iter().chain(guard.into_iter().flatten()).collect()
 }
 
-fn version(name: &Name, program: &Path, deadline: Instant) -> (Finding, Option<Version>) {
+fn version(name: &Name, program: &Path, deadline: Instant) -> Finding {
     let path = program.display();
     // An unknown program might take `--version` for a prompt.
     if harness::default_program(name).is_none() {
-        return (Finding::Ok(format!("{path}, from the config")), None);
+        return Finding::Ok(format!("{path}, from the config"));
     }
     match probe::ask(program, &["--version"], "", deadline, harness::find_version) {
-        Ok(numbers) => (compare_with_tested(name, program, numbers), Some(numbers)),
+        Ok(numbers) => compare_with_tested(name, program, numbers),
         Err(error) => {
             let fix = format!("see what `{path} --version` says");
-            (Finding::warning(format!("{path}, of unknown version: {error}"), fix), None)
+            Finding::warning(format!("{path}, of unknown version: {error}"), fix)
         }
     }
 }

@@ -9,6 +9,7 @@ mod hold;
 mod io_errors;
 mod launch;
 mod maintenance;
+mod migration;
 mod replacement;
 mod stop;
 

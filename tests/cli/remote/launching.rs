@@ -62,13 +62,14 @@ fn each_failure_to_connect_is_named_and_leaves_nothing_open() {
             "remote_agentctl_missing",
         ),
         ("line='agentctl __older'; far".into(), 2, "remote_protocol_mismatch"),
-        ("echo 'agentctl-remote 2 {}'".into(), 2, "remote_protocol_mismatch"),
+        ("echo 'agentctl-remote 1 {}'".into(), 2, "remote_too_old"),
+        ("echo 'agentctl-remote 9 {}'".into(), 2, "remote_protocol_mismatch"),
     ] {
         hosts.link(&link);
         let id = subject(&hosts.run(&["--detach"], COUNTED).error(code, diagnostic));
         assert_eq!(hosts.near.ok(["result", &id])["outcome"]["failure"]["code"], "spawn_failed");
     }
-    hosts.link("sed 's/^agentctl-remote 1/agentctl-remote 9/' | far");
+    hosts.link("sed 's/^agentctl-remote 2/agentctl-remote 9/' | far");
     let lost = hosts.run(&["--detach"], COUNTED).error(6, "launch_receipt_lost");
     assert_eq!(lost["details"]["cause"], "remote_protocol_mismatch");
     assert_eq!((hosts.far.read("starts"), hosts.inboxes()), (String::new(), [0, 0]));

@@ -129,7 +129,6 @@ impl Call {
             }
             Error::ScheduleInvalid(_) => new(Code::Usage, "invalid_arguments"),
             Error::PoolLimitConflict { .. } => new(Code::Conflict, "pool_limit_conflict"),
-            Error::HostTooOld(_) => new(Code::UnsupportedSchema, "remote_too_old"),
             Error::NoWorktree(why) => match why {
                 NoWorktree::NoRepository(_) => new(Code::Usage, "not_a_repository"),
                 NoWorktree::NoCommit(_) => new(Code::Usage, "repository_has_no_commit"),

@@ -248,7 +248,7 @@ impl PreparedLaunch {
                 (model, access) = (agent.model.clone(), agent.access);
                 (None, agent.native_args.clone(), agent.cwd.as_ref().map(shown))
             }
-            (.., Some(Task::TurnWith { overrides, .. })) => {
+            (.., Some(Task::Turn { overrides, .. })) => {
                 (model, access) = (overrides.model.clone(), overrides.access);
                 (None, Vec::new(), overrides.cwd.as_ref().map(shown))
             }
@@ -390,7 +390,7 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
             (
                 source.adapter,
                 source.name,
-                route.unwrap_or(Route::Local(Task::turn(after, overrides))),
+                route.unwrap_or(Route::Local(Task::Turn { after, overrides })),
             )
         }
         Work::Multica(new_issue) => {

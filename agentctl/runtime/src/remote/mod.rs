@@ -22,9 +22,7 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::shell_line;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{
-    AcknowledgementSource, Execution, Handover, Place, SshHost, Stream,
-};
+use agentctl_journal::internal::{AcknowledgementSource, Execution, Handover, Place, SshHost};
 
 pub use self::cancel::abandon;
 pub(crate) use self::cancel::cancel_beyond;
@@ -149,12 +147,6 @@ pub(crate) fn copy_log(
             if accepting_host(execution).is_none() && problem.code == Code::NotFound =>
         {
             Err(Error::NoLogsYet { id: execution.id, host: host.host.clone() })
-        }
-        Err(TransportError { error: Error::Reported(problem), .. })
-            if query.stream == Stream::Diff
-                && problem.details.diagnostic_code == "remote_request_unreadable" =>
-        {
-            Err(Error::HostTooOld(host.host.clone()))
         }
         copied => Ok(copied.map(|()| end)?),
     }

@@ -21,7 +21,8 @@ use crate::workspace::WorktreeRequest;
 
 /// The hidden command that ssh starts on the other host.
 pub const SUBCOMMAND: &str = "__remote";
-pub(crate) const VERSION: u32 = 1;
+/// Both ends must have the same version. Raise it whenever a request or a message changes.
+pub(crate) const VERSION: u32 = 2;
 const MARK: &str = "agentctl-remote ";
 /// Room for the answers in one report, with every byte escaped.
 pub(crate) const MAX_LINE_BYTES: usize = 128 << 20;
@@ -33,9 +34,6 @@ pub(crate) enum Request {
     Launch(Box<RemoteLaunch>),
     /// Fails as that launch would, and changes nothing.
     Vet(Box<RemoteLaunch>),
-    /// The same, for a launch with a schedule or a worktree. A host that would ignore those cannot
-    /// read this, and so refuses it.
-    VetScheduled(Box<RemoteLaunch>),
     /// Reports on each, and with `until_end` again at every change.
     Inquire {
         subjects: Vec<Subject>,

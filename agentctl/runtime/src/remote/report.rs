@@ -19,11 +19,9 @@ pub(crate) struct Report {
     /// Present for an automatic turn that is or was held.
     pub(crate) held_until: Option<Timestamp>,
     /// Whether it is at the gate.
-    #[serde(default)]
     pub(crate) is_waiting: bool,
     pub(crate) queue: Option<QueuePlace>,
     pub(crate) retry_at: Option<Timestamp>,
-    #[serde(default)]
     pub(crate) attempts: Vec<Attempt>,
     pub(crate) workspace: Option<Box<Workspace>>,
     pub(crate) attention: Option<String>,
@@ -52,7 +50,6 @@ pub(crate) struct ForgottenChild {
     pub(crate) adapter: Name,
     pub(crate) labels: Vec<Label>,
     pub(crate) omit_result: bool,
-    #[serde(default)]
     pub(crate) service: bool,
     pub(crate) created_at: Timestamp,
     pub(crate) report: Report,
@@ -68,7 +65,6 @@ pub(crate) struct WireEnding {
     signal: Option<i32>,
     usage: Option<Usage>,
     notices: Vec<Notice>,
-    #[serde(default)]
     shortfalls: Shortfalls,
 }
 

@@ -67,7 +67,7 @@ pub fn next_turn(
     {
         after = call.read(|snapshot| lookup::by_id(snapshot, link.previous_turn))?;
     }
-    Ok(Some(RemoteTask::Ssh(host, Task::turn(after.id, overrides))))
+    Ok(Some(RemoteTask::Ssh(host, Task::Turn { after: after.id, overrides })))
 }
 
 impl RemoteTask {
@@ -147,27 +147,16 @@ impl RemoteTask {
     }
 }
 
-/// Asks first where a refusal must leave no record: a refused turn must not become the session's
-/// latest, and an older host must not run work without its schedule.
+/// Asks first where a refusal must leave no record. A refused turn must not become the session's
+/// latest, and only the host knows whether it can give the work a pool or a worktree.
 fn vet_on_host(call: &Call, host: &SshHost, launch: Box<RemoteLaunch>) -> Result<()> {
-    let request = match launch.task {
-        _ if launch.schedule != Schedule::default() || launch.worktree.is_some() => {
-            Request::VetScheduled(launch)
-        }
-        Task::Turn { .. } | Task::TurnWith { .. } => Request::Vet(launch),
-        _ => return Ok(()),
-    };
+    let is_turn = matches!(launch.task, Task::Turn { .. });
+    if !is_turn && launch.schedule == Schedule::default() && launch.worktree.is_none() {
+        return Ok(());
+    }
     let keep_going = &mut || call.interrupt.raised().is_none();
-    ssh::exchange(call, host, &request, &[], keep_going, |_| Ok(())).map_err(
-        |failure| match failure.error {
-            Error::Reported(problem)
-                if problem.message.contains("unknown variant `vet_scheduled`") =>
-            {
-                Error::HostTooOld(host.host.clone())
-            }
-            error => error,
-        },
-    )
+    ssh::exchange(call, host, &Request::Vet(launch), &[], keep_going, |_| Ok(()))
+        .map_err(|failure| failure.error)
 }
 
 /// With a request key the record stays open, so that repeating the launch can still start it.

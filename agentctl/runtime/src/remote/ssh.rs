@@ -146,7 +146,9 @@ fn run_ssh(
             Line::Noise => continue,
             Line::OtherVersion(theirs) => {
                 let versions = format!("it speaks protocol {theirs}, and this one {VERSION}");
-                return Err(failed(host, SshFault::OtherProtocol, &versions));
+                let fault =
+                    if theirs < VERSION { SshFault::TooOld } else { SshFault::OtherProtocol };
+                return Err(failed(host, fault, &versions));
             }
             Line::Garbled(error) => {
                 return Err(failed(host, SshFault::Garbled, &error.to_string()));

@@ -64,8 +64,7 @@ fn expand_home(call: &Call, mut task: Task) -> Task {
     let cwd = match &mut task {
         Task::Command { cwd, .. } => cwd.as_mut(),
         Task::Agent(delegation) => delegation.cwd.as_mut(),
-        Task::Turn { .. } => None,
-        Task::TurnWith { overrides, .. } => overrides.cwd.as_mut(),
+        Task::Turn { overrides, .. } => overrides.cwd.as_mut(),
     };
     if let Some((cwd, home)) = cwd.zip(call.environment.path("HOME"))
         && let Ok(below) = Path::new(cwd).strip_prefix("~")

@@ -95,9 +95,7 @@ fn answer(
         .map_err(|error| Error::system("start the heartbeat", error))?;
     match request {
         Request::Launch(work) => admit::launch(call, connection, *work, prompt),
-        Request::Vet(work) | Request::VetScheduled(work) => {
-            admit::prepare(call, connection, *work, prompt).map(drop)
-        }
+        Request::Vet(work) => admit::prepare(call, connection, *work, prompt).map(drop),
         Request::Inquire { subjects, until_end } => {
             inquire::answer(call, connection, &subjects, until_end)
         }

@@ -24,9 +24,9 @@ use crate::platform;
 use crate::platform::ProcessIdentity;
 
 pub const SUBCOMMAND: &str = "__owner";
-/// A launcher can outlive an upgrade, and then starts an owner of another version. Raise this when
-/// an order changes its meaning. Version 2 added the schedule and the worktree.
-const ORDER_VERSION: u32 = 2;
+/// A launcher can outlive an upgrade, and then starts an owner of another version, which refuses
+/// the order. Raise this whenever an order or a receipt changes.
+const ORDER_VERSION: u32 = 3;
 /// While it waits for the journal, an owner sends an empty line this often.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// If the owner sends nothing for this long, the launcher gives the receipt up for lost.
@@ -49,9 +49,11 @@ impl Order {
 }
 
 /// The first line of an order: its request, its command, the length of the prompt that follows, its
-/// version, and what it ends with. The first release sends no version, and its orders mean the same as version 1.
-#[derive(Deserialize)]
-struct Head(Value, Value, u64, #[serde(default)] u32, #[serde(default)] Value);
+/// version, and the processes that it ends with.
+type Head = (Request, Option<CommandLine>, u64, u32, Vec<ProcessIdentity>);
+/// Where a [`Head`] has the length and the version. Every version keeps them in these places.
+const LENGTH_AT: usize = 2;
+const VERSION_AT: usize = 3;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct CommandLine {
@@ -141,18 +143,17 @@ impl Launcher {
         let receive = || -> io::Result<_> {
             let (mut reader, mut head) = (BufReader::new(&self.0), Vec::new());
             reader.read_until(b'\n', &mut head)?;
-            let Head(request, command, length, version, ends_with) = serde_json::from_slice(&head)?;
+            let head: Value = serde_json::from_slice(&head)?;
+            let length = u64::deserialize(&head[LENGTH_AT])?;
             // Read even if the order is refused, because the launcher listens only after sending it.
             let mut prompt = Vec::new();
             if reader.take(length).read_to_end(&mut prompt)? as u64 != length {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            if version > ORDER_VERSION {
+            if head[VERSION_AT] != ORDER_VERSION {
                 return Ok(None);
             }
-            let (request, command) =
-                (serde_json::from_value(request)?, serde_json::from_value(command)?);
-            let ends_with = serde_json::from_value::<Option<_>>(ends_with)?.unwrap_or_default();
+            let (request, command, _, _, ends_with): Head = serde_json::from_value(head)?;
             Ok(Some(Order { request, command, prompt, ends_with }))
         };
         let order = receive().map_err(|error| Error::system("read the launcher's order", error))?;
@@ -197,9 +198,13 @@ mod tests {
     }
 
     #[test]
-    fn only_an_order_of_a_later_version_is_refused_for_its_version() {
-        let is_refused = |sent| matches!(receive(sent), Err(Error::OwnerOfOtherVersion));
-        assert!(is_refused("[{},null,2,3]\nhi"));
-        assert!(!is_refused("[{},null,2,1]\nhi") && !is_refused("[{},null,2]\nhi"));
+    fn an_order_of_any_other_version_is_refused_for_its_version() {
+        let is_refused = |version: u32| {
+            let received = receive(&format!("[{{}},null,2,{version},[]]\nhi"));
+            matches!(received, Err(Error::OwnerOfOtherVersion))
+        };
+        assert!(is_refused(ORDER_VERSION - 1) && is_refused(ORDER_VERSION + 1));
+        assert!(!is_refused(ORDER_VERSION));
+        assert!(matches!(receive("[{},null,2]\nhi"), Err(Error::OwnerOfOtherVersion)));
     }
 }

@@ -33,10 +33,8 @@ pub enum Task {
     Agent(Delegation),
     Turn {
         after: ExecutionId,
-    },
-    /// A variant of its own, so that a host that would ignore the overrides refuses it instead.
-    TurnWith {
-        after: ExecutionId,
+        // A stored request key has a digest of this task, in which an empty value takes no part.
+        #[serde(default, skip_serializing_if = "Overrides::is_empty")]
         overrides: Overrides,
     },
 }
@@ -59,14 +57,6 @@ pub struct Delegation {
 }
 
 impl Task {
-    pub(crate) fn turn(after: ExecutionId, overrides: Overrides) -> Self {
-        if overrides == Overrides::default() {
-            Self::Turn { after }
-        } else {
-            Self::TurnWith { after, overrides }
-        }
-    }
-
     /// Completes an order with this host's programs and directories. Returns the caveats.
     pub(crate) fn resolve(
         &self,
@@ -85,12 +75,12 @@ impl Task {
                 return Ok(Vec::new());
             }
             Self::Agent(delegation) => recipe(delegation, call, settings)?,
-            Self::Turn { after } => {
+            Self::Turn { after, overrides } if overrides.is_empty() => {
                 call.read(|snapshot| lookup::by_id(snapshot, *after))?;
                 order.request.continues = Some(*after);
                 return Ok(Vec::new());
             }
-            Self::TurnWith { after, overrides } => {
+            Self::Turn { after, overrides } => {
                 let source = call.read(|snapshot| lookup::by_id(snapshot, *after))?;
                 let no_recipe = Error::CannotContinue { id: *after, why: NoNextTurn::NoRecipe };
                 order.request.continues = Some(*after);
@@ -105,6 +95,10 @@ impl Task {
 }
 
 impl Overrides {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
     fn apply(&self, call: &Call, recipe: Recipe) -> Result<Recipe> {
         let cwd = self.cwd.as_deref().map(|named| as_text(working_directory(call, Some(named))?));
         let cwd = cwd.transpose()?.unwrap_or_else(|| recipe.cwd.clone());

@@ -114,11 +114,6 @@ pub enum Error {
         if *is_configured { "as the config says" } else { "until its present work has ended" }
     )]
     PoolLimitConflict { pool: Name, asked: NonZeroU32, in_force: NonZeroU32, is_configured: bool },
-    #[error(
-        "the agentctl on {0} is too old for pools, retries, --cancel-children, worktrees and \
-         diffs, so nothing was done: upgrade it"
-    )]
-    HostTooOld(HostName),
     #[error("cannot make a worktree: {0}")]
     NoWorktree(NoWorktree),
     #[error("`git {command}` failed: {cause}. Check that `git status` works there")]

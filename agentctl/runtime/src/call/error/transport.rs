@@ -12,6 +12,7 @@ pub enum SshFault {
     KeyRefused,
     HostKey,
     NoAgentctl,
+    TooOld,
     OtherProtocol,
     Garbled,
     Dropped,
@@ -37,6 +38,7 @@ impl SshFault {
             Self::KeyRefused => (AuthenticationRequired, "remote_key_refused"),
             Self::HostKey => (AuthenticationRequired, "remote_host_key_unverified"),
             Self::NoAgentctl => (DependencyUnavailable, "remote_agentctl_missing"),
+            Self::TooOld => (UnsupportedSchema, "remote_too_old"),
             Self::OtherProtocol => (UnsupportedSchema, "remote_protocol_mismatch"),
             Self::Garbled => (DependencyUnavailable, "remote_answer_garbled"),
             Self::Dropped => (DependencyUnavailable, "remote_connection_lost"),
@@ -65,6 +67,9 @@ impl SshFault {
                 "{host} cannot run agentctl ({detail}). Install it there, or set \
                  profiles.<name>.hosts.{host}.executable"
             ),
+            Self::TooOld => {
+                format!("the agentctl on {host} is too old ({detail}). Upgrade it there")
+            }
             Self::OtherProtocol => {
                 format!("the agentctl on {host} is another release ({detail}). Install this one")
             }

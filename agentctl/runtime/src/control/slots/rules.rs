@@ -44,8 +44,6 @@ pub(super) struct Ticket {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Seat {
     slot: u64,
-    /// How many users the slot already had. It is part of the stored format, and no rule reads it.
-    loans: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,15 +96,15 @@ impl<'a> Occupancy<'a> {
     fn seat(&self, lends: impl Fn(ExecutionId) -> bool) -> Option<Seat> {
         if self.users.len() < self.slots {
             let slot = self.users.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
-            return Some(Seat { slot, loans: 0 });
+            return Some(Seat { slot });
         }
         self.join(|users| users.iter().all(|user| lends(user.id)))
     }
 
     /// A seat in the first slot whose users are `wanted`.
     fn join(&self, wanted: impl Fn(&[&Ticket]) -> bool) -> Option<Seat> {
-        let (&slot, users) = self.users.iter().find(|(_, users)| wanted(users))?;
-        Some(Seat { slot, loans: users.len() as u64 })
+        let (&slot, _) = self.users.iter().find(|(_, users)| wanted(users))?;
+        Some(Seat { slot })
     }
 }
 
