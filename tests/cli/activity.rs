@@ -150,8 +150,10 @@ fn a_flood_of_events_costs_no_commit_and_a_bounded_log() {
     assert_eq!(status["revision"], revision);
 
     sandbox.open("end");
-    sandbox.ok(["await", &id]);
-    let page = sandbox.ok(["logs", &id, "--activity", "--offset", "16777000"]);
+    assert!(sandbox.run(["await", &id]).success().warnings().contains(&"activity_log_cut".into()));
+    let last_page = sandbox.run(["logs", &id, "--activity", "--offset", "16777000"]);
+    assert_eq!(last_page.warnings(), ["activity_log_cut"]);
+    let page = last_page.result();
     assert!(page["truncated"] == true && page["total_bytes"].as_u64() <= Some(16 << 20), "{page}");
     assert!(page["text"].as_str().unwrap().ends_with("message Done\n"), "{page}");
 }

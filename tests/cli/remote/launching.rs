@@ -76,6 +76,16 @@ fn each_failure_to_connect_is_named_and_leaves_nothing_open() {
 }
 
 #[test]
+fn a_host_that_is_too_old_for_a_pool_or_a_worktree_leaves_no_record() {
+    let hosts = Hosts::new();
+    hosts.link(r#"echo 'agentctl-remote 1 "alive"'"#);
+    for flags in [&["--pool", "p"][..], &["--retries", "1"], &["--worktree"]] {
+        hosts.run(flags, COUNTED).error(2, "remote_too_old");
+    }
+    assert_eq!(hosts.near.ok(["recent"])["count"], 0);
+}
+
+#[test]
 fn a_retry_ends_in_one_launch_wherever_the_first_try_was_cut() {
     let cut_in_the_prompt = "{ IFS= read -r head; printf '%s\\npro' \"$head\"; } | far; exit 255";
     for link in [UNREACHABLE, LOSES_THE_REQUEST, cut_in_the_prompt, LOSES_THE_RECEIPT] {

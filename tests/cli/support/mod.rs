@@ -9,6 +9,7 @@ mod documents;
 mod git;
 mod guarding;
 mod mcp;
+pub mod release;
 mod sandbox;
 mod session;
 #[cfg(target_os = "linux")]
