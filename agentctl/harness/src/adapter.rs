@@ -3,7 +3,8 @@
 use agentctl_journal::internal::{Access, Failure, Recipe};
 
 use crate::args::{Args, CommandLine, Reserved};
-use crate::protocol::{Caveat, PreparedTurn, Probe, Reader, TurnRequest, Unsupported};
+use crate::driver::Driver;
+use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
 pub const EVERY_LEVEL: &[Access] = &[Access::ReadOnly, Access::Coding, Access::Full];
@@ -29,14 +30,16 @@ pub struct Harness {
     pub changes_directory: bool,
     /// Adds the arguments that show a session in the CLI's terminal UI.
     pub opens: Option<fn(CommandLine) -> CommandLine>,
-    /// Whether these arguments make its CLI print what `reader` reads.
+    /// Whether these arguments make its CLI print what `driver` reads.
     pub recognises: fn(Args) -> bool,
-    /// The reader for a command line that the user gave to `run`, if the harness supports that.
-    pub reader: fn(Transcript) -> Option<Box<dyn Reader>>,
+    /// The driver for a command line that the user gave to `run`, if the harness supports that.
+    pub driver: Option<MakeDriver>,
 }
 
 /// Works out how to run a turn of a vetted recipe.
 type Start = fn(&TurnRequest, &mut Probe) -> Result<PreparedTurn, Failure>;
+
+pub type MakeDriver = fn(Transcript) -> Box<dyn Driver>;
 
 impl Harness {
     /// A harness that can only start turns.
@@ -53,7 +56,7 @@ impl Harness {
             changes_directory: false,
             opens: None,
             recognises: |_| false,
-            reader: |_| None,
+            driver: None,
         }
     }
 }

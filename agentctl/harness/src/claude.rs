@@ -5,12 +5,13 @@ use agentctl_journal::internal::{Access, Failure};
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
+use crate::driver::{Driver, Input};
 use crate::json::{Any, Field, List, Map, Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::retry_delay;
-use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
@@ -38,7 +39,7 @@ pub const HARNESS: Harness = Harness {
     changes_directory: true,
     opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
-    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    driver: Some(driver),
     ..Harness::new("claude", start)
 };
 
@@ -62,7 +63,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         })
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
 }
 
 shapes! {
@@ -212,8 +213,20 @@ struct Events {
     formerly: NativeWork,
 }
 
-impl LineParser for Events {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript)
+}
+
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Exit(_) => transcript.abandoned(self.background.names()),
+            _ => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         let is_subagent = event.parent_tool_use_id.is_present();
         match event.r#type.or_default() {
@@ -241,12 +254,6 @@ impl LineParser for Events {
         }
     }
 
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        transcript.abandoned(self.background.names());
-    }
-}
-
-impl Events {
     fn system(&mut self, event: &Event, transcript: &mut Transcript) {
         let name = |description: Field<Text>| {
             activity::summary(&without_prompt(description.short().unwrap_or_default()))

@@ -5,11 +5,12 @@ use agentctl_journal::internal::{Access, Failure, Usage};
 use crate::activity::{self, ActivityKind};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{Args, CommandLine, Reserved};
+use crate::driver::{Driver, Input};
 use crate::json::{ErrorObject, List, Map, Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
-use crate::stream::{self, LineParser};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 
 const SCHEMA_FLAG: &str = "--output-schema";
@@ -26,7 +27,7 @@ pub const HARNESS: Harness = Harness {
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
     opens: Some(|line| line.session("resume").model("-m")),
     recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
-    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    driver: Some(driver),
     schema_flag: SCHEMA_FLAG,
     ..Harness::new("codex", start)
 };
@@ -50,7 +51,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
     if Args(&invocation.args).find(SCHEMA_FLAG).is_some() {
         transcript.expect_structured_output();
     }
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), transcript) })
+    Ok(PreparedTurn { invocation, driver: driver(transcript) })
 }
 
 shapes! {
@@ -112,10 +113,21 @@ struct Events {
     running: NativeWork,
 }
 
-impl LineParser for Events {
-    const STDERR_LINE: Option<fn(&str, &mut Transcript)> = Some(note_rejection);
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript).with_stderr()
+}
 
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Stderr(line) => note_rejection(line, transcript),
+            Input::Exit(_) => transcript.abandoned(self.running.names()),
+            _ => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "thread.started" => transcript.session(event.thread_id),
@@ -159,12 +171,6 @@ impl LineParser for Events {
         }
     }
 
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        transcript.abandoned(self.running.names());
-    }
-}
-
-impl Events {
     fn complete(&mut self, item: &Item, transcript: &mut Transcript) {
         if item.r#type.is("agent_message") {
             return transcript.set_message(item.text);

@@ -5,10 +5,11 @@ use agentctl_journal::internal::{Access, Failure};
 use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
+use crate::driver::{Driver, Input};
 use crate::json::{Any, Block, Field, List, Map, Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
-use crate::stream::{self, LineParser, StderrLine};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
@@ -23,7 +24,7 @@ pub const HARNESS: Harness = Harness {
     resumes: |_| Ok(ResumePolicy::OnlyCompleted),
     opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
-    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    driver: Some(driver),
     ..Harness::new("cursor", start)
 };
 
@@ -38,7 +39,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         })
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
 }
 
 shapes! {
@@ -91,14 +92,22 @@ struct Events {
     speaks_in_pieces: bool,
 }
 
-impl LineParser for Events {
-    const STDERR_LINE: Option<StderrLine> = Some(|line, transcript| {
-        if line.contains("Workspace Trust Required") {
-            transcript.untrusted_folder("--trust");
-        }
-    });
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript).with_stderr()
+}
 
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Stderr(line) if line.contains("Workspace Trust Required") => {
+                transcript.untrusted_folder("--trust");
+            }
+            _ => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "system" => transcript.session(event.session_id),
@@ -125,9 +134,7 @@ impl LineParser for Events {
             _ => {}
         }
     }
-}
 
-impl Events {
     fn speak(&mut self, event: &Event, transcript: &mut Transcript) {
         transcript.session(event.session_id);
         self.has_spoken = true;

@@ -4,9 +4,9 @@
 use agentctl_journal::internal::{Failure, Recipe};
 
 use crate::adapter::{EVERY_LEVEL, Harness, ResumePolicy, refuse};
+use crate::generic;
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
-use crate::{generic, stream};
 
 pub const MODEL: &str = "{model}";
 const SESSION: &str = "{session}";
@@ -41,7 +41,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
     let transcript = Transcript::of(turn).assuming_session();
     Ok(PreparedTurn {
         invocation: Invocation { args, stdin: turn.prompt.into(), ..Invocation::default() },
-        reader: stream::read(generic::Events::default(), transcript),
+        driver: generic::driver(transcript),
     })
 }
 

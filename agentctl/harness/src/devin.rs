@@ -22,7 +22,7 @@ pub const HARNESS: Harness = Harness {
     vet,
     resumes,
     recognises: |args| args.has(&["-p", "--print"]),
-    reader: |transcript| Some(plain_text::read(transcript, REMARKS)),
+    driver: Some(|transcript| plain_text::driver(transcript, REMARKS)),
     ..Harness::new("devin", start)
 };
 
@@ -42,7 +42,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
     }
     let command = command.model("--model").access(|_| &["--permission-mode", "bypass"]);
     let invocation = command.extras().prompt_as_operand()?;
-    Ok(PreparedTurn { invocation, reader: plain_text::read(Transcript::of(turn), REMARKS) })
+    Ok(PreparedTurn { invocation, driver: plain_text::driver(Transcript::of(turn), REMARKS) })
 }
 
 fn resumes(recipe: &Recipe) -> Result<ResumePolicy, String> {

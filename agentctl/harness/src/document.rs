@@ -1,8 +1,7 @@
 //! Picks pretty-printed JSON objects out of output that also holds banners and colours.
 
+use crate::driver::Input;
 use crate::lines::MAX_LINE_BYTES;
-use crate::protocol::ProcessExit;
-use crate::stream::LineParser;
 use crate::transcript::Transcript;
 
 /// Calls `interpret` with each object. An object begins with `{` in the first column, and ends on
@@ -18,10 +17,17 @@ impl Documents {
     pub fn new(interpret: fn(&str, &mut Transcript)) -> Self {
         Self { interpret, unfinished: String::new() }
     }
-}
 
-impl LineParser for Documents {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+    pub fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            // An object that was cut short may have been the verdict.
+            Input::Exit(_) => (self.interpret)(&self.unfinished, transcript),
+            _ => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let first = without_colours(line).find_map(|piece| piece.chars().next());
         if first == Some('{') {
             self.unfinished.clear();
@@ -37,11 +43,6 @@ impl LineParser for Documents {
             (self.interpret)(&self.unfinished, transcript);
             self.unfinished.clear();
         }
-    }
-
-    /// An object that was cut short may have been the verdict.
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        (self.interpret)(&self.unfinished, transcript);
     }
 }
 

@@ -5,10 +5,11 @@ use agentctl_journal::internal::{Access, Failure};
 use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::{CommandLine, Reserved};
+use crate::driver::{Driver, Input, ProcessExit, RunningCommand};
 use crate::json::{Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, RunningCommand, TurnRequest};
-use crate::stream::{self, LineParser};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 
 /// Gemini's exit status for bad input, which includes a session that it cannot find.
@@ -36,7 +37,7 @@ pub const HARNESS: Harness = Harness {
     drops_unsent_output: true,
     opens: Some(|line| line.model("-m").session("--resume")),
     recognises: |args| args.sets(&["-o", "--output-format"], "stream-json"),
-    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    driver: Some(driver),
     ..Harness::new("gemini", start)
 };
 
@@ -51,7 +52,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         })
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
 }
 
 shapes! {
@@ -99,8 +100,22 @@ struct Events {
     background: NativeWork,
 }
 
-impl LineParser for Events {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript)
+}
+
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Commands(running) => self.on_commands(running, transcript),
+            Input::Exit(exit) => self.on_exit(exit, transcript),
+            _ => {}
+        }
+        transcript.needs_commands = !self.background.is_empty();
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "init" => transcript.session(event.session_id),
@@ -140,18 +155,14 @@ impl LineParser for Events {
         }
     }
 
-    fn needs_commands(&self) -> bool {
-        !self.background.is_empty()
-    }
-
-    fn commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
+    fn on_commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
         // Once the model is answering, it is too late for it to learn how a command ended.
         if running.is_empty() && !transcript.is_speaking() {
             self.background.clear();
         }
     }
 
-    fn end(&mut self, exit: ProcessExit, transcript: &mut Transcript) {
+    fn on_exit(&mut self, exit: ProcessExit, transcript: &mut Transcript) {
         transcript.abandoned(self.background.names());
         if let Some(cause) = self.failure.take() {
             transcript.fail(cause.or(self.halt.take()), http_status(exit));
@@ -166,9 +177,7 @@ impl LineParser for Events {
             transcript.unresumable("gemini keeps no session until its model has replied once");
         }
     }
-}
 
-impl Events {
     fn tool_result(&mut self, event: &Event, transcript: &mut Transcript) {
         transcript.end_message();
         let (call, error) =

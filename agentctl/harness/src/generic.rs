@@ -1,8 +1,8 @@
 //! The JSON lines that any program can print to report its result and state to agentctl.
 
+use crate::driver::{Driver, Effect, Input};
 use crate::json::{Text, shapes};
-use crate::protocol::Observation;
-use crate::stream::LineParser;
+use crate::line_driver::LineDriver;
 use crate::transcript::Transcript;
 
 pub const NAME: &str = "generic-process";
@@ -18,12 +18,17 @@ shapes! {
 }
 
 #[derive(Debug, Default)]
-pub struct Events {
+struct Events {
     attention: Option<String>,
 }
 
-impl LineParser for Events {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+pub fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript)
+}
+
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        let Input::Stdout(line) = input else { return };
         let Some(event) = transcript.event::<Event>(line) else { return };
         transcript.session(event.session_id);
         match event.r#type.or_default() {
@@ -39,11 +44,11 @@ impl LineParser for Events {
                 let message = event.message.short().unwrap_or_else(|| "needs attention".into());
                 if self.attention.as_ref() != Some(&message) {
                     self.attention = Some(message.clone());
-                    transcript.observe(Observation::Attention(message));
+                    transcript.emit(Effect::Attention(message));
                 }
             }
             "progress" if self.attention.take().is_some() => {
-                transcript.observe(Observation::Progress);
+                transcript.emit(Effect::Progress);
             }
             _ => {}
         }

@@ -25,7 +25,7 @@ pub const HARNESS: Harness = Harness {
         Err("agentctl does not resume hermes, which names its session only after the turn".into())
     },
     recognises: |args| args.has(&["chat"]) && args.has(&["-Q", "--quiet"]),
-    reader: |transcript| Some(plain_text::read(transcript, REMARKS)),
+    driver: Some(|transcript| plain_text::driver(transcript, REMARKS)),
     ..Harness::new("hermes", start)
 };
 
@@ -38,7 +38,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         .access(|access| if access == Access::Full { &["--yolo"] } else { &[] })
         .extras()
         .prompt_as_value("-q")?;
-    Ok(PreparedTurn { invocation, reader: plain_text::read(Transcript::of(turn), REMARKS) })
+    Ok(PreparedTurn { invocation, driver: plain_text::driver(Transcript::of(turn), REMARKS) })
 }
 
 fn stderr_line(line: &str, transcript: &mut Transcript) {

@@ -1,7 +1,7 @@
 //! Adapters turn a recipe into a command line, and a process's output into a verdict.
 //!
 //! They touch no journal, process or environment: the owner runs what [`start`] describes and
-//! feeds the output to its [`Reader`]. To add a harness, write a module that defines a
+//! speaks to it through its [`Driver`]. To add a harness, write a module that defines a
 //! `Harness`, and give it a row in [`CLIS`].
 
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
@@ -13,8 +13,11 @@ mod answer;
 mod args;
 mod clis;
 mod document;
+mod driver;
 mod inline_config;
 mod json;
+mod json_rpc;
+mod line_driver;
 mod lines;
 mod mcp;
 mod mentions;
@@ -23,7 +26,6 @@ mod plain_text;
 mod protocol;
 mod retry_delay;
 mod settings;
-mod stream;
 mod transcript;
 mod usage;
 mod version;
@@ -57,6 +59,7 @@ use agentctl_journal::internal::{
 };
 use args::Args;
 pub use clis::*;
+pub use driver::{Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict};
 pub use mcp::*;
 pub use mentions::mentioned_program;
 pub use protocol::*;
@@ -146,26 +149,31 @@ pub fn detect(argv: &[OsString]) -> Name {
 
 /// The values of `run --adapter`.
 pub fn run_adapters() -> impl Iterator<Item = &'static str> {
-    let agents = names().filter(|name| reader(&Name::builtin(name)).is_some());
+    let agents = names().filter(|name| driver(&Name::builtin(name)).is_some());
     [process::NAME, generic::NAME].into_iter().chain(agents)
 }
 
-/// The reader of an adapter that `run` can use.
-pub fn reader(adapter: &Name) -> Option<Box<dyn Reader>> {
-    reader_for_command(adapter, &[])
+/// The driver of an adapter that `run` can use.
+pub fn driver(adapter: &Name) -> Option<Box<dyn Driver>> {
+    driver_for_command(adapter, &[])
 }
 
-/// The reader for the output of a command that was given to `run`.
-pub fn reader_for_command(adapter: &Name, argv: &[OsString]) -> Option<Box<dyn Reader>> {
+/// The driver for the output of a command that was given to `run`.
+pub fn driver_for_command(adapter: &Name, argv: &[OsString]) -> Option<Box<dyn Driver>> {
     let mut transcript = transcript::Transcript::new(adapter.clone(), None);
     if built_in(adapter).is_some_and(|it| Args(&as_text(argv)).find(it.schema_flag).is_some()) {
         transcript.expect_structured_output();
     }
     match adapter.as_str() {
-        process::NAME => Some(Box::<process::Process>::default()),
-        generic::NAME => Some(stream::read(generic::Events::default(), transcript)),
-        _ => (built_in(adapter)?.reader)(transcript),
+        process::NAME => Some(command_driver()),
+        generic::NAME => Some(generic::driver(transcript)),
+        _ => Some(built_in(adapter)?.driver?(transcript)),
     }
+}
+
+/// The driver of any command: its exit status decides, and its stdout is the answer.
+pub fn command_driver() -> Box<dyn Driver> {
+    Box::<process::Process>::default()
 }
 
 /// How to start the CLI's own terminal UI on a session. `None` if it has none that can be told to.

@@ -5,11 +5,12 @@ use agentctl_journal::internal::{Access, Failure};
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
+use crate::driver::{Driver, Input};
 use crate::json::{Block, List, Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, TurnRequest};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::retry_delay;
-use crate::stream::{self, LineParser};
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
 
@@ -25,7 +26,7 @@ pub const HARNESS: Harness = Harness {
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
     opens: Some(|line| line.args(&["--allow-home"]).model("--model").session("--resume")),
     recognises: |args| args.sets(&["--mode"], "json"),
-    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    driver: Some(driver),
     ..Harness::new("omp", start)
 };
 
@@ -42,7 +43,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         })
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
 }
 
 shapes! {
@@ -100,8 +101,20 @@ struct Events {
     jobs: NativeWork,
 }
 
-impl LineParser for Events {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript)
+}
+
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Exit(_) => transcript.abandoned(self.jobs.names()),
+            _ => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "session" => transcript.session(event.id),
@@ -131,12 +144,6 @@ impl LineParser for Events {
         }
     }
 
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        transcript.abandoned(self.jobs.names());
-    }
-}
-
-impl Events {
     fn end_call(&mut self, event: &Event, transcript: &mut Transcript) {
         let (call, result) = (self.calls.end(event.tool_call_id), &event.result);
         let job = result.details.or_default().r#async.or_default();

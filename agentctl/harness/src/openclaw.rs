@@ -5,9 +5,10 @@ use agentctl_journal::internal::Failure;
 use crate::adapter::{EVERY_LEVEL, Harness, refuse};
 use crate::args::{CommandLine, Reserved};
 use crate::document::Documents;
+use crate::driver::Driver;
 use crate::json::{Block, ErrorObject, List, Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
-use crate::stream;
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
 
@@ -24,7 +25,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |args| {
         args.has(&["agent"]) && args.has(&["exec", "--local"]) && args.has(&["--json"])
     },
-    reader: |transcript| Some(stream::read(Documents::new(interpret), transcript)),
+    driver: Some(driver),
     ..Harness::new("openclaw", start)
 };
 
@@ -37,8 +38,11 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
         .args(&["--message-file", "-"])
         .extras()
         .prompt_on_stdin();
-    let reader = stream::read(Documents::new(interpret), Transcript::of(turn));
-    Ok(PreparedTurn { invocation, reader })
+    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
+}
+
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Documents::new(interpret), Documents::on, transcript)
 }
 
 shapes! {

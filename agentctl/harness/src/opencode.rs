@@ -5,11 +5,12 @@ use agentctl_journal::internal::{Access, Failure, FailureCode, Session};
 use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
+use crate::driver::{Driver, Input, ProcessExit, RunningCommand};
 use crate::json::{Text, shapes};
+use crate::line_driver::LineDriver;
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
-use crate::protocol::{PreparedTurn, Probe, ProcessExit, RunningCommand, TurnRequest};
-use crate::stream::{self, LineParser};
+use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
 use crate::usage::{Tokens, sum};
 use crate::version::{self, Version};
@@ -40,7 +41,7 @@ pub const HARNESS: Harness = Harness {
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
     opens: Some(|line| line.session("--session")),
     recognises: |args| args.has(&["run"]) && args.sets(&["--format"], "json"),
-    reader: |transcript| Some(stream::read(Events::default(), transcript)),
+    driver: Some(driver),
     ..Harness::new("opencode", start)
 };
 
@@ -67,7 +68,7 @@ fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>
         .env("OPENCODE_CONFIG_CONTENT", read_only.then_some(READ_ONLY))
         .extras()
         .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, reader: stream::read(Events::default(), Transcript::of(turn)) })
+    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
 }
 
 /// OpenCode 2 creates a new session under any unknown id, so a matching id does not show that the
@@ -157,12 +158,30 @@ struct Events {
     has_new_background: bool,
 }
 
-impl LineParser for Events {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Events::default(), Events::on, transcript)
+}
+
+impl Events {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Commands(running) => self.on_commands(running, transcript),
+            Input::Exit(_) => {
+                transcript.abandoned(self.background_commands.names());
+                transcript.abandoned(self.background_subagents.names());
+            }
+            _ => {}
+        }
+        transcript.needs_commands = self.is_in_step || !self.background_commands.is_empty();
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         match event.r#type.or_default() {
             "step_start" => {
-                (self.is_in_step, self.reported) = (true, 0);
+                self.is_in_step = true;
+                self.reported = 0;
                 transcript.end_message();
                 transcript.reopen();
             }
@@ -185,11 +204,7 @@ impl LineParser for Events {
         transcript.session(event.session_id);
     }
 
-    fn needs_commands(&self) -> bool {
-        self.is_in_step || !self.background_commands.is_empty()
-    }
-
-    fn commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
+    fn on_commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
         let is_new = |command: &&RunningCommand| !self.seen.contains(&command.pid);
         // One that has just gone to the background has been reported by its event.
         let known = usize::from(std::mem::take(&mut self.has_new_background));
@@ -208,13 +223,6 @@ impl LineParser for Events {
         }
     }
 
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        transcript.abandoned(self.background_commands.names());
-        transcript.abandoned(self.background_subagents.names());
-    }
-}
-
-impl Events {
     fn end_call(&mut self, part: &Part, transcript: &mut Transcript) {
         let (state, tool) = (&part.state, part.tool.short().unwrap_or_default());
         let call = activity::tool_call(part.tool, state.input);

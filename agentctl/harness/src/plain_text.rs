@@ -1,8 +1,7 @@
-//! The reader for an agent that prints its answer as plain text.
+//! The driver for an agent that prints its answer as plain text.
 
+use crate::driver::{Driver, Effect, Input, StdoutKind};
 use crate::lines::Lines;
-use crate::protocol::{Observation, ProcessExit, Reader, Verdict};
-use crate::stream::StderrLine;
 use crate::transcript::Transcript;
 
 /// A notice is one short line, so more text than this is the answer.
@@ -11,14 +10,15 @@ const MAX_NOTICE_BYTES: usize = 1 << 10;
 /// How to read what such an agent's CLI prints beside the answer.
 #[derive(Debug, Clone, Copy)]
 pub struct Remarks {
-    pub stderr_line: StderrLine,
+    /// Takes a line of stderr.
+    pub stderr_line: fn(&str, &mut Transcript),
     /// Takes a line of stdout that comes before the answer. Returns whether it is the CLI's own.
     pub notice: fn(&str, &mut Transcript) -> bool,
     /// Takes the last line of the answer, where the CLI may say that it has cut the turn short.
     pub last_line: fn(&str, &mut Transcript),
 }
 
-pub fn read(mut transcript: Transcript, remarks: Remarks) -> Box<dyn Reader> {
+pub fn driver(mut transcript: Transcript, remarks: Remarks) -> Box<dyn Driver> {
     // There are no events to report success, so the exit status decides unless a remark objects.
     transcript.complete();
     Box::new(PlainText { transcript, remarks, stderr: Lines::default(), held: Some(Vec::new()) })
@@ -60,27 +60,28 @@ impl PlainText {
     }
 }
 
-impl Reader for PlainText {
-    fn stdout(&mut self, chunk: &[u8], observations: &mut Vec<Observation>) {
-        chunk.split_inclusive(|&byte| byte == b'\n').for_each(|piece| self.take(piece));
-        self.transcript.drain(observations);
+impl Driver for PlainText {
+    fn on(&mut self, input: Input<'_>) -> Vec<Effect> {
+        let Remarks { stderr_line, last_line, .. } = self.remarks;
+        match input {
+            Input::Stdout(chunk) => {
+                chunk.split_inclusive(|&byte| byte == b'\n').for_each(|piece| self.take(piece));
+            }
+            Input::Stderr(chunk) => {
+                self.stderr.split(chunk, |line| stderr_line(line, &mut self.transcript));
+            }
+            Input::Exit(exit) => {
+                self.begin_answer();
+                last_line(&self.transcript.last_line(MAX_NOTICE_BYTES), &mut self.transcript);
+                self.stderr.flush(|line| stderr_line(line, &mut self.transcript));
+                self.transcript.conclude(exit);
+            }
+            _ => {}
+        }
+        self.transcript.take_effects()
     }
 
-    fn stderr(&mut self, chunk: &[u8], observations: &mut Vec<Observation>) {
-        let Self { transcript, remarks, stderr, .. } = self;
-        stderr.split(chunk, |line| (remarks.stderr_line)(line, transcript));
-        transcript.drain(observations);
-    }
-
-    fn stdout_is_answer(&self) -> bool {
-        true
-    }
-
-    fn finish(mut self: Box<Self>, exit: ProcessExit) -> Verdict {
-        self.begin_answer();
-        let Self { mut transcript, remarks, mut stderr, .. } = *self;
-        (remarks.last_line)(&transcript.last_line(MAX_NOTICE_BYTES), &mut transcript);
-        stderr.flush(|line| (remarks.stderr_line)(line, &mut transcript));
-        transcript.verdict(exit)
+    fn stdout_kind(&self) -> StdoutKind {
+        StdoutKind::Answer
     }
 }

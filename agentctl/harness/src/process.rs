@@ -4,7 +4,7 @@ use agentctl_journal::internal::{
     Answer, ContentSource, Ending, Failure, FailureCode, MAX_ANSWER_BYTES,
 };
 
-use crate::protocol::{Observation, ProcessExit, Reader, Verdict};
+use crate::driver::{Driver, Effect, Input, ProcessExit, StdoutKind, Verdict};
 
 pub const NAME: &str = "process";
 
@@ -13,20 +13,28 @@ pub struct Process {
     stdout: Vec<u8>,
 }
 
-impl Reader for Process {
-    fn stdout(&mut self, chunk: &[u8], _: &mut Vec<Observation>) {
-        append_limited(&mut self.stdout, chunk, MAX_ANSWER_BYTES);
+impl Driver for Process {
+    fn on(&mut self, input: Input<'_>) -> Vec<Effect> {
+        match input {
+            Input::Stdout(chunk) => append_limited(&mut self.stdout, chunk, MAX_ANSWER_BYTES),
+            Input::Exit(exit) => return vec![Effect::Verdict(Box::new(self.verdict(exit)))],
+            _ => {}
+        }
+        Vec::new()
     }
 
-    fn stdout_is_answer(&self) -> bool {
-        true
+    fn stdout_kind(&self) -> StdoutKind {
+        StdoutKind::CommandOutput
     }
+}
 
-    fn finish(self: Box<Self>, exit: ProcessExit) -> Verdict {
-        let truncated = self.stdout.len() > MAX_ANSWER_BYTES;
+impl Process {
+    fn verdict(&mut self, exit: ProcessExit) -> Verdict {
+        let bytes = std::mem::take(&mut self.stdout);
+        let truncated = bytes.len() > MAX_ANSWER_BYTES;
         let ending = Ending {
             failure: failure("the command", exit),
-            answer: Some(Answer { bytes: self.stdout, truncated, source: ContentSource::Stdout }),
+            answer: Some(Answer { bytes, truncated, source: ContentSource::Stdout }),
             ..Ending::default()
         };
         Verdict { ending, ..Verdict::default() }

@@ -1,12 +1,10 @@
-//! The types that pass between an adapter and the owner.
+//! The types with which the owner asks an adapter how to start a turn.
 
 use std::ffi::OsString;
-use std::fmt::Debug;
-use std::time::Duration;
 
-use agentctl_journal::internal::{Ending, Failure, NativeSessionId, Recipe, Session};
+use agentctl_journal::internal::{Failure, Recipe, Session};
 
-use crate::activity::Activity;
+use crate::driver::{Driver, ProcessExit};
 
 /// Looks up an environment variable of the process that is asking.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -27,15 +25,15 @@ pub struct Invocation {
     /// Added to the environment. Each value is a JSON object: see [`Self::merge_inherited`].
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
-    /// Whether stdin stays open after `stdin` is written, so that [`Observation::Send`] can follow.
+    /// Whether stdin stays open after `stdin` is written, so that the driver can send more.
     pub converses: bool,
 }
 
-/// How to run a turn, and the reader for its output.
+/// How to run a turn, and the driver that speaks to its process.
 #[derive(Debug)]
 pub struct PreparedTurn {
     pub invocation: Invocation,
-    pub reader: Box<dyn Reader>,
+    pub driver: Box<dyn Driver>,
 }
 
 /// Runs a short command for an adapter that must ask its CLI something before a turn.
@@ -49,84 +47,6 @@ pub struct Probed {
     pub exit: ProcessExit,
     /// The first mebibyte of its output.
     pub stdout: Vec<u8>,
-}
-
-/// How a process ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ProcessExit {
-    Code(i32),
-    Signal(i32),
-    /// The owner stopped it after [`Observation::Finished`], so its exit status is ignored.
-    Dismissed,
-}
-
-/// Something that the owner must act on while the work runs.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Observation {
-    Session(NativeSessionId),
-    Activity(Activity),
-    Attention(String),
-    /// The work no longer needs attention.
-    Progress,
-    /// Write these bytes to the work's stdin.
-    Send(Vec<u8>),
-    CloseStdin,
-    /// The turn is over. Stop the process if it has not exited after a short grace period.
-    Finished,
-    /// The turn must not go on. Stop the process now.
-    Abort,
-}
-
-/// Turns a process's output into a verdict, in memory that does not grow with the output.
-pub trait Reader: Debug {
-    /// Takes the next bytes of stdout, split anywhere.
-    fn stdout(&mut self, chunk: &[u8], observations: &mut Vec<Observation>);
-
-    /// Takes the next bytes of stderr, which the owner logs in any case.
-    fn stderr(&mut self, _chunk: &[u8], _observations: &mut Vec<Observation>) {}
-
-    /// Whether the CLI's events leave open which commands it is running. While they do, the owner
-    /// looks at its processes once a second.
-    fn needs_commands(&self) -> bool {
-        false
-    }
-
-    /// Takes the commands that were running after the last bytes of stdout had been printed.
-    fn commands(&mut self, _running: &[RunningCommand], _observations: &mut Vec<Observation>) {}
-
-    /// Whether stdout is the answer itself, and so worth logging as it comes.
-    fn stdout_is_answer(&self) -> bool {
-        false
-    }
-
-    /// The turn is to be stopped. Returns what to write to stdin first, if its protocol has a way
-    /// to ask for that.
-    fn stop_request(&mut self) -> Option<Vec<u8>> {
-        None
-    }
-
-    fn finish(self: Box<Self>, exit: ProcessExit) -> Verdict;
-}
-
-/// A process that a CLI has started in a group of its own, as its shell tool does.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct RunningCommand {
-    pub pid: u32,
-    pub argv: Vec<String>,
-}
-
-/// What the output and the exit status showed.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Verdict {
-    /// The owner adds the exit status and the tail of stderr. After a cancel or a deadline it
-    /// replaces the failure and keeps the partial answer.
-    pub ending: Ending,
-    /// `None` leaves the record's session as it was.
-    pub session: Option<Session>,
-    /// How long the CLI or its provider has asked to wait before another try.
-    pub retry_delay: Option<Duration>,
-    /// What came to light only at the end of the output.
-    pub observations: Vec<Observation>,
 }
 
 /// A request that the harness cannot honour, which is refused before anything is recorded.

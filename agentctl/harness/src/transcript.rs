@@ -1,6 +1,7 @@
 //! Collects what a harness reports during a turn, and turns it into a verdict by rules that all
 //! harnesses share.
 
+use std::mem::take;
 use std::time::Duration;
 
 use agentctl_journal::internal::{
@@ -11,9 +12,10 @@ use serde::Deserialize;
 
 use crate::activity::{self, Activity, ActivityKind};
 use crate::answer::{AnswerText, MAX_TEXT_BYTES, PARAGRAPH_BREAK};
+use crate::driver::{Effect, ProcessExit, Verdict};
 use crate::json::{self, Block, Field, List, Text};
 use crate::mentions::only_awaits;
-use crate::protocol::{Observation, ProcessExit, TurnRequest, Verdict};
+use crate::protocol::TurnRequest;
 use crate::usage::Meter;
 use crate::{process, retry_delay};
 
@@ -22,6 +24,10 @@ pub struct Transcript {
     pub meter: Meter,
     /// The wait that the harness last asked for, after a request that failed.
     pub retry_delay: Option<Duration>,
+    /// Whether the harness's events leave open which commands it is running.
+    pub needs_commands: bool,
+    /// What the owner was last told about `needs_commands`.
+    watches_commands: bool,
     provider: Name,
     /// The session that the turn was asked to resume.
     expected: Option<NativeSessionId>,
@@ -42,7 +48,7 @@ pub struct Transcript {
     /// Whether the report is final, whatever else the process prints.
     closed: bool,
     skipped_output: bool,
-    observations: Vec<Observation>,
+    effects: Vec<Effect>,
 }
 
 impl Transcript {
@@ -50,6 +56,8 @@ impl Transcript {
         Self {
             meter: Meter::after(resume.and_then(|session| session.totals)),
             retry_delay: None,
+            needs_commands: false,
+            watches_commands: false,
             provider,
             expected: resume.map(|session| session.id.clone()),
             session: None,
@@ -62,7 +70,7 @@ impl Transcript {
             exit_cause: None,
             closed: false,
             skipped_output: false,
-            observations: Vec::new(),
+            effects: Vec::new(),
         }
     }
 
@@ -108,7 +116,7 @@ impl Transcript {
             && let Ok(id) = id.parse::<NativeSessionId>()
         {
             self.session = Some(id.clone());
-            self.observe(Observation::Session(id));
+            self.emit(Effect::Session(id));
         }
     }
 
@@ -223,7 +231,7 @@ impl Transcript {
     /// Reports as activity the text that has come since the last such report.
     pub fn announce(&mut self) {
         if let Some(message) = self.text.take_news() {
-            self.observe(Observation::Activity(message));
+            self.emit(Effect::Activity(message));
         }
     }
 
@@ -260,7 +268,7 @@ impl Transcript {
 
     pub fn activity(&mut self, kind: ActivityKind, text: String) {
         self.announce();
-        self.observe(Observation::Activity(Activity { kind, text }));
+        self.emit(Effect::Activity(Activity { kind, text }));
     }
 
     /// The last line of the text that is not blank, or nothing if that is longer than `limit`.
@@ -322,14 +330,14 @@ impl Transcript {
 
     /// Ends the turn as reported, whether or not the process exits.
     pub fn close(&mut self) {
-        self.observe(Observation::Finished);
+        self.emit(Effect::Finished);
         self.closed = true;
     }
 
     /// Ends the turn at once.
     pub fn abort(&mut self, failure: Failure) {
         self.report(Some(Err(failure)));
-        self.observe(Observation::Abort);
+        self.emit(Effect::Abort);
         self.closed = true;
     }
 
@@ -341,18 +349,34 @@ impl Transcript {
         self.skipped_output = true;
     }
 
-    pub fn observe(&mut self, observation: Observation) {
+    pub fn emit(&mut self, effect: Effect) {
         if !self.closed {
-            self.observations.push(observation);
+            self.effects.push(effect);
         }
     }
 
-    pub fn drain(&mut self, observations: &mut Vec<Observation>) {
-        observations.append(&mut self.observations);
+    /// The effects since the last call.
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        if self.watches_commands != self.needs_commands {
+            self.watches_commands = self.needs_commands;
+            if self.needs_commands {
+                self.emit(Effect::WatchCommands { cli: self.provider.clone() });
+            } else {
+                self.emit(Effect::UnwatchCommands);
+            }
+        }
+        take(&mut self.effects)
     }
 
-    pub fn verdict(mut self, exit: ProcessExit) -> Verdict {
+    /// Adds the verdict, after which there are no more effects.
+    pub fn conclude(&mut self, exit: ProcessExit) {
         self.announce();
+        let verdict = self.take_verdict(exit);
+        self.effects.push(Effect::Verdict(Box::new(verdict)));
+        self.closed = true;
+    }
+
+    fn take_verdict(&mut self, exit: ProcessExit) -> Verdict {
         let failure = self.failure(exit);
         let notices = Vec::from_iter(self.skipped_output.then_some(Notice::OutputLineSkipped));
         let source = match failure.as_ref().map(|failure| failure.code) {
@@ -366,16 +390,21 @@ impl Transcript {
         };
         self.shortfalls.structured_output_missing =
             failure.is_none() && self.awaits_structured_output;
-        let answer = self.structured_output.unwrap_or(self.text).finish(source);
+        let answer = self.structured_output.take().unwrap_or(take(&mut self.text)).finish(source);
         let named = failure.as_ref().and_then(|failure| retry_delay::named_in(&failure.message));
         let retry_delay = self.retry_delay.max(named);
         let (usage, totals) = self.meter.read();
-        let Self { provider, unresumable, shortfalls, observations, .. } = self;
+        let shortfalls = take(&mut self.shortfalls);
+        let session = self.session.take().map(|id| Session {
+            provider: self.provider.clone(),
+            id,
+            totals,
+            unresumable: self.unresumable.take(),
+        });
         Verdict {
             ending: Ending { failure, answer, usage, notices, shortfalls, ..Ending::default() },
-            session: self.session.map(|id| Session { provider, id, totals, unresumable }),
+            session,
             retry_delay,
-            observations,
         }
     }
 

@@ -3,7 +3,8 @@
 use agentctl_journal::internal::Failure;
 
 use crate::args::CommandLine;
-use crate::protocol::{Probe, ProcessExit, TurnRequest};
+use crate::driver::ProcessExit;
+use crate::protocol::{Probe, TurnRequest};
 
 /// Major, minor and patch.
 pub type Version = [u32; 3];

@@ -5,9 +5,10 @@ use agentctl_journal::internal::{Access, Failure, FailureCode, Recipe};
 use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::document::Documents;
+use crate::driver::{Driver, Input};
 use crate::json::{Any, Field, List, Text, shapes};
-use crate::protocol::{Caveat, PreparedTurn, Probe, ProcessExit, Reader, TurnRequest, Unsupported};
-use crate::stream::{self, LineParser, StderrLine};
+use crate::line_driver::LineDriver;
+use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 use crate::version::{self, Version};
 
@@ -25,7 +26,7 @@ pub const HARNESS: Harness = Harness {
     vet,
     resumes,
     recognises: |args| args.has(&["--json"]),
-    reader: |transcript| Some(read(transcript)),
+    driver: Some(driver),
     ..Harness::new("zcode", start)
 };
 
@@ -55,7 +56,7 @@ fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>
         }
         transcript.unresumable(TOO_OLD);
     }
-    Ok(PreparedTurn { invocation, reader: read(transcript) })
+    Ok(PreparedTurn { invocation, driver: driver(transcript) })
 }
 
 fn resumes(recipe: &Recipe) -> Result<ResumePolicy, String> {
@@ -66,28 +67,18 @@ fn resumes(recipe: &Recipe) -> Result<ResumePolicy, String> {
     Ok(ResumePolicy::AfterCompleted)
 }
 
-fn read(transcript: Transcript) -> Box<dyn Reader> {
-    stream::read(Output(Documents::new(interpret)), transcript)
+fn driver(transcript: Transcript) -> Box<dyn Driver> {
+    LineDriver::new(Documents::new(interpret), on_input, transcript).with_stderr()
 }
 
-/// A summary on stdout after a success, or a line on stderr after a failure.
-#[derive(Debug)]
-struct Output(Documents);
-
-impl LineParser for Output {
-    const STDERR_LINE: Option<StderrLine> = Some(|line, transcript| {
-        if let Some(cause) = line.strip_prefix("Error: ") {
-            transcript.explain_exit(cause.trim_end());
-        }
-    });
-
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        self.0.line(line, transcript);
+/// ZCode prints a summary on stdout after a success, or a line on stderr after a failure.
+fn on_input(documents: &mut Documents, input: Input<'_, str>, transcript: &mut Transcript) {
+    if let Input::Stderr(line) = input
+        && let Some(cause) = line.strip_prefix("Error: ")
+    {
+        transcript.explain_exit(cause.trim_end());
     }
-
-    fn end(&mut self, exit: ProcessExit, transcript: &mut Transcript) {
-        self.0.end(exit, transcript);
-    }
+    documents.on(input, transcript);
 }
 
 shapes! {

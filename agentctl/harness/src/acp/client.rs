@@ -5,17 +5,18 @@ use serde_json::{Value, json};
 
 use super::model::Settings;
 use super::permissions::{self, KnownCall, Permissions, Request, ToolCall};
-use super::rpc::{self, Message};
 use super::usage::Usage;
 use crate::activity::{self, ToolInput};
+use crate::driver::{Effect, Input};
 use crate::json::{Any, Block, Field, Text, shapes};
+use crate::json_rpc::{self, Incoming, Message, Peer};
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
-use crate::protocol::{Observation, ProcessExit, TurnRequest};
-use crate::stream::LineParser;
+use crate::protocol::TurnRequest;
 use crate::transcript::Transcript;
 
 const PROTOCOL_VERSION: u64 = 1;
+const AUTHENTICATION_REQUIRED: i64 = -32000;
 
 shapes! {
     #[serde(rename_all = "camelCase")]
@@ -66,7 +67,7 @@ shapes! {
     }
 }
 
-/// The request whose response is awaited.
+/// What a request is for. Each is sent once the one before it has been answered.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Step {
     Initialize,
@@ -82,8 +83,7 @@ enum Step {
 
 #[derive(Debug)]
 pub struct Client {
-    step: Step,
-    request_id: u64,
+    peer: Peer<Step>,
     cwd: String,
     prompt: String,
     model: Option<String>,
@@ -103,9 +103,8 @@ impl Client {
     /// Returns the client and its `initialize` request.
     pub fn new(turn: &TurnRequest, args: &[String]) -> (Self, Vec<u8>) {
         let model = turn.recipe.model.clone();
-        let client = Self {
-            step: Step::Initialize,
-            request_id: 1,
+        let mut client = Self {
+            peer: Peer::default(),
             cwd: turn.recipe.cwd.clone(),
             prompt: turn.prompt.to_owned(),
             model_in_args: model.iter().any(|model| args.iter().any(|arg| arg.ends_with(model))),
@@ -121,20 +120,59 @@ impl Client {
             "clientCapabilities": {},
             "clientInfo": {"name": "agentctl", "version": env!("CARGO_PKG_VERSION")},
         });
-        let initialize = rpc::request(client.request_id, "initialize", params);
+        let initialize = client.peer.request(Step::Initialize, "initialize", params);
         (client, initialize)
+    }
+
+    pub fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Stop => self.cancel(transcript),
+            Input::Exit(_) => transcript.abandoned(self.calls.names()),
+            Input::Stderr(_) | Input::Commands(_) => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
+        let Some(message) = transcript.event::<Message>(line) else { return };
+        match self.peer.receive(&message) {
+            Some(Incoming::Notification { method, params }) if method == "session/update" => {
+                self.on_update(&params.cast().or_default(), transcript);
+            }
+            Some(Incoming::Request { id, method, params }) => {
+                let reply = if method == "session/request_permission" {
+                    json_rpc::response(id, self.decide(&params.cast().or_default(), transcript))
+                } else {
+                    json_rpc::method_not_found(id)
+                };
+                transcript.emit(Effect::Send(reply));
+            }
+            Some(Incoming::Result(step, result)) => self.on_result(step, result, transcript),
+            Some(Incoming::Error(step, error)) => self.on_error(step, &error, transcript),
+            Some(Incoming::Notification { .. }) | None => {}
+        }
+    }
+
+    /// Before the prompt has been sent, the agent has nothing to cancel.
+    fn cancel(&mut self, transcript: &mut Transcript) {
+        if let Some(session) = &self.session
+            && self.peer.awaits(Step::Prompt)
+        {
+            self.is_cancelled = true;
+            let params = json!({"sessionId": session.as_str()});
+            transcript.emit(Effect::Send(json_rpc::notification("session/cancel", params)));
+        }
     }
 
     fn ask(&mut self, step: Step, method: &str, mut params: Value, transcript: &mut Transcript) {
         if let Some(session) = &self.session {
             params["sessionId"] = session.as_str().into();
         }
-        (self.step, self.request_id) = (step, self.request_id + 1);
-        transcript.observe(Observation::Send(rpc::request(self.request_id, method, params)));
+        transcript.emit(Effect::Send(self.peer.request(step, method, params)));
     }
 
-    fn on_result(&mut self, result: Field<Any>, transcript: &mut Transcript) {
-        match self.step {
+    fn on_result(&mut self, step: Step, result: Field<Any>, transcript: &mut Transcript) {
+        match step {
             Step::Initialize => self.open_session(&result.cast().or_default(), transcript),
             Step::OpenSession => self.set_model(&result.cast().or_default(), transcript),
             Step::SetOption { .. } => self.check_model(&result.cast().or_default(), transcript),
@@ -143,11 +181,11 @@ impl Client {
         }
     }
 
-    fn on_error(&mut self, error: &rpc::Error, transcript: &mut Transcript) {
+    fn on_error(&mut self, step: Step, error: &json_rpc::Error, transcript: &mut Transcript) {
         let (code, cause) = (error.code.get(), error.cause());
-        match self.step {
+        match step {
             Step::OpenSession
-                if transcript.is_resumed() && code != Some(rpc::AUTHENTICATION_REQUIRED) =>
+                if transcript.is_resumed() && code != Some(AUTHENTICATION_REQUIRED) =>
             {
                 let cause = cause.unwrap_or_default();
                 transcript.wrong_session(&format!("could not load its session ({cause})"));
@@ -251,7 +289,7 @@ impl Client {
         // Ignore the history that `session/load` replays, and updates from a subagent's session.
         let session = self.session.as_ref().map(NativeSessionId::as_str);
         let is_foreign = notification.session_id.short().is_some_and(|id| Some(&*id) != session);
-        if self.step != Step::Prompt || is_foreign {
+        if !self.peer.awaits(Step::Prompt) || is_foreign {
             return;
         }
         let update = notification.update.or_default();
@@ -278,8 +316,9 @@ impl Client {
                 let (cost, meter) = (update.cost.or_default(), &mut transcript.meter);
                 meter.turn.context_tokens = update.used.get().filter(|&used| used > 0);
                 meter.turn.context_window = update.size.get().filter(|&size| size > 0);
-                let dollars = cost.amount.get().filter(|_| cost.currency.is("USD"));
-                meter.totals.cost_usd = dollars.or(meter.totals.cost_usd);
+                if cost.currency.is("USD") {
+                    meter.totals.cost_usd = cost.amount.get().or(meter.totals.cost_usd);
+                }
             }
             _ => {}
         }
@@ -316,42 +355,6 @@ impl Update<'_> {
     }
 }
 
-impl LineParser for Client {
-    fn line(&mut self, line: &str, transcript: &mut Transcript) {
-        let Some(message) = transcript.event::<Message>(line) else { return };
-        match (message.method.short().as_deref(), message.request_id()) {
-            (Some("session/update"), None) => {
-                self.on_update(&message.params.cast().or_default(), transcript);
-            }
-            (Some("session/request_permission"), Some(id)) => {
-                let answer = self.decide(&message.params.cast().or_default(), transcript);
-                transcript.observe(Observation::Send(rpc::response(id, answer)));
-            }
-            // Every request needs a response, or the agent would wait forever.
-            (Some(_), Some(id)) => transcript.observe(Observation::Send(rpc::method_not_found(id))),
-            (None, _) if message.id.get() == Some(self.request_id) => {
-                if message.error.is_present() {
-                    self.on_error(&message.error.or_default(), transcript);
-                } else {
-                    self.on_result(message.result, transcript);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn stop_request(&mut self) -> Option<Vec<u8>> {
-        let session: &NativeSessionId =
-            self.session.as_ref().filter(|_| self.step == Step::Prompt)?;
-        self.is_cancelled = true;
-        Some(rpc::notification("session/cancel", json!({"sessionId": session.as_str()})))
-    }
-
-    fn end(&mut self, _: ProcessExit, transcript: &mut Transcript) {
-        transcript.abandoned(self.calls.names());
-    }
-}
-
 fn stop(stop: &Stop, transcript: &mut Transcript) {
     transcript.meter.add(stop.usage.or_default().tokens(), None);
     match stop.stop_reason.get() {
@@ -362,7 +365,7 @@ fn stop(stop: &Stop, transcript: &mut Transcript) {
 }
 
 fn close_connection(transcript: &mut Transcript) {
-    transcript.observe(Observation::CloseStdin);
+    transcript.emit(Effect::CloseStdin);
     transcript.close();
 }
 

@@ -3,7 +3,6 @@
 mod client;
 mod model;
 mod permissions;
-mod rpc;
 mod usage;
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
@@ -12,8 +11,8 @@ use client::Client;
 use crate::adapter::{Harness, ResumePolicy, refuse};
 use crate::args::CommandLine;
 use crate::declared::{MODEL, NEEDS_MODEL, placeholder_mismatch};
+use crate::line_driver::LineDriver;
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
-use crate::stream;
 use crate::transcript::Transcript;
 
 pub const HARNESS: Harness =
@@ -40,6 +39,6 @@ pub fn launch(turn: &TurnRequest, invocation: Invocation) -> PreparedTurn {
     let (client, initialize) = Client::new(turn, &invocation.args);
     PreparedTurn {
         invocation: Invocation { stdin: initialize, converses: true, ..invocation },
-        reader: stream::read(client, Transcript::of(turn)),
+        driver: LineDriver::new(client, Client::on, Transcript::of(turn)),
     }
 }

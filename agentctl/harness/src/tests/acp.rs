@@ -4,11 +4,11 @@ use super::*;
 
 /// What the client said after its greeting.
 fn sent(played: &Played) -> Vec<Value> {
-    let parse = |observation: &Observation| match observation {
-        Observation::Send(bytes) => serde_json::from_slice(bytes).ok(),
+    let parse = |effect: &Effect| match effect {
+        Effect::Send(bytes) => serde_json::from_slice(bytes).ok(),
         _ => None,
     };
-    played.observations.iter().filter_map(parse).collect()
+    played.effects.iter().filter_map(parse).collect()
 }
 
 fn methods(played: &Played) -> Vec<String> {
@@ -59,8 +59,8 @@ fn the_client_says_what_real_agents_accepted() {
         let prompt = recorded[2]["params"]["prompt"][0]["text"].as_str().unwrap();
         let turn =
             TurnRequest { recipe: &with_access("acp", Access::Coding), prompt, resume: None };
-        let PreparedTurn { invocation, reader } = start_version(&turn, "").unwrap();
-        let played = feed(reader, [recording(&path).as_bytes()], SUCCESS);
+        let PreparedTurn { invocation, driver } = start_version(&turn, "").unwrap();
+        let played = feed(driver, [recording(&path).as_bytes()], SUCCESS);
 
         assert!(invocation.converses);
         let mut greeting = recorded[0].clone();
@@ -68,7 +68,7 @@ fn the_client_says_what_real_agents_accepted() {
             json!({"name": "agentctl", "version": env!("CARGO_PKG_VERSION")});
         assert_eq!(serde_json::from_slice::<Value>(&invocation.stdin).unwrap(), greeting);
         assert_eq!(sent(&played), recorded[1..], "{cli}");
-        assert!(played.observations.ends_with(&[Observation::CloseStdin, Observation::Finished]));
+        assert!(played.effects.ends_with(&[Effect::CloseStdin, Effect::Finished]));
         assert_eq!(played.result(), "FIRST ANSWER");
         assert_eq!(played.usage().input_tokens, Some(200));
         assert!(played.usage().context_window > played.usage().context_tokens);
@@ -118,7 +118,7 @@ fn without_load_session_nothing_is_resumed() {
 
     let resumed = converse(&recipe("acp"), true, &agent);
     assert_eq!(resumed.failure().code, FailureCode::SessionMismatch);
-    assert_eq!(resumed.observations, [Observation::Abort]);
+    assert_eq!(resumed.effects, [Effect::Abort]);
 }
 
 #[test]
@@ -297,4 +297,20 @@ fn a_short_name_may_resolve_to_a_model_of_its_family() {
     // Devin has resolved the name on its command line already.
     let agent = [opening(on("claude-opus-5")), answering(3)];
     assert_eq!(converse(&asking_for("opus", "devin"), true, &agent).result(), "hi");
+}
+
+#[test]
+fn a_stop_is_passed_on_only_while_an_agent_that_listens_works_on_its_prompt() {
+    let stop_after = |harness: &str, agent: &[Vec<Value>]| {
+        let mut driver = launch(&recipe(harness), None).driver;
+        driver.on(Input::Stdout(lines(&agent.concat()).as_bytes()));
+        driver.on(Input::Stop)
+    };
+    let [Effect::Send(request)] = &stop_after("acp", &[opening(json!({}))])[..] else {
+        panic!("the agent was not asked to stop");
+    };
+    assert_eq!(serde_json::from_slice::<Value>(request).unwrap()["method"], "session/cancel");
+    assert_eq!(stop_after("acp", &[]), []);
+    assert_eq!(stop_after("acp", &[opening(json!({})), answering(3)]), []);
+    assert_eq!(stop_after("codex", &[]), []);
 }

@@ -266,6 +266,6 @@ fn acp_and_declared_harnesses_have_no_default_program_and_cannot_serve_run() {
     assert_eq!(default_program(&name("cursor")), Some("cursor-agent"));
     for harness in [name("acp"), name("mine")] {
         assert_eq!(default_program(&harness), None);
-        assert!(reader(&harness).is_none());
+        assert!(driver(&harness).is_none());
     }
 }

@@ -18,7 +18,7 @@ fn a_line_over_the_limit_is_skipped_and_the_run_goes_on() {
         let stdout = long(length) + "\n" + r#"{"type":"result","result":"hi"}"#;
         for size in [PIPE, stdout.len()] {
             let played =
-                feed(launch(&declared(), None).reader, stdout.as_bytes().chunks(size), SUCCESS);
+                feed(launch(&declared(), None).driver, stdout.as_bytes().chunks(size), SUCCESS);
             assert_eq!(played.result(), "hi");
             assert_eq!(played.session.is_none(), skipped);
             assert_eq!(played.ending.notices.contains(&Notice::OutputLineSkipped), skipped);
@@ -40,7 +40,7 @@ fn a_long_answer_is_whole_up_to_the_limit_and_then_cut_between_characters() {
 fn a_command_keeps_just_enough_to_cut_its_answer() {
     for (length, truncated) in [(MAX_ANSWER_BYTES, false), (2 * MAX_ANSWER_BYTES, true)] {
         let played =
-            feed(reader(&name("process")).unwrap(), vec![b'x'; length].chunks(PIPE), SUCCESS);
+            feed(driver(&name("process")).unwrap(), vec![b'x'; length].chunks(PIPE), SUCCESS);
         let answer = played.ending.answer.unwrap();
         assert_eq!(
             (answer.bytes.len(), answer.truncated),

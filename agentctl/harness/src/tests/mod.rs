@@ -68,8 +68,8 @@ fn launch(recipe: &Recipe, resume: Option<&Session>) -> PreparedTurn {
 
 #[derive(Debug, PartialEq)]
 struct Played {
-    /// All but the activity.
-    observations: Vec<Observation>,
+    /// All but the activity, the watching of commands and the verdict.
+    effects: Vec<Effect>,
     activity: Vec<(ActivityKind, String)>,
     ending: Ending,
     session: Option<Session>,
@@ -101,23 +101,26 @@ impl Played {
 }
 
 fn feed<'a>(
-    mut reader: Box<dyn Reader>,
+    mut driver: Box<dyn Driver>,
     chunks: impl IntoIterator<Item = &'a [u8]>,
     exit: ProcessExit,
 ) -> Played {
-    let mut observations = Vec::new();
-    chunks.into_iter().for_each(|chunk| reader.stdout(chunk, &mut observations));
-    let Verdict { ending, session, observations: last, .. } = reader.finish(exit);
-    observations.extend(last.into_iter().filter(|it| matches!(it, Observation::Activity(_))));
+    let mut effects =
+        Vec::from_iter(chunks.into_iter().flat_map(|it| driver.on(Input::Stdout(it))));
+    let mut last = driver.on(Input::Exit(exit));
+    let Some(Effect::Verdict(verdict)) = last.pop() else { panic!("the verdict must come last") };
+    let Verdict { ending, session, .. } = *verdict;
+    effects.extend(last.into_iter().filter(|it| matches!(it, Effect::Activity(_))));
     let mut activity = Vec::new();
-    observations.retain(|observation| match observation {
-        Observation::Activity(Activity { kind, text }) => {
+    effects.retain(|effect| match effect {
+        Effect::Activity(Activity { kind, text }) => {
             activity.push((*kind, text.clone()));
             false
         }
+        Effect::WatchCommands { .. } | Effect::UnwatchCommands => false,
         _ => true,
     });
-    Played { observations, activity, ending, session }
+    Played { effects, activity, ending, session }
 }
 
 fn play(
@@ -126,7 +129,7 @@ fn play(
     stdout: impl AsRef<[u8]>,
     exit: ProcessExit,
 ) -> Played {
-    feed(launch(recipe, resume).reader, [stdout.as_ref()], exit)
+    feed(launch(recipe, resume).driver, [stdout.as_ref()], exit)
 }
 
 fn lines(events: &[Value]) -> String {

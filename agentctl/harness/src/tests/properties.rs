@@ -46,7 +46,7 @@ proptest! {
     fn any_bytes_in_any_chunks_give_one_verdict(output in any_output(), size in 1..200_usize) {
         for harness in names().chain(["mine"]) {
             let whole = play(&recipe(harness), None, &output, SUCCESS);
-            let split = feed(launch(&recipe(harness), None).reader, output.chunks(size), SUCCESS);
+            let split = feed(launch(&recipe(harness), None).driver, output.chunks(size), SUCCESS);
             prop_assert_eq!(&whole, &split);
             let source = whole.ending.answer.map(|answer| answer.source);
             prop_assert_eq!(whole.ending.failure.is_none(), source == Some(ContentSource::Result));
@@ -70,8 +70,8 @@ proptest! {
         noise in prop::collection::vec(any::<u8>(), 0..64),
     ) {
         let noisy = text.lines().flat_map(|line| [line.as_bytes(), b"\n", &noise, b"\n"]);
-        let reader = launch(&recipe(harness_for(path)), None).reader;
-        prop_assert_eq!(feed(reader, noisy, SUCCESS), replay(path, None, 0));
+        let driver = launch(&recipe(harness_for(path)), None).driver;
+        prop_assert_eq!(feed(driver, noisy, SUCCESS), replay(path, None, 0));
     }
 
     #[test]

@@ -21,7 +21,7 @@ fn the_answer_is_what_follows_the_last_tool_call() {
         let played = replay(&format!("{cli}/tool-call.jsonl"), None, 0);
         assert_eq!(played.result(), "TOOL ANSWER", "{cli}");
         assert_eq!(tokens(&played), [Some(200), Some(20)], "{cli}");
-        assert_eq!(played.observations, [Observation::Session(played.session.unwrap().id)]);
+        assert_eq!(played.effects, [Effect::Session(played.session.unwrap().id)]);
     }
 }
 
@@ -113,9 +113,9 @@ fn openclaw_answers_in_one_document() {
 
 #[test]
 fn hermes_answers_in_plain_text_and_names_its_session_on_stderr() {
-    let mut reader = launch(&recipe("hermes"), None).reader;
-    reader.stderr(recording("hermes-0.19.0/success.stderr").as_bytes(), &mut Vec::new());
-    let played = feed(reader, [recording("hermes-0.19.0/success.txt").as_bytes()], SUCCESS);
+    let mut driver = launch(&recipe("hermes"), None).driver;
+    driver.on(Input::Stderr(recording("hermes-0.19.0/success.stderr").as_bytes()));
+    let played = feed(driver, [recording("hermes-0.19.0/success.txt").as_bytes()], SUCCESS);
     assert_eq!(played.result(), "FIRST ANSWER\n");
     assert_eq!(played.session, Some(session("hermes", "20261225_102808_8d314c")));
 

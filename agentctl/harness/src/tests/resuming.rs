@@ -19,14 +19,14 @@ fn a_turn_in_another_session_is_stopped_at_once() {
     ] {
         let played = replay(path, Some(&session(harness_for(path), "not-a-uuid")), 0);
         assert_mismatch(&played);
-        assert_eq!(played.observations, [Observation::Abort], "{path}");
+        assert_eq!(played.effects, [Effect::Abort], "{path}");
     }
     let answer = json!({"type": "result", "result": "hi", "response": "hi", "turnId": "t",
                         "session_id": "new", "sessionId": "new"});
     for recipe in [recipe("cursor"), recipe("zcode"), declared()] {
         let played = play(&recipe, Some(&session("any", "old")), format!("{answer}\n"), SUCCESS);
         assert_mismatch(&played);
-        assert_eq!(played.observations, [Observation::Abort], "{recipe:?}");
+        assert_eq!(played.effects, [Effect::Abort], "{recipe:?}");
     }
 }
 
@@ -122,7 +122,7 @@ fn zcode_resumes_from_version_0_17() {
     for (version, resumes) in [("zcode 0.17.0", true), ("zcode 0.16.9", false), ("?", false)] {
         let turn = TurnRequest { recipe: &recipe, prompt: "hello", resume: None };
         let played =
-            feed(start_version(&turn, version).unwrap().reader, [answer.as_bytes()], SUCCESS);
+            feed(start_version(&turn, version).unwrap().driver, [answer.as_bytes()], SUCCESS);
         let verdict = resumes_automatically(&recipe, &played.session.unwrap(), &played.ending);
         assert_eq!(verdict.is_ok(), resumes, "{version}");
 

@@ -117,11 +117,11 @@ fn a_background_command_has_ended_once_its_cli_runs_none() {
         let answer = stream.rfind("REPORT").unwrap();
         let before_answer = stream[..answer].rfind('\n').unwrap() + 1;
         let abandons = |at: usize, running: &[RunningCommand]| {
-            let mut reader = launch(&recipe(harness_for(name)), None).reader;
-            reader.stdout(&stream.as_bytes()[..at], &mut Vec::new());
-            assert!(reader.needs_commands());
-            reader.commands(running, &mut Vec::new());
-            let played = feed(reader, [&stream.as_bytes()[at..]], SUCCESS);
+            let mut driver = launch(&recipe(harness_for(name)), None).driver;
+            let effects = driver.on(Input::Stdout(&stream.as_bytes()[..at]));
+            assert!(effects.iter().any(|effect| matches!(effect, Effect::WatchCommands { .. })));
+            driver.on(Input::Commands(running));
+            let played = feed(driver, [&stream.as_bytes()[at..]], SUCCESS);
             !played.ending.shortfalls.abandoned_work.is_empty()
         };
         assert!(!abandons(before_answer, &[]), "{name}");
@@ -188,7 +188,7 @@ fn structured_output_is_the_whole_answer_and_its_absence_is_a_shortfall() {
             json!({"type": "item.completed", "item": {"type": "agent_message", "text": text}});
         let stdout = lines(&[message, json!({"type": "turn.completed"})]);
         let played =
-            feed(reader_for_command(&name("codex"), &argv).unwrap(), [stdout.as_bytes()], SUCCESS);
+            feed(driver_for_command(&name("codex"), &argv).unwrap(), [stdout.as_bytes()], SUCCESS);
         assert_eq!(played.result(), text);
         assert_eq!(played.ending.shortfalls.structured_output_missing, is_missing);
     }

@@ -13,7 +13,7 @@ fn assistant(text: &str) -> Value {
 #[test]
 fn a_command_is_judged_by_its_exit_status_alone() {
     let run =
-        |stdout: &str, exit| feed(reader(&name("process")).unwrap(), [stdout.as_bytes()], exit);
+        |stdout: &str, exit| feed(driver(&name("process")).unwrap(), [stdout.as_bytes()], exit);
     for text in ["", r#"{"type":"result","is_error":true,"result":"timed out"}"#] {
         let played = run(text, SUCCESS);
         assert_eq!(played.ending.failure, None);
@@ -79,7 +79,7 @@ fn claude_is_judged_by_its_last_round() {
     let spent = |text| json!({"type": "result", "result": text, "usage": {"output_tokens": 5}});
     let twice = play_events("claude", &[spent("first"), init.clone(), spent("second")]);
     assert_eq!((twice.result(), twice.usage().output_tokens), ("first\n\nsecond", Some(10)));
-    assert_eq!(twice.observations, []);
+    assert_eq!(twice.effects, []);
 
     let unfinished = play_events("claude", &[result("first"), init]);
     assert_eq!(unfinished.failure().code, FailureCode::ResultExtractionFailed);
@@ -144,7 +144,7 @@ fn cursor_is_finished_at_its_result() {
     let events = lines(&[assistant("last words"), result(""), assistant("too late")]);
     let played = play(&recipe("cursor"), None, events, ProcessExit::Dismissed);
     assert_eq!(played.result(), "last words");
-    assert_eq!(played.observations, [Observation::Finished]);
+    assert_eq!(played.effects, [Effect::Finished]);
 
     let failed = json!({"type": "result", "is_error": true, "result": "no credit"});
     assert_eq!(play_events("cursor", &[failed]).failure().message, "no credit");
@@ -222,7 +222,7 @@ fn zcode_gives_the_answer_of_every_round_and_its_usage() {
 fn the_notices_of_hermes_are_no_part_of_its_answer() {
     let denied = "\r\n  ⏱ Timeout — denying command\r\n";
     let printed = |stdout: &str| {
-        feed(launch(&recipe("hermes"), None).reader, stdout.as_bytes().chunks(1), SUCCESS)
+        feed(launch(&recipe("hermes"), None).driver, stdout.as_bytes().chunks(1), SUCCESS)
     };
     let played = printed(&format!("{denied}{denied}\n  Done."));
     assert_eq!(played.result(), "\n  Done.");
@@ -254,16 +254,16 @@ fn generic_lines_are_observed_only_when_something_changes() {
     let attention = json!({"type": "attention", "message": "approve?", "session_id": "--flag"});
     let events = [&progress, &attention, &attention, &progress, &progress].map(Value::clone);
     let expected = [
-        Observation::Session("ID".parse().unwrap()),
-        Observation::Attention("approve?".into()),
-        Observation::Progress,
+        Effect::Session("ID".parse().unwrap()),
+        Effect::Attention("approve?".into()),
+        Effect::Progress,
     ];
-    assert_eq!(play_events("mine", &events).observations, expected);
+    assert_eq!(play_events("mine", &events).effects, expected);
 }
 
 #[test]
 fn a_generic_line_of_any_type_can_name_a_new_session() {
     let log = |id: &str| json!({"type": "log", "was": {"session_id": "ID"}, "session_id": id});
-    let expected = ["ID", "ID2", "ID"].map(|id| Observation::Session(id.parse().unwrap()));
-    assert_eq!(play_events("mine", &["ID", "ID", "ID2", "ID"].map(log)).observations, expected);
+    let expected = ["ID", "ID2", "ID"].map(|id| Effect::Session(id.parse().unwrap()));
+    assert_eq!(play_events("mine", &["ID", "ID", "ID2", "ID"].map(log)).effects, expected);
 }

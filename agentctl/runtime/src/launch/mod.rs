@@ -368,7 +368,7 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
     Ok(match work {
         Work::Command { argv, adapter, cwd, host } => {
             let adapter = adapter.unwrap_or_else(|| harness::detect(&argv));
-            if harness::reader(&adapter).is_none() {
+            if harness::driver(&adapter).is_none() {
                 let known = harness::run_adapters().collect::<Vec<_>>().join(", ");
                 return Err(Error::AdapterUnknown { name: adapter, known });
             }

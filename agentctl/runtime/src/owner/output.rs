@@ -1,29 +1,26 @@
-//! Sends the work's output to its adapter, its logs and its progress file.
+//! Sends the work's output and what its driver makes of it to its logs and its progress file.
 
 use std::collections::VecDeque;
 
-use agentctl_harness::{
-    Activity, ActivityKind, Observation, ProcessExit, Reader, RunningCommand, Verdict, summary,
-};
+use agentctl_harness::{Activity, ActivityKind, Effect, ProcessExit, StdoutKind, Verdict, summary};
 use agentctl_journal::internal::{
     Attempt, Execution, Failure, LastActivity, MAX_DETAIL_BYTES, Notice, OwnerLock, ProgressFile,
     Session, Shortfalls, Stream, now,
 };
 
 use super::recorder::Recorder;
-use super::supervisor::{Ended, Listener, Stop};
+use super::supervisor::{Ended, Report, Stop};
 use crate::call::Call;
 use crate::control::owner_note;
 use crate::logs;
 use crate::logs::{Log, conceal, keep_last};
-use crate::platform::commands_under;
 
 pub(super) struct OutputSink<'a> {
     call: &'a Call,
     lock: &'a OwnerLock,
     execution: &'a Execution,
     recorder: &'a Recorder,
-    reader: Box<dyn Reader>,
+    stdout_kind: StdoutKind,
     stdout: &'a mut Log,
     stderr: &'a mut Log,
     stderr_tail: VecDeque<u8>,
@@ -87,7 +84,7 @@ impl<'a> OutputSink<'a> {
         execution: &'a Execution,
         lock: &'a OwnerLock,
         recorder: &'a Recorder,
-        reader: Box<dyn Reader>,
+        stdout_kind: StdoutKind,
         Logs { stdout, stderr, activity: log }: &'a mut Logs,
     ) -> Self {
         let (files, keeps_text) = (call.journal().side_files(), !execution.omit_result);
@@ -105,7 +102,7 @@ impl<'a> OutputSink<'a> {
             lock,
             execution,
             recorder,
-            reader,
+            stdout_kind,
             stdout,
             stderr,
             stderr_tail,
@@ -114,10 +111,9 @@ impl<'a> OutputSink<'a> {
         }
     }
 
-    pub(super) fn finish(mut self, Ended { exit, stop, held_outputs }: Ended) -> Verdict {
-        let logged = self.reader.stdout_is_answer();
+    pub(super) fn finish(self, Ended { exit, stop, held_outputs, mut verdict }: Ended) -> Verdict {
+        let logged = self.stdout_kind != StdoutKind::Events;
         let lingered = stop == Some(Stop::Lingered);
-        let mut verdict = self.reader.finish(if lingered { ProcessExit::Dismissed } else { exit });
         let ending = &mut verdict.ending;
         match exit {
             _ if lingered => {}
@@ -149,90 +145,60 @@ impl<'a> OutputSink<'a> {
         }
         abandoned_work.iter_mut().for_each(|name| *name = self.activity.concealed(name));
 
-        self.activity.add(&verdict.observations);
         self.call.journal().side_files().remove_progress(self.execution.id);
         verdict
     }
 
-    fn record(&mut self, observations: &[Observation]) {
-        for observation in observations {
-            match observation {
-                Observation::Session(id) => {
+    fn record(&mut self, effects: &[Effect]) {
+        for effect in effects {
+            match effect {
+                Effect::Session(id) => {
                     let session = Session::new(self.execution.adapter.clone(), id.clone());
                     self.activity.sessions[1] = Some(session.clone());
                     self.recorder.update(|progress| progress.session = Some(session));
                 }
-                Observation::Attention(message) => {
+                Effect::Attention(message) => {
                     let message = self.activity.concealed(message);
                     self.recorder.update(|progress| progress.attention = Some(message));
                 }
-                Observation::Activity(Activity { kind: ActivityKind::Tool, .. }) => {
+                Effect::Activity(Activity { kind: ActivityKind::Tool, .. }) => {
                     self.called_tool = true
                 }
-                Observation::Progress => self.recorder.update(|progress| progress.attention = None),
+                Effect::Progress => self.recorder.update(|progress| progress.attention = None),
                 _ => {}
             }
         }
-        self.activity.add(observations);
+        self.activity.add(effects);
     }
-}
 
-impl Listener for OutputSink<'_> {
-    fn output(&mut self, stream: Stream, chunk: &[u8]) -> Vec<Observation> {
-        let mut observations = Vec::new();
-        if stream == Stream::Stdout {
-            if self.reader.stdout_is_answer() {
-                self.stdout.append(chunk);
-            }
-            self.reader.stdout(chunk, &mut observations);
-        } else {
+    pub(super) fn on(&mut self, report: Report<'_>) {
+        match report {
+            Report::Output(stream, chunk) => self.log(stream, chunk),
+            Report::Effects(effects) => self.record(effects),
+            Report::RecordChanged => self.recorder.check_record(),
+            Report::Exited => owner_note::mark_exited(self.call, self.lock),
+        }
+    }
+
+    fn log(&mut self, stream: Stream, chunk: &[u8]) {
+        if stream != Stream::Stdout {
             self.stderr.append(chunk);
             keep_last(&mut self.stderr_tail, chunk, MAX_DETAIL_BYTES);
-            self.reader.stderr(chunk, &mut observations);
+        } else if self.stdout_kind != StdoutKind::Events {
+            self.stdout.append(chunk);
         }
-        if self.execution.adapter.as_str() == "process" {
+        if self.stdout_kind == StdoutKind::CommandOutput {
             self.activity.latest = last_line(chunk).or(self.activity.latest.take());
         }
-        self.record(&observations);
-        observations
-    }
-
-    fn needs_commands(&self) -> bool {
-        self.reader.needs_commands()
-    }
-
-    fn list_commands(&self, leader: u32) -> Option<Vec<RunningCommand>> {
-        let commands = commands_under(leader, self.execution.adapter.as_str())?.into_iter();
-        Some(commands.map(|it| RunningCommand { pid: it.pid, argv: it.argv }).collect())
-    }
-
-    fn commands(&mut self, running: &[RunningCommand]) {
-        let mut observations = Vec::new();
-        self.reader.commands(running, &mut observations);
-        if !observations.is_empty() {
-            self.record(&observations);
-        }
-    }
-
-    fn stop_request(&mut self) -> Option<Vec<u8>> {
-        self.reader.stop_request()
-    }
-
-    fn record_changed(&self) {
-        self.recorder.check_record();
-    }
-
-    fn exited(&self) {
-        owner_note::mark_exited(self.call, self.lock);
     }
 }
 
 impl ActivityLog<'_> {
     /// Notes that the work has shown life, with whatever it was seen to do.
-    fn add(&mut self, observations: &[Observation]) {
+    fn add(&mut self, effects: &[Effect]) {
         let (progress_at, mut entries, mut last) = (now(), String::new(), None);
-        for observation in observations.iter().filter(|_| self.keeps_text) {
-            if let Observation::Activity(activity) = observation {
+        for effect in effects.iter().filter(|_| self.keeps_text) {
+            if let Effect::Activity(activity) = effect {
                 entries += &logs::entry(&progress_at.to_string(), activity);
                 last = Some(activity);
             }

@@ -8,15 +8,15 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agentctl_harness::{Observation, ProcessExit, RunningCommand};
-use agentctl_journal::internal::{Failure, FailureCode, Stream};
+use agentctl_harness::{Driver, Effect, Input, ProcessExit, RunningCommand, Verdict};
+use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, Stream};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::signals::Signals;
 use crate::call::environment::CAPTURE_VARIABLE;
 use crate::platform::{
-    Groups, MAX_PIPE_BYTES, enlarge_pipe, file_identity, is_transient, nonblocking,
+    Groups, MAX_PIPE_BYTES, commands_under, enlarge_pipe, file_identity, is_transient, nonblocking,
 };
 
 /// From the start of a stop to KILL.
@@ -37,33 +37,19 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// long line is parsed.
 const FLOOD_BYTES: u64 = 16 << 20;
 
-/// Receives what a process does, and answers with what to do about it.
-pub(super) trait Listener {
-    fn output(&mut self, stream: Stream, chunk: &[u8]) -> Vec<Observation>;
-
-    /// Whether to call the next two, once a second.
-    fn needs_commands(&self) -> bool {
-        false
-    }
-
-    fn list_commands(&self, _leader: u32) -> Option<Vec<RunningCommand>> {
-        None
-    }
-
-    /// Takes that list, if the listener has had all that was printed before it was made.
-    fn commands(&mut self, _running: &[RunningCommand]) {}
-
-    /// What to send to a process that is to be stopped, before it is signalled.
-    fn stop_request(&mut self) -> Option<Vec<u8>> {
-        None
-    }
-
+/// What the supervisor tells its caller while a process runs.
+#[derive(Debug)]
+pub(super) enum Report<'a> {
+    Output(Stream, &'a [u8]),
+    /// The driver's answer to an input. One follows each `Output`, even if it is empty.
+    Effects(&'a [Effect]),
     /// Another process has changed the execution's record.
-    fn record_changed(&self);
-
+    RecordChanged,
     /// The process has exited. Its descendants may still hold its pipes.
-    fn exited(&self) {}
+    Exited,
 }
+
+type Reporter<'a> = dyn FnMut(Report<'_>) + 'a;
 
 /// Why the owner stopped a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,6 +82,7 @@ pub(super) struct Ended {
     pub(super) stop: Option<Stop>,
     /// The streams that a descendant still had open.
     pub(super) held_outputs: Vec<Stream>,
+    pub(super) verdict: Verdict,
 }
 
 #[derive(Debug)]
@@ -106,6 +93,8 @@ pub(super) struct Process {
     keep_stdin_open: bool,
     outputs: [(Stream, Option<File>); 2],
     stdout_bytes: u64,
+    /// The CLI whose commands the driver wants to have listed.
+    watched_cli: Option<Name>,
     /// When the process is next to be stopped, and why.
     due: Option<(Instant, Stop)>,
     stopping: Option<Stopping>,
@@ -145,6 +134,7 @@ impl Process {
                 (Stream::Stderr, Some(nonblocking(stderr))),
             ],
             stdout_bytes: 0,
+            watched_cli: None,
             child,
             due: None,
             stopping: None,
@@ -165,7 +155,8 @@ impl Process {
         mut self,
         signals: &Signals,
         deadline: Option<Instant>,
-        listener: &mut dyn Listener,
+        driver: &mut dyn Driver,
+        report: &mut Reporter<'_>,
     ) -> Ended {
         self.due = deadline.map(|at| (at, Stop::Deadline));
         let mut buffer = vec![0; CHUNK_BYTES];
@@ -173,33 +164,37 @@ impl Process {
         let mut exited: Option<(ProcessExit, Instant)> = None;
         let mut next_look = Instant::now();
         loop {
-            let look_at = (exited.is_none() && listener.needs_commands()).then_some(next_look);
+            let look_at = (exited.is_none() && self.watched_cli.is_some()).then_some(next_look);
             let signalled = self.poll(signals, exited.map(|(_, drained_by)| drained_by), look_at);
             let now = Instant::now();
             if signalled {
                 signals.clear();
                 exited = exited.or_else(|| {
                     let exit = self.try_exit()?;
-                    listener.exited();
+                    report(Report::Exited);
                     Some((exit, now + DRAIN_GRACE))
                 });
             }
             if signals.take_check_request() {
-                listener.record_changed();
+                report(Report::RecordChanged);
             }
             let commands = look_at.filter(|&at| at <= now).and_then(|_| {
                 next_look = now + COMMANDS_POLL;
-                listener.list_commands(self.id())
+                self.list_commands()
             });
-            if let (false, Some(running)) = (self.read(&mut buffer, listener), commands) {
-                listener.commands(&running);
+            if let (false, Some(running)) = (self.read(&mut buffer, driver, report), commands) {
+                let effects = driver.on(Input::Commands(&running));
+                if !effects.is_empty() {
+                    report(Report::Effects(&effects));
+                }
+                self.carry_out(effects);
             }
             self.feed();
 
             match self.due {
-                _ if signals.is_cancelled() => self.ask_to_stop(Stop::Cancel, listener),
+                _ if signals.is_cancelled() => self.ask_to_stop(Stop::Cancel, driver),
                 Some((at, reason)) if at <= now && exited.is_none() => {
-                    self.ask_to_stop(reason, listener)
+                    self.ask_to_stop(reason, driver)
                 }
                 _ => {}
             }
@@ -213,14 +208,22 @@ impl Process {
                 && (drained || drained_by <= now)
             {
                 // If this process has stalled, the grace may have passed with the pipe still full.
-                let _ =
-                    (0..=MAX_PIPE_BYTES / CHUNK_BYTES).all(|_| self.read(&mut buffer, listener));
+                let _ = (0..=MAX_PIPE_BYTES / CHUNK_BYTES)
+                    .all(|_| self.read(&mut buffer, driver, report));
                 let held = self.outputs.into_iter().filter_map(|(stream, pipe)| {
                     discard_the_rest(pipe?);
                     Some(stream)
                 });
                 let stop = self.stopping.map(|stopping| stopping.reason);
-                return Ended { exit, stop, held_outputs: held.collect() };
+                let held_outputs = held.collect();
+                let judged_exit =
+                    if stop == Some(Stop::Lingered) { ProcessExit::Dismissed } else { exit };
+                return Ended {
+                    exit,
+                    stop,
+                    held_outputs,
+                    verdict: conclude(driver, judged_exit, report),
+                };
             }
         }
     }
@@ -255,14 +258,33 @@ impl Process {
         status.code().map(ProcessExit::Code).or(status.signal().map(ProcessExit::Signal))
     }
 
+    fn list_commands(&self) -> Option<Vec<RunningCommand>> {
+        let commands = commands_under(self.id(), self.watched_cli.as_ref()?.as_str())?.into_iter();
+        Some(commands.map(|it| RunningCommand { pid: it.pid, argv: it.argv }).collect())
+    }
+
     /// Returns whether stdout had anything.
-    fn read(&mut self, buffer: &mut [u8], listener: &mut dyn Listener) -> bool {
-        let (mut observations, before) = (Vec::new(), self.stdout_bytes);
+    fn read(
+        &mut self,
+        buffer: &mut [u8],
+        driver: &mut dyn Driver,
+        report: &mut Reporter<'_>,
+    ) -> bool {
+        let mut effects = Vec::new();
+        let before = self.stdout_bytes;
         for (stream, slot) in &mut self.outputs {
             match slot.as_mut().map(|pipe| pipe.read(buffer)) {
                 Some(Ok(read @ 1..)) => {
-                    self.stdout_bytes += if *stream == Stream::Stdout { read as u64 } else { 0 };
-                    observations.extend(listener.output(*stream, &buffer[..read]));
+                    let chunk = &buffer[..read];
+                    report(Report::Output(*stream, chunk));
+                    let answer = if *stream == Stream::Stdout {
+                        self.stdout_bytes += read as u64;
+                        driver.on(Input::Stdout(chunk))
+                    } else {
+                        driver.on(Input::Stderr(chunk))
+                    };
+                    report(Report::Effects(&answer));
+                    effects.extend(answer);
                 }
                 Some(Err(error)) if is_transient(&error) => {}
                 _ => *slot = None,
@@ -271,20 +293,25 @@ impl Process {
         if before < FLOOD_BYTES && FLOOD_BYTES <= self.stdout_bytes {
             self.enlarge_stdout();
         }
-        for observation in observations {
-            match observation {
+        self.carry_out(effects);
+        self.stdout_bytes > before
+    }
+
+    /// Acts on the effects that concern the process.
+    fn carry_out(&mut self, effects: Vec<Effect>) {
+        for effect in effects {
+            match effect {
                 // It keeps asking and reads no reply, so it will get no further.
-                Observation::Send(_) if self.unsent.len() > MAX_UNSENT_BYTES => {
-                    self.stop(Stop::Abort)
-                }
-                Observation::Send(bytes) if self.stdin.is_some() => self.unsent.extend(bytes),
-                Observation::CloseStdin => self.keep_stdin_open = false,
-                Observation::Finished => self.stop_by(Instant::now() + EXIT_GRACE, Stop::Lingered),
-                Observation::Abort => self.stop(Stop::Abort),
+                Effect::Send(_) if self.unsent.len() > MAX_UNSENT_BYTES => self.stop(Stop::Abort),
+                Effect::Send(bytes) if self.stdin.is_some() => self.unsent.extend(bytes),
+                Effect::CloseStdin => self.keep_stdin_open = false,
+                Effect::WatchCommands { cli } => self.watched_cli = Some(cli),
+                Effect::UnwatchCommands => self.watched_cli = None,
+                Effect::Finished => self.stop_by(Instant::now() + EXIT_GRACE, Stop::Lingered),
+                Effect::Abort => self.stop(Stop::Abort),
                 _ => {}
             }
         }
-        self.stdout_bytes > before
     }
 
     fn feed(&mut self) {
@@ -308,15 +335,13 @@ impl Process {
     }
 
     /// An agent that is asked first can end its tools and save its session.
-    fn ask_to_stop(&mut self, reason: Stop, listener: &mut dyn Listener) {
+    fn ask_to_stop(&mut self, reason: Stop, driver: &mut dyn Driver) {
         if self.stopping.is_none() {
-            match listener.stop_request().filter(|_| self.stdin.is_some()) {
-                Some(request) => {
-                    self.unsent.extend(request);
-                    self.stop_after(EXIT_GRACE, reason);
-                }
-                None => self.stop(reason),
-            }
+            let effects = driver.on(Input::Stop);
+            let is_asked =
+                self.stdin.is_some() && effects.iter().any(|it| matches!(it, Effect::Send(_)));
+            self.stop_after(if is_asked { EXIT_GRACE } else { Duration::ZERO }, reason);
+            self.carry_out(effects);
         }
     }
 
@@ -347,6 +372,20 @@ impl Stopping {
         }
         self.kill_at.is_none()
     }
+}
+
+/// Gives the driver its last input, and returns its verdict.
+fn conclude(driver: &mut dyn Driver, exit: ProcessExit, report: &mut Reporter<'_>) -> Verdict {
+    let mut effects = driver.on(Input::Exit(exit));
+    let Some(Effect::Verdict(verdict)) = effects.pop() else {
+        let failure =
+            Failure::new(FailureCode::ResultExtractionFailed, "its adapter gave no verdict");
+        return Verdict { ending: Ending::failed(failure), ..Verdict::default() };
+    };
+    // The session comes with the verdict, and it is too late to ask for attention.
+    effects.retain(|effect| matches!(effect, Effect::Activity(_)));
+    report(Report::Effects(&effects));
+    *verdict
 }
 
 /// A daemon that the work left behind would die at its next write if its pipe were closed.

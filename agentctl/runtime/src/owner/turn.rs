@@ -8,17 +8,15 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{Exit, deadline_from};
 use agentctl_harness::{
-    self as harness, Invocation, Observation, PreparedTurn, Probed, Reader, TurnRequest, Verdict,
+    self as harness, Driver, Invocation, PreparedTurn, Probed, TurnRequest, Verdict,
 };
-use agentctl_journal::internal::{
-    Ending, Execution, Failure, FailureCode, MAX_ANSWER_BYTES, OwnerLock, Recipe, Stream, now,
-};
+use agentctl_journal::internal::{Ending, Execution, Failure, FailureCode, OwnerLock, Recipe, now};
 
 use super::attempts::Input;
 use super::output::{Logs, OutputSink, concealed};
 use super::recorder::Recorder;
 use super::signals::Signals;
-use super::supervisor::{Ended, Listener, Process, Stop};
+use super::supervisor::{Ended, Process, Report, Stop};
 use super::{OnDrop, Owner, environment};
 use crate::call::Call;
 use crate::call::caller::is_plain_command;
@@ -87,15 +85,22 @@ impl Runner<'_> {
         logs: &mut Logs,
         called_tool: &mut bool,
     ) -> Result<Verdict, Failure> {
-        let (process, reader) = match (command, &self.execution.recipe) {
+        let (process, mut driver) = match (command, &self.execution.recipe) {
             (Some(command), _) => self.start_command(command, prompt)?,
             (None, Some(recipe)) => self.start_turn(recipe, prompt)?,
             (None, None) => return Err(Failure::new(FailureCode::SpawnFailed, "nothing to run")),
         };
         self.recorder.update(|progress| progress.started_at = Some(now()));
-        let mut work =
-            OutputSink::new(self.call, self.execution, self.lock, self.recorder, reader, logs);
-        let ended = process.supervise(self.signals, self.deadline, &mut work);
+        let mut work = OutputSink::new(
+            self.call,
+            self.execution,
+            self.lock,
+            self.recorder,
+            driver.stdout_kind(),
+            logs,
+        );
+        let ended = process
+            .supervise(self.signals, self.deadline, &mut *driver, &mut |report| work.on(report));
         *called_tool = work.called_tool;
         Ok(work.finish(ended))
     }
@@ -104,8 +109,8 @@ impl Runner<'_> {
         &self,
         CommandLine { program, argv, cwd }: CommandLine,
         input: Vec<u8>,
-    ) -> Result<(Process, Box<dyn Reader>), Failure> {
-        let reader = harness::reader_for_command(&self.execution.adapter, &argv)
+    ) -> Result<(Process, Box<dyn Driver>), Failure> {
+        let driver = harness::driver_for_command(&self.execution.adapter, &argv)
             .ok_or_else(|| Failure::new(FailureCode::SpawnFailed, "there is no such adapter"))?;
         let mut command = environment::command(self.call, self.execution, &program, cwd.as_ref());
         if let [name, args @ ..] = &argv[..] {
@@ -115,14 +120,14 @@ impl Runner<'_> {
         // it begins, and so may a command that is given input.
         let keeps_stdin_open =
             self.execution.service && is_plain_command(self.execution) && input.is_empty();
-        Ok((self.spawn(command, input, keeps_stdin_open)?, reader))
+        Ok((self.spawn(command, input, keeps_stdin_open)?, driver))
     }
 
     fn start_turn(
         &self,
         recipe: &Recipe,
         prompt: Vec<u8>,
-    ) -> Result<(Process, Box<dyn Reader>), Failure> {
+    ) -> Result<(Process, Box<dyn Driver>), Failure> {
         let recipe = relocate::recipe(self.call, recipe)
             .map_err(|error| Failure::new(FailureCode::SpawnFailed, error.to_string()))?;
         let program = self.call.programs().own();
@@ -131,24 +136,30 @@ impl Runner<'_> {
         let prompt = String::from_utf8_lossy(&prompt);
         let turn =
             TurnRequest { recipe, prompt: &prompt, resume: self.execution.session.as_deref() };
-        let PreparedTurn { mut invocation, reader } =
+        let PreparedTurn { mut invocation, driver } =
             harness::start(&turn, &mut |invocation| self.probe(recipe, invocation))?;
         invocation.merge_inherited(&variables)?;
-        Ok((self.invoke(recipe, invocation)?, reader))
+        Ok((self.invoke(recipe, invocation)?, driver))
     }
 
     fn probe(&self, recipe: &Recipe, invocation: Invocation) -> Result<Probed, Failure> {
         let give_up = Instant::now() + PROBE_TIMEOUT;
         let deadline = self.deadline.map_or(give_up, |deadline| deadline.min(give_up));
-        let mut reply = ProbeReply { recorder: self.recorder, stdout: Vec::new() };
+        let mut driver = harness::command_driver();
+        let mut on_report = |report: Report<'_>| {
+            if let Report::RecordChanged = report {
+                self.recorder.check_record();
+            }
+        };
         let process = self.invoke(recipe, invocation)?;
-        match process.supervise(self.signals, Some(deadline), &mut reply) {
+        match process.supervise(self.signals, Some(deadline), &mut *driver, &mut on_report) {
             Ended { stop: Some(Stop::Deadline), .. } if deadline == give_up => {
                 let message = format!("{} did not answer a probe in a minute", recipe.executable);
                 Err(Failure::new(FailureCode::SpawnFailed, message).retryable(true))
             }
-            Ended { exit, stop, .. } => {
-                stop.and_then(Stop::failure).map_or(Ok(Probed { exit, stdout: reply.stdout }), Err)
+            Ended { exit, stop, verdict, .. } => {
+                let stdout = verdict.ending.answer.map(|answer| answer.bytes).unwrap_or_default();
+                stop.and_then(Stop::failure).map_or(Ok(Probed { exit, stdout }), Err)
             }
         }
     }
@@ -190,22 +201,4 @@ fn spawn_failed(what: &str, error: &std::io::Error) -> Failure {
     use std::io::ErrorKind::{ExecutableFileBusy, OutOfMemory, WouldBlock};
     Failure::new(FailureCode::SpawnFailed, format!("cannot start {what}: {error}"))
         .retryable(matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy))
-}
-
-struct ProbeReply<'a> {
-    recorder: &'a Recorder,
-    stdout: Vec<u8>,
-}
-
-impl Listener for ProbeReply<'_> {
-    fn output(&mut self, stream: Stream, chunk: &[u8]) -> Vec<Observation> {
-        if stream == Stream::Stdout && self.stdout.len() < MAX_ANSWER_BYTES {
-            self.stdout.extend(chunk);
-        }
-        Vec::new()
-    }
-
-    fn record_changed(&self) {
-        self.recorder.check_record();
-    }
 }

@@ -1,0 +1,102 @@
+//! The one interface through which an owner speaks to the process that it runs.
+//!
+//! A driver does no I/O. The owner gives it each [`Input`] and carries out the [`Effect`]s that it
+//! returns, so a whole conversation can be tested without a process.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use agentctl_journal::internal::{Ending, Name, NativeSessionId, Session};
+
+use crate::activity::Activity;
+
+/// Speaks one CLI's protocol for one run of its process, in memory that does not grow with the
+/// output. The driver of a one-way CLI ignores the inputs that it has no way to pass on.
+pub trait Driver: Debug {
+    fn on(&mut self, input: Input<'_>) -> Vec<Effect>;
+
+    /// What the process prints on stdout. This never changes during a run.
+    fn stdout_kind(&self) -> StdoutKind;
+}
+
+/// Something that has happened to the process, or that the owner wants of it.
+///
+/// A [`Driver`] gets output as bytes, split anywhere. An adapter whose CLI prints lines gets the
+/// same inputs as `Input<str>`, one whole line at a time.
+#[derive(Debug)]
+pub enum Input<'a, Output: ?Sized = [u8]> {
+    Stdout(&'a Output),
+    Stderr(&'a Output),
+    /// The commands that were running after the last bytes of stdout had been printed. See
+    /// [`Effect::WatchCommands`].
+    Commands(&'a [RunningCommand]),
+    /// The turn is to be stopped. A driver whose protocol can ask for that answers with
+    /// [`Effect::Send`], and the process then gets time to obey before it is signalled.
+    Stop,
+    /// The process has exited and its output has been read. This is the last input, and the last
+    /// of its effects is the [`Effect::Verdict`].
+    Exit(ProcessExit),
+}
+
+/// Something that the owner must do or record.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Effect {
+    Session(NativeSessionId),
+    Activity(Activity),
+    Attention(String),
+    /// The work no longer needs attention.
+    Progress,
+    /// Write these bytes to the work's stdin.
+    Send(Vec<u8>),
+    CloseStdin,
+    /// The CLI's events leave open which commands it is running, so give [`Input::Commands`] once
+    /// a second. A process that is named after `cli` is a server of its own, not a command.
+    WatchCommands {
+        cli: Name,
+    },
+    UnwatchCommands,
+    /// The turn is over. Stop the process if it has not exited after a short grace period.
+    Finished,
+    /// The turn must not go on. Stop the process now.
+    Abort,
+    Verdict(Box<Verdict>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum StdoutKind {
+    /// An agent's events. Only the answer in them is worth logging.
+    Events,
+    /// An agent's answer as plain text, which is logged as it comes.
+    Answer,
+    /// Whatever a plain command prints. It is logged as it comes, and the latest line of either
+    /// stream shows what the command is doing.
+    CommandOutput,
+}
+
+/// How a process ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProcessExit {
+    Code(i32),
+    Signal(i32),
+    /// The owner stopped it after [`Effect::Finished`], so its exit status is ignored.
+    Dismissed,
+}
+
+/// A process that a CLI has started in a group of its own, as its shell tool does.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RunningCommand {
+    pub pid: u32,
+    pub argv: Vec<String>,
+}
+
+/// What the output and the exit status showed.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Verdict {
+    /// The owner adds the exit status and the tail of stderr. After a cancel or a deadline it
+    /// replaces the failure and keeps the partial answer.
+    pub ending: Ending,
+    /// `None` leaves the record's session as it was.
+    pub session: Option<Session>,
+    /// How long the CLI or its provider has asked to wait before another try.
+    pub retry_delay: Option<Duration>,
+}
