@@ -83,9 +83,11 @@ mod membership;
 #[deny(missing_docs)]
 mod parent;
 mod reminder;
+mod remote;
 mod responsibility;
 mod restore;
 mod settle;
+mod subscription;
 mod tree;
 mod wait;
 
@@ -122,9 +124,11 @@ pub mod internal {
     pub use crate::interrupt::*;
     pub use crate::membership::*;
     pub use crate::reminder::*;
+    pub use crate::remote::*;
     pub use crate::responsibility::*;
     pub use crate::restore::*;
     pub use crate::settle::*;
+    pub use crate::subscription::*;
     pub use crate::tree::*;
     pub use crate::wait::{ChangeDetector, Monitor, wake_when_released};
 }

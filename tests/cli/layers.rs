@@ -152,3 +152,33 @@ fn the_runtime_leaves_the_process_to_its_front_end() {
         }
     }
 }
+
+/// Whether this code opens a write transaction of the journal, or is handed one.
+fn has_write_transaction(code: &str) -> bool {
+    // A long chain of calls is broken across lines.
+    let code: String = code.split_whitespace().collect();
+    let signs = [
+        "journal().write(",
+        "journal.write(",
+        ".write(|",
+        ".write(move|",
+        ".write_by(",
+        "Transaction",
+    ];
+    signs.iter().any(|sign| code.contains(sign))
+}
+
+#[test]
+fn no_crate_above_the_guard_opens_a_write_transaction() {
+    let writers = |directory: &str| {
+        let mut files = sources(&repository().join(directory));
+        files.retain(|(_, code)| has_write_transaction(code));
+        Vec::from_iter(files.into_iter().map(|(path, _)| path))
+    };
+    assert!(!writers("guard/src").is_empty(), "the search no longer finds a transaction");
+    let mut above =
+        ["agentctl/src", "agentctl/runtime/src", "agentctl/harness/src"].map(writers).concat();
+    // EXEMPT: the owner still has transactions of its own.
+    above.retain(|path| !path.starts_with(repository().join("agentctl/runtime/src/owner")));
+    assert!(above.is_empty(), "make each of these a named transition in the guard: {above:?}");
+}

@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use std::thread;
 use std::time::Duration;
 
-use agentctl_guard::internal::collect_args;
+use agentctl_guard::internal::{collect_args, record_send_attempts};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Owed, QueuedNotification, TransientLock, spawn_thread};
 
@@ -69,13 +69,7 @@ fn attempt(call: &Call, deliveries: &[QueuedNotification]) -> Result<Attempted> 
             let sent = sender.and_then(|sender| sender.join().unwrap_or_else(|_| Err(lost())));
             results.push((delivery, sent.err().map(|error| error.to_string())));
         }
-        if !results.is_empty() {
-            call.journal().write(|change| {
-                results
-                    .iter()
-                    .try_for_each(|(of, error)| change.record_attempt(of, error.as_deref()))
-            })?;
-        }
+        record_send_attempts(call.journal(), &results)?;
         for (delivery, error) in results {
             attempted.delivered += usize::from(error.is_none());
             attempted.failed.extend(error.map(|_| delivery));

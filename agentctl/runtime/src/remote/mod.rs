@@ -11,7 +11,6 @@ mod inquiry;
 mod mirror;
 mod multica;
 pub(crate) mod protocol;
-pub(crate) mod report;
 mod send;
 mod ssh;
 pub(crate) mod subprocess;

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use agentctl_guard::internal::{Bytes, Report};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AcknowledgementSource, Digest, Execution, Failure, Label, Name, RequestKey, Schedule,
@@ -12,7 +13,6 @@ use agentctl_journal::internal::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::report::Report;
 use crate::call::error::{Error, Result};
 use crate::documents::{Problem, Warning};
 use crate::logs::{LogEnd, LogQuery};
@@ -104,29 +104,6 @@ pub(crate) enum Finding {
     Over(Failure),
     /// Its state could not be found out.
     Trouble(Problem),
-}
-
-/// Any bytes, as a JSON string if they can be one.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Bytes {
-    Text(String),
-    Raw(Vec<u8>),
-}
-
-impl From<Vec<u8>> for Bytes {
-    fn from(bytes: Vec<u8>) -> Self {
-        String::from_utf8(bytes).map_or_else(|error| Self::Raw(error.into_bytes()), Self::Text)
-    }
-}
-
-impl From<Bytes> for Vec<u8> {
-    fn from(bytes: Bytes) -> Self {
-        match bytes {
-            Bytes::Text(text) => text.into(),
-            Bytes::Raw(raw) => raw,
-        }
-    }
 }
 
 /// The request key that the far journal knows a launch by. The time tells it from other work

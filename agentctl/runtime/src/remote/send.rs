@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use agentctl_guard::internal::{Admission, Request as Admit};
+use agentctl_guard::internal::{
+    Admission, Request as Admit, admit_forwarded, record_resend, record_undelivered,
+};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Fleet, Handover, Place, Schedule, SshHost, now};
+use agentctl_journal::internal::{Execution, Fleet, Handover, Place, Schedule, SshHost};
 
 use super::inquiry::{HandoverLock, handover, never_started};
 use super::protocol::{Finding, Message, RemoteLaunch, Request, launch_key};
@@ -98,7 +100,7 @@ impl RemoteTask {
         }
         let is_first = !reused || handover(execution) == Some(Handover::Undelivered);
         if reused {
-            call.journal().write(|change| mirror::note_resend(change, id, self.place()))?;
+            record_resend(call.journal(), id, self.place())?;
         }
         match self.transmit(call, execution, order, worktree, is_first, warnings) {
             Ok(finding) => mirror::store(call, vec![(id, finding)])?,
@@ -163,12 +165,7 @@ fn vet_on_host(call: &Call, host: &SshHost, launch: Box<RemoteLaunch>) -> Result
 fn not_sent(call: &Call, execution: &Execution, error: &Error) -> Result<Error> {
     let (id, stays_open, cause) =
         (execution.id, execution.request_key.is_some(), call.explain(error));
-    call.journal().write(|transaction| {
-        mirror::amend(transaction, id, |remote| {
-            remote.handover = Handover::Undelivered;
-            mirror::note_problem(remote, &cause);
-        })
-    })?;
+    record_undelivered(call.journal(), id, &cause.message)?;
     if !stays_open {
         mirror::store(call, vec![(id, Finding::Over(never_started(&cause.message)))])?;
     }
@@ -191,7 +188,7 @@ fn record(
         Admission::New(draft) => {
             call.journal().create()?;
             let lock = wait_for_lock(call, draft.id)?;
-            match call.journal().write(|change| request.admit(change, now()))? {
+            match admit_forwarded(call.journal(), request)? {
                 Admission::New(_) => return Ok((draft.id, false, Some(lock))),
                 Admission::Reused(first) => first,
             }

@@ -4,12 +4,9 @@
 
 use std::path::Path;
 
-use agentctl_guard::internal::{Admission, Request};
+use agentctl_guard::internal::{Admission, Fence, Request, fence_launch};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{
-    Digest, Execution, Expiry, Failure, FailureCode, KeyedRequest, RequestKey, Scope, Tombstone,
-    now,
-};
+use agentctl_journal::internal::{Execution, Failure, FailureCode, RequestKey, now};
 
 use super::{Connection, describe};
 use crate::call::Call;
@@ -21,8 +18,6 @@ use crate::task;
 use crate::task::handoff::Order;
 use crate::task::{Task, handoff};
 
-/// Hashed as the inputs of a tombstone that only blocks a launch, and stands for no real work.
-const FENCED: &[u8] = b"agentctl.fence.v1";
 const NOT_ARRIVED: &str = "its request did not reach its host. Launch it anew";
 
 /// The order for an owner. `None` if this launch has been made already.
@@ -106,35 +101,14 @@ pub(super) fn fence(
     key: &RequestKey,
     refusal: Option<Failure>,
 ) -> Result<Option<Failure>> {
-    let taken = || {
-        never_started("its host has other work of that ID, or uses this very journal")
-            .retryable(false)
-    };
-    let (input_digest, scope) = (Digest::of(FENCED), Scope::Unattributed);
-    call.journal().create()?;
-    call.journal().write(|transaction| {
-        if let Some(execution) = transaction.find(id)? {
-            return Ok((execution.request_key.as_ref() != Some(key)).then(taken));
+    Ok(match fence_launch(call.journal(), id, key)? {
+        Fence::Launched => None,
+        Fence::Placed => Some(refusal.unwrap_or_else(|| never_started(NOT_ARRIVED))),
+        Fence::AlreadyPlaced => Some(never_started(NOT_ARRIVED)),
+        Fence::Expired => Some(describe::expired()),
+        Fence::IdTaken => {
+            let cause = "its host has other work of that ID, or uses this very journal";
+            Some(never_started(cause).retryable(false))
         }
-        Ok(Some(match transaction.get::<Tombstone>(&id.key())? {
-            Some(tombstone) if tombstone.key.as_ref() != Some(key) => taken(),
-            Some(tombstone) if tombstone.input_digest != input_digest => describe::expired(),
-            Some(_) => never_started(NOT_ARRIVED),
-            None => {
-                let tombstone = Tombstone {
-                    execution_id: id,
-                    input_digest,
-                    expired_at: now(),
-                    scope: Some(scope),
-                    key: Some(key.clone()),
-                };
-                let spent =
-                    KeyedRequest { key: key.clone(), execution_id: id, scope, input_digest };
-                transaction.put(&spent)?;
-                transaction.put(&tombstone)?;
-                transaction.put(&Expiry::of(&tombstone, scope))?;
-                refusal.unwrap_or_else(|| never_started(NOT_ARRIVED))
-            }
-        }))
     })
 }

@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use agentctl_guard::internal::{ChildQuery, incomplete_alarm, liveness};
+use agentctl_guard::internal::{
+    ChildQuery, End, ForgottenChild, Report, incomplete_alarm, liveness,
+};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, Ending, Execution, ExitEvidence, Failure, FailureCode, Liveness, Snapshot, State,
@@ -13,7 +15,6 @@ use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::control::slots::Places;
 use crate::remote::protocol::Finding;
-use crate::remote::report::{End, ForgottenChild, Report};
 
 /// Forgotten children bring their outcomes along until the report holds this much.
 const ROOM_BYTES: usize = 8 << 20;

@@ -4,10 +4,10 @@ use std::os::unix::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use agentctl_guard::internal::subscribe;
 use agentctl_journal::internal::{
     Destination, EventKind, Execution, Subscription, SubscriptionId, now,
 };
-use agentctl_runtime::call::lookup;
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::documents::{Problem, Warning};
 use agentctl_runtime::{Call, Error, Result, notify};
@@ -78,9 +78,7 @@ pub(super) fn run(args: &Args, call: &Call) -> Result<Reply> {
         expires_at: created_at.after(args.ttl),
         cancelled_at: None,
     };
-    call.journal().write(|change| {
-        Ok::<_, Error>(change.subscribe(&mut lookup::by_id(change, execution.id)?, &subscription)?)
-    })?;
+    subscribe(call.journal(), &subscription)?;
     notify::dispatch_and_linger(call, execution.id);
 
     let needed =

@@ -2,7 +2,7 @@ mod create;
 
 use std::cmp::Reverse;
 
-use agentctl_guard::internal::shell_line;
+use agentctl_guard::internal::{cancel_subscription, shell_line};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Destination, EventKind, Snapshot, Subscription, SubscriptionId, Timestamp, now,
@@ -10,7 +10,7 @@ use agentctl_journal::internal::{
 use agentctl_runtime::call::lookup;
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::documents::{Code, Effect, Problem, Undelivered};
-use agentctl_runtime::{Call, Error, Result};
+use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -95,9 +95,7 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         Args::Cancel { id } => {
             // Read first, so that a journal which does not exist is not an error of its own.
             call.read(|snapshot| find(call, snapshot, id))?;
-            call.journal().write(|change| {
-                Ok::<_, Error>(change.cancel_subscription(&mut find(call, change, id)?, now())?)
-            })?;
+            cancel_subscription(call.journal(), id)?;
             show(call, id)
         }
     }

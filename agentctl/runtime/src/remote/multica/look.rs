@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
+use agentctl_guard::internal::{End, Report};
 use agentctl_harness::summary;
 use agentctl_journal::internal::{
     Answer, ContentSource, Ending, Execution, Failure, FailureCode, IssueId, Timestamp, now,
@@ -13,7 +14,6 @@ use super::replies::{Category, Issue, Run, RunStatus};
 use super::work_state::{View, WorkState};
 use crate::call::error::{Error, MulticaFault};
 use crate::remote::TransportError;
-use crate::remote::report::{End, Report};
 
 /// How long a view that may be about to change is watched before it is believed.
 const SETTLING: Duration = Duration::from_secs(5);

@@ -7,6 +7,7 @@ mod work_state;
 
 use std::time::Duration;
 
+use agentctl_guard::internal::Report;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Fleet, IssueId, now};
 use serde::Serialize;
@@ -15,7 +16,6 @@ use self::cli::Cli;
 use self::look::look;
 use super::inquiry::never_started;
 use super::protocol::Finding;
-use super::report::Report;
 use super::{KeepGoing, TransportError};
 use crate::call::Call;
 use crate::call::config::Settings;

@@ -7,57 +7,55 @@ use agentctl_journal::internal::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::protocol::Bytes;
-
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Report {
+pub struct Report {
     /// The reporter's clock, against which all of its other times are to be read.
-    pub(crate) now: Timestamp,
-    pub(crate) liveness: Liveness,
-    pub(crate) started_at: Option<Timestamp>,
-    pub(crate) deadline_at: Option<Timestamp>,
+    pub now: Timestamp,
+    pub liveness: Liveness,
+    pub started_at: Option<Timestamp>,
+    pub deadline_at: Option<Timestamp>,
     /// Present for an automatic turn that is or was held.
-    pub(crate) held_until: Option<Timestamp>,
+    pub held_until: Option<Timestamp>,
     /// Whether it is at the gate.
-    pub(crate) is_waiting: bool,
-    pub(crate) queue: Option<QueuePlace>,
-    pub(crate) retry_at: Option<Timestamp>,
-    pub(crate) attempts: Vec<Attempt>,
-    pub(crate) workspace: Option<Box<Workspace>>,
-    pub(crate) attention: Option<String>,
-    pub(crate) issue: Option<IssueId>,
-    pub(crate) settings: Option<RunSettings>,
-    pub(crate) last_activity: Option<LastActivity>,
-    pub(crate) end: Option<End>,
+    pub is_waiting: bool,
+    pub queue: Option<QueuePlace>,
+    pub retry_at: Option<Timestamp>,
+    pub attempts: Vec<Attempt>,
+    pub workspace: Option<Box<Workspace>>,
+    pub attention: Option<String>,
+    pub issue: Option<IssueId>,
+    pub settings: Option<RunSettings>,
+    pub last_activity: Option<LastActivity>,
+    pub end: Option<End>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct End {
-    pub(crate) at: Timestamp,
-    pub(crate) result: WireEnding,
-    pub(crate) exit: Option<Box<ExitEvidence>>,
+pub struct End {
+    pub at: Timestamp,
+    pub result: WireEnding,
+    pub exit: Option<Box<ExitEvidence>>,
     /// The automatic turn that `exit` names.
-    pub(crate) successor: Option<Box<Report>>,
+    pub successor: Option<Box<Report>>,
     /// The children that nobody there will collect, running services among them. None while a
     /// successor has that job.
-    pub(crate) leftovers: Vec<ForgottenChild>,
+    pub leftovers: Vec<ForgottenChild>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct ForgottenChild {
-    pub(crate) id: ExecutionId,
-    pub(crate) name: String,
-    pub(crate) adapter: Name,
-    pub(crate) labels: Vec<Label>,
-    pub(crate) omit_result: bool,
-    pub(crate) service: bool,
-    pub(crate) created_at: Timestamp,
-    pub(crate) report: Report,
+pub struct ForgottenChild {
+    pub id: ExecutionId,
+    pub name: String,
+    pub adapter: Name,
+    pub labels: Vec<Label>,
+    pub omit_result: bool,
+    pub service: bool,
+    pub created_at: Timestamp,
+    pub report: Report,
 }
 
 /// An [`Ending`] on the wire.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct WireEnding {
+pub struct WireEnding {
     failure: Option<Failure>,
     answer: Option<(Bytes, ContentSource)>,
     truncated: bool,
@@ -68,9 +66,32 @@ pub(crate) struct WireEnding {
     shortfalls: Shortfalls,
 }
 
+/// Any bytes, as a JSON string if they can be one.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bytes {
+    Text(String),
+    Raw(Vec<u8>),
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        String::from_utf8(bytes).map_or_else(|error| Self::Raw(error.into_bytes()), Self::Text)
+    }
+}
+
+impl From<Bytes> for Vec<u8> {
+    fn from(bytes: Bytes) -> Self {
+        match bytes {
+            Bytes::Text(text) => text.into(),
+            Bytes::Raw(raw) => raw,
+        }
+    }
+}
+
 impl Report {
     /// Of work that has been accepted and no more.
-    pub(crate) fn new(now: Timestamp) -> Self {
+    pub fn new(now: Timestamp) -> Self {
         Self {
             now,
             liveness: Liveness::Alive,
@@ -93,7 +114,7 @@ impl Report {
 
 impl End {
     /// Of work that left no child.
-    pub(crate) fn new(at: Timestamp, ending: Ending) -> Self {
+    pub fn new(at: Timestamp, ending: Ending) -> Self {
         Self { at, result: ending.into(), exit: None, successor: None, leftovers: Vec::new() }
     }
 }
