@@ -24,10 +24,12 @@ pub const MAX_LISTED_CHILDREN: usize = 200;
 /// If the check does not finish within 1.5 s or meets damage, the result is an error, never a
 /// shorter list.
 pub fn children(journal: &Journal, parent: impl Into<Parent>) -> Result<Vec<Child>, crate::Error> {
-    let (parent, budget) = (parent.into(), Limits::default().start());
-    let scope = |snapshot: &Snapshot<'_>| Ok::<_, QueryError>(parent.scope(snapshot));
-    let scope = journal.read(budget.deadline(), scope)??;
-    Ok(ChildQuery::new(scope, now()).read_within(journal, &budget)?)
+    let parent = parent.into();
+    let budget = Limits::default().start();
+    // The error is passed out as a value, so that a failed read is reported as an unfinished check.
+    let find = |snapshot: &Snapshot<'_>| Ok::<_, QueryError>(parent.collector(snapshot));
+    let collector = journal.read(budget.deadline(), find)??;
+    Ok(ChildQuery::new(collector, now()).read_within(journal, &budget)?)
 }
 
 /// One question: which work is a caller's to collect, and is it covered?

@@ -1,7 +1,8 @@
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Scope, SessionIdentity, Snapshot};
+use agentctl_journal::internal::{Digest, Execution, Scope, SessionIdentity, Snapshot};
 
 use crate::error::Error;
+use crate::responsibility::Collector;
 
 /// Whoever launched some work, and so has to collect it.
 ///
@@ -12,7 +13,20 @@ pub enum Parent {
     /// A turn or a command that is recorded in the journal.
     Execution(ExecutionId),
     #[doc(hidden)]
-    Session(SessionIdentity),
+    Session {
+        identity: SessionIdentity,
+        /// The execution whose ID the session has in its environment.
+        within: Option<ExecutionId>,
+        /// The running command inside which the session was started. It becomes the parent of what
+        /// the session launches, so that its exit check and its cancel reach that work.
+        host: Option<ExecutionId>,
+    },
+    /// One subagent of another parent. It answers only for what it has launched itself.
+    #[doc(hidden)]
+    Subagent(Box<Parent>, Digest),
+    /// A caller that nothing identifies, such as a person at a shell.
+    #[doc(hidden)]
+    Unattributed,
 }
 
 impl Parent {
@@ -24,24 +38,47 @@ impl Parent {
         if id.is_empty() {
             return Err(Error::Invalid("the session's id is empty".into()));
         }
-        Ok(Self::Session(SessionIdentity::new(provider, id)))
+        Ok(Self::Session { identity: SessionIdentity::new(provider, id), within: None, host: None })
     }
 
-    /// The scope of its children. All the turns of a session share one.
-    pub(crate) fn scope(&self, snapshot: &Snapshot<'_>) -> Result<Scope, Error> {
+    /// Names this parent as the launcher in the record of new work.
+    #[doc(hidden)]
+    pub fn attribute(self, draft: Execution) -> Execution {
         match self {
-            Self::Session(identity) => Ok(identity.scope()),
-            Self::Execution(id) => {
-                Ok(snapshot.find(*id)?.ok_or(Error::UnknownParent(*id))?.children_scope())
+            Self::Execution(id) => Execution { parent: Some(id), ..draft },
+            Self::Session { identity, host, .. } => {
+                Execution { caller: Some(identity), parent: host, ..draft }
             }
+            Self::Subagent(main, subagent) => {
+                Execution { subagent: Some(subagent), ..main.attribute(draft) }
+            }
+            Self::Unattributed => draft,
         }
+    }
+
+    /// Which work it has to collect. All the turns of a session share their children.
+    pub(crate) fn collector(&self, snapshot: &Snapshot<'_>) -> Result<Collector, Error> {
+        Ok(match self {
+            Self::Execution(id) => {
+                snapshot.find(*id)?.ok_or(Error::UnknownParent(*id))?.children_scope().into()
+            }
+            Self::Session { identity, within, .. } => {
+                Collector { within: *within, ..identity.scope().into() }
+            }
+            Self::Subagent(main, subagent) => {
+                Collector { subagent: Some(*subagent), ..main.collector(snapshot)? }
+            }
+            Self::Unattributed => Scope::Unattributed.into(),
+        })
     }
 
     /// How a waiter's lock names it: the turn itself, not the first turn of its session.
     pub(crate) fn as_reader(&self) -> Scope {
         match self {
             Self::Execution(id) => Scope::Execution(*id),
-            Self::Session(identity) => identity.scope(),
+            Self::Session { identity, .. } => identity.scope(),
+            Self::Subagent(main, _) => main.as_reader(),
+            Self::Unattributed => Scope::Unattributed,
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::parent::Parent;
 pub struct Launch {
     program: String,
     name: String,
-    parent: Option<Parent>,
+    parent: Parent,
     labels: Vec<String>,
     timeout: Option<Duration>,
     request_key: Option<String>,
@@ -35,7 +35,7 @@ impl Launch {
         Self {
             program: program.into(),
             name: name.into(),
-            parent: None,
+            parent: Parent::Unattributed,
             labels: Vec::new(),
             timeout: None,
             request_key: None,
@@ -52,7 +52,7 @@ impl Launch {
 
     /// As [`Self::child_of`], for any parent, such as a [session](Parent::session).
     pub fn launched_by(self, parent: Parent) -> Self {
-        Self { parent: Some(parent), ..self }
+        Self { parent, ..self }
     }
 
     /// Adds a label, as `agentctl run --label` does. A turn may have 16.
@@ -105,14 +105,11 @@ impl Launch {
     fn request(&self) -> Result<Request, Error> {
         let id = ExecutionId::generate().map_err(JournalError::Io)?;
         let adapter = parse("program", &self.program)?;
-        let mut draft = Execution::new(id, self.name.clone(), adapter, Digest::of(b""), now());
-        (draft.embedded, draft.service) = (true, self.service);
+        let draft = Execution::new(id, self.name.clone(), adapter, Digest::of(b""), now());
+        let mut draft = self.parent.clone().attribute(draft);
+        draft.embedded = true;
+        draft.service = self.service;
         draft.request_key = self.request_key.as_ref().map(|key| parse("key", key)).transpose()?;
-        match self.parent.clone() {
-            Some(Parent::Execution(parent)) => draft.parent = Some(parent),
-            Some(Parent::Session(session)) => draft.caller = Some(session),
-            None => {}
-        }
         let labels = self.labels.iter().map(|label| parse("label", label));
         let mut request = Request { timeout: self.timeout, ..Request::new(draft) }
             .with_labels(labels.collect::<Result<_, _>>()?)?;

@@ -24,8 +24,7 @@ pub struct Caller {
     subagent: Option<Digest>,
     /// For a session, the execution that its environment names.
     within: Option<ExecutionId>,
-    /// For a session, the running command inside which it was started. That command is the parent
-    /// of what the session launches, so that its exit check and its cancel reach the work.
+    /// For a session, the running command inside which it was started.
     host: Option<ExecutionId>,
 }
 
@@ -148,11 +147,18 @@ impl Caller {
         Collector { subagent: self.subagent, within: self.within, ..self.scope().into() }
     }
 
-    pub fn as_parent(&self) -> Option<Parent> {
-        match &self.kind {
-            Kind::Managed(execution) => Some(execution.id.into()),
-            Kind::Session(identity, _) => Some(Parent::Session(identity.clone())),
-            Kind::Unknown(_) => None,
+    /// This caller as the guard's functions take it.
+    pub fn as_parent(&self) -> Parent {
+        let main = match &self.kind {
+            Kind::Managed(execution) => execution.id.into(),
+            Kind::Session(identity, _) => {
+                Parent::Session { identity: identity.clone(), within: self.within, host: self.host }
+            }
+            Kind::Unknown(_) => Parent::Unattributed,
+        };
+        match self.subagent {
+            Some(subagent) => Parent::Subagent(Box::new(main), subagent),
+            None => main,
         }
     }
 

@@ -84,8 +84,8 @@ fn begin_collecting(call: &Call, ignore_attention: bool) -> Result<(Wait, CallMo
     monitor.reports_uncommitted = true;
     // A caller that cannot be identified may still collect.
     let caller = wait.read(|snapshot| Ok(Caller::identify(call, snapshot).ok()))?;
-    if let Some(reader) = caller.and_then(|caller| caller.as_parent()) {
-        wait = wait.on_behalf_of(reader);
+    if let Some(caller) = caller {
+        wait = wait.on_behalf_of(caller.as_parent());
     }
     Ok((wait.ignore_attention(ignore_attention), monitor))
 }

@@ -105,9 +105,6 @@ impl PreparedLaunch {
         let id = id.map_err(|error| Error::system("make an ID", error))?;
         let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
         let draft = Execution {
-            parent: caller.parent_id(),
-            subagent: caller.subagent(),
-            caller: caller.session().cloned(),
             request_key: options.request_key,
             omit_result: options.omit_result,
             service: options.service,
@@ -128,6 +125,7 @@ impl PreparedLaunch {
                 now(),
             )
         };
+        let draft = caller.as_parent().attribute(draft);
         let (timeout, max_depth) = (options.timeout, settings.config.limits.max_depth());
         let request =
             Request { draft, timeout, continues, max_depth }.with_labels(options.labels)?;

@@ -31,7 +31,7 @@ pub fn children(
     if let Some(session) = parent.session() {
         sessions::check_handover(call, session)?;
     }
-    let children = ChildQuery::new(parent.collector(), now()).read(call.journal())?;
+    let children = agentctl_guard::children(call.journal(), parent.as_parent())?;
     let count = |standing| children.iter().filter(|child| child.standing == standing).count();
     let covered = count(Standing::Covered);
     let mut listed: Vec<_> =

@@ -2,7 +2,7 @@
 //! the authority on its state.
 //!
 //! A launcher records the work and then sends it (`send`). Collectors ask about it (`inquiry`,
-//! `watch`) and copy the answers into the record (`mirror`). Over `ssh`, the other end of
+//! `watch`) and have the guard record the answers (`mirror`). Over `ssh`, the other end of
 //! every exchange is the [`server`](crate::server).
 
 mod cancel;
