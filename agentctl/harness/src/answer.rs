@@ -61,7 +61,8 @@ impl AnswerText {
     /// The latest message was cut off, and the next one continues it.
     pub fn carry_over(&mut self) {
         if self.is_speaking() {
-            (self.latest, self.message_ended) = (self.bytes.len(), true);
+            self.latest = self.bytes.len();
+            self.message_ended = true;
         }
     }
 

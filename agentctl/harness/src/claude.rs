@@ -246,7 +246,8 @@ impl Events {
             }
             "rate_limit_event" => {
                 let limit = event.rate_limit_info.or_default();
-                let resets_at = limit.resets_at.get().filter(|_| limit.status.is("rejected"));
+                let resets_at =
+                    if limit.status.is("rejected") { limit.resets_at.get() } else { None };
                 transcript.retry_delay = resets_at.and_then(retry_delay::until);
             }
             "result" => self.result(&event, transcript),
@@ -340,11 +341,12 @@ impl Events {
 
         // Both members must be checked, because an API failure has the subtype `success`.
         let subtype = event.subtype.get().filter(|&subtype| subtype != "success");
-        let veto = event.veto().filter(|_| !self.has_completed_a_round);
+        let veto = if self.has_completed_a_round { None } else { event.veto() };
         if event.is_error.is_set() || subtype.is_some() {
-            let cause = event.result.short().or_else(|| event.errors.find_map(|it| it.short()));
-            let cause =
-                cause.or_else(|| event.subtype.cast().short().filter(|_| subtype.is_some()));
+            let mut cause = event.result.short().or_else(|| event.errors.find_map(|it| it.short()));
+            if cause.is_none() && subtype.is_some() {
+                cause = event.subtype.cast().short();
+            }
             transcript.fail(cause, event.api_error_status.get());
         } else if let Some(reason) = veto.or_else(|| event.halt()) {
             transcript.fail(Some(reason), None);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::adapter::Harness;
 use crate::args::MAX_ARGUMENT_BYTES;
-use crate::mcp::{CallSession, InputKey, McpClient, Registry};
+use crate::mcp::{CallSession, InputKey, McpClient, Registry, codex_server_flags};
 use crate::protocol::Variables;
 use crate::settings::{self, AllowList, SettingsLayers};
 use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, opencode, zcode};
@@ -318,6 +318,7 @@ pub static CLIS: [AgentCli; 11] = [
             call_limit: Duration::from_secs(300),
             session: CallSession::Meta { own: "threadId", root: Some("sessionId") },
             sends_sandbox_policy: true,
+            sandboxed_turn_flags: Some(codex_server_flags),
             ..McpClient::new("codex-mcp-client", 11_500, Registry::CodexConfig)
         }),
         integration: Some(Integration {

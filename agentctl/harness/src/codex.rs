@@ -92,18 +92,20 @@ shapes! {
 }
 
 impl Item<'_> {
+    /// The tool that the item calls, if any, and what that acts on.
+    fn tool_and_subject(&self) -> Option<(String, Option<String>)> {
+        Some(match self.r#type.get()? {
+            "command_execution" => ("shell".into(), self.command.short().map(without_prompt)),
+            "file_change" => ("edit".into(), self.changes.find_map(|change| change.path.short())),
+            "web_search" => ("web_search".into(), self.query.short()),
+            _ => (self.tool.short()?, None),
+        })
+    }
+
     /// The item in a line, if it is a call of a tool.
     fn call(&self) -> Option<String> {
-        Some(match self.r#type.get()? {
-            "command_execution" => {
-                activity::labelled("shell", self.command.short().map(without_prompt))
-            }
-            "file_change" => {
-                activity::labelled("edit", self.changes.find_map(|change| change.path.short()))
-            }
-            "web_search" => activity::labelled("web_search", self.query.short()),
-            _ => activity::summary(&self.tool.short()?),
-        })
+        let (tool, subject) = self.tool_and_subject()?;
+        Some(activity::labelled(tool, subject))
     }
 }
 
@@ -178,10 +180,13 @@ impl Events {
         if item.status.is("in_progress") {
             return;
         }
-        let unannounced = || item.call().inspect(|call| transcript.tool(call.clone()));
-        let Some(call) = self.running.end(item.id).or_else(unannounced) else { return };
+        let was_announced = self.running.end(item.id).is_some();
+        if !was_announced {
+            let Some(call) = item.call() else { return };
+            transcript.tool(call);
+        }
         if item.status.is("declined") {
-            transcript.refused(call.split(':').next().map(Into::into));
+            transcript.refused(item.tool_and_subject().map(|(tool, _)| tool));
         }
         // Closing a subagent reports the state that it had before.
         item.agents_states.for_each(|id, state| {

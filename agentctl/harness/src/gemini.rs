@@ -95,9 +95,16 @@ struct Events {
     /// Why a safeguard has stopped the model, unless it has spoken since. The result will still
     /// say `success`.
     halt: Option<String>,
-    calls: NativeWork,
+    calls: NativeWork<ToolCall>,
     /// Commands that were moved to the background. No event says that one has ended.
     background: NativeWork,
+}
+
+#[derive(Debug, Default)]
+struct ToolCall {
+    /// The event with the call's result does not name the tool again.
+    tool: Option<String>,
+    summary: String,
 }
 
 fn driver(transcript: Transcript) -> Box<dyn Driver> {
@@ -123,15 +130,17 @@ impl Events {
                 if std::mem::take(&mut self.warned) {
                     transcript.end_message();
                 }
-                (self.model_replied, self.halt) = (true, None);
+                self.model_replied = true;
+                self.halt = None;
                 transcript.append(event.content);
             }
             "tool_use" => {
                 self.model_replied = true;
                 transcript.end_message();
-                let call = activity::tool_call(event.tool_name, event.parameters);
-                self.calls.begin(event.tool_id, call.clone());
-                transcript.tool(call);
+                let summary = activity::tool_call(event.tool_name, event.parameters);
+                transcript.tool(summary.clone());
+                self.calls
+                    .begin(event.tool_id, ToolCall { tool: event.tool_name.short(), summary });
             }
             "tool_result" => self.tool_result(&event, transcript),
             "error" => {
@@ -180,19 +189,20 @@ impl Events {
 
     fn tool_result(&mut self, event: &Event, transcript: &mut Transcript) {
         transcript.end_message();
-        let (call, error) =
-            (self.calls.end(event.tool_id).unwrap_or_default(), event.error.or_default());
-        let tool = call.split(':').next().filter(|tool| !tool.is_empty());
+        let ToolCall { tool, summary } = self.calls.end(event.tool_id).unwrap_or_default();
+        let error = event.error.or_default();
         match error.r#type.or_default() {
             "policy_violation" | "path_not_in_workspace" | "sandbox_expansion_required" => {
-                transcript.refused(tool.map(Into::into));
+                transcript.refused(tool);
             }
-            "tool_not_registered" if tool.is_some_and(|it| TOOLS_THAT_ASK.contains(&it)) => {
-                transcript.refused(tool.map(Into::into));
+            "tool_not_registered"
+                if tool.as_deref().is_some_and(|it| TOOLS_THAT_ASK.contains(&it)) =>
+            {
+                transcript.refused(tool);
             }
             "stop_execution" => self.halt = Some(error.message.short().unwrap_or_default()),
             _ if event.output.short().is_some_and(|it| it.starts_with(MOVED_TO_BACKGROUND)) => {
-                self.background.begin(event.tool_id, call);
+                self.background.begin(event.tool_id, summary);
             }
             _ => {}
         }

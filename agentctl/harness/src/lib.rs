@@ -53,7 +53,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use activity::{Activity, ActivityKind, summary};
-use adapter::{Harness, ResumePolicy};
+use adapter::{Harness, MakeDriver, ResumePolicy};
 use agentctl_journal::internal::{
     Access, Ending, Failure, FailureCode, Name, Recipe, Session, State,
 };
@@ -65,6 +65,10 @@ pub use mentions::mentioned_program;
 pub use protocol::*;
 pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
 pub use version::{Version, find_version};
+
+/// The adapters of `run` that belong to no CLI.
+const GENERAL_ADAPTERS: [(&str, MakeDriver); 2] =
+    [(process::NAME, |_| command_driver()), (generic::NAME, generic::driver)];
 
 /// The built-in values of `--harness`.
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -94,31 +98,33 @@ pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
 }
 
 /// Whether a turn's shell is in a sandbox, so that it launches and collects through agentctl's
-/// MCP server. Codex's is, unless it was given full access.
+/// MCP server.
 pub fn needs_mcp_server(recipe: &Recipe) -> bool {
-    harness_of(recipe).name == codex::HARNESS.name && recipe.access != Some(Access::Full)
+    server_flags_for(recipe).is_some()
 }
 
 /// The recipe of a turn that is given that server, which `program` runs, if it needs it.
 /// `variables` are those of the process that starts the turn.
 pub fn with_mcp_server(mut recipe: Recipe, program: &str, variables: Variables<'_>) -> Recipe {
-    if !needs_mcp_server(&recipe) {
-        return recipe;
-    }
+    let Some((cli, server_flags)) = server_flags_for(&recipe) else { return recipe };
     let of_turn = |name: &str| match recipe.store_variables.get(name) {
         Some(stored) => stored.as_ref().map(Into::into),
         None => variables(name),
     };
-    let integration = CLIS.iter().find(|cli| cli.name() == codex::HARNESS.name);
-    let directory = integration.and_then(|cli| (cli.integration.as_ref()?.directory)(&of_turn));
-    let config = directory.and_then(|it| std::fs::read_to_string(it.join("config.toml")).ok());
-    let entry = CodexEntry::find(&config.unwrap_or_default());
-    let flags =
-        (entry.overrides(program, AgentCli::server_variables().into_iter().collect()).into_iter())
-            .flat_map(|(key, value)| ["-c".into(), format!("mcp_servers.agentctl.{key}={value}")]);
+    let settings = cli.integration.as_ref().and_then(|it| (it.directory)(&of_turn));
+    let passed_on = AgentCli::server_variables().into_iter().collect();
     // The user's own arguments come later, and so take precedence.
-    recipe.args.splice(..0, flags);
+    recipe.args.splice(..0, server_flags(settings.as_deref(), program, passed_on));
     recipe
+}
+
+fn server_flags_for(recipe: &Recipe) -> Option<(&'static AgentCli, ServerFlags)> {
+    // Full access lifts the sandbox.
+    if recipe.access == Some(Access::Full) {
+        return None;
+    }
+    let cli = AgentCli::named(recipe.harness.as_str())?;
+    Some((cli, cli.mcp.as_ref()?.sandboxed_turn_flags?))
 }
 
 /// Works out how to run a turn.
@@ -149,8 +155,12 @@ pub fn detect(argv: &[OsString]) -> Name {
 
 /// The values of `run --adapter`.
 pub fn run_adapters() -> impl Iterator<Item = &'static str> {
-    let agents = names().filter(|name| driver(&Name::builtin(name)).is_some());
-    [process::NAME, generic::NAME].into_iter().chain(agents)
+    drivers_for_run().map(|(name, _)| name)
+}
+
+fn drivers_for_run() -> impl Iterator<Item = (&'static str, MakeDriver)> {
+    let agents = CLIS.iter().filter_map(|cli| Some((cli.name(), cli.adapter.driver?)));
+    GENERAL_ADAPTERS.into_iter().chain(agents)
 }
 
 /// The driver of an adapter that `run` can use.
@@ -164,11 +174,8 @@ pub fn driver_for_command(adapter: &Name, argv: &[OsString]) -> Option<Box<dyn D
     if built_in(adapter).is_some_and(|it| Args(&as_text(argv)).find(it.schema_flag).is_some()) {
         transcript.expect_structured_output();
     }
-    match adapter.as_str() {
-        process::NAME => Some(command_driver()),
-        generic::NAME => Some(generic::driver(transcript)),
-        _ => Some(built_in(adapter)?.driver?(transcript)),
-    }
+    let (_, make_driver) = drivers_for_run().find(|(name, _)| *name == adapter.as_str())?;
+    Some(make_driver(transcript))
 }
 
 /// The driver of any command: its exit status decides, and its stdout is the answer.

@@ -34,7 +34,15 @@ pub struct McpClient {
     /// Its shell first reads the scripts that the session's hooks have written, as Claude Code's does.
     pub has_session_scripts: bool,
     pub registry: Registry,
+    /// Set if the shell of a delegated turn is in a sandbox from which it cannot launch work, so
+    /// that the turn has to be given the server.
+    pub(crate) sandboxed_turn_flags: Option<ServerFlags>,
 }
+
+/// Returns the flags that give one run of a CLI the server that `program` runs, with `variables`
+/// passed on to it. `settings` is the directory of the user's settings for that CLI.
+pub(crate) type ServerFlags =
+    fn(settings: Option<&Path>, program: &str, variables: Vec<&str>) -> Vec<String>;
 
 /// How a call says which session it comes from. In each case a plugin may also add the arguments
 /// `session` and `subagent`.
@@ -94,6 +102,7 @@ impl McpClient {
             sends_sandbox_policy: false,
             has_session_scripts: false,
             registry,
+            sandboxed_turn_flags: None,
         }
     }
 }
@@ -125,6 +134,18 @@ pub fn codex_entry<'a>(
     ]
 }
 
+/// Codex's [`ServerFlags`].
+pub(crate) fn codex_server_flags(
+    settings: Option<&Path>,
+    program: &str,
+    variables: Vec<&str>,
+) -> Vec<String> {
+    let config = settings.and_then(|it| std::fs::read_to_string(it.join("config.toml")).ok());
+    let entry = CodexEntry::find(&config.unwrap_or_default());
+    let as_flag = |(key, value)| ["-c".into(), format!("mcp_servers.agentctl.{key}={value}")];
+    entry.overrides(program, variables).into_iter().flat_map(as_flag).collect()
+}
+
 /// What the user's `config.toml` says of the server that is called agentctl.
 #[derive(Debug, Default)]
 pub struct CodexEntry(Option<Item>);
@@ -147,7 +168,7 @@ impl CodexEntry {
 
     /// The keys that give one run the server. What the user has chosen stays as it is, so there are
     /// none if the entry is disabled or is another program's.
-    pub(crate) fn overrides(&self, program: &str, variables: Vec<&str>) -> Vec<(&str, Value)> {
+    fn overrides(&self, program: &str, variables: Vec<&str>) -> Vec<(&str, Value)> {
         let command = self.get("command").and_then(Item::as_str);
         let is_ours =
             command.is_some_and(|it| it == program || Path::new(it).ends_with("agentctl"));

@@ -99,7 +99,8 @@ impl Meter {
         if tokens.input().is_none() {
             return false;
         }
-        (totals.input_tokens, totals.output_tokens) = (tokens.input(), tokens.output);
+        totals.input_tokens = tokens.input();
+        totals.output_tokens = tokens.output;
         totals.cached_input_tokens = tokens.cache_read;
         earlier.input_tokens.is_some() || earlier.cost_usd.is_none_or(|cost| cost == 0.0)
     }

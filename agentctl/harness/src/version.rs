@@ -12,8 +12,10 @@ pub type Version = [u32; 3];
 /// Returns `None` if the CLI ran but did not report a version.
 pub fn ask(turn: &TurnRequest, probe: &mut Probe) -> Result<Option<Version>, Failure> {
     let reply = probe(CommandLine::new(turn).args(&["--version"]).without_prompt())?;
-    let text = String::from_utf8_lossy(&reply.stdout);
-    Ok(find_version(&text).filter(|_| reply.exit == ProcessExit::Code(0)))
+    if reply.exit != ProcessExit::Code(0) {
+        return Ok(None);
+    }
+    Ok(find_version(&String::from_utf8_lossy(&reply.stdout)))
 }
 
 pub fn find_version(text: &str) -> Option<Version> {

@@ -51,7 +51,8 @@ impl<'a> Settings<'a> {
     pub fn has_resolved(&self, wanted: &str) -> bool {
         let Some(option) = self.model_option() else { return false };
         let current: Option<String> = option.current_value.short();
-        let (mut is_offered, mut fits): (bool, bool) = (false, false);
+        let mut is_offered = false;
+        let mut fits = false;
         let mut consider = |choice: Choice| {
             let Some(id) = choice.value.short() else { return };
             is_offered |= id == wanted;

@@ -99,9 +99,12 @@ impl Permissions {
             Some(Access::Coding) => call.is_coding(),
             Some(Access::Full) => true,
         };
-        let offered =
-            |kind| request.options.find_map(|it| it.option_id.short().filter(|_| it.kind.is(kind)));
-        let allow = offered("allow_once").filter(|_| allowed);
+        let offered = |kind| {
+            request
+                .options
+                .find_map(|it| if it.kind.is(kind) { it.option_id.short() } else { None })
+        };
+        let allow = if allowed { offered("allow_once") } else { None };
         let response = match allow.clone().or_else(|| offered("reject_once")) {
             Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
             None => cancelled(),

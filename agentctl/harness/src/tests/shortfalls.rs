@@ -281,3 +281,16 @@ fn a_nested_member_of_another_type_does_not_spoil_its_event() {
         assert_eq!(played.failure().code, FailureCode::NativeTurnFailed, "{item}");
     }
 }
+
+#[test]
+fn a_refused_tool_is_named_whole_although_its_name_has_a_colon() {
+    let codex = [json!({"type": "item.completed",
+        "item": {"id": "1", "type": "mcp_tool_call", "tool": "db:drop", "status": "declined"}})];
+    let gemini = [
+        json!({"type": "tool_use", "tool_id": "1", "tool_name": "db:drop"}),
+        json!({"type": "tool_result", "tool_id": "1", "error": {"type": "policy_violation"}}),
+    ];
+    for (harness, events) in [("codex", &codex[..]), ("gemini", &gemini)] {
+        assert_eq!(play_events(harness, events).ending.shortfalls.denied_tools, ["db:drop"]);
+    }
+}
