@@ -1,38 +1,10 @@
 //! Parsers for the values that several commands take.
 
-use std::num::NonZeroU32;
 use std::time::Duration;
 
-use agentctl_journal::internal::{MAX_RETRIES, Name, Timestamp};
+use agentctl_journal::internal::{Name, Timestamp};
 use agentctl_runtime::Call;
 pub use agentctl_runtime::call::config::duration::parse as duration;
-
-const MAX_NAME_CHARACTERS: usize = 256;
-
-pub fn timeout(text: &str) -> Result<Duration, &'static str> {
-    let duration = duration(text)?;
-    if duration.is_zero() {
-        Err("expected more than zero; leave it out for no deadline")
-    } else {
-        Ok(duration)
-    }
-}
-
-pub fn slots(text: &str) -> Result<NonZeroU32, &'static str> {
-    text.trim().parse().map_err(|_| "expected 1 or more; leave it out for no limit")
-}
-
-pub fn retries(text: &str) -> Result<u32, String> {
-    let retries = text.trim().parse().ok().filter(|&retries| retries <= MAX_RETRIES);
-    retries.ok_or_else(|| format!("expected 0 to {MAX_RETRIES}"))
-}
-
-pub fn name(text: &str) -> Result<String, String> {
-    if (1..=MAX_NAME_CHARACTERS).contains(&text.chars().count()) {
-        return Ok(text.into());
-    }
-    Err(format!("expected 1 to {MAX_NAME_CHARACTERS} characters"))
-}
 
 /// A moment in the past, given as a time or as an age.
 #[derive(Debug, Clone, Copy)]

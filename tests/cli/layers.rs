@@ -122,17 +122,11 @@ fn a_cycle_is_found_however_its_imports_are_written() {
 fn the_runtime_leaves_the_process_to_its_front_end() {
     let source = repository().join("agentctl/runtime/src");
     // The owner and the notifier are processes of their own.
-    let rules: [(&[&str], &[&str]); 5] = [
+    let rules: [(&[&str], &[&str]); 6] = [
+        // The options of a launch declare their flags. Only a front end parses a command line.
+        (&["clap"], &["task/options.rs"]),
         (
-            &[
-                "clap",
-                "print!",
-                "println!",
-                "io::stdout",
-                "io::stderr",
-                "process::exit",
-                "low_level::exit",
-            ],
+            &["print!", "println!", "io::stdout", "io::stderr", "process::exit", "low_level::exit"],
             &[],
         ),
         (&["env::var", "env::current_dir"], &["call/environment.rs"]),

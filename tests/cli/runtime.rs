@@ -7,7 +7,8 @@ use agentctl_guard::internal::Interruption;
 use agentctl_journal::ExecutionId;
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::call::environment::Environment;
-use agentctl_runtime::launch::{LaunchOptions, PreparedLaunch, Work};
+use agentctl_runtime::launch::{Launch, PreparedLaunch, Work};
+use agentctl_runtime::task::LaunchOptions;
 use agentctl_runtime::{Call, Error, Options, Runtime, Stopped, collect};
 
 use crate::support::{AGENTCTL, Sandbox, wait_until};
@@ -27,7 +28,9 @@ fn call(runtime: &Runtime, sandbox: &Sandbox, session_variable: &str, name: &str
 fn launch(call: &Call, script: &str) -> ExecutionId {
     let argv = ["sh", "-c", script].map(Into::into).into();
     let work = Work::Command { argv, adapter: None, cwd: None, host: None };
-    let mut launch = PreparedLaunch::new(call, work, LaunchOptions::default()).unwrap();
+    let options = LaunchOptions::default();
+    let launch = Launch { work, options, input: Vec::new(), detached: false };
+    let mut launch = PreparedLaunch::new(call, launch).unwrap();
     launch.start(call).unwrap().execution.id
 }
 

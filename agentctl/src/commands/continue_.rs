@@ -1,12 +1,9 @@
-use std::path::PathBuf;
-
-use agentctl_journal::internal::Access;
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::launch::Work;
-use agentctl_runtime::task::Overrides;
+use agentctl_runtime::task::{LaunchOptions, Overrides};
 use agentctl_runtime::{Call, Result};
 
-use crate::launch::{self, LaunchFlags, ManyFlags, Prompt};
+use crate::launch::{self, Prompt, ReplyFlags};
 use crate::output::{Format, Reply};
 
 #[derive(Debug, clap::Args)]
@@ -16,26 +13,18 @@ pub struct Args {
     /// Go on from the newest turn of the session
     #[arg(long)]
     latest: bool,
-    /// Use this model from now on
-    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    model: Option<String>,
-    /// What the agent may do from now on: read_only, coding or full
-    #[arg(long, value_name = "LEVEL")]
-    access: Option<Access>,
-    /// Work in this directory from now on
-    #[arg(long, value_name = "DIR")]
-    cwd: Option<PathBuf>,
+    #[command(flatten)]
+    overrides: Overrides,
     #[command(flatten)]
     prompt: Prompt,
     #[command(flatten)]
-    pub launch: LaunchFlags,
+    pub launch: ReplyFlags,
     #[command(flatten)]
-    many: ManyFlags,
+    options: LaunchOptions,
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let (model, cwd) = (args.model.clone(), args.cwd.clone().map(Into::into));
-    let overrides = Overrides { model, access: args.access, cwd };
+    let overrides = args.overrides.clone();
     let work = Work::NextTurn { after: args.id.id(call)?, latest: args.latest, overrides };
-    launch::run(call, work, args.prompt.input()?, &args.launch.with(&args.many), format)
+    launch::run(call, work, args.options.clone(), args.prompt.input()?, args.launch, format)
 }

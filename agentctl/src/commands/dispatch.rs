@@ -1,9 +1,10 @@
 use agentctl_runtime::launch::Work;
 use agentctl_runtime::remote::NewIssue;
+use agentctl_runtime::task::{GeneralOptions, LaunchOptions};
 use agentctl_runtime::{Call, Result};
 use clap::builder::NonEmptyStringValueParser;
 
-use crate::launch::{self, LaunchFlags, Prompt};
+use crate::launch::{self, Prompt, ReplyFlags};
 use crate::output::{Format, Reply};
 
 #[derive(Debug, clap::Args)]
@@ -17,11 +18,14 @@ pub struct Args {
     #[command(flatten)]
     prompt: Prompt,
     #[command(flatten)]
-    pub launch: LaunchFlags,
+    pub launch: ReplyFlags,
+    #[command(flatten)]
+    options: GeneralOptions,
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let work =
         Work::Multica(NewIssue { title: args.title.clone(), assignee: args.assignee.clone() });
-    launch::run(call, work, args.prompt.input()?, &args.launch, format)
+    let options = LaunchOptions { general: args.options.clone(), ..LaunchOptions::default() };
+    launch::run(call, work, options, args.prompt.input()?, args.launch, format)
 }

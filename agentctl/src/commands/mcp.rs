@@ -1,12 +1,10 @@
-use std::time::Duration;
-
-use crate::args;
+use agentctl_runtime::task::values::Timeout;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// How long the client listens to one call [default: that of the client, else 60s]
-    #[arg(long, value_name = "DURATION", value_parser = args::timeout)]
-    pub call_limit: Option<Duration>,
+    #[arg(long, value_name = "DURATION")]
+    pub call_limit: Option<Timeout>,
     /// Does nothing. An entry that an earlier `setup` has written may have it.
     #[arg(long, hide = true)]
     keep_list: bool,

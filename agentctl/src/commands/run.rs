@@ -3,10 +3,11 @@ use std::path::PathBuf;
 
 use agentctl_journal::internal::{HostName, Name};
 use agentctl_runtime::launch::Work;
+use agentctl_runtime::task::LaunchOptions;
 use agentctl_runtime::{Call, Result};
 
 use crate::args;
-use crate::launch::{self, LaunchFlags, ManyFlags, PromptSource};
+use crate::launch::{self, PromptSource, ReplyFlags};
 use crate::output::{Format, Reply};
 
 #[derive(Debug, clap::Args)]
@@ -29,9 +30,9 @@ pub struct Args {
     #[arg(last = true, required = true, value_name = "PROGRAM")]
     argv: Vec<OsString>,
     #[command(flatten)]
-    pub launch: LaunchFlags,
+    pub launch: ReplyFlags,
     #[command(flatten)]
-    many: ManyFlags,
+    options: LaunchOptions,
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
@@ -41,7 +42,6 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         cwd: args.cwd.clone().map(Into::into),
         host: args.host.clone(),
     };
-    let mut flags = args.launch.with(&args.many);
-    flags.stream = args.stream;
-    launch::run(call, work, args.stdin.input()?, &flags, format)
+    let flags = ReplyFlags { stream: args.stream, ..args.launch };
+    launch::run(call, work, args.options.clone(), args.stdin.input()?, flags, format)
 }

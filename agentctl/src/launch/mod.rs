@@ -10,11 +10,12 @@ use agentctl_journal::ExecutionId;
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::control::cancel::cancel;
 use agentctl_runtime::documents::Problem;
-use agentctl_runtime::launch::{LaunchOptions, PreparedLaunch, Work, delivery_of_failure};
+use agentctl_runtime::launch::{Launch, PreparedLaunch, Work, delivery_of_failure};
+use agentctl_runtime::task::LaunchOptions;
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 use signal_hook::consts::SIGINT;
 
-pub use self::flags::{LaunchFlags, ManyFlags};
+pub use self::flags::ReplyFlags;
 use self::notice::HoldNotice;
 use self::prompt::{Input, unread_stdin};
 pub use self::prompt::{Prompt, PromptSource, check_prompt};
@@ -28,11 +29,13 @@ const CTRL_C: Stopped = Stopped::Interrupted(Interruption::Abort);
 pub fn run(
     call: &Call,
     work: Work,
+    options: LaunchOptions,
     input: Input,
-    flags: &LaunchFlags,
+    flags: ReplyFlags,
     format: Format,
 ) -> Result<Reply> {
-    let mut launch = PreparedLaunch::new(call, work, flags.options(input.bytes))?;
+    let launch = Launch { work, options, input: input.bytes, detached: flags.detach };
+    let mut launch = PreparedLaunch::new(call, launch)?;
     let reply = if flags.plan {
         Ok(Reply::new(launch.plan()))
     } else if flags.detach {
@@ -47,8 +50,8 @@ pub fn run(
 }
 
 /// Starts detached work, and returns its brief receipt.
-pub fn in_brief(call: &Call, work: Work, options: LaunchOptions) -> Result<Reply> {
-    let mut launch = PreparedLaunch::new(call, work, options)?;
+pub fn in_brief(call: &Call, launch: Launch) -> Result<Reply> {
+    let mut launch = PreparedLaunch::new(call, launch)?;
     let reply = detached(call, &mut launch, Format::Brief);
     Ok(reply.unwrap_or_else(|error| refusal(call, &error)).warn(launch.warnings))
 }
@@ -89,15 +92,17 @@ fn detached(call: &Call, launch: &mut PreparedLaunch, format: Format) -> Result<
 fn foreground(
     call: &Call,
     launch: &mut PreparedLaunch,
-    flags: &LaunchFlags,
+    flags: ReplyFlags,
     format: Format,
 ) -> Result<Reply> {
     // If the work dies with this command, giving up in time would kill it.
-    let limit = waiting::tool_limit(call).filter(|_| !launch.dies_with_caller);
+    let limit = if launch.dies_with_caller { None } else { waiting::tool_limit(call) };
     // Signals are caught from before the launch, so that no Ctrl-C slips in between.
     let mut call = HoldNotice::add_to(waiting::begin(call, limit)?);
     // A notice of the wait would land in the middle of streamed output.
-    call.observer.take_if(|_| flags.stream);
+    if flags.stream {
+        call.observer = None;
+    }
     let call = &call;
     let receipt = launch.start(call).map_err(|error| match (error, launch.id()) {
         (Error::Stopped(CTRL_C), id) => cancelled(id).into(),

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use agentctl_harness::{DIRECTORY_ARGUMENT, VARIABLES_ARGUMENT};
 use agentctl_runtime::documents::Problem;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 /// Hooks and plugins add these to a call. They are not listed, since a model has no use for them.
@@ -115,16 +116,17 @@ impl<'a> Arguments<'a> {
         self.text(name).map(parse).transpose().map_err(|why| invalid(name, why))
     }
 
-    /// Checks a number with the parser of the flag that takes it.
-    pub(super) fn parsed_count<T, E: Display>(
-        &self,
-        name: &str,
-        parse: fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, Problem> {
-        self.count(name)
-            .map(|count| parse(&count.to_string()))
-            .transpose()
-            .map_err(|why| invalid(name, why))
+    /// Fills the fields of `T` from the arguments of the same names. Numbers become text, which is
+    /// what the parser of the corresponding flag takes.
+    pub(super) fn read<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        let given = self.0.iter().filter_map(|(name, value)| match value {
+            Value::Null => None,
+            Value::String(text) if text.is_empty() => None,
+            Value::Number(number) => Some((name.clone(), number.to_string().into())),
+            _ => Some((name.clone(), value.clone())),
+        });
+        serde_path_to_error::deserialize(Value::Object(given.collect()))
+            .map_err(|error| invalid(&error.path().to_string(), error.inner()))
     }
 
     pub(super) fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, Problem> {

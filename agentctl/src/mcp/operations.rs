@@ -2,15 +2,12 @@
 
 use std::str::FromStr;
 
-use agentctl_journal::internal::{
-    Access, BranchName, Name, OnParentExit, Schedule, Stream, milliseconds,
-};
+use agentctl_journal::internal::Stream;
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::collect::{self as runtime_collect, Selection};
-use agentctl_runtime::launch::{LaunchOptions, Work};
-use agentctl_runtime::task::{Delegation, Overrides};
-use agentctl_runtime::workspace::WorktreeRequest;
+use agentctl_runtime::launch::{Launch, Work};
+use agentctl_runtime::task::{Delegation, LaunchOptions};
 use agentctl_runtime::{Call, Error, Result};
 
 use super::arguments::{Arguments, invalid};
@@ -29,30 +26,16 @@ pub(super) fn run(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
 }
 
 pub(super) fn delegate(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
-    let Overrides { model, access, cwd } = overrides(given)?;
-    let delegation = Delegation {
-        harness: given.required("harness")?,
-        model,
-        access,
-        native_args: Vec::new(),
-        cwd,
-    };
+    // Read first, so that an empty name is reported as that, and not as a missing field.
+    let harness = given.required("harness")?;
+    let delegation = Delegation { harness, ..given.read()? };
     start(call, Work::Agent { delegation, host: None }, prompt(given)?, given)
 }
 
 pub(super) fn next_turn(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
     let after = given.required::<Reference>("id")?.id(call)?;
-    start(
-        call,
-        Work::NextTurn { after, latest: true, overrides: overrides(given)? },
-        prompt(given)?,
-        given,
-    )
-}
-
-fn overrides(given: &Arguments<'_>) -> Result<Overrides> {
-    let (model, cwd) = (given.text("model").map(Into::into), given.text("cwd").map(Into::into));
-    Ok(Overrides { model, access: given.parsed("access", Access::from_str)?, cwd })
+    let work = Work::NextTurn { after, latest: true, overrides: given.read()? };
+    start(call, work, prompt(given)?, given)
 }
 
 fn prompt(given: &Arguments<'_>) -> Result<Vec<u8>> {
@@ -60,30 +43,11 @@ fn prompt(given: &Arguments<'_>) -> Result<Vec<u8>> {
 }
 
 fn start(call: &Call, work: Work, input: Vec<u8>, given: &Arguments<'_>) -> Result<Reply> {
-    let schedule = Schedule {
-        pool: given.parsed("pool", Name::from_str)?,
-        max_parallel: given.parsed_count("max_parallel", args::slots)?,
-        retries: given.parsed_count("retries", args::retries)?.unwrap_or(0),
-        retry_delay_ms: given.parsed("retry_delay", args::duration)?.map(milliseconds),
-        on_parent_exit: given.parsed("on_parent_exit", OnParentExit::from_str)?,
-        cancel_children: given.switch("cancel_children"),
-        ..Schedule::default()
-    };
-    let branch = given.parsed("branch", BranchName::from_str)?;
-    if branch.is_some() && !given.switch("worktree") {
+    let options = LaunchOptions { general: given.read()?, many: given.read()? };
+    if options.many.branch.is_some() && !options.many.worktree {
         return Err(invalid("branch", "it goes only with worktree: true").into());
     }
-    let options = LaunchOptions {
-        schedule,
-        worktree: given.switch("worktree").then_some(WorktreeRequest { branch }),
-        input,
-        name: given.parsed("name", args::name)?,
-        timeout: given.parsed("timeout", args::timeout)?,
-        service: given.switch("service"),
-        detached: true,
-        ..LaunchOptions::default()
-    };
-    launch::in_brief(call, work, options)
+    launch::in_brief(call, Launch { work, options, input, detached: true })
 }
 
 pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {

@@ -94,6 +94,14 @@ fn each_bad_message_gets_its_error_and_the_server_goes_on() {
         ("run", json!({"argv": ["a\0b"]}), "no NUL"),
         ("run", json!({"argv": ["true"], "detach": true}), "run takes argv,"),
         ("run", json!({"argv": ["true"], "timeout": "soon"}), "expected a duration"),
+        ("run", json!({"argv": ["true"], "retries": 101}), "`retries` is wrong: expected 0 to 100"),
+        (
+            "run",
+            json!({"argv": ["true"], "on_parent_exit": "x"}),
+            "expected one of abandon, cancel",
+        ),
+        ("delegate", json!({"harness": "", "prompt": "x"}), "`harness` is wrong: it is empty"),
+        ("delegate", json!({"harness": "a", "prompt": "x", "access": "x"}), "`access` is wrong"),
         ("run", json!({"argv": ["no-such-program"]}), "no-such-program"),
         ("delegate", json!({"harness": "claude", "prompt": " "}), "prompt_empty"),
         (

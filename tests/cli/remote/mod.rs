@@ -5,6 +5,7 @@ mod collecting;
 mod families;
 mod launching;
 mod many;
+mod request_keys;
 mod seeing;
 
 use serde_json::Value;

@@ -1,7 +1,6 @@
 //! Starts work: checks a request, has it recorded, and returns the receipt.
 
 use std::ffi::OsString;
-use std::time::Duration;
 
 use agentctl_guard::Delivery;
 use agentctl_guard::internal::{
@@ -10,8 +9,8 @@ use agentctl_guard::internal::{
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Access, AcknowledgementSource, Digest, Execution, HostName, Label, Name, OnParentExit, Recipe,
-    Remote, RequestKey, Schedule, now,
+    Access, AcknowledgementSource, Digest, Execution, HostName, Name, Recipe, Remote, RequestKey,
+    now,
 };
 
 use crate::call::caller::Caller;
@@ -23,7 +22,7 @@ use crate::control::slots::scheduling;
 use crate::documents::{Plan, Warning};
 use crate::remote::{NewIssue, RemoteTask};
 use crate::task::handoff::{LaunchReceipt, Order};
-use crate::task::{Delegation, Overrides, Task, access, handoff};
+use crate::task::{Delegation, LaunchOptions, Overrides, Task, access, handoff};
 use crate::workspace::WorktreeRequest;
 use crate::{collect, remote, sessions, task};
 
@@ -52,20 +51,13 @@ pub enum Work {
     Multica(NewIssue),
 }
 
-#[derive(Debug, Default)]
-pub struct LaunchOptions {
+/// A request to start work, from any front end.
+#[derive(Debug)]
+pub struct Launch {
+    pub work: Work,
+    pub options: LaunchOptions,
     /// An agent's prompt, or a command's stdin.
     pub input: Vec<u8>,
-    pub name: Option<String>,
-    pub labels: Vec<Label>,
-    pub timeout: Option<Duration>,
-    pub request_key: Option<RequestKey>,
-    pub id: Option<ExecutionId>,
-    pub omit_result: bool,
-    /// The work is not meant to end.
-    pub service: bool,
-    pub schedule: Schedule,
-    pub worktree: Option<WorktreeRequest>,
     /// The caller will not wait for the work.
     pub detached: bool,
 }
@@ -76,7 +68,7 @@ pub struct PreparedLaunch {
     order: Order,
     admission: Admission,
     remote: Option<RemoteTask>,
-    worktree: Option<WorktreeRequest>,
+    options: LaunchOptions,
     collector: Collector,
     /// The caller's sandbox will kill the work when the caller ends.
     pub dies_with_caller: bool,
@@ -90,46 +82,29 @@ enum Route {
 }
 
 impl PreparedLaunch {
-    pub fn new(call: &Call, mut work: Work, options: LaunchOptions) -> Result<Self> {
+    pub fn new(call: &Call, launch: Launch) -> Result<Self> {
+        let Launch { mut work, options, input, detached } = launch;
+        let general = &options.general;
         let settings = call.settings()?;
         if let Work::NextTurn { after, latest: true, .. } = &mut work {
-            *after = turn_to_continue(call, *after, options.request_key.as_ref())?;
+            *after = turn_to_continue(call, *after, general.request_key.as_ref())?;
         }
         inherit_sandbox_level(call, &mut work)?;
         check_access(call, &work)?;
-        scheduling::check(&options.schedule, options.service)?;
+        scheduling::check(&options.schedule(), general.service)?;
         let is_agent_turn = matches!(work, Work::Agent { .. } | Work::NextTurn { .. });
         let continues = if let Work::NextTurn { after, .. } = work { Some(after) } else { None };
         let (adapter, default_name, route) = route(call, &settings, work)?;
-        let id = options.id.map_or_else(ExecutionId::generate, Ok);
+        let id = general.execution_id.map_or_else(ExecutionId::generate, Ok);
         let id = id.map_err(|error| Error::system("make an ID", error))?;
         let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
-        let draft = Execution {
-            request_key: options.request_key,
-            omit_result: options.omit_result,
-            service: options.service,
-            // To spell out the default asks for nothing.
-            schedule: Schedule {
-                on_parent_exit: options
-                    .schedule
-                    .on_parent_exit
-                    .filter(|&it| it != OnParentExit::Abandon),
-                ..options.schedule
-            }
-            .stored(),
-            ..Execution::new(
-                id,
-                options.name.unwrap_or(default_name),
-                adapter,
-                Digest::of(b""),
-                now(),
-            )
-        };
-        let draft = caller.as_parent().attribute(draft);
-        let (timeout, max_depth) = (options.timeout, settings.config.limits.max_depth());
-        let request =
-            Request { draft, timeout, continues, max_depth }.with_labels(options.labels)?;
-        let mut order = Order::new(request, options.input);
+        let name = general.name.clone().map_or(default_name, |name| name.0);
+        let request = options.request(caller.as_parent().attribute(Execution {
+            request_key: general.request_key.clone(),
+            ..Execution::new(id, name, adapter, Digest::of(b""), now())
+        }))?;
+        let max_depth = settings.config.limits.max_depth();
+        let mut order = Order::new(Request { continues, max_depth, ..request }, input);
         let (caveats, remote) = match route {
             Route::Local(task) => (task.resolve(call, &settings, &mut order)?, None),
             Route::Remote(task) => {
@@ -143,8 +118,9 @@ impl PreparedLaunch {
         let repository = draft.directory().and_then(|it| repository_of_worktree(it.as_ref()));
         draft.repository = repository.map(|it| it.display().to_string());
         let recipe = task::recipe_as_input(call, &order.request.draft)?;
+        let worktree = options.worktree();
         order.request.draft.input_digest =
-            digest_inputs(&order, recipe, remote.as_ref(), options.worktree.as_ref())
+            digest_inputs(&order, recipe, remote.as_ref(), worktree.as_ref())
                 .map_err(|error| Error::system("encode the inputs", error))?;
 
         // The digest comes first, because the config and the pool's members are no inputs.
@@ -153,12 +129,12 @@ impl PreparedLaunch {
         }
         let unfollowed = follow_session(call, &mut order);
 
-        let (admission, about_checkout) = task::vet(call, &mut order, options.worktree.as_ref())?;
+        let (admission, about_checkout) = task::vet(call, &mut order, worktree.as_ref())?;
         let (Admission::New(turn) | Admission::Reused(turn)) = &admission;
         access::confine(call, &mut order, turn)?;
         let is_new_here = matches!(&admission, Admission::New(new) if new.remote.is_none());
         let killer = Sandbox::detect(&call.environment).filter(|it| is_new_here && it.kills_work());
-        if let Some(Sandbox { cli, signs }) = killer.filter(|_| options.detached) {
+        if detached && let Some(Sandbox { cli, signs }) = killer {
             return Err(Error::SandboxKillsDetachedWork { cli, signs });
         }
         let mut warnings: Vec<_> = settings
@@ -170,7 +146,7 @@ impl PreparedLaunch {
             .chain(unfollowed)
             .chain(about_checkout)
             .collect();
-        if matches!(remote, Some(RemoteTask::Multica(..))) && options.detached && timeout.is_some()
+        if matches!(remote, Some(RemoteTask::Multica(..))) && detached && general.timeout.is_some()
         {
             let message = "Multica knows no deadline, so the run is stopped only by a collector";
             warnings.push(Warning::new("deadline_needs_waiter", message));
@@ -179,7 +155,7 @@ impl PreparedLaunch {
             order,
             admission,
             remote,
-            worktree: options.worktree,
+            options,
             collector: caller.collector(),
             dies_with_caller: killer.is_some(),
             warnings,
@@ -195,7 +171,7 @@ impl PreparedLaunch {
     pub fn start(&mut self, call: &Call) -> Result<LaunchReceipt> {
         let receipt = match (&self.remote, &self.admission) {
             (Some(task), vetted) => {
-                task.send(call, &self.order, self.worktree.as_ref(), vetted, &mut self.warnings)?
+                task.send(call, &self.order, &self.options, vetted, &mut self.warnings)?
             }
             (None, Admission::New(_)) => handoff::hand_off(call, &self.order)?,
             (None, reused) => {
@@ -298,8 +274,10 @@ fn follow_session(call: &Call, order: &mut Order) -> Option<Warning> {
     if !draft.schedule().ends_with_parent() {
         return None;
     }
-    let session = draft.caller.as_ref().filter(|_| draft.remote.is_none());
-    let lifeline = session.and_then(|it| sessions::lifeline(call, it));
+    let lifeline = match &draft.caller {
+        Some(session) if draft.remote.is_none() => sessions::lifeline(call, session),
+        _ => None,
+    };
     let message = match &lifeline {
         Some(lifeline) if lifeline.is_server => Some(
             "this session runs in a server that does not say when it is closed, so the work will be \

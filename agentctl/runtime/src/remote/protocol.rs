@@ -3,12 +3,10 @@
 //! Each is one line, `agentctl-remote VERSION JSON`. The mark tells it from whatever a login
 //! prints. The mark and the version are all that must stay the same in every later protocol.
 
-use std::time::Duration;
-
 use agentctl_guard::internal::{Bytes, Report};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AcknowledgementSource, Digest, Execution, Failure, Label, Name, RequestKey, Schedule,
+    AcknowledgementSource, Digest, Execution, Failure, Name, RequestKey,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -16,8 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::call::error::{Error, Result};
 use crate::documents::{Problem, Warning};
 use crate::logs::{LogEnd, LogQuery};
-use crate::task::Task;
-use crate::workspace::WorktreeRequest;
+use crate::task::{LaunchOptions, Task};
 
 /// The hidden command that ssh starts on the other host.
 pub const SUBCOMMAND: &str = "__remote";
@@ -53,16 +50,10 @@ pub(crate) struct RemoteLaunch {
     pub(crate) input_digest: Digest,
     pub(crate) name: String,
     pub(crate) adapter: Name,
-    pub(crate) labels: Vec<Label>,
     /// So that launches which hop between hosts still reach the limit.
     pub(crate) depth: u32,
-    pub(crate) timeout: Option<Duration>,
-    pub(crate) omit_result: bool,
-    #[serde(default)]
-    pub(crate) service: bool,
-    #[serde(default)]
-    pub(crate) schedule: Schedule,
-    pub(crate) worktree: Option<WorktreeRequest>,
+    /// Its ID, request key and name are as the user gave them. The host uses those above.
+    pub(crate) options: LaunchOptions,
     pub(crate) task: Task,
     pub(crate) prompt_bytes: usize,
 }

@@ -16,8 +16,7 @@ use crate::call::error::{Error, NoNextTurn, Result};
 use crate::call::{Call, lookup};
 use crate::documents::Warning;
 use crate::task::handoff::{LaunchReceipt, Order};
-use crate::task::{Overrides, Task};
-use crate::workspace::WorktreeRequest;
+use crate::task::{LaunchOptions, Overrides, Task};
 
 /// By then another process that is sending the same request has given up, unless it makes progress.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(28);
@@ -79,13 +78,13 @@ impl RemoteTask {
         &self,
         call: &Call,
         order: &Order,
-        worktree: Option<&WorktreeRequest>,
+        options: &LaunchOptions,
         vetted: &Admission,
         warnings: &mut Vec<Warning>,
     ) -> Result<LaunchReceipt> {
         let keep_going = &mut || call.interrupt.raised().is_none();
         if let (Admission::New(draft), RemoteTask::Ssh(host, task)) = (vetted, self) {
-            vet_on_host(call, host, remote_launch(draft, order, worktree, task)?)?;
+            vet_on_host(call, host, remote_launch(draft, order, options, task)?)?;
         }
         let (id, reused, _lock) = record(call, &order.request, vetted)?;
         let read = || {
@@ -102,7 +101,7 @@ impl RemoteTask {
         if reused {
             record_resend(call.journal(), id, self.place())?;
         }
-        match self.transmit(call, execution, order, worktree, is_first, warnings) {
+        match self.transmit(call, execution, order, options, is_first, warnings) {
             Ok(finding) => mirror::store(call, vec![(id, finding)])?,
             // The wait that follows explains the signal.
             Err(_) if !keep_going() => {}
@@ -119,7 +118,7 @@ impl RemoteTask {
         call: &Call,
         execution: &Execution,
         order: &Order,
-        worktree: Option<&WorktreeRequest>,
+        options: &LaunchOptions,
         is_first: bool,
         warnings: &mut Vec<Warning>,
     ) -> Result<Finding, TransportError> {
@@ -131,7 +130,7 @@ impl RemoteTask {
                 return multica::submit(call, fleet, new_issue, id, prompt, is_first);
             }
         };
-        let request = Request::Launch(remote_launch(execution, order, worktree, task)?);
+        let request = Request::Launch(remote_launch(execution, order, options, task)?);
         let mut receipt = None;
         let ended = ssh::exchange(call, host, &request, &order.prompt, keep_going, |message| {
             match message {
@@ -153,7 +152,8 @@ impl RemoteTask {
 /// latest, and only the host knows whether it can give the work a pool or a worktree.
 fn vet_on_host(call: &Call, host: &SshHost, launch: Box<RemoteLaunch>) -> Result<()> {
     let is_turn = matches!(launch.task, Task::Turn { .. });
-    if !is_turn && launch.schedule == Schedule::default() && launch.worktree.is_none() {
+    if !is_turn && launch.options.schedule() == Schedule::default() && !launch.options.many.worktree
+    {
         return Ok(());
     }
     let keep_going = &mut || call.interrupt.raised().is_none();
@@ -211,27 +211,23 @@ fn wait_for_lock(call: &Call, id: ExecutionId) -> Result<HandoverLock> {
 fn remote_launch(
     execution: &Execution,
     order: &Order,
-    worktree: Option<&WorktreeRequest>,
+    options: &LaunchOptions,
     task: &Task,
 ) -> Result<Box<RemoteLaunch>> {
+    let mut options = options.clone();
+    // A turn inherits these from the turn before it, which may never have reached the host.
+    options.general.labels.clone_from(&execution.labels);
+    options.general.no_store_result = execution.omit_result;
+    // The parent is here, and its end reaches the host as a cancel.
+    options.many.on_parent_exit = None;
     Ok(Box::new(RemoteLaunch {
         id: execution.id,
         key: launch_key(execution)?,
         input_digest: execution.input_digest,
         name: execution.name.clone(),
         adapter: execution.adapter.clone(),
-        labels: execution.labels.clone(),
         depth: execution.depth,
-        timeout: order.request.timeout,
-        omit_result: execution.omit_result,
-        service: execution.service,
-        // The parent is here, and its end reaches the host as a cancel.
-        schedule: Schedule {
-            on_parent_exit: None,
-            timeout_ms: None,
-            ..execution.schedule().clone()
-        },
-        worktree: worktree.cloned(),
+        options,
         task: task.clone(),
         prompt_bytes: order.prompt.len(),
     }))

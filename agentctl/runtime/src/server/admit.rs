@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use agentctl_guard::internal::{Admission, Fence, Request, fence_launch};
+use agentctl_guard::internal::{Admission, Fence, fence_launch};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Failure, FailureCode, RequestKey, now};
 
@@ -30,21 +30,17 @@ pub(super) fn prepare(
     prompt: Vec<u8>,
 ) -> Result<Option<Order>> {
     let settings = call.settings()?;
-    let draft = Execution {
-        labels: work.labels,
+    let request = work.options.request(Execution {
         depth: work.depth.max(1),
         request_key: Some(work.key),
-        omit_result: work.omit_result,
-        service: work.service,
-        schedule: work.schedule.stored(),
         ..Execution::new(work.id, work.name, work.adapter, work.input_digest, now())
-    };
-    let request = Request { timeout: work.timeout, ..Request::new(draft) };
+    })?;
     let mut order = Order::new(request, prompt);
     let is_agent_turn = !matches!(work.task, Task::Command { .. });
     let caveats = expand_home(call, work.task).resolve(call, &settings, &mut order)?;
     scheduling::resolve(call, &settings, &mut order.request.draft, is_agent_turn)?;
-    let (admission, about_checkout) = task::vet(call, &mut order, work.worktree.as_ref())?;
+    let (admission, about_checkout) =
+        task::vet(call, &mut order, work.options.worktree().as_ref())?;
     settings
         .warnings
         .into_iter()

@@ -3,7 +3,9 @@
 pub(crate) mod access;
 pub mod handoff;
 pub mod open;
+mod options;
 pub(crate) mod relocate;
+pub mod values;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -12,9 +14,10 @@ use std::path::{Path, PathBuf};
 use agentctl_guard::internal::{Admission, Request};
 use agentctl_harness::{self as harness, Unsupported};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Access, Execution, Name, Recipe, State, now};
+use agentctl_journal::internal::{Execution, Recipe, State, now};
 use serde::{Deserialize, Serialize};
 
+pub use self::options::{Delegation, GeneralOptions, LaunchOptions, ManyOptions, Overrides};
 use crate::call::config::Settings;
 use crate::call::error::{Error, NoNextTurn, PathError, Result};
 use crate::call::{Call, lookup};
@@ -37,23 +40,6 @@ pub enum Task {
         #[serde(default, skip_serializing_if = "Overrides::is_empty")]
         overrides: Overrides,
     },
-}
-
-/// What a turn changes of its session's recipe, for itself and the turns after it.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Overrides {
-    pub model: Option<String>,
-    pub access: Option<Access>,
-    pub cwd: Option<OsString>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Delegation {
-    pub harness: Name,
-    pub model: Option<String>,
-    pub access: Option<Access>,
-    pub native_args: Vec<String>,
-    pub cwd: Option<OsString>,
 }
 
 impl Task {
