@@ -13,7 +13,7 @@ use agentctl_guard::Delivery;
 use agentctl_harness::CLIS;
 use agentctl_runtime::collect::output_reader::Reader;
 use agentctl_runtime::collect::{late_reader, output_reader};
-use agentctl_runtime::documents::{NextAction, Warning};
+use agentctl_runtime::documents::{Action, Awaited, NextAction, WaitFlags, Warning};
 use agentctl_runtime::platform::Receipt;
 use agentctl_runtime::{Call, ToolLimits, collect, platform};
 
@@ -209,20 +209,14 @@ fn age_of_tool_call(call: &Call) -> Duration {
     call.started.elapsed() + shells.max().unwrap_or_default()
 }
 
-/// `again` is the command that repeats the reply, if that is more than awaiting its first result.
-pub fn command_that_fits(
-    call: &Call,
-    delivery: &Delivery,
-    again: Option<NextAction>,
-) -> NextAction {
-    let mut action = again.unwrap_or_else(|| {
-        let first = delivery.results().iter().take(1).map(|first| first.id().to_string());
-        let follow = (delivery.results().len() > 1).then(|| "--follow".into());
-        call.suggest().write("", ["await".into()].into_iter().chain(first).chain(follow))
+/// `again` is what repeats the reply, if that is more than awaiting its first result.
+pub fn command_that_fits(call: &Call, delivery: &Delivery, again: Option<Action>) -> NextAction {
+    let action = again.unwrap_or_else(|| {
+        let first = delivery.results().iter().take(1).map(|first| first.id()).collect();
+        let flags = WaitFlags { follow: delivery.results().len() > 1, ..WaitFlags::default() };
+        Action::Await(Awaited::Named(first), flags)
     });
-    action.label = "Read it in a form that fits, which collects it".into();
-    action.argv.extend(["--output".into(), "brief".into()]);
-    action
+    call.suggest().offer_in_brief("Read it in a form that fits, which collects it", action)
 }
 
 impl Doubt {

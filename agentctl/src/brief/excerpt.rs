@@ -2,7 +2,7 @@
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Notice, Stream, cut_at_character};
-use agentctl_runtime::documents::{Code, ExecutionDocument, NextAction, Problem};
+use agentctl_runtime::documents::{Action, Code, ExecutionDocument, NextAction, Problem};
 use agentctl_runtime::logs::{CUT_AT, LogEnd, LogQuery};
 use agentctl_runtime::{Call, Result, query};
 
@@ -104,8 +104,8 @@ impl<'a> Output<'a> {
         match self.start {
             Some(start) => read_on(self.call, self.id, self.stream, start + offset),
             None => {
-                let words = ["result", &self.id.to_string(), "--offset", &offset.to_string()];
-                self.call.suggest().write("Read on", words)
+                let page = Action::AnswerPage { id: self.id, offset, checks: Vec::new() };
+                self.call.suggest().offer("Read on", page)
             }
         }
     }
@@ -128,10 +128,7 @@ impl<'a> Output<'a> {
 }
 
 pub(super) fn read_on(call: &Call, id: ExecutionId, stream: Stream, offset: u64) -> NextAction {
-    let command = if stream == Stream::Diff { "diff" } else { "logs" };
-    let words = [command.into(), id.to_string(), "--offset".into(), offset.to_string()];
-    let flag = matches!(stream, Stream::Stderr | Stream::Activity).then(|| format!("--{stream}"));
-    call.suggest().read("Read on", words.into_iter().chain(flag))
+    call.suggest().offer("Read on", Action::Log { id, stream, offset: Some(offset), follow: false })
 }
 
 impl Brief<'_> {
@@ -180,7 +177,7 @@ impl Brief<'_> {
             self.fit(&end[end.len() - unshown..], room - room / 3, End::End, true);
         let left_out = total - (head_bytes + tail_bytes) as u64;
         let command = read_on(head_bytes as u64)
-            .map(|it| format!(" If you need them: {}", self.command(&it.argv)));
+            .map(|it| format!(" If you need them: {}", self.command(&it)));
         head + &self
             .line(&format!("{left_out} bytes are left out here.{}", command.unwrap_or_default()))
             + &tail

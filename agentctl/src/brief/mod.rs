@@ -54,7 +54,8 @@ impl<'a> Brief<'a> {
     pub fn with_max_bytes(mut self, bytes: usize) -> Self {
         // No reply comes near this, and sums of costs then cannot overflow.
         let bytes = bytes.min(1 << 30);
-        (self.limits.bytes, self.limits.bytes_on_failure) = (bytes, bytes);
+        self.limits.bytes = bytes;
+        self.limits.bytes_on_failure = bytes;
         self
     }
 
@@ -66,7 +67,9 @@ impl<'a> Brief<'a> {
 
     /// The size of the program and the global flags in a command, which may hold long paths.
     fn command_overhead(&self) -> usize {
-        self.call.map_or(0, |call| self.command(call.suggest().agentctl()).len())
+        let program =
+            |call: &Call| shell_line(call.suggest().shortest().iter().map(String::as_str));
+        self.call.map_or(0, |call| program(call).len() + " --output brief".len())
     }
 
     /// The size of `text` in bytes. Where lines are limited too, a short line counts as its share
@@ -96,24 +99,18 @@ impl<'a> Brief<'a> {
 
     /// A suggested command, as short as the caller's environment allows, and in brief form itself.
     /// A client of the MCP server is offered the tool that does the same, if there is one.
-    fn command(&self, argv: &[String]) -> String {
-        let served = self.call.filter(|call| call.client.is_some());
-        let words = served.and_then(|call| argv.strip_prefix(call.suggest().agentctl()));
-        if let Some(tool_call) = words.and_then(tool_call::spell) {
+    fn command(&self, next: &NextAction) -> String {
+        if self.call.is_some_and(|call| call.client.is_some())
+            && let Some(tool_call) = tool_call::spell(&next.action)
+        {
             return tool_call;
         }
-        let Some(mut words) = self.call.and_then(|call| call.suggest().shortened(argv)) else {
-            return shell_line(argv.iter().map(String::as_str));
-        };
-        words.retain(|&word| word != "--content");
-        if !words.contains(&"--output") {
-            words.extend(["--output", "brief"]);
-        }
-        shell_line(words)
+        let shortest = self.call.map(|call| call.suggest().shortest_in_brief(next));
+        shell_line(shortest.as_ref().unwrap_or(&next.argv).iter().map(String::as_str))
     }
 
     pub fn action(&self, action: &NextAction) -> String {
-        format!("{}  {}\n", self.line(&format!("{}:", action.label)), self.command(&action.argv))
+        format!("{}  {}\n", self.line(&format!("{}:", action.label)), self.command(action))
     }
 
     pub fn warnings(&self, warnings: &[Warning]) -> String {

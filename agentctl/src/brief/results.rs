@@ -2,7 +2,7 @@
 
 use agentctl_journal::internal::{Availability, MAX_DETAIL_BYTES, Stream};
 use agentctl_journal::{ExecutionId, State};
-use agentctl_runtime::documents::{Advice, ExecutionDocument};
+use agentctl_runtime::documents::{Action, Advice, ExecutionDocument};
 use agentctl_runtime::{Call, Result, query};
 
 use super::excerpt::read_on;
@@ -189,7 +189,8 @@ impl Brief<'_> {
         let Advice { warnings, next_actions } = &result.advice;
         let warnings = warnings.iter().filter(|warning| warning.code != query::ANSWER_TRUNCATED);
         notes.extend(warnings.map(|warning| self.warning(warning)));
-        let action = next_actions.iter().find(|action| action.label != query::READ_WHOLE_ANSWER);
+        let action =
+            next_actions.iter().find(|next| !matches!(next.action, Action::WholeAnswer { .. }));
         notes.extend(action.map(|action| self.action(action)));
 
         let room = room.saturating_sub(self.cost(&heading) + self.cost(&notes));
@@ -206,12 +207,14 @@ impl Brief<'_> {
         // A tail that was cut has also lost any part of a character at its start. After a retry, the
         // log begins with earlier attempts, so an offset in the tail is none in the log.
         let is_whole = !was_retried && tail.len() + char::MAX.len_utf8() <= MAX_DETAIL_BYTES;
-        let heading = match log(0).filter(|_| !is_whole) {
-            Some(all) => format!("the end of stderr. If you need all: {}", self.command(&all.argv)),
-            None => "stderr:".into(),
+        let heading = match log(0) {
+            Some(all) if !is_whole => {
+                format!("the end of stderr. If you need all: {}", self.command(&all))
+            }
+            _ => "stderr:".into(),
         };
         let bytes = tail.as_bytes();
-        let rest = |offset| log(offset).filter(|_| is_whole);
+        let rest = |offset| if is_whole { log(offset) } else { None };
         self.line(&heading) + &self.start_and_end(bytes, bytes, bytes.len() as u64, room, rest)
     }
 }

@@ -1,33 +1,43 @@
-//! Spells a suggested command as a call of the MCP tool that does the same.
+//! Spells a suggested action as a call of the MCP tool that does it.
 
-use serde_json::{Map, Value, json};
+use agentctl_journal::internal::Stream;
+use agentctl_runtime::documents::{Action, Awaited};
+use serde_json::{Map, json};
 
-/// `words` follow the global flags. `None` if no tool does that.
-pub(super) fn spell(words: &[String]) -> Option<String> {
-    let (command, rest) = words.split_first()?;
-    let has = |flag: &str| rest.iter().any(|word| word == flag);
-    let ids: Vec<_> = rest.iter().take_while(|word| !word.starts_with('-')).collect();
-    let offset = rest
-        .windows(2)
-        .find(|pair| pair[0] == "--offset")
-        .and_then(|pair| pair[1].parse::<u64>().ok());
-    let stream = ["stderr", "activity"].into_iter().find(|stream| has(&format!("--{stream}")));
-    let (tool, arguments) = match command.as_str() {
-        "await" if has("--ignore-attention") => return None,
+/// `None` if no tool does that.
+pub(super) fn spell(action: &Action) -> Option<String> {
+    let (tool, arguments) = match action {
+        Action::Collect(id) | Action::StopAndCollect(id) | Action::AnswerAgain(id) => {
+            ("await", json!({"ids": [id]}))
+        }
+        Action::Await(_, flags) if flags.ignore_attention => return None,
+        Action::Await(Awaited::Named(ids), flags) => {
+            ("await", json!({"ids": ids, "ready": flags.only_ready}))
+        }
         // A caller's children include whatever its collected children have left open.
-        "await" if has("--children") => ("await", vec![]),
-        "await" | "result" if !ids.is_empty() => ("await", vec![("ids", json!(ids))]),
-        "logs" => ("logs", vec![("id", json!(ids.first()?)), ("stream", json!(stream))]),
-        "diff" => ("logs", vec![("id", json!(ids.first()?)), ("stream", json!("diff"))]),
-        "cancel" if !has("--abandon") => ("cancel", vec![("id", json!(ids.first()?))]),
-        "children" | "inbox" if rest.is_empty() => (command.as_str(), vec![]),
-        _ => return None,
+        Action::Await(Awaited::Children { .. } | Awaited::OwnChildren, flags) => {
+            ("await", json!({"ready": flags.only_ready}))
+        }
+        Action::AnswerPage { id, offset, .. } => ("await", json!({"ids": [id], "offset": offset})),
+        Action::WholeAnswer { id, was_retried: true } => ("await", json!({"ids": [id]})),
+        Action::WholeAnswer { id, was_retried: false } => ("logs", json!({"id": id})),
+        Action::Log { id, stream: Stream::Stdout, offset, .. } => {
+            ("logs", json!({"id": id, "offset": offset}))
+        }
+        Action::Log { id, stream, offset, .. } => {
+            ("logs", json!({"id": id, "stream": stream, "offset": offset}))
+        }
+        Action::Cancel { id, recursive, abandon: false } => {
+            ("cancel", json!({"id": id, "recursive": recursive}))
+        }
+        Action::Inbox => ("inbox", json!({})),
+        Action::Await(Awaited::Labelled { .. } | Awaited::Ended { .. }, _)
+        | Action::Cancel { abandon: true, .. }
+        | Action::ShellOnly(..)
+        | Action::Verbatim => return None,
     };
-    let switches =
-        ["ready", "recursive"].map(|name| (name, json!(has(&format!("--{name}")).then_some(true))));
-    let given = arguments.into_iter().chain([("offset", json!(offset))]).chain(switches);
-    let given = Map::from_iter(
-        given.filter(|(_, value)| !value.is_null()).map(|(name, value)| (name.into(), value)),
-    );
-    Some(format!("tool {tool} {}", Value::Object(given)))
+    // Arguments that have their default would only cost the model tokens.
+    let mut arguments: Map<_, _> = arguments.as_object()?.clone();
+    arguments.retain(|_, value| !value.is_null() && *value != false);
+    Some(format!("tool {tool} {}", json!(arguments)))
 }

@@ -8,7 +8,7 @@ use agentctl_journal::internal::{Execution, Scope};
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::call::lookup;
 use agentctl_runtime::collect::CollectedOne;
-use agentctl_runtime::documents::{Code, NextAction, Problem};
+use agentctl_runtime::documents::{Action, Awaited, Code, NextAction, Problem};
 use agentctl_runtime::{Call, Error, Result, query};
 
 use super::{Checks, judge};
@@ -29,18 +29,16 @@ pub(super) fn reply(
     delivery.retain(|result| shown.contains(&result.id()));
     let mut reply = Reply::brief(text);
     reply.delivery = Some(delivery);
-    let flags = || checks.words().map(String::from);
     reply.failure = rest.map(|rest| {
         let (message, action) = match rest {
             Rest::Page { id, offset, total } => {
-                let words =
-                    ["result".into(), id.to_string(), "--offset".into(), offset.to_string()];
+                let page = Action::AnswerPage { id, offset, checks: checks.words().collect() };
                 let message = format!("{} bytes of this answer are still to come", total - offset);
-                (message, call.suggest().write("Read on", words.into_iter().chain(flags())))
+                (message, call.suggest().offer("Read on", page))
             }
             Rest::Results(id) => {
-                let words = ["await".into(), id.to_string()].into_iter().chain(flags());
-                let next = || call.suggest().write("Collect the rest", words);
+                let rest = Action::Await(Awaited::Named(vec![id]), checks.wait_flags());
+                let next = || call.suggest().offer("Collect the rest", rest);
                 ("more results did not fit".into(), again.unwrap_or_else(next))
             }
         };
@@ -64,7 +62,8 @@ pub(super) fn one(
     let layout = output::brief(call).results(call, &turns, failure.is_none() && passes)?;
     let mut reply = reply(call, layout, delivery, checks, None);
     if reply.failure.is_none() {
-        (reply.failure, reply.shows_failure) = (failure, true);
+        reply.failure = failure;
+        reply.shows_failure = true;
     }
     Ok(reply)
 }
@@ -74,8 +73,8 @@ pub fn page(call: &Call, collected: CollectedOne, checks: Checks, offset: u64) -
     let (failure, shortfall) = judge(call, &collected, checks)?;
     let CollectedOne { document, delivery } = collected;
     let layout = output::brief(call).result_page(call, &document, offset)?;
-    let read = delivery.results().first().filter(|_| layout.rest.is_none());
-    let next = match read.map(|read| what_paging_put_off(call, &read.entry.execution, checks)) {
+    let read = if layout.rest.is_none() { delivery.results().first() } else { None };
+    let next = match read.map(|read| action_after_last_page(call, &read.entry.execution, checks)) {
         // Its family has expired, so all of it was collected.
         None | Some(Err(Error::NotFound(_) | Error::Expired { .. })) => None,
         Some(next) => next?,
@@ -87,7 +86,7 @@ pub fn page(call: &Call, collected: CollectedOne, checks: Checks, offset: u64) -
 
 /// The reply that began the pages offered only the next page, so the last one leads back to
 /// whatever else is uncollected.
-fn what_paging_put_off(
+fn action_after_last_page(
     call: &Call,
     read: &Execution,
     checks: Checks,
@@ -103,8 +102,7 @@ fn what_paging_put_off(
         (None, _) => None,
     };
     if let Some(parent) = parent {
-        let flags = || checks.words().map(Into::into).collect();
-        let collect = |label: &str| super::children::command(call, &parent, label, flags());
+        let collect = |label: &str| super::children::command(call, &parent, label, checks);
         let open = match query::children(call, &parent, false, false) {
             // That command is more patient than this check.
             Err(Error::Incomplete(QueryError::Incomplete(_))) => {
@@ -120,9 +118,7 @@ fn what_paging_put_off(
         |id| query::status(call, &id).map(|turn| turn.acknowledged_at.is_none().then_some(turn.id));
     let turns = [read.automatic_predecessor(), read.automatic_successor()].into_iter().flatten();
     let turns = turns.map(|id| open(id.into())).collect::<Result<Vec<_>>>()?;
-    Ok(turns
-        .into_iter()
-        .flatten()
-        .next()
-        .map(|id| call.suggest().write("Collect its other turn", ["await", &id.to_string()])))
+    let Some(other) = turns.into_iter().flatten().next() else { return Ok(None) };
+    let collect = Action::Await(Awaited::Named(vec![other]), Checks::default().wait_flags());
+    Ok(Some(call.suggest().offer("Collect its other turn", collect)))
 }

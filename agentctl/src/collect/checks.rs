@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use agentctl_guard::Finished;
 use agentctl_journal::internal::{FailureCode, Outcome};
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{Problem, WaitFlags};
 use agentctl_runtime::{Call, Result, query};
 
 // A doc comment would replace the command's own help.
@@ -51,6 +51,11 @@ impl Checks {
         u8::try_from(status)
             .ok()
             .filter(|&it| it != 0 && matches!(code, NonzeroExit | Signal | NativeTurnFailed))
+    }
+
+    /// The flags of a wait that has these checks, and asks for nothing else.
+    pub(super) fn wait_flags(self) -> WaitFlags {
+        WaitFlags { checks: self.words().collect(), ..WaitFlags::default() }
     }
 
     /// The same flags, for a suggested command.

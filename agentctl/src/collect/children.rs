@@ -1,14 +1,13 @@
 //! The reply of `await --children`, and of any other wait for several executions:
 //! as many results as fit, and what is left.
 
-use agentctl_guard::internal::COLLECT_ALL;
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::State;
-use agentctl_journal::internal::Label;
 use agentctl_runtime::call::caller::{Caller, naming_flags};
 use agentctl_runtime::collect::{CollectedChildren, Selection};
 use agentctl_runtime::documents::{
-    Advice, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem, Warning,
+    Action, Advice, Awaited, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem,
+    WaitFlags, Warning,
 };
 use agentctl_runtime::{Call, Error, Result, ToolLimits, collect, query};
 
@@ -23,6 +22,7 @@ const DEFAULT_MAX_BYTES: usize = 24 << 10;
 const MAX_NAMED: usize = 3;
 /// Covers the envelope, an error's message, and the pending child that did not fit.
 const ENVELOPE_BYTES: usize = 1 << 10;
+const THE_REST: &str = "Collect the rest";
 
 #[derive(Debug)]
 pub struct AwaitChildren {
@@ -35,9 +35,9 @@ pub struct AwaitChildren {
 }
 
 /// `await --children` for `parent`, with the flags that name it from anywhere.
-pub fn command(call: &Call, parent: &Caller, label: &str, more: Vec<String>) -> NextAction {
-    call.suggest()
-        .write(label, [vec!["await".into(), "--children".into()], parent.flags(), more].concat())
+pub fn command(call: &Call, parent: &Caller, label: &str, checks: Checks) -> NextAction {
+    let children = Awaited::Children { caller: parent.flags() };
+    call.suggest().offer(label, Action::Await(children, checks.wait_flags()))
 }
 
 impl AwaitChildren {
@@ -45,8 +45,8 @@ impl AwaitChildren {
         let mut reply =
             if self.format == Format::Brief { self.in_brief(call) } else { self.in_full(call) }?;
         // A limit that was too high is the likely reason why a reply has to be repeated.
-        reply.again =
-            Some(Self { max_bytes: None, selection: self.selection.clone(), ..*self }.again(call));
+        let flags = WaitFlags { max_bytes: None, ..self.flags() };
+        reply.again = Some(Action::Await(self.awaited(call), flags));
         Ok(reply)
     }
 
@@ -80,7 +80,8 @@ impl AwaitChildren {
             Reply::new(Collected { count, executions, pending, pending_count, are_children })
                 .advise(advice)
                 .warn(stuck);
-        (reply.failure, reply.delivery) = (failure, Some(delivery));
+        reply.failure = failure;
+        reply.delivery = Some(delivery);
         shortfall.into_iter().for_each(|problem| reply.fail(problem));
         Ok(reply)
     }
@@ -211,29 +212,31 @@ impl AwaitChildren {
         if matches!(self.selection, Selection::Children(_)) { "children" } else { "executions" }
     }
 
+    fn awaited(&self, call: &Call) -> Awaited {
+        match self.selection.clone() {
+            Selection::Children(parent) => Awaited::Children { caller: parent.flags() },
+            Selection::Named(ids) => Awaited::Named(ids),
+            Selection::Labelled(labels) => Awaited::Labelled { labels, caller: naming_flags(call) },
+            Selection::Ended(labels) => Awaited::Ended { labels, caller: naming_flags(call) },
+        }
+    }
+
+    fn flags(&self) -> WaitFlags {
+        WaitFlags {
+            max_bytes: self.max_bytes,
+            ignore_attention: self.ignore_attention,
+            only_ready: self.only_ready,
+            ..self.checks.wait_flags()
+        }
+    }
+
     fn again(&self, call: &Call) -> NextAction {
-        const LABEL: &str = "Collect the rest";
-        let flags = (self.max_bytes.map(|bytes| format!("--max-bytes={bytes}")).into_iter())
-            .chain(self.ignore_attention.then(|| "--ignore-attention".into()))
-            .chain(self.only_ready.then(|| "--ready".into()))
-            .chain(self.checks.words().map(Into::into));
-        let label_flags = |labels: &[Label]| {
-            labels.iter().map(|it| format!("--label={it}")).chain(naming_flags(call)).collect()
-        };
-        let (start, chosen): (&[&str], Vec<_>) = match &self.selection {
-            Selection::Children(parent) => return command(call, parent, LABEL, flags.collect()),
-            Selection::Named(ids) => (&["await"], ids.iter().map(ToString::to_string).collect()),
-            Selection::Labelled(labels) => (&["await"], label_flags(labels)),
-            Selection::Ended(labels) => (&["result", "--unreconciled"], label_flags(labels)),
-        };
-        call.suggest()
-            .write(LABEL, start.iter().map(|&word| word.into()).chain(chosen).chain(flags))
+        call.suggest().offer(THE_REST, Action::Await(self.awaited(call), self.flags()))
     }
 
     /// As [`Self::again`], but a brief reply to a session's own shell has no flags that name it. That
     /// leaves the very command that a wake offers, which `setup` has allowed to run unasked.
     fn for_the_rest(&self, call: &Call) -> NextAction {
-        let mut again = self.again(call);
         if let Selection::Children(parent) = &self.selection
             && self.format == Format::Brief
             && parent.session().is_some()
@@ -241,11 +244,11 @@ impl AwaitChildren {
             && call.named.provider.is_none()
             && call.client.is_none()
         {
-            let named = command(call, parent, "", Vec::new()).argv;
-            let flags = again.argv.split_off(named.len());
-            again.argv = [call.suggest().argv(COLLECT_ALL), flags].concat();
+            return call
+                .suggest()
+                .offer(THE_REST, Action::Await(Awaited::OwnChildren, self.flags()));
         }
-        again
+        self.again(call)
     }
 
     fn explain(&self, call: &Call, error: &Error) -> Problem {

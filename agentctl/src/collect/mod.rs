@@ -9,7 +9,9 @@ mod tests;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Availability, State};
 use agentctl_runtime::collect::{self, CollectedOne};
-use agentctl_runtime::documents::{Code, ExecutionDocument, NextAction, Problem, Warning};
+use agentctl_runtime::documents::{
+    Action, Awaited, Code, ExecutionDocument, NextAction, Problem, WaitFlags, Warning,
+};
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 
 pub use self::brief::page;
@@ -72,17 +74,13 @@ impl AwaitOne {
     }
 
     fn again(&self, call: &Call, label: &str) -> NextAction {
-        let flags = [
-            ("--content", self.format == Format::Content),
-            ("--follow", self.follow),
-            ("--ignore-attention", self.ignore_attention),
-        ];
-        let flags = flags
-            .into_iter()
-            .filter_map(|(flag, set)| set.then_some(flag))
-            .chain(self.checks.words());
-        let words = ["await".into(), self.id.to_string()];
-        call.suggest().write(label, words.into_iter().chain(flags.map(Into::into)))
+        let flags = WaitFlags {
+            content: self.format == Format::Content,
+            follow: self.follow,
+            ignore_attention: self.ignore_attention,
+            ..self.checks.wait_flags()
+        };
+        call.suggest().offer(label, Action::Await(Awaited::Named(vec![self.id]), flags))
     }
 }
 

@@ -6,7 +6,7 @@ use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::control::cancel::{
     cancel, carry_out, request_by_labels, running_with, targets,
 };
-use agentctl_runtime::documents::{ExecutionDocument, Problem};
+use agentctl_runtime::documents::{Action, Awaited, ExecutionDocument, Problem, WaitFlags};
 use agentctl_runtime::{Call, Error, Result, query, remote};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -86,9 +86,9 @@ fn by_labels(args: &Args, call: &Call) -> Result<Reply> {
         }
     };
     let stopped = cancellation.marked;
-    let labels = args.labels.iter().map(|label| format!("--label={label}"));
-    let words = ["await".into()].into_iter().chain(labels).chain(naming_flags(call));
-    let collect = (!stopped.is_empty()).then(|| call.suggest().write("Collect them", words));
+    let labelled = Awaited::Labelled { labels: args.labels.clone(), caller: naming_flags(call) };
+    let collect = Action::Await(labelled, WaitFlags::default());
+    let collect = (!stopped.is_empty()).then(|| call.suggest().offer("Collect them", collect));
     let names = query::names(call, &stopped)?;
     let document = CancelledMany { plan: false, count: stopped.len(), stopped, names };
     Ok(Reply::new(document).warn(warning).suggest(collect))

@@ -3,7 +3,7 @@ use agentctl_runtime::call::lookup;
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 
-use crate::collect::children_command;
+use crate::collect::{Checks, children_command};
 use crate::output::Reply;
 
 #[derive(Debug, Default, clap::Args)]
@@ -29,7 +29,7 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
     })??;
     let mut document = query::children(call, &parent, args.all, args.summary)?;
     let collect_all = (document.count > 0)
-        .then(|| children_command(call, &parent, "Collect them all", Vec::new()));
+        .then(|| children_command(call, &parent, "Collect them all", Checks::default()));
     let warnings = std::mem::take(&mut document.warnings);
     let earlier = query::left_by_ended_servers(call, &parent)?;
     Ok(Reply::new(document).warn(warnings).suggest(collect_all).advise(earlier))

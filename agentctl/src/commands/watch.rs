@@ -1,6 +1,6 @@
 use std::io::{self, IsTerminal};
 
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{Action, Problem};
 use agentctl_runtime::{Call, Result};
 
 use crate::output::Reply;
@@ -18,7 +18,7 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     if is_dumb || !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         let message = "`watch` draws on a terminal, and stdin or stdout is not one that it can use";
         return Err(Problem::usage("terminal_required", message)
-            .action(call.suggest().read("See what needs you", ["inbox"]))
+            .action(call.suggest().offer("See what needs you", Action::Inbox))
             .action(call.suggest().read("See what is running", ["tree"]))
             .into());
     }

@@ -3,7 +3,7 @@ use std::io::{self, IsTerminal};
 use agentctl_guard::Delivery;
 use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::documents::{
-    Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
+    Action, Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
 };
 use agentctl_runtime::{Call, ToolLimits, query};
 use serde::Serialize;
@@ -46,8 +46,8 @@ pub struct Reply {
     pub next_actions: Vec<NextAction>,
     /// The results that the reply holds, to acknowledge once it has been printed.
     pub delivery: Option<Delivery>,
-    /// The command that repeats the reply, if awaiting its first result would not.
-    pub again: Option<NextAction>,
+    /// What repeats the reply, if awaiting its first result would not.
+    pub again: Option<Action>,
     /// The body of a brief reply that has been laid out already.
     brief: Option<String>,
     /// That body says why the work failed, so `failure` gives only the exit status.
@@ -97,13 +97,14 @@ impl Reply {
     /// Fails for this reason, and keeps the commands of any earlier failure.
     pub fn fail(&mut self, mut problem: Problem) {
         problem.next_actions.extend(self.failure.take().into_iter().flat_map(|it| it.next_actions));
-        (self.failure, self.shows_failure) = (Some(problem), false);
+        self.failure = Some(problem);
+        self.shows_failure = false;
     }
 
     /// For a reply in which the log has supplied what the journal's copy of an answer lacks.
     pub fn forget_truncation(&mut self) {
         self.warnings.retain(|warning| warning.code != query::ANSWER_TRUNCATED);
-        self.next_actions.retain(|action| action.label != query::READ_WHOLE_ANSWER);
+        self.next_actions.retain(|next| !matches!(next.action, Action::WholeAnswer { .. }));
     }
 
     /// `call` is `None` if the command line could not be parsed.
@@ -155,7 +156,7 @@ impl Reply {
         self.document.iter().for_each(|document| document.text(&mut page));
         self.failure.iter().for_each(|problem| page.next_actions(&problem.next_actions));
         page.next_actions(&self.next_actions);
-        let failure = self.failure.iter().filter(|_| !self.shows_failure);
+        let failure = if self.shows_failure { None } else { self.failure.as_ref() };
         let actions = page.take_next_actions();
         let mut notes = brief.warnings(&self.warnings);
         notes.extend(failure.map(|problem| brief.problem(problem)));

@@ -1,7 +1,8 @@
 use agentctl_guard::internal::shell_line;
-use agentctl_journal::internal::{Availability, Liveness};
-use agentctl_runtime::documents::{Collected, ExecutionDocument, OutcomeDocument, Plan};
-use agentctl_runtime::query;
+use agentctl_journal::internal::{Availability, Liveness, Stream};
+use agentctl_runtime::documents::{
+    Action, Collected, ExecutionDocument, NextAction, OutcomeDocument, Plan,
+};
 
 use super::listings::{child_row, headline};
 use super::words::{self, Mark, brief, condition, relative};
@@ -45,8 +46,10 @@ fn describe(
     let running = !execution.state.is_terminal();
     let labels: Vec<_> = execution.labels.iter().map(ToString::to_string).collect();
     let unproven = running && execution.liveness == Liveness::Unknown;
+    let is_diff =
+        |next: &NextAction| matches!(next.action, Action::Log { stream: Stream::Diff, .. });
     let left_children = execution.child_exit_guard.as_ref().is_some_and(|guard| !guard.held)
-        && execution.advice.next_actions.iter().any(|action| action.label != query::SEE_CHANGES);
+        && !execution.advice.next_actions.iter().all(is_diff);
     let fell_short = mark == Mark::Done && !execution.shortfalls.is_empty();
     let mark = if left_children || fell_short { Mark::NeedsYou } else { mark };
     page.headline(mark, format_args!("{state}: {}", execution.name));

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 
 use agentctl_guard::internal::{Bound, Interruption, MAX_LISTED_CHILDREN, QueryError, Refusal};
 use agentctl_journal::Error as JournalError;
-use agentctl_journal::internal::{MAX_LABELS, WaitingFor};
+use agentctl_journal::internal::{MAX_LABELS, Stream, WaitingFor};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::call::Call;
@@ -13,7 +13,7 @@ use crate::call::error::{
 };
 use crate::call::lookup::reference::Reference;
 use crate::call::sandbox::unwritable_journal_remedy;
-use crate::documents::{Code, Effect, Problem};
+use crate::documents::{Action, Code, Problem};
 
 impl Call {
     pub fn explain(&self, error: &Error) -> Problem {
@@ -22,7 +22,7 @@ impl Call {
         let new = |code, diagnostic| Problem::new(code, diagnostic, error.to_string());
         let in_journal =
             |code, diagnostic| Problem::new(code, diagnostic, format!("{journal} {error}"));
-        let inbox = || suggest.read("List all open work", ["inbox"]);
+        let inbox = || suggest.offer("List all open work", Action::Inbox);
         // "There is no such work" is only a guess if the journal has lost some.
         if matches!(
             error,
@@ -117,9 +117,9 @@ impl Call {
             Error::SessionBusy(id) => new(InvalidState, "session_in_use")
                 .retryable()
                 .about(*id)
-                .action(suggest.read(
+                .action(suggest.offer(
                     "See what it is doing",
-                    ["logs", &id.to_string(), "--activity", "--follow"],
+                    Action::Log { id: *id, stream: Stream::Activity, offset: None, follow: true },
                 ))
                 .action(suggest.collect("Wait for it", *id)),
             Error::SessionOpen(id) => new(InvalidState, "session_in_use").retryable().about(*id),
@@ -197,20 +197,13 @@ impl Call {
                     .action(suggest.collect("Find out, and collect it", *id))
             }
             Error::CancelPending { id, recursive, cause } => {
-                let named = id.to_string();
-                let again =
-                    || ["cancel", &named].into_iter().chain(recursive.then_some("--recursive"));
-                let give_up = again().chain(["--abandon"]);
+                let cancel = |abandon| Action::Cancel { id: *id, recursive: *recursive, abandon };
                 new(cause.code, "remote_cancel_pending")
                     .retryable()
                     .about(*id)
                     .detail("cause", &cause.details.diagnostic_code)
-                    .action(suggest.action("Try again", Effect::External, again()))
-                    .action(suggest.action(
-                        "Give it up, if its host is gone",
-                        Effect::External,
-                        give_up,
-                    ))
+                    .action(suggest.offer("Try again", cancel(false)))
+                    .action(suggest.offer("Give it up, if its host is gone", cancel(true)))
             }
             Error::AcceptedRecordMissing(_) => {
                 in_journal(Code::UnknownState, "remote_record_missing")

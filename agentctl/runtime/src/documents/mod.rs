@@ -1,5 +1,6 @@
 //! What operations answer with, as plain data. `schemas/` is generated from these types.
 
+mod action;
 mod children;
 mod execution;
 mod inbox;
@@ -12,6 +13,7 @@ mod shortfalls;
 pub mod suggest;
 pub mod tree;
 
+pub use action::{Action, Awaited, WaitFlags};
 pub use children::*;
 pub use execution::*;
 pub use inbox::*;

@@ -5,6 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::Action;
+
 /// The class of an error, which fixes the exit status.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -152,6 +154,23 @@ pub struct NextAction {
     pub mutates: bool,
     pub side_effect_class: Effect,
     pub preconditions: Vec<String>,
+    /// What `argv` was spelled from. Code that needs to know what is suggested looks here.
+    #[serde(skip)]
+    pub action: Action,
+}
+
+impl NextAction {
+    /// A command line that is to be run exactly as it stands.
+    pub fn verbatim(label: &str, effect: Effect, argv: Vec<String>) -> Self {
+        Self {
+            label: label.into(),
+            argv,
+            mutates: effect != Effect::ReadOnly,
+            side_effect_class: effect,
+            preconditions: Vec::new(),
+            action: Action::Verbatim,
+        }
+    }
 }
 
 /// How far a command's effects reach.

@@ -1,9 +1,10 @@
 //! Builds the commands that an answer suggests. Each runs as it stands, from any directory.
 
-use agentctl_guard::internal::collect_args;
 use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::Stream;
 
-use crate::documents::{Effect, ExecutionDocument, NextAction};
+use crate::documents::action::owned;
+use crate::documents::{Action, Effect, ExecutionDocument, NextAction};
 
 #[derive(Debug, Clone)]
 pub struct Suggest {
@@ -24,52 +25,60 @@ impl Suggest {
 
     /// A whole command line, from the words after the global flags.
     pub fn argv(&self, words: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-        self.agentctl
-            .iter()
-            .cloned()
-            .chain(words.into_iter().map(|word| word.to_string()))
-            .collect()
+        [self.agentctl.clone(), owned(words)].concat()
     }
 
-    /// A command that was built here, for the caller's own shell only. `None` for any other.
-    pub fn shortened<'a>(&'a self, argv: &'a [String]) -> Option<Vec<&'a str>> {
-        let words = argv.strip_prefix(&self.agentctl[..])?;
-        Some(self.shortest.iter().chain(words).map(String::as_str).collect())
+    /// The program and the global flags that the caller's own shell needs.
+    pub fn shortest(&self) -> &[String] {
+        &self.shortest
     }
 
+    /// The shortest command that does this with brief output, for the caller's own shell only.
+    pub fn shortest_in_brief(&self, next: &NextAction) -> Vec<String> {
+        match &next.action {
+            Action::Verbatim => next.argv.clone(),
+            action => [self.shortest.clone(), action.words_in_brief()].concat(),
+        }
+    }
+
+    pub fn offer(&self, label: &str, action: Action) -> NextAction {
+        let spelled = NextAction::verbatim(label, action.effect(), self.argv(action.words()));
+        NextAction { action, ..spelled }
+    }
+
+    /// As [`Self::offer`], with a command that asks for brief output.
+    pub fn offer_in_brief(&self, label: &str, action: Action) -> NextAction {
+        NextAction { argv: self.argv(action.words_in_brief()), ..self.offer(label, action) }
+    }
+
+    /// A command that no MCP tool stands for. Whatever a tool can do needs [`Self::offer`].
     pub fn action(
         &self,
         label: &str,
         effect: Effect,
         words: impl IntoIterator<Item = impl ToString>,
     ) -> NextAction {
-        NextAction {
-            label: label.into(),
-            argv: self.argv(words),
-            mutates: effect != Effect::ReadOnly,
-            side_effect_class: effect,
-            preconditions: Vec::new(),
-        }
+        self.offer(label, Action::ShellOnly(effect, owned(words)))
     }
 
-    /// A command that only reads.
+    /// Such a command that only reads.
     pub fn read(&self, label: &str, words: impl IntoIterator<Item = impl ToString>) -> NextAction {
         self.action(label, Effect::ReadOnly, words)
     }
 
-    /// A command that writes to the journal, and nowhere else.
+    /// Such a command that writes to the journal, and nowhere else.
     pub fn write(&self, label: &str, words: impl IntoIterator<Item = impl ToString>) -> NextAction {
         self.action(label, Effect::LocalOperationalWrite, words)
     }
 
     pub fn collect(&self, label: &str, id: ExecutionId) -> NextAction {
-        self.write(label, collect_args(id))
+        self.offer(label, Action::Collect(id))
     }
 
     /// What to do about open work. A wait for a running service would never return.
     pub fn next_steps(&self, work: &ExecutionDocument) -> Vec<NextAction> {
         if work.is_running_service() {
-            vec![self.read("See its output", ["logs", &work.id.to_string()])]
+            vec![self.offer("See its output", Action::log(work.id, Stream::Stdout))]
         } else if work.runs_without_owner {
             vec![self.stop_and_collect(work.id)]
         } else {
@@ -79,11 +88,11 @@ impl Suggest {
 
     /// For work that runs on without its owner.
     pub fn stop_and_collect(&self, id: ExecutionId) -> NextAction {
-        self.action("Stop it, and collect its output so far", Effect::External, collect_args(id))
+        self.offer("Stop it, and collect its output so far", Action::StopAndCollect(id))
     }
 
     pub fn cancel(&self, id: ExecutionId) -> NextAction {
-        self.action("Cancel it", Effect::External, ["cancel", &id.to_string()])
+        self.offer("Cancel it", Action::Cancel { id, recursive: false, abandon: false })
     }
 
     pub fn list_children(&self, id: ExecutionId) -> NextAction {

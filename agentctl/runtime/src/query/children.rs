@@ -10,8 +10,8 @@ use crate::call::Call;
 use crate::call::caller::Caller;
 use crate::call::error::Result;
 use crate::documents::{
-    Advice, ChildItem, ChildrenDocument, Code, Coverage, GuardDocument, Problem, SCHEMA_VERSION,
-    StateConsistency, WaiterEvidence, Warning,
+    Action, Advice, ChildItem, ChildrenDocument, Code, Coverage, GuardDocument, Problem,
+    SCHEMA_VERSION, StateConsistency, WaiterEvidence, Warning,
 };
 use crate::{remote, sessions};
 
@@ -98,7 +98,7 @@ fn lately_collected(call: &Call, query: &ChildQuery) -> Result<Advice> {
     );
     let read = |child: &Execution| {
         let label = format!("Read {:.40} again", child.name);
-        call.suggest().write(&label, ["result", &child.id.to_string(), "--content"])
+        call.suggest().offer(&label, Action::AnswerAgain(child.id))
     };
     let mut next_actions: Vec<_> = latest.iter().map(read).collect();
     if ids.len() > latest.len() {

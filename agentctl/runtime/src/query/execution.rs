@@ -2,7 +2,9 @@ use agentctl_guard::Finished;
 use agentctl_guard::internal::{
     liveness, minds_children, successor_status, uncommitted, unless_expired, with_liveness,
 };
-use agentctl_journal::internal::{ChildSummary, Entry, Execution, Liveness, SPARE_BYTES, Snapshot};
+use agentctl_journal::internal::{
+    ChildSummary, Entry, Execution, Liveness, SPARE_BYTES, Snapshot, Stream,
+};
 
 use super::children::advice_on_children;
 use super::shortfalls::widen_access;
@@ -12,8 +14,8 @@ use crate::call::error::Result;
 use crate::call::lookup::Reference;
 use crate::control::slots::Places;
 use crate::documents::{
-    Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Overview, Warning,
-    notice_warning,
+    Action, Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Overview,
+    Warning, notice_warning,
 };
 use crate::task::handoff::LaunchReceipt;
 use crate::{remote, workspace};
@@ -69,10 +71,10 @@ pub fn execution(
     advice.warnings.extend(warnings);
     advice.next_actions.extend(next_actions);
     advice.next_actions.extend(widen_access(call, record));
-    let has_changes = record.workspace.as_ref().is_some_and(|it| it.changed_count > Some(0));
-    let see_changes =
-        has_changes.then(|| call.suggest().read(SEE_CHANGES, ["diff", &record.id.to_string()]));
-    advice.next_actions.extend(see_changes);
+    if record.workspace.as_ref().is_some_and(|it| it.changed_count > Some(0)) {
+        let diff = Action::log(record.id, Stream::Diff);
+        advice.next_actions.push(call.suggest().offer("See what it changed", diff));
+    }
     advice.warnings.extend(record.workspace.as_deref().into_iter().flat_map(workspace::warnings));
     let last_activity = call.journal().side_files().last_activity(record);
     let overview =
@@ -89,10 +91,8 @@ pub fn execution(
     })
 }
 
-/// The warning's code and the command's label for an answer of which the journal holds only the start.
+/// The warning's code for an answer of which the journal holds only the start.
 pub const ANSWER_TRUNCATED: &str = "answer_truncated";
-pub const READ_WHOLE_ANSWER: &str = "Read the whole answer";
-pub const SEE_CHANGES: &str = "See what it changed";
 
 /// As [`execution`], with the outcome.
 pub fn finished(
@@ -116,14 +116,8 @@ pub fn finished(
             _ => "the answer was cut at 1 MiB",
         };
         lost.push(Warning::new(ANSWER_TRUNCATED, message));
-        let suggest = call.suggest();
-        let id = id.to_string();
-        // The log also has the output of earlier attempts.
-        advice.next_actions.push(if document.attempts.len() > 1 {
-            suggest.write(READ_WHOLE_ANSWER, ["result", &id, "--content", "--offset", "0"])
-        } else {
-            suggest.read(READ_WHOLE_ANSWER, ["logs", &id, "--content"])
-        });
+        let read_all = Action::WholeAnswer { id, was_retried: document.attempts.len() > 1 };
+        advice.next_actions.push(call.suggest().offer("Read the whole answer", read_all));
     }
     advice.warnings.extend(lost.into_iter().map(|warning| warning.detail("execution_id", id)));
     let attempts = std::mem::take(&mut document.attempts);

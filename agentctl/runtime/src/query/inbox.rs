@@ -1,15 +1,15 @@
 use agentctl_guard::internal::QueryError;
 use agentctl_guard::{Error as GuardError, Inbox, InboxItem, InboxQuery, Reason};
 use agentctl_journal::Error as JournalError;
-use agentctl_journal::internal::{Authority, Execution, Liveness, Table, Timestamp};
+use agentctl_journal::internal::{Authority, Execution, Liveness, Stream, Table, Timestamp};
 
 use super::{child_item, trouble};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::documents::suggest::Suggest;
 use crate::documents::{
-    Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction, ReasonDocument,
-    shortfall_warnings,
+    Action, Awaited, Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction,
+    ReasonDocument, WaitFlags, shortfall_warnings,
 };
 
 pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
@@ -141,8 +141,8 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -
             vec![suggest.collect("Collect its child", only.id)]
         }
         (Reason::UncollectedChildren, _) => {
-            let all = ["await", "--children", "--execution", &id.to_string()];
-            vec![suggest.write("Collect its children", all)]
+            let all = Awaited::Children { caller: vec!["--execution".into(), id.to_string()] };
+            vec![suggest.offer("Collect its children", Action::Await(all, WaitFlags::default()))]
         }
         (Reason::AttentionRequired, _) => {
             vec![suggest.read("See what it needs", ["status", &id.to_string()]), suggest.cancel(id)]
@@ -153,10 +153,8 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -
         }
         (Reason::RunningWithoutProgress, _) => {
             let is_agent = item.entry.execution.adapter.as_str() != "process";
-            let logs = ["logs".into(), id.to_string()]
-                .into_iter()
-                .chain(is_agent.then(|| "--activity".into()));
-            vec![suggest.read("See what it last did", logs), suggest.cancel(id)]
+            let log = Action::log(id, if is_agent { Stream::Activity } else { Stream::Stdout });
+            vec![suggest.offer("See what it last did", log), suggest.cancel(id)]
         }
         _ => vec![suggest.collect("Collect it", id)],
     }

@@ -11,7 +11,7 @@ use agentctl_journal::internal::{Execution, Name, Scope, SessionIdentity};
 use crate::call::Call;
 use crate::call::caller::Caller;
 use crate::call::error::Result;
-use crate::documents::{Advice, Warning};
+use crate::documents::{Action, Advice, Warning};
 use crate::platform::{Description, ProcessIdentity};
 
 const PROVIDER: &str = "mcp";
@@ -69,7 +69,7 @@ fn advice(call: &Call, mut left: Vec<Execution>) -> Advice {
     };
     let mut next_actions: Vec<_> = named.iter().map(offer).collect();
     if left.len() > named.len() {
-        next_actions.insert(0, call.suggest().read("List the others", ["inbox"]));
+        next_actions.insert(0, call.suggest().offer("List the others", Action::Inbox));
     }
     let message = format!(
         "work that was launched through an earlier run of this server is still uncollected ({}). \

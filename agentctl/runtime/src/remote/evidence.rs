@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Execution, Snapshot};
 use super::{accepting_host, ssh};
 use crate::call::Call;
 use crate::call::error::Result;
-use crate::documents::{Advice, NextAction, Warning};
+use crate::documents::{Advice, Effect, NextAction, Warning};
 
 /// The command that collects a child which `parent`'s exit evidence names, wherever it is known.
 pub fn collect_argv(
@@ -49,7 +49,7 @@ pub fn unsettled_children(
             let message = format!("{host} could not check the children of {id}: {why}");
             let argv =
                 ssh::argv(call, far, ["children".into(), "--execution".into(), id.to_string()]);
-            let action = NextAction { argv, ..call.suggest().list_children(id) };
+            let action = NextAction::verbatim("List its children", Effect::ReadOnly, argv);
             (Warning::new("children_query_incomplete", message), action)
         }
     };

@@ -95,11 +95,8 @@ fn explain(error: CopyError, from: &Path, to: &Path) -> Error {
 fn next_steps(call: &Call, from: &Path, to: &str) -> [NextAction; 3] {
     let from = fs::canonicalize(from).unwrap_or_else(|_| from.into()).display().to_string();
     let step = |label: &str, effect, argv: &[&str], preconditions: &[&str]| NextAction {
-        label: label.into(),
-        argv: argv.iter().map(ToString::to_string).collect(),
-        mutates: effect != Effect::ReadOnly,
-        side_effect_class: effect,
         preconditions: preconditions.iter().map(ToString::to_string).collect(),
+        ..NextAction::verbatim(label, effect, argv.iter().map(ToString::to_string).collect())
     };
     let (write, inbox) =
         (Effect::LocalOperationalWrite, [&call.programs().own_name(), "--journal", to, "inbox"]);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{self as journal, CopyError};
 use agentctl_runtime::call::input;
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{Action, Problem};
 use agentctl_runtime::{Call, Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -103,7 +103,7 @@ pub(super) fn import(args: &ImportArgs, call: &Call, format: Format) -> Result<R
     let from = BufReader::new(input::as_utf8(from));
     match with_progress(format, |progress| journal::import(from, to, progress)) {
         Ok(done) => Ok(Transferred::reply(to, done)
-            .suggest([call.suggest().read("See what is open", ["inbox"])])),
+            .suggest([call.suggest().offer("See what is open", Action::Inbox)])),
         Err(CopyError::Stream(error)) => Err(unusable(path, &error)),
         Err(error) => Err(explain(error)),
     }
