@@ -1,21 +1,17 @@
 //! Runs another program to read one answer, with a deadline in case it never answers or exits.
 
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use agentctl_journal::internal::spawn_thread;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use agentctl_runtime::platform::helper::{Helper, Setup, Stdin};
 
-const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// How long a program that has answered gets to exit before it is killed.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Returns `recognise`'s first match in a line of output. `input` must fit in a pipe's buffer.
+/// Returns `recognise`'s first match in a line of output.
 pub fn ask<T>(
     program: &Path,
     arguments: &[&str],
@@ -24,48 +20,31 @@ pub fn ask<T>(
     recognise: impl Fn(&str) -> Option<T>,
 ) -> io::Result<T> {
     let mut command = Command::new(program);
-    command.args(arguments).process_group(0).current_dir("/");
-    let mut child =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    // A server exits when its stdin closes, so keep stdin open until it has answered.
-    let mut stdin = child.stdin.take().filter(|_| !input.is_empty());
-    let _ = stdin.as_mut().map(|stdin| stdin.write_all(input.as_bytes()));
-
-    let answer = child.stdout.take().ok_or(ErrorKind::BrokenPipe.into()).and_then(lines);
-    let answer = answer.and_then(|lines| {
-        let answer = first_match(&lines, deadline, recognise)?;
-        drop(stdin);
-        let _ = first_match(&lines, Instant::now() + GRACE, |_| None::<()>);
-        Ok(answer)
-    });
-    // The child has not been reaped, so its pid cannot have been reused for another process group.
-    let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
-    child.wait()?;
+    command.args(arguments).current_dir("/");
+    let mut setup = Setup::within(deadline.saturating_duration_since(Instant::now()));
+    setup.max_output_bytes = MAX_OUTPUT_BYTES;
+    setup.answers_after_exit = true;
+    if !input.is_empty() {
+        // A server exits when its stdin closes, so that stays open until it has answered.
+        setup.stdin = Stdin::Request(input.into());
+    }
+    let mut helper = setup.start(command)?;
+    let answer = first_match(&mut helper, recognise);
+    if answer.is_ok() {
+        helper.close_stdin();
+        helper.allow(GRACE);
+        let _ = helper.wait(&mut || true);
+    }
+    helper.kill();
     answer
 }
 
-fn lines(output: impl Read + Send + 'static) -> io::Result<Receiver<Vec<u8>>> {
-    let (sender, lines) = mpsc::channel();
-    spawn_thread(move || {
-        let lines = BufReader::new(output.take(MAX_OUTPUT_BYTES)).split(b'\n');
-        lines.map_while(Result::ok).try_for_each(|line| sender.send(line))
-    })?;
-    Ok(lines)
-}
-
-fn first_match<T>(
-    lines: &Receiver<Vec<u8>>,
-    deadline: Instant,
-    recognise: impl Fn(&str) -> Option<T>,
-) -> io::Result<T> {
-    loop {
-        let line = lines.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-        let line = line.map_err(|error| match error {
-            RecvTimeoutError::Timeout => io::Error::other("it did not answer in time"),
-            RecvTimeoutError::Disconnected => io::Error::other("it ended without an answer"),
-        })?;
-        if let Some(found) = recognise(&String::from_utf8_lossy(&line)) {
+fn first_match<T>(helper: &mut Helper, recognise: impl Fn(&str) -> Option<T>) -> io::Result<T> {
+    let recognise = |line: &[u8]| recognise(String::from_utf8_lossy(line).trim_end_matches('\n'));
+    while let Some(line) = helper.line(&mut || true)? {
+        if let Some(found) = recognise(line) {
             return Ok(found);
         }
     }
+    recognise(helper.unread()).ok_or_else(|| io::Error::other("it ended without an answer"))
 }

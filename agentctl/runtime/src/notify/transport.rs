@@ -1,26 +1,23 @@
 //! One attempt to hand one line to one destination, within a time limit.
 
 use std::fs::{File, OpenOptions};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use agentctl_journal::internal::{Destination, Subscription, spawn_thread};
 use nix::libc::{O_NOCTTY, O_NONBLOCK};
 
 use crate::call::Call;
-use crate::platform::Groups;
+use crate::platform::helper::{Finished, Setup, Stdin};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const SLOWEST_POLL: Duration = Duration::from_millis(50);
 /// How much of a failed command's stderr explains the failure.
-const STDERR_BYTES: u64 = 512;
+const STDERR_BYTES: usize = 512;
 
 pub(super) fn send(call: &Call, to: &Subscription, line: Vec<u8>) -> io::Result<()> {
     let target = to.target.clone();
@@ -72,43 +69,21 @@ fn append(path: &Path, mut line: Vec<u8>) -> io::Result<()> {
 }
 
 /// The line is the command's stdin. Exit status 0 means that it arrived.
-fn run(mut command: Command, line: &[u8], timeout: Duration) -> io::Result<()> {
-    let deadline = Instant::now() + timeout;
-    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
-    let mut child = command.spawn()?;
-    let (stdin, stderr, line) = (child.stdin.take(), child.stderr.take(), line.to_vec());
-    let (send_stderr, stderr_start) = mpsc::channel();
-    let piped = spawn_thread(move || {
-        // A command need not read its input.
-        let _ = stdin.map(|mut stdin| stdin.write_all(&line));
-        let (mut stderr, mut start) = (stderr?, Vec::new());
-        let _ = (&mut stderr).take(STDERR_BYTES).read_to_end(&mut start);
-        let _ = send_stderr.send(start);
-        io::copy(&mut stderr, &mut io::sink()).ok()
-    });
-    let mut pause = Duration::from_millis(1);
-    while piped.is_ok() && child.try_wait()?.is_none() && Instant::now() < deadline {
-        thread::sleep(pause);
-        pause = (pause * 2).min(SLOWEST_POLL);
-    }
-    let Some(status) = child.try_wait()? else {
-        Groups::under(child.id()).kill();
-        // Even a killed process can be stuck in the kernel, so nothing here waits for it.
-        let _ = spawn_thread(move || child.wait());
-        return Err(piped.err().unwrap_or_else(|| timed_out(timeout)));
-    };
-    piped?;
+fn run(command: Command, line: &[u8], timeout: Duration) -> io::Result<()> {
+    let stdin = Stdin::Bytes(line.into());
+    let Finished { status, stderr_tail, .. } =
+        Setup { stdin, stdout: Stdio::null(), ..Setup::within(timeout) }.run(command)?;
     if status.success() {
         return Ok(());
     }
-    let stderr = stderr_start.recv_timeout(SLOWEST_POLL * 4).unwrap_or_default();
-    let said = format!("{status}: {}", String::from_utf8_lossy(&stderr).trim());
+    let start = stderr_tail.ceil_char_boundary(stderr_tail.len().saturating_sub(STDERR_BYTES));
+    let said = format!("{status}: {}", &stderr_tail[start..]);
     Err(io::Error::other(said.trim_end_matches([':', ' '])))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::{fs, thread};
 
     use super::*;
 

@@ -1,7 +1,7 @@
 //! What macOS tells about processes, having no `/proc`.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use nix::libc::{SZOMB, proc_bsdshortinfo};
 use nix::unistd::Pid;
 
 use super::description::Description;
+use super::helper::{Finished, Setup};
 use super::processes::ProcessRow;
 use super::{libproc, procargs};
 
@@ -62,8 +63,13 @@ pub(super) fn executable(pid: u32) -> Option<PathBuf> {
 /// `lsof` fails if it finds nothing.
 pub(super) fn has_open(pid: u32, file: &Path) -> bool {
     let mut lsof = Command::new("/usr/sbin/lsof");
-    lsof.args(["-a", "-p", &pid.to_string(), "--"]).arg(file).env_clear().stdin(Stdio::null());
-    lsof.output().is_ok_and(|output| output.status.success())
+    lsof.args(["-a", "-p", &pid.to_string(), "--"]).arg(file).env_clear();
+    run_lsof(lsof).is_some_and(|finished| finished.status.success())
+}
+
+/// `lsof` can hang on a network mount that has gone away.
+pub(super) fn run_lsof(lsof: Command) -> Option<Finished> {
+    Setup::within(Duration::from_secs(25)).run(lsof).ok()
 }
 
 pub(super) fn environment(pid: u32) -> Option<Vec<String>> {

@@ -57,7 +57,7 @@ fn close_inherited_descriptors() {
 
 /// Gives a command its own session, so that it has no terminal to prompt on and Ctrl-C does not
 /// reach it. On Linux it also dies with the thread that starts it; elsewhere, at its next write.
-pub fn end_with_this_thread(command: &mut Command) {
+pub(super) fn end_with_this_thread(command: &mut Command) {
     let prepare = || {
         setsid()?;
         #[cfg(target_os = "linux")]

@@ -39,7 +39,7 @@ pub(crate) fn listening_ports(pid: u32) -> Option<usize> {
     // Asked only for listeners, `lsof` would fail in the same way for "none" as for "cannot tell".
     let mut lsof = std::process::Command::new("/usr/sbin/lsof");
     lsof.args(["-n", "-P", "-Ts", "-FfT", "-p", &pid.to_string()]).env_clear();
-    let fields = String::from_utf8(lsof.output().ok()?.stdout).ok()?;
+    let fields = String::from_utf8(super::os::run_lsof(lsof)?.stdout).ok()?;
     let lists_files = fields.lines().any(|field| field.starts_with('f'));
     lists_files.then(|| fields.lines().filter(|&field| field == "TST=LISTEN").count())
 }

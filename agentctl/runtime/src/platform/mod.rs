@@ -4,6 +4,7 @@ mod description;
 mod detach;
 mod file_system;
 mod hang_up;
+pub mod helper;
 mod inspect;
 #[cfg(not(target_os = "linux"))]
 mod libproc;
@@ -24,7 +25,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 pub use description::Description;
-pub use detach::{detach, end_with_this_thread, spawn_detaching};
+pub use detach::{detach, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub(crate) use hang_up::wait_for_hang_up;
 pub use hang_up::{has_error, has_hung_up};

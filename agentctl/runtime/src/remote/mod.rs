@@ -13,7 +13,6 @@ mod multica;
 pub(crate) mod protocol;
 mod send;
 mod ssh;
-pub(crate) mod subprocess;
 mod watch;
 
 use std::collections::HashMap;
@@ -39,12 +38,10 @@ use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::documents::{Code, Warning};
 use crate::logs::{LogEnd, LogQuery, Sink};
+use crate::platform::helper::KeepGoing;
 
 /// The result has been shown by the time a host is told, and its reader waits for the call to end.
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Asked between the steps of an exchange, which ends as soon as it says no.
-type KeepGoing<'a> = &'a mut dyn FnMut() -> bool;
 
 /// An exchange that did not reach its end.
 #[derive(Debug)]

@@ -1,16 +1,22 @@
 //! One exchange with the agentctl on another host, through the system's `ssh`.
 
+use std::time::Duration;
+
 use agentctl_guard::internal::shell_line;
 use agentctl_journal::internal::{HostName, SshHost};
 
-use super::protocol::{self, Line, Message, Request, SUBCOMMAND, VERSION};
-use super::subprocess::Subprocess;
+use super::protocol::{self, Line, MAX_LINE_BYTES, Message, Request, SUBCOMMAND, VERSION};
 use super::{KeepGoing, TransportError};
 use crate::call::Call;
 use crate::call::config::Settings;
 use crate::call::error::{Error, Result, SshFault};
 use crate::call::program::OWN_NAME;
 use crate::documents::Problem;
+use crate::platform::helper::{Setup, Stdin};
+
+/// A connection that brings no message for this long is taken to be cut off. Other output does not
+/// count, since a login script may chatter.
+const MAX_SILENCE: Duration = Duration::from_secs(25);
 
 /// Host keys, identities and routes stay the user's own settings.
 const OPTIONS: [&str; 9] = [
@@ -135,14 +141,20 @@ fn run_ssh(
     command.env("SSH_ASKPASS_REQUIRE", "never");
     let mut input = protocol::encode(request)?;
     input.extend_from_slice(prompt);
-    let mut ssh = Subprocess::start(command, input).map_err(|error| {
+    let setup = Setup {
+        stdin: Stdin::Bytes(input),
+        max_output_bytes: MAX_LINE_BYTES,
+        ends_with_thread: true,
+        ..Setup::within(MAX_SILENCE)
+    };
+    let mut ssh = setup.start(command).map_err(|error| {
         failed(host, SshFault::SshUnusable, &format!("cannot start {}: {error}", program(call)))
     })?;
 
     let mut greeted = false;
     let cut_off = |error: std::io::Error| failed(host, SshFault::Dropped, &error.to_string());
     while let Some(line) = ssh.line(keep_going).map_err(cut_off)? {
-        match protocol::decode(&line) {
+        match protocol::decode(line) {
             Line::Noise => continue,
             Line::OtherVersion(theirs) => {
                 let versions = format!("it speaks protocol {theirs}, and this one {VERSION}");
@@ -161,15 +173,17 @@ fn run_ssh(
             Line::Ours(message) => on_message(message)?,
         }
         greeted = true;
-        ssh.note_progress();
+        ssh.allow(MAX_SILENCE);
     }
-    let stderr_tail = ssh.stderr_tail();
-    let (cause, words) = diagnose(ssh.exit_code().filter(|_| !greeted), &stderr_tail);
+    let finished = ssh.finish(keep_going).map_err(cut_off)?;
+    let status = finished.status.code();
+    // Once the far end has spoken, no status can prove that the request did not reach it.
+    let (cause, words) = diagnose(if greeted { None } else { status }, &finished.stderr_tail);
     let mut failure =
         failed(host, cause, if words.is_empty() { "ssh gave no reason" } else { words });
     // A wrapper that retries shows only the error of its last try, and an earlier one may have
     // sent the request. ssh reads no input before a login, so unread input proves that none did.
-    if ssh.exit_code() == Some(SSH_FAILED) {
+    if status == Some(SSH_FAILED) {
         failure.undelivered &= ssh.take_back_input();
     }
     Err(failure)
@@ -179,7 +193,8 @@ fn run_ssh(
 pub(super) fn relay(host: &SshHost, far: &Problem) -> Problem {
     let message = format!("on {}: {}", host.host, far.message);
     let mut error = Problem::new(far.code, &far.details.diagnostic_code, message);
-    (error.retryable, error.details.more) = (far.retryable, far.details.more.clone());
+    error.retryable = far.retryable;
+    error.details.more = far.details.more.clone();
     error.detail("host", &host.host)
 }
 

@@ -10,7 +10,7 @@ use super::NewIssue;
 use super::replies::{Comment, Issue, Listing, Matches, Run, SubIssues};
 use crate::call::Call;
 use crate::call::error::{Error, MulticaFault};
-use crate::remote::subprocess::Subprocess;
+use crate::platform::helper::{Finished, Setup, Stdin};
 use crate::remote::{KeepGoing, TransportError};
 use crate::task::relocate;
 
@@ -95,27 +95,28 @@ impl Cli<'_> {
         }
         command.arg("issue").args(words).args(["--output", "json"]);
 
-        let mut multica =
-            Subprocess::start(command, input).map_err(|e| failure(MulticaFault::Unusable, &e))?;
-        multica.allow_silence(patience(self.call.environment.variable("MULTICA_HTTP_TIMEOUT")));
-        let output =
-            multica.output(self.keep_going).map_err(|e| failure(MulticaFault::Unreachable, &e))?;
-        let reply = serde_json::from_slice(output);
-        let fault = match multica.exit_code() {
+        let timeout = patience(self.call.environment.variable("MULTICA_HTTP_TIMEOUT"));
+        let setup =
+            Setup { stdin: Stdin::Bytes(input), ends_with_thread: true, ..Setup::within(timeout) };
+        let mut multica = setup.start(command).map_err(|e| failure(MulticaFault::Unusable, &e))?;
+        let Finished { status, stdout, stderr_tail } =
+            multica.finish(self.keep_going).map_err(|e| failure(MulticaFault::Unreachable, &e))?;
+        let reply = serde_json::from_slice(&stdout);
+        let fault = match status.code() {
             Some(0) => return reply.map_err(|error| failure(MulticaFault::Garbled, &error)),
             Some(2) => MulticaFault::Unreachable,
             Some(3) => MulticaFault::Unauthenticated,
             Some(4) => MulticaFault::NotFound,
             Some(5) => MulticaFault::Invalid,
-            _ => match refusal(&multica.stderr_tail()) {
+            _ => match refusal(&stderr_tail) {
                 Some(fault) => {
-                    let refused: TransportError = failure(fault, &multica.stderr_tail());
+                    let refused: TransportError = failure(fault, &stderr_tail);
                     return Err(TransportError { undelivered: true, ..refused });
                 }
                 None => MulticaFault::Other,
             },
         };
-        Err(failure(fault, &multica.stderr_tail()))
+        Err(failure(fault, &stderr_tail))
     }
 }
 

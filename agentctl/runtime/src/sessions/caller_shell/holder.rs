@@ -6,17 +6,17 @@
 //! environment to no other user.
 
 use std::path::PathBuf;
-use std::process::Stdio;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use agentctl_journal::internal::Digest;
 use nix::sys::signal::Signal;
 
-use super::{parse_variables, unavailable};
+use super::{parse_variables, probe, unavailable};
 use crate::call::Call;
 use crate::call::environment::Variables;
 use crate::call::error::Result;
+use crate::platform::helper::Setup;
 use crate::platform::{Description, ProcessIdentity};
 use crate::{platform, sessions};
 
@@ -30,8 +30,10 @@ const TICK: Duration = Duration::from_secs(1);
 /// Starts a holder of the call's own variables, for a hook of `cli`. Returns its ticket.
 pub fn start(call: &Call, cli: &str) -> Option<String> {
     let mut command = call.environment.command(call.programs().own());
-    command.args([SUBCOMMAND, cli]).stdin(Stdio::null());
-    let printed = String::from_utf8(command.output().ok()?.stdout).ok()?;
+    command.args([SUBCOMMAND, cli]);
+    // The holder prints its ticket once it has detached.
+    let setup = Setup { answers_after_exit: true, ..Setup::within(probe::TIMEOUT) };
+    let printed = String::from_utf8(setup.run(command).ok()?.stdout).ok()?;
     printed.lines().find(|line| pid_in(line).is_some()).map(String::from)
 }
 

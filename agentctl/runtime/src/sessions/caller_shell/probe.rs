@@ -3,13 +3,15 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use super::{parse_variables, unavailable};
 use crate::call::Call;
 use crate::call::environment::{Environment, Variables};
 use crate::call::error::Result;
-use crate::remote::subprocess::Subprocess;
+use crate::platform::helper::Setup;
 
+pub(super) const TIMEOUT: Duration = Duration::from_secs(25);
 pub(super) const PRINT_VARIABLES: [&str; 2] = ["/usr/bin/env", "-0"];
 
 /// The variables that `shell` exports after it has started in `environment` and read `scripts`.
@@ -42,10 +44,10 @@ pub(super) fn printed_by(call: &Call, command: Command) -> Result<Variables> {
 
 /// The error leaves out the program's stderr, which may quote a secret.
 pub(super) fn output_of(call: &Call, command: Command) -> io::Result<Vec<u8>> {
-    let mut process = Subprocess::start(command, Vec::new())?;
-    let output = process.output(&mut || call.interrupt.raised().is_none())?.to_vec();
-    match process.exit_code() {
-        Some(0) => Ok(output),
+    let mut helper = Setup { ends_with_thread: true, ..Setup::within(TIMEOUT) }.start(command)?;
+    let finished = helper.finish(&mut || call.interrupt.raised().is_none())?;
+    match finished.status.code() {
+        Some(0) => Ok(finished.stdout),
         Some(code) => Err(io::Error::other(format!("it exited with status {code}"))),
         None => Err(io::Error::other("it was killed")),
     }

@@ -4,20 +4,17 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::GitObjectId;
-use nix::poll::{PollFd, PollFlags, poll};
 
 use super::Writable;
 use crate::call::environment::Environment;
 use crate::call::error::{Error, Result};
-use crate::platform::{Groups, is_transient, nonblocking};
+use crate::platform::helper::{Helper, Setup, Stdin};
 
 /// A Git hook that runs agentctl has these, and they would lead `git` to the hook's checkout.
 pub(crate) const LOCATION_VARIABLES: [&str; 6] = [
@@ -29,11 +26,11 @@ pub(crate) const LOCATION_VARIABLES: [&str; 6] = [
     "GIT_WORK_TREE",
 ];
 /// The most that one command may print, which is also the largest diff.
-const MAX_OUTPUT_BYTES: u64 = 64 << 20;
+const MAX_OUTPUT_BYTES: usize = 64 << 20;
 const MAX_STDERR_BYTES: u64 = 2 << 10;
 const USUAL_TIME: Duration = Duration::from_secs(30);
 /// How often a silent command is checked against its limit.
-const TICK_MILLISECONDS: u8 = 10;
+const TICK: Duration = Duration::from_millis(10);
 
 /// When to give up. It is for all the commands that share it together.
 #[derive(Clone, Copy)]
@@ -77,7 +74,7 @@ pub(in crate::workspace) struct Git<'a> {
 /// A command that has been started. Dropping it kills it.
 pub(in crate::workspace) struct Running<'a> {
     name: String,
-    child: Child,
+    helper: Helper,
     stderr: File,
     limit: Limit<'a>,
 }
@@ -188,14 +185,21 @@ impl<'a> Git<'a> {
         }
         command.arg("-C").arg(&self.directory).args(args);
 
-        let mut spawn = || -> io::Result<(Child, File)> {
-            // A hook may leave a process behind that has stderr, and would hold a pipe open.
+        let spawn = || -> io::Result<(Helper, File)> {
+            // A hook may leave a process behind that has stderr. A file, unlike a pipe, does not kill
+            // that process when it writes after we have gone.
             let stderr = tempfile::tempfile()?;
-            command.stdin(as_stdin(input)?).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
-            Ok((command.process_group(0).spawn()?, stderr))
+            let setup = Setup {
+                stdin: Stdin::From(as_stdin(input)?),
+                stderr: stderr.try_clone()?.into(),
+                max_output_bytes: MAX_OUTPUT_BYTES,
+                tick: TICK,
+                ..Setup::within(self.limit.deadline.saturating_duration_since(Instant::now()))
+            };
+            Ok((setup.start(command)?, stderr))
         };
         match spawn() {
-            Ok((child, stderr)) => Ok(Running { name, child, stderr, limit: self.limit }),
+            Ok((helper, stderr)) => Ok(Running { name, helper, stderr, limit: self.limit }),
             Err(error) => Err(failed(name, error)),
         }
     }
@@ -213,42 +217,21 @@ impl Running<'_> {
     }
 
     fn read_output(&mut self, each_tick: &mut dyn FnMut()) -> io::Result<Finished> {
-        let pipe = nonblocking(self.child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?);
-        let mut pipe = pipe.take(MAX_OUTPUT_BYTES + 1);
-        let mut stdout = Vec::new();
-        loop {
-            let has_exited = self.child.try_wait()?.is_some();
-            match pipe.read_to_end(&mut stdout) {
-                Ok(_) => break,
-                Err(error) if !is_transient(&error) => return Err(error),
-                Err(_) if has_exited => break,
-                Err(_) => {}
-            }
-            self.limit.check()?;
+        let mut keep_going = || {
             each_tick();
-            let readable = PollFd::new(pipe.get_ref().as_fd(), PollFlags::POLLIN);
-            // A signal only brings the next check forward.
-            let _ = poll(&mut [readable], TICK_MILLISECONDS);
-        }
-        if pipe.limit() == 0 {
-            return Err(io::Error::other("its output is over 64 MiB"));
-        }
-        let status = self.child.wait()?.code();
+            !(self.limit.is_cancelled)()
+        };
+        // If the limit has ended the wait, its own words say why.
+        let finished = self
+            .helper
+            .finish(&mut keep_going)
+            .map_err(|error| self.limit.check().err().unwrap_or(error))?;
         let mut stderr = Vec::new();
         self.stderr.rewind()?;
         (&self.stderr).take(MAX_STDERR_BYTES).read_to_end(&mut stderr)?;
         let stderr = String::from_utf8_lossy(&stderr).trim().into();
-        Ok(Finished { name: self.name.clone(), status, stdout, stderr })
-    }
-}
-
-impl Drop for Running<'_> {
-    fn drop(&mut self) {
-        // Until it has been reaped, its id still names its process group.
-        if matches!(self.child.try_wait(), Ok(None)) {
-            Groups::under(self.child.id()).kill();
-            let _ = self.child.wait();
-        }
+        let status = finished.status.code();
+        Ok(Finished { name: self.name.clone(), status, stdout: finished.stdout, stderr })
     }
 }
 
@@ -264,7 +247,7 @@ pub(in crate::workspace) fn items(output: &[u8]) -> impl Iterator<Item = &[u8]> 
     output.split(|&byte| byte == 0).filter(|item| !item.is_empty())
 }
 
-/// Input goes through a file, so that writing it never waits for Git to read.
+/// Input goes through a file, so that Git has all of it while we wait for another command.
 fn as_stdin(input: &[u8]) -> io::Result<Stdio> {
     if input.is_empty() {
         return Ok(Stdio::null());
