@@ -115,6 +115,6 @@ pub fn deadline_from(execution: &Execution, start: Timestamp) -> Option<Timestam
 
 /// Whether this is a held turn that is still waiting or running. Until it ends or loses its owner,
 /// the children of its session and the turn before it need nobody else.
-pub fn minds_children(turn: &Execution, liveness: Liveness) -> bool {
+pub fn is_live_held_turn(turn: &Execution, liveness: Liveness) -> bool {
     turn.held_until.is_some() && !turn.state.is_terminal() && liveness == Liveness::Alive
 }

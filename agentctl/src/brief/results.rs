@@ -3,7 +3,7 @@
 use agentctl_journal::internal::{Availability, MAX_DETAIL_BYTES, Stream};
 use agentctl_journal::{ExecutionId, State};
 use agentctl_runtime::documents::{Action, Advice, ExecutionDocument};
-use agentctl_runtime::{Call, Result, query};
+use agentctl_runtime::{Call, Result};
 
 use super::excerpt::read_on;
 use super::{Brief, Output};
@@ -187,7 +187,7 @@ impl Brief<'_> {
         // Brief output reads on in the log where the journal's copy of an answer ends, so it needs
         // neither the warning about that cut nor the command that reads the log.
         let Advice { warnings, next_actions } = &result.advice;
-        let warnings = warnings.iter().filter(|warning| warning.code != query::ANSWER_TRUNCATED);
+        let warnings = warnings.iter().filter(|warning| !warning.is_about_cut_answer);
         notes.extend(warnings.map(|warning| self.warning(warning)));
         let action =
             next_actions.iter().find(|next| !matches!(next.action, Action::WholeAnswer { .. }));

@@ -10,18 +10,15 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Availability, State};
 use agentctl_runtime::collect::{self, CollectedOne};
 use agentctl_runtime::documents::{
-    Action, Awaited, Code, ExecutionDocument, NextAction, Problem, WaitFlags, Warning,
+    Action, Awaited, Code, ExecutionDocument, NextAction, Problem, WaitFlags,
 };
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 
 pub use self::brief::page;
 pub use self::checks::Checks;
 pub use self::children::{AwaitChildren, command as children_command};
-use crate::output::{Format, Reply};
+use crate::output::{Aside, Format, Reply};
 use crate::waiting;
-
-/// The code of the aside that quotes a failure's stderr.
-pub const STDERR_ASIDE: &str = "stderr";
 
 /// A wait for one execution, with the flags that would repeat it.
 #[derive(Debug, Clone, Copy)]
@@ -138,21 +135,27 @@ fn in_full(collected: CollectedOne, failure: Option<Problem>) -> Reply {
         .flat_map(|turn| asides(turn, failure.is_some() && turn.id == document.id))
         .collect();
     let mut reply = Reply::execution(document);
-    (reply.content, reply.asides) = (content, asides);
-    (reply.failure, reply.delivery) = (failure, Some(delivery));
+    reply.content = content;
+    reply.asides = asides;
+    reply.failure = failure;
+    reply.delivery = Some(delivery);
     reply
 }
 
 /// What `--content` has to say on stderr. `reported` is whether the reply's error has the failure.
-fn asides(turn: &ExecutionDocument, reported: bool) -> Vec<Warning> {
+fn asides(turn: &ExecutionDocument, reported: bool) -> Vec<Aside> {
     let Some(outcome) = &turn.outcome else { return Vec::new() };
-    let failure = not_completed(turn).filter(|_| !reported).map(|error| error.message.clone());
-    let stderr = outcome.failure.as_ref().and_then(|failure| failure.stderr_tail.as_ref());
-    let stderr = stderr.map(|tail| format!("the stderr of {} ended with:\n{tail}", turn.id));
-    let omitted = outcome.availability == Availability::OmittedByPolicy;
-    let omitted = omitted.then(|| "the answer was not kept, because of --no-store-result".into());
-    let asides = [("aside", failure), (STDERR_ASIDE, stderr), ("aside", omitted)].into_iter();
-    asides.filter_map(|(code, text)| Some(Warning::new(code, text?))).collect()
+    let mut asides = Vec::new();
+    if !reported {
+        asides.extend(not_completed(turn).map(|error| Aside::Note(error.message)));
+    }
+    if let Some(tail) = outcome.failure.as_ref().and_then(|failure| failure.stderr_tail.as_ref()) {
+        asides.push(Aside::Stderr(format!("the stderr of {} ended with:\n{tail}", turn.id)));
+    }
+    if outcome.availability == Availability::OmittedByPolicy {
+        asides.push(Aside::Note("the answer was not kept, because of --no-store-result".into()));
+    }
+    asides
 }
 
 fn not_completed(document: &ExecutionDocument) -> Option<Problem> {

@@ -1,7 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Notice, Stream};
 use agentctl_runtime::call::lookup::Reference;
-use agentctl_runtime::documents::{Warning, notice_warning};
+use agentctl_runtime::documents::{Warning, is_command_adapter, notice_warning};
 use agentctl_runtime::logs::{LogEnd, LogQuery, has_overflowed, is_full};
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
@@ -65,7 +65,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         _ => Stream::Stdout,
     };
     let omitted = Warning::new("logs_omitted", "it ran with --no-store-result, so it has no logs");
-    let is_command = args.activity && execution.adapter.as_str() == "process";
+    let is_command = args.activity && is_command_adapter(&execution.adapter);
     let no_agent =
         || Warning::new("no_activity_log", "only an agent has one: leave out --activity");
     let omitted = execution.omit_result.then_some(omitted).or_else(|| is_command.then(no_agent));

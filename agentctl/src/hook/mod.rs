@@ -97,7 +97,7 @@ fn children_of(session: &HookSession, payload: &Payload) -> ChildQuery {
     }
 }
 
-/// No command comes last, where Codex would join its closing tag to it.
+/// The text ends with prose: Codex appends a tag to the last line, which would corrupt a command.
 fn reminder(call: &Call, session: &HookSession, block: &Block, stop: Stop) -> Written {
     let (offer, closing) = if stop.will_be_woken {
         let closing = "\nIf any of the work failed, say so.";

@@ -8,8 +8,7 @@ use agentctl_journal::internal::Stream;
 use agentctl_runtime::logs::LogQuery;
 use agentctl_runtime::{Call, Error, Result, query};
 
-use crate::collect::STDERR_ASIDE;
-use crate::output::{self, Format, Reply};
+use crate::output::{self, Aside, Format, Reply};
 
 /// Runs `wait`, and takes what has been shown meanwhile out of its reply.
 pub(super) fn while_streaming(
@@ -46,7 +45,9 @@ pub(super) fn while_streaming(
             if shown > stored {
                 reply.forget_truncation();
             }
-            reply.asides.retain(|aside| stderr.is_err() || aside.code != STDERR_ASIDE);
+            if stderr.is_ok() {
+                reply.asides.retain(|aside| !matches!(aside, Aside::Stderr(_)));
+            }
         }
         Ok(reply)
     })

@@ -40,21 +40,21 @@ pub(super) static ALL: [Tool; 8] = [
     Tool {
         name: "run",
         description: "Start a command, with no shell. service: it is not meant to end.",
-        effect: Effect::Launches,
+        effect: Effect::StartsCommand,
         parameters: &[&[Texts.required("argv"), Switch.optional("service")], LAUNCH],
         operation: operations::run,
     },
     Tool {
         name: "delegate",
         description: "Start a coding agent. harness: claude, codex, gemini, opencode, omp. access: read_only, coding, full.",
-        effect: Effect::Launches,
+        effect: Effect::StartsAgent,
         parameters: &[&[Text.required("harness")], TURN, LAUNCH],
         operation: operations::delegate,
     },
     Tool {
         name: "continue",
         description: "Give an agent another turn.",
-        effect: Effect::Launches,
+        effect: Effect::StartsAgent,
         parameters: &[ID, TURN, LAUNCH],
         operation: operations::next_turn,
     },
@@ -116,7 +116,8 @@ pub(super) enum Effect {
     /// It marks results as collected, and they can still be read again.
     Collects,
     Stops,
-    Launches,
+    StartsAgent,
+    StartsCommand,
 }
 
 impl Tool {
@@ -128,10 +129,10 @@ impl Tool {
     }
 
     pub(super) fn launch(&self) -> Option<Launch> {
-        match (self.effect, self.name) {
-            (Effect::Launches, "run") => Some(Launch::Command),
-            (Effect::Launches, _) => Some(Launch::Agent),
-            _ => None,
+        match self.effect {
+            Effect::StartsCommand => Some(Launch::Command),
+            Effect::StartsAgent => Some(Launch::Agent),
+            Effect::Reads | Effect::Collects | Effect::Stops => None,
         }
     }
 
@@ -151,7 +152,7 @@ impl Tool {
         tool.annotations = match self.effect {
             Effect::Reads => Some(ToolAnnotations::new().read_only(true)),
             Effect::Collects => Some(ToolAnnotations::new().destructive(false).open_world(false)),
-            Effect::Stops | Effect::Launches => None,
+            Effect::Stops | Effect::StartsAgent | Effect::StartsCommand => None,
         };
         tool
     }

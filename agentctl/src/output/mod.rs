@@ -13,7 +13,7 @@ use agentctl_runtime::documents::{Code, Problem};
 
 pub use self::envelope::{ErrorEnvelope, SuccessEnvelope};
 pub use self::format::Format;
-pub use self::reply::{Rendered, Reply};
+pub use self::reply::{Aside, Rendered, Reply};
 pub use self::status_line::{show_status, wipe_status};
 pub use self::streams::{Blocking, bytes_taken, raw};
 use crate::brief::Brief;

@@ -5,7 +5,7 @@ use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::documents::{
     Action, Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
 };
-use agentctl_runtime::{Call, ToolLimits, query};
+use agentctl_runtime::{Call, ToolLimits};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -32,6 +32,14 @@ pub struct Rendered {
     pub status: u8,
 }
 
+/// A remark that goes to stderr beside the bytes of an answer.
+#[derive(Debug)]
+pub enum Aside {
+    Note(String),
+    /// Quotes the end of a failure's stderr.
+    Stderr(String),
+}
+
 /// Everything that a command has to say.
 #[derive(Default)]
 pub struct Reply {
@@ -41,7 +49,7 @@ pub struct Reply {
     /// What `--content` prints; and what every format does, if there is nothing else.
     pub content: Vec<u8>,
     /// What `--content` says on stderr, of all that the document would have shown.
-    pub asides: Vec<Warning>,
+    pub asides: Vec<Aside>,
     pub warnings: Vec<Warning>,
     pub next_actions: Vec<NextAction>,
     /// The results that the reply holds, to acknowledge once it has been printed.
@@ -103,7 +111,7 @@ impl Reply {
 
     /// For a reply in which the log has supplied what the journal's copy of an answer lacks.
     pub fn forget_truncation(&mut self) {
-        self.warnings.retain(|warning| warning.code != query::ANSWER_TRUNCATED);
+        self.warnings.retain(|warning| !warning.is_about_cut_answer);
         self.next_actions.retain(|next| !matches!(next.action, Action::WholeAnswer { .. }));
     }
 
@@ -143,7 +151,10 @@ impl Reply {
                 (page.finish().into(), format!("{gap}{notes}"))
             }
             _ => {
-                let notes = text::notes(None, &self.asides, &[]) + &notes(&self.next_actions);
+                let as_warning =
+                    |(Aside::Note(text) | Aside::Stderr(text)): &Aside| Warning::new("aside", text);
+                let asides: Vec<_> = self.asides.iter().map(as_warning).collect();
+                let notes = text::notes(None, &asides, &[]) + &notes(&self.next_actions);
                 (self.content.clone(), notes)
             }
         };

@@ -78,7 +78,7 @@ fn describe(
         ("deadline", execution.deadline_at.filter(|_| running).map(relative)),
         ("schedule", words::schedule(&execution.schedule)),
         ("usage", usage.and_then(|u| words::spent(u.input_tokens, u.output_tokens, u.cost_usd))),
-        ("adapter", Some(execution.adapter.to_string()).filter(|adapter| adapter != "process")),
+        ("adapter", (!execution.is_command()).then(|| execution.adapter.to_string())),
         ("model", execution.settings.model.clone()),
         ("access", execution.settings.access.map(|access| access.to_string())),
         ("directory", execution.settings.cwd.clone().filter(|_| with_directory)),

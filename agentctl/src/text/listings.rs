@@ -162,7 +162,7 @@ pub fn main_reason(item: &InboxRow) -> Option<&str> {
 
 fn inbox_row(item: &InboxRow, place: Option<Line>) -> Row {
     let mut row = row(item.id, &item.name, item.state, item.liveness);
-    if item.reasons.iter().any(|reason| reason.code == Reason::OutcomeUncommitted.code()) {
+    if item.reasons.iter().any(|reason| reason.code == Reason::OutcomeUncommitted) {
         let (mark, word) = words::UNCOMMITTED;
         (row.mark, row.facts) = (mark, vec![Line::new(mark.tone(), word)]);
     }

@@ -22,7 +22,7 @@ use self::survey::{Forgetful, Survey, survey};
 pub use self::tally::Tally;
 use crate::budget::{Budget, Limits, QueryError};
 use crate::children::{MAX_LISTED_CHILDREN, liveness, observe};
-use crate::continuation::minds_children;
+use crate::continuation::is_live_held_turn;
 use crate::coverage::Child;
 use crate::exit::successor_status;
 use crate::filter::Filter;
@@ -205,7 +205,7 @@ impl InboxQuery {
         let proven = unproven.is_empty();
 
         // A held turn will collect the children of its session, so no parent is listed for them.
-        let held = || open.iter().filter(|turn| minds_children(&turn.execution, turn.liveness));
+        let held = || open.iter().filter(|turn| is_live_held_turn(&turn.execution, turn.liveness));
         let minded: BTreeSet<_> = held().map(|turn| turn.execution.children_scope()).collect();
 
         let mut findings = BTreeMap::<ExecutionId, Findings<'_>>::new();

@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AcknowledgementSource, Attempt, Authority, AutoContinue, Entry, Execution, FailedCommit,
-    HostId, Liveness, SessionIdentity, Timestamp,
+    HostId, Liveness, Name, SessionIdentity, Timestamp,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -112,10 +112,16 @@ pub struct Collected {
     pub are_children: bool,
 }
 
+/// Whether work with this adapter is a plain command, whose output is its answer. A record names its
+/// adapter and stores no kind, so everything that tells commands from agents asks here.
+pub fn is_command_adapter(adapter: &Name) -> bool {
+    adapter.as_str() == "process"
+}
+
 impl ExecutionDocument {
     /// Whether it is a plain command, and not an agent's turn.
     pub fn is_command(&self) -> bool {
-        self.adapter.as_str() == "process"
+        is_command_adapter(&self.adapter)
     }
 
     /// Whether its outcome holds only the start of its answer.

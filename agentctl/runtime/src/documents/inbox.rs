@@ -1,9 +1,10 @@
+use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Authority, Label, LastActivity, Liveness, Name, Remote, RunSettings, State, Timestamp,
 };
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{ChildItem, GuardDocument, NextAction, Warning};
 
@@ -81,9 +82,15 @@ pub enum Mode {
 #[derive(Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Reason")]
 pub struct ReasonDocument {
-    pub code: &'static str,
+    #[serde(serialize_with = "reason_code")]
+    #[schemars(with = "String")]
+    pub code: Reason,
     pub domain: Domain,
     pub summary: String,
+}
+
+fn reason_code<S: Serializer>(reason: &Reason, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(reason.code())
 }
 
 #[derive(Debug, Clone, Copy, Serialize, JsonSchema)]

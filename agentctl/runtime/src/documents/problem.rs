@@ -134,11 +134,24 @@ pub struct Warning {
     pub code: String,
     pub message: String,
     pub details: Map<String, Value>,
+    /// It says that the journal holds only the start of an answer. A reply that has got the rest from
+    /// the log leaves it out.
+    #[serde(skip)]
+    pub is_about_cut_answer: bool,
 }
 
 impl Warning {
     pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { code: code.into(), message: message.into(), details: Map::new() }
+        Self {
+            code: code.into(),
+            message: message.into(),
+            details: Map::new(),
+            is_about_cut_answer: false,
+        }
+    }
+
+    pub(crate) fn cut_answer(message: &str) -> Self {
+        Self { is_about_cut_answer: true, ..Self::new("answer_truncated", message) }
     }
 
     pub fn detail(mut self, name: &str, value: impl Serialize) -> Self {

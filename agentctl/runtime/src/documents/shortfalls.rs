@@ -4,13 +4,22 @@ use agentctl_journal::internal::{Execution, Shortfalls};
 
 use super::Warning;
 
-pub const NATIVE_WORK_ABANDONED: &str = "native_work_abandoned";
+/// Warns if an agent CLI ended while commands or subagents of its own were still at work.
+pub(crate) fn abandoned_work_warning(execution: &Execution) -> Option<Warning> {
+    let work = &execution.shortfalls.as_deref()?.abandoned_work;
+    if work.is_empty() {
+        return None;
+    }
+    let cli = &execution.adapter;
+    let message = format!("{cli} ended before its own work was seen to end: {}", work.join("; "));
+    Some(Warning::new("native_work_abandoned", message).detail("work", work))
+}
 
 pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
     let Some(shortfalls) = execution.shortfalls.as_deref() else { return Vec::new() };
     let Shortfalls {
         denied_tools,
-        abandoned_work,
+        abandoned_work: _,
         output_abandoned,
         reply_filtered,
         structured_output_missing,
@@ -20,11 +29,7 @@ pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
         let message = format!("{cli} was refused the use of {}", denied_tools.join(", "));
         Warning::new("permissions_denied", message).detail("tools", denied_tools)
     });
-    let abandoned = (!abandoned_work.is_empty()).then(|| {
-        let names = abandoned_work.join("; ");
-        let message = format!("{cli} ended before its own work was seen to end: {names}");
-        Warning::new(NATIVE_WORK_ABANDONED, message).detail("work", abandoned_work)
-    });
+    let abandoned = abandoned_work_warning(execution);
     let output = output_abandoned.then(|| {
         let message = "a process that it left behind still held its output, and whatever that \
                        printed later is lost. Have the command wait for what it starts";

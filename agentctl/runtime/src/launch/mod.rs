@@ -19,7 +19,7 @@ use crate::call::error::{Error, Result};
 use crate::call::sandbox::Sandbox;
 use crate::call::{Call, lookup};
 use crate::control::slots::scheduling;
-use crate::documents::{Plan, Warning};
+use crate::documents::{Plan, Warning, is_command_adapter};
 use crate::remote::{NewIssue, RemoteTask};
 use crate::task::handoff::{LaunchReceipt, Order};
 use crate::task::{Delegation, LaunchOptions, Overrides, Task, access, handoff};
@@ -348,9 +348,10 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
                 let known = harness::run_adapters().collect::<Vec<_>>().join(", ");
                 return Err(Error::AdapterUnknown { name: adapter, known });
             }
-            let name = match adapter.as_str() {
-                "process" => shorten(&name_command(&argv)),
-                agent => agent.into(),
+            let name = if is_command_adapter(&adapter) {
+                shorten(&name_command(&argv))
+            } else {
+                adapter.to_string()
             };
             (adapter, name, on(host, Task::Command { argv, cwd }))
         }

@@ -1,6 +1,6 @@
 use agentctl_guard::Finished;
 use agentctl_guard::internal::{
-    liveness, minds_children, successor_status, uncommitted, unless_expired, with_liveness,
+    is_live_held_turn, liveness, successor_status, uncommitted, unless_expired, with_liveness,
 };
 use agentctl_journal::internal::{
     ChildSummary, Entry, Execution, Liveness, SPARE_BYTES, Snapshot, Stream,
@@ -52,7 +52,7 @@ pub fn execution(
     let record = &entry.execution;
     let successor = record.automatic_successor().map(|id| snapshot.get::<Execution>(&id.key()));
     let held = (successor.transpose()?.flatten())
-        .filter(|turn| minds_children(turn, liveness(call.journal().side_files(), turn)));
+        .filter(|turn| is_live_held_turn(turn, liveness(call.journal().side_files(), turn)));
     let child_exit_guard = GuardDocument::new(record, successor_status(snapshot, record)?)
         .map(|guard| GuardDocument { held: held.is_some(), ..guard });
     let item = |child: &ChildSummary| {
@@ -91,9 +91,6 @@ pub fn execution(
     })
 }
 
-/// The warning's code for an answer of which the journal holds only the start.
-pub const ANSWER_TRUNCATED: &str = "answer_truncated";
-
 /// As [`execution`], with the outcome.
 pub fn finished(
     call: &Call,
@@ -115,7 +112,7 @@ pub fn finished(
             ..SPARE_BYTES => "the answer was cut, because the disk had no room to keep it",
             _ => "the answer was cut at 1 MiB",
         };
-        lost.push(Warning::new(ANSWER_TRUNCATED, message));
+        lost.push(Warning::cut_answer(message));
         let read_all = Action::WholeAnswer { id, was_retried: document.attempts.len() > 1 };
         advice.next_actions.push(call.suggest().offer("Read the whole answer", read_all));
     }

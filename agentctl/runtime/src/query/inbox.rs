@@ -9,7 +9,7 @@ use crate::call::error::{Error, Result};
 use crate::documents::suggest::Suggest;
 use crate::documents::{
     Action, Awaited, Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction,
-    ReasonDocument, WaitFlags, shortfall_warnings,
+    ReasonDocument, WaitFlags, is_command_adapter, shortfall_warnings,
 };
 
 pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
@@ -130,7 +130,7 @@ fn describe(reason: Reason, item: &InboxItem, runs_on: bool) -> (ReasonDocument,
         }
         _ => (Collection, Health::ResultReady, "nobody has collected its result".into()),
     };
-    (ReasonDocument { code: reason.code(), domain, summary }, health)
+    (ReasonDocument { code: reason, domain, summary }, health)
 }
 
 fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -> Vec<NextAction> {
@@ -152,7 +152,7 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -
             vec![suggest.collect("Wait for it", id), suggest.cancel(id)]
         }
         (Reason::RunningWithoutProgress, _) => {
-            let is_agent = item.entry.execution.adapter.as_str() != "process";
+            let is_agent = !is_command_adapter(&item.entry.execution.adapter);
             let log = Action::log(id, if is_agent { Stream::Activity } else { Stream::Stdout });
             vec![suggest.offer("See what it last did", log), suggest.cancel(id)]
         }

@@ -6,7 +6,7 @@ use agentctl_journal::internal::{Access, Execution, Notice, Recipe};
 
 use crate::call::Call;
 use crate::documents::{
-    Code, Effect, NATIVE_WORK_ABANDONED, NextAction, Problem, Warning, notice_warning,
+    Code, Effect, NextAction, Problem, Warning, abandoned_work_warning, notice_warning,
     shortfall_warnings,
 };
 
@@ -35,11 +35,14 @@ pub(super) fn widen_access(call: &Call, turn: &Execution) -> Option<NextAction> 
 pub fn shortfall(result: &Finished, strict: bool) -> Option<Problem> {
     let Finished { entry, outcome, .. } = result;
     let is_cut = outcome.content.as_ref().is_some_and(|content| content.truncated);
-    let cut = is_cut.then(|| Warning::new(super::ANSWER_TRUNCATED, "its answer was cut"));
+    let cut = is_cut.then(|| Warning::cut_answer("its answer was cut"));
     let skipped = outcome.notices.iter().copied().filter(|&it| it == Notice::OutputLineSkipped);
-    let warnings = shortfall_warnings(&entry.execution).into_iter();
-    let warning = (warnings.chain(cut).chain(skipped.map(notice_warning)))
-        .find(|warning| strict || warning.code == NATIVE_WORK_ABANDONED)?;
+    let warning = if strict {
+        let warnings = shortfall_warnings(&entry.execution).into_iter();
+        warnings.chain(cut).chain(skipped.map(notice_warning)).next()?
+    } else {
+        abandoned_work_warning(&entry.execution)?
+    };
     let flag = if strict { "--strict" } else { "--require-collected" };
     let message = format!("{} does not pass {flag}", result.id());
     Some(Problem::new(Code::AttentionRequired, &warning.code, message).about(result.id()))
