@@ -40,6 +40,12 @@ impl RemoteTask {
     /// that a launch can be repeated once that has been put right.
     pub fn inputs(&self) -> serde_json::Result<Vec<u8>> {
         match self {
+            // Stored request keys have a digest of such a turn in this form.
+            Self::Ssh(ssh, Task::Turn { after, overrides }) if !overrides.is_empty() => {
+                let turn =
+                    serde_json::json!({"turn_with": {"after": after, "overrides": overrides}});
+                serde_json::to_vec(&(&ssh.host, turn))
+            }
             Self::Ssh(ssh, task) => serde_json::to_vec(&(&ssh.host, task)),
             Self::Multica(Fleet { profile, workspace, server, .. }, new_issue) => {
                 serde_json::to_vec(&(profile, workspace, server, new_issue))
