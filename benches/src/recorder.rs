@@ -90,8 +90,9 @@ impl Recorder<'_, '_> {
             ..Ending::default()
         };
         let session = Session::new(Name::builtin("claude"), session_id(0).parse()?);
-        let exit =
-            Exit { started_at: Some(self.tick()), session: Some(session), ..Exit::new(id, ending) };
+        let mut exit = Exit::new(id, ending);
+        exit.result.started_at = Some(self.tick());
+        exit.result.session = Some(session);
         let now = self.tick();
         Ok(exit.apply(self.transaction, self.files, None, now)?)
     }

@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
     Continuation, EventKind, Execution, ExecutionId, HostId, Label, MAX_LABELS, OwnerLock,
-    RequestKey, Scope, SessionIdentity, Snapshot, State, Table, Timestamp, Tombstone, Transaction,
-    milliseconds, now,
+    RequestKey, Scope, SessionIdentity, Snapshot, StoredPhase, Table, Timestamp, Tombstone,
+    Transaction, milliseconds, now,
 };
 use agentctl_journal::{Error, Journal};
 use serde::{Deserialize, Serialize};
+
+use crate::continuation::mark_started;
 
 /// Stops an agent that launches itself long before it exhausts the machine.
 pub const DEFAULT_MAX_DEPTH: u32 = 16;
@@ -98,7 +100,7 @@ impl Request {
             (schedule.timeout_ms, execution.deadline_at) = (self.timeout.map(milliseconds), None);
             // Only its host can say whether remote work has to wait.
             if execution.remote.is_none() {
-                execution.state = State::Waiting;
+                execution.enter(StoredPhase::waiting_for_slot(now));
             }
         }
         if let Some(parent) = execution.parent {
@@ -149,7 +151,7 @@ impl Request {
             transaction.insert(execution)?;
             // An embedded turn runs in the process that admits it, so it has already started.
             if execution.embedded {
-                (execution.state, execution.started_at) = (State::Running, Some(now));
+                mark_started(execution, now);
                 transaction.update(execution, Some(EventKind::Started), now)?;
             }
             transaction.mark_host_of(execution)?;

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use agentctl_journal::internal::{
-    EventKind, Execution, ExecutionId, OpenWork, Snapshot, State, Timestamp, Transaction, now,
+    Control, ControlKind, ControlState, EventKind, Execution, ExecutionId, OpenWork, Snapshot,
+    State, Timestamp, Transaction, now,
 };
 use agentctl_journal::{Error as JournalError, Journal};
 
@@ -102,8 +103,12 @@ fn mark(
     let remote = execution.remote.as_mut().filter(|far| recursive && !far.cancel_recursive);
     let is_widened = remote.map(|far| far.cancel_recursive = true).is_some();
     let event = execution.cancel_requested_at.is_none().then_some(EventKind::CancelRequested);
+    if event.is_some() {
+        execution.cancel_requested_at = Some(now);
+        let state = ControlState::Pending;
+        execution.controls.push(Control { kind: ControlKind::Cancel, sent_at: now, state });
+    }
     if is_widened || event.is_some() {
-        execution.cancel_requested_at.get_or_insert(now);
         transaction.update(execution, event, now)?;
     }
     Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 use agentctl_journal::Journal;
 use agentctl_journal::internal::{
     AutoContinue, Continuation, Ending, Execution, ExecutionId, FailureCode, Liveness, OwnerLock,
-    Schedule, State, Timestamp, milliseconds,
+    Schedule, State, StoredPhase, Timestamp, WaitingFor, milliseconds,
 };
 
 /// The automatic turn only collects and reports, so it need not run for long.
@@ -62,6 +62,7 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
         Schedule { timeout_ms, retries: 0, retry_delay_ms: None, ..parent.schedule().clone() };
     Execution {
         state: if is_queued { State::Waiting } else { State::Starting },
+        phase: is_queued.then_some(StoredPhase::waiting_for_slot(now)),
         schedule: schedule.stored(),
         labels: parent.labels.clone(),
         cwd: parent.directory().map(Into::into),
@@ -96,13 +97,17 @@ pub fn end_of_hold(parent: &Execution, longest: Duration, now: Timestamp) -> Tim
 
 /// Makes the automatic turn of `parent` a held one. Its 30 minutes do not run until it starts.
 pub fn mark_held(turn: &mut Execution, parent: &Execution, until: Timestamp) {
-    (turn.state, turn.held_until) = (State::Waiting, Some(until));
+    let since = turn.created_at;
+    turn.enter(StoredPhase::Waiting { reason: WaitingFor::Children, since, until: Some(until) });
+    turn.held_until = Some(until);
     turn.deadline_at = parent.deadline_at;
 }
 
 /// Notes that the work started `at` this time, from which the time of held or queued work counts.
 pub fn mark_started(execution: &mut Execution, at: Timestamp) {
-    (execution.state, execution.started_at) = (State::Running, Some(at));
+    execution.attention = None;
+    execution.enter(StoredPhase::Running { since: at });
+    execution.started_at = Some(at);
     execution.deadline_at = deadline_from(execution, at);
 }
 

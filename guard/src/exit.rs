@@ -5,9 +5,9 @@ use std::mem;
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    Alarm, Attempt, AutoContinue, ChildSummary, Ending, EventKind, Execution, ExecutionId,
-    ExitEvidence, Failure, FailureCode, MAX_RECORD_BYTES, OwnerLock, Session, SideFiles, Snapshot,
-    State, Table, Timestamp, Transaction, Workspace, encode,
+    Alarm, AutoContinue, ChildSummary, Ending, EventKind, Execution, ExecutionId, ExitEvidence,
+    Failure, FailureCode, MAX_RECORD_BYTES, OwnerLock, Session, SideFiles, Snapshot, State, Table,
+    Timestamp, Transaction, TurnResult, encode,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -24,15 +24,7 @@ const LAST_FIELDS_BYTES: usize = 1 << 10;
 #[derive(Debug)]
 pub struct Exit {
     pub id: ExecutionId,
-    pub ending: Ending,
-    /// When the work started, in case that was never recorded.
-    pub started_at: Option<Timestamp>,
-    /// Replaces the record's session.
-    pub session: Option<Session>,
-    /// If there are any, they replace the record's.
-    pub attempts: Vec<Attempt>,
-    /// Replaces the record's.
-    pub workspace: Option<Box<Workspace>>,
+    pub result: TurnResult,
     pub offer: Offer,
     /// How long the automatic turn may wait for children that are still running.
     pub hold: Duration,
@@ -58,19 +50,13 @@ pub struct Successor {
 impl Exit {
     /// An exit that offers no continuation.
     pub fn new(id: ExecutionId, ending: Ending) -> Self {
+        Self::with_result(id, TurnResult { ending, ..TurnResult::default() })
+    }
+
+    /// As [`Self::new`], for an owner that knows more than how the work ended.
+    pub fn with_result(id: ExecutionId, result: TurnResult) -> Self {
         let offer = Offer::Unavailable("it has no session to resume".into());
-        let (hold, limits) = (Duration::ZERO, Limits::patient());
-        Self {
-            id,
-            ending,
-            started_at: None,
-            session: None,
-            attempts: Vec::new(),
-            workspace: None,
-            offer,
-            hold,
-            limits,
-        }
+        Self { id, result, offer, hold: Duration::ZERO, limits: Limits::patient() }
     }
 
     /// Commits, checking the children inside the transaction. After an error, call it again: it
@@ -127,19 +113,17 @@ impl Exit {
             return Ok(execution);
         }
         let room = room_for_record(transaction, &execution)?;
-        if let (None, Some(started_at)) = (execution.started_at, self.started_at) {
-            mark_started(&mut execution, started_at);
-            transaction.append_event(&mut execution, EventKind::Started, started_at)?;
-        }
-        if let Some(session) = &self.session {
+        let TurnResult { ending, started_at, session, attempts, workspace } = &self.result;
+        record_start(transaction, &mut execution, *started_at)?;
+        if let Some(session) = session {
             let unresumable = session.unresumable.as_deref().map(brief);
             execution.session = Some(Box::new(Session { unresumable, ..session.clone() }));
         }
-        if !self.attempts.is_empty() {
-            execution.attempts.clone_from(&self.attempts);
+        if !attempts.is_empty() {
+            execution.attempts.clone_from(attempts);
         }
-        execution.workspace = self.workspace.clone().or(execution.workspace);
-        let ending = honour_cancel(&execution, &self.ending);
+        execution.workspace = workspace.clone().or(execution.workspace);
+        let ending = honour_cancel(&execution, ending);
         let query = ChildQuery { limits: self.limits, ..ChildQuery::at_exit_of(&execution, now) };
         let checked = match damage {
             Some(damage) => Err(damage),
@@ -194,6 +178,19 @@ impl Exit {
             diagnostic,
         })
     }
+}
+
+/// Adds the `started` event, unless the record has it. The caller stores the record.
+pub(crate) fn record_start(
+    transaction: &mut Transaction<'_>,
+    record: &mut Execution,
+    started_at: Option<Timestamp>,
+) -> Result<(), Error> {
+    if let (None, Some(started_at)) = (record.started_at, started_at) {
+        mark_started(record, started_at);
+        transaction.append_event(record, EventKind::Started, started_at)?;
+    }
+    Ok(())
 }
 
 /// A parent that exits 0 on TERM was still cancelled. Remote work is decided by its own host.

@@ -5,7 +5,9 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use agentctl_journal::internal::{Answer, ContentSource, Ending, Liveness, State, Watch, now};
+use agentctl_journal::internal::{
+    Answer, ContentSource, Ending, Liveness, State, Timestamp, TurnResult, Watch, now,
+};
 use agentctl_journal::{ExecutionId, Journal};
 
 use crate::budget::{Bound, Limits, QueryError};
@@ -37,12 +39,17 @@ struct Look {
     is_restored: bool,
 }
 
+/// The result of a held turn that is skipped. It counts as started, because an automatic turn that
+/// ended without starting is reported as one that failed.
+pub fn skipped_turn(now: Timestamp) -> TurnResult {
+    let answer = Some(Answer::new([], ContentSource::Result));
+    let ending = Ending { answer, ..Ending::default() };
+    TurnResult { ending, started_at: Some(now), ..TurnResult::default() }
+}
+
 impl Exit {
-    /// The exit of a held turn that is skipped. It counts as started, because every release reads
-    /// an automatic turn that ended without starting as one that failed.
     pub fn skipped(id: ExecutionId) -> Self {
-        let answer = Some(Answer::new([], ContentSource::Result));
-        Self { started_at: Some(now()), ..Self::new(id, Ending { answer, ..Ending::default() }) }
+        Self::with_result(id, skipped_turn(now()))
     }
 }
 
@@ -59,7 +66,7 @@ impl Successor {
     ) -> Release {
         let Some(until) = self.execution.held_until else { return Release::Start };
         // A held turn has no slot, but whoever waits for it may have one to lend to the children.
-        let mut wait = wait.within(self.execution.id).timeout(until.since(now()));
+        let mut wait = wait.within(self.execution.id).until(until);
         // A child stays awaited once it has been outstanding. Otherwise a waiter that came and
         // went would use up the one automatic turn.
         let mut awaited: HashSet<_> = self.children.iter().map(|child| child.id).collect();

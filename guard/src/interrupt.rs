@@ -24,6 +24,7 @@ pub struct Waker(Weak<Shared>);
 struct Shared {
     state: Mutex<State>,
     changed: Condvar,
+    on_wake: Option<fn()>,
 }
 
 #[derive(Debug, Default)]
@@ -39,6 +40,11 @@ impl Shared {
 }
 
 impl Interrupt {
+    /// For a caller that sleeps in a poll loop of its own. Its wakers also call `on_wake`.
+    pub fn calling(on_wake: fn()) -> Self {
+        Self(Arc::new(Shared { on_wake: Some(on_wake), ..Shared::default() }))
+    }
+
     pub fn raise(&self, interruption: Interruption) {
         self.0.state().raised.get_or_insert(interruption);
         self.0.changed.notify_all();
@@ -68,6 +74,9 @@ impl Waker {
         if let Some(shared) = self.0.upgrade() {
             shared.state().wakes += 1;
             shared.changed.notify_all();
+            if let Some(on_wake) = shared.on_wake {
+                on_wake();
+            }
         }
     }
 

@@ -88,6 +88,7 @@ mod responsibility;
 mod restore;
 mod settle;
 mod subscription;
+mod transition;
 mod tree;
 mod wait;
 
@@ -129,6 +130,7 @@ pub mod internal {
     pub use crate::restore::*;
     pub use crate::settle::*;
     pub use crate::subscription::*;
+    pub use crate::transition::{TurnProgress, record_progress};
     pub use crate::tree::*;
     pub use crate::wait::{ChangeDetector, Monitor, wake_when_released};
 }

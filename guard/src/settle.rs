@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
     Answer, Attempt, ContentSource, Ending, Execution, ExecutionId, FailedCommit, Failure,
-    FailureCode, KeptOutcome, Liveness, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, SideFiles, State,
-    Stream, Timestamp, Transaction, now,
+    FailureCode, Liveness, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, SideFiles, State, Stream, Timestamp,
+    Transaction, TurnResult, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -81,7 +81,7 @@ pub fn settle_lost_owner(
         let running = transaction.find(id)?.filter(|it| !it.state.is_terminal());
         let Some(execution) = running else { return Ok(None) };
         let exit = match (is_lost(files, &execution), files.kept_outcome(id)) {
-            (true, Ok(Some(kept))) => Exit::from_kept(id, kept),
+            (true, Ok(Some(kept))) => Exit::from_kept(id, kept.result),
             (true, Ok(None)) => orphaned(files, &execution, "before recording an outcome"),
             (true, Err(Error::Damaged(damage))) => {
                 let how = format!("and the outcome that it had kept is damaged ({damage})");
@@ -91,7 +91,7 @@ pub fn settle_lost_owner(
             (false, Ok(Some(kept)))
                 if kept.is_whole && !may_be_continued(transaction, files, &execution, clock()) =>
             {
-                Exit::from_kept(id, kept)
+                Exit::from_kept(id, kept.result)
             }
             (false, _) => return Ok(None),
         };
@@ -114,10 +114,9 @@ fn may_be_continued(
 }
 
 impl Exit {
-    fn from_kept(id: ExecutionId, kept: KeptOutcome) -> Self {
-        let KeptOutcome { ending, started_at, session, .. } = kept;
+    fn from_kept(id: ExecutionId, result: TurnResult) -> Self {
         let offer = Offer::Unavailable("its owner could not commit its outcome".into());
-        Self { started_at, session, offer, ..Self::new(id, ending) }
+        Self { offer, ..Self::with_result(id, result) }
     }
 }
 

@@ -173,3 +173,20 @@ fn nothing_says_that_work_with_a_kept_outcome_has_not_ended() {
     assert_eq!(sandbox.run(["result", &id, "--content"]).success().text(), "kept\n");
     assert_ended_once(&sandbox, &id);
 }
+
+#[test]
+fn a_kept_outcome_has_its_attempts_and_what_it_changed() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    let run = "run --detach --journal-busy-budget 200ms --worktree --retries 1 --retry-delay 0";
+    let script = r#"[ -e tried ] || { echo > tried; exit 1; }; echo > "$HOME/second"; gate work"#;
+    let id = sandbox.run(run.split(' ').chain(["--", "sh", "-c", script])).id();
+    wait_until("the second attempt runs", || sandbox.path("second").exists());
+    while_kept(&sandbox, &id, || sandbox.terminate_owner(&id));
+
+    let ended = sandbox.ok(["await", &id]);
+    let attempts = &ended["outcome"]["attempts"];
+    assert_eq!([&attempts[0]["native_exit_code"], &attempts[1]["native_exit_code"]], [1, 0]);
+    assert_eq!(ended["workspace"]["changed_files"], json!(["tried"]));
+    assert_ended_once(&sandbox, &id);
+}

@@ -45,6 +45,7 @@ mod mcp;
 mod migration;
 mod moving;
 mod output_limits;
+mod phases;
 mod processes;
 mod prompts;
 mod readers;

@@ -2,15 +2,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{EventKind, OpenWork, now};
+use agentctl_journal::internal::now;
 
 use super::turn::Setting;
-use super::{Outcome, Receipt, Turn};
-use crate::continuation::{end_of_hold, mark_held, mark_started};
+use super::{Receipt, Turn};
 use crate::error::Error;
 use crate::exit::{Exit, Successor};
 use crate::hold::Release;
 use crate::reminder::reminder;
+use crate::transition;
 use crate::wait::{LocalOnly, Wait};
 
 /// The right to run a forgetful turn's one extra turn.
@@ -75,8 +75,12 @@ impl Claim {
     /// left (five minutes at most). An error of the journal also ends it, and keeps the claim.
     pub fn hold(mut self, longest: Duration) -> Held {
         let journal = self.setting.journal.clone();
-        if longest.is_zero() || self.record_hold(longest).is_err() {
+        if longest.is_zero() {
             return Held::Due(self);
+        }
+        match transition::record_hold(&journal, self.id(), longest) {
+            Ok(held) => self.granted.execution = held,
+            Err(_) => return Held::Due(self),
         }
         let release = self.granted.wait_for_children(&journal, Wait::new(&journal), &mut LocalOnly);
         if release == Release::Start || Exit::skipped(self.id()).commit(&journal, now).is_err() {
@@ -87,22 +91,6 @@ impl Claim {
         Held::Skipped(receipt)
     }
 
-    fn record_hold(&mut self, longest: Duration) -> Result<(), Error> {
-        self.granted.execution = self.setting.journal.write(|transaction| {
-            let (mut turn, now) = (transaction.execution(self.id())?, now());
-            if let Some(parent) = turn.automatic_predecessor().filter(|_| !turn.state.is_terminal())
-            {
-                let parent = transaction.execution(parent)?;
-                mark_held(&mut turn, &parent, end_of_hold(&parent, longest, now));
-                // The format has no event for this step, so the index is kept in step here.
-                transaction.update(&mut turn, None, now)?;
-                transaction.put(&OpenWork::from(&turn))?;
-            }
-            Ok::<_, Error>(turn)
-        })?;
-        Ok(())
-    }
-
     /// Begins the extra turn, and returns it with its prompt. Give that to the same conversation.
     ///
     /// The prompt holds the command that collects each child. `agentctl` is the name or path by
@@ -111,21 +99,7 @@ impl Claim {
     /// A turn that was cancelled meanwhile is committed as such, and gives [`Error::Cancelled`].
     pub fn spend(self, agentctl: &str) -> Result<(Turn, String), Error> {
         let Successor { execution: successor, lock, children, outstanding } = *self.granted;
-        let journal = &self.setting.journal;
-        let started = journal.write(|transaction| {
-            let (mut turn, now) = (transaction.execution(successor.id)?, now());
-            if turn.cancel_requested_at.is_some() {
-                let exit = Exit::new(turn.id, Outcome::cancelled().0);
-                exit.apply(transaction, journal.side_files(), None, now)?;
-                return Ok(None);
-            }
-            // The commit that skips a held turn can go through although it seemed to fail.
-            if !turn.state.is_terminal() {
-                mark_started(&mut turn, now);
-                transaction.update(&mut turn, Some(EventKind::Started), now)?;
-            }
-            Ok::<_, Error>(Some(turn))
-        })?;
+        let started = transition::start_unless_cancelled(&self.setting.journal, successor.id)?;
         let Some(started) = started else {
             lock.release();
             return Err(Error::Cancelled(successor.id));

@@ -9,8 +9,8 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
-    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Until, Waiter, WaiterLink,
-    WaiterLock, Watch,
+    AcknowledgementSource, Execution, Liveness, Scope, Snapshot, State, Timestamp, Until, Waiter,
+    WaiterLink, WaiterLock, Watch, now,
 };
 use agentctl_journal::{Error as JournalError, ExecutionId, Journal};
 
@@ -40,6 +40,8 @@ const SETTLING_GRACE: Duration = Duration::from_millis(500);
 pub struct Wait {
     journal: Journal,
     deadline: Option<Instant>,
+    /// A limit in the time of day, which goes on while the machine sleeps.
+    until: Option<Timestamp>,
     follow: bool,
     ignore_attention: bool,
     reader: Scope,
@@ -91,6 +93,7 @@ impl Wait {
         Self {
             journal: journal.clone(),
             deadline: None,
+            until: None,
             follow: true,
             ignore_attention: false,
             reader: Scope::Unattributed,
@@ -138,6 +141,11 @@ impl Wait {
 impl Wait {
     pub fn interrupted_by(self, interrupt: &Interrupt) -> Self {
         Self { interrupt: interrupt.clone(), ..self }
+    }
+
+    /// Gives up at this time of day. Each sleep reads the clock again, so a jump is noticed.
+    pub fn until(self, until: Timestamp) -> Self {
+        Self { until: Some(until), ..self }
     }
 
     /// Names the execution in which this wait runs, and whose slot it lends.
@@ -263,7 +271,9 @@ impl Wait {
         let (mut settled_any, mut watches_all) = (false, true);
         for execution in running.iter().filter(|execution| execution.remote.is_none()) {
             let give_up = self.journal.busy_deadline();
-            let by = self.deadline.map_or(give_up, |limit| give_up.min(limit + SETTLING_GRACE));
+            let until = self.until.and_then(|until| Instant::now().checked_add(until.since(now())));
+            let limit = self.deadline.into_iter().chain(until).min();
+            let by = limit.map_or(give_up, |limit| give_up.min(limit + SETTLING_GRACE));
             let lost = match settle_if_needed(&self.journal, execution, by) {
                 Err(JournalError::Busy) if by < give_up => return Err(Error::TimedOut.into()),
                 result => result?,
@@ -353,6 +363,7 @@ impl Wait {
     /// sleep, so the caller always gets one last look.
     pub fn sleep(&mut self, longest: Duration) -> Result<(), Error> {
         let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let left = left.into_iter().chain(self.until.map(|until| until.since(now()))).min();
         let longest = left.map_or(longest, |left| left.min(longest));
         self.interrupt.sleep(longest, &mut self.wakes_seen).map_err(Error::Interrupted)?;
         if left == Some(Duration::ZERO) { Err(Error::TimedOut) } else { Ok(()) }

@@ -302,7 +302,7 @@ impl Play {
             self.model.work.iter().any(|work| !work.ended() && (work.kept || !work.owned));
         if !has_lost_owner && self.look_at_the_gate(&turn) == Release::Skip {
             self.seen.insert("a skipped turn");
-            let skipped = Exit { started_at: Some(self.world.now), ..Exit::skipped(turn.id) };
+            let skipped = Exit::with_result(turn.id, skipped_turn(self.world.now));
             let committed = self.world.commit(&mut { skipped });
             assert!(!self.ended(&committed.execution, State::Completed));
         } else if turn.cancelled {

@@ -83,7 +83,9 @@ fn the_largest_admissible_record_can_still_end_in_the_largest_way() {
     let session = Some(Session { unresumable: Some(noise.clone()), ..session });
     let cause = Failure::new(FailureCode::NonzeroExit, &*noise);
     let ending = Ending::failed(Failure { stderr_tail: Some(noise), ..cause });
-    let ended = world.commit(&mut Exit { session, ..world.exit(parent, ending) });
+    let mut exit = world.exit(parent, ending);
+    exit.result.session = session;
+    let ended = world.commit(&mut exit);
 
     assert_eq!(ended.claim.unwrap().outstanding, 1);
     let stored = world.read(|snapshot| snapshot.outcome(&ended.execution)).failure.unwrap();

@@ -14,4 +14,5 @@ mod histories;
 mod library;
 mod limits;
 mod model;
+mod transitions;
 mod world;

@@ -128,14 +128,12 @@ impl World {
     pub fn keep_outcome(&mut self, id: ExecutionId) {
         let (execution, ended_at) = (self.execution(id), self.now);
         let lock = self.owners.get_mut(&id).unwrap();
-        let ending = Ending::default();
-        let outcome = KeptOutcome { ending, started_at: None, session: None, is_whole: true };
-        lock.keep(&execution, &outcome).unwrap();
+        lock.keep(&execution, &TurnResult::default()).unwrap();
         let [diagnostic_code, cause, remedy] =
             ["journal_full", "no room", "make some"].map(Into::into);
         let (execution_id, state) = (id, State::Completed);
         let why = FailedCommit { execution_id, state, ended_at, diagnostic_code, cause, remedy };
-        lock.say_why(&why).unwrap();
+        lock.write_commit_error(&why).unwrap();
     }
 
     /// Launches work, and then puts back the journal as it was before.

@@ -3,8 +3,8 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Alarm, Attempt, ExitEvidence, QueuePlace, Recipe, Record, Remote, RunSettings, Schedule,
-    Session, Shortfalls, Workspace, is_default, require,
+    Alarm, Attempt, Control, ExitEvidence, QueuePlace, Recipe, Record, Remote, RunSettings,
+    Schedule, Session, Shortfalls, StoredPhase, Workspace, is_default, require,
 };
 use crate::value::{
     Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Table, Timestamp,
@@ -32,17 +32,6 @@ impl State {
     /// Whether the execution has ended.
     pub fn is_terminal(self) -> bool {
         matches!(self, Self::Completed | Self::Failed | Self::Cancelled | Self::Orphaned)
-    }
-}
-
-keywords! {
-    /// What an execution in the state `waiting` waits for.
-    // It is derived from the record and never stored, so a new value needs no new format.
-    #[non_exhaustive]
-    WaitingFor {
-        Children = "children",
-        Slot = "slot",
-        Retry = "retry",
     }
 }
 
@@ -77,6 +66,8 @@ pub struct Execution {
     /// Counts the writes of this record.
     pub revision: u64,
     pub state: State,
+    /// Set it with [`Self::enter`]. It is absent while the work is `starting`, and once it has ended.
+    pub phase: Option<StoredPhase>,
     pub name: String,
     pub adapter: Name,
     pub labels: Vec<Label>,
@@ -115,6 +106,8 @@ pub struct Execution {
     pub retry_at: Option<Timestamp>,
     pub cancel_requested_at: Option<Timestamp>,
     pub terminal_at: Option<Timestamp>,
+    /// The requests that have been made of its owner, oldest first.
+    pub controls: Vec<Control>,
 
     /// A digest of the inputs, which are not stored. It is compared when a request key is reused.
     pub input_digest: Digest,
@@ -171,6 +164,7 @@ impl Execution {
             id,
             revision: 0,
             state: State::Starting,
+            phase: None,
             name,
             adapter,
             labels: Vec::new(),
@@ -194,6 +188,7 @@ impl Execution {
             retry_at: None,
             cancel_requested_at: None,
             terminal_at: None,
+            controls: Vec::new(),
             input_digest: inputs,
             request_key: None,
             omit_result: false,
@@ -244,15 +239,6 @@ impl Execution {
     pub fn schedule(&self) -> &Schedule {
         static NONE: LazyLock<Schedule> = LazyLock::new(Schedule::default);
         self.schedule.as_deref().unwrap_or(&NONE)
-    }
-
-    /// What it began to wait for. After its children or a retry's delay, it may also need a slot.
-    pub fn waiting_for(&self) -> Option<WaitingFor> {
-        (self.state == State::Waiting).then_some(match (self.retry_at, self.held_until) {
-            (Some(_), _) => WaitingFor::Retry,
-            (_, Some(_)) => WaitingFor::Children,
-            _ => WaitingFor::Slot,
-        })
     }
 
     /// The turn that the guard started when this one ended.

@@ -13,6 +13,8 @@ keywords! {
         Attention = "attention",
         /// It no longer needs attention.
         Resumed = "resumed",
+        /// An attempt has failed, and it waits for the next.
+        Retry = "retry",
         CancelRequested = "cancel_requested",
         Terminal = "terminal",
         /// Read from the acknowledgement, never stored.

@@ -26,6 +26,6 @@ pub use outbox::Owed;
 pub use queries::Entry;
 pub use signals::spawn_thread;
 pub use snapshot::{Cost, Keys, Snapshot};
-pub use spare::{FailedCommit, KeptOutcome, SPARE_BYTES};
+pub use spare::{FailedCommit, KeptOutcome, SPARE_BYTES, TurnResult};
 pub use transaction::Transaction;
 pub use transitions::{Answer, Ending};

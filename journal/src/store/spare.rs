@@ -18,7 +18,9 @@ use serde::{Deserialize, Serialize};
 use super::{Answer, Ending, MAX_RECORD_BYTES, decode, encode, seal, unseal};
 use crate::Error;
 use crate::locks::OwnerLock;
-use crate::record::{Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State};
+use crate::record::{
+    Attempt, Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State, Workspace,
+};
 use crate::side_files::{SideFiles, open_private};
 use crate::value::{Digest, ExecutionId, Table, Timestamp};
 
@@ -46,13 +48,26 @@ pub struct FailedCommit {
     pub remedy: String,
 }
 
-/// An outcome in a spare file, with all else that its commit records.
+/// All that an owner has to say of a turn that has ended. The exit commit records it, and the spare
+/// file keeps it until then.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TurnResult {
+    pub ending: Ending,
+    /// When the work started, in case that was never recorded.
+    pub started_at: Option<Timestamp>,
+    /// Replaces the record's session.
+    pub session: Option<Session>,
+    /// If there are any, they replace the record's.
+    pub attempts: Vec<Attempt>,
+    /// Replaces the record's.
+    pub workspace: Option<Box<Workspace>>,
+}
+
+/// A result that has been read from a spare file.
 #[derive(Debug, Clone, PartialEq)]
 pub struct KeptOutcome {
-    pub ending: Ending,
-    pub started_at: Option<Timestamp>,
-    pub session: Option<Session>,
-    /// False if the disk had no room for all of the answer.
+    pub result: TurnResult,
+    /// False if the disk had no room for all of it.
     pub is_whole: bool,
 }
 
@@ -63,6 +78,10 @@ struct Kept {
     shortfalls: Option<Box<Shortfalls>>,
     started_at: Option<Timestamp>,
     session: Option<Session>,
+    /// Spare files of format 1 have neither this member nor the next.
+    #[serde(default)]
+    attempts: Vec<Attempt>,
+    workspace: Option<Box<Workspace>>,
     is_whole: bool,
 }
 
@@ -95,7 +114,7 @@ impl OwnerLock {
     /// Keeps an outcome, with as much of its answer as the disk has room for.
     ///
     /// It writes through the open file, so it works while the state directory is away.
-    pub fn keep(&mut self, execution: &Execution, outcome: &KeptOutcome) -> Result<(), Error> {
+    pub fn keep(&mut self, execution: &Execution, result: &TurnResult) -> Result<(), Error> {
         // A spare file that went alone was removed because another process ended the execution.
         if self.spare.is_none() || (self.has_lost_spare() && self.is_deleted()) {
             self.reserve_spare()?;
@@ -105,19 +124,19 @@ impl OwnerLock {
         }
         let (file, mut offset) = (self.spare()?, RECORD_OFFSET);
         read_frame(file, &mut offset)?;
-        let whole = frames(execution, outcome, MAX_ANSWER_BYTES)?;
-        let end = write_frames(file, offset, &whole).or_else(|_| {
+        let (kept, answer) = Kept::of(execution, result, MAX_ANSWER_BYTES);
+        let end = write_frames(file, offset, &kept.frames(answer)?).or_else(|_| {
             // What the failed write took of the disk is given back.
             file.set_len(offset.max(SPARE_BYTES as u64))?;
-            let room = SPARE_BYTES.saturating_sub(offset as usize + whole[0].len() + FRAMING_BYTES);
-            Ok::<_, Error>(write_frames(file, offset, &frames(execution, outcome, room)?)?)
+            let room = SPARE_BYTES.saturating_sub(offset as usize + FRAMING_BYTES);
+            Ok::<_, Error>(write_frames(file, offset, &frames_within(execution, result, room)?)?)
         })?;
         // Waiters look every second, and only a change of its size makes them read the file.
         Ok(file.set_len(if end == SPARE_BYTES as u64 { end + 1 } else { end })?)
     }
 
     /// Says why the outcome that has been kept is not committed, and syncs both.
-    pub fn say_why(&self, why: &FailedCommit) -> Result<(), Error> {
+    pub fn write_commit_error(&self, why: &FailedCommit) -> Result<(), Error> {
         let cut = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
         let why = FailedCommit { cause: cut(&why.cause), remedy: cut(&why.remedy), ..why.clone() };
         // One write, so that a kill leaves either the old cause or the new.
@@ -157,7 +176,7 @@ impl SideFiles {
             let is_announced = self.uncommitted(id).is_some();
             return if is_announced { Err(Error::damaged_file("it is missing")) } else { Ok(None) };
         };
-        let Kept { outcome, shortfalls, started_at, session, is_whole } =
+        let Kept { outcome, shortfalls, started_at, session, attempts, workspace, is_whole } =
             decode(&id.key(), &stored)?;
         let stored = read_frame(&file, &mut offset)?.unwrap_or_default();
         let bytes = unseal(Table::Answers, &id.key(), &stored)?;
@@ -170,18 +189,52 @@ impl SideFiles {
         let shortfalls = *shortfalls.unwrap_or_default();
         let ending =
             Ending { failure, answer, native_exit_code, signal, usage, notices, shortfalls };
-        Ok(Some(KeptOutcome { ending, started_at, session, is_whole }))
+        let result = TurnResult { ending, started_at, session, attempts, workspace };
+        Ok(Some(KeptOutcome { result, is_whole }))
     }
 }
 
-/// The frames of an outcome whose answer may take `room` bytes.
-fn frames(execution: &Execution, kept: &KeptOutcome, room: usize) -> Result<[Vec<u8>; 2], Error> {
-    let (outcome, answer) = kept.ending.outcome(execution, room);
-    let is_whole = answer.len() == kept.ending.outcome(execution, MAX_ANSWER_BYTES).1.len();
-    let (started_at, session) = (kept.started_at, kept.session.clone());
-    let shortfalls = kept.ending.shortfalls.stored();
-    let kept = sealed(&Kept { outcome, shortfalls, started_at, session, is_whole })?;
-    Ok([kept, seal(Table::Answers, &execution.id.key(), answer)])
+impl Kept {
+    /// The stored form of `result`, and at most `room` bytes of its answer.
+    fn of<'a>(execution: &Execution, result: &'a TurnResult, room: usize) -> (Self, &'a [u8]) {
+        let TurnResult { ending, started_at, session, attempts, workspace } = result;
+        let (outcome, answer) = ending.outcome(execution, room);
+        let kept = Self {
+            outcome,
+            shortfalls: ending.shortfalls.stored(),
+            started_at: *started_at,
+            session: session.clone(),
+            attempts: attempts.clone(),
+            workspace: workspace.clone(),
+            is_whole: answer.len() == ending.outcome(execution, MAX_ANSWER_BYTES).1.len(),
+        };
+        (kept, answer)
+    }
+
+    fn frames(&self, answer: &[u8]) -> Result<[Vec<u8>; 2], Error> {
+        Ok([sealed(self)?, seal(Table::Answers, &self.key(), answer)])
+    }
+}
+
+/// The frames of as much of `result` as fits in `room` bytes.
+fn frames_within(
+    execution: &Execution,
+    result: &TurnResult,
+    room: usize,
+) -> Result<[Vec<u8>; 2], Error> {
+    let size_without_answer = |result: &TurnResult| {
+        sealed(&Kept::of(execution, result, MAX_ANSWER_BYTES).0).map(|frame| frame.len())
+    };
+    let mut result = result.clone();
+    // A long list of attempts must not crowd out the outcome. The record has all but the last.
+    let drops_attempts = !result.attempts.is_empty() && size_without_answer(&result)? > room;
+    if drops_attempts {
+        result.attempts.clear();
+    }
+    let room_for_answer = room.saturating_sub(size_without_answer(&result)?);
+    let (mut kept, answer) = Kept::of(execution, &result, room_for_answer);
+    kept.is_whole &= !drops_attempts;
+    kept.frames(answer)
 }
 
 fn sealed<R: Record>(record: &R) -> Result<Vec<u8>, Error> {
@@ -253,5 +306,33 @@ impl Record for Kept {
 
     fn validate(&self) -> Result<(), &'static str> {
         self.outcome.validate()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::{ContentSource, Failure, FailureCode};
+    use crate::value::{Name, now};
+
+    #[test]
+    fn on_a_full_disk_a_long_list_of_attempts_gives_way_to_the_outcome() {
+        let id = ExecutionId::generate().unwrap();
+        let work = Execution::new(id, "".into(), Name::builtin("process"), Digest::of(b""), now());
+        let failed = Ending::failed(Failure::new(FailureCode::NonzeroExit, "\u{1}".repeat(200)));
+        let answer = Some(Answer::new(vec![b'a'; SPARE_BYTES], ContentSource::Stdout));
+        for (attempts, kept_attempts) in [(3, 3), (100, 0)] {
+            let result = TurnResult {
+                attempts: vec![failed.attempt(now(), now(), 0); attempts],
+                ending: Ending { answer: answer.clone(), ..Ending::default() },
+                ..TurnResult::default()
+            };
+            let room = SPARE_BYTES / 2;
+            let frames = frames_within(&work, &result, room).unwrap();
+            assert!(framed(&frames).len() <= room + FRAMING_BYTES);
+            let kept: Kept = decode(&id.key(), &frames[0]).unwrap();
+            assert_eq!(kept.attempts.len(), kept_attempts);
+            assert!(!kept.is_whole && kept.outcome.content.unwrap().bytes > room / 2);
+        }
     }
 }

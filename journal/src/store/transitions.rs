@@ -201,8 +201,7 @@ impl Transaction<'_> {
         self.put(execution)
     }
 
-    /// Stores a change of state for which there is no event: to or from the wait for a retry. The
-    /// first release would take a new kind of event for damage.
+    /// Stores a changed record in `state`, without adding an event.
     pub fn set_state(
         &mut self,
         execution: &mut Execution,
@@ -249,7 +248,11 @@ impl Transaction<'_> {
         self.put(&outcome)?;
         execution.state = ending.state();
         execution.terminal_at = Some(now);
-        (execution.attention, execution.retry_at, execution.remote_queue) = (None, None, None);
+        execution.phase = None;
+        execution.attention = None;
+        execution.retry_at = None;
+        execution.remote_queue = None;
+        execution.close_controls();
         execution.shortfalls = ending.shortfalls.stored();
         self.update(execution, Some(EventKind::Terminal), now)
     }

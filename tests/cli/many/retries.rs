@@ -27,7 +27,7 @@ fn a_command_is_retried_inside_one_execution_with_its_input_and_one_outcome() {
     assert_eq!(sandbox.run(["logs", id, "--content"]).text(), "1 in\n2 in\n3 in\n");
     assert_eq!(
         column(&sandbox.ok(["events", id])["events"], "kind"),
-        ["created", "started", "terminal", "acknowledged"]
+        ["created", "started", "retry", "retry", "terminal", "acknowledged"]
     );
     assert_eq!(sandbox.ok(["recent"])["count"], 1);
     sandbox.ok(["data", "verify"]);

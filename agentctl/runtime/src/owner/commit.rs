@@ -1,72 +1,109 @@
-//! Commits an outcome, however long that takes, and keeps it in the spare file meanwhile.
+//! Tries to commit a turn's result, and keeps it in the spare file if the journal does not take it.
 
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::thread;
 use std::time::Duration;
 
 use agentctl_guard::internal::{Committed, Exit, Offer};
 use agentctl_harness as harness;
 use agentctl_journal::Error as JournalError;
-use agentctl_journal::internal::{Execution, FailedCommit, KeptOutcome, OwnerLock, Timestamp, now};
+use agentctl_journal::internal::{Execution, FailedCommit, OwnerLock, Timestamp, TurnResult, now};
 
-use super::signals::Signals;
 use crate::call::Call;
 use crate::call::config::Settings;
 use crate::call::error::Result;
 use crate::control::owner_note;
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const SLOWEST_RETRY: Duration = Duration::from_secs(2);
-/// How long an owner queues for the write lock before it keeps its outcome and says so.
+/// How long an owner queues for the write lock before it keeps its result and says so.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
 
-/// Retries through a busy journal, a full disk and a repair, and then releases the lock.
-///
-/// `None` if there is no record left to commit to, or if this process was told to end. In that
-/// case its files stay, for whoever settles the execution.
-pub(super) fn persist(
-    call: &Call,
-    signals: &Signals,
-    execution: &Execution,
-    mut lock: OwnerLock,
-    mut exit: Exit,
-) -> Option<Committed> {
-    let quiet_wait = call.runtime.busy_budget.map_or(QUIET_WAIT, |set| set.min(QUIET_WAIT));
-    let mut journal = &call.journal().clone().with_busy_budget(quiet_wait);
-    let (mut keeper, mut pause) =
-        (Keeper { ended_at: now(), is_kept: false, said: None }, FIRST_RETRY);
-    let committed = loop {
-        // Locking a successor would create the state directory again while it is away.
-        if !matches!(exit.offer, Offer::Successor(_)) && journal.path().exists() {
-            let settings = call.settings();
-            exit.hold =
-                settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold);
-            exit.offer = offer(call, settings, execution, &exit);
+/// A result that is not committed yet. Dropping it leaves its files for whoever settles the work.
+pub(super) struct PendingCommit {
+    work: Execution,
+    lock: OwnerLock,
+    exit: Exit,
+    ended_at: Timestamp,
+    has_failed: bool,
+    /// Whether the spare file has the result.
+    is_kept: bool,
+    /// The error that the spare file gives for it.
+    written_error: Option<FailedCommit>,
+}
+
+pub(super) enum Tried {
+    /// The lock has been released.
+    Committed(Box<Committed>),
+    Failed(Box<PendingCommit>),
+    /// There is no record left to commit to.
+    NoRecord,
+}
+
+impl PendingCommit {
+    pub(super) fn new(work: Execution, lock: OwnerLock, result: TurnResult) -> Self {
+        let exit = Exit::with_result(work.id, result);
+        let ended_at = now();
+        Self { work, lock, exit, ended_at, has_failed: false, is_kept: false, written_error: None }
+    }
+
+    pub(super) fn try_once(mut self: Box<Self>, call: &Call) -> Tried {
+        let mut journal = call.journal().clone();
+        if !self.has_failed {
+            let patience = call.runtime.busy_budget.map_or(QUIET_WAIT, |set| set.min(QUIET_WAIT));
+            journal = journal.with_busy_budget(patience);
         }
-        let error = match exit.commit(journal, now) {
-            Ok(committed) => break Some(committed),
+        // Locking a successor would create the state directory again while it is away.
+        if !matches!(self.exit.offer, Offer::Successor(_)) && journal.path().exists() {
+            let settings = call.settings();
+            self.exit.hold =
+                settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold);
+            self.exit.offer = offer(call, settings, &self.work, &self.exit.result);
+        }
+        let error = match self.exit.commit(&journal, now) {
+            Ok(committed) => return self.release(Some(committed)),
             Err(error) => error,
         };
-        let cause = match diagnose(call, &lock, error) {
+        let cause = match diagnose(call, &self.lock, error) {
             Continue(cause) => cause,
-            Break(ended) => break ended.map(|execution| Committed { execution, claim: None }),
+            Break(ended) => {
+                return self.release(ended.map(|execution| Committed { execution, claim: None }));
+            }
         };
-        keeper.keep(call, execution, &mut lock, &exit, &cause);
-        signals.exit_at_once(true);
+        self.has_failed = true;
+        self.keep(call, &cause);
         // With its lock file deleted, nobody can tell that this owner is still there.
-        if signals.is_terminated() || (keeper.said.is_some() && lock.is_deleted()) {
-            return None;
+        if self.written_error.is_some() && self.lock.is_deleted() {
+            return Tried::NoRecord;
         }
-        thread::sleep(pause);
-        (journal, pause) = (call.journal(), (pause * 2).min(SLOWEST_RETRY));
-    };
-    signals.exit_at_once(false);
-    if let Offer::Successor(unused) = exit.offer {
-        unused.release();
+        Tried::Failed(self)
     }
-    // This is the moment at which waiters wake.
-    lock.release();
-    committed
+
+    fn release(self, committed: Option<Committed>) -> Tried {
+        if let Offer::Successor(unused) = self.exit.offer {
+            unused.release();
+        }
+        // This is the moment at which waiters wake.
+        self.lock.release();
+        committed.map_or(Tried::NoRecord, |committed| Tried::Committed(Box::new(committed)))
+    }
+
+    /// Writes the result and the cause to the spare file. Whatever fails here is tried again after
+    /// the next try to commit.
+    fn keep(&mut self, call: &Call, cause: &JournalError) {
+        if !self.is_kept || self.lock.is_deleted() {
+            self.is_kept = self.lock.keep(&self.work, &self.exit.result).is_ok();
+            self.written_error = None;
+        }
+        let error = FailedCommit {
+            execution_id: self.work.id,
+            state: self.exit.result.ending.state(),
+            ended_at: self.ended_at,
+            diagnostic_code: call.explain_journal(cause).details.diagnostic_code.clone(),
+            cause: cause.to_string(),
+            remedy: call.journal_remedy(cause),
+        };
+        if self.is_kept && self.written_error.as_ref() != Some(&error) {
+            self.written_error = self.lock.write_commit_error(&error).is_ok().then_some(error);
+        }
+    }
 }
 
 /// Why a commit failed, if it is to be repeated. Otherwise the terminal record, if there is one.
@@ -93,45 +130,13 @@ fn diagnose(
     }
 }
 
-/// What has been written to the spare file so far.
-struct Keeper {
-    ended_at: Timestamp,
-    is_kept: bool,
-    said: Option<FailedCommit>,
-}
-
-impl Keeper {
-    /// Whatever fails here is tried again after the next attempt to commit.
-    fn keep(
-        &mut self,
-        call: &Call,
-        execution: &Execution,
-        lock: &mut OwnerLock,
-        exit: &Exit,
-        cause: &JournalError,
-    ) {
-        if !self.is_kept || lock.is_deleted() {
-            let (ending, session) = (exit.ending.clone(), exit.session.clone());
-            let outcome =
-                KeptOutcome { ending, started_at: exit.started_at, session, is_whole: true };
-            (self.is_kept, self.said) = (lock.keep(execution, &outcome).is_ok(), None);
-        }
-        let why = FailedCommit {
-            execution_id: execution.id,
-            state: exit.ending.state(),
-            ended_at: self.ended_at,
-            diagnostic_code: call.explain_journal(cause).details.diagnostic_code.clone(),
-            cause: cause.to_string(),
-            remedy: call.journal_remedy(cause),
-        };
-        if self.is_kept && self.said.as_ref() != Some(&why) {
-            self.said = lock.say_why(&why).is_ok().then_some(why);
-        }
-    }
-}
-
 /// What this owner can do if the guard finds a child outstanding.
-fn offer(call: &Call, settings: Result<Settings>, execution: &Execution, exit: &Exit) -> Offer {
+fn offer(
+    call: &Call,
+    settings: Result<Settings>,
+    execution: &Execution,
+    result: &TurnResult,
+) -> Offer {
     let unavailable = |why: &str| Offer::Unavailable(why.into());
     // A record that was restored may no longer say so.
     if execution.automatic_predecessor().is_some() {
@@ -146,12 +151,12 @@ fn offer(call: &Call, settings: Result<Settings>, execution: &Execution, exit: &
     if !harness::has_resume_route(recipe) {
         return Offer::Unavailable(format!("{} has no way to resume a session", recipe.harness));
     }
-    let Some(session) = exit.session.as_ref().or(execution.session.as_deref()) else {
+    let Some(session) = result.session.as_ref().or(execution.session.as_deref()) else {
         return unavailable("the harness reported no session");
     };
     let resumable = settings.map_err(|error| error.to_string());
     let resumable =
-        resumable.and_then(|_| harness::resumes_automatically(recipe, session, &exit.ending));
+        resumable.and_then(|_| harness::resumes_automatically(recipe, session, &result.ending));
     if let Err(why) = resumable {
         return Offer::Unavailable(why);
     }

@@ -4,28 +4,31 @@ use std::collections::VecDeque;
 
 use agentctl_harness::{Activity, ActivityKind, Effect, ProcessExit, StdoutKind, Verdict, summary};
 use agentctl_journal::internal::{
-    Attempt, Execution, Failure, LastActivity, MAX_DETAIL_BYTES, Notice, OwnerLock, ProgressFile,
-    Session, Shortfalls, Stream, now,
+    Attempt, Execution, Failure, LastActivity, MAX_DETAIL_BYTES, Name, Notice, ProgressFile,
+    Session, Shortfalls, StopReason, Stream, now,
 };
 
-use super::recorder::Recorder;
-use super::supervisor::{Ended, Report, Stop};
+use super::machine::{AttemptEnd, Output, failure_of};
+use super::process::Ended;
 use crate::call::Call;
-use crate::control::owner_note;
 use crate::logs;
 use crate::logs::{Log, conceal, keep_last};
 
-pub(super) struct OutputSink<'a> {
-    call: &'a Call,
-    lock: &'a OwnerLock,
-    execution: &'a Execution,
-    recorder: &'a Recorder,
+/// Takes the output of one attempt.
+pub(super) struct OutputSink {
+    logs: Logs,
+    adapter: Name,
     stdout_kind: StdoutKind,
-    stdout: &'a mut Log,
-    stderr: &'a mut Log,
+    /// Where this attempt's output begins in the stdout log.
+    stdout_offset: u64,
     stderr_tail: VecDeque<u8>,
-    activity: ActivityLog<'a>,
-    pub(super) called_tool: bool,
+    progress: Option<ProgressFile>,
+    /// What the work was last seen to do, for the progress file.
+    latest: Option<String>,
+    /// Under `--no-store-result`, only the time of an activity is kept.
+    keeps_text: bool,
+    /// The sessions whose ids must not show: the one that was resumed, and the one reported.
+    sessions: [Option<Session>; 2],
 }
 
 /// An execution's logs, to which each of its attempts adds.
@@ -35,20 +38,10 @@ pub(super) struct Logs {
     activity: Log,
 }
 
-/// What the work is doing: all of it in the activity log, and the latest in the progress file.
-struct ActivityLog<'a> {
-    log: &'a mut Log,
-    progress: Option<ProgressFile>,
-    latest: Option<String>,
-    /// Under `--no-store-result`, only the time is kept.
-    keeps_text: bool,
-    /// The sessions whose ids must not show.
-    sessions: [Option<Session>; 2],
-}
-
 impl Logs {
     pub(super) fn new(call: &Call, execution: &Execution) -> Self {
-        let (files, keeps_text) = (call.journal().side_files(), !execution.omit_result);
+        let files = call.journal().side_files();
+        let keeps_text = !execution.omit_result;
         let log = |stream| Log::new(stream, keeps_text.then(|| files.log(execution.id, stream)));
         Self {
             stdout: log(Stream::Stdout),
@@ -78,134 +71,116 @@ impl Logs {
     }
 }
 
-impl<'a> OutputSink<'a> {
-    pub(super) fn new(
-        call: &'a Call,
-        execution: &'a Execution,
-        lock: &'a OwnerLock,
-        recorder: &'a Recorder,
-        stdout_kind: StdoutKind,
-        Logs { stdout, stderr, activity: log }: &'a mut Logs,
-    ) -> Self {
-        let (files, keeps_text) = (call.journal().side_files(), !execution.omit_result);
-        let mut activity = ActivityLog {
-            log,
-            progress: files.open_progress(execution.id).ok(),
-            latest: None,
-            keeps_text,
-            sessions: [execution.session.as_deref().cloned(), None],
-        };
-        activity.add(&[]);
-        let (stderr_tail, called_tool) = (VecDeque::new(), false);
-        Self {
-            call,
-            lock,
-            execution,
-            recorder,
+impl OutputSink {
+    pub(super) fn new(call: &Call, work: &Execution, stdout_kind: StdoutKind, logs: Logs) -> Self {
+        let mut sink = Self {
+            adapter: work.adapter.clone(),
             stdout_kind,
-            stdout,
-            stderr,
-            stderr_tail,
-            activity,
-            called_tool,
+            stdout_offset: logs.stdout_bytes(),
+            logs,
+            stderr_tail: VecDeque::new(),
+            progress: call.journal().side_files().open_progress(work.id).ok(),
+            latest: None,
+            keeps_text: !work.omit_result,
+            sessions: [work.session.as_deref().cloned(), None],
+        };
+        sink.note_activity(&[]);
+        sink
+    }
+
+    pub(super) fn log(&mut self, stream: Stream, chunk: &[u8]) {
+        if stream != Stream::Stdout {
+            self.logs.stderr.append(chunk);
+            keep_last(&mut self.stderr_tail, chunk, MAX_DETAIL_BYTES);
+        } else if self.stdout_kind != StdoutKind::Events {
+            self.logs.stdout.append(chunk);
+        }
+        if self.stdout_kind == StdoutKind::CommandOutput {
+            self.latest = last_line(chunk).or(self.latest.take());
         }
     }
 
-    pub(super) fn finish(self, Ended { exit, stop, held_outputs, mut verdict }: Ended) -> Verdict {
-        let logged = self.stdout_kind != StdoutKind::Events;
-        let lingered = stop == Some(Stop::Lingered);
-        let ending = &mut verdict.ending;
+    /// Logs the activity among a driver's effects, and returns what the state machine must know.
+    pub(super) fn record(&mut self, effects: &[Effect]) -> Vec<Output> {
+        let mut outputs = Vec::new();
+        for effect in effects {
+            outputs.push(match effect {
+                Effect::Session(id) => {
+                    let session = Session::new(self.adapter.clone(), id.clone());
+                    self.sessions[1] = Some(session.clone());
+                    Output::Session(session)
+                }
+                Effect::Attention(message) => Output::Attention(Some(self.concealed(message))),
+                Effect::Progress => Output::Attention(None),
+                Effect::Activity(Activity { kind: ActivityKind::Tool, .. }) => Output::CalledTool,
+                _ => continue,
+            });
+        }
+        self.note_activity(effects);
+        outputs
+    }
+
+    /// Adds what only the owner knows to the driver's verdict, and gives the logs back.
+    pub(super) fn finish(mut self, ended: Ended) -> (AttemptEnd, Logs) {
+        let Ended { exit, stop, held_outputs, verdict } = ended;
+        let Verdict { mut ending, session, retry_delay } = verdict;
         match exit {
-            _ if lingered => {}
             ProcessExit::Code(code) => ending.native_exit_code = Some(code),
             ProcessExit::Signal(signal) => ending.signal = Some(signal),
             ProcessExit::Dismissed => {}
         }
-        ending.failure = stop.and_then(Stop::failure).or(ending.failure.take());
-        if let Some(Failure { stderr_tail, .. }) = &mut ending.failure
-            && !self.execution.omit_result
-        {
-            // The tail may begin inside a character.
-            let tail = self.stderr_tail.into_iter().skip_while(|byte| byte & 0xC0 == 0x80);
-            let tail = String::from_utf8_lossy(&tail.collect::<Vec<_>>()).into_owned();
-            *stderr_tail = Some(tail).filter(|tail| !tail.is_empty());
+        ending.failure = stop.and_then(failure_of).or(ending.failure.take());
+        if let Some(failure) = &mut ending.failure {
+            if self.keeps_text {
+                failure.stderr_tail = self.stderr_tail();
+            }
+            let [resumed, reported] = self.sessions.each_ref().map(Option::as_ref);
+            conceal_failure(failure, &[session.as_ref(), reported, resumed]);
         }
-        if let Some(answer) = ending.answer.as_ref().filter(|_| !logged) {
-            self.stdout.append(&answer.bytes);
+        let is_answer_logged = self.stdout_kind != StdoutKind::Events;
+        if !is_answer_logged && let Some(answer) = &ending.answer {
+            self.logs.stdout.append(&answer.bytes);
         }
 
         let Shortfalls { abandoned_work, output_abandoned, .. } = &mut ending.shortfalls;
         // An agent's helpers often inherit its stderr, where nothing of its answer goes.
-        *output_abandoned =
-            stop.is_none() && held_outputs.iter().any(|&it| logged || it == Stream::Stdout);
-        if stop == Some(Stop::Cancel) {
+        *output_abandoned = stop.is_none()
+            && held_outputs.iter().any(|&stream| is_answer_logged || stream == Stream::Stdout);
+        if stop == Some(StopReason::Cancel) {
             abandoned_work.clear();
-        } else if self.execution.omit_result && !abandoned_work.is_empty() {
+        } else if !self.keeps_text && !abandoned_work.is_empty() {
             *abandoned_work = vec!["(not named, because of --no-store-result)".into()];
         }
-        abandoned_work.iter_mut().for_each(|name| *name = self.activity.concealed(name));
+        abandoned_work.iter_mut().for_each(|name| *name = self.concealed(name));
 
-        self.call.journal().side_files().remove_progress(self.execution.id);
-        verdict
+        let stdout_offset = self.stdout_offset;
+        (AttemptEnd { ending, session, reported_delay: retry_delay, stdout_offset }, self.logs)
     }
 
-    fn record(&mut self, effects: &[Effect]) {
+    fn stderr_tail(&self) -> Option<String> {
+        // The tail may begin inside a character.
+        let tail = self.stderr_tail.iter().copied().skip_while(|byte| byte & 0xC0 == 0x80);
+        let tail = String::from_utf8_lossy(&tail.collect::<Vec<_>>()).into_owned();
+        Some(tail).filter(|tail| !tail.is_empty())
+    }
+
+    /// Notes that the work has shown life. All that it was seen to do goes to the activity log, and
+    /// the latest to the progress file.
+    fn note_activity(&mut self, effects: &[Effect]) {
+        let progress_at = now();
+        let mut entries = String::new();
+        let mut last = None;
         for effect in effects {
-            match effect {
-                Effect::Session(id) => {
-                    let session = Session::new(self.execution.adapter.clone(), id.clone());
-                    self.activity.sessions[1] = Some(session.clone());
-                    self.recorder.update(|progress| progress.session = Some(session));
-                }
-                Effect::Attention(message) => {
-                    let message = self.activity.concealed(message);
-                    self.recorder.update(|progress| progress.attention = Some(message));
-                }
-                Effect::Activity(Activity { kind: ActivityKind::Tool, .. }) => {
-                    self.called_tool = true
-                }
-                Effect::Progress => self.recorder.update(|progress| progress.attention = None),
-                _ => {}
-            }
-        }
-        self.activity.add(effects);
-    }
-
-    pub(super) fn on(&mut self, report: Report<'_>) {
-        match report {
-            Report::Output(stream, chunk) => self.log(stream, chunk),
-            Report::Effects(effects) => self.record(effects),
-            Report::RecordChanged => self.recorder.check_record(),
-            Report::Exited => owner_note::mark_exited(self.call, self.lock),
-        }
-    }
-
-    fn log(&mut self, stream: Stream, chunk: &[u8]) {
-        if stream != Stream::Stdout {
-            self.stderr.append(chunk);
-            keep_last(&mut self.stderr_tail, chunk, MAX_DETAIL_BYTES);
-        } else if self.stdout_kind != StdoutKind::Events {
-            self.stdout.append(chunk);
-        }
-        if self.stdout_kind == StdoutKind::CommandOutput {
-            self.activity.latest = last_line(chunk).or(self.activity.latest.take());
-        }
-    }
-}
-
-impl ActivityLog<'_> {
-    /// Notes that the work has shown life, with whatever it was seen to do.
-    fn add(&mut self, effects: &[Effect]) {
-        let (progress_at, mut entries, mut last) = (now(), String::new(), None);
-        for effect in effects.iter().filter(|_| self.keeps_text) {
-            if let Effect::Activity(activity) = effect {
+            if let Effect::Activity(activity) = effect
+                && self.keeps_text
+            {
                 entries += &logs::entry(&progress_at.to_string(), activity);
                 last = Some(activity);
             }
         }
         if let Some(Activity { kind, text }) = last {
             // A follower may read this before the journal has the session that it must hide.
-            self.log.append(self.concealed(&entries).as_bytes());
+            self.logs.activity.append(self.concealed(&entries).as_bytes());
             let line = match kind {
                 ActivityKind::Message | ActivityKind::Tool => self.concealed(text),
                 _ => self.concealed(&format!("{} {text}", kind.as_str())),
@@ -213,7 +188,7 @@ impl ActivityLog<'_> {
             self.latest = Some(summary(&line));
         }
         if let Some(file) = &self.progress {
-            let activity = self.latest.clone().filter(|_| self.keeps_text);
+            let activity = if self.keeps_text { self.latest.clone() } else { None };
             file.write(&LastActivity { progress_at, activity });
         }
     }
@@ -223,7 +198,15 @@ impl ActivityLog<'_> {
     }
 }
 
-pub(super) fn concealed(text: &str, sessions: &[Option<&Session>]) -> String {
+/// Hides the ids of `sessions` in what a failure says.
+pub(super) fn conceal_failure(failure: &mut Failure, sessions: &[Option<&Session>]) {
+    failure.message = concealed(&failure.message, sessions);
+    if let Some(tail) = &mut failure.stderr_tail {
+        *tail = concealed(tail, sessions);
+    }
+}
+
+fn concealed(text: &str, sessions: &[Option<&Session>]) -> String {
     let mut bytes = text.as_bytes().to_vec();
     sessions.iter().flatten().for_each(|session| conceal(&mut bytes, session));
     String::from_utf8_lossy(&bytes).into_owned()

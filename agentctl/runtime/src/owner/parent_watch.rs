@@ -1,7 +1,7 @@
 //! Cancels this owner's work when the parent that it is to end with has ended.
 //!
 //! A parent's exit commit does that too. This covers a parent that makes no such commit: its owner
-//! was killed or is of an earlier release, it is a session, or it ended before the launch.
+//! was killed, it is a session, or it ended before the launch.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -27,10 +27,30 @@ impl ParentWatch {
         Self { session, turns: Mutex::default() }
     }
 
-    /// Whether `work` is to be cancelled. While its parents live, this only probes their locks.
-    pub(super) fn has_closed(&self, call: &Call, work: &Execution) -> bool {
-        (!self.session.is_empty() && self.session.iter().all(ProcessIdentity::has_ended))
-            || (work.parent.is_some() && self.has_an_ancestor_ended(call, work).unwrap_or(false))
+    /// Whether [`Self::cancel_if_closed`] would certainly do nothing. This never blocks.
+    pub(super) fn is_surely_open(&self, call: &Call, work: &Execution) -> bool {
+        let is_alive =
+            |&turn: &ExecutionId| call.journal().side_files().probe_owner(turn) == Liveness::Alive;
+        let ancestors_live = || {
+            let turns = self.turns.try_lock();
+            turns.is_ok_and(|turns| turns.as_ref().is_some_and(|turns| turns.iter().all(is_alive)))
+        };
+        !self.has_session_ended() && (work.parent.is_none() || ancestors_live())
+    }
+
+    /// Returns whether `work` is to be cancelled. While its parents live, this only probes their locks.
+    pub(super) fn cancel_if_closed(&self, call: &Call, work: &Execution) -> bool {
+        let has_closed = self.has_session_ended()
+            || (work.parent.is_some() && self.has_an_ancestor_ended(call, work).unwrap_or(false));
+        if has_closed {
+            // The record also keeps the work from launching more while it is being stopped.
+            let _ = agentctl_guard::cancel(call.journal(), work.id, false);
+        }
+        has_closed
+    }
+
+    fn has_session_ended(&self) -> bool {
+        !self.session.is_empty() && self.session.iter().all(ProcessIdentity::has_ended)
     }
 
     fn has_an_ancestor_ended(&self, call: &Call, work: &Execution) -> Result<bool> {

@@ -1,41 +1,40 @@
-//! Turns the owner's signals into something that its one loop can poll.
+//! Turns the owner's signals into something that its loop can poll.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::{flag, low_level};
 
+use super::machine::Signal;
 use crate::control::owner_note::CHECK_RECORD;
+use crate::platform::nonblocking;
 
 #[derive(Debug)]
 pub(super) struct Signals {
-    writer: UnixStream,
-    reader: UnixStream,
-    check_record: Arc<AtomicBool>,
-    cancelled: Arc<AtomicBool>,
-    /// A signal has asked this process to end. A cancel in the record does not set it.
+    /// The two ends of a socket. They are plain files, because Codex's sandbox forbids `send`.
+    writer: File,
+    reader: File,
+    look: Arc<AtomicBool>,
     terminated: Arc<AtomicBool>,
-    exits_at_once: Arc<AtomicBool>,
 }
 
 impl Signals {
     pub(super) fn install() -> io::Result<Self> {
         let (writer, reader) = UnixStream::pair()?;
-        writer.set_nonblocking(true)?;
-        reader.set_nonblocking(true)?;
-        let (check_record, cancelled, terminated, exits_at_once) = Default::default();
-        let signals = Self { writer, reader, check_record, cancelled, terminated, exits_at_once };
-        flag::register(CHECK_RECORD as i32, Arc::clone(&signals.check_record))?;
-        // At a shutdown, stopping the work and recording that is better than orphaning it.
-        for stop in [SIGTERM, SIGINT, SIGHUP] {
-            flag::register(stop, Arc::clone(&signals.cancelled))?;
-            flag::register(stop, Arc::clone(&signals.terminated))?;
-            flag::register_conditional_shutdown(stop, 0, Arc::clone(&signals.exits_at_once))?;
+        let signals = Self {
+            writer: nonblocking(writer),
+            reader: nonblocking(reader),
+            look: Arc::default(),
+            terminated: Arc::default(),
+        };
+        flag::register(CHECK_RECORD as i32, Arc::clone(&signals.look))?;
+        for signal in [SIGTERM, SIGINT, SIGHUP] {
+            flag::register(signal, Arc::clone(&signals.terminated))?;
         }
         for signal in [SIGCHLD, CHECK_RECORD as i32, SIGTERM, SIGINT, SIGHUP] {
             low_level::pipe::register(signal, signals.writer.try_clone()?)?;
@@ -43,44 +42,30 @@ impl Signals {
         Ok(signals)
     }
 
-    /// Readable once anything has happened.
+    /// Readable once a signal has come, or [`Self::wake`] has been called.
     pub(super) fn descriptor(&self) -> BorrowedFd<'_> {
         self.reader.as_fd()
     }
 
-    /// Blocks until anything has happened.
-    pub(super) fn sleep(&self) {
-        let _ = poll(&mut [PollFd::new(self.descriptor(), PollFlags::POLLIN)], PollTimeout::NONE);
-        self.clear();
-    }
-
+    /// Wakes the loop from another thread.
     pub(super) fn wake(&self) {
         let _ = (&self.writer).write(&[0]);
     }
 
-    pub(super) fn clear(&self) {
+    /// Empties the descriptor, and returns what has come. A request to terminate stays in force.
+    pub(super) fn take(&self) -> impl Iterator<Item = Signal> + use<> {
         let _ = (&self.reader).read(&mut [0; 64]);
-    }
-
-    pub(super) fn take_check_request(&self) -> bool {
-        self.check_record.swap(false, Ordering::SeqCst)
-    }
-
-    pub(super) fn cancel(&self) {
-        self.cancelled.store(true, Ordering::SeqCst);
-        self.wake();
+        let terminate = self.is_terminated().then_some(Signal::Terminate);
+        let look = self.look.swap(false, Ordering::SeqCst).then_some(Signal::Look);
+        terminate.into_iter().chain(look)
     }
 
     pub(super) fn is_terminated(&self) -> bool {
         self.terminated.load(Ordering::SeqCst)
     }
+}
 
-    /// Sets whether TERM ends the process wherever it is, even in a wait for the write lock.
-    pub(super) fn exit_at_once(&self, exits: bool) {
-        self.exits_at_once.store(exits, Ordering::SeqCst);
-    }
-
-    pub(super) fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::SeqCst)
-    }
+/// Has this owner look at its record and its queue, just as another process would ask it to.
+pub(super) fn ask_to_look() {
+    let _ = low_level::raise(CHECK_RECORD as i32);
 }

@@ -32,6 +32,11 @@ pub(crate) struct ChangeTracker {
 }
 
 impl ChangeTracker {
+    /// Whether [`Self::begin`] can have anything to do.
+    pub(crate) fn may_follow(work: &Execution) -> bool {
+        work.workspace.is_some() || may_write(work)
+    }
+
     /// Makes the worktree if the work has one, and otherwise notes the state of its files.
     ///
     /// `None` for work that is not followed: a command or a read-only agent without a worktree, and

@@ -14,7 +14,7 @@ const LONGEST_DOUBLED_DELAY: Duration = Duration::from_hours(1);
 const LONGEST_REPORTED_DELAY: Duration = Duration::from_hours(24);
 
 /// The prompt for a session that already has its task, and has done some of it.
-pub(super) const GO_ON: &str = "A temporary failure cut your last turn short. Go on with the same task \
+pub const GO_ON: &str = "A temporary failure cut your last turn short. Go on with the same task \
     from where you stopped. Do not repeat what is already done.\n";
 
 /// How an attempt has failed.
@@ -40,7 +40,8 @@ pub(super) struct Retry {
 
 pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> Option<Retry> {
     use FailureCode::{Cancelled, DeadlineExceeded, NonzeroExit, OwnerLost, SessionMismatch};
-    let (schedule, is_first_turn) = (work.schedule(), work.continues.is_none());
+    let schedule = work.schedule();
+    let is_first_turn = work.continues.is_none();
     // A CLI may not have saved a session whose very first request failed.
     let was_never_saved = failed.failure.code == SessionMismatch
         && failed.attempts > 1
@@ -64,7 +65,7 @@ pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> O
             .as_ref()
             .is_some_and(|recipe| harness::can_resume(recipe, session, State::Failed).is_ok())
     };
-    let session = failed.session.filter(resumes).filter(|_| !was_never_saved).cloned();
+    let session = if was_never_saved { None } else { failed.session.filter(resumes).cloned() };
     // A later turn makes no sense without the turns before it.
     let can_start = session.is_some() || is_first_turn;
     (may_pass && failed.attempts <= schedule.retries as usize && has_time && can_start)

@@ -1,0 +1,285 @@
+//! Carries out each effect, at once or as a job, and queues the event that answers it.
+
+use agentctl_guard::internal::{
+    ChangeDetector, Committed, Interrupt, Interruption, Release, Successor,
+};
+use agentctl_harness::{Activity, ActivityKind};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Ending, Execution, Failure, FailureCode, LeftBehind, Scope, StopReason, TurnResult, WaitingFor,
+};
+
+use super::{EventLoop, Owner};
+use crate::control::{housekeeping, owner_note};
+use crate::owner::commit::{PendingCommit, Tried};
+use crate::owner::machine::{AttemptEnd, Check, Commit, Effect, Event, Role};
+use crate::owner::output::{Logs, OutputSink, conceal_failure};
+use crate::owner::record::{self, Findings};
+use crate::owner::spawn::{Input, Spawner, probe_answer};
+use crate::owner::{gate, reminder};
+use crate::workspace::ChangeTracker;
+
+/// The result of a job, with whatever the job had been lent.
+pub(super) enum Finished {
+    Event(Event),
+    Check(Findings),
+    Hold(Box<Successor>, Release),
+    Preparation(Result<Option<ChangeTracker>, Failure>),
+    Comparison(Box<TurnResult>, ChangeTracker),
+    Commit(Tried),
+    Housekeeping,
+}
+
+impl EventLoop {
+    fn take_logs(&mut self, work: &Execution) -> Logs {
+        self.logs.take().unwrap_or_else(|| Logs::new(&self.owner.call, work))
+    }
+
+    pub(super) fn carry_out(&mut self, effect: Effect, work: &Execution) {
+        let call = &self.owner.call;
+        let groups = self.process.as_mut().and_then(|process| process.groups.as_mut());
+        match effect {
+            Effect::CheckRecord { must_read } => self.check_record(work, must_read),
+            Effect::Record(progress) => {
+                let id = work.id;
+                let write = move || Event::Recorded(record::write(call, id, &progress));
+                self.jobs.start(move || Finished::Event(write()));
+            }
+            Effect::Hold => self.hold(),
+            Effect::WakeHold => self.job_interrupt.waker().wake(),
+            Effect::SeekSlot => {
+                let mut reservation = self.reservation.take();
+                let slot = gate::seek_slot(call, work, self.lock(), &mut reservation);
+                self.reservation = reservation;
+                self.events.push_back(Event::Slot(slot));
+            }
+            Effect::LeaveQueue => self.reservation = None,
+            Effect::PrepareWorkspace => self.prepare_workspace(work),
+            Effect::InterruptJob => self.job_interrupt.raise(Interruption::Leave),
+            Effect::Spawn { resumes_task } => self.spawn(work, resumes_task),
+            Effect::BeginStop { asks_first } => {
+                let was_asked = self.process.as_mut().is_some_and(|it| it.begin_stop(asks_first));
+                self.events.push_back(Event::StopBegun { was_asked });
+            }
+            Effect::Terminate => groups.iter().for_each(|groups| groups.terminate()),
+            Effect::Kill => groups.iter().for_each(|groups| groups.kill()),
+            Effect::LookForSurvivors => {
+                if groups.is_none_or(|groups| groups.are_gone()) {
+                    self.events.push_back(Event::NoSurvivors);
+                }
+            }
+            Effect::Collect(stop) => self.collect(work, stop),
+            Effect::BackOff(note) => self.back_off(work, note),
+            Effect::Conclude(result) => self.conclude(work, result),
+            Effect::Commit(result) => {
+                let lock = self.lock.take().expect("a turn is committed once");
+                self.try_commit(Box::new(PendingCommit::new(work.clone(), lock, *result)));
+            }
+            Effect::CommitAgain => {
+                let commit = self.commit.take().expect("a commit has failed");
+                self.try_commit(commit);
+            }
+            Effect::TidyUp { id, had_open_children } => self.tidy_up(id, had_open_children),
+        }
+    }
+
+    /// Takes back what a job had been lent, and tells the state machine how the job went.
+    pub(super) fn take_back(&mut self, finished: Finished, work: &Execution) {
+        self.may_have_free_memory = true;
+        let event = match finished {
+            Finished::Event(event) => event,
+            // The check may have outlasted the turn for which it was made.
+            Finished::Check(findings) if findings.id != work.id => Event::Checked(Check::Done),
+            Finished::Check(Findings { requests, check, was_read, .. }) => {
+                if !was_read {
+                    self.journal_changes = ChangeDetector::default();
+                }
+                self.events.extend(requests);
+                Event::Checked(check)
+            }
+            Finished::Hold(turn, release) => {
+                self.take_over(*turn);
+                Event::HoldEnded(release)
+            }
+            Finished::Preparation(tracker) => {
+                Event::Prepared(tracker.map(|tracker| self.tracker = tracker))
+            }
+            Finished::Comparison(result, tracker) => {
+                self.tracker = Some(tracker);
+                Event::Concluded(result)
+            }
+            Finished::Commit(tried) => Event::Commit(self.commit_tried(tried)),
+            Finished::Housekeeping => return,
+        };
+        self.events.push_back(event);
+    }
+
+    /// While nothing is committed and the parents live, this costs no thread and no read of a row.
+    fn check_record(&mut self, work: &Execution, must_read: bool) {
+        let Owner { call, parent, .. } = self.owner;
+        self.may_have_free_memory = true;
+        let has_changed = self.journal_changes.has_changed(call.journal());
+        if must_read || has_changed || !parent.is_surely_open(call, work) {
+            let work = work.clone();
+            self.jobs.start(move || Finished::Check(record::check(call, parent, &work)));
+        } else {
+            self.events.push_back(Event::Checked(Check::Done));
+        }
+    }
+
+    /// A new interrupt for the job that is about to start, since one that was raised stays raised.
+    fn new_job_interrupt(&mut self) -> Interrupt {
+        self.job_interrupt = Interrupt::default();
+        self.job_interrupt.clone()
+    }
+
+    fn hold(&mut self) {
+        let Owner { call, signals, parent } = self.owner;
+        let mut turn = Box::new(self.held.take().expect("only a claimed turn is held"));
+        let interrupt = self.new_job_interrupt();
+        self.jobs.start(move || {
+            let release = gate::hold(call, signals, parent, &interrupt, &mut turn);
+            Finished::Hold(turn, release)
+        });
+    }
+
+    /// Makes an automatic turn the one to run. Its prompt says how each child stands by now.
+    fn take_over(&mut self, turn: Successor) {
+        self.input = Input { command: None, prompt: reminder(&self.owner.call, &turn) };
+        self.lock = Some(turn.lock);
+    }
+
+    fn prepare_workspace(&mut self, work: &Execution) {
+        if self.tracker.is_some() || !ChangeTracker::may_follow(work) {
+            return self.events.push_back(Event::Prepared(Ok(())));
+        }
+        let call = &self.owner.call;
+        let work = work.clone();
+        let interrupt = self.new_job_interrupt();
+        self.jobs.start(move || {
+            let tracker = ChangeTracker::begin(call, &work, &|| interrupt.raised().is_some());
+            Finished::Preparation(
+                tracker.map_err(|error| Failure::new(FailureCode::SpawnFailed, error.to_string())),
+            )
+        });
+    }
+
+    fn spawn(&mut self, work: &Execution, resumes_task: bool) {
+        let call = &self.owner.call;
+        let spawner = Spawner { call, work, probed: &self.probed };
+        let (mut process, role) = match spawner.spawn(&mut self.input, resumes_task) {
+            Ok(spawned) => spawned,
+            Err(failure) => return self.fail_attempt(work, failure),
+        };
+        owner_note::write(self.lock(), Some(process.id()));
+        if role == Role::Work {
+            self.probed.clear();
+            let logs = self.take_logs(work);
+            process.sink = Some(OutputSink::new(call, work, process.stdout_kind(), logs));
+        }
+        self.process = Some(process);
+        self.events.push_back(Event::Spawned(role));
+    }
+
+    /// Ends an attempt whose work was never started.
+    fn fail_attempt(&mut self, work: &Execution, mut failure: Failure) {
+        self.probed.clear();
+        conceal_failure(&mut failure, &[work.session.as_deref()]);
+        let end = AttemptEnd {
+            ending: Ending::failed(failure),
+            stdout_offset: self.logs.as_ref().map_or(0, Logs::stdout_bytes),
+            ..AttemptEnd::default()
+        };
+        self.events.push_back(Event::AttemptEnded(Box::new(end)));
+    }
+
+    fn collect(&mut self, work: &Execution, stop: Option<StopReason>) {
+        let mut process = self.process.take().expect("a process is collected once");
+        let (ended, last_events) = process.collect(stop);
+        self.events.extend(last_events);
+        if let Some(sink) = process.sink.take() {
+            let (end, logs) = sink.finish(ended);
+            self.owner.call.journal().side_files().remove_progress(work.id);
+            self.logs = Some(logs);
+            return self.events.push_back(Event::AttemptEnded(Box::new(end)));
+        }
+        match probe_answer(work, ended) {
+            Ok(answer) => {
+                self.probed.push(answer);
+                self.events.push_back(Event::ProbeAnswered);
+            }
+            Err(failure) => self.fail_attempt(work, failure),
+        }
+    }
+
+    fn back_off(&mut self, work: &Execution, text: String) {
+        let mut logs = self.take_logs(work);
+        logs.note(&Activity { kind: ActivityKind::Retry, text });
+        self.logs = Some(logs);
+        let files = self.owner.call.journal().side_files();
+        // A collector that the failed attempt has left running prints to nobody.
+        files.leave_waiters_behind(Scope::Execution(work.id), LeftBehind::Abandoned, |_| false);
+        files.revoke_loans(work.id);
+        owner_note::write(self.lock(), None);
+    }
+
+    fn conclude(&mut self, work: &Execution, mut result: Box<TurnResult>) {
+        self.probed.clear();
+        if let Some(logs) = self.logs.take() {
+            logs.relocate(&mut result.attempts);
+            result.ending.notices.extend(logs.close());
+        }
+        let Some(tracker) = self.tracker.take() else {
+            return self.events.push_back(Event::Concluded(result));
+        };
+        let call = &self.owner.call;
+        let work = work.clone();
+        self.jobs.start(move || {
+            result.workspace = Some(Box::new(tracker.finish(call, &work)));
+            Finished::Comparison(result, tracker)
+        });
+    }
+
+    fn try_commit(&mut self, commit: Box<PendingCommit>) {
+        let call = &self.owner.call;
+        self.is_committing = true;
+        self.jobs.start(move || Finished::Commit(commit.try_once(call)));
+    }
+
+    fn commit_tried(&mut self, tried: Tried) -> Commit {
+        self.is_committing = matches!(tried, Tried::Failed(_));
+        let Committed { execution, claim } = match tried {
+            Tried::Committed(committed) => *committed,
+            Tried::NoRecord => return Commit::Pointless,
+            Tried::Failed(commit) => {
+                self.commit = Some(commit);
+                return Commit::Failed;
+            }
+        };
+        let successor = claim.as_ref().map(|turn| Box::new(turn.execution.clone()));
+        // A worktree's base is in its record, and the next turn may have to make it again.
+        if successor.as_ref().is_none_or(|turn| turn.workspace.is_some()) {
+            self.tracker = None;
+        }
+        match claim {
+            Some(turn) if turn.execution.waiting_for() == Some(WaitingFor::Children) => {
+                self.held = Some(turn);
+            }
+            Some(turn) => self.take_over(turn),
+            None => {}
+        }
+        Commit::Done { had_open_children: execution.exit.is_some(), successor }
+    }
+
+    /// Housekeeping may wait for other programs, and must not delay the next turn.
+    fn tidy_up(&mut self, id: ExecutionId, had_open_children: bool) {
+        let call = &self.owner.call;
+        self.jobs.start(move || {
+            if had_open_children {
+                owner_note::pass_on_cancels(call, id);
+            }
+            housekeeping::after_commit(call, id);
+            Finished::Housekeeping
+        });
+    }
+}

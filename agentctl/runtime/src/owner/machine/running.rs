@@ -1,0 +1,275 @@
+//! From the start of a process to its end, and from a failed attempt to the wait for the next.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::mark_started;
+use agentctl_journal::internal::{Ending, StopReason, StoredPhase, Timestamp, WaitingFor};
+
+use super::retry::{self, Failed, Retry};
+use super::waiting::Waiting;
+use super::{AttemptEnd, Effect, Now, Output, Phase, Role, State, Turn};
+
+/// From the start of a stop to KILL.
+pub(super) const KILL_GRACE: Duration = Duration::from_secs(5);
+/// How long a process may stay after its driver has said that the turn is over, or after it has
+/// been asked to end the turn.
+pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);
+/// How long a descendant that holds the pipes may delay the outcome.
+pub(super) const DRAIN_GRACE: Duration = Duration::from_millis(750);
+/// A probe that takes this long is stuck.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
+/// No signal reports the end of a process that is not our child, so a stop has to poll.
+const STOP_POLL: Duration = Duration::from_millis(25);
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Process {
+    role: Role,
+    /// When it is to be stopped whatever the deadline says, and why.
+    stop_at: Option<(Instant, StopReason)>,
+    /// Once it has exited, until when its pipes are still read.
+    drain_until: Option<Instant>,
+    /// Exit and end of output are separate events, and may come in either order.
+    is_output_closed: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stop {
+    reason: StopReason,
+    /// `None` until it is known whether the process gets a grace, and again once TERM is sent.
+    terminate_at: Option<Instant>,
+    /// `None` once there is nothing left to kill.
+    kill_at: Option<Instant>,
+    /// When to look for survivors.
+    look_at: Instant,
+}
+
+impl Process {
+    fn has_exited(&self) -> bool {
+        self.drain_until.is_some()
+    }
+
+    fn is_over(&self, now: Instant) -> bool {
+        self.drain_until.is_some_and(|until| self.is_output_closed || until <= now)
+    }
+
+    /// The next moment that matters on the steady clock, and the next on the wall clock.
+    pub(super) fn timers(
+        &self,
+        deadline: Option<Timestamp>,
+    ) -> (Option<Instant>, Option<Timestamp>) {
+        match self.drain_until {
+            Some(until) => (Some(until), None),
+            None => (self.stop_at.map(|(at, _)| at), deadline),
+        }
+    }
+}
+
+impl Stop {
+    pub(super) fn timer(&self, process: &Process) -> Option<Instant> {
+        match self.kill_at {
+            Some(_) => Some(self.look_at),
+            None => process.drain_until,
+        }
+    }
+}
+
+impl State {
+    fn process(&mut self) -> Option<&mut Process> {
+        match &mut self.phase {
+            Phase::Running(process) | Phase::Stopping(process, _) => Some(process),
+            _ => None,
+        }
+    }
+
+    pub(super) fn process_spawned(&mut self, role: Role, now: Now) {
+        let mut stop_at = None;
+        match role {
+            Role::Probe => stop_at = Some((now.steady + PROBE_TIMEOUT, StopReason::Abort)),
+            Role::Work => {
+                self.turn.result.started_at.get_or_insert(now.wall);
+                self.note_start(now.wall, now);
+                let running = StoredPhase::Running { since: now.wall };
+                self.recorder.update(now.steady, |progress| progress.phase = Some(running));
+            }
+        }
+        let process = Process { role, stop_at, drain_until: None, is_output_closed: false };
+        self.phase = Phase::Running(process);
+    }
+
+    /// The first start fixes the deadline of all attempts.
+    fn note_start(&mut self, at: Timestamp, now: Now) {
+        if self.turn.work.started_at.is_none() {
+            mark_started(&mut self.turn.work, at);
+            self.turn.deadline = self.turn.work.deadline_at;
+            self.recorder.update(now.steady, |progress| progress.started_at = Some(at));
+        }
+    }
+
+    pub(super) fn take_output(&mut self, output: Output, now: Now) {
+        match output {
+            Output::Session(session) => self.recorder.update(now.steady, |progress| {
+                progress.session.get_or_insert(session);
+            }),
+            Output::Attention(request) => {
+                self.recorder.update(now.steady, |progress| progress.attention = request);
+            }
+            Output::CalledTool => self.turn.has_worked = true,
+            Output::TurnOver => {
+                if let Some(process) = self.process() {
+                    process.stop_at.get_or_insert((now.steady + EXIT_GRACE, StopReason::Lingered));
+                }
+            }
+            Output::Abort => self.stop(StopReason::Abort, false, now),
+        }
+    }
+
+    pub(super) fn output_closed(&mut self, now: Now) {
+        if let Some(process) = self.process() {
+            process.is_output_closed = true;
+        }
+        self.look_for_survivors_now(now);
+    }
+
+    pub(super) fn process_exited(&mut self, now: Now) {
+        if let Some(process) = self.process() {
+            process.drain_until.get_or_insert(now.steady + DRAIN_GRACE);
+        }
+        self.look_for_survivors_now(now);
+    }
+
+    /// Usually none are left once the process or its pipes have ended, so the stop need not wait.
+    fn look_for_survivors_now(&mut self, now: Now) {
+        if let Phase::Stopping(_, stop) = &mut self.phase {
+            stop.look_at = now.steady;
+        }
+    }
+
+    pub(super) fn advance_running(&mut self, now: Now) {
+        let Phase::Running(process) = self.phase else { return };
+        let reason = match (self.reason_to_end(now), process.stop_at) {
+            // A cancel also stops the descendants of a process that has exited.
+            (Some(StopReason::Cancel), _) => Some(StopReason::Cancel),
+            _ if process.has_exited() => None,
+            // A deadline cuts the grace of a finished turn short, but does not fail that turn.
+            (Some(_), Some((_, StopReason::Lingered))) => Some(StopReason::Lingered),
+            (Some(reason), _) => Some(reason),
+            (None, Some((at, reason))) if at <= now.steady => Some(reason),
+            (None, _) => None,
+        };
+        if let Some(reason) = reason {
+            // An agent that is asked first can end its tools and save its session.
+            self.stop(reason, true, now);
+        } else if process.is_over(now.steady) {
+            self.collect(None);
+        }
+    }
+
+    fn stop(&mut self, reason: StopReason, asks_first: bool, now: Now) {
+        let Phase::Running(process) = self.phase else { return };
+        let stop = Stop {
+            reason,
+            terminate_at: None,
+            kill_at: Some(now.steady + KILL_GRACE),
+            look_at: now.steady + STOP_POLL,
+        };
+        self.phase = Phase::Stopping(process, stop);
+        self.effects.push(Effect::BeginStop { asks_first });
+        if process.role == Role::Work {
+            let stopping = StoredPhase::Stopping { reason, since: now.wall };
+            self.recorder.update(now.steady, |progress| progress.phase = Some(stopping));
+        }
+    }
+
+    pub(super) fn stop_begun(&mut self, was_asked: bool, now: Now) {
+        if let Phase::Stopping(_, stop) = &mut self.phase {
+            let grace = if was_asked { EXIT_GRACE } else { Duration::ZERO };
+            stop.terminate_at = Some(now.steady + grace);
+        }
+    }
+
+    pub(super) fn no_survivors(&mut self) {
+        if let Phase::Stopping(_, stop) = &mut self.phase {
+            stop.terminate_at = None;
+            stop.kill_at = None;
+        }
+    }
+
+    pub(super) fn advance_stopping(&mut self, now: Now) {
+        let Phase::Stopping(process, stop) = &mut self.phase else { return };
+        if stop.terminate_at.take_if(|at| process.has_exited() || *at <= now.steady).is_some() {
+            self.effects.push(Effect::Terminate);
+        }
+        if stop.kill_at.is_some() && stop.look_at <= now.steady {
+            stop.look_at = now.steady + STOP_POLL;
+            // The look also finds the groups that were made meanwhile, so it comes before KILL.
+            self.effects.push(Effect::LookForSurvivors);
+            if stop.kill_at.take_if(|at| *at <= now.steady).is_some() {
+                self.effects.push(Effect::Kill);
+            }
+        }
+        if stop.kill_at.is_none() && process.is_over(now.steady) {
+            let reason = stop.reason;
+            self.collect(Some(reason));
+        }
+    }
+
+    fn collect(&mut self, stopped_for: Option<StopReason>) {
+        self.phase = Phase::Collecting;
+        self.effects.push(Effect::Collect(stopped_for));
+    }
+
+    pub(super) fn attempt_ended(&mut self, end: AttemptEnd, now: Now) {
+        let AttemptEnd { mut ending, session, reported_delay, stdout_offset } = end;
+        let result = &mut self.turn.result;
+        keep_warnings(mem::take(&mut result.ending), &mut ending);
+        result.ending = ending;
+        result.session = session.or(result.session.take());
+        if self.turn.work.schedule().retries > 0 {
+            let began = self.turn.attempt_began;
+            result.attempts.push(result.ending.attempt(began, now.wall, stdout_offset));
+            // An attempt that could not even be spawned uses up time too.
+            if result.ending.failure.is_some() {
+                self.note_start(began, now);
+            }
+        }
+        let Turn { work, result, has_worked, .. } = &self.turn;
+        let Some(failure) = result.ending.failure.as_ref() else { return self.conclude() };
+        let attempts = result.attempts.len().max(1);
+        let session = result.session.as_ref().or(work.session.as_deref());
+        let failed = Failed { failure, attempts, reported_delay, session, has_worked: *has_worked };
+        let Some(retry) = retry::decide(work, &failed, now.wall) else { return self.conclude() };
+        self.effects.push(Effect::BackOff(format!(
+            "attempt {attempts} failed, and the next is in {:.1} s: {}",
+            retry.delay.as_secs_f64(),
+            failure.message
+        )));
+        self.wait_for_retry(retry, now);
+    }
+
+    fn wait_for_retry(&mut self, Retry { delay, session }: Retry, now: Now) {
+        let until = now.wall.after(delay);
+        self.turn.work.session = session.clone().map(Box::new);
+        self.turn.result.session = session.clone();
+        self.recorder.update(now.steady, |progress| {
+            let reason = WaitingFor::Retry;
+            progress.phase =
+                Some(StoredPhase::Waiting { reason, since: now.wall, until: Some(until) });
+            progress.attempts = self.turn.result.attempts.clone();
+            progress.session = session;
+            progress.attention = None;
+        });
+        self.recorder.write_by(now.steady);
+        self.phase = Phase::Waiting(Waiting::Retry { until, is_recorded: false });
+    }
+}
+
+/// What an attempt was refused or left undone still counts when a later one completes.
+fn keep_warnings(earlier: Ending, later: &mut Ending) {
+    later.shortfalls = earlier.shortfalls.followed_by(mem::take(&mut later.shortfalls));
+    for notice in earlier.notices {
+        if !later.notices.contains(&notice) {
+            later.notices.push(notice);
+        }
+    }
+}

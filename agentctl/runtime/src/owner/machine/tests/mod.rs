@@ -1,0 +1,72 @@
+//! The state machine with a fake clock, and no process or journal.
+
+mod rules;
+mod simulation;
+
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{mark_held, successor};
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{
+    Answer, ContentSource, Control, ControlKind, ControlState, Digest, Ending, Execution, Failure,
+    FailureCode, Name, Schedule, StoredPhase, Timestamp,
+};
+
+use super::{AttemptEnd, Event, Now};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+
+fn noon() -> Timestamp {
+    "2026-01-31T12:00:00Z".parse().unwrap()
+}
+
+impl Now {
+    fn at_noon() -> Self {
+        Self { wall: noon(), steady: Instant::now() }
+    }
+
+    fn pass(&mut self, time: Duration) {
+        self.wall = self.wall.after(time);
+        self.steady += time;
+    }
+}
+
+/// A command that was admitted at noon.
+fn command(schedule: Schedule) -> Execution {
+    let id = ExecutionId::generate().unwrap();
+    let mut work =
+        Execution::new(id, "work".into(), Name::builtin("process"), Digest::of(b""), noon());
+    if schedule.needs_slot() {
+        work.enter(StoredPhase::waiting_for_slot(noon()));
+    }
+    Execution { schedule: schedule.stored(), ..work }
+}
+
+fn in_pool() -> Schedule {
+    Schedule { pool: Some(Name::builtin("pool")), ..Schedule::default() }
+}
+
+fn automatic_turn(parent: &Execution, is_held: bool, now: Timestamp) -> Execution {
+    let mut turn = successor(parent, ExecutionId::generate().unwrap(), now);
+    if is_held {
+        mark_held(&mut turn, parent, now.after(HOUR));
+    }
+    turn
+}
+
+fn cancel() -> Event {
+    let state = ControlState::Pending;
+    Event::Control(Control { kind: ControlKind::Cancel, sent_at: noon(), state })
+}
+
+fn attempt_ended(answer: &str, failure: Option<Failure>) -> Event {
+    let answer = Some(Answer::new(answer, ContentSource::Stdout));
+    let ending = Ending { answer, failure, ..Ending::default() };
+    Event::AttemptEnded(Box::new(AttemptEnd { ending, ..AttemptEnd::default() }))
+}
+
+fn nonzero_exit() -> Option<Failure> {
+    Some(Failure::new(FailureCode::NonzeroExit, "it exited with 1"))
+}

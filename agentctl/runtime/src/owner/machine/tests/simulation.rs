@@ -1,0 +1,349 @@
+//! Runs the state machine against a model of its surroundings, which answers each effect late, in
+//! any order and often with a failure. Cancels, signals and jumps of the clock come at any moment.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use agentctl_guard::internal::Release;
+use agentctl_journal::internal::TurnResult;
+
+use super::*;
+use crate::owner::machine::{
+    Check, Commit, Effect, Output, Role, Signal, Slot, State, WriteFailure, failure_of, step,
+};
+
+const SEEDS: u64 = 1000;
+/// After this many steps a cancel is recorded, without a signal, and nothing fails any more.
+const STEPS_OF_CHAOS: usize = 400;
+/// From then on, a run that takes this many is going round in circles.
+const STEPS_TO_END: usize = 2000;
+
+/// SplitMix64.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
+        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
+        ((mixed ^ (mixed >> 31)) % limit as u64) as usize
+    }
+
+    fn one_in(&mut self, chances: usize) -> bool {
+        self.below(chances) == 0
+    }
+}
+
+struct Process {
+    role: Role,
+    has_exited: bool,
+    /// Only KILL ends it.
+    is_hung: bool,
+}
+
+/// What has happened to the present turn.
+#[derive(Default)]
+struct Turn {
+    attempts: u32,
+    has_succeeded: bool,
+    last_answer: Option<String>,
+    result: Option<TurnResult>,
+    is_kept: bool,
+    is_committed: bool,
+}
+
+struct World {
+    seed: u64,
+    dice: Dice,
+    now: Now,
+    is_calm: bool,
+    /// Each entry is events that come together and in order. Entries overtake each other.
+    answers: Vec<Vec<Event>>,
+    turn: Turn,
+    process: Option<Process>,
+    has_slot: bool,
+    is_cancel_recorded: bool,
+    /// The cancel was recorded while the work waited, or the owner has been told of one.
+    must_not_spawn: bool,
+    is_terminated: bool,
+    /// The kinds of effect, and the other notable things, that have come up.
+    seen: BTreeSet<String>,
+}
+
+impl World {
+    #[track_caller]
+    fn require(&self, holds: bool, otherwise: &str) {
+        assert!(holds, "seed {}: {otherwise}", self.seed);
+    }
+
+    fn mishap(&mut self, chances: usize) -> bool {
+        !self.is_calm && self.dice.one_in(chances)
+    }
+
+    fn answer(&mut self, event: Event) {
+        self.answers.push(vec![event]);
+    }
+
+    fn carry_out(&mut self, effect: Effect, work: &Execution) {
+        let name = format!("{effect:?}");
+        self.seen.insert(name.split(|c: char| !c.is_alphabetic()).next().unwrap().into());
+        match effect {
+            Effect::CheckRecord { .. } if self.mishap(5) => {
+                self.answer(Event::Checked(Check::Busy))
+            }
+            Effect::CheckRecord { .. } => {
+                let controls = self.is_cancel_recorded.then(cancel);
+                self.answers
+                    .push(controls.into_iter().chain([Event::Checked(Check::Done)]).collect());
+            }
+            Effect::Record(_) => {
+                let failure = [WriteFailure::Temporary, WriteFailure::Other][self.dice.below(2)];
+                let result = if self.mishap(3) { Err(failure) } else { Ok(()) };
+                self.answer(Event::Recorded(result));
+            }
+            Effect::Hold => {
+                self.require(!self.has_slot, "a held turn has a slot");
+                let release = if self.dice.one_in(3) { Release::Skip } else { Release::Start };
+                self.answer(Event::HoldEnded(release));
+            }
+            Effect::SeekSlot if self.mishap(30) => {
+                self.answer(Event::Slot(Slot::Refused(Failure::new(FailureCode::SpawnFailed, ""))));
+            }
+            Effect::SeekSlot if self.dice.one_in(2) => {
+                self.answer(Event::Slot(Slot::NotYet(10 * SECOND)));
+            }
+            Effect::SeekSlot => {
+                self.has_slot = true;
+                self.answer(Event::Slot(Slot::Granted));
+            }
+            Effect::LeaveQueue => {
+                self.require(self.process.is_none(), "a slot is freed while its process runs");
+                self.has_slot = false;
+            }
+            Effect::PrepareWorkspace => {
+                let failure = Failure::new(FailureCode::SpawnFailed, "no worktree");
+                let result = if self.mishap(20) { Err(failure) } else { Ok(()) };
+                self.answer(Event::Prepared(result));
+            }
+            Effect::Spawn { .. } => self.spawn(work),
+            Effect::BeginStop { asks_first } => {
+                let was_asked = asks_first && self.dice.one_in(2);
+                self.answer(Event::StopBegun { was_asked });
+            }
+            Effect::Terminate if self.process.as_ref().unwrap().is_hung => {}
+            Effect::Terminate | Effect::Kill => self.end_process(),
+            Effect::LookForSurvivors => {
+                if self.process.as_ref().unwrap().has_exited {
+                    self.answer(Event::NoSurvivors);
+                }
+            }
+            Effect::Collect(stop) => self.collect(stop.and_then(failure_of)),
+            Effect::Conclude(result) => self.answer(Event::Concluded(result)),
+            Effect::Commit(result) => {
+                self.require(self.process.is_none(), "a turn is committed while it runs");
+                self.require(self.turn.result.is_none(), "a turn has two results");
+                self.check_result(&result, work);
+                self.turn.result = Some(*result);
+                self.commit(work);
+            }
+            Effect::CommitAgain => self.commit(work),
+            Effect::WakeHold
+            | Effect::InterruptJob
+            | Effect::BackOff(_)
+            | Effect::TidyUp { .. } => {}
+        }
+    }
+
+    fn spawn(&mut self, work: &Execution) {
+        let schedule = work.schedule();
+        let is_over = self.turn.has_succeeded || self.turn.result.is_some();
+        self.require(self.process.is_none() && !is_over, "a turn runs twice");
+        self.require(self.turn.attempts <= schedule.retries, "a turn runs too often");
+        self.require(self.has_slot || !schedule.needs_slot(), "it runs without a slot");
+        self.require(!self.must_not_spawn, "cancelled work is spawned");
+        let is_late = work.deadline_at.is_some_and(|at| at <= self.now.wall);
+        self.require(!is_late, "work is spawned after its deadline");
+
+        let role = if self.dice.one_in(4) { Role::Probe } else { Role::Work };
+        self.process = Some(Process { role, has_exited: false, is_hung: self.dice.one_in(8) });
+        self.answer(Event::Spawned(role));
+    }
+
+    fn end_process(&mut self) {
+        let Some(process) = self.process.as_mut().filter(|it| !it.has_exited) else { return };
+        process.has_exited = true;
+        self.answer(Event::Exited);
+        // Otherwise a descendant holds its pipes.
+        if !self.dice.one_in(4) {
+            self.answer(Event::OutputClosed);
+        }
+    }
+
+    fn collect(&mut self, forced: Option<Failure>) {
+        let process = self.process.take().unwrap();
+        self.require(process.has_exited, "a process is left running");
+        // The loop has delivered all that concerns a process before it starts the next.
+        self.answers.retain(|events| {
+            use Event::{NoSurvivors, OutputClosed, StopBegun};
+            !matches!(events[0], NoSurvivors | OutputClosed | StopBegun { .. } | Event::Output(_))
+        });
+        if process.role == Role::Probe && forced.is_none() {
+            return self.answer(Event::ProbeAnswered);
+        }
+        self.turn.attempts += 1;
+        let failure = if self.dice.one_in(2) { forced } else { forced.or(nonzero_exit()) };
+        let answer = format!("answer {}", self.turn.attempts);
+        self.turn.has_succeeded = failure.is_none();
+        self.answer(attempt_ended(&answer, failure));
+        self.turn.last_answer = Some(answer);
+    }
+
+    fn check_result(&mut self, result: &TurnResult, work: &Execution) {
+        let Ending { answer, failure, .. } = &result.ending;
+        if let Some(last) = &self.turn.last_answer {
+            let has_answer = answer.as_ref().is_some_and(|it| it.bytes == last.as_bytes());
+            self.require(has_answer, "an answer is lost");
+            self.require(failure.is_none() == self.turn.has_succeeded, "the verdict is changed");
+        } else {
+            self.require(failure.is_some() || work.held_until.is_some(), "a success never ran");
+        }
+        let listed = if work.schedule().retries > 0 { self.turn.attempts } else { 0 };
+        self.require(result.attempts.len() == listed as usize, "an attempt is lost");
+        self.seen.extend(failure.iter().map(|failure| failure.code.to_string()));
+    }
+
+    fn commit(&mut self, work: &Execution) {
+        self.require(!self.turn.is_committed, "a turn is committed twice");
+        if self.mishap(3) {
+            return self.answer(Event::Commit(Commit::Failed));
+        }
+        self.turn.is_committed = true;
+        let is_continued =
+            work.continues.is_none() && !self.is_cancel_recorded && self.dice.one_in(2);
+        let turn = automatic_turn(work, !self.dice.one_in(3), self.now.wall);
+        let successor = is_continued.then(|| Box::new(turn));
+        self.answer(Event::Commit(Commit::Done { had_open_children: is_continued, successor }));
+    }
+
+    /// The process that the machine has been told of, while it runs.
+    fn is_process_live(&self) -> bool {
+        let is_announced = !self.answers.iter().any(|it| matches!(it[0], Event::Spawned(_)));
+        is_announced && self.process.as_ref().is_some_and(|process| !process.has_exited)
+    }
+
+    /// Something that nobody has asked for, now and then.
+    fn disturb(&mut self) -> Option<Event> {
+        match self.dice.below(250) {
+            0 => self.record_cancel(),
+            1 => return Some(Event::Signal(Signal::Terminate)),
+            2 => self.now.wall = self.now.wall.after(HOUR),
+            3 => self.now.wall = self.now.wall.before(MINUTE),
+            4..14 => return Some(Event::Signal(Signal::Look)),
+            14..30 if self.is_process_live() => {
+                let asks = Output::Attention(Some("May I?".into()));
+                let outputs = [asks, Output::Attention(None), Output::TurnOver, Output::Abort];
+                return Some(Event::Output(outputs[self.dice.below(outputs.len())].clone()));
+            }
+            30..70 if self.is_process_live() && !self.process.as_ref()?.is_hung => {
+                self.end_process()
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn record_cancel(&mut self) {
+        self.is_cancel_recorded = true;
+        let is_waiting = |it: &Vec<Event>| {
+            matches!(it[0], Event::Slot(_) | Event::HoldEnded(_) | Event::AttemptEnded(_))
+        };
+        self.must_not_spawn |= self.answers.iter().any(is_waiting);
+    }
+
+    fn next_events(&mut self, state: &State) -> Vec<Event> {
+        if !self.is_calm
+            && let Some(event) = self.disturb()
+        {
+            return vec![event];
+        }
+        let timer = state.next_timer(self.now);
+        if !self.answers.is_empty() && (timer.is_none() || !self.mishap(4)) {
+            let chosen = self.dice.below(self.answers.len());
+            return self.answers.swap_remove(chosen);
+        }
+        self.require(timer.is_some(), &format!("there is no way out of {:?}", state.phase));
+        self.now.pass(timer.unwrap());
+        vec![Event::Timer]
+    }
+
+    /// Notes what the machine is about to learn.
+    fn deliver(&mut self, event: &Event) {
+        match event {
+            Event::Control(_) => self.must_not_spawn = true,
+            Event::Signal(Signal::Terminate) => {
+                self.must_not_spawn = true;
+                self.is_terminated = true;
+            }
+            Event::Commit(Commit::Failed) => self.turn.is_kept = true,
+            Event::Commit(Commit::Done { successor: Some(_), .. }) => self.turn = Turn::default(),
+            _ => {}
+        }
+    }
+}
+
+fn random_work(dice: &mut Dice) -> Execution {
+    let schedule = if dice.one_in(2) { in_pool() } else { Schedule::default() };
+    let retries = [0, 1, 3][dice.below(3)];
+    let work = command(Schedule { retries, retry_delay_ms: Some(1500), ..schedule });
+    Execution { deadline_at: dice.one_in(3).then(|| noon().after(20 * SECOND)), ..work }
+}
+
+/// Returns what has come up.
+fn simulate(seed: u64) -> BTreeSet<String> {
+    let mut dice = Dice(seed);
+    let mut state = State::new(random_work(&mut dice));
+    let mut world = World {
+        seed,
+        dice,
+        now: Now::at_noon(),
+        is_calm: false,
+        answers: Vec::new(),
+        turn: Turn::default(),
+        process: None,
+        has_slot: false,
+        is_cancel_recorded: false,
+        must_not_spawn: false,
+        is_terminated: false,
+        seen: BTreeSet::new(),
+    };
+    let mut events = VecDeque::new();
+    let mut steps = 0;
+    while !state.is_done() {
+        steps += 1;
+        if steps == STEPS_OF_CHAOS {
+            world.is_calm = true;
+            world.record_cancel();
+        }
+        world.require(steps < STEPS_OF_CHAOS + STEPS_TO_END, "a cancel does not end it");
+        if events.is_empty() {
+            events.extend(world.next_events(&state));
+        }
+        let event = events.pop_front().unwrap();
+        world.deliver(&event);
+        for effect in step(&mut state, event, world.now) {
+            world.carry_out(effect, state.work());
+        }
+    }
+    let is_safe = world.turn.is_committed || (world.turn.is_kept && world.is_terminated);
+    world.require(is_safe, "an outcome is lost");
+    world.seen
+}
+
+#[test]
+fn in_any_order_of_events_no_turn_runs_twice_no_outcome_is_lost_and_every_state_has_a_way_out() {
+    let seen: BTreeSet<_> = (0..SEEDS).flat_map(simulate).collect();
+    let expected = "BackOff CommitAgain Hold InterruptJob Kill SeekSlot WakeHold cancelled \
+                    deadline_exceeded nonzero_exit spawn_failed";
+    for name in expected.split_whitespace() {
+        assert!(seen.contains(name), "no run reached {name}");
+    }
+}

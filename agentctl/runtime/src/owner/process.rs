@@ -1,0 +1,302 @@
+//! One running process: its pipes, its driver and its process groups. It decides nothing, and
+//! tells the state machine what it sees.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use agentctl_harness::{Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict};
+use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, StopReason, Stream};
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::poll::{PollFd, PollFlags};
+
+use super::machine::{Event, Output};
+use super::output::OutputSink;
+use crate::call::environment::CAPTURE_VARIABLE;
+use crate::platform::{
+    Groups, MAX_PIPE_BYTES, commands_under, enlarge_pipe, file_identity, is_transient, nonblocking,
+};
+
+const COMMANDS_POLL: Duration = Duration::from_secs(1);
+/// More than the largest prompt takes, with every byte escaped.
+const MAX_UNSENT_BYTES: usize = 64 << 20;
+/// What a pipe holds.
+const CHUNK_BYTES: usize = 64 << 10;
+/// A process that has printed this much gets a larger pipe, so that it can go on writing while a
+/// long line is parsed.
+const FLOOD_BYTES: u64 = 16 << 20;
+
+pub(super) struct Process {
+    child: Child,
+    driver: Box<dyn Driver>,
+    /// `None` for a probe, whose output is not logged.
+    pub(super) sink: Option<OutputSink>,
+    stdin: Option<File>,
+    unsent: VecDeque<u8>,
+    keep_stdin_open: bool,
+    outputs: [(Stream, Option<File>); 2],
+    buffer: Vec<u8>,
+    stdout_bytes: u64,
+    /// The CLI whose commands the driver wants to have listed.
+    watched_cli: Option<Name>,
+    next_listing: Instant,
+    exit: Option<ProcessExit>,
+    /// The groups that are being stopped.
+    pub(super) groups: Option<Groups>,
+    /// What the state machine has yet to be told.
+    events: Vec<Event>,
+}
+
+#[derive(Debug)]
+pub(super) struct Ended {
+    pub(super) exit: ProcessExit,
+    /// Why it was stopped, if it was.
+    pub(super) stop: Option<StopReason>,
+    /// The streams that a descendant still had open.
+    pub(super) held_outputs: Vec<Stream>,
+    pub(super) verdict: Verdict,
+}
+
+impl Process {
+    /// Starts `command` as the leader of a new process group.
+    pub(super) fn spawn(
+        mut command: Command,
+        input: Vec<u8>,
+        keep_stdin_open: bool,
+        driver: Box<dyn Driver>,
+    ) -> io::Result<Self> {
+        let stdin =
+            if keep_stdin_open || !input.is_empty() { Stdio::piped() } else { Stdio::null() };
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
+        let pipes =
+            [&their_stdout, &their_stderr].map(|pipe| file_identity(pipe).unwrap_or_default());
+        command.env(CAPTURE_VARIABLE, pipes.join(","));
+        command.process_group(0).stdin(stdin).stdout(their_stdout).stderr(their_stderr);
+        let mut child = command.spawn()?;
+        Ok(Self {
+            stdin: child.stdin.take().map(nonblocking),
+            child,
+            driver,
+            sink: None,
+            unsent: input.into(),
+            keep_stdin_open,
+            outputs: [
+                (Stream::Stdout, Some(nonblocking(stdout))),
+                (Stream::Stderr, Some(nonblocking(stderr))),
+            ],
+            buffer: vec![0; CHUNK_BYTES],
+            stdout_bytes: 0,
+            watched_cli: None,
+            next_listing: Instant::now(),
+            exit: None,
+            groups: None,
+            events: Vec::new(),
+        })
+    }
+
+    /// All of a user's pipes share one allowance, so this is only for a process that floods its
+    /// pipe or does not wait for room in it.
+    pub(super) fn enlarge_stdout(&self) {
+        self.outputs[0].1.iter().for_each(enlarge_pipe);
+    }
+
+    pub(super) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(super) fn stdout_kind(&self) -> StdoutKind {
+        self.driver.stdout_kind()
+    }
+
+    /// What must wake the loop, so that it calls [`Self::exchange`].
+    pub(super) fn descriptors(&self) -> impl Iterator<Item = PollFd<'_>> {
+        let outputs = self.outputs.iter().filter_map(|(_, pipe)| pipe.as_ref());
+        let stdin = if self.unsent.is_empty() { None } else { self.stdin.as_ref() };
+        let readable = outputs.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
+        readable.chain(stdin.map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLOUT)))
+    }
+
+    /// When the driver is next to be given the running commands, if it wants them.
+    pub(super) fn next_listing(&self) -> Option<Instant> {
+        (self.watched_cli.is_some() && self.exit.is_none()).then_some(self.next_listing)
+    }
+
+    /// Returns true once, when the process is first found to have exited.
+    pub(super) fn reap(&mut self) -> bool {
+        if self.exit.is_some() {
+            return false;
+        }
+        let Ok(Some(status)) = self.child.try_wait() else { return false };
+        self.exit =
+            status.code().map(ProcessExit::Code).or(status.signal().map(ProcessExit::Signal));
+        self.exit.is_some()
+    }
+
+    /// Reads one chunk from each pipe, and writes what stdin takes. It never blocks.
+    pub(super) fn exchange(&mut self) -> Vec<Event> {
+        let commands = self.list_commands_if_due();
+        let had_stdout = self.read();
+        // The list means something only if the driver has had all that was printed before it.
+        if let Some(commands) = commands
+            && !had_stdout
+        {
+            let effects = self.driver.on(Input::Commands(&commands));
+            if !effects.is_empty() {
+                self.carry_out(effects);
+            }
+        }
+        self.feed();
+        std::mem::take(&mut self.events)
+    }
+
+    /// Notes the groups that are to be stopped. Returns whether the agent was asked to end its turn.
+    pub(super) fn begin_stop(&mut self, asks_first: bool) -> bool {
+        self.groups = Some(Groups::under(self.id()));
+        if !asks_first {
+            return false;
+        }
+        let effects = self.driver.on(Input::Stop);
+        let is_asked =
+            self.stdin.is_some() && effects.iter().any(|it| matches!(it, Effect::Send(_)));
+        if !effects.is_empty() {
+            self.carry_out(effects);
+        }
+        is_asked
+    }
+
+    /// Reads what is left in the pipes of a process that has exited, and gets the driver's verdict.
+    /// Also returns the last events.
+    pub(super) fn collect(&mut self, stop: Option<StopReason>) -> (Ended, Vec<Event>) {
+        // If the owner has stalled, the grace may have passed with the pipe still full.
+        let _ = (0..=MAX_PIPE_BYTES / CHUNK_BYTES).all(|_| self.read());
+        let mut held_outputs = Vec::new();
+        for (stream, pipe) in &mut self.outputs {
+            if let Some(pipe) = pipe.take() {
+                discard_the_rest(pipe);
+                held_outputs.push(*stream);
+            }
+        }
+        let exit = match self.exit {
+            Some(exit) if stop != Some(StopReason::Lingered) => exit,
+            _ => ProcessExit::Dismissed,
+        };
+        let verdict = self.judge(exit);
+        (Ended { exit, stop, held_outputs, verdict }, std::mem::take(&mut self.events))
+    }
+
+    /// Gives the driver its last input.
+    fn judge(&mut self, exit: ProcessExit) -> Verdict {
+        let mut effects = self.driver.on(Input::Exit(exit));
+        let Some(Effect::Verdict(verdict)) = effects.pop() else {
+            let failure =
+                Failure::new(FailureCode::ResultExtractionFailed, "its adapter gave no verdict");
+            return Verdict { ending: Ending::failed(failure), ..Verdict::default() };
+        };
+        // The session comes with the verdict, and it is too late to ask for attention.
+        effects.retain(|effect| matches!(effect, Effect::Activity(_)));
+        self.carry_out(effects);
+        *verdict
+    }
+
+    fn list_commands_if_due(&mut self) -> Option<Vec<RunningCommand>> {
+        if self.next_listing()? > Instant::now() {
+            return None;
+        }
+        self.next_listing = Instant::now() + COMMANDS_POLL;
+        let commands = commands_under(self.id(), self.watched_cli.as_ref()?.as_str())?.into_iter();
+        Some(commands.map(|it| RunningCommand { pid: it.pid, argv: it.argv }).collect())
+    }
+
+    /// Returns whether stdout had anything.
+    fn read(&mut self) -> bool {
+        let before = self.stdout_bytes;
+        for index in 0..self.outputs.len() {
+            let (stream, Some(pipe)) = &mut self.outputs[index] else { continue };
+            let stream = *stream;
+            match pipe.read(&mut self.buffer) {
+                Ok(length @ 1..) => self.pass_on(stream, length),
+                Err(error) if is_transient(&error) => {}
+                Ok(0) | Err(_) => {
+                    self.outputs[index].1 = None;
+                    if self.outputs.iter().all(|(_, pipe)| pipe.is_none()) {
+                        self.events.push(Event::OutputClosed);
+                    }
+                }
+            }
+        }
+        if before < FLOOD_BYTES && FLOOD_BYTES <= self.stdout_bytes {
+            self.enlarge_stdout();
+        }
+        self.stdout_bytes > before
+    }
+
+    /// Gives the first `length` bytes of the buffer to the log and to the driver.
+    fn pass_on(&mut self, stream: Stream, length: usize) {
+        let chunk = &self.buffer[..length];
+        if let Some(sink) = &mut self.sink {
+            sink.log(stream, chunk);
+        }
+        let effects = if stream == Stream::Stdout {
+            self.stdout_bytes += length as u64;
+            self.driver.on(Input::Stdout(chunk))
+        } else {
+            self.driver.on(Input::Stderr(chunk))
+        };
+        self.carry_out(effects);
+    }
+
+    fn carry_out(&mut self, effects: Vec<Effect>) {
+        if let Some(sink) = &mut self.sink {
+            self.events.extend(sink.record(&effects).into_iter().map(Event::Output));
+        }
+        for effect in effects {
+            match effect {
+                // It keeps asking and reads no reply, so it will get no further.
+                Effect::Send(_) if self.unsent.len() > MAX_UNSENT_BYTES => {
+                    self.events.push(Event::Output(Output::Abort));
+                }
+                Effect::Send(bytes) if self.stdin.is_some() => self.unsent.extend(bytes),
+                Effect::CloseStdin => self.keep_stdin_open = false,
+                Effect::WatchCommands { cli } => self.watched_cli = Some(cli),
+                Effect::UnwatchCommands => self.watched_cli = None,
+                Effect::Finished => self.events.push(Event::Output(Output::TurnOver)),
+                Effect::Abort => self.events.push(Event::Output(Output::Abort)),
+                _ => {}
+            }
+        }
+    }
+
+    fn feed(&mut self) {
+        let Some(stdin) = &mut self.stdin else { return };
+        if !self.unsent.is_empty() {
+            match stdin.write(self.unsent.as_slices().0) {
+                Ok(written) => drop(self.unsent.drain(..written)),
+                Err(error) if is_transient(&error) => {}
+                // A process need not read its input.
+                Err(_) => return self.close_stdin(),
+            }
+        }
+        if self.unsent.is_empty() && !self.keep_stdin_open {
+            self.close_stdin();
+        }
+    }
+
+    fn close_stdin(&mut self) {
+        self.stdin = None;
+        // A new buffer, because `clear` would keep the memory of a large prompt.
+        self.unsent = VecDeque::new();
+    }
+}
+
+/// A daemon that the work left behind would die at its next write if its pipe were closed.
+fn discard_the_rest(pipe: File) {
+    let _ = fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()));
+    let mut drain = Command::new("cat");
+    // It ends with the daemon, long after this process.
+    let _ = drain.env_clear().stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+}

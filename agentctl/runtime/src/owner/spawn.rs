@@ -1,0 +1,150 @@
+//! Starts the process of one attempt, or a probe that its adapter needs first.
+
+use std::io::ErrorKind::{ExecutableFileBusy, OutOfMemory, WouldBlock};
+use std::mem;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use agentctl_harness::{self as harness, Driver, Invocation, PreparedTurn, Probed, TurnRequest};
+use agentctl_journal::internal::{Execution, Failure, FailureCode, Recipe, StopReason};
+
+use super::environment;
+use super::machine::{GO_ON, Role, failure_of};
+use super::process::{Ended, Process};
+use crate::call::Call;
+use crate::call::caller::is_plain_command;
+use crate::task::handoff::CommandLine;
+use crate::task::relocate;
+
+/// What to run, apart from what the record says.
+#[derive(Debug, Default)]
+pub(super) struct Input {
+    pub command: Option<CommandLine>,
+    pub prompt: Vec<u8>,
+}
+
+pub(super) struct Spawner<'a> {
+    pub call: &'a Call,
+    pub work: &'a Execution,
+    /// The answers to the probes that this attempt has made so far.
+    pub probed: &'a [Probed],
+}
+
+impl Spawner<'_> {
+    pub(super) fn spawn(
+        &self,
+        input: &mut Input,
+        resumes_task: bool,
+    ) -> Result<(Process, Role), Failure> {
+        // Work without retries need not keep its prompt in memory.
+        let is_last_attempt = self.work.schedule().retries == 0;
+        if let Some(command) = &input.command {
+            let stdin = match (resumes_task, is_last_attempt) {
+                (true, _) => GO_ON.into(),
+                (false, true) => mem::take(&mut input.prompt),
+                (false, false) => input.prompt.clone(),
+            };
+            return Ok((self.start_command(command, stdin)?, Role::Work));
+        }
+        let recipe = self.work.recipe.as_ref().ok_or_else(|| cannot_start("nothing to run"))?;
+        let prompt =
+            if resumes_task { GO_ON.into() } else { String::from_utf8_lossy(&input.prompt) };
+        let (process, role) = self.start_turn(recipe, &prompt)?;
+        if role == Role::Work && is_last_attempt {
+            input.prompt = Vec::new();
+        }
+        Ok((process, role))
+    }
+
+    fn start_command(&self, line: &CommandLine, stdin: Vec<u8>) -> Result<Process, Failure> {
+        let CommandLine { program, argv, cwd } = line;
+        let driver = harness::driver_for_command(&self.work.adapter, argv)
+            .ok_or_else(|| cannot_start("there is no such adapter"))?;
+        let mut command = environment::command(self.call, self.work, program, cwd.as_ref());
+        if let [name, args @ ..] = &argv[..] {
+            command.arg0(name).args(args);
+        }
+        // Many watchers and servers exit when their stdin ends. An agent waits for that end before
+        // it begins, and so may a command that is given input.
+        let keeps_stdin_open = self.work.service && is_plain_command(self.work) && stdin.is_empty();
+        self.start(command, stdin, keeps_stdin_open, driver)
+    }
+
+    /// An adapter asks its probes through a callback, which must not block the loop. So the first
+    /// probe that has no answer yet is started instead of the work, and the adapter is asked again
+    /// once it has ended. Adapters do no I/O, so they ask the same questions each time.
+    fn start_turn(&self, recipe: &Recipe, prompt: &str) -> Result<(Process, Role), Failure> {
+        let recipe =
+            relocate::recipe(self.call, recipe).map_err(|error| cannot_start(error.to_string()))?;
+        let program = self.call.programs().own();
+        let variables = |name: &str| self.call.environment.get(name);
+        let recipe = &harness::with_mcp_server(recipe, &program.to_string_lossy(), &variables);
+        let turn = TurnRequest { recipe, prompt, resume: self.work.session.as_deref() };
+
+        let mut answers = self.probed.iter().cloned();
+        let mut unanswered = None;
+        let prepared = harness::start(&turn, &mut |probe| {
+            answers.next().ok_or_else(|| {
+                unanswered.get_or_insert(probe);
+                cannot_start("a probe has yet to run")
+            })
+        });
+        if let Some(probe) = unanswered {
+            return Ok((self.invoke(recipe, probe, harness::command_driver())?, Role::Probe));
+        }
+        let PreparedTurn { mut invocation, driver } = prepared?;
+        invocation.merge_inherited(&variables)?;
+        Ok((self.invoke(recipe, invocation, driver)?, Role::Work))
+    }
+
+    fn invoke(
+        &self,
+        recipe: &Recipe,
+        invocation: Invocation,
+        driver: Box<dyn Driver>,
+    ) -> Result<Process, Failure> {
+        let cwd = Path::new(&recipe.cwd);
+        let mut command =
+            environment::command(self.call, self.work, recipe.executable.as_ref(), cwd);
+        relocate::restore_store(&mut command, recipe);
+        command.args(invocation.args).envs(invocation.env);
+        self.start(command, invocation.stdin, invocation.converses, driver)
+    }
+
+    fn start(
+        &self,
+        command: Command,
+        stdin: Vec<u8>,
+        keep_stdin_open: bool,
+        driver: Box<dyn Driver>,
+    ) -> Result<Process, Failure> {
+        let program = command.get_program().display().to_string();
+        let process = Process::spawn(command, stdin, keep_stdin_open, driver).map_err(|error| {
+            cannot_start(format!("cannot start {program}: {error}"))
+                .retryable(matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy))
+        })?;
+        if harness::drops_unsent_output(&self.work.adapter) {
+            process.enlarge_stdout();
+        }
+        Ok(process)
+    }
+}
+
+/// What a probe for `work` has answered.
+pub(super) fn probe_answer(work: &Execution, ended: Ended) -> Result<Probed, Failure> {
+    if ended.stop == Some(StopReason::Abort) {
+        let program = work.recipe.as_ref().map_or("its CLI", |recipe| &recipe.executable);
+        let failure = cannot_start(format!("{program} did not answer a probe in a minute"));
+        return Err(failure.retryable(true));
+    }
+    if let Some(failure) = ended.stop.and_then(failure_of) {
+        return Err(failure);
+    }
+    let stdout = ended.verdict.ending.answer.map(|answer| answer.bytes).unwrap_or_default();
+    Ok(Probed { exit: ended.exit, stdout })
+}
+
+fn cannot_start(why: impl Into<String>) -> Failure {
+    Failure::new(FailureCode::SpawnFailed, why)
+}
