@@ -20,8 +20,6 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-          # tests/build-old-version builds an earlier commit.
-          fetch-depth: 0
       # OpenClaw needs Node 24.16 or later.
       - uses: actions/setup-node@v6
         with:

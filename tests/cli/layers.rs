@@ -170,9 +170,7 @@ fn no_crate_above_the_guard_opens_a_write_transaction() {
         Vec::from_iter(files.into_iter().map(|(path, _)| path))
     };
     assert!(!writers("guard/src").is_empty(), "the search no longer finds a transaction");
-    let mut above =
+    let above =
         ["agentctl/src", "agentctl/runtime/src", "agentctl/harness/src"].map(writers).concat();
-    // EXEMPT: the owner still has transactions of its own.
-    above.retain(|path| !path.starts_with(repository().join("agentctl/runtime/src/owner")));
     assert!(above.is_empty(), "make each of these a named transition in the guard: {above:?}");
 }

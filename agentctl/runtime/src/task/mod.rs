@@ -81,7 +81,7 @@ impl Task {
 }
 
 impl Overrides {
-    fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
