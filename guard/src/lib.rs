@@ -106,31 +106,45 @@ pub use wait::Wait;
 /// What the CLI builds on. Not public API: it changes without notice.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::admission::*;
-    pub use crate::budget::*;
-    pub use crate::cancel::*;
-    pub use crate::children::*;
+    pub use crate::admission::{Admission, DEFAULT_MAX_DEPTH, Refusal, Request, later_turns};
+    pub use crate::budget::{Bound, Budget, Limits, QueryError};
+    pub use crate::cancel::{
+        CancelRequest, Cancellation, cancel, cancel_targets, cancel_together, request_cancel,
+    };
+    pub use crate::children::{
+        ChildQuery, MAX_LISTED_CHILDREN, children, liveness, observe_chosen, unless_expired,
+        with_liveness,
+    };
     pub use crate::close_policy::ancestors;
-    pub use crate::continuation::*;
-    pub use crate::coverage::*;
+    pub use crate::continuation::{
+        MAX_AUTOMATIC_TURN, Offer, deadline_from, decide, is_live_held_turn, mark_held,
+        mark_started, successor,
+    };
+    pub use crate::coverage::{Child, judge, ready};
     pub use crate::delivery::acknowledge;
     pub use crate::embed::CALLER_VARIABLES;
-    pub use crate::exit::*;
-    pub use crate::filter::*;
-    pub use crate::hold::*;
-    pub use crate::hook::*;
-    pub use crate::inbox::*;
-    pub use crate::inert::*;
-    pub use crate::inheritance::*;
-    pub use crate::interrupt::*;
-    pub use crate::membership::*;
-    pub use crate::reminder::*;
-    pub use crate::remote::*;
-    pub use crate::responsibility::*;
-    pub use crate::restore::*;
-    pub use crate::settle::*;
-    pub use crate::subscription::*;
+    pub use crate::exit::{Committed, Exit, Successor, incomplete_alarm, successor_status};
+    pub use crate::filter::{Filter, Here, checkout_of, git_directory, repository_of_worktree};
+    pub use crate::hold::{Release, skipped_turn};
+    pub use crate::hook::{Block, Stop, reminded_since_change};
+    pub use crate::inbox::{Inbox, InboxItem, InboxQuery, Reason, Tally, inbox};
+    pub use crate::inert::{inert_command, inert_name, shell_line};
+    pub use crate::inheritance::inherit;
+    pub use crate::interrupt::{Interrupt, Interruption, Waker};
+    pub use crate::membership::{Open, members, open_members};
+    pub use crate::reminder::{
+        COLLECT_ALL, ChildrenPrompt, WAKE_PROMISE, Written, collect_args, offer_all, offer_tool,
+        reminder, reminder_that,
+    };
+    pub use crate::remote::{
+        Bytes, End, Fence, ForgottenChild, HostNews, Report, admit_forwarded, fence_launch,
+        is_confirmed_since, record_host_news, record_resend, record_undelivered,
+    };
+    pub use crate::responsibility::{Collector, MAX_SURVEYED};
+    pub use crate::restore::restore_records;
+    pub use crate::settle::{Settled, settle_if_needed, settle_lost_owner, uncommitted};
+    pub use crate::subscription::{cancel_subscription, record_send_attempts, subscribe};
     pub use crate::transition::{TurnProgress, record_progress};
-    pub use crate::tree::*;
+    pub use crate::tree::{Relative, Roots};
     pub use crate::wait::{ChangeDetector, Monitor, wake_when_released};
 }

@@ -28,12 +28,42 @@ pub use value::{ExecutionId, IdError};
 /// What `agentctl-guard` and the CLI build on. Not public API: it changes without notice.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::locks::*;
-    pub use crate::maintenance::*;
-    pub use crate::progress::*;
-    pub use crate::record::*;
-    pub use crate::retention::*;
-    pub use crate::side_files::*;
-    pub use crate::store::*;
-    pub use crate::value::*;
+    pub use crate::locks::{
+        LeftBehind, Loan, LoanLock, OwnerLock, TransientLock, Until, Waiter, WaiterLink,
+        WaiterLock, Watch, take_turn,
+    };
+    pub use crate::maintenance::{
+        Compaction, CopyError, ExportLine, Phase, Progress, Repair, RepairKind, Salvage,
+        Transferred, compact, export, import, inventory, salvage, sweep_drafts, verify,
+    };
+    pub use crate::progress::{LastActivity, ProgressFile};
+    pub use crate::record::{
+        Access, Acknowledgement, AcknowledgementSource, Alarm, Attempt, Authority, AutoContinue,
+        Availability, ByTime, ChildSummary, Content, ContentSource, Continuation, Control,
+        ControlKind, ControlState, Counts, Destination, Event, EventKind, Execution, ExitEvidence,
+        Expiry, Failure, FailureCode, Fleet, Format, Handover, HookClaim, Host, KeyedRequest,
+        Liveness, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, MAX_LABELS, MAX_RETRIES, MAX_SHORTFALL_NAMES,
+        MAX_SUMMARY_BYTES, Member, Notice, OnParentExit, OpenWork, Outcome, Place, QueuePlace,
+        QueuedNotification, Recipe, Record, Remote, RunSettings, Schedule, ScopeCount, Session,
+        Shortfalls, SshHost, Standing, State, StopReason, StoredPhase, Subscription,
+        SubscriptionLink, Tombstone, Usage, WaiterStatus, WaitingFor, Workspace, cut_at_character,
+        milliseconds,
+    };
+    pub use crate::retention::{
+        CleanupPlan, EXECUTIONS_PER_STEP, EXECUTIONS_PER_TRANSACTION, KEYED_TOMBSTONE_LIFE,
+        MAX_REMEMBERED_MEMBERS, Protected, Protection, REST_BETWEEN_PASSES, Removed,
+    };
+    pub use crate::side_files::{
+        SideFiles, Stream, create_private_dir, is_disk_full, open_private, resolve,
+    };
+    pub use crate::store::{
+        Answer, CommitMark, Ending, Entry, FailedCommit, Journal, Keys, MAX_RECORD_BYTES, Owed,
+        SPARE_BYTES, Snapshot, Transaction, TurnResult, decode, decode_json, encode, seal,
+        spawn_thread, unseal,
+    };
+    pub use crate::value::{
+        BranchName, Digest, EventId, ExecutionId, GitObjectId, HostId, HostName, IdError, IdPrefix,
+        IssueId, Label, Name, NativeSessionId, RequestKey, Scope, SessionIdentity, SubscriptionId,
+        Table, Timestamp, now,
+    };
 }

@@ -58,11 +58,20 @@ use agentctl_journal::internal::{
     Access, Ending, Failure, FailureCode, Name, Recipe, Session, State,
 };
 use args::Args;
-pub use clis::*;
+pub use clis::{
+    AgentCli, CLIS, Capacity, Hooks, Integration, PLUGIN_PRELUDE, Processes, SandboxSigns,
+    ShellTool, SubagentHook, TRUST_IN_CODEX, Unloading, WakeRoute,
+};
 pub use driver::{Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict};
-pub use mcp::*;
+use mcp::ServerFlags;
+pub use mcp::{
+    CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,
+    VARIABLES_ARGUMENT, codex_entry, server_arguments,
+};
 pub use mentions::mentioned_program;
-pub use protocol::*;
+pub use protocol::{
+    Caveat, Invocation, PreparedTurn, Probe, Probed, TurnRequest, Unsupported, Variables,
+};
 pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
 pub use version::{Version, find_version};
 

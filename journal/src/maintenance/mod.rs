@@ -14,8 +14,8 @@ mod verify;
 
 pub use compact::{Compaction, compact};
 pub use draft::{CopyError, sweep_drafts};
-pub use inventory::{Inventory, inventory};
+pub use inventory::inventory;
 pub use progress::{Phase, Progress};
 pub use salvage::{Repair, RepairKind, Salvage, salvage};
 pub use transfer::{ExportLine, Transferred, export, import};
-pub use verify::{MAX_LISTED_PROBLEMS, Verdict, verify};
+pub use verify::verify;

@@ -16,21 +16,27 @@ mod subscription;
 mod tombstone;
 mod workspace;
 
-pub use evidence::*;
-pub use execution::*;
-pub use index::*;
-pub use lifecycle::*;
-pub use meta::*;
-pub use outcome::*;
+pub use evidence::{Alarm, AutoContinue, ChildSummary, ExitEvidence, Standing, WaiterStatus};
+pub use execution::{Authority, Continuation, Execution, Liveness, MAX_LABELS, State};
+pub use index::{ByTime, KeyedRequest, Member, OpenWork, ScopeCount};
+pub use lifecycle::{Acknowledgement, AcknowledgementSource, Event, EventKind, HookClaim};
+pub use meta::{Counts, FORMAT_VERSION, Format, Host};
+pub use outcome::{
+    Availability, Content, ContentSource, Failure, FailureCode, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES,
+    Notice, Outcome, Usage, cut_at_character,
+};
 pub use packed::Packing;
-pub use phase::*;
-pub use recipe::*;
-pub use remote::*;
-pub use schedule::*;
-pub use shortfalls::*;
-pub use subscription::*;
-pub use tombstone::*;
-pub use workspace::*;
+pub use phase::{Control, ControlKind, ControlState, StopReason, StoredPhase, WaitingFor};
+pub use recipe::{Access, Recipe, RunSettings, Session};
+pub use remote::{Fleet, Handover, Place, Remote, SshHost};
+pub(crate) use schedule::MAX_ATTEMPT_BYTES;
+pub use schedule::{
+    Attempt, AttemptFailure, MAX_RETRIES, OnParentExit, QueuePlace, Schedule, milliseconds,
+};
+pub use shortfalls::{MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Shortfalls};
+pub use subscription::{Destination, QueuedNotification, Subscription, SubscriptionLink};
+pub use tombstone::{Expiry, Tombstone};
+pub use workspace::Workspace;
 
 use crate::value::Table;
 

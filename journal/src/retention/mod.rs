@@ -12,7 +12,7 @@ mod plan;
 mod step;
 
 pub use apply::{EXECUTIONS_PER_TRANSACTION, Removed};
-pub use erase::{KEYED_TOMBSTONE_LIFE, MAX_REMEMBERED_MEMBERS, TOMBSTONE_LIFE};
+pub use erase::{KEYED_TOMBSTONE_LIFE, MAX_REMEMBERED_MEMBERS};
 pub use family::Protection;
 pub use plan::{CleanupPlan, Protected};
 pub use step::{EXECUTIONS_PER_STEP, REST_BETWEEN_PASSES};

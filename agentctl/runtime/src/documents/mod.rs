@@ -14,15 +14,18 @@ pub mod suggest;
 pub mod tree;
 
 pub use action::{Action, Awaited, WaitFlags};
-pub use children::*;
-pub use execution::*;
-pub use inbox::*;
-pub use notification::*;
-pub use outcome::*;
-pub use overview::*;
-pub use plan::*;
-pub use problem::*;
-pub use shortfalls::*;
+pub use children::{ChildItem, ChildrenDocument, Coverage, StateConsistency, WaiterEvidence};
+pub use execution::{
+    Advice, CheckError, Collected, ExecutionDocument, GuardDocument, Recent, is_command_adapter,
+};
+pub use inbox::{Domain, Health, InboxDocument, InboxRow, Mode, ReasonDocument};
+pub use notification::{Notification, Undelivered};
+pub use outcome::{AnswerText, OutcomeDocument, notice_warning};
+pub use overview::Overview;
+pub use plan::Plan;
+pub use problem::{Code, Details, Effect, NextAction, Problem, Warning};
+pub(crate) use shortfalls::abandoned_work_warning;
+pub use shortfalls::shortfall_warnings;
 
 pub const SCHEMA_VERSION: u32 = 1;
 

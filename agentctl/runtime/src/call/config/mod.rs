@@ -8,7 +8,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use self::parse::{Invalid, Unknown};
-pub use self::schema::*;
+pub use self::schema::{
+    Adapter, Config, Delegation, Host, JournalSettings, Limits, Multica, Pool, Profile, Retention,
+};
 use crate::call::environment::Environment;
 use crate::call::error::{Error, PathError, Result};
 use crate::call::input;
