@@ -47,9 +47,8 @@ pub(super) fn describe(pid: u32) -> Option<Description> {
     })
 }
 
-pub(super) fn describe_all() -> Vec<Description> {
-    let pids = libproc::pids().into_iter().flatten();
-    pids.filter_map(|pid| describe(pid.try_into().ok()?)).collect()
+pub(super) fn pids() -> impl Iterator<Item = u32> {
+    libproc::pids().into_iter().flatten().filter_map(|pid| pid.try_into().ok())
 }
 
 pub(super) fn directory(pid: u32) -> Option<PathBuf> {

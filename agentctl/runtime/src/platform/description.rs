@@ -20,7 +20,7 @@ impl Description {
     }
 
     pub fn of_all() -> Vec<Self> {
-        os::describe_all()
+        os::pids().filter_map(os::describe).collect()
     }
 
     /// The ancestors of this process, from its parent upwards.
@@ -53,4 +53,9 @@ impl Description {
 pub(super) fn variable(pid: u32, name: &str) -> Option<String> {
     let value = |entry: &String| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into());
     os::environment(pid)?.iter().find_map(value)
+}
+
+/// The present directory of each of this user's processes.
+pub(crate) fn directories_in_use() -> impl Iterator<Item = PathBuf> {
+    os::pids().filter_map(os::directory)
 }

@@ -64,9 +64,9 @@ pub(super) fn describe(pid: u32) -> Option<Description> {
     (state != "Z").then_some(Description { pid, parent, has_terminal, argv })
 }
 
-pub(super) fn describe_all() -> Vec<Description> {
+pub(super) fn pids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| describe(entry.file_name().to_str()?.parse().ok()?)).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 pub(super) fn directory(pid: u32) -> Option<PathBuf> {

@@ -25,6 +25,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 pub use description::Description;
+pub(crate) use description::directories_in_use;
 pub use detach::{detach, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub(crate) use hang_up::wait_for_hang_up;

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Scan;
 use super::boundary::{Boundary, Reach};
+use super::inspector::{Inspector, look_at_all};
 use super::listing::{self, Blob, Index, Untracked};
 use super::nested::Nested;
 use super::staging::{Staging, Store};
-use super::stat::{self, Inspector, OnDisk};
+use super::stat::{self, OnDisk};
 use crate::call::error::{Error, Result};
 use crate::workspace::disk::{disk_has_room, write_whole};
 use crate::workspace::git::{Checkout, Shadow};
@@ -34,8 +35,10 @@ pub(in crate::workspace) struct Baseline {
     pub(super) boundary: Boundary,
     /// No file that is written later has an earlier stamp.
     pub(super) taken_at: i64,
-    /// The checkout's index, if the files were all committed. While it is unchanged, so is that.
-    pub(super) clean_index: Option<OnDisk>,
+    /// The checkout's index. While it is unchanged, nothing has been staged or committed.
+    pub(super) index: Option<OnDisk>,
+    /// Something was uncommitted.
+    pub(super) was_dirty: bool,
     pub(super) files: BTreeMap<OsString, Original>,
     pub(super) nested: BTreeMap<OsString, Nested>,
     /// What Git did not look into: ignored paths, and directories that it could not open.
@@ -80,9 +83,7 @@ impl Baseline {
         let (mut baseline, index, untracked) = Self::list(&shadow, boundary, Content::Unknown)?;
         baseline.ignored.extend(listing::read_ignored(ignored)?);
         let status = status.finish()?.success()?;
-        if !status.is_empty() || !untracked.is_empty() {
-            baseline.clean_index = None;
-        }
+        baseline.was_dirty = !status.is_empty() || !untracked.is_empty();
 
         let mut uncommitted = uncertain(&index, &status);
         uncommitted.retain(|path| baseline.forget_content(path));
@@ -93,11 +94,13 @@ impl Baseline {
         if !chosen.is_empty() {
             let copies = directory.join("objects");
             let staging = Staging::new(&shadow, "copies").storing_in(&copies)?;
+            let conversions = staging.conversions(&chosen)?;
             // Git keeps a file's CRLF if the index has them, so it must see the index's blob first.
-            let tracked = chosen.iter().filter_map(|&it| Some((it, Some(&index.get(it)?.blob))));
+            let tracked =
+                conversions.keys().filter_map(|it| Some((&**it, Some(&index.get(it)?.blob))));
             staging.set(tracked)?;
             let store = if work.omit_result { Store::Nothing } else { Store::Content };
-            for (path, blob) in staging.add(&chosen, &staging.conversions(&chosen)?, store)? {
+            for (path, blob) in staging.add(&chosen, &conversions, store)? {
                 baseline.files.entry(path).and_modify(|it| it.content = Content::Blob(blob));
             }
             baseline.copies = Some(copies);
@@ -126,7 +129,7 @@ impl Baseline {
         baseline.files.retain(|path, _| index.contains_key(path) && !uncertain.contains(&**path));
         baseline.nested.clear();
         baseline.is_late = true;
-        baseline.clean_index = None;
+        baseline.index = None;
         baseline.move_to(&shadow, base)?;
         baseline.checkout.head = Some(base.clone());
         Ok(baseline)
@@ -140,19 +143,20 @@ impl Baseline {
     ) -> Result<(Self, Index, Untracked)> {
         let checkout = shadow.checkout;
         let taken_at = stat::last_tick();
-        let clean_index = Some(OnDisk::at(&checkout.index()));
+        let index_on_disk = Some(OnDisk::at(&checkout.index()));
         let untracked = listing::start_untracked(shadow, &boundary, &[])?;
         let index = listing::index(&shadow.git)?;
-        let mut inspector = Inspector::new(&checkout.top);
+        let tracked = Vec::from_iter(index.keys().map(OsString::as_os_str));
+        let (found, untracked) =
+            look_at_all(&checkout.top, &tracked, || Untracked::read(untracked, &boundary));
         let mut files = Vec::with_capacity(index.len());
         let mut nested = BTreeMap::new();
-        for (path, entry) in &index {
+        for ((path, entry), on_disk) in index.iter().zip(found) {
             let mut blob = entry.blob.clone();
             if blob.is_submodule() {
                 nested.insert(path.clone(), Nested::of(shadow, path, Some(blob.id))?);
                 continue;
             }
-            let on_disk = inspector.look(path);
             // With `core.fileMode` off, the index need not have the mode that the file has.
             if let Some(stat) = on_disk.stat().filter(|it| it.is_same_kind_as(blob.mode)) {
                 blob.mode = stat.git_mode();
@@ -162,7 +166,8 @@ impl Baseline {
                 Original { on_disk: Some(on_disk), content, was_skipped: entry.is_skipped };
             files.push((path.clone(), original));
         }
-        let untracked = Untracked::read(untracked, &boundary)?;
+        let untracked = untracked?;
+        let mut inspector = Inspector::new(&checkout.top);
         for path in &untracked.files {
             let on_disk = Some(inspector.look(path));
             let original = Original { on_disk, content: of_untracked.clone(), was_skipped: false };
@@ -175,7 +180,8 @@ impl Baseline {
             checkout: checkout.clone(),
             boundary,
             taken_at,
-            clean_index,
+            index: index_on_disk,
+            was_dirty: false,
             files: files.into_iter().collect(),
             nested,
             ignored: untracked.unreadable.clone(),

@@ -49,23 +49,25 @@ impl Baseline {
         }
         if let Some(base) = base.filter(|&base| Some(base) != checkout.head.as_ref()) {
             self.move_to(&shadow, base)?;
-            self.clean_index = None;
+            self.index = None;
         }
         let mut survey = Survey::of(self, scan, &shadow)?;
         leave_out_withheld(&mut survey, &shadow, scan.scratch)?;
         let (changed, patch) = self.make_patch(&mut survey, &shadow)?;
 
         let has_changes = !changed.is_empty() || !survey.left_out.is_empty();
-        let is_at_same_commit = head == checkout.head.as_ref();
-        let is_dirty =
-            if is_at_same_commit && self.clean_index == Some(OnDisk::at(&checkout.index())) {
-                has_changes
-            } else {
-                // Git is not asked about nested repositories, so a change in one counts as uncommitted.
-                survey.has_untracked
+        let is_as_staged =
+            head == checkout.head.as_ref() && self.index == Some(OnDisk::at(&checkout.index()));
+        let is_dirty = match (is_as_staged, self.was_dirty, has_changes) {
+            (true, false, _) => has_changes,
+            (true, true, false) => true,
+            // Git is not asked about nested repositories, so a change in one counts as uncommitted.
+            _ => {
+                survey.is_dirty
                     || survey.left_out.iter().any(|path| checkout.top.join(path).is_dir())
                     || !listing::start_status(&shadow)?.finish()?.success()?.is_empty()
-            };
+            }
+        };
         Ok(Changes { changed, left_out: survey.left_out, is_dirty, patch })
     }
 
@@ -78,15 +80,16 @@ impl Baseline {
         if survey.touched.is_empty() {
             return Ok((BTreeSet::new(), Ok(Vec::new())));
         }
-        let Survey { touched, left_out, .. } = survey;
+        let Survey { touched, left_out, is_dirty } = survey;
         let before = |path: &OsStr| touched.get(path).and_then(|it| it.before.as_ref());
         let all = Vec::from_iter(touched.keys().map(OsString::as_os_str));
         let (existing, deleted): (Vec<_>, Vec<_>) = all.iter().partition(|&&it| touched[it].exists);
 
         let staging = Staging::new(shadow, "patch");
+        let conversions = staging.ask_conversions(&existing)?;
         staging.set(all.iter().filter_map(|&path| Some((path, Some(before(path)?)))))?;
         let start = staging.tree()?;
-        let conversions = staging.conversions(&existing)?;
+        let conversions = conversions()?;
         let refiltered = refiltered(&staging, &all, &existing, &conversions)?;
         let wanted = Vec::from_iter(existing.iter().copied().filter(|it| !refiltered.contains(it)));
         staging.set(deleted.iter().map(|&path| (path, None)))?;
@@ -99,6 +102,9 @@ impl Baseline {
             existing.iter().partition(|&&it| after.contains_key(it));
         left_out.extend(unread.into_iter().map(OsString::from));
         left_out.extend(staging.lossy(&read, &conversions));
+
+        *is_dirty |=
+            after.iter().any(|(path, blob)| touched[path].staged.as_ref() != Some(&blob.id));
 
         let differs = |path: &&OsStr| after.get(*path) != before(path);
         // Git's conversion hides the change, as when a notebook's output has been cleared.

@@ -7,6 +7,7 @@
 mod baseline;
 mod boundary;
 mod compare;
+mod inspector;
 mod listing;
 mod nested;
 mod staging;

@@ -10,7 +10,8 @@ use agentctl_journal::internal::{Digest, GitObjectId};
 use serde::{Deserialize, Serialize};
 
 use super::Scan;
-use super::stat::{Inspector, OnDisk};
+use super::inspector::Inspector;
+use super::stat::OnDisk;
 use crate::call::error::Result;
 use crate::workspace::git::{Checkout, Shadow, git_dir_of, items};
 
@@ -25,7 +26,7 @@ pub(super) struct Nested {
 impl Nested {
     pub fn of(shadow: &Shadow<'_>, path: &OsStr, commit: Option<GitObjectId>) -> Result<Self> {
         let mut described = Vec::new();
-        if !Inspector::new(&shadow.checkout.top).leads_through_link(path.as_ref()) {
+        if Inspector::new(&shadow.checkout.top).is_directory(path.as_ref()) {
             describe(shadow, &shadow.checkout.top.join(path), &mut described)?;
         }
         Ok(Self { commit, files: (!described.is_empty()).then(|| Digest::of(&described)) })
@@ -72,7 +73,7 @@ fn describe(shadow: &Shadow<'_>, top: &Path, described: &mut Vec<u8>) -> Result<
         let on_disk = inspector.look(name.as_os_str());
         described.extend(name.as_os_str().as_bytes());
         described.extend(postcard::to_extend(&on_disk, Vec::new()).unwrap_or_default());
-        if on_disk == OnDisk::Nothing && is_below(name) && !inspector.leads_through_link(name) {
+        if on_disk == OnDisk::Nothing && is_below(name) && inspector.is_directory(name) {
             describe(shadow, &top.join(name), described)?;
         }
     }

@@ -101,17 +101,33 @@ impl<'a> Staging<'a> {
 
     /// How Git converts these files, by the attributes in the checkout.
     pub fn conversions(&self, paths: &[&OsStr]) -> Result<Conversions> {
+        self.ask_conversions(paths)?()
+    }
+
+    /// The same, for a caller that has other things to do. The function waits for the answer.
+    pub fn ask_conversions(
+        &self,
+        paths: &[&OsStr],
+    ) -> Result<impl FnOnce() -> Result<Conversions>> {
         self.conversions_with(&[], paths)
     }
 
     /// The same, by the `.gitattributes` files that this index has.
     pub fn staged_conversions(&self, paths: &[&OsStr]) -> Result<Conversions> {
-        self.conversions_with(&["--cached"], paths)
+        self.conversions_with(&["--cached"], paths)?()
     }
 
-    fn conversions_with(&self, flags: &[&str], paths: &[&OsStr]) -> Result<Conversions> {
+    fn conversions_with(
+        &self,
+        flags: &[&str],
+        paths: &[&OsStr],
+    ) -> Result<impl FnOnce() -> Result<Conversions>> {
         let command = [&["check-attr", "-z", "--stdin"], flags, &CONVERSIONS].concat();
-        let answer = self.feed(&command, &as_input(paths))?;
+        let running = self.git.start(&command, &as_input(paths))?;
+        Ok(move || Ok(self.read_conversions(paths, &running.finish()?.success()?)))
+    }
+
+    fn read_conversions(&self, paths: &[&OsStr], answer: &[u8]) -> Conversions {
         let mut conversions = Conversions::new();
         if self.shadow.checkout.converts_line_endings() {
             conversions.extend(paths.iter().map(|&path| (path.into(), None)));
@@ -127,7 +143,7 @@ impl<'a> Staging<'a> {
                 *filter = Some(value);
             }
         }
-        Ok(conversions)
+        conversions
     }
 
     /// Those of `paths` that Git would not write back as they are. A notebook's filter that strips

@@ -1,17 +1,17 @@
 //! What the file system says of a path, without reading it.
 
-use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
-use std::fs::Metadata;
-use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
+use nix::errno::Errno;
+use nix::sys::stat::{FileStat, lstat};
 use serde::{Deserialize, Serialize};
 
 const KIND_BITS: u32 = 0o170_000;
+const DIRECTORY: u32 = 0o040_000;
+const REGULAR: u32 = 0o100_000;
+const LINK: u32 = 0o120_000;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
 /// The kernel stamps files from a clock that advances at least this often.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
@@ -38,22 +38,26 @@ pub(super) enum OnDisk {
 }
 
 impl Stat {
-    fn of(metadata: &Metadata) -> Self {
+    #[allow(
+        clippy::useless_conversion,
+        reason = "the types of these fields differ between systems"
+    )]
+    fn of(stat: &FileStat) -> Self {
         let nanos =
-            |seconds: i64, rest| seconds.saturating_mul(NANOS_PER_SECOND).saturating_add(rest);
+            |seconds: i64, rest: i64| seconds.saturating_mul(NANOS_PER_SECOND).saturating_add(rest);
         Self {
-            inode: metadata.ino(),
-            size: metadata.size(),
-            mode: metadata.mode(),
-            modified: nanos(metadata.mtime(), metadata.mtime_nsec()),
-            changed: nanos(metadata.ctime(), metadata.ctime_nsec()),
+            inode: stat.st_ino.into(),
+            size: stat.st_size.try_into().unwrap_or(0),
+            mode: stat.st_mode.into(),
+            modified: nanos(stat.st_mtime.into(), stat.st_mtime_nsec.into()),
+            changed: nanos(stat.st_ctime.into(), stat.st_ctime_nsec.into()),
         }
     }
 
     /// The mode that Git would give it.
     pub fn git_mode(self) -> u32 {
         match self.mode {
-            mode if mode & KIND_BITS == 0o120_000 => 0o120_000,
+            mode if mode & KIND_BITS == LINK => LINK,
             mode if mode & 0o100 != 0 => 0o100_755,
             _ => 0o100_644,
         }
@@ -67,14 +71,7 @@ impl Stat {
 
 impl OnDisk {
     pub fn at(path: &Path) -> Self {
-        match path.symlink_metadata() {
-            Ok(metadata) if metadata.is_dir() => Self::Nothing,
-            Ok(it) if it.is_file() || it.is_symlink() => Self::File(Stat::of(&it)),
-            Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                Self::Nothing
-            }
-            _ => Self::Opaque,
-        }
+        Self::from(lstat(path))
     }
 
     pub fn stat(self) -> Option<Stat> {
@@ -89,33 +86,17 @@ impl OnDisk {
     }
 }
 
-/// Looks at paths under the top of a checkout. Like Git, it never follows a link to get there.
-pub(super) struct Inspector<'a> {
-    top: &'a Path,
-    is_behind_link: HashMap<OsString, bool>,
-}
-
-impl<'a> Inspector<'a> {
-    pub fn new(top: &'a Path) -> Self {
-        Self { top, is_behind_link: HashMap::new() }
-    }
-
-    pub fn look(&mut self, path: &OsStr) -> OnDisk {
-        let path = Path::new(path);
-        if path.parent().is_some_and(|directory| self.leads_through_link(directory)) {
-            return OnDisk::Nothing;
+impl From<nix::Result<FileStat>> for OnDisk {
+    fn from(answer: nix::Result<FileStat>) -> Self {
+        match answer.map(|stat| Stat::of(&stat)) {
+            Ok(stat) if stat.is_same_kind_as(DIRECTORY) => Self::Nothing,
+            Ok(stat) if stat.is_same_kind_as(REGULAR) || stat.is_same_kind_as(LINK) => {
+                Self::File(stat)
+            }
+            // `ELOOP` is a link where a directory was expected.
+            Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => Self::Nothing,
+            _ => Self::Opaque,
         }
-        OnDisk::at(&self.top.join(path))
-    }
-
-    pub fn leads_through_link(&mut self, directory: &Path) -> bool {
-        if let Some(&known) = self.is_behind_link.get(directory.as_os_str()) {
-            return known;
-        }
-        let Some(parent) = directory.parent() else { return false };
-        let answer = self.leads_through_link(parent) || self.top.join(directory).is_symlink();
-        self.is_behind_link.insert(directory.into(), answer);
-        answer
     }
 }
 

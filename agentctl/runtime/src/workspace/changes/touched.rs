@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
+use agentctl_journal::internal::GitObjectId;
+
 use super::Scan;
 use super::baseline::{Baseline, Content, Original};
 use super::boundary::Reach;
+use super::inspector::{Inspector, look_at_all};
 use super::listing::{self, Blob, Index, Untracked};
 use super::nested::Nested;
-use super::stat::{Inspector, OnDisk};
+use super::stat::OnDisk;
 use crate::call::error::Result;
 use crate::workspace::git::Shadow;
 
@@ -17,6 +20,8 @@ use crate::workspace::git::Shadow;
 #[derive(Debug)]
 pub(super) struct Touched {
     pub before: Option<Blob>,
+    /// The blob that the checkout's index has for it now.
+    pub staged: Option<GitObjectId>,
     pub exists: bool,
     /// The larger of its sizes, before and now.
     pub size: u64,
@@ -31,7 +36,8 @@ pub(super) struct Survey {
     pub touched: BTreeMap<OsString, Touched>,
     /// The paths that have changed, or may have, in a way that no patch can hold.
     pub left_out: BTreeSet<OsString>,
-    pub has_untracked: bool,
+    /// Something has been seen to be uncommitted. If not, something still may be.
+    pub is_dirty: bool,
 }
 
 enum Verdict {
@@ -51,17 +57,17 @@ impl Survey {
         // Git lists while this process looks at the files that it already knows.
         let untracked = listing::start_untracked(shadow, &baseline.boundary, &[])?;
         let index = listing::start_index(&shadow.git)?;
-        let mut inspector = Inspector::new(&baseline.checkout.top);
-        let known = Vec::from_iter(baseline.files.keys().map(|path| inspector.look(path)));
-        let lists = Lists {
-            index: listing::read_index(index)?,
-            untracked: Untracked::read(untracked, &baseline.boundary)?,
-        };
+        let top = &baseline.checkout.top;
+        let paths = Vec::from_iter(baseline.files.keys().map(OsString::as_os_str));
+        let (known, index) = look_at_all(top, &paths, || listing::read_index(index));
+        let lists =
+            Lists { index: index?, untracked: Untracked::read(untracked, &baseline.boundary)? };
 
-        let mut survey = Self { has_untracked: !lists.untracked.is_empty(), ..Self::default() };
+        let mut survey = Self { is_dirty: !lists.untracked.is_empty(), ..Self::default() };
         for ((path, original), now) in baseline.files.iter().zip(known) {
             survey.note(path, judge_known(baseline, &lists, path, original, now));
         }
+        let mut inspector = Inspector::new(top);
         let tracked = lists.index.iter().filter(|(_, entry)| !entry.blob.is_submodule());
         for path in tracked.map(|(path, _)| path).chain(&lists.untracked.files) {
             if !baseline.files.contains_key(path) {
@@ -119,7 +125,7 @@ impl Survey {
                 self.left_out.insert(path.clone());
                 continue;
             };
-            let now = Nested::of(shadow, path, lists.index.get(path).map(|it| it.blob.id.clone()))?;
+            let now = Nested::of(shadow, path, lists.staged(path))?;
             if now != *before && !now.was_only_checked_out(before, scan, &baseline.checkout, path) {
                 self.left_out.insert(path.clone());
             }
@@ -162,6 +168,7 @@ fn judge_known(
     let exists = now != OnDisk::Nothing;
     Verdict::Touched(Touched {
         before: Some(before),
+        staged: lists.staged(path),
         exists,
         size: now.size().max(original.on_disk.map_or(0, OnDisk::size)),
         is_resized: original.on_disk.and_then(OnDisk::stat).is_some_and(|it| it.size != now.size()),
@@ -199,6 +206,7 @@ fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> V
     }
     Verdict::Touched(Touched {
         before: None,
+        staged: lists.staged(path),
         exists: true,
         size: stat.size,
         is_resized: false,
@@ -207,6 +215,10 @@ fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> V
 }
 
 impl Lists {
+    fn staged(&self, path: &OsStr) -> Option<GitObjectId> {
+        self.index.get(path).map(|entry| entry.blob.id.clone())
+    }
+
     fn has(&self, path: &OsStr) -> bool {
         self.index.contains_key(path) || self.untracked.files.contains(path)
     }

@@ -13,7 +13,7 @@ use super::history::head_log;
 use super::site::{Site, directory, kept_worktrees, repository};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
-use crate::platform::Description;
+use crate::platform::directories_in_use;
 use crate::workspace::changes::{Baseline, Changes, Scan};
 use crate::workspace::dir_lock::DirLock;
 use crate::workspace::git::Limit;
@@ -26,14 +26,17 @@ pub(in crate::workspace) fn is_idle(
     worktree: &Workspace,
     ending: Option<ExecutionId>,
 ) -> bool {
-    let is_inside = |directory: &Path| directory.starts_with(&worktree.path);
+    has_no_other_work(call, worktree, ending)
+        && !directories_in_use().any(|directory| directory.starts_with(&worktree.path))
+}
+
+fn has_no_other_work(call: &Call, worktree: &Workspace, ending: Option<ExecutionId>) -> bool {
     let live = call.journal().read_complete(call.read_deadline(), |now| {
         now.open_executions(|row| !row.state.is_terminal())
     });
     let Ok(live) = live else { return false };
-    let mut others = live.iter().filter(|work| Some(work.id) != ending);
-    !others.any(|work| work.directory().is_some_and(|it| is_inside(it.as_ref())))
-        && !Description::of_all().iter().any(|it| it.directory().is_some_and(|it| is_inside(&it)))
+    let others = live.iter().filter(|work| Some(work.id) != ending);
+    !others.filter_map(|work| work.directory()).any(|it| Path::new(it).starts_with(&worktree.path))
 }
 
 /// Removes the worktree and its branch if they hold nothing new, and returns whether it did.
@@ -56,7 +59,7 @@ pub(in crate::workspace) fn remove_if_empty(
         }
         let _turn = lock_repository(&made, Limit::usual())?;
         let is_locked_by_user = baseline.checkout.git_dir.join("locked").exists();
-        if is_locked_by_user || !is_idle(call, worktree, ending) {
+        if is_locked_by_user || !has_no_other_work(call, worktree, ending) {
             return Ok(false);
         }
         discard(call, worktree)?;
@@ -69,10 +72,12 @@ pub(in crate::workspace) fn remove_if_empty(
 fn holds_no_commit(call: &Call, made: &Workspace, baseline: &Baseline) -> Result<bool> {
     let (Some(base), Some(branch)) = (&made.base, &made.branch) else { return Ok(false) };
     let refs = baseline.checkout.refs(&call.environment, Limit::usual());
-    let tips = refs.text(&["rev-parse", "HEAD", &format!("refs/heads/{branch}")])?;
+    let tips = refs.start(&["rev-parse", "HEAD", &format!("refs/heads/{branch}")], b"")?;
     // A commit that was made and then left is only in the worktree's own log of HEAD.
-    Ok(tips.lines().all(|tip| tip == base.as_str())
-        && head_log(&refs)?.iter().all(|visit| visit.commit == base.as_str()))
+    let visits = head_log(&refs)?;
+    let tips = String::from_utf8_lossy(&tips.finish()?.success()?).into_owned();
+    let mut commits = tips.lines().chain(visits.iter().map(|visit| visit.commit.as_str()));
+    Ok(commits.all(|commit| commit == base.as_str()))
 }
 
 /// Clears the site of a worktree in which nothing has run, or whose directory is gone.
