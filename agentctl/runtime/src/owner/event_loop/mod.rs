@@ -1,6 +1,11 @@
 //! The owner's one loop. It gives each event to the state machine, carries out the effects, and
 //! sleeps in `poll` until there are more events.
 
+#![expect(
+    clippy::expect_used,
+    reason = "an effect that comes out of order is a bug in the state machine, whatever the input"
+)]
+
 mod effects;
 
 use std::collections::VecDeque;
