@@ -172,7 +172,8 @@ fn following_the_offers_brings_every_childs_result_once() {
 fn both_turns_of_an_unattributed_agent_are_reached_by_following_the_offers() {
     let sandbox = Sandbox::new();
     // The child ends first, or the launch would tell of a held turn on stderr.
-    let forget = "agentctl run --detach -- true > ~/launch; agentctl logs name:true --follow --content
+    let forget =
+        "agentctl run --detach -- true > ~/launch; agentctl logs name:true --follow --content
         seq 5000; echo FIRST-END";
     sandbox.claude(forget, "agentctl await --children > ~/child; seq 5000; echo SECOND-END");
     let first = brief(&sandbox, &["delegate", "--harness", "claude", "task"]);

@@ -248,7 +248,7 @@ impl State {
             && self.recorder.progress().started_at.is_some()
             && self.recorder.is_up_to_date();
         if has_lost_start {
-            self.recorder.write_by(now.steady);
+            self.recorder.schedule_write(now.steady);
         }
         match self.phase {
             Phase::Preparing(Preparing::CheckingRecord) => self.checked_before_start(check, now),

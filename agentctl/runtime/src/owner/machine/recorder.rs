@@ -36,11 +36,11 @@ impl Recorder {
         let before = self.progress.clone();
         change(&mut self.progress);
         if self.progress != before {
-            self.write_by(now + BATCH_WINDOW);
+            self.schedule_write(now + BATCH_WINDOW);
         }
     }
 
-    pub(super) fn write_by(&mut self, at: Instant) {
+    pub(super) fn schedule_write(&mut self, at: Instant) {
         self.has_news = true;
         self.write.schedule(at);
     }
@@ -59,7 +59,7 @@ impl Recorder {
         let was_latest = !self.has_news;
         self.write.finish();
         if !has_succeeded {
-            self.write_by(now + AFTER_FAILURE);
+            self.schedule_write(now + AFTER_FAILURE);
         }
         was_latest
     }

@@ -259,7 +259,7 @@ impl State {
             progress.session = session;
             progress.attention = None;
         });
-        self.recorder.write_by(now.steady);
+        self.recorder.schedule_write(now.steady);
         self.phase = Phase::Waiting(Waiting::Retry { until, is_recorded: false });
     }
 }
