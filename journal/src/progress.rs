@@ -43,7 +43,7 @@ impl ProgressFile {
 
 impl SideFiles {
     pub fn open_progress(&self, id: ExecutionId) -> io::Result<ProgressFile> {
-        // A state directory that has been moved away must find its place free.
+        // Never recreate a missing state directory: the original may be moved back.
         self.root().metadata()?;
         open_private(&self.progress(id)).map(ProgressFile)
     }

@@ -82,7 +82,8 @@ impl Draft {
     /// Takes the place of a journal whose write lock the caller holds.
     pub(super) fn replace(mut self, progress: &Progress) -> Result<(), Error> {
         self.pack(progress)?;
-        let (old, new) = (fs::metadata(&self.target)?, File::open(self.journal.path())?);
+        let old = fs::metadata(&self.target)?;
+        let new = File::open(self.journal.path())?;
         // Keep the file's owner, or compacting as root would lock the user out.
         if new.metadata()?.uid() != old.uid() {
             fchown(&new, Some(old.uid()), Some(old.gid()))?;
@@ -123,7 +124,8 @@ pub fn sweep_drafts(journal: &Journal, now: SystemTime) -> usize {
     let path = resolve(journal.path());
     let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else { return 0 };
     let mut swept = 0;
-    let (copy, lock) = (path.with_added_extension(COPY), lock_of(&path.with_added_extension(COPY)));
+    let copy = path.with_added_extension(COPY);
+    let lock = lock_of(&path.with_added_extension(COPY));
     if (copy.exists() || lock.exists())
         && let Ok(Some(_held)) = flock::hold(&lock, Duration::ZERO)
     {

@@ -262,7 +262,8 @@ fn row_of(line: ExportLine) -> Result<ExportedRow, String> {
         }
         ExportLine::Row { table: name, key, record } => {
             let table = name.parse().map_err(|_| format!("there is no table {name:?}"))?;
-            (table, key.filter(|_| table == Table::Meta).map(Vec::from), record.get().into())
+            let key = if table == Table::Meta { key.map(Vec::from) } else { None };
+            (table, key, record.get().into())
         }
         ExportLine::AgentctlExport { .. } | ExportLine::End { .. } => {
             return Err("a second export begins inside the first".into());

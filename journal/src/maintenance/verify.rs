@@ -80,7 +80,8 @@ pub(super) fn verify_snapshot(
     progress.begin(Phase::CheckingRows, total_rows(snapshot).ok());
     let mut verifier = Verifier { snapshot, members: HashMap::new() };
     for &table in Table::ALL {
-        let (mut found, mut previous) = (0, Vec::new());
+        let mut found = 0;
+        let mut previous = Vec::new();
         let scanned = snapshot.scan_stored(table, &Keys::ALL).try_for_each(|row| {
             let (key, stored) = row?;
             // A damaged branch page could make the scan loop for ever.
@@ -88,7 +89,8 @@ pub(super) fn verify_snapshot(
                 return Err(table.damaged("its rows are out of order"));
             }
             let checked = verifier.row(table, &key, &stored);
-            (previous, found) = (key, found + 1);
+            previous = key;
+            found += 1;
             progress.tick();
             verdict.note(checked)
         });
@@ -203,7 +205,9 @@ impl Verifier<'_, '_> {
     }
 
     fn execution(&self, execution: Execution) -> Result<(), Error> {
-        let (snapshot, id, scope) = (self.snapshot, execution.id, execution.scope);
+        let snapshot = self.snapshot;
+        let id = execution.id;
+        let scope = execution.scope;
         let entry = snapshot.entry(execution)?;
         let execution = &entry.execution;
         if execution.state.is_terminal() {

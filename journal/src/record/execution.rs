@@ -216,7 +216,7 @@ impl Execution {
 
     pub fn settings(&self) -> RunSettings {
         self.remote_settings.as_deref().cloned().unwrap_or_else(|| RunSettings {
-            cwd: self.directory().filter(|_| self.remote.is_none()).map(Into::into),
+            cwd: if self.remote.is_none() { self.directory().map(Into::into) } else { None },
             model: self.recipe.as_ref().and_then(|recipe| recipe.model.clone()),
             access: self.recipe.as_ref().and_then(|recipe| recipe.access),
         })

@@ -84,7 +84,9 @@ impl Record for OpenWork {
             [&row.created_at.key()[..], &parent, row.state.as_str().as_bytes()].concat()
         },
         read: |key, body| {
-            let (scope, execution_id, created_at) = (key.scope()?, key.id()?, body.time()?);
+            let scope = key.scope()?;
+            let execution_id = key.id()?;
+            let created_at = body.time()?;
             let parent = if body.flag()? { Some(ByTime::read(body)?) } else { None };
             Some(Self { scope, execution_id, created_at, parent, state: body.last_keyword()? })
         },

@@ -38,7 +38,8 @@ impl Record for Event {
     const PACKING: Option<Packing<Self>> = Some(Packing {
         body: |row| [&row.at.key(), format!("{} {}", row.kind, row.state).as_bytes()].concat(),
         read: |key, body| {
-            let (execution_id, sequence) = (key.id()?, key.bytes().map(u32::from_be_bytes)?);
+            let execution_id = key.id()?;
+            let sequence = key.bytes().map(u32::from_be_bytes)?;
             Some(Self {
                 execution_id,
                 sequence,

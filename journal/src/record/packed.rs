@@ -19,8 +19,10 @@ pub struct Packing<R> {
 impl<R> Packing<R> {
     /// `None` if a field is missing or malformed, or if any byte is left over.
     pub(crate) fn unpack(&self, key: &[u8], body: &[u8]) -> Option<R> {
-        let (mut key, mut body) = (Fields(key), Fields(body));
-        (self.read)(&mut key, &mut body).filter(|_| key.0.is_empty() && body.0.is_empty())
+        let mut key = Fields(key);
+        let mut body = Fields(body);
+        let record = (self.read)(&mut key, &mut body)?;
+        (key.0.is_empty() && body.0.is_empty()).then_some(record)
     }
 }
 

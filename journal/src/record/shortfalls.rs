@@ -54,8 +54,8 @@ impl Shortfalls {
     pub(crate) fn stored(&self) -> Option<Box<Self>> {
         let cut = |name: &String| name[..name.floor_char_boundary(MAX_SUMMARY_BYTES)].to_owned();
         let first = |names: &[String]| names.iter().take(MAX_SHORTFALL_NAMES).map(cut).collect();
-        let (denied_tools, abandoned_work) =
-            (first(&self.denied_tools), first(&self.abandoned_work));
+        let denied_tools = first(&self.denied_tools);
+        let abandoned_work = first(&self.abandoned_work);
         (!is_default(self)).then(|| Box::new(Self { denied_tools, abandoned_work, ..*self }))
     }
 }

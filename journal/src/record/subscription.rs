@@ -80,7 +80,8 @@ impl Record for QueuedNotification {
     const TABLE: Table = Table::Deliveries;
 
     fn key(&self) -> Vec<u8> {
-        let (execution, subscription) = (self.execution_id.key(), self.subscription_id.key());
+        let execution = self.execution_id.key();
+        let subscription = self.subscription_id.key();
         [&execution[..], &self.sequence.to_be_bytes(), &subscription].concat()
     }
 }

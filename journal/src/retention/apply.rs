@@ -54,7 +54,8 @@ impl CleanupPlan {
         while work.peek().is_some() {
             let (erased, skipped) = journal.write(|transaction| {
                 transaction.check_counts()?;
-                let (mut erased, mut skipped) = (Vec::new(), 0);
+                let mut erased = Vec::new();
+                let mut skipped = 0;
                 while erased.len() + skipped < EXECUTIONS_PER_TRANSACTION
                     && let Some(family) = work.peek_mut()
                 {
@@ -97,8 +98,9 @@ impl CleanupPlan {
         let piece = family.pieces.pop_front().unwrap_or_default();
         let joined =
             !family.sessions.is_empty() && self.has_new_work(transaction, &family.sessions)?;
-        let Some(executions) = unchanged(transaction, &piece)?.filter(|_| !joined) else {
-            return Ok(piece.len() + family.pieces.drain(..).flatten().count());
+        let executions = match unchanged(transaction, &piece)? {
+            Some(executions) if !joined => executions,
+            _ => return Ok(piece.len() + family.pieces.drain(..).flatten().count()),
         };
         for execution in executions {
             transaction.erase(&execution, self.now)?;

@@ -41,7 +41,8 @@ impl Transaction<'_> {
     /// Removes a collected execution. Its rows are read first, so that damage is reported rather
     /// than erased.
     pub(super) fn erase(&mut self, execution: &Execution, now: Timestamp) -> Result<(), Error> {
-        let (id, key) = (execution.id, execution.id.key());
+        let id = execution.id;
+        let key = execution.id.key();
         if self.outcome(execution)?.content.is_some_and(|content| content.bytes > 0) {
             self.remove_expected(Table::Answers, &key, id)?;
         }

@@ -78,8 +78,10 @@ pub(super) struct Family(Vec<TurnSummary>);
 impl Family {
     /// Follows every link in both directions. A link that is recorded at only one end is damage.
     pub(super) fn of(snapshot: &Snapshot<'_>, start: &Execution) -> Result<Self, Error> {
-        let (mut turns, mut members) = (Vec::new(), BTreeSet::new());
-        let (mut unvisited, mut visited) = (vec![start.first_turn()], BTreeSet::new());
+        let mut turns = Vec::new();
+        let mut members = BTreeSet::new();
+        let mut unvisited = vec![start.first_turn()];
+        let mut visited = BTreeSet::new();
         while let Some(session) = unvisited.pop() {
             if !visited.insert(session) {
                 continue;
@@ -118,7 +120,8 @@ impl Family {
         }
         let mut childless: Vec<_> =
             sessions.keys().filter(|id| !children_left.contains_key(id)).copied().collect();
-        let (mut pieces, mut piece) = (Vec::new(), Vec::new());
+        let mut pieces = Vec::new();
+        let mut piece = Vec::new();
         while let Some(turns) = childless.pop().and_then(|id| sessions.remove(&id)) {
             if piece.len() >= size {
                 pieces.push(std::mem::take(&mut piece));
@@ -138,7 +141,8 @@ impl Family {
 }
 
 fn session_turns(snapshot: &Snapshot<'_>, first: ExecutionId) -> Result<Vec<TurnSummary>, Error> {
-    let (mut turns, mut next) = (Vec::<TurnSummary>::new(), Some(first));
+    let mut turns = Vec::<TurnSummary>::new();
+    let mut next = Some(first);
     while let Some(id) = next {
         let entry = snapshot.entry(snapshot.execution(id)?)?;
         // Only the first turn points back at nothing, so the chain cannot loop.

@@ -81,7 +81,8 @@ impl CleanupPlan {
         }
         let family = Family::of(snapshot, execution)?;
         self.seen.extend(family.turns().iter().map(|turn| turn.id));
-        let (mut open, mut recent) = (0, 0);
+        let mut open = 0;
+        let mut recent = 0;
         for protection in family.turns().iter().filter_map(|turn| turn.protection(self.before)) {
             *(if protection == Protection::Recent { &mut recent } else { &mut open }) += 1;
         }
@@ -117,10 +118,12 @@ impl CleanupPlan {
     /// Drops the families that became eligible after the plan with this digest was made. Returns
     /// false, and changes nothing, if no earlier cut-off gives that plan.
     pub fn rewind_to(&mut self, wanted: Digest) -> bool {
-        let (mut digest, mut taken) = (self.empty_digest(), 0);
+        let mut digest = self.empty_digest();
+        let mut taken = 0;
         while digest != wanted {
             let Some(family) = self.families.get(taken) else { return false };
-            (digest, taken) = (extend_digest(digest, family), taken + 1);
+            digest = extend_digest(digest, family);
+            taken += 1;
         }
         self.families.truncate(taken);
         true

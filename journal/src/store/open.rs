@@ -68,7 +68,8 @@ pub(super) fn open<D>(
     deadline: Instant,
     with: impl FnOnce(&mut redb::Builder, Backend) -> Result<D, redb::DatabaseError>,
 ) -> Result<Opened<D>, Error> {
-    let (deadline, metadata) = (Deadline::new(deadline), file.metadata()?);
+    let deadline = Deadline::new(deadline);
+    let metadata = file.metadata()?;
     let file = Arc::new(file);
     let backend = Backend::new(&file, role, deadline.clone())?;
     let mut builder = redb::Builder::new();

@@ -153,7 +153,8 @@ impl Snapshot<'_> {
     /// All executions, from the newest back. If the index has missed any, it ends in an error.
     pub fn newest_first(&self) -> Result<impl Iterator<Item = Result<Execution, Error>>, Error> {
         self.check_count(Table::ByTime)?;
-        let (mut seen, mut recorded) = (0, Some(self.sealed_count(Table::Executions)?));
+        let mut seen = 0;
+        let mut recorded = Some(self.sealed_count(Table::Executions)?);
         let mut rows = self.scan::<ByTime>(&Keys::ALL.descending());
         Ok(iter::from_fn(move || match rows.next().inspect(|_| seen += 1) {
             Some(row) => Some(row.and_then(|row| self.execution(row.execution_id))),

@@ -122,7 +122,8 @@ impl OwnerLock {
         if self.files.spare_draft(self.id()).exists() {
             self.copy_record(execution)?;
         }
-        let (file, mut offset) = (self.spare()?, RECORD_OFFSET);
+        let file = self.spare()?;
+        let mut offset = RECORD_OFFSET;
         read_frame(file, &mut offset)?;
         let (kept, answer) = Kept::of(execution, result, MAX_ANSWER_BYTES);
         let end = write_frames(file, offset, &kept.frames(answer)?).or_else(|_| {

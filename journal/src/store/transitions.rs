@@ -51,7 +51,7 @@ impl Ending {
 
     /// What is stored of it: the outcome, and at most `room` bytes of the answer.
     pub(super) fn outcome(&self, execution: &Execution, room: usize) -> (Outcome, &[u8]) {
-        let answer = self.answer.as_ref().filter(|_| !execution.omit_result);
+        let answer = if execution.omit_result { None } else { self.answer.as_ref() };
         let kept = answer.map_or(&[][..], |whole| cut_at_character(&whole.bytes, room));
         let outcome = Outcome {
             execution_id: execution.id,
@@ -272,7 +272,8 @@ impl Transaction<'_> {
             Some(_) => (State::Attention, EventKind::Attention),
             None => (State::Running, EventKind::Resumed),
         };
-        (execution.state, execution.attention) = (state, message);
+        execution.state = state;
+        execution.attention = message;
         self.update(execution, Some(event), now)
     }
 

@@ -21,7 +21,8 @@ const MAX_LEAF_BYTES: usize = 4 * MAX_RECORD_BYTES;
 impl Journal {
     /// Checks redb's own checksum of every page that holds a table. Writes nothing.
     pub(crate) fn check_pages(&self) -> Result<(), Error> {
-        let (file, deadline) = (File::open(self.path())?, self.busy_deadline());
+        let file = File::open(self.path())?;
+        let deadline = self.busy_deadline();
         open::open(file, Role::Reader, deadline, |builder, backend| {
             builder.set_check_integrity_on_open(true).open_read_only_with_backend(backend)
         })
@@ -76,9 +77,10 @@ fn read_leaf(file: &File, offset: u64) -> io::Result<Option<(Vec<u8>, Vec<usize>
     file.read_at(&mut leaf, offset)?;
     let rows = usize::from(u16::from_le_bytes([leaf[2], leaf[3]]));
     let first_key = LEAF_HEADER_BYTES + 2 * rows * size_of::<u32>();
-    let Some(table) = leaf.get(LEAF_HEADER_BYTES..first_key).filter(|_| leaf[0] == LEAF_TAG) else {
+    if leaf[0] != LEAF_TAG {
         return Ok(None);
-    };
+    }
+    let Some(table) = leaf.get(LEAF_HEADER_BYTES..first_key) else { return Ok(None) };
     let stored_ends = table.as_chunks().0.iter().map(|&end| u32::from_le_bytes(end) as usize);
     let ends: Vec<usize> = [first_key].into_iter().chain(stored_ends).collect();
     let size = ends.iter().copied().filter(|&end| end <= MAX_LEAF_BYTES).max().unwrap_or(0);

@@ -32,7 +32,8 @@ pub(super) fn add(header: &[u8; HEADER_BYTES]) -> Witnessed {
 /// It never goes back to an earlier commit, so a stale or damaged witness changes nothing.
 pub(super) fn corrected(stored: &mut Witnessed) -> &[u8] {
     let (header, witness) = stored.split_at_mut(HEADER_BYTES);
-    let (shown, hidden) = (published(header), 1 - published(header));
+    let shown = published(header);
+    let hidden = 1 - published(header);
     if checksum(header, hidden) == witness && commit(header, hidden) > commit(header, shown) {
         header[FLAGS] &= !(SECOND_SLOT_IS_PRIMARY | PRIMARY_UNFLUSHED);
         header[FLAGS] |= hidden as u8 * SECOND_SLOT_IS_PRIMARY;

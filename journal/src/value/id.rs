@@ -183,13 +183,15 @@ fn checked_payload(kind: &str, bits: u128) -> Result<u64, IdError> {
 fn read_words(kind: &'static str, text: &str) -> Result<(u128, usize), IdError> {
     let text = text.trim().to_ascii_lowercase();
     let rest = text.strip_prefix(kind).and_then(|rest| rest.strip_prefix('-'));
-    let (mut bits, mut count) = (0, 0);
+    let mut bits = 0;
+    let mut count = 0;
     for word in rest.ok_or(IdError::Shape(kind))?.split('-') {
         if count == WORDS || word.is_empty() {
             return Err(IdError::Shape(kind));
         }
         let index = words::index_of(word).ok_or_else(|| IdError::UnknownWord(word.into()))?;
-        (bits, count) = (bits << WORD_BITS | index as u128, count + 1);
+        bits = bits << WORD_BITS | index as u128;
+        count += 1;
     }
     Ok((bits, count))
 }

@@ -10,13 +10,16 @@ const MAX_LETTERS: usize = 8;
 /// time. A large query looks up a quarter of a million words, and those of one size compare fast.
 static WORDS: [[u8; MAX_LETTERS]; COUNT] = {
     let mut rest = include_bytes!("bip39-english.txt").as_slice();
-    let (mut words, mut word, mut letter) = ([[0; MAX_LETTERS]; COUNT], 0, 0);
+    let mut words = [[0; MAX_LETTERS]; COUNT];
+    let mut word = 0;
+    let mut letter = 0;
     while let [byte, after @ ..] = rest {
         if byte.is_ascii_lowercase() {
             words[word][letter] = *byte;
             letter += 1;
         } else if *byte == b'\n' {
-            (word, letter) = (word + 1, 0);
+            word += 1;
+            letter = 0;
         }
         rest = after;
     }
@@ -33,7 +36,10 @@ pub(super) fn index_of(word: &str) -> Option<usize> {
     let mut padded = [0; MAX_LETTERS];
     padded.get_mut(..word.len())?.copy_from_slice(word.as_bytes());
     // A zero byte at its end would pass for padding.
-    WORDS.binary_search(&padded).ok().filter(|_| !word.ends_with('\0'))
+    if word.ends_with('\0') {
+        return None;
+    }
+    WORDS.binary_search(&padded).ok()
 }
 
 #[cfg(test)]

@@ -84,9 +84,11 @@ impl Job<'_, '_> {
         table: Table,
         evidence: &mut Evidence,
     ) -> Result<bool, Error> {
-        let (problems_before, mut found) = (self.report.unreadable.len(), 0);
+        let problems_before = self.report.unreadable.len();
+        let mut found = 0;
         'scans: for keys in [Keys::ALL, Keys::ALL.descending()] {
-            let (mut rows, mut previous) = (source.scan_stored(table, &keys), None);
+            let mut rows = source.scan_stored(table, &keys);
+            let mut previous = None;
             let obstacle = loop {
                 let (key, stored) = match rows.next() {
                     Some(Ok(row)) => row,
@@ -102,7 +104,8 @@ impl Job<'_, '_> {
                     }
                     Ok(body) => {
                         self.take(table, &key, &stored, body, evidence)?;
-                        (previous, found) = (Some(key), found + 1);
+                        previous = Some(key);
+                        found += 1;
                     }
                     Err(damage) => self.note(damage)?,
                 }
@@ -141,7 +144,8 @@ impl Job<'_, '_> {
             Table::Open => {
                 let row: OpenWork = decode(key, stored)?;
                 evidence.open.insert(row.execution_id, row.state);
-                (clues.scope, clues.created_at) = (Some(row.scope), Some(row.created_at));
+                clues.scope = Some(row.scope);
+                clues.created_at = Some(row.created_at);
                 row.execution_id
             }
             Table::ByTime => {
@@ -156,7 +160,8 @@ impl Job<'_, '_> {
             }
             Table::Expiries => {
                 let row: Expiry = decode(key, stored)?;
-                (clues.scope, clues.expired) = (Some(row.scope), true);
+                clues.scope = Some(row.scope);
+                clues.expired = true;
                 row.execution_id
             }
             Table::Outcomes

@@ -67,13 +67,15 @@ impl Job<'_, '_> {
                 outcome.state = State::Failed;
                 outcome.failure = Some(Failure::new(FailureCode::ResultExtractionFailed, message));
             }
-            (outcome.availability, outcome.content) = (Availability::UnavailableAtSource, None);
+            outcome.availability = Availability::UnavailableAtSource;
+            outcome.content = None;
             self.repaired(id, RepairKind::OutcomeLost);
         } else if found.is_none() || outcome.state != execution.state {
             self.repaired(id, RepairKind::OutcomeRebuilt);
         }
         if outcome.state != execution.state {
-            (execution.state, execution.attention) = (outcome.state, None);
+            execution.state = outcome.state;
+            execution.attention = None;
             execution.terminal_at.get_or_insert(self.now);
         }
         if found.as_ref() == Some(&outcome) { Ok(()) } else { self.target.put(&outcome) }
@@ -159,7 +161,8 @@ impl Job<'_, '_> {
             if self.target.body(Table::Executions, &execution_id.key())?.is_none() {
                 let found = self.target.get::<Tombstone>(&execution_id.key())?;
                 let expired_at = found.map_or(self.now, |tombstone| tombstone.expired_at);
-                let (scope, key) = (Some(scope), Some(key));
+                let scope = Some(scope);
+                let key = Some(key);
                 self.target.put(&Tombstone {
                     execution_id,
                     input_digest,
@@ -178,7 +181,8 @@ impl Job<'_, '_> {
                 }
                 (scope, _) => matches!(scope, Some(Scope::Session(_))),
             };
-            let Some(scope) = scope.filter(|_| accounts) else {
+            let scope = if accounts { scope } else { None };
+            let Some(scope) = scope else {
                 self.target.remove(Table::Tombstones, &execution_id.key())?;
                 continue;
             };

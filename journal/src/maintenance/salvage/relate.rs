@@ -31,7 +31,8 @@ impl Job<'_, '_> {
         let mut needed = BTreeMap::<ExecutionId, ExecutionId>::new();
         for execution in self.target.scan(&Keys::ALL) {
             let execution: Execution = execution?;
-            let (id, first) = (execution.id, execution.first_turn());
+            let id = execution.id;
+            let first = execution.first_turn();
             let previous = execution.continues.map(|link| link.previous_turn);
             let turns = [previous, execution.superseded_by, execution.automatic_successor()];
             if turns.iter().any(Option::is_some) {
@@ -125,7 +126,9 @@ impl Job<'_, '_> {
         };
         match clues.scope {
             Some(scope @ Scope::Execution(parent)) if parent != id => {
-                (execution.scope, execution.parent, execution.depth) = (scope, Some(parent), 2);
+                execution.scope = scope;
+                execution.parent = Some(parent);
+                execution.depth = 2;
             }
             Some(scope @ Scope::Session(digest)) => {
                 execution.scope = scope;
@@ -153,7 +156,8 @@ impl Job<'_, '_> {
             }
             left.sort_by_key(|turn| std::cmp::Reverse(turn.created_at));
             let ids: BTreeSet<_> = left.iter().map(|turn| turn.id).collect();
-            let (mut turn, mut link) = (Some(self.target.execution(first)?), None);
+            let mut turn = Some(self.target.execution(first)?);
+            let mut link = None;
             while let Some(recorded) = turn {
                 let named = left.iter().rposition(|next| Some(next.id) == recorded.superseded_by);
                 turn = named.map(|at| left.remove(at)).or_else(|| left.pop());
@@ -183,7 +187,8 @@ impl Job<'_, '_> {
 
     fn store_relinked(&mut self, mut fixed: Execution, recorded: &Execution) -> Result<(), Error> {
         if fixed.scope == fixed.children_scope() {
-            (fixed.scope, fixed.parent) = (Scope::Unattributed, None);
+            fixed.scope = Scope::Unattributed;
+            fixed.parent = None;
         }
         if fixed != *recorded {
             self.target.put(&fixed)?;
