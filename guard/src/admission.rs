@@ -97,7 +97,8 @@ impl Request {
             ..self.draft.clone()
         };
         if let Some(schedule) = execution.schedule.as_mut().filter(|it| it.needs_slot()) {
-            (schedule.timeout_ms, execution.deadline_at) = (self.timeout.map(milliseconds), None);
+            schedule.timeout_ms = self.timeout.map(milliseconds);
+            execution.deadline_at = None;
             // Only its host can say whether remote work has to wait.
             if execution.remote.is_none() {
                 execution.enter(StoredPhase::waiting_for_slot(now));
@@ -111,7 +112,8 @@ impl Request {
             if parent.depth >= self.max_depth {
                 return Err(Refusal::TooDeep(parent.depth));
             }
-            (execution.scope, execution.depth) = (parent.children_scope(), parent.depth + 1);
+            execution.scope = parent.children_scope();
+            execution.depth = parent.depth + 1;
             execution.parent_created_at = Some(parent.created_at);
         }
         if let Some(source) = self.continues {
@@ -132,8 +134,8 @@ impl Request {
                 source.workspace.and_then(|it| it.for_next_turn(execution.cwd.as_deref()));
             execution.workspace = execution.workspace.or(inherited);
             // A draft has a recipe of its own only if the turn overrides some of its session's.
-            (execution.recipe, execution.session) =
-                (execution.recipe.or(source.recipe), source.session);
+            execution.recipe = execution.recipe.or(source.recipe);
+            execution.session = source.session;
         }
         execution.check_admissible()?;
         Ok(Admission::New(execution))
@@ -172,7 +174,8 @@ impl Request {
         journal: &Journal,
         on_lock: impl FnOnce(&OwnerLock),
     ) -> Result<(Admission, HostId, Option<OwnerLock>), Refusal> {
-        let (id, give_up) = (self.draft.id, journal.busy_deadline());
+        let id = self.draft.id;
+        let give_up = journal.busy_deadline();
         journal.create()?;
         let mut lock = loop {
             if let Some(lock) = journal.side_files().lock_owner(id).map_err(Error::Io)? {
@@ -250,7 +253,8 @@ fn label_set(mut labels: Vec<Label>) -> Result<Vec<Label>, Refusal> {
 pub fn later_turns(snapshot: &Snapshot<'_>, turn: &Execution) -> Result<Vec<Execution>, Error> {
     let mut turns: Vec<Execution> = Vec::new();
     while let Some(next) = turns.last().unwrap_or(turn).superseded_by {
-        let (previous, next) = (turns.last().unwrap_or(turn).id, snapshot.execution(next)?);
+        let previous = turns.last().unwrap_or(turn).id;
+        let next = snapshot.execution(next)?;
         // Each turn must name the one before it, so the only possible loop leads back to `turn`.
         if next.continues.map(|link| link.previous_turn) != Some(previous) || next.id == turn.id {
             let problem = format_args!("{} does not continue {previous}", next.id);
@@ -287,7 +291,8 @@ fn descends_from(
     source: &Execution,
 ) -> Result<bool, Error> {
     let native = source.session.as_ref().map(|session| session.identity().scope());
-    let (mut scope, mut parent) = (turn.scope, turn.parent);
+    let mut scope = turn.scope;
+    let mut parent = turn.parent;
     // The depth bounds the walk, even if damaged records form a loop.
     for _ in 0..turn.depth {
         if scope == source.children_scope() || Some(scope) == native {

@@ -147,7 +147,8 @@ pub fn cancel_targets(
     let spared: HashSet<_> = later.map(|turn| Some(turn.id)).collect();
 
     let mut family: Vec<_> = [Some(root), automatic].into_iter().flatten().collect();
-    let (budget, mut walked) = (Limits::none().start(), HashSet::new());
+    let budget = Limits::none().start();
+    let mut walked = HashSet::new();
     let mut next = 0;
     while recursive && let Some(scope) = family.get(next).map(Execution::children_scope) {
         next += 1;

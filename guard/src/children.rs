@@ -97,7 +97,8 @@ impl ChildQuery {
         journal: &Journal,
         cutoff: Timestamp,
     ) -> Result<Vec<ExecutionId>, QueryError> {
-        let (budget, mut found) = (self.limits.start(), Vec::new());
+        let budget = self.limits.start();
+        let mut found = Vec::new();
         journal.read(budget.deadline(), |snapshot| {
             self.collector.open_work(snapshot, self.now, &budget, |child, how| {
                 if how.acknowledged_at >= cutoff && how.source != AcknowledgementSource::Dismissed {
@@ -162,7 +163,8 @@ pub fn observe_chosen(
     limits: Limits,
     choose: impl FnOnce(&Snapshot<'_>) -> Result<Vec<Execution>, Error>,
 ) -> Result<Vec<Child>, QueryError> {
-    let (budget, now) = (limits.start(), now());
+    let budget = limits.start();
+    let now = now();
     let open = journal.read_complete(budget.deadline(), |snapshot| {
         let open = choose(snapshot)?.into_iter().map(|work| Open::read(snapshot, work, now));
         Ok::<_, QueryError>(open.collect::<Result<_, _>>()?)

@@ -86,7 +86,8 @@ impl Exit {
                 // The claim is spent, so the turn runs even without a spare file.
                 let _ = lock.reserve_spare();
                 let _ = lock.copy_record(&successor);
-                let (children, outstanding) = (alarm.children.clone(), alarm.outstanding);
+                let children = alarm.children.clone();
+                let outstanding = alarm.outstanding;
                 Some(Successor { execution: successor, lock, children, outstanding })
             }
             (Offer::Successor(unused), ..) => {

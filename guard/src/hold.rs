@@ -70,7 +70,8 @@ impl Successor {
         // A child stays awaited once it has been outstanding. Otherwise a waiter that came and
         // went would use up the one automatic turn.
         let mut awaited: HashSet<_> = self.children.iter().map(|child| child.id).collect();
-        let (mut is_over, mut all_ended_at) = (false, None);
+        let mut is_over = false;
+        let mut all_ended_at = None;
         // The turn could do nothing until the journal is back.
         let is_away = || !journal.path().exists() && !self.lock.is_deleted();
         loop {
@@ -144,7 +145,8 @@ impl Successor {
 
 impl Look {
     fn is_being_collected(&self, child: &Child) -> bool {
-        let (id, execution) = (child.id(), &child.execution);
+        let id = child.id();
+        let execution = &child.execution;
         [Watch::Exact(id), Watch::Follow(id)]
             .into_iter()
             .chain(launchers(execution).map(Watch::Children))

@@ -128,7 +128,8 @@ fn block(
         |child: &&Child| child.is_outstanding() && (is_ready(child) || !stop.will_be_woken);
     let outstanding = || children.iter().filter(counts);
     let running = children.iter().filter(|it| !is_ready(it) && !it.is_running_service()).count();
-    let (mut unclaimed, mut last_reminder) = (Vec::new(), None);
+    let mut unclaimed = Vec::new();
+    let mut last_reminder = None;
     for child in outstanding() {
         match claimed_at(snapshot, files, child.id())? {
             Some(at) => last_reminder = last_reminder.max(Some(at)),

@@ -38,7 +38,8 @@ pub fn inert_command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 /// A backslash parts each such character from what precedes it, and empty quotes from what follows.
 /// The shell drops both.
 fn inert_word(word: &str) -> String {
-    let (mut inert, mut done) = (String::new(), 0);
+    let mut inert = String::new();
+    let mut done = 0;
     for (at, character) in word.char_indices().filter(|&(at, _)| starts_markup(word, at)) {
         if at > done {
             inert += &shell_line([&word[done..at]]);
@@ -56,7 +57,8 @@ fn inert_word(word: &str) -> String {
 fn starts_markup(text: &str, at: usize) -> bool {
     let (before, rest) = text.split_at(at);
     let mut characters = rest.chars();
-    let (first, second) = (characters.next(), characters.next());
+    let first = characters.next();
+    let second = characters.next();
     let follows = |test: fn(char) -> bool| second.is_some_and(test);
     let starts_word = before.ends_with(char::is_whitespace);
     match first {

@@ -54,7 +54,8 @@ fn member_ids(
     budget: &Budget,
 ) -> Result<Vec<ExecutionId>, QueryError> {
     budget.check_time()?;
-    let (prefix, mut ids) = (scope.key(), Vec::new());
+    let prefix = scope.key();
+    let mut ids = Vec::new();
     for row in snapshot.scan_stored(Table::Members, &Keys::with_prefix(&prefix)) {
         let (key, stored) = row?;
         budget.spend_member(key.len() + stored.len())?;

@@ -75,7 +75,8 @@ impl Collector {
         budget: &Budget,
         mut collected: impl FnMut(&Execution, &Acknowledgement),
     ) -> Result<Vec<Open>, QueryError> {
-        let (mut open, mut open_scopes) = (Vec::new(), None);
+        let mut open = Vec::new();
+        let mut open_scopes = None;
         let mut unvisited = vec![(self.scope, Share::OfCaller)];
         if let Scope::Session(_) = self.scope {
             let open_scopes = open_scopes.insert(OpenScopes::read(snapshot, self.scope, budget)?);

@@ -7,7 +7,8 @@ use agentctl_journal::{Error, Journal};
 
 /// Returns what it recorded, oldest first. If the journal is missing, it starts a new one.
 ///
-/// Only an explicit request leads here: a journal that is merely away must find its place free.
+/// Call it only on an explicit request. A missing journal is never recreated automatically, because
+/// the original may be moved back.
 pub fn restore_records(journal: &Journal) -> Result<Vec<ExecutionId>, Error> {
     match journal.check_complete(journal.busy_deadline()) {
         Err(Error::Unrecorded(_)) => {}
@@ -48,13 +49,16 @@ fn restore(
     copy.scope = parent.as_ref().map_or(session, Execution::children_scope);
     copy.parent = parent.as_ref().map(|parent| parent.id);
     copy.parent_created_at = parent.map(|parent| parent.created_at);
-    copy.continues = copy.continues.filter(|_| source.is_some());
+    if source.is_none() {
+        copy.continues = None;
+    }
     if let Some(key) = &copy.request_key
         && transaction.keyed_request(key)?.is_some()
     {
         copy.request_key = None;
     }
-    (copy.events, copy.subscriptions) = (0, 0);
+    copy.events = 0;
+    copy.subscriptions = 0;
     transaction.insert(&mut copy)?;
     transaction.mark_host_of(&copy)?;
     if let Some(mut source) = source {

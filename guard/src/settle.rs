@@ -40,7 +40,8 @@ pub fn settle_if_needed(
     execution: &Execution,
     deadline: Instant,
 ) -> Result<Option<Settled>, Error> {
-    let (id, files) = (execution.id, journal.side_files());
+    let id = execution.id;
+    let files = journal.side_files();
     // Read first, because any process may remove the file once the execution is terminal.
     let (note, ended) = if is_lost(files, execution) {
         (files.owner_note(id).unwrap_or_default(), settle_lost_owner(journal, id, deadline, now)?)
@@ -123,7 +124,8 @@ impl Exit {
 /// The exit of work whose owner ended in the way that `how` says, with what it had logged by then.
 fn orphaned(files: &SideFiles, execution: &Execution, how: &str) -> Exit {
     let read = |stream, limit: usize, from_end: bool| -> io::Result<Vec<u8>> {
-        let (mut log, mut bytes) = (File::open(files.log(execution.id, stream))?, Vec::new());
+        let mut log = File::open(files.log(execution.id, stream))?;
+        let mut bytes = Vec::new();
         if from_end {
             log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(limit as u64)))?;
         }

@@ -93,7 +93,9 @@ impl Roots {
             return Ok(session(snapshot, &turn)?);
         }
         snapshot.check_counts()?;
-        let (mut tops, mut climbed, mut rows) = (BTreeMap::new(), BTreeSet::new(), 0);
+        let mut tops = BTreeMap::new();
+        let mut climbed = BTreeSet::new();
+        let mut rows = 0;
         for row in snapshot.scan(&Keys::ALL) {
             let row: OpenWork = row?;
             rows += 1;
@@ -144,7 +146,8 @@ impl Forest {
         budget: &Budget,
     ) -> Result<Self, QueryError> {
         let mut forest = Self { tops: tops.iter().map(|top| top.id).collect(), ..Self::default() };
-        let (mut unread, mut proven) = (tops, BTreeSet::new());
+        let mut unread = tops;
+        let mut proven = BTreeSet::new();
         // All turns of a session share one scope, so group its members by the launching turn.
         let mut launched = BTreeMap::<_, Vec<_>>::new();
         while let Some(execution) = unread.pop() {
@@ -200,13 +203,16 @@ impl Forest {
         let mut under = BTreeMap::<_, Vec<_>>::new();
         for relative in relatives.into_iter().rev() {
             let Execution { id, parent, .. } = relative.entry.execution;
-            under.entry(parent.filter(|_| !self.tops.contains(&id))).or_default().push(relative);
+            let parent = if self.tops.contains(&id) { None } else { parent };
+            under.entry(parent).or_default().push(relative);
         }
 
-        let (mut families, mut session) = (Vec::<Vec<_>>::new(), None);
+        let mut families = Vec::<Vec<_>>::new();
+        let mut session = None;
         let mut stack = under.remove(&None).unwrap_or_default();
         while let Some(relative) = stack.pop() {
-            let (execution, depth) = (&relative.entry.execution, relative.depth + 1);
+            let execution = &relative.entry.execution;
+            let depth = relative.depth + 1;
             let children = under.remove(&Some(execution.id)).unwrap_or_default();
             stack.extend(children.into_iter().map(|child| Relative { depth, ..child }));
             let first_turn = execution.first_turn();

@@ -218,7 +218,7 @@ impl InboxQuery {
                 && child.execution.remote.is_none()
                 && !journal.side_files().spare(child.id()).exists();
             let is_left = child.is_outstanding() && !minded.contains(&child.execution.scope);
-            if let Some(parent) = child.execution.parent.filter(|_| is_left) {
+            if is_left && let Some(parent) = child.execution.parent {
                 findings.entry(parent).or_default().outstanding.push(child);
             }
         }
@@ -290,7 +290,8 @@ impl InboxQuery {
         };
         let items: Vec<InboxItem> = places.iter().map(item).collect::<Result<_, _>>()?;
         let complete = proven && items.iter().all(|item| item.check_error.is_none());
-        Ok(Inbox { items, total, next: places.pop().filter(|_| has_more), complete, tally })
+        let next = if has_more { places.pop() } else { None };
+        Ok(Inbox { items, total, next, complete, tally })
     }
 
     fn item(
@@ -305,7 +306,8 @@ impl InboxQuery {
         let abandoned = reasons.contains(&Reason::UncollectedChildren);
         let outstanding = if abandoned { &found.outstanding[..] } else { &[] };
         let children = outstanding.iter().take(MAX_LISTED_CHILDREN).map(|c| c.summary()).collect();
-        let (outstanding, check_error) = (outstanding.len(), found.check_error);
+        let outstanding = outstanding.len();
+        let check_error = found.check_error;
         let auto_continue = match successor_status(snapshot, &entry.execution) {
             // The item must still show if the damaged record is its successor's.
             Err(_) if check_error.is_some() => None,
@@ -396,7 +398,8 @@ impl FromStr for Cursor {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let mut parts = text.splitn(3, '_');
         let mut parse = || {
-            let (urgency, created_at) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            let urgency = parts.next()?.parse().ok()?;
+            let created_at = parts.next()?.parse().ok()?;
             Some(Self { urgency, created_at, id: parts.next()?.parse().ok()? })
         };
         parse().ok_or("expected the next_cursor of an earlier page")

@@ -43,7 +43,8 @@ pub(super) fn survey(
     let now = query.now;
     let mut survey = Survey::default();
     let mut suspicion = snapshot.check_counts().err();
-    let (mut scopes, mut rows) = (BTreeMap::<Scope, Vec<OpenWork>>::new(), 0);
+    let mut scopes = BTreeMap::<Scope, Vec<OpenWork>>::new();
+    let mut rows = 0;
     let mut running = BTreeSet::new();
     for row in snapshot.scan_stored(Table::Open, &Keys::ALL) {
         rows += 1;

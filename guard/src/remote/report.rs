@@ -16,7 +16,7 @@ pub struct Report {
     pub deadline_at: Option<Timestamp>,
     /// Present for an automatic turn that is or was held.
     pub held_until: Option<Timestamp>,
-    /// Whether it is at the gate.
+    /// Whether its state is `waiting`: it is queued, held, or due for a retry.
     pub is_waiting: bool,
     pub queue: Option<QueuePlace>,
     pub retry_at: Option<Timestamp>,

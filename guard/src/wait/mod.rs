@@ -181,7 +181,7 @@ impl Wait {
         let follow = self.follow;
         let look = |snapshot: &Snapshot<'_>| {
             let named = snapshot.find(id)?.ok_or(Error::NotFound(id))?;
-            let successor = named.automatic_successor().filter(|_| follow);
+            let successor = if follow { named.automatic_successor() } else { None };
             let successor = successor.map(|id| snapshot.execution(id)).transpose()?;
             let turns = [Some(named), successor].into_iter().flatten();
             if let Some(running) = turns.clone().find(|turn| !turn.state.is_terminal()) {
@@ -268,7 +268,8 @@ impl Wait {
         running: &[&Execution],
         monitor: &mut M,
     ) -> Result<(), M::Error> {
-        let (mut settled_any, mut watches_all) = (false, true);
+        let mut settled_any = false;
+        let mut watches_all = true;
         for execution in running.iter().filter(|execution| execution.remote.is_none()) {
             let give_up = self.journal.busy_deadline();
             let until = self.until.and_then(|until| Instant::now().checked_add(until.since(now())));
@@ -303,7 +304,8 @@ impl Wait {
 
     /// As [`Self::sleep`], but also ends soon after any commit.
     fn sleep_until_commit(&mut self, longest: Duration) -> Result<(), Error> {
-        let (mark, wakes_seen) = (self.journal.commit_mark(), self.wakes_seen);
+        let mark = self.journal.commit_mark();
+        let wakes_seen = self.wakes_seen;
         let until = self.deadline.into_iter().fold(Instant::now() + longest, Instant::min);
         loop {
             self.sleep(longest.min(COMMIT_POLL_INTERVAL))?;

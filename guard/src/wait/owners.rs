@@ -23,7 +23,8 @@ fn watched() -> MutexGuard<'static, Watched> {
 
 /// Returns false if no thread is to be had for this lock. The wait must then poll.
 pub fn wake_when_released(files: &SideFiles, id: ExecutionId, waker: Waker) -> bool {
-    let (path, mut all) = (files.owner_lock(id), watched());
+    let path = files.owner_lock(id);
+    let mut all = watched();
     if let Some(wakers) = all.get_mut(&path) {
         wakers.retain(Waker::is_needed);
         wakers.push(waker);
