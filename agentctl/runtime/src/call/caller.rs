@@ -77,7 +77,7 @@ impl Caller {
         let kind = named.unwrap_or_else(|| {
             let native = from_native_variables(environment);
             match execution {
-                Some(execution) if !gives_way(&execution, &native) => {
+                Some(execution) if !is_merely_inherited(&execution, &native) => {
                     Kind::Managed(Box::new(execution))
                 }
                 _ => native,
@@ -90,14 +90,15 @@ impl Caller {
             let mut signs = cli.into_iter().flat_map(AgentCli::variables);
             let is_in_cli =
                 call.client.is_some() || signs.any(|name| environment.variable(name).is_some());
-            (caller.within, caller.host) = (within, host.filter(|_| is_in_cli));
+            caller.within = within;
+            caller.host = if is_in_cli { host } else { None };
         }
         caller.subagent = call.named.subagent.or_else(|| caller.subagent_in(environment));
         Ok(caller)
     }
 
     /// Whose children are meant: those of the execution that was named, or else the caller's.
-    pub fn or_named(
+    pub fn named_or_calling(
         call: &Call,
         snapshot: &Snapshot<'_>,
         named: Option<Execution>,
@@ -126,7 +127,8 @@ impl Caller {
                 let exported = from_caller_variables(environment).ok().flatten();
                 match natives.into_iter().find(|native| native.identity == *identity) {
                     Some(native) => native.subagent.or(marked),
-                    None => marked.filter(|_| exported.as_ref() == Some(identity)),
+                    None if exported.as_ref() == Some(identity) => marked,
+                    None => None,
                 }
             }
         };
@@ -172,7 +174,7 @@ impl Caller {
     }
 
     /// As [`Self::scope`], but names this turn instead of the first turn of its session.
-    pub fn exactly(&self) -> Scope {
+    pub fn turn_scope(&self) -> Scope {
         self.execution().map_or(self.scope(), |execution| Scope::Execution(execution.id))
     }
 
@@ -180,8 +182,9 @@ impl Caller {
         if let Kind::Managed(execution) = &self.kind { Some(execution) } else { None }
     }
 
-    /// Whether it is an agent that may end its turn, because a held turn will collect its children.
-    /// A subagent's answer is due when it returns, and an automatic turn is the last.
+    /// Whether the caller is an agent that may end its turn, because a held turn will collect its
+    /// children. A subagent gets none, because it must answer when it returns. Nor does an
+    /// automatic turn, which is never followed by another.
     pub fn gets_held_turn(&self, call: &Call) -> bool {
         let can_be_resumed = |turn: &Execution| {
             !turn.state.is_terminal()
@@ -272,15 +275,16 @@ pub fn is_plain_command(execution: &Execution) -> bool {
         && AgentCli::named(execution.adapter.as_str()).is_none()
 }
 
-/// Whether `execution` was cancelled and has ended. It starts no more work, so whoever still has its
-/// ID is somebody else.
+/// Whether `execution` was cancelled and has ended. It starts no more work, so a caller that still
+/// has its ID in the environment is not that execution.
 pub fn has_ended_cancelled(execution: &Execution) -> bool {
     execution.state == State::Cancelled
         || (execution.state.is_terminal() && execution.cancel_requested_at.is_some())
 }
 
-/// Whether the execution that the environment names is not the caller.
-fn gives_way(execution: &Execution, native: &Kind) -> bool {
+/// Whether the execution ID in the environment was merely inherited, so that the caller is not that
+/// execution.
+fn is_merely_inherited(execution: &Execution, native: &Kind) -> bool {
     // Launched work inherits no session variable, so this one was set inside it.
     let Kind::Session(named, _) = native else { return has_ended_cancelled(execution) };
     let is_another = execution.session.as_ref().is_none_or(|own| own.identity() != *named);

@@ -22,7 +22,7 @@ pub struct Confinement {
     /// Codex may send its own commands through a proxy that allows only some hosts. The policy then
     /// still says that the network is enabled, and the launcher would open all of it.
     pub(crate) may_have_proxy: bool,
-    /// They choose the variables that the launcher passes on.
+    /// The launcher's flags that decide which environment variables it passes on.
     pub(crate) launcher_flags: Vec<String>,
 }
 
@@ -68,7 +68,8 @@ impl Confinement {
     /// specific entry decides, so `.git` is not.
     pub(crate) fn may_write(&self, directory: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        let (directory, project) = (real(directory), real(&self.directory));
+        let directory = real(directory);
+        let project = real(&self.directory);
         let place = |entry: &Value| match entry["path"]["path"].as_str() {
             Some(path) => Some(real(path.as_ref())),
             None => (entry["path"]["value"]["kind"] == "root").then(|| "/".into()),

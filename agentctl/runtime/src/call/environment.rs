@@ -23,7 +23,7 @@ pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 #[derive(Clone, derive_more::Debug)]
 pub struct Environment {
-    /// They may hold secrets, so they are never printed.
+    /// Variables may hold secrets, so they are left out of debug output.
     #[debug(skip)]
     variables: Arc<Variables>,
     /// Where relative paths start. If it is empty, they start in the directory of this process.

@@ -18,12 +18,13 @@ use crate::documents::{Action, Code, Problem};
 impl Call {
     pub fn explain(&self, error: &Error) -> Problem {
         use Code::{CapabilityUnavailable, DependencyUnavailable, InvalidState, NotFound, Usage};
-        let (suggest, journal) = (self.suggest(), self.journal().path().display());
+        let suggest = self.suggest();
+        let journal = self.journal().path().display();
         let new = |code, diagnostic| Problem::new(code, diagnostic, error.to_string());
         let in_journal =
             |code, diagnostic| Problem::new(code, diagnostic, format!("{journal} {error}"));
         let inbox = || suggest.offer("List all open work", Action::Inbox);
-        // "There is no such work" is only a guess if the journal has lost some.
+        // If the journal has lost records, "there is no such work" may be untrue.
         if matches!(
             error,
             Error::NotFound(_) | Error::NoMatch { .. } | Error::NameAsId(_) | Error::NothingToAwait
@@ -230,7 +231,8 @@ impl Call {
     }
 
     pub(crate) fn explain_journal(&self, error: &JournalError) -> Problem {
-        let ((code, diagnostic, _), path) = (classify(error), self.journal().path());
+        let (code, diagnostic, _) = classify(error);
+        let path = self.journal().path();
         let message =
             format!("journal {}: {error}. {}", path.display(), self.journal_remedy(error));
         let problem = Problem::new(code, diagnostic, message)
@@ -312,8 +314,8 @@ impl Call {
         if matches!(refusal, Refusal::SourceRunning(_) | Refusal::InProgress(_)) && is_held() {
             let next_step = "it is held until the session's children end. Await it or cancel it, \
                              then continue it";
-            let (wait, cancel) =
-                (self.suggest().collect("Wait for it", id), self.suggest().cancel(id));
+            let wait = self.suggest().collect("Wait for it", id);
+            let cancel = self.suggest().cancel(id);
             return new(code, diagnostic, next_step).about(id).action(wait).action(cancel);
         }
         new(code, diagnostic, next_step).about(id)

@@ -31,7 +31,8 @@ use crate::call::program::{OwnProgram, Programs};
 use crate::call::tool_limits::ToolLimits;
 use crate::documents::suggest::Suggest;
 
-/// A read waits only for a writer's header update, so this long means that the writer is stopped.
+/// A read waits only while a writer updates the file's header. If that takes this long, the
+/// writer's process has been stopped.
 const READ_BUDGET: Duration = Duration::from_secs(5);
 
 /// What all calls share. Clones use the same open journal.
@@ -217,12 +218,17 @@ impl Call {
     /// Builds commands that reach this binary and this journal from the caller's shell.
     pub fn suggest(&self) -> &Suggest {
         self.suggest.get_or_init(|| {
-            let (journal, config) = (self.journal().path(), &self.runtime.config);
+            let journal = self.journal().path();
+            let config = &self.runtime.config;
             let line = |with_journal: bool, with_config: bool| {
-                let journal = ["--journal".into(), journal.display().to_string()];
-                let flags = (journal.into_iter().filter(|_| with_journal))
-                    .chain(config.flags().filter(|_| with_config));
-                [self.programs().own_name()].into_iter().chain(flags).collect()
+                let mut words = vec![self.programs().own_name()];
+                if with_journal {
+                    words.extend(["--journal".into(), journal.display().to_string()]);
+                }
+                if with_config {
+                    words.extend(config.flags());
+                }
+                words
             };
             let inherited_config = ConfigSource::new(None, None, &self.environment);
             let needs_config =

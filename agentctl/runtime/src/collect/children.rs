@@ -33,7 +33,8 @@ pub fn children(
     mut fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
 ) -> Result<CollectedChildren> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
-    let (look, give_up) = (selection.prepare(call)?, call.journal().busy_deadline());
+    let look = selection.prepare(call)?;
+    let give_up = call.journal().busy_deadline();
     if let Selection::Children(parent) = selection {
         wait.register(Watch::Children(parent.collector().watched_scope()));
     }
@@ -47,8 +48,8 @@ pub fn children(
             }
             children => children?,
         };
-        // What a child has left comes into view only once that child is collected. Until then the
-        // child itself has to stay, or the answer would be that nothing is left.
+        // The work that a child left behind is listed only once that child is collected. Until then
+        // the child stays in the list, or the answer would wrongly say that nothing is left.
         children.retain(|it| !unread.contains(&it.execution.id) || it.execution.alarm().is_some());
         let is_ready = ready(&children);
         let (services, mut children): (Vec<_>, Vec<_>) =
@@ -79,7 +80,8 @@ pub fn children(
             Err(error) => break (children, Some(error)),
         }
     };
-    let (mut executions, mut results) = (Vec::new(), Vec::new());
+    let mut executions = Vec::new();
+    let mut results = Vec::new();
     let stopped_at = call.read(|snapshot| {
         for (at, child) in children.iter().enumerate().filter(|(_, it)| it.state().is_terminal()) {
             // Another collector may have taken it, and a cleanup removed it.

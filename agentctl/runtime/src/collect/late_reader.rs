@@ -24,8 +24,9 @@ pub const SUBCOMMAND: &str = "__receipt";
 /// A reader that never reads must not keep a process for ever.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
-/// Starts that process. `time_left` is how much longer the caller listens, if it ever stops.
-pub fn leave_behind(
+/// Starts the detached process that waits for the reader. `time_left` is how much longer the caller
+/// listens, if it ever stops.
+pub fn spawn_acknowledger(
     call: &Call,
     delivery: &Delivery,
     time_left: Option<Duration>,
@@ -35,7 +36,8 @@ pub fn leave_behind(
     command.args([SUBCOMMAND, delivery.source().as_str(), &patience.as_millis().to_string()]);
     let ids: Vec<_> = delivery.open().map(Finished::id).collect();
     command.args(ids.iter().map(ToString::to_string));
-    // As its stdin, the note stays locked until that process ends. Without one, a result may repeat.
+    // The note is passed as the new process's stdin, so it stays locked until that process ends. If
+    // no note can be written, a result may be shown twice.
     let files = call.journal().side_files();
     let note = call.stdout.as_ref().and_then(|stdout| files.note_unread(stdout, &ids).ok());
     command.stdin(note.map_or(Stdio::null(), Stdio::from));
@@ -44,7 +46,8 @@ pub fn leave_behind(
     if status.success() { Ok(()) } else { Err(io::Error::other(status.to_string())) }
 }
 
-/// What that process does. Whatever goes wrong, the work only stays open.
+/// The body of the detached process. If anything goes wrong, the work stays uncollected and nothing
+/// is lost.
 pub fn acknowledge_once_read(
     call: &Call,
     stdout: &File,

@@ -53,7 +53,8 @@ pub fn one(
 /// The result of an execution that has ended. A remote one is asked about once.
 pub fn result(call: &Call, id: ExecutionId) -> Result<CollectedOne> {
     remote::refresh(call, id)?;
-    // An outcome that is kept aside is a result as soon as anybody commits it.
+    // The owner may have saved an outcome that it could not commit. Committing it here makes it a
+    // result.
     if call.journal().side_files().uncommitted(id).is_some() {
         owner_note::settle(call, &call.read(|snapshot| lookup::by_id(snapshot, id))?)?;
     }

@@ -14,8 +14,8 @@ use crate::sessions;
 /// Who is at the other end of an output. A later variant outranks an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reader {
-    /// The program that ran the command. So is a file, a terminal, a socket, or a reader that is
-    /// out of sight.
+    /// The program that ran the command. A file, a terminal, a socket and a reader that cannot be
+    /// inspected also count as the caller.
     Caller,
     /// The shell that ran the command. It captures the output, as for `$(…)`, or has yet to start
     /// the next command of a pipeline.

@@ -84,7 +84,8 @@ pub fn carry_out(call: &Call, cancellation: &Cancellation) -> Result<()> {
             wait = wait.timeout(TIMEOUT);
         }
         pending = running.iter().map(|execution| execution.id).collect();
-        // All must end, so one local owner is enough to wait on. Each host has yet to be told.
+        // Every target must end, so it is enough to wait on one local owner at a time. All remote
+        // work is watched, because watching is how its host learns of the cancel.
         let (here, mut watched): (Vec<_>, Vec<_>) =
             running.iter().partition(|e| e.remote.is_none());
         watched.extend(here.first());
@@ -95,7 +96,8 @@ pub fn carry_out(call: &Call, cancellation: &Cancellation) -> Result<()> {
 /// What a cancel of `ids` would stop now, as far as this journal knows.
 pub fn targets(call: &Call, ids: &[ExecutionId], recursive: bool) -> Result<Vec<ExecutionId>> {
     call.read(|snapshot| {
-        let (mut targets, mut seen) = (Vec::new(), HashSet::new());
+        let mut targets = Vec::new();
+        let mut seen = HashSet::new();
         for &id in ids {
             let family = cancel_targets(snapshot, id, recursive)?.into_iter();
             targets.extend(

@@ -19,7 +19,8 @@ pub(crate) fn after_commit(call: &Call, id: ExecutionId) {
     let _ = expire_history(call);
 }
 
-/// The same after a call has settled a lost owner. Its caller is waiting, so retention is skipped.
+/// As [`after_commit`], for a call that has settled the work of a lost owner. Retention is skipped,
+/// because that call's caller is waiting.
 pub(crate) fn after_settling(call: &Call, id: ExecutionId) {
     sweep_files(call, id);
     notify::dispatch_and_linger(call, id);

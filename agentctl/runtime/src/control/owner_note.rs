@@ -109,7 +109,7 @@ pub(crate) fn pass_on_cancels(call: &Call, id: ExecutionId) {
 }
 
 /// Whether the work of an owner that has died is certainly still running.
-pub(crate) fn work_runs_on(call: &Call, id: ExecutionId) -> bool {
+pub(crate) fn is_work_still_running(call: &Call, id: ExecutionId) -> bool {
     let note = read(call, id);
     !note.exited && note.groups(id).is_some_and(|mut groups| !groups.are_gone())
 }

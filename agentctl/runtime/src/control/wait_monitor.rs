@@ -13,9 +13,11 @@ use crate::control::{owner_note, slots};
 use crate::remote::RemoteMonitor;
 use crate::{platform, remote};
 
-/// An outcome that the journal has refused for this long needs somebody, so its collector says so.
+/// If the journal has refused an outcome for this long, a person has to act, so the collector
+/// reports it.
 const COMMIT_PATIENCE: Duration = Duration::from_secs(10);
-/// The cause may just have been removed, so a call always waits for the owner's next attempt.
+/// The cause of the refusal may just have been fixed, so a call always waits for the owner's next
+/// attempt to commit.
 const ONE_MORE_ATTEMPT: Duration = Duration::from_secs(3);
 
 pub(crate) struct CallMonitor<'a> {
@@ -48,7 +50,7 @@ impl Monitor for CallMonitor<'_> {
         self.each_poll.iter().for_each(|run| run());
         if self.reports_uncommitted && self.call.started.elapsed() >= ONE_MORE_ATTEMPT {
             let files = self.call.journal().side_files();
-            // A busy journal needs nobody: the writers ahead will finish.
+            // A journal that is only busy is not reported, because the writers ahead will finish.
             let stuck = running.iter().filter_map(|work| uncommitted(files, work)).find(|why| {
                 why.diagnostic_code != JOURNAL_BUSY && now().since(why.ended_at) >= COMMIT_PATIENCE
             });

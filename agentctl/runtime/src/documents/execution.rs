@@ -185,7 +185,8 @@ impl GuardDocument {
 impl Advice {
     /// The advice of several executions, with no command twice.
     pub fn gather<'a>(documents: impl IntoIterator<Item = &'a ExecutionDocument>) -> Self {
-        let (mut all, mut seen) = (Self::default(), HashSet::new());
+        let mut all = Self::default();
+        let mut seen = HashSet::new();
         for advice in documents.into_iter().map(|document| &document.advice) {
             all.warnings.extend(advice.warnings.iter().cloned());
             for action in &advice.next_actions {

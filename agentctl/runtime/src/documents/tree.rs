@@ -86,7 +86,7 @@ impl Node {
     /// The turn whose children this one will collect, if it is a held turn that is still alive.
     pub fn stands_in_for(&self) -> Option<ExecutionId> {
         let is_alive = !self.state.is_terminal() && self.liveness == Liveness::Alive;
-        self.auto_continuation_of.filter(|_| is_alive && self.held_until.is_some())
+        if is_alive && self.held_until.is_some() { self.auto_continuation_of } else { None }
     }
 
     pub fn new(

@@ -123,7 +123,8 @@ impl PreparedLaunch {
             digest_inputs(&order, recipe, remote.as_ref(), worktree.as_ref())
                 .map_err(|error| Error::system("encode the inputs", error))?;
 
-        // The digest comes first, because the config and the pool's members are no inputs.
+        // The digest is computed before the limits are resolved. The config and the pool's members
+        // may change, and that must not stop a request key from matching.
         if remote.is_none() {
             scheduling::resolve(call, &settings, &mut order.request.draft, is_agent_turn)?;
         }
@@ -219,11 +220,13 @@ impl PreparedLaunch {
                 (words.next(), words.collect(), cwd.as_ref().map(shown))
             }
             (.., Some(Task::Agent(agent))) => {
-                (model, access) = (agent.model.clone(), agent.access);
+                model = agent.model.clone();
+                access = agent.access;
                 (None, agent.native_args.clone(), agent.cwd.as_ref().map(shown))
             }
             (.., Some(Task::Turn { overrides, .. })) => {
-                (model, access) = (overrides.model.clone(), overrides.access);
+                model = overrides.model.clone();
+                access = overrides.access;
                 (None, Vec::new(), overrides.cwd.as_ref().map(shown))
             }
             _ => Default::default(),
@@ -267,8 +270,8 @@ fn turn_to_continue(call: &Call, id: ExecutionId, key: Option<&RequestKey>) -> R
     Ok(before_keyed.last().map_or(id, |turn| turn.id))
 }
 
-/// A session makes no exit commit, so work that is to end with one follows its process instead.
-/// The warning is for a caller whose end cannot be seen.
+/// Nothing is recorded when a calling session ends, so work that must end with the session watches
+/// its process instead. Returns a warning if that process cannot be watched.
 fn follow_session(call: &Call, order: &mut Order) -> Option<Warning> {
     let draft = &order.request.draft;
     if !draft.schedule().ends_with_parent() {
@@ -371,7 +374,8 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
             )
         }
         Work::Multica(new_issue) => {
-            let (name, fleet) = (shorten(&new_issue.title), remote::fleet(call, settings)?);
+            let name = shorten(&new_issue.title);
+            let fleet = remote::fleet(call, settings)?;
             (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, new_issue)))
         }
     })
@@ -400,7 +404,8 @@ fn digest_inputs(
     let work = (&draft.adapter, command, recipe, continues, remote);
     let inputs = (work, Digest::of(&order.prompt), timeout, &draft.labels);
     let mut bytes = serde_json::to_vec(&inputs)?;
-    // Other work adds nothing, so the request keys of earlier releases still match.
+    // Each of these options adds to the digest only when it is used, so that request keys which
+    // were stored before the option existed still match.
     if draft.service {
         bytes.extend(b"service");
     }

@@ -22,15 +22,18 @@ pub fn read_page(
     let read = || -> io::Result<_> {
         let mut file = File::open(&path)?;
         let total = file.metadata()?.len();
-        let (offset, mut bytes) = (offset.min(total), Vec::new());
+        let offset = offset.min(total);
+        let mut bytes = Vec::new();
         let before = offset.min(MARGIN_BYTES);
         file.seek(SeekFrom::Start(offset - before))?;
         file.take(limit.saturating_add(before + MARGIN_BYTES)).read_to_end(&mut bytes)?;
-        if let Some(session) = execution.session.as_ref().filter(|_| stream != Stream::Stdout) {
+        if stream != Stream::Stdout
+            && let Some(session) = &execution.session
+        {
             conceal(&mut bytes, session);
         }
-        let (page, limit) =
-            (bytes.get(before as usize..).unwrap_or_default(), limit.min(total) as usize);
+        let page = bytes.get(before as usize..).unwrap_or_default();
+        let limit = limit.min(total) as usize;
         // A page too small for its one character must still move on.
         let whole = cut_at_character(page, limit);
         Ok((if whole.is_empty() { &page[..limit.min(page.len())] } else { whole }.to_vec(), total))

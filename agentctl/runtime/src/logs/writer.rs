@@ -75,13 +75,16 @@ impl Log {
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         if let (None, Some(path)) = (&self.file, &self.path) {
-            // A state directory that has been moved away must find its place free.
+            // Never recreate a missing state directory: the original may be moved back.
             if let Some(side_files) = path.ancestors().nth(2) {
                 side_files.metadata()?;
             }
             self.file = Some(open_private(path)?);
         }
-        let Some(file) = self.file.as_mut().filter(|_| !bytes.is_empty()) else { return Ok(()) };
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let Some(file) = self.file.as_mut() else { return Ok(()) };
         if !has_room(file, bytes.len()) {
             return Err(io::ErrorKind::StorageFull.into());
         }

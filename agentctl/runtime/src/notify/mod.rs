@@ -84,7 +84,8 @@ fn lost() -> std::io::Error {
 
 /// Groups to send side by side. One subscription's notifications keep their order.
 fn waves(deliveries: &[QueuedNotification]) -> Vec<Vec<&QueuedNotification>> {
-    let (mut waves, mut in_wave) = (Vec::<Vec<&QueuedNotification>>::new(), HashSet::new());
+    let mut waves = Vec::<Vec<&QueuedNotification>>::new();
+    let mut in_wave = HashSet::new();
     for delivery in deliveries {
         match waves.last_mut() {
             Some(wave) if wave.len() < AT_ONCE && in_wave.insert(delivery.subscription_id) => {
@@ -103,7 +104,9 @@ type Claimed = (Vec<TransientLock>, Vec<(Owed, Notification)>);
 
 /// Those that nobody else is sending and that are still owed, read after their locks are taken.
 fn claim(call: &Call, wave: &[&QueuedNotification]) -> Result<Claimed> {
-    let (journal, mut locks, mut ours) = (call.journal(), Vec::new(), Vec::new());
+    let journal = call.journal();
+    let mut locks = Vec::new();
+    let mut ours = Vec::new();
     for delivery in wave {
         match journal.side_files().lock_sender(delivery) {
             Ok(None) => continue,

@@ -51,9 +51,11 @@ mod tests {
 
     #[test]
     fn both_ways_of_waiting_end_when_the_reader_goes_and_not_before() {
-        let (brief, long) = (Duration::from_millis(20), Duration::from_secs(60));
+        let brief = Duration::from_millis(20);
+        let long = Duration::from_secs(60);
         for wait in [wait_for_hang_up, look_until_hang_up] {
-            let (pipe, socket) = (std::io::pipe().unwrap(), UnixStream::pair().unwrap());
+            let pipe = std::io::pipe().unwrap();
+            let socket = UnixStream::pair().unwrap();
             let pairs: [(OwnedFd, OwnedFd); 2] =
                 [(pipe.0.into(), pipe.1.into()), (socket.0.into(), socket.1.into())];
             for (reader, writer) in pairs {

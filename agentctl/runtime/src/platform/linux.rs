@@ -59,7 +59,8 @@ pub(super) fn describe(pid: u32) -> Option<Description> {
     let stat = stat(pid)?;
     let fields: Vec<_> = stat.split_whitespace().take(5).collect();
     let [state, parent, _group, _session, terminal] = fields[..] else { return None };
-    let (parent, has_terminal) = (parent.parse().ok()?, terminal != "0");
+    let parent = parent.parse().ok()?;
+    let has_terminal = terminal != "0";
     let argv = entries(pid, "cmdline")?;
     (state != "Z").then_some(Description { pid, parent, has_terminal, argv })
 }

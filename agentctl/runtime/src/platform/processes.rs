@@ -82,7 +82,8 @@ impl ProcessIdentity {
     /// The groups of the processes in the session that this process led, of those that were started
     /// with this value of a variable.
     pub fn groups_of_session_with(&self, name: &str, value: &str) -> Option<Groups> {
-        let (processes, session) = (os::processes()?, Pid::from_raw(self.pid as i32));
+        let processes = os::processes()?;
+        let session = Pid::from_raw(self.pid as i32);
         let is_member = |process: &&ProcessRow| {
             getsid(Some(process.pid)) == Ok(session)
                 && variable(process.pid.as_raw() as u32, name).is_some_and(|it| it == value)
@@ -96,8 +97,10 @@ impl ProcessIdentity {
 /// The commands that an agent's CLI is running: the topmost of its descendants that lead a group of
 /// their own. A process whose program has the `cli`'s name is a server of the CLI's, not a command.
 pub fn commands_under(leader: u32, cli: &str) -> Option<Vec<Description>> {
-    let (processes, mut commands) = (os::processes()?, Vec::new());
-    let (mut parents, mut seen) = (vec![Pid::from_raw(leader as i32)], HashSet::new());
+    let processes = os::processes()?;
+    let mut commands = Vec::new();
+    let mut parents = vec![Pid::from_raw(leader as i32)];
+    let mut seen = HashSet::new();
     let is_command = |it: &Description| {
         it.argv
             .first()

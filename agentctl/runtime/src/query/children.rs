@@ -155,7 +155,8 @@ pub fn left_behind(call: &Call, parent: &Execution) -> Result<Option<Problem>> {
 
 /// Warns of the children that `parent` had by its exit, for as long as any is outstanding.
 pub(super) fn advice_on_children(call: &Call, parent: &Execution, guard: &GuardDocument) -> Advice {
-    let (id, mut next_actions) = (parent.id, Vec::new());
+    let id = parent.id;
+    let mut next_actions = Vec::new();
     let warning = match outstanding_children(call, parent, Limits::default()) {
         Ok(mut children) => {
             children.retain(|child| child.execution.created_at <= guard.checked_at);
@@ -163,7 +164,9 @@ pub(super) fn advice_on_children(call: &Call, parent: &Execution, guard: &GuardD
             if count == 0 {
                 return Advice::default();
             }
-            if let Some(turn) = guard.continuation_id.filter(|_| guard.held) {
+            if guard.held
+                && let Some(turn) = guard.continuation_id
+            {
                 return advice_on_held_turn(call, id, turn, count);
             }
             let collect = |child: &Child| {

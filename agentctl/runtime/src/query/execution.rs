@@ -105,7 +105,9 @@ pub fn finished(
             ExecutionDocument::new(overview, result.entry.clone(), snapshot.host()?)
         }
     };
-    let (id, advice, outcome) = (document.id, &mut document.advice, &result.outcome);
+    let id = document.id;
+    let advice = &mut document.advice;
+    let outcome = &result.outcome;
     let mut lost: Vec<_> = outcome.notices.iter().copied().map(notice_warning).collect();
     if let Some(content) = outcome.content.as_ref().filter(|content| content.truncated) {
         let message = match content.bytes {

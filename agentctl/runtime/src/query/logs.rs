@@ -32,7 +32,8 @@ pub fn read_log(
 
 /// Passes a stretch of a log to `sink`, from whichever host keeps it.
 pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
-    let (mut offset, end) = (query.offset, query.offset.saturating_add(query.limit));
+    let mut offset = query.offset;
+    let end = query.offset.saturating_add(query.limit);
     let mut following = None;
     loop {
         // The state first, so that what was written before the end is still read.

@@ -29,7 +29,8 @@ pub fn recent(call: &Call, query: &RecentQuery) -> Result<Recent> {
         } else {
             Box::new(snapshot.newest_first()?)
         };
-        let (mut executions, mut has_more) = (Vec::new(), false);
+        let mut executions = Vec::new();
+        let mut has_more = false;
         for execution in newest_first {
             let execution = execution?;
             let matches = adapter.as_ref().is_none_or(|it| *it == execution.adapter)

@@ -34,7 +34,7 @@ pub(super) fn runs_on(call: &Call, work: &Execution, liveness: Liveness) -> bool
     !work.state.is_terminal()
         && work.remote.is_none()
         && liveness == Liveness::Exited
-        && owner_note::work_runs_on(call, work.id)
+        && owner_note::is_work_still_running(call, work.id)
 }
 
 pub(super) fn advice(call: &Call, work: &Execution, runs_on: bool) -> Advice {
@@ -46,7 +46,8 @@ pub(super) fn advice(call: &Call, work: &Execution, runs_on: bool) -> Advice {
 
 /// An agent's session outlives the owner of its turn, with all that it had done.
 fn resume(call: &Call, turn: &Execution) -> Option<NextAction> {
-    let (recipe, session) = (turn.recipe.as_deref()?, turn.session.as_deref()?);
+    let recipe = turn.recipe.as_deref()?;
+    let session = turn.session.as_deref()?;
     let can_resume = turn.state == State::Orphaned
         && turn.superseded_by.is_none()
         && harness::can_resume(recipe, session, turn.state).is_ok();

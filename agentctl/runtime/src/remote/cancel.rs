@@ -33,8 +33,8 @@ pub(super) fn add_pending_cancels(call: &Call, host: &SshHost, subjects: &mut Ve
     }
 }
 
-/// For the recursive ones of `requests`, stops what remote work that has ended left running on its
-/// host. If a host is not reached, returns an execution there and the cause.
+/// For each recursive request, stops the descendants that ended remote work left running on its
+/// host. If a host cannot be reached, returns one of its executions and the cause.
 pub fn cancel_beyond(
     call: &Call,
     requests: &[CancelRequest],

@@ -33,7 +33,9 @@ pub fn unsettled_children(
 ) -> Result<Option<Advice>> {
     let alarm = parent.alarm();
     let (Some(far), Some(alarm)) = (accepting_host(parent), alarm) else { return Ok(None) };
-    let (id, host, count) = (parent.id, &far.host, alarm.outstanding);
+    let id = parent.id;
+    let host = &far.host;
+    let count = alarm.outstanding;
     let (warning, action) = match alarm.continuation_id {
         Some(next) if snapshot.find(next)?.is_some_and(|turn| !turn.state.is_terminal()) => {
             let message = format!(

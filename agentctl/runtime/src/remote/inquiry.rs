@@ -19,8 +19,9 @@ use crate::documents::{Code, Problem};
 /// A collector that does not wait for services spends no longer than this on asking about them.
 const SERVICE_INQUIRY: Duration = Duration::from_secs(3);
 
-/// The right to decide whether a launch happens: a launcher holds it while it sends, and a
-/// collector while it fences. It is the owner lock, which remote work has no other use for.
+/// The lock that decides whether a remote launch happens. A launcher holds it while it sends the
+/// request, and a collector while it fences the launch (makes sure that it never starts). It is the
+/// owner lock, which remote work has no other use for.
 #[derive(Debug)]
 pub(super) struct HandoverLock(Option<OwnerLock>);
 
@@ -115,9 +116,10 @@ pub(super) fn ask(
 /// Asks once about an execution, if it is remote and has not been seen to end.
 pub fn refresh(call: &Call, id: ExecutionId) -> Result<()> {
     let execution = call.read(|snapshot| lookup::by_id(snapshot, id))?;
-    let Some(remote) = execution.remote.as_ref().filter(|_| !execution.state.is_terminal()) else {
+    if execution.state.is_terminal() {
         return Ok(());
-    };
+    }
+    let Some(remote) = &execution.remote else { return Ok(()) };
     let Some((prepared, _lock)) = prepare(call, &execution)? else { return Ok(()) };
     let mut heard = None;
     let mut on_news = |_, finding| heard = Some(finding);
@@ -142,7 +144,8 @@ pub fn refresh_services(call: &Call, services: Vec<Execution>) -> Result<bool> {
             places.entry(place).or_default().push(service);
         }
     }
-    let (give_up, mut findings) = (Instant::now() + SERVICE_INQUIRY, Vec::new());
+    let give_up = Instant::now() + SERVICE_INQUIRY;
+    let mut findings = Vec::new();
     let mut in_time = || Instant::now() < give_up && call.interrupt.raised().is_none();
     for (place, services) in places {
         let mut on_news = |id, finding| findings.push((id, finding));

@@ -40,7 +40,8 @@ use crate::documents::{Code, Warning};
 use crate::logs::{LogEnd, LogQuery, Sink};
 use crate::platform::helper::KeepGoing;
 
-/// The result has been shown by the time a host is told, and its reader waits for the call to end.
+/// Kept short: the result has already been shown when its host is told, and the reader is waiting
+/// for the call to end.
 const ACKNOWLEDGEMENT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// An exchange that did not reach its end.

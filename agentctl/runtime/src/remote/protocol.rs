@@ -50,7 +50,8 @@ pub(crate) struct RemoteLaunch {
     pub(crate) input_digest: Digest,
     pub(crate) name: String,
     pub(crate) adapter: Name,
-    /// So that launches which hop between hosts still reach the limit.
+    /// The nesting depth so far, so that launches which hop between hosts still reach the depth
+    /// limit.
     pub(crate) depth: u32,
     /// Its ID, request key and name are as the user gave them. The host uses those above.
     pub(crate) options: LaunchOptions,
@@ -86,7 +87,7 @@ pub(crate) enum Message {
     Failed(Problem),
 }
 
-/// What the authority says of one execution.
+/// What the machine that runs an execution says about it.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Finding {

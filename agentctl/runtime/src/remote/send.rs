@@ -18,7 +18,8 @@ use crate::documents::Warning;
 use crate::task::handoff::{LaunchReceipt, Order};
 use crate::task::{LaunchOptions, Overrides, Task};
 
-/// By then another process that is sending the same request has given up, unless it makes progress.
+/// How long to wait for another process that is sending the same request. By then it has given up,
+/// unless it is making progress.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(28);
 
 /// A task, with the machine that is to do it.
@@ -68,9 +69,11 @@ pub fn next_turn(
         }
     };
     // The host knows nothing of turns that never reached it.
-    let (mut after, mut passed) = (source.clone(), HashSet::new());
-    while let Some(link) =
-        after.continues.filter(|_| accepting_host(&after).is_none() && passed.insert(after.id))
+    let mut after = source.clone();
+    let mut passed = HashSet::new();
+    while let Some(link) = after.continues
+        && accepting_host(&after).is_none()
+        && passed.insert(after.id)
     {
         after = call.read(|snapshot| lookup::by_id(snapshot, link.previous_turn))?;
     }
@@ -132,7 +135,8 @@ impl RemoteTask {
         let (host, task) = match self {
             RemoteTask::Ssh(host, task) => (host, task),
             RemoteTask::Multica(fleet, new_issue) => {
-                let (id, prompt) = (execution.id, &order.prompt);
+                let id = execution.id;
+                let prompt = &order.prompt;
                 return multica::submit(call, fleet, new_issue, id, prompt, is_first);
             }
         };
@@ -154,8 +158,9 @@ impl RemoteTask {
     }
 }
 
-/// Asks first where a refusal must leave no record. A refused turn must not become the session's
-/// latest, and only the host knows whether it can give the work a pool or a worktree.
+/// Asks the host in advance whether it would accept the launch, in the cases where a refusal must
+/// leave no record. A refused turn must not become the session's latest, and only the host knows
+/// whether it can give the work a pool or a worktree.
 fn vet_on_host(call: &Call, host: &SshHost, launch: Box<RemoteLaunch>) -> Result<()> {
     let is_turn = matches!(launch.task, Task::Turn { .. });
     if !is_turn && launch.options.schedule() == Schedule::default() && !launch.options.many.worktree
@@ -169,8 +174,9 @@ fn vet_on_host(call: &Call, host: &SshHost, launch: Box<RemoteLaunch>) -> Result
 
 /// With a request key the record stays open, so that repeating the launch can still start it.
 fn not_sent(call: &Call, execution: &Execution, error: &Error) -> Result<Error> {
-    let (id, stays_open, cause) =
-        (execution.id, execution.request_key.is_some(), call.explain(error));
+    let id = execution.id;
+    let stays_open = execution.request_key.is_some();
+    let cause = call.explain(error);
     record_undelivered(call.journal(), id, &cause.message)?;
     if !stays_open {
         mirror::store(call, vec![(id, Finding::Over(never_started(&cause.message)))])?;
@@ -182,8 +188,8 @@ fn is_in_doubt(execution: &Execution) -> bool {
     !execution.state.is_terminal() && handover(execution) != Some(Handover::Accepted)
 }
 
-/// Makes the record durable, and returns whether it was there already. The lock comes first, so
-/// that no collector can take a request that is about to be sent for one that was lost.
+/// Makes the record durable, and returns whether it already existed. The lock is taken first, so
+/// that no collector mistakes a request that is about to be sent for one that was lost.
 fn record(
     call: &Call,
     request: &Admit,

@@ -30,7 +30,8 @@ const OPTIONS: [&str; 9] = [
     "PermitLocalCommand=no",
     // A quieter ssh would not say why it failed, and a louder one would not say it last.
     "LogLevel=INFO",
-    // A shared connection is used if there is one, but this process is too short-lived to be it.
+    // Use a shared connection if there is one, but never become its master: this process is too
+    // short-lived.
     "ControlMaster=no",
 ];
 /// These undo an alias for a tunnel, which sends no input or runs no command. OpenSSH before 8.7
@@ -177,7 +178,7 @@ fn run_ssh(
     }
     let finished = ssh.finish(keep_going).map_err(cut_off)?;
     let status = finished.status.code();
-    // Once the far end has spoken, no status can prove that the request did not reach it.
+    // Once the other host has answered, no exit status can prove that the request did not reach it.
     let (cause, words) = diagnose(if greeted { None } else { status }, &finished.stderr_tail);
     let mut failure =
         failed(host, cause, if words.is_empty() { "ssh gave no reason" } else { words });

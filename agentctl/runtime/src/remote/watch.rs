@@ -81,7 +81,8 @@ impl RemoteMonitor {
         if self.store_news(call)? {
             return Ok(Duration::ZERO);
         }
-        let (mut places, mut sleep) = (HashMap::<&Place, Vec<_>>::new(), Duration::MAX);
+        let mut places = HashMap::<&Place, Vec<_>>::new();
+        let mut sleep = Duration::MAX;
         for (execution, remote) in running.iter().filter_map(|e| Some((e, e.remote.as_ref()?))) {
             let at_once = || Inquiry { due: Some(Instant::now()), ..Inquiry::default() };
             let watch = self.inquiries.entry(question(execution)).or_insert_with(at_once);
@@ -89,15 +90,18 @@ impl RemoteMonitor {
             if due > Instant::now() {
                 sleep = sleep.min(due.saturating_duration_since(Instant::now()));
             } else if let Some((prepared, lock)) = inquiry::prepare(call, execution)? {
-                (watch.due, watch.lock) = (None, lock);
+                watch.due = None;
+                watch.lock = lock;
                 places.entry(&remote.place).or_default().push((question(execution), prepared));
             } else {
-                (watch.due, sleep) = (Some(Instant::now() + FIRST_PAUSE), Duration::ZERO);
+                watch.due = Some(Instant::now() + FIRST_PAUSE);
+                sleep = Duration::ZERO;
             }
         }
         for (place, asked) in places {
-            let (place, events, wake) =
-                (place.clone(), self.reporter.clone(), Arc::downgrade(&self.wake));
+            let place = place.clone();
+            let events = self.reporter.clone();
+            let wake = Arc::downgrade(&self.wake);
             let call = call.clone();
             spawn_thread(move || exchange(&call, &place, asked, &events, &wake))
                 .map_err(|error| Error::system("watch remote work", error))?;
@@ -107,7 +111,8 @@ impl RemoteMonitor {
 
     /// Returns whether anything was stored.
     fn store_news(&mut self, call: &Call) -> Result<bool> {
-        let (mut findings, mut locks) = (Vec::new(), Vec::new());
+        let mut findings = Vec::new();
+        let mut locks = Vec::new();
         for event in self.events.try_iter() {
             let (ExchangeEvent::Answered(question, _) | ExchangeEvent::Ended(question)) = event;
             let watch = self.inquiries.entry(question).or_default();

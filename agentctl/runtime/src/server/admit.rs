@@ -71,7 +71,8 @@ pub(super) fn launch(
     work: RemoteLaunch,
     prompt: Vec<u8>,
 ) -> Result<()> {
-    let (id, key) = (work.id, work.key.clone());
+    let id = work.id;
+    let key = work.key.clone();
     let start = |order: Option<Order>| order.map(|new| handoff::hand_off(call, &new)).transpose();
     // An earlier copy of the request may still be on its way, so a refusal is fenced too.
     let over = match prepare(call, connection, work, prompt).and_then(start) {

@@ -60,7 +60,8 @@ impl Reporter<'_, '_> {
                 None if execution.exit.is_some() => self.leave(execution, &mut end, generation)?,
                 None => {}
             }
-            (report.liveness, report.end) = (Liveness::Exited, Some(end));
+            report.liveness = Liveness::Exited;
+            report.end = Some(end);
         }
         Ok(report)
     }

@@ -64,7 +64,8 @@ pub fn serve(call: &Call, input: impl BufRead, mut output: File) {
 /// A request that was cut short does nothing.
 fn receive(input: impl BufRead) -> Result<(Request, Vec<u8>)> {
     let refuse = |problem: &dyn std::fmt::Display| Error::RequestUnreadable(problem.to_string());
-    let (mut input, mut line) = (input.take(MAX_LINE_BYTES as u64), Vec::new());
+    let mut input = input.take(MAX_LINE_BYTES as u64);
+    let mut line = Vec::new();
     input.read_until(b'\n', &mut line).map_err(|error| refuse(&error))?;
     let request = match protocol::decode(&line) {
         Line::Ours(request) => request,
@@ -90,7 +91,8 @@ fn answer(
     prompt: Vec<u8>,
 ) -> Result<()> {
     let endless = matches!(request, Request::Inquire { until_end: true, .. } | Request::Logs(_));
-    let (to, interrupt) = (Arc::clone(connection), endless.then(|| call.interrupt.clone()));
+    let to = Arc::clone(connection);
+    let interrupt = endless.then(|| call.interrupt.clone());
     spawn_thread(move || send_heartbeats(&to, interrupt))
         .map_err(|error| Error::system("start the heartbeat", error))?;
     match request {

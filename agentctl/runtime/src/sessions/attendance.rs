@@ -53,7 +53,8 @@ impl<'a> Attendance<'a> {
             let home = (cli.directory)(&|name| call.environment.get(name))?;
             Some((unloading, home.join(unloading.locks)))
         };
-        let (note, unloading) = (SessionNote::read(call, session.identity.digest), unloading());
+        let note = SessionNote::read(call, session.identity.digest);
+        let unloading = unloading();
         Self {
             session,
             terminals: note.map(|note| note.processes).unwrap_or_default(),

@@ -35,7 +35,8 @@ impl HostProcess {
             // An MCP server is not given the variable, but is the CLI's own child.
             let parent = call.client.as_ref().and_then(|_| mcp_client());
             let pid = parent.or_else(|| call.environment.variable(variable)?.parse().ok())?;
-            let (process, clients) = (Description::of(pid), vec![ProcessIdentity::named(pid)]);
+            let process = Description::of(pid);
+            let clients = vec![ProcessIdentity::named(pid)];
             return Some(Self { process, clients, is_server: false, is_on_terminal: true });
         }
         let process = Description::of_ancestors().find(|process| runs(process, cli))?;

@@ -48,8 +48,8 @@ impl Session {
         let cli = identity.provider.as_str();
         let facts = AgentCli::named(cli).and_then(|cli| Some(&cli.integration.as_ref()?.processes));
         let mut host = facts.and_then(|facts| HostProcess::find(call, cli, facts, &directory));
-        let rollout = transcript.filter(|_| facts.is_some_and(|facts| facts.writes_rollout));
-        let origin = rollout.and_then(Origin::read);
+        let writes_rollout = facts.is_some_and(|facts| facts.writes_rollout);
+        let origin = if writes_rollout { transcript.and_then(Origin::read) } else { None };
         // A server also runs sessions for editors, which have nothing to do with any terminal.
         if origin.as_ref().is_some_and(|origin| !origin.is_terminal()) {
             host.iter_mut().for_each(HostProcess::rule_out_terminals);

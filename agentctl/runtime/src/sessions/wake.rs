@@ -76,12 +76,15 @@ impl Session {
         check_route: impl FnOnce() -> Result<()>,
     ) -> Result<Option<News>> {
         let (mut wait, mut monitor) = begin_wait(call);
-        let (mut changes, me) =
-            (ChangeDetector::default(), ProcessIdentity::named(std::process::id()));
+        let mut changes = ChangeDetector::default();
+        let me = ProcessIdentity::named(std::process::id());
         changes.has_changed(call.journal());
-        let (mut look, mut looked_at) = (Look::take(call, query, &monitor)?, Instant::now());
+        let mut look = Look::take(call, query, &monitor)?;
+        let mut looked_at = Instant::now();
         let mut told = self.post(call).map(|post| post.told).unwrap_or_default();
-        told.extend(look.fresh.iter().filter(|_| is_told));
+        if is_told {
+            told.extend(look.fresh.iter());
+        }
         told.retain(|milestone| look.fresh.contains(milestone));
         if look.is_final(&told) {
             return Ok(None);
@@ -92,7 +95,8 @@ impl Session {
 
         let mut attendance = Attendance::watch(call, self);
         let lead = if look.news(&told) > 0 { STOP_HOOK_LEAD } else { Duration::ZERO };
-        let (not_before, mut gathering) = (Instant::now() + lead, Gathering::default());
+        let not_before = Instant::now() + lead;
+        let mut gathering = Gathering::default();
         loop {
             let others: Vec<_> = look.others.iter().map(|child| &child.execution).collect();
             // A host that refuses for good shows in the next look. Any other failure may pass.
@@ -112,7 +116,8 @@ impl Session {
                 if is_state_away(call) {
                     continue;
                 }
-                (look, looked_at) = (later, Instant::now());
+                look = later;
+                looked_at = Instant::now();
             }
             if look.is_final(&told) {
                 return Ok(None);

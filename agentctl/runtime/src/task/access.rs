@@ -54,10 +54,11 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
         *program = sandbox.launcher.clone().into();
         return Ok(());
     }
-    let Some(recipe) = turn.recipe.as_ref().filter(|_| turn.remote.is_none()) else {
+    let (Some(recipe), None) = (&turn.recipe, &turn.remote) else {
         return refuse("work on another host".into());
     };
-    let (own, wanted) = (sandbox.access(), recipe.access.unwrap_or(Access::Full));
+    let own = sandbox.access();
+    let wanted = recipe.access.unwrap_or(Access::Full);
     let repository =
         turn.workspace.as_ref().and_then(|it| it.worktree_of.as_deref()).map(PathBuf::from);
     let is_own_worktree = repository.is_some() && repository == git_directory(&sandbox.directory);
@@ -71,7 +72,8 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
     {
         refuse(format!("an agent that writes in {}", recipe.cwd))
     } else {
-        let (mut recipe, flags) = (recipe.clone(), sandbox.codex_flags());
+        let mut recipe = recipe.clone();
+        let flags = sandbox.codex_flags();
         let client = AgentCli::named(recipe.harness.as_str()).and_then(|cli| cli.mcp.as_ref());
         let takes_flags = client.is_some_and(|client| client.sends_sandbox_policy);
         if takes_flags && wanted > Access::ReadOnly && !recipe.args.ends_with(&flags) {
@@ -82,8 +84,8 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
     }
 }
 
-/// A caller that is sandboxed or has no shell can signal no other process, so it may stop only what
-/// it answers for.
+/// A caller that is sandboxed or has no shell cannot signal other processes itself. So it may
+/// cancel only the work that it is responsible for.
 pub(crate) fn check_cancel(call: &Call, id: ExecutionId) -> Result<()> {
     if call.confinement().is_none() && check_unconfined_tool(call).is_ok() {
         return Ok(());

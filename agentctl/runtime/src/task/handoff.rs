@@ -29,7 +29,7 @@ pub const SUBCOMMAND: &str = "__owner";
 const ORDER_VERSION: u32 = 3;
 /// While it waits for the journal, an owner sends an empty line this often.
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// If the owner sends nothing for this long, the launcher gives the receipt up for lost.
+/// If the owner sends nothing for this long, the launcher treats the receipt as lost.
 const MAX_SILENCE: Duration = Duration::from_secs(25);
 
 #[derive(Debug)]
@@ -141,7 +141,8 @@ impl Launcher {
     /// Reads the whole order. One that was cut short starts nothing.
     pub(crate) fn receive(&mut self) -> Result<Order> {
         let receive = || -> io::Result<_> {
-            let (mut reader, mut head) = (BufReader::new(&self.0), Vec::new());
+            let mut reader = BufReader::new(&self.0);
+            let mut head = Vec::new();
             reader.read_until(b'\n', &mut head)?;
             let head: Value = serde_json::from_slice(&head)?;
             let length = u64::deserialize(&head[LENGTH_AT])?;

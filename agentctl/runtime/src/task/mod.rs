@@ -56,7 +56,9 @@ impl Task {
                 let program =
                     call.programs().locate(argv.first().map_or("".as_ref(), |name| name), &cwd)?;
                 order.request.draft.cwd = Some(cwd.display().to_string());
-                let (program, argv, cwd) = (program.into(), argv.clone(), cwd.into());
+                let program = program.into();
+                let argv = argv.clone();
+                let cwd = cwd.into();
                 order.command = Some(CommandLine { program, argv, cwd });
                 return Ok(Vec::new());
             }
@@ -95,19 +97,21 @@ impl Overrides {
             );
             return Err(Error::Unsupported(Unsupported { diagnostic_code: "cwd_fixed", message }));
         }
-        let (model, access) = (self.model.clone().or(recipe.model), self.access.or(recipe.access));
+        let model = self.model.clone().or(recipe.model);
+        let access = self.access.or(recipe.access);
         Ok(Recipe { model, access, cwd, ..recipe })
     }
 }
 
-/// What admission would say now, once new local work has been given any worktree that it asks for.
-/// Asking first means that a refusal changes nothing.
+/// Returns what admission would decide now, after planning any worktree that new local work asks
+/// for. Asking in advance means that a refused launch changes nothing.
 pub(crate) fn vet(
     call: &Call,
     order: &mut Order,
     worktree: Option<&WorktreeRequest>,
 ) -> Result<(Admission, Vec<Warning>)> {
-    let (mut admission, mut warnings) = (vet_request(call, &order.request)?, Vec::new());
+    let mut admission = vet_request(call, &order.request)?;
+    let mut warnings = Vec::new();
     if let (Admission::New(turn @ Execution { remote: None, .. }), Some(request)) =
         (&admission, worktree)
         && let Some(plan) = plan_worktree(call, turn, request)?
@@ -143,7 +147,8 @@ fn move_into_worktree(order: &mut Order, turn: &Execution, plan: WorktreePlan) {
 fn vet_request(call: &Call, request: &Request) -> Result<Admission> {
     call.read(|snapshot| {
         let mut admission = request.vet(snapshot, now())?;
-        // A turn that is still running has yet to show its session, so that refusal comes first.
+        // A running turn may not have reported its session yet. Admission is therefore checked
+        // first, so that the error names the running turn rather than the missing session.
         if let (Admission::New(Execution { remote: None, recipe, workspace, .. }), Some(id)) =
             (&mut admission, request.continues)
         {
@@ -153,8 +158,10 @@ fn vet_request(call: &Call, request: &Request) -> Result<Admission> {
                 ..snapshot.execution(id)?
             };
             open::require_closed(call, &source)?;
-            // An automatic turn that was stopped at the gate left the session as it found it.
-            let before = source.automatic_predecessor().filter(|_| source.started_at.is_none());
+            // An automatic turn that was stopped before it started has not changed the session, so
+            // the state of the turn before it counts.
+            let before =
+                if source.started_at.is_none() { source.automatic_predecessor() } else { None };
             let last =
                 before.map_or(Ok(source.state), |id| snapshot.execution(id).map(|it| it.state));
             let next = next_recipe(call, &source, last?).map_err(|error| error.about(id))?;
@@ -166,9 +173,9 @@ fn vet_request(call: &Call, request: &Request) -> Result<Admission> {
 
 /// The part of a request's recipe that must be the same for its request key to be reused.
 ///
-/// The caller's environment is no input, so that a launch can be repeated from anywhere. Nor is the
-/// directory that holds the program, which an upgrade changes. Stored digests include it, so the
-/// first launch's is used.
+/// The caller's environment is left out, so that a launch can be repeated from anywhere. The
+/// program's directory must not matter either, because an upgrade changes it. Stored digests do
+/// include that directory, so the path from the first launch is substituted.
 pub(crate) fn recipe_as_input(call: &Call, draft: &Execution) -> Result<Option<Recipe>> {
     let Some(recipe) = draft.recipe.as_deref() else { return Ok(None) };
     let mut input = Recipe { store_variables: BTreeMap::new(), ..recipe.clone() };

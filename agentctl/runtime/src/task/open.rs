@@ -46,7 +46,8 @@ impl Opening {
         }
 
         let program = relocate::recipe(call, recipe)?.executable;
-        // From now on it is a person's session, and what it launches is its own.
+        // From now on a person drives the session, so the work that it launches must not be
+        // attributed to this caller.
         let mut command = call.unattributed_command(program, Path::new(&recipe.cwd));
         relocate::restore_store(command.args(invocation.args), recipe);
         Ok(Self { latest, command })

@@ -20,7 +20,10 @@ pub(super) fn may_write(work: &Execution) -> bool {
 /// A warning if `new` will write in the same checkout as another live agent. Its ancestors do not
 /// count, because they know of it.
 pub(crate) fn shared_with_others(call: &Call, new: &Execution) -> Option<Warning> {
-    let own = checkout(new).filter(|_| may_write(new))?;
+    let own = checkout(new)?;
+    if !may_write(new) {
+        return None;
+    }
     let find = |snapshot: &Snapshot<'_>| {
         let above: Vec<_> = ancestors(snapshot, new)?.iter().map(Execution::first_turn).collect();
         let mut live = snapshot.open_executions(|row| !row.state.is_terminal())?;

@@ -44,7 +44,8 @@ impl ConfigSource {
         environment: &Environment,
     ) -> Result<Self, PathError> {
         // An inherited profile belongs to the inherited config.
-        let inherited = || environment.variable(PROFILE_VARIABLE).filter(|_| flag.is_none());
+        let inherited =
+            || if flag.is_none() { environment.variable(PROFILE_VARIABLE) } else { None };
         let profile = profile.or_else(inherited);
         let given = flag.or_else(|| environment.path(CONFIG_VARIABLE));
         let given = given.map(|path| environment.printable_path(&path, "config")).transpose()?;
@@ -94,7 +95,8 @@ fn read(path: &Path) -> Result<(Config, Vec<Warning>)> {
     })?;
     let warn = |Unknown { key, nearest }| {
         let hint = nearest.iter().map(|nearest| format!(" The nearest is {nearest}."));
-        let (path, hint) = (path.display(), hint.collect::<String>());
+        let path = path.display();
+        let hint = hint.collect::<String>();
         let message = format!("config {path}: {key} is not a known key, and is ignored.{hint}");
         Warning::new("config_unknown_key", message).detail("key", key).detail("nearest", nearest)
     };

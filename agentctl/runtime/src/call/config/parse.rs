@@ -54,7 +54,7 @@ pub fn parse(text: &str) -> Result<(Config, Vec<Unknown>), Invalid> {
 
 /// Blanks out comments and trailing commas. Every line keeps its number.
 fn plain_json(text: &str) -> Option<String> {
-    // The added 0 survives unless a comment runs on to the end.
+    // The appended `0` is a sentinel: it is blanked out only if a comment is never closed.
     let mut bytes = format!("{text}\n0").into_bytes();
     json_strip_comments::strip_slice(&mut bytes).ok()?;
     bytes.pop().filter(|&last| last == b'0')?;
@@ -107,7 +107,8 @@ fn known_keys() -> Vec<Vec<String>> {
             visit(root, variant, path, keys);
         }
     }
-    let (root, mut keys) = (schemars::schema_for!(Config).to_value(), Vec::new());
+    let root = schemars::schema_for!(Config).to_value();
+    let mut keys = Vec::new();
     visit(&root, &root, &[], &mut keys);
     keys
 }

@@ -140,7 +140,7 @@ fn collector_for_command(
     lineage: &[Execution],
     matches: &impl Fn(&Execution) -> bool,
 ) -> Result<Option<Collector>> {
-    // The subagent that launched the execution which was passed last.
+    // The subagent that launched the execution which the loop visited last.
     let mut subagent = None;
     for execution in lineage {
         let scope = execution.children_scope();

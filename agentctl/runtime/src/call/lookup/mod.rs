@@ -23,7 +23,7 @@ impl Reference {
         match self {
             Self::Prefix(prefix) => by_prefix(call, snapshot, prefix),
             Self::Words { text, prefix } => {
-                self.check_is_no_name(call, snapshot, text, prefix)?;
+                self.refuse_if_also_a_name(call, snapshot, text, prefix)?;
                 by_prefix(call, snapshot, prefix)
             }
             Self::Name(name) => self.by_name(call, snapshot, name),
@@ -57,10 +57,10 @@ impl Reference {
         }
     }
 
-    /// Fails if `text` is also a name, so that leaving out `name:` never finds other work. As between
-    /// two of one name, collected work does not count if it is the older. That keeps the cost of
-    /// a short ID from growing with the journal's age.
-    fn check_is_no_name(
+    /// Fails if `text`, read as the start of an ID, is also the name of other work. A user who left
+    /// out `name:` must never get the wrong execution. Collected work that is older than the ID's
+    /// matches is not searched, so that a short ID costs no more as the journal grows.
+    fn refuse_if_also_a_name(
         &self,
         call: &Call,
         snapshot: &Snapshot<'_>,
@@ -101,7 +101,7 @@ pub fn ids(call: &Call, references: &[Reference]) -> Result<Vec<ExecutionId>> {
 /// Whose children are meant: those of the execution that is `named`, or else the caller's.
 pub fn parent(call: &Call, snapshot: &Snapshot<'_>, named: Option<&Reference>) -> Result<Caller> {
     let named = named.map(|reference| reference.find(call, snapshot)).transpose()?;
-    Caller::or_named(call, snapshot, named)
+    Caller::named_or_calling(call, snapshot, named)
 }
 
 pub fn by_id(snapshot: &Snapshot<'_>, id: ExecutionId) -> Result<Execution> {

@@ -22,12 +22,12 @@ use self::rules::{Limit, Need, Ticket};
 use crate::call::Call;
 use crate::control::owner_note;
 
-/// A signal cannot cross process namespaces, so a waiter also looks for itself this often.
+/// A signal cannot cross process namespaces, so a waiter also polls the queue, at most this often.
 const SHORTEST_SLEEP: Duration = Duration::from_secs(1);
 /// It sleeps longer the further back it is, so that a long queue costs little more than a short one.
 const SLEEP_PER_PLACE: Duration = Duration::from_millis(25);
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
-/// For the first waiter, if there are more holders than it can block on.
+/// How often the first waiter polls, if there are more holders than it can block on.
 const HOLDER_POLL: Duration = Duration::from_millis(50);
 /// How many executions `status` names, of those ahead and of those running.
 const MAX_NAMED: usize = 8;
@@ -48,7 +48,7 @@ pub(crate) enum SlotStatus {
     HasSlot,
     /// Look again when the call's interrupt is woken, and after this long at the latest.
     Waits(Duration),
-    /// Somebody has removed its file.
+    /// Somebody has removed the waiter's file from the queue.
     Lost,
 }
 
@@ -69,7 +69,8 @@ impl<'a> Reservation<'a> {
         }
         let above =
             call.journal().read(call.journal().busy_deadline(), |now| ancestors(now, execution))?;
-        let (id, ancestors) = (execution.id, above.iter().map(Execution::first_turn).collect());
+        let id = execution.id;
+        let ancestors = above.iter().map(Execution::first_turn).collect();
         let is_automatic = execution.automatic_predecessor().is_some();
         let ticket = Ticket { id, session: execution.first_turn(), ancestors, needs, is_automatic };
         let entry = Entry::new(execution, &ticket)?;
@@ -144,9 +145,13 @@ pub(crate) fn wake_first_waiter(call: &Call) {
 
 /// The limit with which the live members of a pool were launched, if they have one.
 pub(crate) fn limit_in_force(call: &Call, pool: &Name) -> Option<NonZeroU32> {
-    let (queue, limit) = (Queue::of(call), Limit::Pool(pool.clone()));
+    let queue = Queue::of(call);
+    let limit = Limit::Pool(pool.clone());
     let slots = |ticket: &Ticket| ticket.needs.iter().find(|need| need.limit == limit)?.slots;
-    let in_force = |ticket: Ticket| slots(&ticket).filter(|_| queue.is_alive(ticket.id));
+    let in_force = |ticket: Ticket| {
+        let slots = slots(&ticket)?;
+        queue.is_alive(ticket.id).then_some(slots)
+    };
     queue.holders().into_iter().find_map(|holder| in_force(holder.ticket)).or_else(|| {
         let mut seen = HashSet::new();
         let waiters = queue.waiters().into_iter().rev();
@@ -170,16 +175,16 @@ impl<'a> Places<'a> {
 
     /// `None` unless it is in the queue.
     pub(crate) fn of(&mut self, execution: &Execution) -> Option<QueuePlace> {
-        if execution.state != State::Waiting || execution.remote.is_some() {
-            return execution
-                .remote_queue
-                .as_deref()
-                .filter(|_| execution.state == State::Waiting)
-                .cloned();
+        if execution.state != State::Waiting {
+            return None;
         }
-        let (queue, id) = (&self.queue, execution.id.to_string());
+        if execution.remote.is_some() {
+            return execution.remote_queue.as_deref().cloned();
+        }
+        let queue = &self.queue;
+        let id = execution.id.to_string();
         let waiters = self.waiters.get_or_insert_with(|| queue.waiters());
-        let at = waiters.iter().position(|entry| entry.is_of(&id))?;
+        let at = waiters.iter().position(|entry| entry.has_id(&id))?;
         let own = queue.ticket(&waiters[at])?;
         let mut competes = HashMap::new();
         let ahead: Vec<_> = (waiters[..at].iter())

@@ -53,7 +53,7 @@ impl Entry {
     }
 
     /// Compares with the text of an ID, which is far quicker than parsing each entry's.
-    pub(super) fn is_of(&self, id: &str) -> bool {
+    pub(super) fn has_id(&self, id: &str) -> bool {
         self.0.rsplit('.').next() == Some(id)
     }
 }
@@ -74,7 +74,8 @@ impl<'a> Queue<'a> {
         read(&self.waiting(entry))
     }
 
-    /// Those whose owner has died are among them, until [`Self::advance`] clears them away.
+    /// The holders of slots, including those whose owner has died, until [`Self::advance`] removes
+    /// them.
     pub(super) fn holders(&self) -> Vec<Holder> {
         let directory = self.root.join("holding");
         names(&directory).filter_map(|name| read(&directory.join(name))).collect()
@@ -99,11 +100,11 @@ impl<'a> Queue<'a> {
     }
 
     pub(super) fn leave(&self, entry: &Entry, id: ExecutionId) {
-        // A state directory that has been moved away must find its place free.
+        // Never recreate a missing state directory: the original may be moved back.
         let Ok(_turn) = self.root.metadata().and_then(|_| take_turn(&self.root)) else { return };
         let _ = fs::remove_file(self.holding(id));
         let _ = fs::remove_file(self.waiting(entry));
-        // If this fails, the first waiter does it.
+        // A failure can be ignored, because the first waiter also hands out the free slots.
         let _ = self.hand_out();
     }
 
@@ -116,7 +117,8 @@ impl<'a> Queue<'a> {
     /// Only the owners that get a slot are woken, and the first waiter, which has to watch them.
     fn hand_out(&self) -> io::Result<Vec<ExecutionId>> {
         let mut holders = self.live_holders()?;
-        let (mut waiters, before) = (self.waiters(), holders.len());
+        let mut waiters = self.waiters();
+        let before = holders.len();
         let waits = Waits::of(self.call.journal().side_files().live_loans());
         while let Some((at, holder)) = self.next_to_start(&holders, &waits, &mut waiters) {
             let id = holder.ticket.id;
@@ -128,14 +130,16 @@ impl<'a> Queue<'a> {
             fs::remove_file(self.waiting(&waiters.remove(at)))?;
             owner_note::wake(self.call, id);
         }
-        if let Some(first) = waiters.first().filter(|_| holders.len() > before).and_then(Entry::id)
+        if holders.len() > before
+            && let Some(first) = waiters.first().and_then(Entry::id)
         {
             owner_note::wake(self.call, first);
         }
         Ok(holders.iter().map(|holder| holder.ticket.id).collect())
     }
 
-    /// The work of a dead owner may run on, so it is stopped before its slot is given to another.
+    /// The holders whose owner is alive. A dead owner's work may still be running, so it is stopped
+    /// before its slot is given to another.
     fn live_holders(&self) -> io::Result<Vec<Holder>> {
         let (live, dead): (Vec<_>, Vec<_>) =
             self.holders().into_iter().partition(|it| self.is_alive(it.ticket.id));
@@ -153,11 +157,13 @@ impl<'a> Queue<'a> {
         waits: &Waits,
         waiters: &mut Vec<Entry>,
     ) -> Option<(usize, Holder)> {
-        let (mut blocked, mut blocked_kinds, mut at) = (Vec::new(), HashSet::new(), 0);
+        let mut blocked = Vec::new();
+        let mut blocked_kinds = HashSet::new();
+        let mut at = 0;
         while let Some(entry) = waiters.get(at) {
-            // Parsing the ID is the slow part, and most queues have no loans.
+            // Parsing the ID is slow, and is needed only if some execution is waiting for another.
             let id = if waits.is_empty() { None } else { entry.id() };
-            let kind = (entry.kind().to_owned(), id.map(|id| waits.directly_for(id)));
+            let kind = (entry.kind().to_owned(), id.map(|id| waits.direct_waiters(id)));
             if !blocked_kinds.contains(&kind) {
                 let Some(ticket) = self.ticket(entry).filter(|ticket| self.is_alive(ticket.id))
                 else {
@@ -174,7 +180,7 @@ impl<'a> Queue<'a> {
         }
         let holder = rules::break_deadlock(holders, waits, &blocked)?;
         let id = holder.ticket.id.to_string();
-        Some((waiters.iter().position(|entry| entry.is_of(&id))?, holder))
+        Some((waiters.iter().position(|entry| entry.has_id(&id))?, holder))
     }
 
     fn waiting(&self, entry: &Entry) -> PathBuf {
@@ -187,7 +193,8 @@ impl<'a> Queue<'a> {
 
     /// The file appears whole or not at all.
     fn write(&self, path: &Path, value: &impl Serialize) -> io::Result<()> {
-        let (draft, bytes) = (self.root.join("draft"), serde_json::to_vec(value)?);
+        let draft = self.root.join("draft");
+        let bytes = serde_json::to_vec(value)?;
         let mut file = open_private(&draft)?;
         file.set_len(0).and_then(|()| file.write_all(&bytes))?;
         path.parent().map(create_private_dir).transpose()?;

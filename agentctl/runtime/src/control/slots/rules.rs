@@ -85,8 +85,8 @@ impl<'a> Occupancy<'a> {
         Self { users, slots: slots.map_or(usize::MAX, |slots| slots.get() as usize) }
     }
 
-    /// Whether fewer are at work than there are slots. A slot can have two at work, because a
-    /// lender whose wait has timed out goes on beside its borrower.
+    /// Whether fewer executions are active than there are slots. One slot can have two active
+    /// users: a lender whose wait has timed out continues beside its borrower.
     fn is_under_limit(&self, waits: &Waits) -> bool {
         let at_work = self.users.values().flatten().filter(|user| !waits.is_waiting(user.id));
         at_work.count() < self.slots
@@ -110,7 +110,7 @@ impl<'a> Occupancy<'a> {
 
 /// The holder that `ticket` becomes, if it can start now.
 pub(super) fn admit(holders: &[Holder], waits: &Waits, ticket: &Ticket) -> Option<Holder> {
-    seated(holders, waits, ticket, &waits.held_up_by(ticket.id))
+    seated(holders, waits, ticket, &waits.transitive_waiters(ticket.id))
 }
 
 fn seated(
@@ -123,8 +123,8 @@ fn seated(
         let slots = Occupancy::of(holders, need);
         match slots.seat(|user| lenders.contains(&user)) {
             Some(seat) if slots.is_under_limit(waits) => Some(seat),
-            // This turn is due because its children have not ended, and it may be the only one who
-            // will ever stop them. So it does not wait for them a second time.
+            // An automatic turn starts because its children have not ended, and it may be the only
+            // one that will ever stop them. So it must not queue behind those children.
             _ if ticket.is_automatic => {
                 slots.join(|users| users.iter().any(|user| user.descends_from(ticket)))
             }
@@ -143,10 +143,11 @@ pub(super) fn break_deadlock(
     blocked: &[Ticket],
 ) -> Option<Holder> {
     let holds = |id: &ExecutionId| holders.iter().any(|holder| holder.ticket.id == *id);
-    let mut awaited: Vec<_> = blocked.iter().map(|it| (it, waits.held_up_by(it.id))).collect();
+    let mut awaited: Vec<_> =
+        blocked.iter().map(|it| (it, waits.transitive_waiters(it.id))).collect();
     awaited.retain(|(_, lenders)| lenders.iter().any(holds));
 
-    // Begin with everything that waits, and strike out whatever will get on without help.
+    // Start with every waiting execution, and remove those that can make progress unaided.
     let mut stuck: BTreeSet<_> = waits.iter().map(|(waiter, _)| *waiter).collect();
     stuck.extend(awaited.iter().map(|(ticket, _)| ticket.id));
     loop {

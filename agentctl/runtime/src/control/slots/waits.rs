@@ -31,7 +31,7 @@ impl Waits {
     }
 
     /// Those that wait for `id` itself.
-    pub(super) fn directly_for(&self, id: ExecutionId) -> Vec<ExecutionId> {
+    pub(super) fn direct_waiters(&self, id: ExecutionId) -> Vec<ExecutionId> {
         self.iter()
             .filter(|(_, awaited)| awaited.contains(&id))
             .map(|(waiter, _)| *waiter)
@@ -39,12 +39,12 @@ impl Waits {
     }
 
     /// Those that wait for `id`, those that wait for one of them, and so on.
-    pub(super) fn held_up_by(&self, id: ExecutionId) -> BTreeSet<ExecutionId> {
+    pub(super) fn transitive_waiters(&self, id: ExecutionId) -> BTreeSet<ExecutionId> {
         let mut found = BTreeSet::new();
-        let mut next = self.directly_for(id);
+        let mut next = self.direct_waiters(id);
         while let Some(waiter) = next.pop() {
             if found.insert(waiter) {
-                next.extend(self.directly_for(waiter));
+                next.extend(self.direct_waiters(waiter));
             }
         }
         found

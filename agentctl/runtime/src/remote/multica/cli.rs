@@ -95,7 +95,7 @@ impl Cli<'_> {
         }
         command.arg("issue").args(words).args(["--output", "json"]);
 
-        let timeout = patience(self.call.environment.variable("MULTICA_HTTP_TIMEOUT"));
+        let timeout = command_timeout(self.call.environment.variable("MULTICA_HTTP_TIMEOUT"));
         let setup =
             Setup { stdin: Stdin::Bytes(input), ends_with_thread: true, ..Setup::within(timeout) };
         let mut multica = setup.start(command).map_err(|e| failure(MulticaFault::Unusable, &e))?;
@@ -120,8 +120,9 @@ impl Cli<'_> {
     }
 }
 
-/// A CLI that is killed before its own timeout leaves it unknown whether its request arrived.
-fn patience(http_timeout: Option<String>) -> Duration {
+/// How long the CLI may run. This exceeds its own timeout, because killing it earlier would leave
+/// it unknown whether its request arrived.
+fn command_timeout(http_timeout: Option<String>) -> Duration {
     let parse = |text: &str| match text.parse::<u32>() {
         Ok(seconds) => Some(Duration::from_secs(seconds.into())),
         Err(_) => Duration::try_from(text.parse::<SignedDuration>().ok()?).ok(),
@@ -166,7 +167,11 @@ mod tests {
         for (setting, seconds) in
             [(None, 45), (Some("90"), 105), (Some("1m30s"), 105), (Some("0"), 45), (Some("x"), 45)]
         {
-            assert_eq!(patience(setting.map(String::from)).as_secs(), seconds, "{setting:?}");
+            assert_eq!(
+                command_timeout(setting.map(String::from)).as_secs(),
+                seconds,
+                "{setting:?}"
+            );
         }
     }
 }

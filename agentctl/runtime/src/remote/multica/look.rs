@@ -15,7 +15,8 @@ use super::work_state::{View, WorkState};
 use crate::call::error::{Error, MulticaFault};
 use crate::remote::TransportError;
 
-/// How long a view that may be about to change is watched before it is believed.
+/// If an issue looks as if it is about to change, it is polled for this long before its state is
+/// accepted.
 const SETTLING: Duration = Duration::from_secs(5);
 const SETTLING_POLL: Duration = Duration::from_millis(500);
 
@@ -28,7 +29,7 @@ pub(super) fn look(
     let mut view: View = settled_view(cli, &id, execution.attention.is_some() || reason.is_some())?;
     let mut work_state: WorkState = view.work_state();
     let goes_on: bool = !matches!(work_state, WorkState::Ended(_)) || view.has_active_run();
-    if let Some(reason) = reason.filter(|_| goes_on) {
+    if goes_on && let Some(reason) = reason {
         let refusal: Option<TransportError> = stop(cli, &id, &mut view.runs)?;
         work_state = view.work_state();
         if !view.has_active_run() {
@@ -71,16 +72,17 @@ pub(super) fn look(
     Ok(Report { issue: Some(id), ..report })
 }
 
-/// With `believes_stall`, a stall is not waited out, because it is no news or will be ended anyway.
+/// Reads the issue until its state has settled. With `accept_stall`, a stalled issue is returned at
+/// once, because the stall is already known or the work is about to be stopped.
 fn settled_view(
     cli: &mut Cli<'_>,
     id: &IssueId,
-    believes_stall: bool,
+    accept_stall: bool,
 ) -> Result<View, TransportError> {
     let mut view: View = read_view(cli, id)?;
     let give_up: Instant = Instant::now() + SETTLING;
     while view.is_unsettled()
-        && !(believes_stall && matches!(view.work_state(), WorkState::Stalled(_)))
+        && !(accept_stall && matches!(view.work_state(), WorkState::Stalled(_)))
         && Instant::now() < give_up
     {
         std::thread::sleep(SETTLING_POLL);
@@ -132,7 +134,8 @@ fn stop(
     issue: &IssueId,
     runs: &mut Vec<Run>,
 ) -> Result<Option<TransportError>, TransportError> {
-    let (mut ended, mut refusal) = (Vec::new(), None);
+    let mut ended = Vec::new();
+    let mut refusal = None;
     for run in runs.drain(..).filter(Run::is_active) {
         match cli.cancel(issue, &run) {
             Ok(reply) => {

@@ -80,7 +80,8 @@ fn is_own(description: Option<&str>, id: &str) -> Option<bool> {
 
 /// A search also finds issues that merely mention the ID.
 fn find(cli: &mut Cli<'_>, id: ExecutionId) -> Result<Option<IssueId>, TransportError> {
-    let (id, mut possible) = (id.to_string(), None);
+    let id = id.to_string();
+    let mut possible = None;
     for hit in cli.search(&id)? {
         let verdict = match is_own(hit.description.as_deref(), &id) {
             Some(true) => Some(true),

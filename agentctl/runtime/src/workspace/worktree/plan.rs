@@ -1,4 +1,5 @@
-//! Checks a request for a worktree and settles where it will be. The owner makes it, after the gate.
+//! Checks a request for a worktree and decides where it will be. The owner creates it later, when
+//! the work is about to start.
 
 use std::path::{Path, PathBuf};
 
