@@ -72,7 +72,7 @@ pub fn deliver(mut reply: Reply, call: &Call, format: Format) -> u8 {
         }
         None if receipt == Receipt::Read => text::notes(None, &acknowledge(call, delivery), &[]),
         None => {
-            let left = late_reader::leave_behind(call, &delivery, time_left(call));
+            let left = late_reader::spawn_acknowledger(call, &delivery, time_left(call));
             text::notes(None, left.err().map(not_acknowledged).as_slice(), &[])
         }
     };

@@ -40,8 +40,9 @@ impl FilterFlags {
         let directory = self.here.then(|| call.environment.directory.join(".").canonicalize());
         let directory =
             directory.transpose().map_err(|it| Error::system("find this directory", it))?;
-        let (labels, states, name) =
-            (self.labels.clone(), self.states().collect(), self.name.clone());
+        let labels = self.labels.clone();
+        let states = self.states().collect();
+        let name = self.name.clone();
         Ok(Filter { labels, states, name, here: directory.map(Here::of) })
     }
 

@@ -111,7 +111,7 @@ impl Observer for WaitNotice {
             page.fields([
                 ("id", Some(execution.id.to_string())),
                 ("held", words::hold(execution.waiting_for(), execution.held_until)),
-                ("waits", words::gate(execution.waiting_for(), None, execution.retry_at)),
+                ("waits", words::wait_reason(execution.waiting_for(), None, execution.retry_at)),
                 ("runs", execution.remote.as_deref().map(words::whereabouts)),
             ]);
         }

@@ -55,7 +55,8 @@ impl<'a> Output<'a> {
 
     /// The answer of a result. Past its first mebibyte, it is as long as the log still is.
     pub fn answer(call: &'a Call, result: &'a ExecutionDocument) -> Result<Self> {
-        let (id, stream) = (result.id, Stream::Stdout);
+        let id = result.id;
+        let stream = Stream::Stdout;
         let stored = result.outcome.as_ref().map_or(&[][..], |outcome| &outcome.answer);
         let notices = result.outcome.as_ref().map(|it| it.notices.clone()).unwrap_or_default();
         let last = result.outcome.as_ref().and_then(|outcome| outcome.attempts.last());
@@ -80,7 +81,8 @@ impl<'a> Output<'a> {
 
     /// An offset at the very end is refused too: its empty page would pass for the last one.
     pub fn check_offset(&self, offset: u64) -> Result<(), Problem> {
-        let (id, total) = (self.id, self.total);
+        let id = self.id;
+        let total = self.total;
         let message = format!(
             "--offset {offset} is past the end of {id}, which has {total} bytes: start at 0"
         );
@@ -94,7 +96,8 @@ impl<'a> Output<'a> {
     fn read(&self, offset: u64, limit: usize) -> Result<(u64, Vec<u8>)> {
         // A character that `offset` cuts began up to three bytes earlier.
         let from = offset.saturating_sub(3);
-        let (before, mut bytes) = ((offset - from) as usize, self.bytes(from, limit + 3)?);
+        let before = (offset - from) as usize;
+        let mut bytes = self.bytes(from, limit + 3)?;
         let start = cut_at_character(&bytes, before).len();
         Ok((from + start as u64, bytes.split_off(start)))
     }

@@ -6,7 +6,8 @@ pub(super) const MARK: &str = "[agentctl]";
 
 /// Drops colours, ends lines with LF, escapes other control characters, and breaks up the mark.
 pub(super) fn escape(text: &str) -> String {
-    let (mut safe, mut rest) = (String::with_capacity(text.len()), text);
+    let mut safe = String::with_capacity(text.len());
+    let mut rest = text;
     while let Some(character) = rest.chars().next() {
         let mut taken = character.len_utf8();
         match character {

@@ -88,7 +88,8 @@ impl<'a> Brief<'a> {
     pub fn line(&self, text: &str) -> String {
         let mut text = escape(text).trim_end().replace('\n', " ");
         if text.len() > MAX_MESSAGE_BYTES {
-            let (start, end) = (MAX_MESSAGE_BYTES / 2, text.len() - MAX_MESSAGE_BYTES / 2);
+            let start = MAX_MESSAGE_BYTES / 2;
+            let end = text.len() - MAX_MESSAGE_BYTES / 2;
             text.replace_range(
                 text.floor_char_boundary(start)..text.ceil_char_boundary(end),
                 " … ",

@@ -74,7 +74,8 @@ impl Brief<'_> {
         result: &ExecutionDocument,
         offset: u64,
     ) -> Result<Layout> {
-        let (room, mut layout) = (self.room(false), Layout::default());
+        let room = self.room(false);
+        let mut layout = Layout::default();
         self.add_page(call, &self.block(result, room), offset, room, &mut layout)?;
         Ok(layout)
     }
@@ -82,7 +83,8 @@ impl Brief<'_> {
     fn lay_out(&self, call: &Call, blocks: &[Block<'_>], mut room: usize) -> Result<Layout> {
         // A long answer takes several replies, so it waits until nothing else is left.
         let (paged, others): (Vec<_>, Vec<_>) = blocks.iter().partition(|block| block.is_paged());
-        let (mut taken, mut left) = (Vec::new(), Vec::new());
+        let mut taken = Vec::new();
+        let mut left = Vec::new();
         for block in others {
             if taken.is_empty() || self.needs(block) <= room {
                 room = room.saturating_sub(self.needs(block));
@@ -137,7 +139,8 @@ impl Brief<'_> {
         room: usize,
         layout: &mut Layout,
     ) -> Result<()> {
-        let (id, output) = (block.result.id, Output::answer(call, block.result)?);
+        let id = block.result.id;
+        let output = Output::answer(call, block.result)?;
         output.check_offset(offset)?;
         let room = room.saturating_sub(self.cost(&block.heading) + self.cost(&block.notes));
         let (page, next) = self.page(&output, offset, room)?;
@@ -160,7 +163,7 @@ impl Brief<'_> {
     fn block<'r>(&self, result: &'r ExecutionDocument, room: usize) -> Block<'r> {
         let outcome = result.outcome.as_ref();
         let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
-        let cause = failure.filter(|_| result.state != State::Cancelled);
+        let cause = if result.state == State::Cancelled { None } else { failure };
         let cause = cause.map(|failure| format!(": {}", failure.message)).unwrap_or_default();
         let heading =
             self.line(&format!("{} \"{}\" {}{cause}", result.state, result.name, result.id));

@@ -96,7 +96,7 @@ fn action_after_last_page(
         _ if read.scope == Scope::Unattributed => None,
         _ if caller.collector().is_launcher_of(read) => Some(caller),
         (Some(parent), _) => Some(call.read(|snapshot| {
-            Caller::or_named(call, snapshot, Some(lookup::by_id(snapshot, parent)?))
+            Caller::named_or_calling(call, snapshot, Some(lookup::by_id(snapshot, parent)?))
         })?),
         // Another session's other children are not this caller's to take.
         (None, _) => None,

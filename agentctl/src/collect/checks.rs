@@ -45,7 +45,10 @@ impl Checks {
     /// The status that a shell would give for a command that failed by itself, if it is wanted.
     pub(super) fn own_status(self, outcome: &Outcome) -> Option<u8> {
         use FailureCode::{NativeTurnFailed, NonzeroExit, Signal};
-        let code = outcome.failure.as_ref().filter(|_| self.exit_code)?.code;
+        if !self.exit_code {
+            return None;
+        }
+        let code = outcome.failure.as_ref()?.code;
         let status =
             outcome.native_exit_code.or(outcome.signal.map(|it| it.saturating_add(128)))?;
         u8::try_from(status)

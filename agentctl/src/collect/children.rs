@@ -54,9 +54,11 @@ impl AwaitChildren {
         let usual = default_max_bytes(call);
         let max_bytes = self.max_bytes.unwrap_or(usual);
         // The list of pending children is cut, so that it leaves most of the room to the results.
-        let (list_room, mut uncut_list) = (max_bytes.max(usual) / 3, None);
+        let list_room = max_bytes.max(usual) / 3;
+        let mut uncut_list = None;
         let listed = |child: &Child| item_bytes(&query::child_item(call, child.summary()));
-        let (mut bytes, mut is_first) = (json_bytes(&self.again(call)) + ENVELOPE_BYTES, true);
+        let mut bytes = json_bytes(&self.again(call)) + ENVELOPE_BYTES;
+        let mut is_first = true;
         let CollectedChildren { executions, pending, cut_short, delivery } =
             self.collect(call, |result, children, at| {
                 let left =
@@ -68,7 +70,8 @@ impl AwaitChildren {
             })?;
         let failure = self.failure(call, cut_short, &executions, pending.len());
         let shortfall = self.shortfall(call, &delivery)?;
-        let (count, pending_count) = (executions.len(), pending.len());
+        let count = executions.len();
+        let pending_count = pending.len();
         let advice = match count + pending_count {
             0 => self.advice_on_nothing(call)?,
             _ => Advice::gather(&executions),
@@ -175,7 +178,8 @@ impl AwaitChildren {
     }
 
     fn not_completed(&self, states: impl ExactSizeIterator<Item = State>) -> Option<Problem> {
-        let (all, failed) = (states.len(), states.filter(|&it| it != State::Completed).count());
+        let all = states.len();
+        let failed = states.filter(|&it| it != State::Completed).count();
         let message = format!("{failed} of {all} {} did not complete", self.noun());
         (failed > 0).then(|| Problem::new(Code::ExecutionFailed, "children_failed", message))
     }

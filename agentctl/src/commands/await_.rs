@@ -94,9 +94,11 @@ fn limit(args: &Args, id: Option<ExecutionId>, call: &Call) -> Result<Option<Dur
     if args.no_timeout || args.timeout.is_some() {
         return Ok(args.timeout);
     }
-    let deadline = match id.filter(|_| args.through_execution_deadline) {
-        Some(id) => call.read(|snapshot| lookup::by_id(snapshot, id))?.deadline_at,
-        None => None,
+    let deadline = match id {
+        Some(id) if args.through_execution_deadline => {
+            call.read(|snapshot| lookup::by_id(snapshot, id))?.deadline_at
+        }
+        _ => None,
     };
     let until_deadline = deadline.map(|deadline| deadline.since(now()) + DEADLINE_SLACK);
     Ok(until_deadline.into_iter().chain(waiting::tool_limit(call)).min())

@@ -36,7 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let usual_limit = || waiting::tool_limit(call).filter(|_| !args.no_timeout);
+    let usual_limit = || if args.no_timeout { None } else { waiting::tool_limit(call) };
     let call = &waiting::begin(call, args.timeout.or_else(usual_limit))?;
     let ids = &lookup::ids(call, &args.execution)?;
     let candidates =

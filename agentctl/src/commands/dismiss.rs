@@ -41,7 +41,8 @@ pub struct Dismissed {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let (ids, filter) = (lookup::ids(call, &args.ids)?, args.filter.filter(call)?);
+    let ids = lookup::ids(call, &args.ids)?;
+    let filter = args.filter.filter(call)?;
     let dismissed = call.read(|snapshot| match ids[..] {
         [] => ended(call, snapshot, &filter, args.before.map(|cutoff| cutoff.at(now()))),
         _ => still_open(snapshot, &ids),

@@ -47,7 +47,8 @@ pub fn first_page(call: &Call) -> Result<Reply> {
 }
 
 fn query(args: &Args, call: &Call) -> Result<InboxQuery> {
-    let caller = args.mine.then(|| call.read(|snapshot| Caller::or_named(call, snapshot, None)));
+    let caller =
+        args.mine.then(|| call.read(|snapshot| Caller::named_or_calling(call, snapshot, None)));
     let caller = caller.transpose().map_err(|error| call.explain(&error).incomplete())?;
     if let Some(session) = caller.as_ref().and_then(Caller::session) {
         sessions::check_handover(call, session)?;

@@ -57,7 +57,8 @@ pub struct LogPage {
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let execution = call.read(|snapshot| args.id.find(call, snapshot))?;
-    let (offset, follow) = (args.offset.unwrap_or(0), args.follow);
+    let offset = args.offset.unwrap_or(0);
+    let follow = args.follow;
     let id = execution.id;
     let stream = match (args.activity, args.stderr) {
         (true, _) => Stream::Activity,

@@ -73,7 +73,8 @@ impl Text for Reconciled {
             }
         }
         if self.delivered + self.undelivered.len() > 0 {
-            let (delivered, left) = (self.delivered, self.undelivered.len());
+            let delivered = self.delivered;
+            let left = self.undelivered.len();
             page.heading(&format!("Notifications: {delivered} delivered, {left} undelivered"));
             page.table(self.undelivered.iter().map(Undelivered::row));
         }

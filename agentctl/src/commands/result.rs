@@ -33,7 +33,8 @@ pub struct Args {
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let Some(reference) = &args.id else {
-        let (selection, checks) = (Selection::Ended(args.labels.clone()), args.checks);
+        let selection = Selection::Ended(args.labels.clone());
+        let checks = args.checks;
         let all = AwaitChildren {
             selection,
             checks,

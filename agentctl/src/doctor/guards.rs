@@ -54,7 +54,9 @@ pub(super) fn examine(
     let route = || wake::examine(call, cli, program, deadline).named(format!("wake.{name}"));
     checks.extend(is_installed.then(route));
     checks.extend(mcp::examine(call, cli, deadline).map(|it| it.named(format!("mcp.{name}"))));
-    if let Some(program) = program.filter(|_| cli.integration.trusts_hooks_by_position) {
+    if cli.integration.trusts_hooks_by_position
+        && let Some(program) = program
+    {
         checks.extend(
             is_installed.then(|| trust(call, program, deadline).named("hooks.codex.trust")),
         );
@@ -71,7 +73,9 @@ fn settings(call: &Call, cli: Guardable) -> Option<(PathBuf, serde_json::Result<
 /// What is wrong with a settings file that the CLI cannot parse, even if `setup` can edit it.
 fn syntax(call: &Call, cli: Guardable) -> Option<Finding> {
     let (path, parsed) = settings(call, cli)?;
-    let (path, error, name) = (path.display(), parsed.err()?, cli.name);
+    let path = path.display();
+    let error = parsed.err()?;
+    let name = cli.name;
     let refused = if cli.integration.reads_comments {
         "trailing commas"
     } else {
@@ -90,7 +94,8 @@ fn installation(
     all: &[Change],
     is_installed: bool,
 ) -> Finding {
-    let (path, setup) = (guard.path.display(), format!("agentctl setup {}", cli.name));
+    let path = guard.path.display();
+    let setup = format!("agentctl setup {}", cli.name);
     if guard.action == Action::Kept {
         return Finding::warning(format!("{path} is not setup's"), format!("remove it; {setup}"));
     }

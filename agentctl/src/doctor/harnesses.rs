@@ -19,7 +19,8 @@ pub(super) fn examine(call: &Call, profile: &Profile, deadline: Instant) -> Vec<
     let names: BTreeSet<_> = harness::names().map(Name::builtin).chain(declared).collect();
     let examining: Vec<_> = (names.into_iter())
         .map(|name| {
-            let (harness, program) = (name.clone(), locate(call, profile, &name));
+            let harness = name.clone();
+            let program = locate(call, profile, &name);
             let call = call.clone();
             (name, spawn_thread(move || examine_one(&call, &harness, program, deadline)))
         })
@@ -83,7 +84,8 @@ fn version(name: &Name, program: &Path, deadline: Instant) -> Finding {
 }
 
 fn compare_with_tested(name: &Name, program: &Path, [major, minor, patch]: Version) -> Finding {
-    let (path, version) = (program.display(), format!("{major}.{minor}.{patch}"));
+    let path = program.display();
+    let version = format!("{major}.{minor}.{patch}");
     let tested = AgentCli::named(name.as_str()).map_or(&[][..], |cli| cli.tested);
     if tested.contains(&version.as_str()) {
         return Finding::Ok(format!("{path} {version}, a tested version"));

@@ -68,7 +68,8 @@ fn outcomes(call: &Call) -> Finding {
     let Some(last) = kept.iter().max_by_key(|why| why.ended_at) else {
         return Finding::Ok("none is waiting to be committed".into());
     };
-    let (count, id) = (kept.len(), last.execution_id);
+    let count = kept.len();
+    let id = last.execution_id;
     Finding::problem(
         format!("{count} kept aside and not committed, such as that of {id}: {}", last.cause),
         format!("{}. `agentctl reconcile` commits any that their owners cannot", last.remedy),

@@ -116,7 +116,8 @@ fn sandbox(call: &Call) -> Finding {
     let Some(sandbox) = Sandbox::detect(&call.environment) else {
         return Finding::Ok("none detected".into());
     };
-    let (title, fix) = (sandbox.signs.title, sandbox.signs.ways_out);
+    let title = sandbox.signs.title;
+    let fix = sandbox.signs.ways_out;
     if sandbox.kills_work() {
         Finding::problem(format!("inside {title}'s sandbox, which kills detached work"), fix)
     } else {

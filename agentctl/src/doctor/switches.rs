@@ -23,14 +23,16 @@ struct Setting {
 pub(super) fn hooks_turned_off(call: &Call, cli: Guardable) -> Option<Finding> {
     let switches = cli.integration.layers.as_ref()?.hook_switches;
     let setting = switches.iter().find_map(|switch| find(call, cli, switch))?;
-    let (path, key) = (setting.layer.path.display(), &setting.key);
+    let path = setting.layer.path.display();
+    let key = &setting.key;
     let summary = format!("{path} turns the hooks off with {key}, so sessions here are unguarded");
     Some(Finding::problem(summary, setting.fix()))
 }
 
 pub(super) fn allow_list_ignored(call: &Call, cli: Guardable) -> Option<Finding> {
     let setting = find(call, cli, &cli.integration.allow_list.as_ref()?.switch)?;
-    let (path, key) = (setting.layer.path.display(), &setting.key);
+    let path = setting.layer.path.display();
+    let key = &setting.key;
     let summary = format!("{path} sets {key}, so a woken session may ask before it collects");
     Some(Finding::warning(summary, setting.fix()))
 }

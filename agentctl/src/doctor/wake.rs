@@ -18,7 +18,8 @@ pub(super) fn examine(
     program: Option<&Path>,
     deadline: Instant,
 ) -> Finding {
-    let (name, queue) = (cli.name, |codex| hook::wake::check_queue(codex, deadline));
+    let name = cli.name;
+    let queue = |codex| hook::wake::check_queue(codex, deadline);
     match cli.integration.wake {
         None => Finding::Ok(format!("{name} cannot be woken, {HELD_BACK}")),
         Some(_) if !cli.wakes(call) => Finding::warning(

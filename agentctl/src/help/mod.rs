@@ -72,7 +72,8 @@ pub fn commands(parser: Command) -> Vec<Topic> {
             visit(subcommand, words_of(&words, subcommand), topics);
         }
     }
-    let (mut root, mut topics) = (public_parser(parser).disable_help_subcommand(true), Vec::new());
+    let mut root = public_parser(parser).disable_help_subcommand(true);
+    let mut topics = Vec::new();
     root.build();
     visit(&root, String::new(), &mut topics);
     topics
@@ -81,7 +82,8 @@ pub fn commands(parser: Command) -> Vec<Topic> {
 /// The name of a command's man page, and the page.
 pub fn man_page(Topic { words, command }: &Topic) -> io::Result<(String, Vec<u8>)> {
     let source = concat!("agentctl ", env!("CARGO_PKG_VERSION"));
-    let (man, mut page) = (Man::new(command.clone()).source(source), Vec::new());
+    let man = Man::new(command.clone()).source(source);
+    let mut page = Vec::new();
     man.render(&mut page)?;
     let mut roff = Roff::new();
     roff.control("SH", ["EXAMPLES"]).control("nf", []);

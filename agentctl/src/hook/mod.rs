@@ -49,8 +49,13 @@ fn check_stop(call: &Call, session: &HookSession, payload: &Payload) -> Result<O
     let limits = Limits { time: STOP_CHECK_TIME, ..Limits::default() };
     let query = ChildQuery { limits, ..children_of(session, payload) };
     let is_a_subagents = |watch| query.collector.is_for_running_subagent(call.journal(), watch);
-    call.journal().side_files().leave_waiters_behind(session.caller.exactly(), how, is_a_subagents);
-    let (journal, budget) = (call.journal(), limits.start());
+    call.journal().side_files().leave_waiters_behind(
+        session.caller.turn_scope(),
+        how,
+        is_a_subagents,
+    );
+    let journal = call.journal();
+    let budget = limits.start();
     let children = query.read_within(journal, &budget);
     // With nothing open there is nothing to note either, and finding that out would repeat the check.
     if children.as_ref().is_ok_and(Vec::is_empty) && query.collector.running_subagents.is_empty() {
@@ -92,7 +97,8 @@ fn children_of(session: &HookSession, payload: &Payload) -> ChildQuery {
     let collector =
         Collector { running_subagents: subagent::running(payload), ..session.caller.collector() };
     ChildQuery {
-        ignore_waiters_of: (!session.is_woken_by_its_waiters()).then(|| session.caller.exactly()),
+        ignore_waiters_of: (!session.is_woken_by_its_waiters())
+            .then(|| session.caller.turn_scope()),
         ..ChildQuery::new(collector, now())
     }
 }
@@ -143,7 +149,8 @@ fn offer_all_that_is_ready(call: &Call, session: &HookSession, running: usize) -
 
 /// What a session should know as it starts, resumes or comes out of compaction.
 pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<Answer> {
-    let (mut answer, mut paragraphs) = (Answer::default(), Vec::new());
+    let mut answer = Answer::default();
+    let mut paragraphs = Vec::new();
     match session.naming(call) {
         Naming::OwnVariable => {}
         Naming::Plugin => answer.export_session = true,

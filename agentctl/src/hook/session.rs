@@ -60,7 +60,8 @@ impl HookSession {
 
     /// Where it runs. `None` if it goes on from a delegated turn, whose children stay that turn's.
     pub(super) fn locate(&self, call: &Call, payload: &Payload) -> Option<Session> {
-        let (directory, transcript) = (payload.cwd.as_deref(), payload.transcript_path.as_deref());
+        let directory = payload.cwd.as_deref();
+        let transcript = payload.transcript_path.as_deref();
         Some(Session::find(call, self.caller.session()?, directory, transcript))
     }
 

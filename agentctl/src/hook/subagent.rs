@@ -36,7 +36,8 @@ pub(super) fn tag(agent_id: &str) -> String {
 pub fn prepare_shell(call: &Call, provider: &Name) -> Result<(), String> {
     let path = hook_of(provider).and_then(|hook| call.environment.path(hook.script_variable));
     let Some(path) = path else { return Ok(()) };
-    let (name, [start, rest]) = (SUBAGENT_VARIABLE, COMMENT);
+    let name = SUBAGENT_VARIABLE;
+    let [start, rest] = COMMENT;
     let script = format!(
         r#"
 unset {name}

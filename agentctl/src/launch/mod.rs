@@ -118,7 +118,8 @@ fn foreground(
         let warnings = output::brief(call).warnings(&std::mem::take(&mut launch.warnings));
         let _ = output::write_stdout(warnings.as_bytes());
     }
-    let (id, reused) = (receipt.execution.id, Some(receipt.reused));
+    let id = receipt.execution.id;
+    let reused = Some(receipt.reused);
     let checks = flags.checks;
     let wait = AwaitOne { id, follow: true, checks, ignore_attention: false, reused, format };
     // Sending to another host may take so long that the caller has stopped listening.

@@ -40,7 +40,8 @@ pub(super) fn while_streaming(
         if to_stdout && reply.delivery.is_some() {
             // If stdout failed, the delivery is dropped here, and the work stays open. If it was
             // the log that failed, the answer supplies the rest.
-            let (shown, stored) = (stdout?, reply.content.len());
+            let shown = stdout?;
+            let stored = reply.content.len();
             reply.content.drain(..shown.min(stored));
             if shown > stored {
                 reply.forget_truncation();

@@ -93,7 +93,7 @@ impl Request {
             }
             _ => added,
         };
-        (main, own.filter(|_| own != main))
+        (main, if own == main { None } else { own })
     }
 }
 
@@ -118,7 +118,8 @@ impl Callers {
             longest_wait: Some(limit - limit / 6),
         };
         call.client = Some(Client { limits, confinement: None });
-        (call.named, call.interrupt) = (self.server.named.clone(), request.interrupt.clone());
+        call.named = self.server.named.clone();
+        call.interrupt = request.interrupt.clone();
         call
     }
 
@@ -140,7 +141,8 @@ impl Callers {
             }
         };
         if let Some((provider, id)) = session {
-            (call.named.provider, call.named.session_id) = (Some(provider), Some(id));
+            call.named.provider = Some(provider);
+            call.named.session_id = Some(id);
         }
         Ok(())
     }

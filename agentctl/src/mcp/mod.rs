@@ -123,7 +123,8 @@ impl ServerHandler for Server {
             arguments: params.arguments.unwrap_or_default(),
             interrupt: self.calls.interrupt(&context.id),
         };
-        let (callers, calls) = (Arc::clone(&self.callers), Arc::clone(&self.calls));
+        let callers = Arc::clone(&self.callers);
+        let calls = Arc::clone(&self.calls);
         let answer = tokio::task::spawn_blocking(move || {
             // Otherwise this call could show again what the one before it has just delivered.
             calls.wait_for_acknowledgements();

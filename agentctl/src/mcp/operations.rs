@@ -55,7 +55,9 @@ pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
     let ids = given.texts("ids").map(find).collect::<Result<Vec<_>>>()?;
     let timeout = given.parsed("timeout", args::duration)?;
     let call = &call.with_timeout(timeout.into_iter().chain(waiting::tool_limit(call)).min());
-    let (checks, format, only_ready) = (Checks::default(), Format::Brief, given.switch("ready"));
+    let checks = Checks::default();
+    let format = Format::Brief;
+    let only_ready = given.switch("ready");
     let selection = match (&ids[..], given.count("offset").filter(|&offset| offset > 0)) {
         (&[id], Some(offset)) => {
             return collect::page(call, runtime_collect::result(call, id)?, checks, offset);
@@ -75,7 +77,9 @@ pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
                 reply => reply,
             };
         }
-        ([], None) => Selection::Children(call.read(|now| Caller::or_named(call, now, None))?),
+        ([], None) => {
+            Selection::Children(call.read(|now| Caller::named_or_calling(call, now, None))?)
+        }
         (_, None) => Selection::Named(ids),
     };
     AwaitChildren {

@@ -64,7 +64,8 @@ impl Stdio {
             calls,
         });
         let stdin = BufReader::new(Input(output::raw(io::stdin())?));
-        let ((sender, received), reader) = (mpsc::channel(1), Arc::clone(&wire));
+        let (sender, received) = mpsc::channel(1);
+        let reader = Arc::clone(&wire);
         spawn_thread(move || {
             let _ = reader.read(stdin, &sender);
             reader.calls.close();

@@ -178,7 +178,8 @@ impl Reply {
 
     fn envelope(&self) -> serde_json::Result<Vec<u8>> {
         let result = self.document.as_ref().map(|document| document.json()).transpose()?;
-        let (warnings, next_actions) = (self.warnings.clone(), self.next_actions.clone());
+        let warnings = self.warnings.clone();
+        let next_actions = self.next_actions.clone();
         let schema_version = SCHEMA_VERSION;
         let Some(mut error) = self.failure.clone() else {
             let body = SuccessEnvelope { ok: true, schema_version, result, warnings, next_actions };

@@ -176,7 +176,8 @@ impl Change {
             _ => Action::Update,
         };
         // A rename would ignore a read-only mode and break hard links, so both are refused.
-        match path.metadata().ok().filter(|_| action == Action::Update) {
+        let replaced = if action == Action::Update { path.metadata().ok() } else { None };
+        match replaced {
             Some(file) if file.permissions().readonly() => Err(refuse(&path, &"it is read-only")),
             Some(file) if file.nlink() > 1 => Err(refuse(&path, &"it has hard links")),
             _ => Ok(Self { kind, path, action, before, after, refusal: None }),

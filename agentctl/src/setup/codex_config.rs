@@ -42,7 +42,8 @@ pub(super) fn add(text: &str, program: &str) -> Result<String> {
 }
 
 pub(super) fn set_program(text: &str, program: &str) -> Result<String> {
-    let (document, mut edited) = (parse(text)?, text.to_owned());
+    let document = parse(text)?;
+    let mut edited = text.to_owned();
     let stale = entry(&document)
         .and_then(|entry| entry.get("command"))
         .filter(|it| it.as_str() != Some(program));
@@ -55,7 +56,9 @@ pub(super) fn set_program(text: &str, program: &str) -> Result<String> {
 /// Removes the lines of the table and of its subtables, which Codex may have added anywhere.
 /// Comments on lines of their own stay.
 pub(super) fn remove(text: &str) -> Result<String> {
-    let (document, mut edited, mut spans) = (parse(text)?, text.to_owned(), Vec::new());
+    let document = parse(text)?;
+    let mut edited = text.to_owned();
+    let mut spans = Vec::new();
     if document.get(SERVERS).is_some_and(Item::is_inline_table) {
         return Err(format!("its {SERVERS} is not a table with a header of its own"));
     }
@@ -83,7 +86,9 @@ fn collect_spans(item: &Item, spans: &mut Vec<Range<usize>>) {
     let Item::Table(table) = item else { return spans.extend(item.span()) };
     // Only a header has a line of its own. The lines of the keys are added one by one.
     let has_header = !table.is_implicit() && !table.is_dotted();
-    spans.extend(table.span().filter(|_| has_header).map(|span| span.start..span.start));
+    if has_header && let Some(span) = table.span() {
+        spans.push(span.start..span.start);
+    }
     table.iter().for_each(|(_, item)| collect_spans(item, spans));
 }
 

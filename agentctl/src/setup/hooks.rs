@@ -202,7 +202,8 @@ fn remove(
     footprint: &Footprint,
 ) -> Result<(), String> {
     let entry = ours.path(event);
-    let (group, hooks_of_group) = (&entry[..3], &entry[..4]);
+    let group = &entry[..3];
+    let hooks_of_group = &entry[..4];
     if settings.length(hooks_of_group)? > 1 || settings.has_comment_around(group, &entry)? {
         settings.remove(&entry)
     } else {

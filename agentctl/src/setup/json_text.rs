@@ -102,7 +102,8 @@ impl JsonText {
         outer: &[Step<'_>],
         inner: &[Step<'_>],
     ) -> Result<bool> {
-        let (outer, inner) = (self.item(outer)?, self.item(inner)?);
+        let outer = self.item(outer)?;
+        let inner = self.item(inner)?;
         let around = [outer.start..inner.start, inner.value.end..outer.value.end];
         Ok(around.into_iter().any(|part| tokens(&self.0[part]).iter().any(is_comment)))
     }
@@ -160,7 +161,8 @@ impl JsonText {
     /// This undoes [`Self::append`] exactly, unless the container held only white space.
     pub(super) fn remove(&mut self, path: &[Step<'_>]) -> Result<()> {
         let parent = &path[..path.len().saturating_sub(1)];
-        let (item, container) = (self.item(path)?, self.item(parent)?);
+        let item = self.item(path)?;
+        let container = self.item(parent)?;
         let inside = container.value.start + 1..container.value.end - 1;
         let before = tokens(&self.0[inside.start..item.start]);
         let after = tokens(&self.0[item.value.end..inside.end]);

@@ -153,7 +153,8 @@ impl Guardable {
 
     /// The file that lists its MCP servers.
     fn registry(self, call: &Call) -> Option<(&'static McpClient, PathBuf)> {
-        let (client, directory) = (self.row.mcp.as_ref()?, self.directory(call).ok()?);
+        let client = self.row.mcp.as_ref()?;
+        let directory = self.directory(call).ok()?;
         let path = match client.registry {
             Registry::CodexConfig => directory.join("config.toml"),
             Registry::Json { file, .. } => file(&|name| call.environment.get(name), &directory)?,

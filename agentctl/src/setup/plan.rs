@@ -127,7 +127,8 @@ impl Guardable {
         guard: &Change,
         receipt: &mut Receipt,
     ) -> Result<Option<Change>> {
-        let (wanted, program) = (self.wants_server(call, goal), lasting_path(call)?);
+        let wanted = self.wants_server(call, goal);
+        let program = lasting_path(call)?;
         // A file that does not parse may still hold the entry, which must not be left unnoticed.
         let may_be_listed = || {
             self.mcp_server(call).is_some()
@@ -135,9 +136,10 @@ impl Guardable {
                     text.contains(&program) && server::find(client, &text).is_err()
                 })
         };
-        let Some((client, path)) = self.registry(call).filter(|_| wanted || may_be_listed()) else {
+        let Some((client, path)) = self.registry(call) else { return Ok(None) };
+        if !wanted && !may_be_listed() {
             return Ok(None);
-        };
+        }
         let edit = |text: &str, footprint: &mut Footprint| {
             server::edit(client, text, &program, wanted, footprint)
         };

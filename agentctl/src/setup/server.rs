@@ -84,7 +84,8 @@ fn entry(client: &McpClient, options: &str, program: &str) -> Result<Value, Stri
     if entry["command"].is_array() {
         entry["command"] = json!([vec![program.into()], arguments].concat());
     } else {
-        (entry["command"], entry["args"]) = (json!(program), json!(arguments));
+        entry["command"] = json!(program);
+        entry["args"] = json!(arguments);
     }
     if client.raises_limit {
         entry["timeout"] = json!(RAISED_CALL_LIMIT.as_secs() * 1000);

@@ -52,21 +52,20 @@ fn describe(
         && !execution.advice.next_actions.iter().all(is_diff);
     let fell_short = mark == Mark::Done && !execution.shortfalls.is_empty();
     let mark = if left_children || fell_short { Mark::NeedsYou } else { mark };
+    let mut held = None;
+    let mut waits = None;
+    if mark == Mark::Running {
+        held = words::hold(execution.waiting_for, execution.held_until);
+        waits =
+            words::wait_reason(execution.waiting_for, execution.queue.as_ref(), execution.retry_at);
+    }
     page.headline(mark, format_args!("{state}: {}", execution.name));
     page.fields([
         ("id", Some(execution.id.to_string())),
         ("why", why.map(Into::into)),
         ("service", execution.service.then(|| service(execution).into())),
-        (
-            "held",
-            words::hold(execution.waiting_for, execution.held_until)
-                .filter(|_| mark == Mark::Running),
-        ),
-        (
-            "waits",
-            words::gate(execution.waiting_for, execution.queue.as_ref(), execution.retry_at)
-                .filter(|_| mark == Mark::Running),
-        ),
+        ("held", held),
+        ("waits", waits),
         ("attempts", words::attempts(outcome.map_or(&execution.attempts, |it| &it.attempts))),
         ("activity", execution.last_activity.as_ref().map(words::doing)),
         ("needs", execution.attention_message.clone()),
@@ -75,13 +74,13 @@ fn describe(
         ("time", Some(times(execution))),
         ("runs", execution.remote.as_deref().map(words::whereabouts)),
         ("liveness", unproven.then(|| "unknown: nothing proves that it still runs".into())),
-        ("deadline", execution.deadline_at.filter(|_| running).map(relative)),
+        ("deadline", if running { execution.deadline_at.map(relative) } else { None }),
         ("schedule", words::schedule(&execution.schedule)),
         ("usage", usage.and_then(|u| words::spent(u.input_tokens, u.output_tokens, u.cost_usd))),
         ("adapter", (!execution.is_command()).then(|| execution.adapter.to_string())),
         ("model", execution.settings.model.clone()),
         ("access", execution.settings.access.map(|access| access.to_string())),
-        ("directory", execution.settings.cwd.clone().filter(|_| with_directory)),
+        ("directory", if with_directory { execution.settings.cwd.clone() } else { None }),
         ("workspace", execution.workspace.as_deref().map(words::workspace)),
         ("labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
         ("parent", execution.parent_execution_id.map(|id| id.to_string())),
@@ -106,7 +105,7 @@ fn times(execution: &ExecutionDocument) -> String {
         let verb = if execution.waiting_for.is_some() { "waiting since" } else { "started" };
         return format!("{verb} {}", relative(execution.created_at));
     };
-    let start = execution.started_at.filter(|_| execution.schedule.needs_slot());
+    let start = if execution.schedule.needs_slot() { execution.started_at } else { None };
     let ended = format!(
         "ended {}, took {}",
         relative(end),

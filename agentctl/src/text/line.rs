@@ -100,7 +100,8 @@ impl Line {
 
 /// Escapes unprintable characters, and turns tabs into spaces.
 pub fn neutralise(text: &str) -> String {
-    let (mut safe, mut last_stop) = (String::with_capacity(text.len()), 0);
+    let mut safe = String::with_capacity(text.len());
+    let mut last_stop = 0;
     for character in text.chars() {
         if character == '\t' {
             safe.push_str(&" ".repeat(TAB_STOP - safe[last_stop..].width() % TAB_STOP));
@@ -133,7 +134,9 @@ pub fn wrap(text: &str, width: usize) -> Vec<String> {
         quoted ^= character == '`';
         character == ' ' && !quoted
     });
-    let (mut lines, mut line, mut used) = (Vec::new(), String::new(), 0);
+    let mut lines = Vec::new();
+    let mut line = String::new();
+    let mut used = 0;
     for word in words {
         if used + word.trim_end().width() > width && !line.trim_start().is_empty() {
             lines.push(std::mem::take(&mut line).trim_end().into());

@@ -157,14 +157,16 @@ pub fn is_plain_result(item: &InboxRow) -> bool {
 
 /// Why it is in the inbox, unless its state says that already.
 pub fn main_reason(item: &InboxRow) -> Option<&str> {
-    item.reasons.first().filter(|_| !is_plain_result(item)).map(|reason| reason.summary.as_str())
+    let reason = item.reasons.first()?;
+    if is_plain_result(item) { None } else { Some(&reason.summary) }
 }
 
 fn inbox_row(item: &InboxRow, place: Option<Line>) -> Row {
     let mut row = row(item.id, &item.name, item.state, item.liveness);
     if item.reasons.iter().any(|reason| reason.code == Reason::OutcomeUncommitted) {
         let (mark, word) = words::UNCOMMITTED;
-        (row.mark, row.facts) = (mark, vec![Line::new(mark.tone(), word)]);
+        row.mark = mark;
+        row.facts = vec![Line::new(mark.tone(), word)];
     }
     row.facts.push(age(item.created_at));
     row.facts.extend(place);
@@ -177,8 +179,11 @@ fn inbox_row(item: &InboxRow, place: Option<Line>) -> Row {
     let children = item.uncollected_children.as_deref().unwrap_or_default();
     let named = children.iter().take(MAX_SPELLED_OUT);
     row.notes.extend(named.map(|child| format!("└ {} ({})", child.name, child.state)));
-    let guard = item.child_exit_guard.as_ref().filter(|_| !children.is_empty());
-    row.notes.extend(guard.map(words::verdict));
+    if !children.is_empty()
+        && let Some(guard) = &item.child_exit_guard
+    {
+        row.notes.push(words::verdict(guard));
+    }
     row.notes.extend(item.remote.as_deref().map(words::whereabouts));
     row
 }

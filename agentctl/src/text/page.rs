@@ -71,7 +71,8 @@ impl Page {
     }
 
     fn wrap_after(&mut self, mut lead: Line, under: &Line, tone: Tone, text: &str) {
-        let (text, room) = (neutralise(text), self.width.saturating_sub(lead.width()));
+        let text = neutralise(text);
+        let room = self.width.saturating_sub(lead.width());
         let pieces = match self.is_pane {
             true => fold(&text, room).into_iter().map(Into::into).collect(),
             false => wrap(&text, room.max(NARROWEST)),
@@ -207,7 +208,8 @@ impl Page {
     }
 
     pub fn finish(self) -> String {
-        let (colour, mut text) = (self.colour, String::new());
+        let colour = self.colour;
+        let mut text = String::new();
         self.into_lines().iter().for_each(|line| line.write(&mut text, colour));
         text
     }

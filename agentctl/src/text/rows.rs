@@ -49,7 +49,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn new<'a>(rows: impl Iterator<Item = &'a Row>, width: usize) -> Self {
-        let (mut title, mut facts) = (0, Vec::new());
+        let mut title = 0;
+        let mut facts = Vec::new();
         for row in rows {
             title = row.title().width().max(title);
             facts.resize(row.facts.len().max(facts.len()), 0);
@@ -83,7 +84,8 @@ impl Layout {
     }
 
     pub(super) fn lines(&self, row: &Row) -> Vec<Line> {
-        let (line, id) = (self.line(row), Line::new(Tone::Faint, row.id));
+        let line = self.line(row);
+        let id = Line::new(Tone::Faint, row.id);
         if self.id_beside {
             return vec![line.join(Line::default().pad(GAP)).join(id)];
         }

@@ -26,7 +26,8 @@ impl Text for TreeDocument {
             if self.families.is_empty() { String::new() } else { describe_totals(&self.totals) };
         headline(page, marks, &summary, "No open work");
 
-        let (mut sections, mut alone) = (Vec::new(), Vec::new());
+        let mut sections = Vec::new();
+        let mut alone = Vec::new();
         for family in &self.families {
             match (&self.families[..], &family.executions[..]) {
                 ([_], _) => sections.push((String::new(), family_rows(family))),
@@ -106,9 +107,12 @@ fn node_row(node: &Node) -> Row {
     annotate(&mut row, node.last_activity.as_ref(), &node.warnings);
     let hold = node.stands_in_for().and(words::hold(node.waiting_for, node.held_until));
     row.notes.extend(hold.map(|hold| format!("held {hold}")));
-    let gate = words::gate(node.waiting_for, node.queue.as_ref(), node.retry_at);
-    row.notes
-        .extend(gate.filter(|_| row.mark == Mark::Running).map(|gate| format!("waits {gate}")));
+    if row.mark == Mark::Running
+        && let Some(reason) =
+            words::wait_reason(node.waiting_for, node.queue.as_ref(), node.retry_at)
+    {
+        row.notes.push(format!("waits {reason}"));
+    }
     let failed = node.failed_attempts.filter(|&failed| failed > 0);
     let failed = failed.map(|failed| format!("{} failed", count(failed, "attempt", "attempts")));
     row.notes.extend(

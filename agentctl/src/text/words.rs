@@ -140,12 +140,15 @@ pub fn doing(LastActivity { progress_at, activity }: &LastActivity) -> String {
 
 /// How long a held turn waits, if it still does.
 pub fn hold(waiting_for: Option<WaitingFor>, until: Option<Timestamp>) -> Option<String> {
-    let until = until.filter(|_| waiting_for == Some(WaitingFor::Children))?;
+    if waiting_for != Some(WaitingFor::Children) {
+        return None;
+    }
+    let until = until?;
     Some(format!("until the children end, for {} at most", brief(until.since(now()))))
 }
 
-/// What work at the gate waits for, unless it is a held turn.
-pub fn gate(
+/// What waiting work is waiting for. [`hold`] describes a held turn instead.
+pub fn wait_reason(
     waiting_for: Option<WaitingFor>,
     queue: Option<&QueuePlace>,
     retry_at: Option<Timestamp>,

@@ -33,12 +33,14 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     let area = frame.area();
     let width = usize::from(area.width);
     let top = view.board.as_ref().map(|board| summary(board, width)).unwrap_or_default();
-    let next = view.next_action().filter(|_| view.pager.is_none()).map(|action| {
-        let mut page = Page::for_pane(width);
-        page.suggestion(action);
-        page.into_lines()
-    });
-    let next = next.unwrap_or_default();
+    let next = match view.next_action() {
+        Some(action) if view.pager.is_none() => {
+            let mut page = Page::for_pane(width);
+            page.suggestion(action);
+            page.into_lines()
+        }
+        _ => Vec::new(),
+    };
     let [head, body, foot, status, keys] = area.layout(&Split::vertical([
         height_of(&top),
         Constraint::Fill(1),
@@ -49,13 +51,16 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     ]));
     let mut canvas = Canvas { frame, colour: colours(&io::stdout()) };
     canvas.paint(head, &top);
-    let (body, foot) = (canvas.rule(body, Borders::TOP), canvas.rule(foot, Borders::TOP));
+    let body = canvas.rule(body, Borders::TOP);
+    let foot = canvas.rule(foot, Borders::TOP);
     canvas.paint(foot, &next);
 
-    let (mut report, mut hints) = (view.report.clone(), LIST_KEYS);
+    let mut report = view.report.clone();
+    let mut hints = LIST_KEYS;
     if let Some(pager) = &mut view.pager {
         canvas.paint(body, pager.page(width, body.height.into()));
-        (report, hints) = (report.or_else(|| Some(pager.progress())), PAGER_KEYS);
+        report = report.or_else(|| Some(pager.progress()));
+        hints = PAGER_KEYS;
     } else if view.zoomed {
         canvas.paint(body, &detail(view, body));
     } else {
@@ -74,9 +79,11 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     }
     if let Some(cancel) = &view.question {
         let question = Line::new(Tone::Warning, format_args!("Cancel {}?", cancel.name));
-        (report, hints) = (Some(question), QUESTION_KEYS);
+        report = Some(question);
+        hints = QUESTION_KEYS;
     }
-    let (place, rows) = (view.cursor + 1, view.entries.len());
+    let place = view.cursor + 1;
+    let rows = view.entries.len();
     let place = (rows > 0).then(|| Line::new(Tone::Faint, format_args!("{place} of {rows}")));
     canvas.paint(status, report.or(place).as_slice());
     let hint = |line: Line, &(key, does): &(&str, &str)| {
@@ -152,7 +159,8 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
         None => return Vec::new(),
     };
     let reason = view.inbox_item().and_then(text::main_reason);
-    text::summary(execution, &mut page, reason.filter(|_| execution.attention_message.is_none()));
+    let reason = if execution.attention_message.is_none() { reason } else { None };
+    text::summary(execution, &mut page, reason);
     for warning in &execution.shortfalls {
         page.hang(Line::new(Tone::Warning, "  warning: "), Tone::Plain, &warning.message);
     }
@@ -208,9 +216,12 @@ impl Canvas<'_, '_> {
     }
 
     fn list(&mut self, area: Rect, view: &mut View) {
-        let (width, height) = (usize::from(area.width), usize::from(area.height));
+        let width = usize::from(area.width);
+        let height = usize::from(area.height);
         let layout = Layout::new(view.entries.iter().map(|e| &e.row), width.saturating_sub(1));
-        let (mut lines, mut cursor, mut section) = (Vec::new(), 0, None::<Section>);
+        let mut lines = Vec::new();
+        let mut cursor = 0;
+        let mut section = None::<Section>;
         for (place, entry) in view.entries.iter().enumerate() {
             if section.replace(entry.section) != Some(entry.section) {
                 lines.push(Line::new(Tone::Strong, entry.section.title()));
@@ -226,7 +237,9 @@ impl Canvas<'_, '_> {
         view.scrolled = scrolled.min(lines.len().saturating_sub(height));
         view.list_height = height;
         self.paint(area, &lines[view.scrolled..]);
-        if let Some(row) = area.rows().nth(cursor - view.scrolled).filter(|_| !lines.is_empty()) {
+        if let Some(row) = area.rows().nth(cursor - view.scrolled)
+            && !lines.is_empty()
+        {
             self.frame.buffer_mut().set_style(row, Style::reset().reversed());
         }
     }

@@ -35,7 +35,10 @@ impl Pager {
                 page.hang(Line::new(Tone::Warning, "warning: "), Tone::Plain, &warning.message);
             }
             // Rewrapping changes the line numbers, so reset the position and what counts as read.
-            (self.lines, self.width, self.top, self.seen) = (page.into_lines(), width, 0, 0);
+            self.lines = page.into_lines();
+            self.width = width;
+            self.top = 0;
+            self.seen = 0;
         }
         self.height = height;
         self.top = self.top.min(self.lines.len().saturating_sub(height));
@@ -59,12 +62,15 @@ impl Pager {
             return None;
         }
         self.collected = true;
-        let (id, name) = (self.execution.id, self.execution.name.clone());
+        let id = self.execution.id;
+        let name = self.execution.name.clone();
         Some(Intent::Act(Action { verb: Verb::Collect, id, name }))
     }
 
     pub(super) fn progress(&self) -> Line {
-        let (top, bottom, all) = (self.top + 1, self.bottom(), self.lines.len());
+        let top = self.top + 1;
+        let bottom = self.bottom();
+        let all = self.lines.len();
         let place = Line::new(Tone::Faint, format_args!("lines {top}-{bottom} of {all}"));
         if self.collected {
             return place;

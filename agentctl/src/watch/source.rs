@@ -56,7 +56,8 @@ pub(super) fn serve(call: &Call, requests: &Receiver<Request>, answers: Sender<E
         let report = |error: Error| Line::new(Tone::Bad, &call.explain(&error).message);
         let _ = answers.0.send(event.unwrap_or_else(|error| Event::Report(report(error))));
     };
-    let (mut selected, mut due) = (None, Instant::now());
+    let mut selected = None;
+    let mut due = Instant::now();
     loop {
         let first = match requests.recv_timeout(due.saturating_duration_since(Instant::now())) {
             Err(RecvTimeoutError::Disconnected) => return,

@@ -76,7 +76,8 @@ impl View {
             same.min_by_key(|(_, entry)| entry.section != was.section).map(|(place, _)| place)
         });
         self.cursor = moved.unwrap_or(self.cursor).min(entries.len().saturating_sub(1));
-        (self.entries, self.board) = (entries, Some(board));
+        self.entries = entries;
+        self.board = Some(board);
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) -> Option<Intent> {

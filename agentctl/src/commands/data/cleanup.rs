@@ -101,7 +101,8 @@ fn describe(call: &Call, plan: CleanupPlan, before: Timestamp) -> Reply {
         due_tombstones: plan.due_tombstones,
         protected: plan.protected,
     };
-    let (before, digest) = (before.to_string(), planned.plan_digest.to_string());
+    let before = before.to_string();
+    let digest = planned.plan_digest.to_string();
     let words = ["data", "cleanup", "--before", &before, "--apply", "--plan-digest", &digest];
     let apply = (!planned.eligible.is_empty() || planned.due_tombstones > 0)
         .then(|| call.suggest().write("Remove them for good", words));
@@ -150,7 +151,8 @@ impl Text for Cleanup {
 
 impl Text for CleanupPlanned {
     fn text(&self, page: &mut Page) {
-        let (eligible, protected) = (self.eligible.len(), self.protected.len());
+        let eligible = self.eligible.len();
+        let protected = self.protected.len();
         page.headline(
             Mark::Idle,
             format_args!("Before {}: would remove {eligible}, and keep {protected}", self.before),

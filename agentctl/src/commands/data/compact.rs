@@ -16,7 +16,8 @@ pub(super) fn run(call: &Call, format: Format) -> Result<Reply> {
 
 impl Text for Compaction {
     fn text(&self, page: &mut Page) {
-        let (before, after) = (size(self.bytes_before), size(self.bytes_after));
+        let before = size(self.bytes_before);
+        let after = size(self.bytes_after);
         page.headline(Mark::Done, format_args!("Compacted from {before} to {after}"));
     }
 }

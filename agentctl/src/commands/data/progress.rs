@@ -20,7 +20,8 @@ pub(super) fn with_progress<T>(format: Format, work: impl FnOnce(&Progress) -> T
         Format::Content => !io::stdout().is_terminal(),
         Format::Json | Format::Brief => false,
     };
-    let (progress, (working, done)) = (Arc::new(Progress::default()), mpsc::channel());
+    let progress = Arc::new(Progress::default());
+    let (working, done) = mpsc::channel();
     let shown = Arc::clone(&progress);
     let painter = (wanted && io::stderr().is_terminal())
         .then(|| spawn_thread(move || paint(&shown, &done, &line())));
@@ -56,7 +57,8 @@ mod tests {
 
     #[test]
     fn progress_is_drawn_while_work_lasts_and_then_wiped() {
-        let (progress, (working, done)) = (Progress::default(), mpsc::channel());
+        let progress = Progress::default();
+        let (working, done) = mpsc::channel();
         progress.begin(Phase::Removing, Some(7));
         progress.set_done(3);
         let line = ProgressBar::hidden();

@@ -43,8 +43,8 @@ struct Repaired {
 }
 
 pub(super) fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let (from, to) =
-        (call.journal().path(), call.environment.printable_path(&args.to, "destination")?);
+    let from = call.journal().path();
+    let to = call.environment.printable_path(&args.to, "destination")?;
     let report = with_progress(format, |shown| salvage(call.journal(), &to, now(), shown))
         .map_err(|error| explain(error, from, &to))?;
     let repairs = Vec::from_iter(report.repairs);
@@ -60,7 +60,8 @@ pub(super) fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         unreadable: report.unreadable.iter().map(Fault::from).collect(),
         repaired: repairs.chunk_by(|a, b| a.execution_id == b.execution_id).map(repaired).collect(),
     };
-    let (unreadable, repaired) = (salvaged.unreadable.len(), salvaged.repaired.len());
+    let unreadable = salvaged.unreadable.len();
+    let repaired = salvaged.repaired.len();
     let loss = (unreadable + repaired > 0).then(|| {
         let message = format!(
             "{unreadable} parts could not be read, and {repaired} executions were repaired"
@@ -78,7 +79,8 @@ fn explain(error: CopyError, from: &Path, to: &Path) -> Error {
             Problem::new(Code::NotFound, "journal_missing", message).into()
         }
         CopyError::Journal(JournalError::Io(error)) => {
-            let (from, to) = (from.display(), to.display());
+            let from = from.display();
+            let to = to.display();
             Error::system(&format!("salvage {from} to {to}"), error)
         }
         CopyError::Inconsistent(problem) => {
@@ -98,8 +100,8 @@ fn next_steps(call: &Call, from: &Path, to: &str) -> [NextAction; 3] {
         preconditions: preconditions.iter().map(ToString::to_string).collect(),
         ..NextAction::verbatim(label, effect, argv.iter().map(ToString::to_string).collect())
     };
-    let (write, inbox) =
-        (Effect::LocalOperationalWrite, [&call.programs().own_name(), "--journal", to, "inbox"]);
+    let write = Effect::LocalOperationalWrite;
+    let inbox = [&call.programs().own_name(), "--journal", to, "inbox"];
     [
         step("See what is open in it", Effect::ReadOnly, &inbox, &[]),
         step("Keep the damaged file", write, &["cp", "-p", &from, &format!("{from}.damaged")], &[]),

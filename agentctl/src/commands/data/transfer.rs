@@ -39,7 +39,8 @@ pub struct Transferred {
 
 impl Transferred {
     fn reply(path: &Path, done: journal::Transferred) -> Reply {
-        let (rows, executions) = (done.rows, done.executions);
+        let rows = done.rows;
+        let executions = done.executions;
         Reply::new(Self { path: path.display().to_string(), rows, executions })
     }
 }
@@ -94,7 +95,8 @@ fn to_stdout(
 }
 
 pub(super) fn import(args: &ImportArgs, call: &Call, format: Format) -> Result<Reply> {
-    let (path, to) = (&args.file, call.journal().path());
+    let path = &args.file;
+    let to = call.journal().path();
     let from: Box<dyn Read> = if path.as_os_str() == "-" {
         Box::new(io::stdin().lock())
     } else {
