@@ -18,8 +18,10 @@ use crate::workspace::LOCATION_VARIABLES;
 pub(super) fn command(call: &Call, work: &Execution, program: &OsStr, cwd: &Path) -> Command {
     let mut command = call.unattributed_command(program, cwd);
     command.env(EXECUTION_VARIABLE, work.id.to_string()).env_remove(PROFILE_VARIABLE);
-    for name in LOCATION_VARIABLES.iter().filter(|_| work.workspace.is_some()) {
-        command.env_remove(name);
+    if work.workspace.is_some() {
+        for name in LOCATION_VARIABLES {
+            command.env_remove(name);
+        }
     }
     command.envs(call.runtime.config.path().map(|path| (CONFIG_VARIABLE, path)));
     command.envs(call.runtime.config.profile.iter().map(|name| (PROFILE_VARIABLE, name)));

@@ -35,7 +35,7 @@ pub(in crate::workspace) struct Baseline {
     pub(super) boundary: Boundary,
     /// No file that is written later has an earlier stamp.
     pub(super) taken_at: i64,
-    /// The checkout's index. While it is unchanged, nothing has been staged or committed.
+    /// The checkout's index. `None` if `files` was not taken from it.
     pub(super) index: Option<OnDisk>,
     /// Something was uncommitted.
     pub(super) was_dirty: bool,
@@ -78,7 +78,9 @@ impl Baseline {
     ) -> Result<Self> {
         let shadow = scan.shadow(checkout, checkout.head.as_ref())?;
         let boundary = Boundary::new(scan.call, checkout, work.recipe.as_deref());
-        let status = listing::start_status(&shadow)?;
+        // Three lists and our own look at the files run beside it, so threads would only add work.
+        let status =
+            listing::start_status(&shadow.git.clone().setting("core.preloadIndex", "false"))?;
         let ignored = listing::start_untracked(&shadow, &boundary, &listing::IGNORED)?;
         let (mut baseline, index, untracked) = Self::list(&shadow, boundary, Content::Unknown)?;
         baseline.ignored.extend(listing::read_ignored(ignored)?);
@@ -122,7 +124,7 @@ impl Baseline {
         base: &GitObjectId,
     ) -> Result<Self> {
         let shadow = scan.shadow(checkout, checkout.head.as_ref())?;
-        let status = listing::start_status(&shadow)?;
+        let status = listing::start_status(&shadow.git)?;
         let (mut baseline, index, _) = Self::list(&shadow, Boundary::default(), Content::Absent)?;
         let status = status.finish()?.success()?;
         let uncertain = uncertain(&index, &status);
@@ -189,6 +191,11 @@ impl Baseline {
             is_late: false,
         };
         Ok((baseline, index, untracked))
+    }
+
+    /// Whether nothing has been staged, committed or checked out since.
+    pub(super) fn has_same_index(&self) -> bool {
+        self.index == Some(OnDisk::at(&self.checkout.index()))
     }
 
     /// Notes that a tracked file may not be as the index has it. Returns whether there is a file to copy.

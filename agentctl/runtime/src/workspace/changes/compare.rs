@@ -56,8 +56,7 @@ impl Baseline {
         let (changed, patch) = self.make_patch(&mut survey, &shadow)?;
 
         let has_changes = !changed.is_empty() || !survey.left_out.is_empty();
-        let is_as_staged =
-            head == checkout.head.as_ref() && self.index == Some(OnDisk::at(&checkout.index()));
+        let is_as_staged = head == checkout.head.as_ref() && self.has_same_index();
         let is_dirty = match (is_as_staged, self.was_dirty, has_changes) {
             (true, false, _) => has_changes,
             (true, true, false) => true,
@@ -65,7 +64,7 @@ impl Baseline {
             _ => {
                 survey.is_dirty
                     || survey.left_out.iter().any(|path| checkout.top.join(path).is_dir())
-                    || !listing::start_status(&shadow)?.finish()?.success()?.is_empty()
+                    || !listing::start_status(&shadow.git)?.finish()?.success()?.is_empty()
             }
         };
         Ok(Changes { changed, left_out: survey.left_out, is_dirty, patch })

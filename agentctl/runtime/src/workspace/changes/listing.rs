@@ -155,9 +155,9 @@ pub(super) fn read_ignored(running: Running<'_>) -> Result<BTreeSet<OsString>> {
 
 /// Lists the tracked files that differ from `HEAD`. Submodules are left out, because Git would run
 /// itself inside each, with settings that the work can write.
-pub(super) fn start_status<'a>(shadow: &Shadow<'a>) -> Result<Running<'a>> {
+pub(super) fn start_status<'a>(git: &Git<'a>) -> Result<Running<'a>> {
     let flags = ["--no-renames", "--untracked-files=no", "--ignore-submodules=all"];
-    shadow.git.start(&[&["status", "--porcelain", "-z"], &flags[..]].concat(), b"")
+    git.start(&[&["status", "--porcelain", "-z"], &flags[..]].concat(), b"")
 }
 
 /// The files that differ from the index, given the output of [`start_status`].

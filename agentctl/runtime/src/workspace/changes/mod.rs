@@ -52,7 +52,7 @@ impl<'a> Scan<'a> {
     pub(super) fn is_dirty(&self, checkout: &'a Checkout) -> Result<bool> {
         let shadow = self.shadow(checkout, checkout.head.as_ref())?;
         let boundary = boundary::Boundary::new(self.call, checkout, None);
-        let status = listing::start_status(&shadow)?;
+        let status = listing::start_status(&shadow.git)?;
         let untracked = listing::start_untracked(&shadow, &boundary, &listing::TOPMOST)?;
         Ok(!status.finish()?.success()?.is_empty() || !untracked.finish()?.success()?.is_empty())
     }

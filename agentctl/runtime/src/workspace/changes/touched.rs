@@ -68,8 +68,12 @@ impl Survey {
             survey.note(path, judge_known(baseline, &lists, path, original, now));
         }
         let mut inspector = Inspector::new(top);
-        let tracked = lists.index.iter().filter(|(_, entry)| !entry.blob.is_submodule());
-        for path in tracked.map(|(path, _)| path).chain(&lists.untracked.files) {
+        let mut listed = Vec::from_iter(&lists.untracked.files);
+        if !baseline.has_same_index() {
+            let tracked = lists.index.iter().filter(|(_, entry)| !entry.blob.is_submodule());
+            listed.extend(tracked.map(|(path, _)| path));
+        }
+        for path in listed {
             if !baseline.files.contains_key(path) {
                 survey.note(path, judge_new(baseline, &lists, path, inspector.look(path)));
             }

@@ -14,6 +14,7 @@ use agentctl_journal::internal::GitObjectId;
 use super::Writable;
 use crate::call::environment::Environment;
 use crate::call::error::{Error, Result};
+use crate::call::program::is_executable;
 use crate::platform::helper::{Helper, Setup, Stdin};
 
 /// A Git hook that runs agentctl has these, and they would lead `git` to the hook's checkout.
@@ -167,10 +168,20 @@ impl<'a> Git<'a> {
         self.start(args, b"")?.finish()
     }
 
+    /// Git's path, on the `PATH` that it will run with. Given a bare name and another `PATH`, the
+    /// standard library forks, which is slow for a process that holds a large list of files.
+    fn program(&self) -> PathBuf {
+        let own = self.variables.iter().rev().find(|(name, _)| *name == "PATH");
+        let path = own.map(|(_, path)| path.clone()).or_else(|| self.environment.get("PATH"));
+        let path = path.unwrap_or_default();
+        let mut candidates = env::split_paths(&path).map(|directory| directory.join("git"));
+        candidates.find(|it| it.is_absolute() && is_executable(it)).unwrap_or_else(|| "git".into())
+    }
+
     /// Starts a command and returns at once, so that several can read a large checkout together.
     pub fn start(&self, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Running<'a>> {
         let name = args.first().map_or_else(String::new, |it| it.as_ref().display().to_string());
-        let mut command = self.environment.command("git");
+        let mut command = self.environment.command(self.program());
         let is_withheld = |name: &OsStr| {
             let is_gits = name.as_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH";
             (self.is_isolated && is_gits) || LOCATION_VARIABLES.iter().any(|it| name == *it)
