@@ -59,7 +59,6 @@ mod schemas;
 mod services;
 mod session_hosts;
 mod setup;
-#[cfg(target_os = "linux")]
 mod skill;
 mod status_line;
 mod streaming;

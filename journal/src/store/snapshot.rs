@@ -80,7 +80,7 @@ impl<'t> Snapshot<'t> {
         }
     }
 
-    /// The journal's format. It is below [`FORMAT_VERSION`] until the journal has been migrated.
+    /// The journal's format. It is below `FORMAT_VERSION` until the journal has been migrated.
     pub fn format_version(&self) -> u32 {
         self.format.get()
     }

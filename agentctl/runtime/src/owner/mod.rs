@@ -1,8 +1,8 @@
 //! The owner: the detached process that records one execution, runs it and commits its outcome.
 //!
 //! The launcher only hands it an order. The owner records the work itself, so after that only
-//! the owner's own death can lose it. Its rules are a pure state machine, in [`machine`]. One loop,
-//! in [`event_loop`], gives that machine its events and carries out its effects.
+//! the owner's own death can lose it. Its rules are a pure state machine, in `machine`. One loop,
+//! in `event_loop`, gives that machine its events and carries out its effects.
 
 mod commit;
 mod environment;
