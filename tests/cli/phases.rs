@@ -1,6 +1,13 @@
 //! What an owner stores of its phase, and of what became of each control.
 
-use agentctl_journal::internal::{ControlState, Execution, StopReason, StoredPhase, WaitingFor};
+use std::fs;
+use std::time::Duration;
+
+use agentctl_journal::internal::{
+    ControlState, Execution, StopReason, StoredPhase, WaitingFor, now,
+};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::support::{Sandbox, wait_for, wait_until};
 
@@ -72,4 +79,22 @@ fn a_cancel_is_pending_until_its_owner_applies_it_or_something_else_ends_the_wor
     assert_eq!(control_states(&sandbox, &lost), [ControlState::Pending]);
     sandbox.run(["await", &lost]).exits(13);
     assert_eq!(control_states(&sandbox, &lost), [ControlState::Overtaken]);
+}
+
+#[test]
+fn work_that_ended_while_its_owner_was_stalled_is_not_failed_by_its_deadline() {
+    let sandbox = Sandbox::new();
+    // The work freezes its own owner, so that it ends in time however slow this test is.
+    let script = r#"kill -STOP $PPID; echo $PPID > "$HOME/owner""#;
+    let id = sandbox.run(["run", "--detach", "--timeout", "5s", "--", "sh", "-c", script]).id();
+    let deadline = now().after(Duration::from_secs(5));
+    let owner = wait_for("it has ended", || {
+        fs::read_to_string(sandbox.path("owner")).ok()?.trim().parse().ok().map(Pid::from_raw)
+    });
+    wait_until("the deadline has passed", || deadline < now());
+
+    // The owner then has something else to hear of before the exit.
+    kill(owner, Signal::SIGURG).unwrap();
+    kill(owner, Signal::SIGCONT).unwrap();
+    assert_eq!(sandbox.wait_for_end(&id)["state"], "completed");
 }

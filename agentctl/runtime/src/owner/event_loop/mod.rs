@@ -138,9 +138,7 @@ impl EventLoop {
         if let Some(process) = &mut self.process {
             self.events.extend(process.exchange());
         }
-        if self.events.is_empty() {
-            self.events.push_back(Event::Timer);
-        }
+        self.events.push_back(Event::Timer);
     }
 
     /// Returns whether a signal or a job has ended the sleep.

@@ -88,8 +88,9 @@ struct Turn {
 
 /// Takes one event, and returns what is to be done about it, in order.
 pub fn step(state: &mut State, event: Event, now: Now) -> Vec<Effect> {
+    let is_caught_up = event == Event::Timer;
     state.take_in(event, now);
-    state.advance(now);
+    state.advance(is_caught_up, now);
     state.do_chores(now);
     mem::take(&mut state.effects)
 }
@@ -181,14 +182,14 @@ impl State {
     }
 
     /// Does what is due, until that no longer changes the phase.
-    fn advance(&mut self, now: Now) {
+    fn advance(&mut self, is_caught_up: bool, now: Now) {
         loop {
             let before = mem::discriminant(&self.phase);
             match self.phase {
                 Phase::Admitted => self.begin_turn(now),
                 Phase::Waiting(_) => self.advance_waiting(now),
                 Phase::Preparing(_) => self.advance_preparing(now),
-                Phase::Running(_) => self.advance_running(now),
+                Phase::Running(_) => self.advance_running(is_caught_up, now),
                 Phase::Stopping(..) => self.advance_stopping(now),
                 Phase::Committing(_) => self.advance_committing(now),
                 Phase::Collecting | Phase::Done => {}

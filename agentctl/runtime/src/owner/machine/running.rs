@@ -145,12 +145,14 @@ impl State {
         }
     }
 
-    pub(super) fn advance_running(&mut self, now: Now) {
+    pub(super) fn advance_running(&mut self, is_caught_up: bool, now: Now) {
         let Phase::Running(process) = self.phase else { return };
         let reason = match (self.reason_to_end(now), process.stop_at) {
             // A cancel also stops the descendants of a process that has exited.
             (Some(StopReason::Cancel), _) => Some(StopReason::Cancel),
             _ if process.has_exited() => None,
+            // If the owner has stalled, the next event may say that the work ended in time.
+            _ if !is_caught_up => None,
             // A deadline cuts the grace of a finished turn short, but does not fail that turn.
             (Some(_), Some((_, StopReason::Lingered))) => Some(StopReason::Lingered),
             (Some(reason), _) => Some(reason),

@@ -11,7 +11,7 @@ use agentctl_journal::internal::{
 /// Something that has happened.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
-    /// Time has passed.
+    /// Time has passed, and everything that was seen to happen meanwhile has been reported.
     Timer,
     Signal(Signal),
     /// Somebody has asked the owner to do something. It may be reported more than once.

@@ -316,6 +316,18 @@ fn a_deadline_interrupts_git_and_does_not_fail_a_turn_that_is_over() {
 }
 
 #[test]
+fn an_owner_that_wakes_after_the_deadline_hears_all_the_news_before_it_stops_the_work() {
+    let mut owner = Owner::running(with_deadline(MINUTE, plain()));
+    owner.now.pass(HOUR);
+    assert_eq!(owner.on(Event::Output(Output::CalledTool)), []);
+    assert_eq!(owner.on(Event::Output(Output::TurnOver)), []);
+    assert_eq!(owner.on(Event::Timer), [BEGIN_STOP]);
+    owner.on(Event::NoSurvivors);
+    owner.on(Event::OutputClosed);
+    assert_eq!(owner.on(Event::Exited), [Effect::Collect(Some(StopReason::Lingered))]);
+}
+
+#[test]
 fn a_jump_of_the_clock_is_noticed_within_a_second() {
     let mut owner = Owner::running(with_deadline(HOUR, plain()));
     owner.wait(MINUTE);
