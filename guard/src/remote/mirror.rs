@@ -194,6 +194,7 @@ impl Mirror<'_, '_> {
             ended_at: clock.past(attempt.ended_at),
             ..attempt
         };
+        let known_attempts = execution.attempts.len();
         execution.attempts =
             report.attempts.into_iter().take(most_attempts).map(in_local_time).collect();
         if let Some(end) = report.end {
@@ -206,6 +207,13 @@ impl Mirror<'_, '_> {
             self.transaction.set_state(&mut execution, State::Waiting, now)?;
         } else if !report.is_waiting && was_waiting && report.started_at.is_some() {
             self.transaction.set_state(&mut execution, State::Running, now)?;
+        }
+        // The work has not ended, so another attempt follows each of these.
+        for _ in known_attempts..execution.attempts.len() {
+            // A journal that still waits for its migration cannot hold this event.
+            if self.transaction.require_current_format().is_ok() {
+                self.transaction.update(&mut execution, Some(EventKind::Retry), now)?;
+            }
         }
         if is_worth_storing || execution.revision != revision {
             self.transaction.update(&mut execution, None, now)?;

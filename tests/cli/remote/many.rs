@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{Hosts, answer};
-use crate::support::wait_until;
+use crate::support::{column, wait_until};
 
 #[test]
 fn the_host_queues_retries_and_makes_the_worktree() {
@@ -55,6 +55,8 @@ fn the_wait_for_a_retry_shows_here() {
     let id = hosts.run(&["--detach", "--retries", "1", "--retry-delay", "1h"], "exit 1").id();
     let _waiter = hosts.near.agentctl(["await", &id]).spawn();
     wait_until("it backs off", || hosts.near.ok(["status", &id])["waiting_for"] == "retry");
+    let events = hosts.near.ok(["events", &id]);
+    assert_eq!(column(&events["events"], "kind"), ["created", "started", "retry"]);
     hosts.both_journals_are_sound();
 }
 
