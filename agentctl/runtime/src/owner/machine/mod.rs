@@ -35,7 +35,9 @@ use self::committing::Committing;
 use self::recorder::Recorder;
 pub use self::retry::GO_ON;
 use self::running::{Process, Stop};
-pub use self::vocabulary::*;
+pub use self::vocabulary::{
+    AttemptEnd, Check, Commit, Effect, Event, Output, Role, Signal, Slot, WriteFailure,
+};
 use self::waiting::{Preparing, Waiting};
 
 /// How often an owner looks at its record, since a signal cannot cross process namespaces. It also
