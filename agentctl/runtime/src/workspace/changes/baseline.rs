@@ -27,7 +27,9 @@ const MAX_COPIED_FILES: usize = 500;
 const MAX_COPIED_BYTES: u64 = 4 << 20;
 /// What one more small file takes of a disk.
 const BLOCK_BYTES: u64 = 4 << 10;
-const FILE_NAME: &str = "baseline";
+/// The file does not describe its own layout, so raise the number when a stored type changes. A
+/// worktree whose baseline is not found is compared without one.
+const FILE_NAME: &str = "baseline-1";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::workspace) struct Baseline {
