@@ -12,11 +12,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Scan;
 use super::boundary::{Boundary, Reach};
+use super::index::Index;
 use super::inspector::{Inspector, look_at_all};
-use super::listing::{self, Blob, Index, Untracked};
+use super::listing::{self, Untracked};
 use super::nested::Nested;
 use super::staging::{Staging, Store};
 use super::stat::{self, OnDisk};
+use super::tracked::{Content, Original, Tracked};
 use crate::call::error::{Error, Result};
 use crate::workspace::disk::{disk_has_room, write_whole};
 use crate::workspace::git::{Checkout, Shadow};
@@ -37,10 +39,13 @@ pub(in crate::workspace) struct Baseline {
     pub(super) boundary: Boundary,
     /// No file that is written later has an earlier stamp.
     pub(super) taken_at: i64,
-    /// The checkout's index. `None` if `files` was not taken from it.
-    pub(super) index: Option<OnDisk>,
+    /// The file that holds the checkout's index. `None` if `tracked` was not taken from it.
+    pub(super) index_file: Option<OnDisk>,
     /// Something was uncommitted.
     pub(super) was_dirty: bool,
+    pub(super) tracked: Tracked,
+    /// The files that were not as the index had them, and those that are being compared. For a path
+    /// that is in both, this overrides `tracked`.
     pub(super) files: BTreeMap<OsString, Original>,
     pub(super) nested: BTreeMap<OsString, Nested>,
     /// What Git did not look into: ignored paths, and directories that it could not open.
@@ -49,25 +54,6 @@ pub(in crate::workspace) struct Baseline {
     pub(super) copies: Option<PathBuf>,
     /// It was taken after work had run, so a change that a filter hides from Git is not seen.
     pub(super) is_late: bool,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Original {
-    /// `None` if the file has to be read to find out whether it has changed.
-    pub on_disk: Option<OnDisk>,
-    pub content: Content,
-    /// It had the skip-worktree bit.
-    pub was_skipped: bool,
-}
-
-/// What a patch starts from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Content {
-    Blob(Blob),
-    /// Nothing: a hook made the file in a new worktree, and the patch is from the commit.
-    Absent,
-    /// It was uncommitted, and was not copied.
-    Unknown,
 }
 
 impl Baseline {
@@ -84,31 +70,34 @@ impl Baseline {
         let status =
             listing::start_status(&shadow.git.clone().setting("core.preloadIndex", "false"))?;
         let ignored = listing::start_untracked(&shadow, &boundary, &listing::IGNORED)?;
-        let (mut baseline, index, untracked) = Self::list(&shadow, boundary, Content::Unknown)?;
+        let (mut baseline, untracked) = Self::list(&shadow, boundary, Content::Unknown)?;
         baseline.ignored.extend(listing::read_ignored(ignored)?);
         let status = status.finish()?.success()?;
         baseline.was_dirty = !status.is_empty() || !untracked.is_empty();
 
-        let mut uncommitted = uncertain(&index, &status);
-        uncommitted.retain(|path| baseline.forget_content(path));
+        let tracked = std::mem::take(&mut baseline.tracked);
+        let index = &tracked.index;
+        let mut uncommitted = uncertain(index, &status);
+        uncommitted.retain(|path| baseline.forget_content(&tracked, path));
         let readable =
             untracked.files.iter().filter(|it| baseline.boundary.reach(it) == Reach::Read);
         uncommitted.extend(readable.map(OsString::as_os_str));
-        let chosen = baseline.choose_copies(uncommitted, &index, directory);
+        let chosen = baseline.choose_copies(uncommitted, index, directory);
         if !chosen.is_empty() {
             let copies = directory.join("objects");
             let staging = Staging::new(&shadow, "copies").storing_in(&copies)?;
             let conversions = staging.conversions(&chosen)?;
             // Git keeps a file's CRLF if the index has them, so it must see the index's blob first.
-            let tracked =
-                conversions.keys().filter_map(|it| Some((&**it, Some(&index.get(it)?.blob))));
-            staging.set(tracked)?;
+            let staged = |path: &OsString| Some((path.clone(), index.get(path)?.blob()?));
+            let staged = Vec::from_iter(conversions.keys().filter_map(staged));
+            staging.set(staged.iter().map(|(path, blob)| (path.as_os_str(), Some(blob))))?;
             let store = if work.omit_result { Store::Nothing } else { Store::Content };
             for (path, blob) in staging.add(&chosen, &conversions, store)? {
                 baseline.files.entry(path).and_modify(|it| it.content = Content::Blob(blob));
             }
             baseline.copies = Some(copies);
         }
+        baseline.tracked = tracked;
         Ok(baseline)
     }
 
@@ -127,13 +116,16 @@ impl Baseline {
     ) -> Result<Self> {
         let shadow = scan.shadow(checkout, checkout.head.as_ref())?;
         let status = listing::start_status(&shadow.git)?;
-        let (mut baseline, index, _) = Self::list(&shadow, Boundary::default(), Content::Absent)?;
+        let (mut baseline, _) = Self::list(&shadow, Boundary::default(), Content::Absent)?;
         let status = status.finish()?.success()?;
-        let uncertain = uncertain(&index, &status);
-        baseline.files.retain(|path, _| index.contains_key(path) && !uncertain.contains(&**path));
+        let tracked = std::mem::take(&mut baseline.tracked);
+        let uncertain = uncertain(&tracked.index, &status);
+        let unchanged = tracked.files().filter(|(entry, _)| !uncertain.contains(entry.path));
+        baseline.files = unchanged
+            .map(|(entry, on_disk)| (entry.path.into(), Original::of(entry, on_disk)))
+            .collect();
         baseline.nested.clear();
         baseline.is_late = true;
-        baseline.index = None;
         baseline.move_to(&shadow, base)?;
         baseline.checkout.head = Some(base.clone());
         Ok(baseline)
@@ -144,32 +136,21 @@ impl Baseline {
         shadow: &Shadow<'_>,
         boundary: Boundary,
         of_untracked: Content,
-    ) -> Result<(Self, Index, Untracked)> {
+    ) -> Result<(Self, Untracked)> {
         let checkout = shadow.checkout;
         let taken_at = stat::last_tick();
-        let index_on_disk = Some(OnDisk::at(&checkout.index()));
+        let index_file = Some(OnDisk::at(&checkout.index()));
         let untracked = listing::start_untracked(shadow, &boundary, &[])?;
-        let index = listing::index(&shadow.git)?;
-        let tracked = Vec::from_iter(index.keys().map(OsString::as_os_str));
-        let (found, untracked) =
-            look_at_all(&checkout.top, &tracked, || Untracked::read(untracked, &boundary));
-        let mut files = Vec::with_capacity(index.len());
+        let index = Index::of(&shadow.git)?;
+        let paths = Vec::from_iter(index.entries().map(|entry| entry.path));
+        let (on_disk, untracked) =
+            look_at_all(&checkout.top, &paths, || Untracked::read(untracked, &boundary));
         let mut nested = BTreeMap::new();
-        for ((path, entry), on_disk) in index.iter().zip(found) {
-            let mut blob = entry.blob.clone();
-            if blob.is_submodule() {
-                nested.insert(path.clone(), Nested::of(shadow, path, Some(blob.id))?);
-                continue;
-            }
-            // With `core.fileMode` off, the index need not have the mode that the file has.
-            if let Some(stat) = on_disk.stat().filter(|it| it.is_same_kind_as(blob.mode)) {
-                blob.mode = stat.git_mode();
-            }
-            let content = Content::Blob(blob);
-            let original =
-                Original { on_disk: Some(on_disk), content, was_skipped: entry.is_skipped };
-            files.push((path.clone(), original));
+        for entry in index.entries().filter(|entry| entry.is_submodule()) {
+            let commit = entry.blob().map(|blob| blob.id);
+            nested.insert(entry.path.into(), Nested::of(shadow, entry.path, commit)?);
         }
+        let mut files = Vec::new();
         let untracked = untracked?;
         let mut inspector = Inspector::new(&checkout.top);
         for path in &untracked.files {
@@ -184,32 +165,48 @@ impl Baseline {
             checkout: checkout.clone(),
             boundary,
             taken_at,
-            index: index_on_disk,
+            index_file,
             was_dirty: false,
+            tracked: Tracked { index, on_disk },
             files: files.into_iter().collect(),
             nested,
             ignored: untracked.unreadable.clone(),
             copies: None,
             is_late: false,
         };
-        Ok((baseline, index, untracked))
+        Ok((baseline, untracked))
     }
 
     /// Whether nothing has been staged, committed or checked out since.
     pub(super) fn has_same_index(&self) -> bool {
-        self.index == Some(OnDisk::at(&self.checkout.index()))
+        self.index_file == Some(OnDisk::at(&self.checkout.index()))
     }
 
     /// Notes that a tracked file may not be as the index has it. Returns whether there is a file to copy.
-    fn forget_content(&mut self, path: &OsStr) -> bool {
-        let Some(original) = self.files.get_mut(path) else { return false };
-        match original.on_disk {
+    fn forget_content(&mut self, tracked: &Tracked, path: &OsStr) -> bool {
+        let Some((entry, on_disk)) = tracked.file(path) else { return false };
+        let content = match on_disk {
             // It is outside the sparse cone, so it is what the index says.
-            Some(OnDisk::Nothing) if original.was_skipped => {}
-            Some(OnDisk::Nothing) => original.content = Content::Absent,
-            _ => original.content = Content::Unknown,
+            OnDisk::Nothing if entry.is_skipped() => return false,
+            OnDisk::Nothing => Content::Absent,
+            OnDisk::File(_) | OnDisk::Opaque => Content::Unknown,
+        };
+        self.files.insert(path.into(), Original { content, ..Original::of(entry, on_disk) });
+        on_disk.stat().is_some()
+    }
+
+    /// Whether a file at `path` was noted, tracked or not.
+    pub(super) fn has_file(&self, path: &OsStr) -> bool {
+        self.files.contains_key(path)
+            || self.tracked.index.get(path).is_some_and(|it| !it.is_submodule())
+    }
+
+    /// Puts into `files` each tracked file for which `is_wanted`, given what was on disk, says so.
+    /// It is asked in the order of [`Tracked::files`].
+    pub(super) fn single_out(&mut self, mut is_wanted: impl FnMut(OnDisk) -> bool) {
+        for (entry, on_disk) in self.tracked.files().filter(|&(_, on_disk)| is_wanted(on_disk)) {
+            self.files.entry(entry.path.into()).or_insert_with(|| Original::of(entry, on_disk));
         }
-        matches!(original.on_disk, Some(OnDisk::File(_)))
     }
 
     /// The files that work is most likely to edit come first: tracked ones, and then the newest.
@@ -221,8 +218,7 @@ impl Baseline {
     ) -> Vec<&'p OsStr> {
         let with_stat = |path: &'p OsStr| Some((path, self.files.get(path)?.on_disk?.stat()?));
         let mut candidates = Vec::from_iter(paths.into_iter().filter_map(with_stat));
-        candidates
-            .sort_by_key(|&(path, stat)| (!index.contains_key(path), Reverse(stat.modified), path));
+        candidates.sort_by_key(|&(path, stat)| (!index.has(path), Reverse(stat.modified), path));
         let mut chosen = Vec::new();
         let mut bytes = 0;
         for (path, stat) in candidates {
@@ -239,6 +235,9 @@ impl Baseline {
 
     /// Makes a worktree's patch start from another commit than the one that was checked out.
     pub(super) fn move_to(&mut self, shadow: &Shadow<'_>, base: &GitObjectId) -> Result<()> {
+        self.single_out(|_| true);
+        self.tracked = Tracked::default();
+        self.index_file = None;
         let mut files = std::mem::take(&mut self.files);
         self.files.extend(files.extract_if(.., |_, it| it.content == Content::Absent));
         let mut nested = std::mem::take(&mut self.nested);
@@ -265,7 +264,12 @@ impl Baseline {
             write_whole(&directory.join(FILE_NAME), &bytes)
         };
         write().map_err(|error| Error::system("note the checkout's files", error))?;
-        let stamps = self.files.values().filter_map(|it| Some(it.on_disk?.stat()?.changed));
+        let noted = self
+            .files
+            .values()
+            .filter_map(|it| it.on_disk)
+            .chain(self.tracked.on_disk.iter().copied());
+        let stamps = noted.filter_map(|it| Some(it.stat()?.changed));
         if let Some(newest) = stamps.max() {
             stat::outwait(newest);
         }
@@ -279,6 +283,6 @@ impl Baseline {
 
 /// The tracked files that may not be as the index has them.
 fn uncertain<'a>(index: &'a Index, status: &'a [u8]) -> HashSet<&'a OsStr> {
-    let unchecked = index.iter().filter(|(_, entry)| entry.is_unchecked);
-    unchecked.map(|(path, _)| path.as_os_str()).chain(listing::unstaged(status)).collect()
+    let unchecked = index.entries().filter(|entry| entry.is_unchecked());
+    unchecked.map(|entry| entry.path).chain(listing::unstaged(status)).collect()
 }

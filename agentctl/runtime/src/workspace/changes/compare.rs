@@ -10,11 +10,12 @@ use agentctl_journal::internal::{GitObjectId, Workspace};
 use walkdir::WalkDir;
 
 use super::Scan;
-use super::baseline::{Baseline, Original};
+use super::baseline::Baseline;
 use super::listing::{self, Blob};
 use super::staging::{Conversions, Staging, Store};
 use super::stat::OnDisk;
 use super::touched::Survey;
+use super::tracked::Original;
 use crate::call::error::Result;
 use crate::workspace::disk::disk_has_room;
 use crate::workspace::git::Shadow;
@@ -49,7 +50,6 @@ impl Baseline {
         }
         if let Some(base) = base.filter(|&base| Some(base) != checkout.head.as_ref()) {
             self.move_to(&shadow, base)?;
-            self.index = None;
         }
         let mut survey = Survey::of(self, scan, &shadow)?;
         leave_out_withheld(&mut survey, &shadow, scan.scratch)?;
@@ -139,7 +139,7 @@ impl Baseline {
         let top = &self.checkout.top;
         let is_noted = |entry: walkdir::DirEntry| {
             let path = entry.path().strip_prefix(top).unwrap_or(entry.path()).as_os_str();
-            entry.file_type().is_dir() || path == ".git" || self.files.contains_key(path)
+            entry.file_type().is_dir() || path == ".git" || self.has_file(path)
         };
         WalkDir::new(top).into_iter().all(|entry| entry.is_ok_and(is_noted))
     }

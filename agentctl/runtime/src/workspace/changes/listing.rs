@@ -1,6 +1,6 @@
 //! Git's lists of a checkout's files. None of these commands writes anything.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -26,18 +26,6 @@ pub(super) struct Blob {
     pub id: GitObjectId,
 }
 
-#[derive(Debug)]
-pub(super) struct IndexEntry {
-    pub blob: Blob,
-    /// It has the skip-worktree bit, as the files outside a sparse checkout's cone do.
-    pub is_skipped: bool,
-    /// `git status` does not compare it with its file: it is skipped, assumed unchanged or unmerged.
-    pub is_unchecked: bool,
-}
-
-/// Paths are `OsString`s, because those sort by their bytes as Git's do, and do so quickly.
-pub(super) type Index = BTreeMap<OsString, IndexEntry>;
-
 #[derive(Debug, Default)]
 pub(super) struct Untracked {
     pub files: BTreeSet<OsString>,
@@ -52,7 +40,7 @@ impl Blob {
         self.mode == SUBMODULE_MODE
     }
 
-    fn parse(mode: &str, id: &str) -> Option<Self> {
+    pub fn parse(mode: &str, id: &str) -> Option<Self> {
         Some(Self { mode: u32::from_str_radix(mode, 8).ok()?, id: id.parse().ok()? })
     }
 }
@@ -85,43 +73,17 @@ impl Untracked {
     }
 }
 
-pub(super) fn index(git: &Git<'_>) -> Result<Index> {
-    read_index(start_index(git)?)
-}
-
-pub(super) fn start_index<'a>(git: &Git<'a>) -> Result<Running<'a>> {
-    git.start(&["ls-files", "-z", "-v", "--stage"], b"")
-}
-
-pub(super) fn read_index(running: Running<'_>) -> Result<Index> {
-    table(&running.finish()?.success()?, |[tag, mode, id, _stage]| {
-        Some(IndexEntry {
-            blob: Blob::parse(mode, id)?,
-            is_skipped: tag.eq_ignore_ascii_case("S"),
-            is_unchecked: tag != "H",
-        })
-    })
-}
-
 /// The files of a commit.
-pub(super) fn tree(git: &Git<'_>, commit: &GitObjectId) -> Result<BTreeMap<OsString, Blob>> {
+pub(super) fn tree(git: &Git<'_>, commit: &GitObjectId) -> Result<Vec<(OsString, Blob)>> {
     let listing = git.bytes(&["ls-tree", "-z", "-r", "--full-tree", commit.as_str()])?;
-    table(&listing, |[mode, _kind, id]| Blob::parse(mode, id))
-}
-
-/// Reads items that have `N` fields, a tab and a path.
-fn table<T, const N: usize>(
-    listing: &[u8],
-    parse: impl Fn([&str; N]) -> Option<T>,
-) -> Result<BTreeMap<OsString, T>> {
-    let row = |item: &[u8]| {
+    // Each item is `MODE KIND ID`, a tab and a path.
+    let file = |item: &[u8]| {
         let (fields, path) = item.split_at(memchr::memchr(b'\t', item)?);
         let mut fields = str::from_utf8(fields).ok()?.split(' ');
-        let value = parse(std::array::from_fn(|_| fields.next().unwrap_or_default()))?;
-        Some((OsStr::from_bytes(&path[1..]).into(), value))
+        Some((OsStr::from_bytes(&path[1..]).into(), Blob::parse(fields.next()?, fields.nth(1)?)?))
     };
-    let rows: Option<_> = items(listing).map(row).collect();
-    rows.ok_or_else(|| Error::system("read Git's list of files", "it has an unknown form"))
+    let files: Option<_> = items(&listing).map(file).collect();
+    files.ok_or_else(|| Error::system("read Git's list of files", "it has an unknown form"))
 }
 
 pub(super) fn start_untracked<'a>(

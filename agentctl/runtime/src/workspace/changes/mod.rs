@@ -7,12 +7,14 @@
 mod baseline;
 mod boundary;
 mod compare;
+mod index;
 mod inspector;
 mod listing;
 mod nested;
 mod staging;
 mod stat;
 mod touched;
+mod tracked;
 
 use std::path::Path;
 

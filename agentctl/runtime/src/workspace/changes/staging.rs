@@ -8,7 +8,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use super::listing::{self, Blob};
+use super::index::Index;
+use super::listing::Blob;
 use crate::call::error::Result;
 use crate::workspace::git::{Git, Shadow};
 
@@ -94,9 +95,9 @@ impl<'a> Staging<'a> {
         if added.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let entries = listing::index(&self.git)?.into_iter();
-        let entries = entries.filter(|(path, _)| added.contains(path.as_os_str()));
-        Ok(entries.map(|(path, entry)| (path, entry.blob)).collect())
+        let index = Index::of(&self.git)?;
+        let blob = |path: &OsStr| Some((path.into(), index.get(path)?.blob()?));
+        Ok(added.into_iter().filter_map(blob).collect())
     }
 
     /// How Git converts these files, by the attributes in the checkout.

@@ -7,12 +7,14 @@ use std::path::Path;
 use agentctl_journal::internal::GitObjectId;
 
 use super::Scan;
-use super::baseline::{Baseline, Content, Original};
+use super::baseline::Baseline;
 use super::boundary::Reach;
+use super::index::Index;
 use super::inspector::{Inspector, look_at_all};
-use super::listing::{self, Blob, Index, Untracked};
+use super::listing::{self, Blob, Untracked};
 use super::nested::Nested;
 use super::stat::OnDisk;
+use super::tracked::{Content, Original};
 use crate::call::error::Result;
 use crate::workspace::git::Shadow;
 
@@ -47,34 +49,43 @@ enum Verdict {
 }
 
 /// What Git lists now.
-struct Lists {
-    index: Index,
+struct Lists<'a> {
+    index: &'a Index,
     untracked: Untracked,
 }
 
 impl Survey {
-    pub fn of(baseline: &Baseline, scan: &Scan<'_>, shadow: &Shadow<'_>) -> Result<Self> {
+    pub fn of(baseline: &mut Baseline, scan: &Scan<'_>, shadow: &Shadow<'_>) -> Result<Self> {
         // Git lists while this process looks at the files that it already knows.
         let untracked = listing::start_untracked(shadow, &baseline.boundary, &[])?;
-        let index = listing::start_index(&shadow.git)?;
-        let top = &baseline.checkout.top;
+        let has_same_index = baseline.has_same_index();
+        let new_index = if has_same_index { None } else { Some(Index::start(&shadow.git)?) };
+        let top = &shadow.checkout.top;
+        let paths = Vec::from_iter(baseline.tracked.files().map(|(entry, _)| entry.path));
+        let (now, new_index) = look_at_all(top, &paths, || new_index.map(Index::read).transpose());
+        let new_index = new_index?;
+        let mut now = now.into_iter();
+        // What a missing file stands for is up to the index, so it may change with that.
+        baseline.single_out(|before| {
+            now.next() != Some(before) || (before == OnDisk::Nothing && !has_same_index)
+        });
+
+        let baseline = &*baseline;
         let paths = Vec::from_iter(baseline.files.keys().map(OsString::as_os_str));
-        let (known, index) = look_at_all(top, &paths, || listing::read_index(index));
-        let lists =
-            Lists { index: index?, untracked: Untracked::read(untracked, &baseline.boundary)? };
+        let (known, untracked) =
+            look_at_all(top, &paths, || Untracked::read(untracked, &baseline.boundary));
+        let index = new_index.as_ref().unwrap_or(&baseline.tracked.index);
+        let lists = Lists { index, untracked: untracked? };
 
         let mut survey = Self { is_dirty: !lists.untracked.is_empty(), ..Self::default() };
         for ((path, original), now) in baseline.files.iter().zip(known) {
             survey.note(path, judge_known(baseline, &lists, path, original, now));
         }
         let mut inspector = Inspector::new(top);
-        let mut listed = Vec::from_iter(&lists.untracked.files);
-        if !baseline.has_same_index() {
-            let tracked = lists.index.iter().filter(|(_, entry)| !entry.blob.is_submodule());
-            listed.extend(tracked.map(|(path, _)| path));
-        }
-        for path in listed {
-            if !baseline.files.contains_key(path) {
+        let staged = new_index.iter().flat_map(Index::entries).filter(|it| !it.is_submodule());
+        let untracked = lists.untracked.files.iter().map(OsString::as_os_str);
+        for path in staged.map(|entry| entry.path).chain(untracked) {
+            if !baseline.has_file(path) {
                 survey.note(path, judge_new(baseline, &lists, path, inspector.look(path)));
             }
         }
@@ -98,7 +109,8 @@ impl Survey {
         let folded = |path: &OsString| path.to_string_lossy().to_lowercase();
         let mut spellings =
             BTreeMap::from_iter(self.touched.keys().map(|path| (folded(path), BTreeSet::new())));
-        for path in on_disk.chain(baseline.files.keys().cloned()) {
+        let tracked = baseline.tracked.files().map(|(entry, _)| entry.path.into());
+        for path in on_disk.chain(tracked).chain(baseline.files.keys().cloned()) {
             spellings.entry(folded(&path)).and_modify(|same| _ = same.insert(path));
         }
         for path in spellings.into_values().filter(|same| same.len() > 1).flatten() {
@@ -118,20 +130,21 @@ impl Survey {
     fn note_nested(
         &mut self,
         baseline: &Baseline,
-        lists: &Lists,
+        lists: &Lists<'_>,
         scan: &Scan<'_>,
         shadow: &Shadow<'_>,
     ) -> Result<()> {
-        let submodules = lists.index.iter().filter(|(_, entry)| entry.blob.is_submodule());
-        let paths = submodules.map(|(path, _)| path).chain(&lists.untracked.repositories);
-        for path in BTreeSet::from_iter(paths.chain(baseline.nested.keys())) {
+        let submodules = lists.index.entries().filter(|entry| entry.is_submodule());
+        let others = lists.untracked.repositories.iter().chain(baseline.nested.keys());
+        let paths = submodules.map(|entry| entry.path).chain(others.map(OsString::as_os_str));
+        for path in BTreeSet::from_iter(paths) {
             let Some(before) = baseline.nested.get(path) else {
-                self.left_out.insert(path.clone());
+                self.left_out.insert(path.into());
                 continue;
             };
             let now = Nested::of(shadow, path, lists.staged(path))?;
             if now != *before && !now.was_only_checked_out(before, scan, &baseline.checkout, path) {
-                self.left_out.insert(path.clone());
+                self.left_out.insert(path.into());
             }
         }
         Ok(())
@@ -140,19 +153,19 @@ impl Survey {
 
 fn judge_known(
     baseline: &Baseline,
-    lists: &Lists,
+    lists: &Lists<'_>,
     path: &OsStr,
     original: &Original,
     now: OnDisk,
 ) -> Verdict {
     let was_outside_cone = original.was_skipped && original.on_disk == Some(OnDisk::Nothing);
     if now == OnDisk::Nothing {
-        let skipped = lists.index.get(path).filter(|entry| entry.is_skipped);
+        let skipped = lists.index.get(path).filter(|entry| entry.is_skipped());
         let had_the_bit_and_a_file = original.was_skipped && !was_outside_cone;
         match (skipped, &original.content) {
             (Some(_), _) if had_the_bit_and_a_file => {}
             // A file outside the sparse cone is not deleted. It is what the index says.
-            (Some(entry), Content::Blob(blob)) if blob.id == entry.blob.id => {
+            (Some(_), Content::Blob(blob)) if lists.staged(path).as_ref() == Some(&blob.id) => {
                 return Verdict::Unchanged;
             }
             (Some(_), _) => return Verdict::LeftOut,
@@ -183,10 +196,10 @@ fn judge_known(
 }
 
 /// A path that Git lists, and of which the baseline has no content.
-fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> Verdict {
+fn judge_new(baseline: &Baseline, lists: &Lists<'_>, path: &OsStr, now: OnDisk) -> Verdict {
     let stat = match now {
         OnDisk::File(stat) => stat,
-        OnDisk::Nothing if !lists.index.get(path).is_some_and(|it| it.is_skipped) => {
+        OnDisk::Nothing if !lists.index.get(path).is_some_and(|it| it.is_skipped()) => {
             return Verdict::Unchanged;
         }
         OnDisk::Nothing | OnDisk::Opaque => return Verdict::LeftOut,
@@ -205,7 +218,7 @@ fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> V
             Verdict::LeftOut
         };
     }
-    if reach == Reach::Named && !lists.index.contains_key(path) {
+    if reach == Reach::Named && !lists.index.has(path) {
         return Verdict::LeftOut;
     }
     Verdict::Touched(Touched {
@@ -218,12 +231,12 @@ fn judge_new(baseline: &Baseline, lists: &Lists, path: &OsStr, now: OnDisk) -> V
     })
 }
 
-impl Lists {
+impl Lists<'_> {
     fn staged(&self, path: &OsStr) -> Option<GitObjectId> {
-        self.index.get(path).map(|entry| entry.blob.id.clone())
+        Some(self.index.get(path)?.blob()?.id)
     }
 
     fn has(&self, path: &OsStr) -> bool {
-        self.index.contains_key(path) || self.untracked.files.contains(path)
+        self.index.has(path) || self.untracked.files.contains(path)
     }
 }
