@@ -35,7 +35,12 @@ impl Session {
     fn may_have_headless_client(&self, call: &Call, facts: &Processes) -> bool {
         let mut clients = clients(call, self.identity.provider.as_str(), facts);
         clients.retain(|client| client.directory().is_some_and(|it| it == self.directory));
-        clients.iter().any(|client| has_any(client, facts.headless)) || self.was_closed(call)
+        if !clients.is_empty() {
+            return clients.iter().any(|client| has_any(client, facts.headless));
+        }
+        // A headless run exits as this hook starts, and for a moment it is neither a client nor gone.
+        // So it is enough that the session had a client here, and has none now.
+        SessionNote::read(call, self.identity.digest).is_some_and(|note| note.had_clients())
     }
 
     /// Whether the clients that it had when it launched its work have ended, and no other has come.

@@ -78,6 +78,10 @@ impl SessionNote {
         self.is_replaced
             || !self.processes.is_empty() && self.processes.iter().all(ProcessIdentity::has_ended)
     }
+
+    pub(super) fn had_clients(&self) -> bool {
+        !self.processes.is_empty()
+    }
 }
 
 pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
