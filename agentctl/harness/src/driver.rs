@@ -30,6 +30,11 @@ pub enum Input<'a, Output: ?Sized = [u8]> {
     /// The commands that were running after the last bytes of stdout had been printed. See
     /// [`Effect::WatchCommands`].
     Commands(&'a [RunningCommand]),
+    /// The turn waits no longer for its [`Effect::Background`] commands, so the CLI is to exit.
+    /// `servers` has the ids of those that were not meant to end. The others are abandoned.
+    StopWaiting {
+        servers: &'a [String],
+    },
     /// The turn is to be stopped. A driver whose protocol can ask for that answers with
     /// [`Effect::Send`], and the process then gets time to obey before it is signalled.
     Stop,
@@ -55,6 +60,11 @@ pub enum Effect {
         cli: Name,
     },
     UnwatchCommands,
+    /// The model has ended its turn, and the CLI stays because it still runs these commands, oldest
+    /// first. Each list replaces the one before, and an empty one ends the wait.
+    Background(Vec<BackgroundCommand>),
+    /// A command that has been in such a list has ended. It comes before the list that lacks it.
+    BackgroundEnded(BackgroundEnd),
     /// The turn is over. Stop the process if it has not exited after a short grace period.
     Finished,
     /// The turn must not go on. Stop the process now.
@@ -87,6 +97,25 @@ pub enum ProcessExit {
 pub struct RunningCommand {
     pub pid: u32,
     pub argv: Vec<String>,
+}
+
+/// A command that a CLI goes on running after the model's turn.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BackgroundCommand {
+    /// The CLI's own id for it.
+    pub id: String,
+    /// The shell line, as the model wrote it.
+    pub line: String,
+    /// Whether the CLI tells the model by itself when the command ends.
+    pub wakes_model: bool,
+}
+
+/// How a [`BackgroundCommand`] has ended, as its CLI reports it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BackgroundEnd {
+    pub id: String,
+    pub exit_code: Option<i32>,
+    pub output: Option<Vec<u8>>,
 }
 
 /// What the output and the exit status showed.

@@ -62,7 +62,10 @@ pub use clis::{
     AgentCli, CLIS, Capacity, Hooks, Integration, PLUGIN_PRELUDE, Processes, SandboxSigns,
     ShellTool, SubagentHook, TRUST_IN_CODEX, Unloading, WakeRoute,
 };
-pub use driver::{Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict};
+pub use driver::{
+    BackgroundCommand, BackgroundEnd, Driver, Effect, Input, ProcessExit, RunningCommand,
+    StdoutKind, Verdict,
+};
 use mcp::ServerFlags;
 pub use mcp::{
     CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,

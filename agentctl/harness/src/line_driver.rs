@@ -53,6 +53,7 @@ impl<State: Debug> Driver for LineDriver<State> {
                 }
             }
             Input::Commands(running) => hand_over(Input::Commands(running)),
+            Input::StopWaiting { servers } => hand_over(Input::StopWaiting { servers }),
             Input::Stop => hand_over(Input::Stop),
             Input::Exit(exit) => {
                 if let Some(stderr) = stderr {

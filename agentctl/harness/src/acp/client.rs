@@ -129,7 +129,7 @@ impl Client {
             Input::Stdout(line) => self.on_line(line, transcript),
             Input::Stop => self.cancel(transcript),
             Input::Exit(_) => transcript.abandoned(self.calls.names()),
-            Input::Stderr(_) | Input::Commands(_) => {}
+            Input::Stderr(_) | Input::Commands(_) | Input::StopWaiting { .. } => {}
         }
     }
 
