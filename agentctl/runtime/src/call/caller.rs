@@ -196,7 +196,7 @@ impl Caller {
             && self.execution().is_some_and(can_be_resumed)
             && call.settings().is_ok_and(|settings| {
                 let delegation = &settings.profile.delegation;
-                delegation.child_exit_auto_continue && !delegation.hold.is_zero()
+                delegation.child_exit_auto_continue && !delegation.hold().is_zero()
             })
     }
 

@@ -54,7 +54,7 @@ impl PendingCommit {
         if !matches!(self.exit.offer, Offer::Successor(_)) && journal.path().exists() {
             let settings = call.settings();
             self.exit.hold =
-                settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold);
+                settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold());
             self.exit.offer = offer(call, settings, &self.work, &self.exit.result);
         }
         let error = match self.exit.commit(&journal, now) {

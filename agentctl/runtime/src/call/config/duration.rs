@@ -22,8 +22,11 @@ pub fn parse(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// A bare number gets the same hint as bad text, since it too lacks a unit.
-pub(crate) fn deserialize<'de, D: Deserializer<'de>>(source: D) -> Result<Duration, D::Error> {
-    Value::deserialize(source)?.as_str().map_or(Err(EXPECTED), parse).map_err(D::Error::custom)
+pub(crate) fn deserialize_some<'de, D: Deserializer<'de>>(
+    source: D,
+) -> Result<Option<Duration>, D::Error> {
+    let duration = Value::deserialize(source)?.as_str().map_or(Err(EXPECTED), parse);
+    duration.map(Some).map_err(D::Error::custom)
 }
 
 #[cfg(test)]

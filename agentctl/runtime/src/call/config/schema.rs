@@ -59,16 +59,29 @@ pub struct Multica {
 pub struct Delegation {
     /// Whether a parent that leaves a child uncollected is resumed once. Read at its exit.
     pub child_exit_auto_continue: bool,
-    /// How long that turn waits for the children to end. The default is `1h`, and `0s` starts it at
-    /// once. Read at the parent's exit.
-    #[serde(deserialize_with = "crate::call::config::duration::deserialize")]
+    /// How long that turn waits for the children to end. The default is `1h`, or `10m` for adopted
+    /// work, and `0s` starts it at once. Read at the parent's exit.
+    #[serde(deserialize_with = "crate::call::config::duration::deserialize_some")]
     #[schemars(with = "String", extend("default" = "1h"))]
-    pub hold: Duration,
+    hold: Option<Duration>,
 }
 
 impl Default for Delegation {
     fn default() -> Self {
-        Self { child_exit_auto_continue: true, hold: Duration::from_hours(1) }
+        Self { child_exit_auto_continue: true, hold: None }
+    }
+}
+
+impl Delegation {
+    /// How long a turn waits for children that were launched through agentctl.
+    pub fn hold(&self) -> Duration {
+        self.hold.unwrap_or(Duration::from_hours(1))
+    }
+
+    /// How long a turn waits for work that the agent started its own way. That is less by default,
+    /// because nobody has said that such work is meant to end.
+    pub fn hold_for_adopted(&self) -> Duration {
+        self.hold.unwrap_or(Duration::from_mins(10))
     }
 }
 
