@@ -67,6 +67,7 @@ mod close_policy;
 mod continuation;
 mod coverage;
 mod delivery;
+mod disposition;
 #[deny(missing_docs)]
 mod embed;
 #[deny(missing_docs)]
@@ -122,6 +123,7 @@ pub mod internal {
     };
     pub use crate::coverage::{Child, judge, ready};
     pub use crate::delivery::acknowledge;
+    pub use crate::disposition::record_disposition;
     pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::{Committed, Exit, Successor, incomplete_alarm, successor_status};
     pub use crate::filter::{Filter, Here, checkout_of, git_directory, repository_of_worktree};

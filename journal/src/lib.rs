@@ -40,14 +40,14 @@ pub mod internal {
     pub use crate::record::{
         Access, Acknowledgement, AcknowledgementSource, Alarm, Attempt, Authority, AutoContinue,
         Availability, ByTime, ChildSummary, Content, ContentSource, Continuation, Control,
-        ControlKind, ControlState, Counts, Destination, Event, EventKind, Execution, ExitEvidence,
-        Expiry, Failure, FailureCode, Fleet, Format, Handover, HookClaim, Host, KeyedRequest,
-        Liveness, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, MAX_LABELS, MAX_RETRIES, MAX_SHORTFALL_NAMES,
-        MAX_SUMMARY_BYTES, Member, Notice, OnParentExit, OpenWork, Outcome, Place, QueuePlace,
-        QueuedNotification, Recipe, Record, Remote, RunSettings, Schedule, ScopeCount, Session,
-        Shortfalls, SshHost, Standing, State, StopReason, StoredPhase, Subscription,
-        SubscriptionLink, Tombstone, Usage, WaiterStatus, WaitingFor, Workspace, cut_at_character,
-        milliseconds,
+        ControlKind, ControlState, Counts, Destination, Disposition, Event, EventKind, Execution,
+        ExitEvidence, Expiry, Failure, FailureCode, Fleet, Format, Handover, HookClaim, Host,
+        KeyedRequest, Liveness, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, MAX_LABELS, MAX_RETRIES,
+        MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Member, Notice, OnParentExit, OpenWork, Outcome,
+        Place, QueuePlace, QueuedNotification, Recipe, Record, Remote, RunSettings, Schedule,
+        ScopeCount, Session, Shortfalls, SshHost, Standing, State, StopReason, StoredPhase,
+        Subscription, SubscriptionLink, Tombstone, Usage, WaiterStatus, WaitingFor, Workspace,
+        cut_at_character, milliseconds,
     };
     pub use crate::retention::{
         CleanupPlan, EXECUTIONS_PER_STEP, EXECUTIONS_PER_TRANSACTION, KEYED_TOMBSTONE_LIFE,
@@ -58,8 +58,8 @@ pub mod internal {
     };
     pub use crate::store::{
         Answer, CommitMark, Ending, Entry, FailedCommit, Journal, Keys, MAX_RECORD_BYTES, Owed,
-        SPARE_BYTES, Snapshot, Transaction, TurnResult, decode, decode_json, encode, seal,
-        spawn_thread, unseal,
+        SPARE_BYTES, Snapshot, Transaction, TurnResult, WorktreeTurns, decode, decode_json, encode,
+        seal, spawn_thread, unseal,
     };
     pub use crate::value::{
         BranchName, Digest, EventId, ExecutionId, GitObjectId, HostId, HostName, IdError, IdPrefix,

@@ -248,6 +248,9 @@ impl Mirror<'_, '_> {
         }
         turn.superseded_by = next.as_ref().map(|(id, _)| *id);
         self.transaction.finish(&mut turn, &end.result.into(), ended_at)?;
+        if turn.left_pending_changes() {
+            self.files.mark_remote_worktree(turn.id)?;
+        }
 
         if let Some((id, report)) = next {
             let mut next = successor(&turn, id, ended_at);

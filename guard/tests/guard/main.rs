@@ -6,6 +6,7 @@
 mod budgets;
 mod cost;
 mod decisions;
+mod dispositions;
 mod embedding;
 mod exits;
 mod expiry;

@@ -36,7 +36,7 @@ pub use schedule::{
 pub use shortfalls::{MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Shortfalls};
 pub use subscription::{Destination, QueuedNotification, Subscription, SubscriptionLink};
 pub use tombstone::{Expiry, Tombstone};
-pub use workspace::Workspace;
+pub use workspace::{Disposition, Workspace};
 
 use crate::value::Table;
 

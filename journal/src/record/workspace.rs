@@ -3,11 +3,19 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::value::{BranchName, GitObjectId};
+use crate::value::{BranchName, GitObjectId, keywords};
 
 /// The list of changed files stops at either of these, so that a record stays small.
 const MAX_LISTED_FILES: usize = 100;
 const MAX_LISTED_BYTES: usize = 4 << 10;
+
+keywords! {
+    /// What has been done with a worktree's changes.
+    Disposition {
+        Applied = "applied",
+        Discarded = "discarded",
+    }
+}
 
 /// The Git checkout in which work runs, and once it has ended, what changed there.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +60,9 @@ pub struct Workspace {
     /// The worktree held nothing new, so it and its branch are gone.
     #[serde(skip_serializing_if = "is_default")]
     pub removed: bool,
+    /// For a worktree, whether its changes have been applied or discarded. Absent until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disposition: Option<Disposition>,
 }
 
 impl Workspace {

@@ -156,5 +156,6 @@ fn remove_files(files: &SideFiles, id: ExecutionId) {
     let _ = fs::remove_file(files.opened(id));
     let _ = fs::remove_dir_all(files.baseline(id));
     files.forget_reminder(id);
+    files.unmark_remote_worktree(id);
     files.sweep_owner(id);
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::Error;
 use crate::record::{Execution, Member, OpenWork, ScopeCount};
-use crate::store::{Entry, Snapshot};
+use crate::side_files::SideFiles;
+use crate::store::{Entry, Snapshot, WorktreeTurns};
 use crate::value::{ExecutionId, Scope, Table, Timestamp, keywords};
 
 keywords! {
@@ -14,9 +15,11 @@ keywords! {
         Running = "running",
         /// Nobody has collected its outcome.
         Uncollected = "uncollected",
+        /// Its worktree has changes that are neither applied nor discarded.
+        PendingChanges = "pending_changes",
         /// It ended, or was collected, after the cut-off.
         Recent = "recent",
-        /// Another execution of its family is running or uncollected.
+        /// Another execution of its family is running, is uncollected or has pending changes.
         FamilyOpen = "family_open",
         /// Another execution of its family is recent.
         FamilyRecent = "family_recent",
@@ -35,6 +38,7 @@ pub(super) struct TurnSummary {
     pub(super) created_at: Timestamp,
     pub(super) last_active: Timestamp,
     open: Option<Protection>,
+    has_worktree: bool,
 }
 
 impl From<&Entry> for TurnSummary {
@@ -53,6 +57,7 @@ impl From<&Entry> for TurnSummary {
                 None if execution.state.is_terminal() => Some(Protection::Uncollected),
                 None => Some(Protection::Running),
             },
+            has_worktree: execution.worktree().is_some(),
         }
     }
 }
@@ -102,6 +107,26 @@ impl Family {
         Ok(Self(turns))
     }
 
+    /// Protects the turns of each worktree that is still there with changes on which nobody has
+    /// decided. Without their records, `apply` could not take those changes.
+    pub(super) fn protect_pending_changes(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        files: &SideFiles,
+    ) -> Result<(), Error> {
+        let mut pending = BTreeSet::new();
+        for turn in self.0.iter().filter(|it| it.has_worktree && files.lists_worktree(it.id)) {
+            let turns = snapshot.worktree_turns(&snapshot.execution(turn.id)?)?;
+            if let Some(turns) = turns.filter(WorktreeTurns::has_pending_changes) {
+                pending.extend(turns.iter().map(|turn| turn.id));
+            }
+        }
+        for turn in self.0.iter_mut().filter(|turn| pending.contains(&turn.id)) {
+            turn.open.get_or_insert(Protection::PendingChanges);
+        }
+        Ok(())
+    }
+
     pub(super) fn turns(&self) -> &[TurnSummary] {
         &self.0
     }
@@ -141,19 +166,8 @@ impl Family {
 }
 
 fn session_turns(snapshot: &Snapshot<'_>, first: ExecutionId) -> Result<Vec<TurnSummary>, Error> {
-    let mut turns = Vec::<TurnSummary>::new();
-    let mut next = Some(first);
-    while let Some(id) = next {
-        let entry = snapshot.entry(snapshot.execution(id)?)?;
-        // Only the first turn points back at nothing, so the chain cannot loop.
-        let link = entry.execution.continues.map(|link| (link.first_turn, link.previous_turn));
-        if link != turns.last().map(|previous| (first, previous.id)) {
-            return Err(Table::Executions.damaged(format_args!("{id} is out of turn")));
-        }
-        turns.push(TurnSummary::from(&entry));
-        next = entry.execution.superseded_by;
-    }
-    Ok(turns)
+    let summarise = |turn| Ok(TurnSummary::from(&snapshot.entry(turn)?));
+    snapshot.session_turns(first)?.into_iter().map(summarise).collect()
 }
 
 /// Visits what a session launched and has not expired, and proves that there is nothing else.

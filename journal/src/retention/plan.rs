@@ -6,6 +6,7 @@ use std::ops::Bound;
 use super::erase::due_tombstones;
 use super::family::{Family, Protection, TurnSummary};
 use crate::record::{ByTime, Execution};
+use crate::side_files::SideFiles;
 use crate::store::{Keys, Snapshot};
 use crate::value::{Digest, ExecutionId, HostId, Table, Timestamp};
 use crate::{Error, Journal};
@@ -40,7 +41,8 @@ impl CleanupPlan {
             for row in snapshot.scan(&older_than(before, None)) {
                 let ByTime { execution_id, .. } = row?;
                 if !plan.seen.contains(&execution_id) {
-                    plan.consider(snapshot, &snapshot.execution(execution_id)?)?;
+                    let execution = snapshot.execution(execution_id)?;
+                    plan.consider(snapshot, journal.side_files(), &execution)?;
                 }
             }
             plan.due_tombstones = due_tombstones(snapshot, now, usize::MAX)?.len() as u64;
@@ -74,12 +76,14 @@ impl CleanupPlan {
     pub(super) fn consider(
         &mut self,
         snapshot: &Snapshot<'_>,
+        files: &SideFiles,
         execution: &Execution,
     ) -> Result<(), Error> {
         if self.seen.contains(&execution.id) {
             return Ok(());
         }
-        let family = Family::of(snapshot, execution)?;
+        let mut family = Family::of(snapshot, execution)?;
+        family.protect_pending_changes(snapshot, files)?;
         self.seen.extend(family.turns().iter().map(|turn| turn.id));
         let mut open = 0;
         let mut recent = 0;

@@ -11,7 +11,7 @@ use super::erase::due_tombstones;
 use super::plan::older_than;
 use super::{CleanupPlan, EXECUTIONS_PER_TRANSACTION, Removed};
 use crate::record::{ByTime, Record};
-use crate::side_files::open_private;
+use crate::side_files::{SideFiles, open_private};
 use crate::store::Snapshot;
 use crate::value::Timestamp;
 use crate::{Error, Journal};
@@ -58,8 +58,9 @@ impl Journal {
         }
         let after = if let Cursor::After(row) = &cursor { Some(row.key()) } else { None };
         let resumed = after.is_some();
-        let (plan, reached) =
-            self.read(self.busy_deadline(), |snapshot| plan_step(snapshot, after, before, now))?;
+        let (plan, reached) = self.read(self.busy_deadline(), |snapshot| {
+            plan_step(snapshot, self.side_files(), after, before, now)
+        })?;
         let removed = plan.apply(self, |_| {})?;
         let next = match reached {
             Some(row) => Cursor::After(row),
@@ -77,6 +78,7 @@ impl Journal {
 /// Plans one step, and says where it stopped if that was short of the cut-off.
 fn plan_step(
     snapshot: &Snapshot<'_>,
+    files: &SideFiles,
     after: Option<Vec<u8>>,
     before: Timestamp,
     now: Timestamp,
@@ -87,7 +89,7 @@ fn plan_step(
         let execution = snapshot.execution(row.execution_id)?;
         // Start only from a family's root, so that a large family is read once in each pass.
         if execution.parent.is_none() && execution.continues.is_none() {
-            plan.consider(snapshot, &execution)?;
+            plan.consider(snapshot, files, &execution)?;
         }
     }
     plan.due_tombstones = due_tombstones(snapshot, now, EXECUTIONS_PER_TRANSACTION)?.len() as u64;

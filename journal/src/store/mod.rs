@@ -19,6 +19,7 @@ mod transitions;
 mod unrecorded;
 mod whole_file;
 mod witness;
+mod worktrees;
 
 pub use codec::{MAX_RECORD_BYTES, decode, decode_json, encode, seal, unseal};
 pub use handle::{CommitMark, Journal};
@@ -29,3 +30,4 @@ pub use snapshot::{Keys, Snapshot};
 pub use spare::{FailedCommit, SPARE_BYTES, TurnResult};
 pub use transaction::Transaction;
 pub use transitions::{Answer, Ending};
+pub use worktrees::WorktreeTurns;

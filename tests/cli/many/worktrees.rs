@@ -107,7 +107,9 @@ fn only_a_worktree_that_holds_nothing_is_removed_and_retention_leaves_the_rest()
     );
     listed.sort();
     paths.sort();
-    assert_eq!((&inventory["executions"], listed), (&json!(0), paths.map(String::from).into()));
+    assert_eq!(listed, paths);
+    // The records of the two that changed a file stay, because their changes are pending.
+    assert_eq!(inventory["executions"], 2);
     assert_eq!(sandbox.shell("git branch").lines().count(), 7);
 }
 

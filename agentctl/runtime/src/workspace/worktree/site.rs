@@ -99,7 +99,7 @@ pub(super) fn repository<'a>(call: &'a Call, worktree: &Workspace, limit: Limit<
 
 /// It has no symbolic link in it, as the directory of an execution has none.
 pub(super) fn directory(call: &Call) -> PathBuf {
-    real(&call.journal().side_files().root().join("worktrees"))
+    real(&call.journal().side_files().worktrees())
 }
 
 /// The worktrees that are there, each with the execution for which it was made.

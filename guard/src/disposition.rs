@@ -1,0 +1,51 @@
+//! Records that a worktree's changes have been applied or discarded.
+
+use agentctl_journal::internal::{AcknowledgementSource, Disposition, Execution, now};
+use agentctl_journal::{Error, ExecutionId, Journal};
+
+/// Records what was done with the changes of `turn` and of the earlier turns in its worktree, and
+/// counts their results as collected. Returns the turns whose results were still open.
+///
+/// Pass the latest turn that the caller has seen: a turn that has been added since stays undecided.
+/// It is safe to repeat, and a journal that is still in format 1 can hold it.
+pub fn record_disposition(
+    journal: &Journal,
+    turn: ExecutionId,
+    disposition: Disposition,
+) -> Result<Vec<Execution>, Error> {
+    let mut decided = Vec::new();
+    let closed = journal.write(|transaction| {
+        let now = now();
+        let Some(mut turns) = transaction.worktree_turns(&transaction.execution(turn)?)? else {
+            return Err(Error::Invalid(format!("{turn} has no worktree")));
+        };
+        while turns.latest.id != turn
+            && let Some(previous) = turns.earlier.pop()
+        {
+            turns.latest = previous;
+        }
+        let last_finished = turns.last_finished().map(|it| it.id);
+        let mut closed = Vec::new();
+        for mut record in turns.iter().cloned() {
+            // This fails for a turn that has not ended, and then nothing is recorded.
+            if transaction.acknowledge(&record, AcknowledgementSource::Dismissed, now)? {
+                closed.push(record.clone());
+            }
+            decided.push(record.id);
+            // An earlier turn keeps the decision that was made about its own changes.
+            let is_current = Some(record.id) == last_finished;
+            if let Some(worktree) = &mut record.workspace
+                && worktree.disposition != Some(disposition)
+                && (is_current || worktree.disposition.is_none())
+            {
+                worktree.disposition = Some(disposition);
+                transaction.update(&mut record, None, now)?;
+            }
+        }
+        Ok(closed)
+    })?;
+    for id in decided {
+        journal.side_files().unmark_remote_worktree(id);
+    }
+    Ok(closed)
+}
