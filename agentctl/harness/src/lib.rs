@@ -197,7 +197,7 @@ pub fn command_driver() -> Box<dyn Driver> {
 
 /// How to start the CLI's own terminal UI on a session. `None` if it has none that can be told to.
 pub fn open(recipe: &Recipe, session: &Session) -> Option<Invocation> {
-    let turn = TurnRequest { recipe, prompt: "", resume: Some(session) };
+    let turn = TurnRequest::new(recipe, "", Some(session));
     Some(harness_of(recipe).opens?(args::CommandLine::new(&turn)).without_prompt())
 }
 

@@ -14,8 +14,18 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 pub struct TurnRequest<'a> {
     pub recipe: &'a Recipe,
     pub prompt: &'a str,
+    /// Whether agentctl has written the prompt. It may then quote any program's output, so the CLI
+    /// must not expand an `@path` or a slash command in it.
+    pub is_own_prompt: bool,
     /// The session to resume, as its previous turn left it.
     pub resume: Option<&'a Session>,
+}
+
+impl<'a> TurnRequest<'a> {
+    /// A turn whose prompt is the user's.
+    pub fn new(recipe: &'a Recipe, prompt: &'a str, resume: Option<&'a Session>) -> Self {
+        Self { recipe, prompt, is_own_prompt: false, resume }
+    }
 }
 
 /// One run of the recipe's executable, in the recipe's directory.

@@ -57,8 +57,8 @@ fn the_client_says_what_real_agents_accepted() {
         let path = format!("{cli}/acp-tool-call.jsonl");
         let recorded = half(&std::fs::read_to_string(streams().join(&path)).unwrap(), "send");
         let prompt = recorded[2]["params"]["prompt"][0]["text"].as_str().unwrap();
-        let turn =
-            TurnRequest { recipe: &with_access("acp", Access::Coding), prompt, resume: None };
+        let recipe = with_access("acp", Access::Coding);
+        let turn = TurnRequest::new(&recipe, prompt, None);
         let PreparedTurn { invocation, driver } = start_version(&turn, "").unwrap();
         let played = feed(driver, [recording(&path).as_bytes()], SUCCESS);
 

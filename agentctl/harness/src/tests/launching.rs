@@ -136,7 +136,7 @@ fn an_access_level_that_cannot_be_enforced_is_refused() {
     }
     for recipe in &refused {
         assert_eq!(refusal(recipe), "access_unenforceable", "{recipe:?}");
-        let stored = start_version(&TurnRequest { recipe, prompt: "hello", resume: None }, "");
+        let stored = start_version(&TurnRequest::new(recipe, "hello", None), "");
         assert_eq!(stored.unwrap_err().code, FailureCode::SpawnFailed);
     }
     assert_eq!(command_line(&printing(Full), None), "--permission-mode bypass -p -- hello");
@@ -194,9 +194,7 @@ fn a_prompt_in_argv_stays_text_or_fails_clearly() {
         (recipe("hermes"), "-q=--force"),
         (with_args("devin", "--print"), "-- --force"),
     ] {
-        let start = |prompt: &str| {
-            start_version(&TurnRequest { recipe: &recipe, prompt, resume: None }, "")
-        };
+        let start = |prompt: &str| start_version(&TurnRequest::new(&recipe, prompt, None), "");
         assert!(start("--force").unwrap().invocation.args.ends_with(&words(ending)));
         assert!(start(&"x".repeat(MAX_ARGUMENT_BYTES)).is_ok());
         assert!(

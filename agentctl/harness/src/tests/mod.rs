@@ -63,7 +63,7 @@ fn start_version(turn: &TurnRequest, version: &str) -> Result<PreparedTurn, Fail
 }
 
 fn launch(recipe: &Recipe, resume: Option<&Session>) -> PreparedTurn {
-    start_version(&TurnRequest { recipe, prompt: "hello", resume }, "1.19.5").unwrap()
+    start_version(&TurnRequest::new(recipe, "hello", resume), "1.19.5").unwrap()
 }
 
 #[derive(Debug, PartialEq)]

@@ -53,7 +53,7 @@ fn opencode_2_is_resumed_only_once_the_session_is_shown_to_exist() {
     let (recipe, session) = (recipe("opencode"), session("opencode", "ID"));
     let resume = |version: &str, export_status| {
         let mut asked = Vec::new();
-        let turn = TurnRequest { recipe: &recipe, prompt: "hello", resume: Some(&session) };
+        let turn = TurnRequest::new(&recipe, "hello", Some(&session));
         let launch = start(&turn, &mut |probe| {
             asked.push(probe.args.join(" "));
             let status = if probe.args[0] == "session" { export_status } else { 0 };
@@ -120,7 +120,7 @@ fn zcode_resumes_from_version_0_17() {
     let recipe = with_access("zcode", Access::Coding);
     let answer = lines(&[json!({"sessionId": "ID", "turnId": "t", "response": "hi"})]);
     for (version, resumes) in [("zcode 0.17.0", true), ("zcode 0.16.9", false), ("?", false)] {
-        let turn = TurnRequest { recipe: &recipe, prompt: "hello", resume: None };
+        let turn = TurnRequest::new(&recipe, "hello", None);
         let played =
             feed(start_version(&turn, version).unwrap().driver, [answer.as_bytes()], SUCCESS);
         let verdict = resumes_automatically(&recipe, &played.session.unwrap(), &played.ending);

@@ -103,7 +103,8 @@ fn admit(call: &Call, launcher: &mut Launcher) -> Result<(LaunchReceipt, Option<
     launcher.send_heartbeats_during(|| {
         let (admission, host, lock) =
             request.admit_as_owner(call.journal(), |lock| owner_note::write(lock, None))?;
-        let work = lock.map(|lock| NewWork { lock, input: Input { command, prompt }, ends_with });
+        let input = Input { command, prompt, is_own_prompt: false };
+        let work = lock.map(|lock| NewWork { lock, input, ends_with });
         Ok((LaunchReceipt::new(admission, host), work))
     })
 }

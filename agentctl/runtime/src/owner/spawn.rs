@@ -22,6 +22,8 @@ use crate::task::relocate;
 pub(super) struct Input {
     pub command: Option<CommandLine>,
     pub prompt: Vec<u8>,
+    /// Whether agentctl has written the prompt, rather than the user.
+    pub is_own_prompt: bool,
 }
 
 pub(super) struct Spawner<'a> {
@@ -50,7 +52,8 @@ impl Spawner<'_> {
         let recipe = self.work.recipe.as_ref().ok_or_else(|| cannot_start("nothing to run"))?;
         let prompt =
             if resumes_task { GO_ON.into() } else { String::from_utf8_lossy(&input.prompt) };
-        let (process, role) = self.start_turn(recipe, &prompt)?;
+        let (process, role) =
+            self.start_turn(recipe, &prompt, resumes_task || input.is_own_prompt)?;
         if role == Role::Work && is_last_attempt {
             input.prompt = Vec::new();
         }
@@ -74,13 +77,19 @@ impl Spawner<'_> {
     /// An adapter asks its probes through a callback, which must not block the loop. So the first
     /// probe that has no answer yet is started instead of the work, and the adapter is asked again
     /// once it has ended. Adapters do no I/O, so they ask the same questions each time.
-    fn start_turn(&self, recipe: &Recipe, prompt: &str) -> Result<(Process, Role), Failure> {
+    fn start_turn(
+        &self,
+        recipe: &Recipe,
+        prompt: &str,
+        is_own_prompt: bool,
+    ) -> Result<(Process, Role), Failure> {
         let recipe =
             relocate::recipe(self.call, recipe).map_err(|error| cannot_start(error.to_string()))?;
         let program = self.call.programs().own();
         let variables = |name: &str| self.call.environment.get(name);
         let recipe = &harness::with_mcp_server(recipe, &program.to_string_lossy(), &variables);
-        let turn = TurnRequest { recipe, prompt, resume: self.work.session.as_deref() };
+        let turn =
+            TurnRequest { recipe, prompt, is_own_prompt, resume: self.work.session.as_deref() };
 
         let mut answers = self.probed.iter().cloned();
         let mut unanswered = None;

@@ -145,7 +145,8 @@ impl EventLoop {
 
     /// Makes an automatic turn the one to run. Its prompt says how each child stands by now.
     fn take_over(&mut self, turn: Successor) {
-        self.input = Input { command: None, prompt: reminder(&self.owner.call, &turn) };
+        let prompt = reminder(&self.owner.call, &turn);
+        self.input = Input { command: None, prompt, is_own_prompt: true };
         self.lock = Some(turn.lock);
     }
 
