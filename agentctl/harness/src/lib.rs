@@ -76,7 +76,7 @@ pub use protocol::{
     Caveat, Invocation, PreparedTurn, Probe, Probed, TurnRequest, Unsupported, Variables,
 };
 pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
-pub use version::{Version, find_version};
+pub use version::{Program, Version, find_version};
 
 /// The adapters of `run` that belong to no CLI.
 const GENERAL_ADAPTERS: [(&str, MakeDriver); 2] =

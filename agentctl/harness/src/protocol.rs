@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use agentctl_journal::internal::{Failure, Recipe, Session};
 
 use crate::driver::{Driver, ProcessExit};
+use crate::version::Program;
 
 /// Looks up an environment variable of the process that is asking.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -13,6 +14,7 @@ pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 #[derive(Debug, Clone, Copy)]
 pub struct TurnRequest<'a> {
     pub recipe: &'a Recipe,
+    pub program: Program,
     pub prompt: &'a str,
     /// Whether agentctl has written the prompt. It may then quote any program's output, so the CLI
     /// must not expand an `@path` or a slash command in it.
@@ -24,7 +26,7 @@ pub struct TurnRequest<'a> {
 impl<'a> TurnRequest<'a> {
     /// A turn whose prompt is the user's.
     pub fn new(recipe: &'a Recipe, prompt: &'a str, resume: Option<&'a Session>) -> Self {
-        Self { recipe, prompt, is_own_prompt: false, resume }
+        Self { recipe, program: Program::Direct, prompt, is_own_prompt: false, resume }
     }
 }
 

@@ -9,6 +9,32 @@ use crate::protocol::{Probe, TurnRequest};
 /// Major, minor and patch.
 pub type Version = [u32; 3];
 
+/// What the owner can tell of a recipe's executable without running it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    /// The CLI itself, from a package that states its version.
+    Packaged(Version),
+    /// The CLI itself, or something that only hands its arguments and its stdin on to it.
+    Direct,
+    /// Somebody's own program. It may read its stdin to the end before it starts the CLI, and it
+    /// may do its whole work when it is asked for its version.
+    Wrapper,
+}
+
+/// Whether a turn can take its CLI's two-way route, which `oldest` is the first version to have.
+/// If in doubt it cannot, because the one-way route works everywhere.
+pub fn can_converse(
+    turn: &TurnRequest,
+    probe: &mut Probe,
+    oldest: Version,
+) -> Result<bool, Failure> {
+    Ok(match turn.program {
+        Program::Packaged(version) => version >= oldest,
+        Program::Direct => ask(turn, probe)? >= Some(oldest),
+        Program::Wrapper => false,
+    })
+}
+
 /// Returns `None` if the CLI ran but did not report a version.
 pub fn ask(turn: &TurnRequest, probe: &mut Probe) -> Result<Option<Version>, Failure> {
     let reply = probe(CommandLine::new(turn).args(&["--version"]).without_prompt())?;

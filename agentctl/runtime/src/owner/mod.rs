@@ -13,6 +13,7 @@ mod machine;
 mod output;
 mod parent_watch;
 mod process;
+mod program;
 mod record;
 mod signals;
 mod spawn;

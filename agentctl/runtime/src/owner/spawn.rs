@@ -9,9 +9,9 @@ use std::process::Command;
 use agentctl_harness::{self as harness, Driver, Invocation, PreparedTurn, Probed, TurnRequest};
 use agentctl_journal::internal::{Execution, Failure, FailureCode, Recipe, StopReason};
 
-use super::environment;
 use super::machine::{GO_ON, Role, failure_of};
 use super::process::{Ended, Process};
+use super::{environment, program};
 use crate::call::Call;
 use crate::call::caller::is_plain_command;
 use crate::task::handoff::CommandLine;
@@ -88,8 +88,13 @@ impl Spawner<'_> {
         let program = self.call.programs().own();
         let variables = |name: &str| self.call.environment.get(name);
         let recipe = &harness::with_mcp_server(recipe, &program.to_string_lossy(), &variables);
-        let turn =
-            TurnRequest { recipe, prompt, is_own_prompt, resume: self.work.session.as_deref() };
+        let turn = TurnRequest {
+            recipe,
+            program: program::inspect(recipe),
+            prompt,
+            is_own_prompt,
+            resume: self.work.session.as_deref(),
+        };
 
         let mut answers = self.probed.iter().cloned();
         let mut unanswered = None;

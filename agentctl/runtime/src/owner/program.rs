@@ -1,0 +1,100 @@
+//! Tells what kind of program a recipe runs, from its files alone.
+//!
+//! An adapter chooses its route by this, before anything has run. Asking for `--version` would not
+//! do by itself: a wrapper that ignores its arguments would do its work twice, and a CLI that starts
+//! through Node.js takes long enough to answer for the delay to be felt.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use agentctl_harness::{Program, default_program, find_version};
+use agentctl_journal::internal::Recipe;
+use serde::Deserialize;
+
+/// The npm packages of the CLIs that have two routes.
+const PACKAGES: [&str; 2] = ["@anthropic-ai/claude-code", "@openai/codex"];
+/// No package's manifest, and no script that only starts another program, is longer.
+const MAX_FILE_BYTES: u64 = 64 << 10;
+/// How executables begin: ELF, Mach-O, and Mach-O for several architectures.
+const MAGIC_NUMBERS: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+
+#[derive(Deserialize)]
+struct Manifest {
+    name: String,
+    version: String,
+}
+
+pub(super) fn inspect(recipe: &Recipe) -> Program {
+    let executable = Path::new(&recipe.executable);
+    if let Some(packaged) = from_package(executable) {
+        return packaged;
+    }
+    // With arguments from the config, a program such as `sh` or `docker` may run anything.
+    let has_cli_name = default_program(&recipe.harness).is_some_and(|it| executable.ends_with(it));
+    if !has_cli_name && !recipe.launch_args.is_empty() {
+        return Program::Wrapper;
+    }
+    let start = start_of(executable).unwrap_or_default();
+    let is_binary = MAGIC_NUMBERS.iter().any(|magic| start.starts_with(magic));
+    if is_binary || hands_over(&String::from_utf8_lossy(&start)) {
+        Program::Direct
+    } else {
+        Program::Wrapper
+    }
+}
+
+/// Both packages keep their program in `bin/`, or beside the manifest.
+fn from_package(executable: &Path) -> Option<Program> {
+    let file = executable.canonicalize().ok()?;
+    let mut directories = file.ancestors().skip(1).take(2);
+    let manifest = directories.find_map(|directory| start_of(&directory.join("package.json")))?;
+    let Manifest { name, version } = serde_json::from_slice(&manifest).ok()?;
+    if !PACKAGES.contains(&name.as_str()) {
+        return None;
+    }
+    find_version(&version).map(Program::Packaged)
+}
+
+fn start_of(path: &Path) -> Option<Vec<u8>> {
+    // Opening a named pipe would block.
+    if !path.is_file() {
+        return None;
+    }
+    let mut start = Vec::new();
+    File::open(path).ok()?.take(MAX_FILE_BYTES).read_to_end(&mut start).ok()?;
+    Some(start)
+}
+
+/// Whether a script ends in `exec … "$@"`, as those of version managers, Nix and pnpm do.
+fn hands_over(script: &str) -> bool {
+    let is_command = |line: &&str| !line.is_empty() && !line.starts_with('#') && *line != "fi";
+    script.lines().map(str::trim).rfind(is_command).is_some_and(|last| {
+        last.starts_with("exec ") && last.ends_with(r#" "$@""#) && !last.contains(['<', '|'])
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::hands_over;
+
+    #[test]
+    fn only_a_script_that_passes_on_its_arguments_and_its_stdin_hands_over() {
+        for script in [
+            "#!/bin/sh\nexec asdf exec \"claude\" \"$@\"\n",
+            "export A=1\r\nexec -a \"$0\" /nix/store/x/claude  \"$@\" \r\n\r\n# The end.\r\n",
+            "if [ -x a ]; then\n  exec a cli.js \"$@\"\nelse\n  exec node cli.js \"$@\"\nfi\n",
+        ] {
+            assert!(hands_over(script), "{script}");
+        }
+        for script in [
+            "",
+            "exec claude -p",
+            "cat > prompt\nexec claude \"$@\" < prompt",
+            "cat > prompt\nexec < prompt claude \"$@\"",
+            "[ \"$1\" = --version ] &&\n  exec claude \"$@\"\ntee log | claude \"$@\"",
+        ] {
+            assert!(!hands_over(script), "{script}");
+        }
+    }
+}
