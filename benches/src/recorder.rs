@@ -60,6 +60,7 @@ impl Recorder<'_, '_> {
             cwd: "/home/user/projects/service".into(),
             launch_args: Vec::new(),
             resume_args: None,
+            check: None,
             store_variables: Default::default(),
         }));
         match by {

@@ -114,7 +114,8 @@ impl Exit {
             return Ok(execution);
         }
         let room = room_for_record(transaction, &execution)?;
-        let TurnResult { ending, started_at, session, attempts, workspace } = &self.result;
+        let TurnResult { ending, started_at, session, attempts, workspace, verification } =
+            &self.result;
         record_start(transaction, &mut execution, *started_at)?;
         if let Some(session) = session {
             let unresumable = session.unresumable.as_deref().map(brief);
@@ -124,6 +125,7 @@ impl Exit {
             execution.attempts.clone_from(attempts);
         }
         execution.workspace = workspace.clone().or(execution.workspace);
+        execution.verification.clone_from(verification);
         let ending = honour_cancel(&execution, ending);
         let query = ChildQuery { limits: self.limits, ..ChildQuery::at_exit_of(&execution, now) };
         let checked = match damage {

@@ -24,6 +24,8 @@ keywords! {
         Activity = "activity",
         /// What it changed in its checkout.
         Diff = "diff",
+        /// What its check printed when it was last run.
+        Verify = "verify",
     }
 }
 

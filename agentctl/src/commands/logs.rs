@@ -27,6 +27,9 @@ pub struct Args {
     /// Show what an agent said and did: its messages, tool calls, retries and refusals
     #[arg(long, conflicts_with = "stderr")]
     activity: bool,
+    /// Show what its check printed when it was last run
+    #[arg(long, conflicts_with_all = ["stderr", "activity"])]
+    verify: bool,
     /// Start at this byte [default: 0; in brief output, the start and the end are shown]
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
@@ -61,6 +64,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let follow = args.follow;
     let id = execution.id;
     let stream = match (args.activity, args.stderr) {
+        _ if args.verify => Stream::Verify,
         (true, _) => Stream::Activity,
         (_, true) => Stream::Stderr,
         _ => Stream::Stdout,
@@ -93,7 +97,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let truncated = match stream {
         Stream::Stdout | Stream::Stderr => cut.is_some_and(|it| notices.contains(&it)),
         // An outcome that was stored in format 1 has no notice about these, so the size decides.
-        Stream::Activity | Stream::Diff => is_full(total_bytes),
+        Stream::Activity | Stream::Diff | Stream::Verify => is_full(total_bytes),
     };
     let next_offset = offset + bytes.len() as u64;
     let reply = if raw {
@@ -120,6 +124,7 @@ fn notices_about(stream: Stream) -> [Option<Notice>; 2] {
         Stream::Stdout => [Some(Notice::StdoutLogCut), Some(Notice::StdoutLogUnwritten)],
         Stream::Stderr => [Some(Notice::StderrLogCut), Some(Notice::StderrLogUnwritten)],
         Stream::Activity => [Some(Notice::ActivityLogCut), Some(Notice::ActivityLogUnwritten)],
+        Stream::Verify => [Some(Notice::VerifyLogCut), Some(Notice::VerifyLogUnwritten)],
         Stream::Diff => [None, None],
     }
 }

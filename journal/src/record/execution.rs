@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Alarm, Attempt, Control, ExitEvidence, QueuePlace, Recipe, Record, Remote, RunSettings,
-    Schedule, Session, Shortfalls, StoredPhase, Workspace, is_default, require,
+    Schedule, Session, Shortfalls, StoredPhase, Verification, Workspace, is_default, require,
 };
 use crate::value::{
     Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Table, Timestamp,
@@ -120,8 +120,10 @@ pub struct Execution {
     pub service: bool,
     /// Read it with [`Self::schedule`].
     pub schedule: Option<Box<Schedule>>,
-    /// If it has retries, the attempts that have ended.
+    /// If it has retries or repairs, the attempts that have ended.
     pub attempts: Vec<Attempt>,
+    /// Once it has ended, what its check found, if that was run.
+    pub verification: Option<Box<Verification>>,
     pub recipe: Option<Box<Recipe>>,
     pub session: Option<Box<Session>>,
     pub remote: Option<Box<Remote>>,
@@ -196,6 +198,7 @@ impl Execution {
             service: false,
             schedule: None,
             attempts: Vec::new(),
+            verification: None,
             recipe: None,
             session: None,
             remote: None,
@@ -219,6 +222,8 @@ impl Execution {
             cwd: if self.remote.is_none() { self.directory().map(Into::into) } else { None },
             model: self.recipe.as_ref().and_then(|recipe| recipe.model.clone()),
             access: self.recipe.as_ref().and_then(|recipe| recipe.access),
+            verify: self.check().map(|check| check.command.clone()),
+            repairs: self.check().map(|check| check.repairs).filter(|&repairs| repairs > 0),
         })
     }
 

@@ -14,6 +14,7 @@ mod schedule;
 mod shortfalls;
 mod subscription;
 mod tombstone;
+mod verification;
 mod workspace;
 
 pub use evidence::{Alarm, AutoContinue, ChildSummary, ExitEvidence, Standing, WaiterStatus};
@@ -36,6 +37,7 @@ pub use schedule::{
 pub use shortfalls::{MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Shortfalls};
 pub use subscription::{Destination, QueuedNotification, Subscription, SubscriptionLink};
 pub use tombstone::{Expiry, Tombstone};
+pub use verification::{Check, MAX_CHECK_BYTES, MAX_REPAIRS, Verification};
 pub use workspace::{Disposition, Workspace};
 
 use crate::value::Table;

@@ -88,6 +88,8 @@ keywords! {
         ResultExtractionFailed = "result_extraction_failed",
         SessionMismatch = "session_mismatch",
         RemoteFailure = "remote_failure",
+        /// Its check did not exit 0.
+        VerificationFailed = "verification_failed",
     }
 }
 
@@ -114,6 +116,8 @@ keywords! {
         OutputLineSkipped = "output_line_skipped",
         ActivityLogCut = "activity_log_cut",
         ActivityLogUnwritten = "activity_log_unwritten",
+        VerifyLogCut = "verify_log_cut",
+        VerifyLogUnwritten = "verify_log_unwritten",
     }
 }
 
@@ -142,7 +146,9 @@ impl Record for Outcome {
             Notice::StderrLogUnwritten,
             Notice::OutputLineSkipped,
         ];
-        self.notices.iter().all(|notice| known.contains(notice))
+        let code = self.failure.as_ref().map(|failure| failure.code);
+        code != Some(FailureCode::VerificationFailed)
+            && self.notices.iter().all(|notice| known.contains(notice))
     }
 }
 

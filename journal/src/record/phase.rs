@@ -21,6 +21,10 @@ pub enum StoredPhase {
     Running {
         since: Timestamp,
     },
+    /// The agent has ended, and its check runs.
+    Verifying {
+        since: Timestamp,
+    },
     Stopping {
         reason: StopReason,
         since: Timestamp,

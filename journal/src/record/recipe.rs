@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Usage;
+use super::{Check, Usage};
 use crate::value::{Name, NativeSessionId, SessionIdentity, keywords};
 
 /// How a delegated turn was launched, frozen at admission. It holds no prompt and no secret.
@@ -30,6 +30,7 @@ pub struct Recipe {
     /// as the first did. `None` stands for one that was not set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub store_variables: BTreeMap<String, Option<String>>,
+    pub check: Option<Check>,
 }
 
 /// Where an execution runs and, for an agent, what was chosen for it.
@@ -43,6 +44,10 @@ pub struct RunSettings {
     pub model: Option<String>,
     /// Absent if the choice was left to the agent's CLI.
     pub access: Option<Access>,
+    /// The command that checks the work once its last turn has completed.
+    pub verify: Option<String>,
+    /// How many times the agent is resumed after a failed check.
+    pub repairs: Option<u32>,
 }
 
 keywords! {

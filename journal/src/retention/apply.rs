@@ -150,7 +150,7 @@ fn unchanged(
 }
 
 fn remove_files(files: &SideFiles, id: ExecutionId) {
-    for stream in [Stream::Stdout, Stream::Stderr, Stream::Activity, Stream::Diff] {
+    for &stream in Stream::ALL {
         let _ = fs::remove_file(files.log(id, stream));
     }
     let _ = fs::remove_file(files.opened(id));

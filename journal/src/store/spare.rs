@@ -19,7 +19,8 @@ use super::{Answer, Ending, MAX_RECORD_BYTES, decode, encode, seal, unseal};
 use crate::Error;
 use crate::locks::OwnerLock;
 use crate::record::{
-    Attempt, Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State, Workspace,
+    Attempt, Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State,
+    Verification, Workspace,
 };
 use crate::side_files::{SideFiles, open_private};
 use crate::value::{Digest, ExecutionId, Table, Timestamp};
@@ -61,6 +62,7 @@ pub struct TurnResult {
     pub attempts: Vec<Attempt>,
     /// Replaces the record's.
     pub workspace: Option<Box<Workspace>>,
+    pub verification: Option<Box<Verification>>,
 }
 
 /// A result that has been read from a spare file.
@@ -82,6 +84,7 @@ struct Kept {
     #[serde(default)]
     attempts: Vec<Attempt>,
     workspace: Option<Box<Workspace>>,
+    verification: Option<Box<Verification>>,
     is_whole: bool,
 }
 
@@ -177,8 +180,16 @@ impl SideFiles {
             let is_announced = self.uncommitted(id).is_some();
             return if is_announced { Err(Error::damaged_file("it is missing")) } else { Ok(None) };
         };
-        let Kept { outcome, shortfalls, started_at, session, attempts, workspace, is_whole } =
-            decode(&id.key(), &stored)?;
+        let Kept {
+            outcome,
+            shortfalls,
+            started_at,
+            session,
+            attempts,
+            workspace,
+            verification,
+            is_whole,
+        } = decode(&id.key(), &stored)?;
         let stored = read_frame(&file, &mut offset)?.unwrap_or_default();
         let bytes = unseal(Table::Answers, &id.key(), &stored)?;
         let Outcome { content, failure, native_exit_code, signal, usage, notices, .. } = outcome;
@@ -190,7 +201,7 @@ impl SideFiles {
         let shortfalls = *shortfalls.unwrap_or_default();
         let ending =
             Ending { failure, answer, native_exit_code, signal, usage, notices, shortfalls };
-        let result = TurnResult { ending, started_at, session, attempts, workspace };
+        let result = TurnResult { ending, started_at, session, attempts, workspace, verification };
         Ok(Some(KeptOutcome { result, is_whole }))
     }
 }
@@ -198,7 +209,7 @@ impl SideFiles {
 impl Kept {
     /// The stored form of `result`, and at most `room` bytes of its answer.
     fn of<'a>(execution: &Execution, result: &'a TurnResult, room: usize) -> (Self, &'a [u8]) {
-        let TurnResult { ending, started_at, session, attempts, workspace } = result;
+        let TurnResult { ending, started_at, session, attempts, workspace, verification } = result;
         let (outcome, answer) = ending.outcome(execution, room);
         let kept = Self {
             outcome,
@@ -207,6 +218,7 @@ impl Kept {
             session: session.clone(),
             attempts: attempts.clone(),
             workspace: workspace.clone(),
+            verification: verification.clone(),
             is_whole: answer.len() == ending.outcome(execution, MAX_ANSWER_BYTES).1.len(),
         };
         (kept, answer)

@@ -108,8 +108,12 @@ impl Ending {
 impl Execution {
     /// Refuses a request whose record could outgrow the limit later.
     pub fn check_admissible(&self) -> Result<(), Error> {
-        let retries = self.schedule().retries as usize;
-        let growth = GROWTH_BYTES + if retries > 0 { (retries + 1) * MAX_ATTEMPT_BYTES } else { 0 };
+        let mut growth = GROWTH_BYTES;
+        if self.further_attempts() > 0 {
+            growth += (self.further_attempts() + 1) * MAX_ATTEMPT_BYTES;
+        }
+        // The evidence repeats the check's command, of which every byte may be escaped.
+        growth += self.check().map_or(0, |check| 6 * check.command.len());
         let bytes = encode(&Self { revision: 1, events: 1, ..self.clone() })?.len() + growth;
         if bytes > MAX_RECORD_BYTES { Err(Error::TooLarge(bytes)) } else { Ok(()) }
     }

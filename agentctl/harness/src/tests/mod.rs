@@ -37,6 +37,7 @@ fn recipe(harness: &str) -> Recipe {
         cwd: "/home/user/project".into(),
         launch_args: Vec::new(),
         resume_args: None,
+        check: None,
         store_variables: Default::default(),
     }
 }

@@ -1,6 +1,7 @@
 //! The two values that every operation takes: one that lasts, and one for each request.
 
 pub mod caller;
+mod check;
 pub mod config;
 pub(crate) mod confinement;
 pub mod environment;

@@ -122,6 +122,7 @@ impl Action {
                 words.extend(switches([
                     ("--stderr", *stream == Stream::Stderr),
                     ("--activity", *stream == Stream::Activity),
+                    ("--verify", *stream == Stream::Verify),
                     ("--follow", *follow),
                 ]));
                 words

@@ -68,6 +68,8 @@ pub fn notice_warning(notice: Notice) -> Warning {
         Notice::StderrLogUnwritten => "the stderr log could not be written: check the disk",
         Notice::ActivityLogCut => "the activity log passed 16 MiB, so its middle was cut",
         Notice::ActivityLogUnwritten => "the activity log could not be written: check the disk",
+        Notice::VerifyLogCut => "the check's log passed 16 MiB, so its middle was cut",
+        Notice::VerifyLogUnwritten => "the check's log could not be written: check the disk",
         Notice::OutputLineSkipped => {
             "a line of the agent's output was skipped, being over 32 MiB or not valid JSON"
         }

@@ -102,6 +102,8 @@ impl Log {
             (Stream::Stderr, _, true) => Some(Notice::StderrLogCut),
             (Stream::Activity, true, _) => Some(Notice::ActivityLogUnwritten),
             (Stream::Activity, _, true) => Some(Notice::ActivityLogCut),
+            (Stream::Verify, true, _) => Some(Notice::VerifyLogUnwritten),
+            (Stream::Verify, _, true) => Some(Notice::VerifyLogCut),
             (Stream::Diff, ..) | (_, false, false) => None,
         }
     }

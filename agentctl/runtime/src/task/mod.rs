@@ -229,6 +229,7 @@ fn recipe(args: &Delegation, call: &Call, settings: &Settings) -> Result<Recipe>
         cwd: as_text(cwd)?,
         launch_args: configured.args,
         resume_args: configured.resume_args,
+        check: None,
     })
 }
 
