@@ -151,8 +151,9 @@ impl Request {
         if let Admission::New(execution) = &mut admission {
             transaction.require_current_format()?;
             transaction.insert(execution)?;
-            // An embedded turn runs in the process that admits it, so it has already started.
-            if execution.embedded {
+            // An embedded turn runs in the process that admits it, and adopted work was running
+            // before that, so both have already started.
+            if execution.embedded || execution.adopted {
                 mark_started(execution, now);
                 transaction.update(execution, Some(EventKind::Started), now)?;
             }

@@ -3,7 +3,8 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, Attempt, ContentSource, Ending, ExitEvidence, Failure, IssueId, Label, LastActivity,
-    Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls, Timestamp, Usage, Workspace,
+    LeftRunning, Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls, Timestamp, Usage,
+    Workspace,
 };
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +65,8 @@ pub struct WireEnding {
     usage: Option<Usage>,
     notices: Vec<Notice>,
     shortfalls: Shortfalls,
+    #[serde(default)]
+    left_running: Vec<LeftRunning>,
 }
 
 /// Any bytes, as a JSON string if they can be one.
@@ -120,12 +123,30 @@ impl End {
 }
 
 impl From<Ending> for WireEnding {
-    fn from(
-        Ending { failure, answer, native_exit_code, signal, usage, notices, shortfalls }: Ending,
-    ) -> Self {
+    fn from(ending: Ending) -> Self {
+        let Ending {
+            failure,
+            answer,
+            native_exit_code,
+            signal,
+            usage,
+            notices,
+            shortfalls,
+            left_running,
+        } = ending;
         let truncated = answer.as_ref().is_some_and(|answer| answer.truncated);
         let answer = answer.map(|answer| (answer.bytes.into(), answer.source));
-        Self { failure, answer, truncated, native_exit_code, signal, usage, notices, shortfalls }
+        Self {
+            failure,
+            answer,
+            truncated,
+            native_exit_code,
+            signal,
+            usage,
+            notices,
+            shortfalls,
+            left_running,
+        }
     }
 }
 
@@ -140,9 +161,10 @@ impl From<WireEnding> for Ending {
             usage,
             notices,
             shortfalls,
+            left_running,
         } = told;
         let answer =
             answer.map(|(bytes, source)| Answer { bytes: bytes.into(), truncated, source });
-        Self { failure, answer, native_exit_code, signal, usage, notices, shortfalls }
+        Self { failure, answer, native_exit_code, signal, usage, notices, shortfalls, left_running }
     }
 }

@@ -118,6 +118,8 @@ pub struct Execution {
     pub embedded: bool,
     /// Whether it is not meant to end, so that nothing waits for it while it runs.
     pub service: bool,
+    /// Whether its parent left it running, rather than launching it through agentctl.
+    pub adopted: bool,
     /// Read it with [`Self::schedule`].
     pub schedule: Option<Box<Schedule>>,
     /// If it has retries or repairs, the attempts that have ended.
@@ -196,6 +198,7 @@ impl Execution {
             omit_result: false,
             embedded: false,
             service: false,
+            adopted: false,
             schedule: None,
             attempts: Vec::new(),
             verification: None,

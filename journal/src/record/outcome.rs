@@ -7,6 +7,8 @@ use crate::value::{Digest, ExecutionId, Table, keywords};
 pub const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// Bounds a failure's message and its tail of stderr, so that an outcome always fits a record.
 pub const MAX_DETAIL_BYTES: usize = 8 << 10;
+/// The most servers and daemons that an outcome lists.
+pub const MAX_LEFT_RUNNING: usize = 32;
 
 /// How an execution ended. The answer has a row of its own, which no listing reads.
 #[serde_with::skip_serializing_none]
@@ -22,6 +24,20 @@ pub struct Outcome {
     pub usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notices: Vec<Notice>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_running: Vec<LeftRunning>,
+}
+
+/// A server or a daemon that was still there a second after the work had ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct LeftRunning {
+    /// Its command line, as `run` would name it.
+    pub command: String,
+    pub pid: u32,
+    /// It was a background command of the agent's CLI, which stopped it on exiting.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ended_with_cli: bool,
 }
 
 keywords! {
@@ -90,6 +106,8 @@ keywords! {
         RemoteFailure = "remote_failure",
         /// Its check did not exit 0.
         VerificationFailed = "verification_failed",
+        /// Adopted work has ended, and nothing could tell how.
+        ExitStatusUnknown = "exit_status_unknown",
     }
 }
 
@@ -118,6 +136,7 @@ keywords! {
         ActivityLogUnwritten = "activity_log_unwritten",
         VerifyLogCut = "verify_log_cut",
         VerifyLogUnwritten = "verify_log_unwritten",
+        OutputUnavailable = "output_unavailable",
     }
 }
 

@@ -192,15 +192,32 @@ impl SideFiles {
         } = decode(&id.key(), &stored)?;
         let stored = read_frame(&file, &mut offset)?.unwrap_or_default();
         let bytes = unseal(Table::Answers, &id.key(), &stored)?;
-        let Outcome { content, failure, native_exit_code, signal, usage, notices, .. } = outcome;
+        let Outcome {
+            content,
+            failure,
+            native_exit_code,
+            signal,
+            usage,
+            notices,
+            left_running,
+            ..
+        } = outcome;
         if content.as_ref().is_some_and(|content| content.sha256 != Digest::of(bytes)) {
             return Err(Error::damaged_file("its answer is altered"));
         }
         let answer =
             content.map(|it| Answer { truncated: it.truncated, ..Answer::new(bytes, it.source) });
         let shortfalls = *shortfalls.unwrap_or_default();
-        let ending =
-            Ending { failure, answer, native_exit_code, signal, usage, notices, shortfalls };
+        let ending = Ending {
+            failure,
+            answer,
+            native_exit_code,
+            signal,
+            usage,
+            notices,
+            shortfalls,
+            left_running,
+        };
         let result = TurnResult { ending, started_at, session, attempts, workspace, verification };
         Ok(Some(KeptOutcome { result, is_whole }))
     }

@@ -4,10 +4,10 @@ use super::{MAX_RECORD_BYTES, Transaction, encode};
 use crate::Error;
 use crate::record::{
     Acknowledgement, AcknowledgementSource, Attempt, AttemptFailure, Availability, ByTime, Content,
-    ContentSource, Event, EventKind, Execution, Failure, FailureCode, KeyedRequest,
-    MAX_ANSWER_BYTES, MAX_ATTEMPT_BYTES, MAX_DETAIL_BYTES, MAX_SUMMARY_BYTES, Member, Notice,
-    OpenWork, Outcome, QueuedNotification, ScopeCount, Shortfalls, State, Subscription,
-    SubscriptionLink, Usage, cut_at_character,
+    ContentSource, Event, EventKind, Execution, Failure, FailureCode, KeyedRequest, LeftRunning,
+    MAX_ANSWER_BYTES, MAX_ATTEMPT_BYTES, MAX_DETAIL_BYTES, MAX_LEFT_RUNNING, MAX_SUMMARY_BYTES,
+    Member, Notice, OpenWork, Outcome, QueuedNotification, ScopeCount, Shortfalls, State,
+    Subscription, SubscriptionLink, Usage, cut_at_character,
 };
 use crate::value::{Digest, ExecutionId, Scope, SessionIdentity, Table, Timestamp};
 
@@ -28,6 +28,7 @@ pub struct Ending {
     pub usage: Option<Usage>,
     pub notices: Vec<Notice>,
     pub shortfalls: Shortfalls,
+    pub left_running: Vec<LeftRunning>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,6 +77,7 @@ impl Ending {
             }),
             usage: self.usage,
             notices: self.notices.clone(),
+            left_running: self.left_running.iter().take(MAX_LEFT_RUNNING).cloned().collect(),
         };
         (outcome, kept)
     }

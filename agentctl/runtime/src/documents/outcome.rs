@@ -1,5 +1,5 @@
 use agentctl_journal::internal::{
-    Attempt, Availability, Content, Failure, Notice, Outcome, State, Usage, Workspace,
+    Attempt, Availability, Content, Failure, LeftRunning, Notice, Outcome, State, Usage, Workspace,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,6 +24,9 @@ pub struct OutcomeDocument {
     /// Where it ran and what it changed, if that was followed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Box<Workspace>>,
+    /// The servers and daemons that it left behind. Nothing waits for them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_running: Vec<LeftRunning>,
     /// The answer exactly, for `--content`.
     #[serde(skip)]
     pub answer: Vec<u8>,
@@ -53,6 +56,7 @@ impl OutcomeDocument {
             usage: outcome.usage,
             attempts: Vec::new(),
             workspace: None,
+            left_running: outcome.left_running,
             answer,
             notices: outcome.notices,
         }
@@ -70,6 +74,10 @@ pub fn notice_warning(notice: Notice) -> Warning {
         Notice::ActivityLogUnwritten => "the activity log could not be written: check the disk",
         Notice::VerifyLogCut => "the check's log passed 16 MiB, so its middle was cut",
         Notice::VerifyLogUnwritten => "the check's log could not be written: check the disk",
+        Notice::OutputUnavailable => {
+            "its output went where agentctl could not read it. To keep the output of a background \
+             command, redirect it to a file in the project"
+        }
         Notice::OutputLineSkipped => {
             "a line of the agent's output was skipped, being over 32 MiB or not valid JSON"
         }

@@ -47,6 +47,9 @@ pub struct Overview {
     /// It is not meant to end. While it runs it is not outstanding, and nothing waits for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub service: bool,
+    /// Its parent left it running, and did not launch it through agentctl.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
 }
 
 impl Overview {
@@ -75,6 +78,7 @@ impl Overview {
             acknowledged_at: acknowledgement.as_ref().map(|ack| ack.acknowledged_at),
             remote: execution.remote.clone(),
             service: execution.service,
+            adopted: execution.adopted,
         }
     }
 

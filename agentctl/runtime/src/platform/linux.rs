@@ -87,9 +87,13 @@ pub(super) fn environment(pid: u32) -> Option<Vec<String>> {
     entries(pid, "environ")
 }
 
+/// A `/proc` that was mounted for another namespace speaks of other processes.
+pub(super) fn is_own_proc() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|it| it.as_os_str() == &*std::process::id().to_string())
+}
+
 pub(super) fn processes() -> Option<Vec<ProcessRow>> {
-    // A `/proc` that was mounted for another namespace speaks of other processes.
-    if fs::read_link("/proc/self").ok()?.to_str()? != std::process::id().to_string() {
+    if !is_own_proc() {
         return None;
     }
     let read = |entry: fs::DirEntry| {

@@ -17,6 +17,7 @@ mod pipeline;
 mod procargs;
 mod processes;
 mod receipt;
+pub(crate) mod strays;
 
 use std::fs::File;
 use std::io;
@@ -30,12 +31,13 @@ pub use detach::{detach, spawn_detaching};
 pub use file_system::{FileSystem, file_identity, file_system};
 pub(crate) use hang_up::wait_for_hang_up;
 pub use hang_up::{has_error, has_hung_up};
-pub(crate) use inspect::{environment_block, listening_ports};
+pub(crate) use inspect::environment_block;
 pub use namespace::init_command_line;
 pub use os::head_start_of_shell;
 pub(crate) use pipeline::{ReadEnd, read_ends};
 pub use processes::{Groups, ProcessIdentity, commands_under};
 pub use receipt::Receipt;
+pub(crate) use strays::listening_ports;
 
 /// The most that Linux lets a user's pipe hold by default.
 pub(crate) const MAX_PIPE_BYTES: usize = 1 << 20;

@@ -101,6 +101,7 @@ impl Reporter<'_, '_> {
             signal: outcome.signal,
             usage: outcome.usage,
             notices: outcome.notices,
+            left_running: outcome.left_running,
             shortfalls: *execution.shortfalls.clone().unwrap_or_default(),
         })
     }

@@ -221,5 +221,6 @@ fn rebuilt_outcome(execution: &Execution, answer: &[u8]) -> Outcome {
         failure: code.map(|code| Failure::new(code, message)),
         usage: None,
         notices: Vec::new(),
+        left_running: Vec::new(),
     }
 }
