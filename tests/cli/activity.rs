@@ -268,10 +268,10 @@ fn a_shortfall_outranks_the_results_that_did_not_fit() {
 #[test]
 fn output_that_was_lost_or_cut_does_not_pass_strict() {
     let sandbox = Sandbox::new();
-    let run = |flag, script| sandbox.run(["run", flag, "--", "bash", "-c", script]);
-    let late = "exec > >(gate never; cat); echo important";
-    assert_eq!(run("--wait", late).success().warnings(), ["output_abandoned"]);
-    run("--strict", late).error(10, "output_abandoned");
+    let run = |flag, script: &str| sandbox.run(["run", flag, "--", "bash", "-c", script]);
+    // A collector is no work of its own, so it is not adopted.
+    let held = &format!("agentctl await {} & echo", sandbox.launch("gate never"));
+    assert_eq!(run("--wait", held).success().warnings(), ["output_abandoned"]);
+    run("--strict", held).error(10, "output_abandoned");
     run("--strict", "yes | head -c 1100000").error(10, "answer_truncated");
-    run("--strict", "gate never >/dev/null 2>&1 & echo started").success();
 }

@@ -8,6 +8,7 @@ use std::thread;
 use agentctl_journal::ExecutionId;
 use nix::sys::signal::Signal;
 
+use crate::adopting::{child, with_jobs};
 use crate::doctor::diagnose;
 use crate::faults::{has_own_mounts, mount};
 use crate::kept_outcomes::assert_ended_once;
@@ -242,4 +243,26 @@ fn privileged_a_retry_waits_for_room_on_a_full_disk() {
         assert_eq!(outcome["content"]["text"], "second\n", "{meanwhile:?}");
         assert_eq!(outcome["attempts"].as_array().unwrap().len(), 2);
     }
+}
+
+#[test]
+#[ignore = "needs a mount namespace"]
+fn privileged_a_full_disk_loses_no_adopted_work() {
+    let Some(sandbox) = on_a_disk_of("12m").map(with_jobs) else { return };
+    let early = sandbox.ok(["run", "--", "sh", "-c", "job early 3 & started early"]);
+    let early = child(&early, "job early");
+    let late = sandbox.launch("gate leave; job late 0 & started late");
+    sandbox.wait_for_state(&late, "running");
+    fill(&sandbox);
+    sandbox.open("early");
+    sandbox.wait_until_kept(&early);
+    sandbox.open("leave");
+    sandbox.wait_until_kept(&late);
+    sandbox.kill_owner(&early);
+    free(&sandbox);
+
+    assert_eq!(sandbox.run(["await", &early, "--exit-code"]).code, 3);
+    // There was no room to record this one, so it is named.
+    let ran = sandbox.run(["await", &late, "--require-collected"]);
+    assert!(ran.exits(10).text().contains("job late"), "{ran:?}");
 }

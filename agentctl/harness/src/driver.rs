@@ -88,7 +88,7 @@ pub enum StdoutKind {
 pub enum ProcessExit {
     Code(i32),
     Signal(i32),
-    /// The owner stopped it after [`Effect::Finished`], so its exit status is ignored.
+    /// There is no status to judge it by, as when the owner stopped it after [`Effect::Finished`].
     Dismissed,
 }
 

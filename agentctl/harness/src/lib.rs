@@ -71,7 +71,7 @@ pub use mcp::{
     CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,
     VARIABLES_ARGUMENT, codex_entry, server_arguments,
 };
-pub use mentions::mentioned_program;
+pub use mentions::mentioned_agent;
 pub use protocol::{
     Caveat, Invocation, PreparedTurn, Probe, Probed, TurnRequest, Unsupported, Variables,
 };

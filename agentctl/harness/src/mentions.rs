@@ -32,16 +32,20 @@ pub fn mentioned_program(command_line: &str) -> Option<&'static str> {
     })
 }
 
-/// A command line, or only the name of the agent that it starts.
-pub fn without_prompt(command: String) -> String {
+/// The agent that a command line starts, by itself or through agentctl.
+pub fn mentioned_agent(command: &str) -> Option<String> {
     let launches = || {
         let verbs = ["delegate", "continue", "dispatch"];
         let mut after_agentctl = command.split_once("agentctl")?.1.split_whitespace();
         let verb = after_agentctl.find(|word| verbs.contains(word))?;
         Some(format!("agentctl {verb}"))
     };
-    let agent = launches().or_else(|| Some(mentioned_program(&command)?.into()));
-    agent.map_or(command, |agent| format!("… {agent} …"))
+    launches().or_else(|| Some(mentioned_program(command)?.into()))
+}
+
+/// A command line, or only the name of the agent that it starts.
+pub fn without_prompt(command: String) -> String {
+    mentioned_agent(&command).map_or(command, |agent| format!("… {agent} …"))
 }
 
 /// Whether a command line does no work of its own beside `agentctl await`.

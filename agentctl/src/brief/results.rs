@@ -185,6 +185,9 @@ impl Brief<'_> {
         if let Some(attempts @ 2..) = outcome.map(|outcome| outcome.attempts.len()) {
             notes += &self.line(&format!("this was attempt {attempts}"));
         }
+        if let Some(servers) = outcome.and_then(|outcome| words::servers(&outcome.left_running)) {
+            notes += &self.line(&format!("left running: {servers}"));
+        }
         let workspace = result.workspace.as_deref().filter(|it| it.is_worth_showing());
         notes.extend(workspace.map(|workspace| self.line(&words::workspace(workspace))));
         // Brief output reads on in the log where the journal's copy of an answer ends, so it needs

@@ -64,6 +64,8 @@ fn describe(
         ("id", Some(execution.id.to_string())),
         ("why", why.map(Into::into)),
         ("service", execution.service.then(|| service(execution).into())),
+        ("adopted", execution.adopted.then(|| "its parent left it running".into())),
+        ("left running", outcome.and_then(|outcome| words::servers(&outcome.left_running))),
         ("held", held),
         ("waits", waits),
         ("attempts", words::attempts(outcome.map_or(&execution.attempts, |it| &it.attempts))),

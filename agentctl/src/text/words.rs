@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    Attempt, AutoContinue, LastActivity, Liveness, QueuePlace, Remote, Schedule, State, Timestamp,
-    WaitingFor, Workspace, now,
+    Attempt, AutoContinue, LastActivity, LeftRunning, Liveness, QueuePlace, Remote, Schedule,
+    State, Timestamp, WaitingFor, Workspace, now,
 };
 use agentctl_runtime::documents::GuardDocument;
 
@@ -242,4 +242,15 @@ pub fn verdict(guard: &GuardDocument) -> String {
         AutoContinue::Unavailable => guard.diagnostic.as_deref().unwrap_or("it cannot be resumed"),
     };
     format!("not continued: {why_not}")
+}
+
+/// The servers and daemons that work has left, if any.
+pub fn servers(left_running: &[LeftRunning]) -> Option<String> {
+    let describe = |LeftRunning { command, pid, ended_with_cli }: &LeftRunning| match ended_with_cli
+    {
+        true => format!("{command} (until its CLI exited)"),
+        false => format!("{command} (pid {pid})"),
+    };
+    let servers: Vec<_> = left_running.iter().map(describe).collect();
+    (!servers.is_empty()).then(|| servers.join("; "))
 }

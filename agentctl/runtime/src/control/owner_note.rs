@@ -27,6 +27,9 @@ struct OwnerNote {
     owner: Option<ProcessIdentity>,
     /// The leader of the work's process group.
     work: Option<ProcessIdentity>,
+    /// The topmost processes of adopted work, which need not lead a group.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    adopted: Vec<ProcessIdentity>,
     /// The work has exited, and its outcome is about to be committed.
     #[serde(default)]
     exited: bool,
@@ -35,7 +38,15 @@ struct OwnerNote {
 /// Best effort: without a note a cancel is noticed a second later, and an orphan is not stopped.
 pub(crate) fn write(lock: &OwnerLock, work: Option<u32>) {
     let owner = ProcessIdentity::of(std::process::id());
-    store(lock, &OwnerNote { owner, work: work.and_then(ProcessIdentity::of), exited: false });
+    let work = work.and_then(ProcessIdentity::of);
+    store(lock, &OwnerNote { owner, work, ..OwnerNote::default() });
+}
+
+/// As [`write()`], for adopted work.
+pub(crate) fn write_adopted(lock: &OwnerLock, roots: &[u32]) {
+    let owner = ProcessIdentity::of(std::process::id());
+    let adopted = roots.iter().copied().filter_map(ProcessIdentity::of).collect();
+    store(lock, &OwnerNote { owner, adopted, ..OwnerNote::default() });
 }
 
 /// From now on, a collector that the work left running acknowledges nothing.
@@ -117,6 +128,11 @@ pub(crate) fn is_work_still_running(call: &Call, id: ExecutionId) -> bool {
 impl OwnerNote {
     fn groups(self, id: ExecutionId) -> Option<Groups> {
         let owner = self.owner?;
+        if !self.adopted.is_empty() {
+            let mut groups = Groups::default();
+            groups.add_trees(self.adopted.iter().filter_map(ProcessIdentity::pid));
+            return Some(groups);
+        }
         match self.work {
             Some(work) => work.groups_in_session_of(&owner),
             // The owner may have died between starting the work and noting it.

@@ -2,7 +2,7 @@
 
 use agentctl_journal::internal::{Execution, Shortfalls};
 
-use super::Warning;
+use super::{Warning, is_command_adapter};
 
 /// Warns if an agent CLI ended while commands or subagents of its own were still at work.
 pub(crate) fn abandoned_work_warning(execution: &Execution) -> Option<Warning> {
@@ -10,7 +10,8 @@ pub(crate) fn abandoned_work_warning(execution: &Execution) -> Option<Warning> {
     if work.is_empty() {
         return None;
     }
-    let cli = &execution.adapter;
+    let adapter = &execution.adapter;
+    let cli = if is_command_adapter(adapter) { "the command" } else { adapter.as_str() };
     let message = format!("{cli} ended before its own work was seen to end: {}", work.join("; "));
     Some(Warning::new("native_work_abandoned", message).detail("work", work))
 }

@@ -26,8 +26,6 @@ use crate::task::{Delegation, LaunchOptions, Overrides, Task, access, handoff};
 use crate::workspace::WorktreeRequest;
 use crate::{collect, remote, sessions, task};
 
-const MAX_DEFAULT_NAME_CHARACTERS: usize = 80;
-
 /// What to run.
 #[derive(Debug)]
 pub enum Work {
@@ -343,7 +341,6 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
         Some(host) => Route::Remote(RemoteTask::Ssh(remote::host(settings, &host), task)),
         None => Route::Local(task),
     };
-    let shorten = |name: &str| name.chars().take(MAX_DEFAULT_NAME_CHARACTERS).collect();
     Ok(match work {
         Work::Command { argv, adapter, cwd, host } => {
             let adapter = adapter.unwrap_or_else(|| harness::detect(&argv));
@@ -352,7 +349,7 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
                 return Err(Error::AdapterUnknown { name: adapter, known });
             }
             let name = if is_command_adapter(&adapter) {
-                shorten(&name_command(&argv))
+                task::command_name(&argv)
             } else {
                 adapter.to_string()
             };
@@ -374,21 +371,11 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
             )
         }
         Work::Multica(new_issue) => {
-            let name = shorten(&new_issue.title);
+            let name = task::default_name(&new_issue.title);
             let fleet = remote::fleet(call, settings)?;
             (Name::builtin("multica"), name, Route::Remote(RemoteTask::Multica(fleet, new_issue)))
         }
     })
-}
-
-/// The command line, or only its programs if it may hold an agent's prompt, which is never stored.
-fn name_command(argv: &[OsString]) -> String {
-    let line = argv.join(" ".as_ref()).to_string_lossy().into_owned();
-    let Some(agent) = harness::mentioned_program(&line) else { return line };
-    match argv.first().map(|program| program.to_string_lossy()) {
-        Some(first) if harness::mentioned_program(&first).is_none() => format!("{first} … {agent}"),
-        _ => agent.into(),
-    }
 }
 
 /// A hash of everything that must be the same for a request key to be reused.

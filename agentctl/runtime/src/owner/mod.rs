@@ -1,12 +1,16 @@
 //! The owner: the detached process that records one execution, runs it and commits its outcome.
+//! It does the same for whatever that execution leaves running.
 //!
 //! The launcher only hands it an order. The owner records the work itself, so after that only
 //! the owner's own death can lose it. Its rules are a pure state machine, in `machine`. One loop,
-//! in `event_loop`, gives that machine its events and carries out its effects.
+//! in `event_loop`, gives each execution's machine its events, and an `executor` carries out its
+//! effects.
 
+mod adoption;
 mod commit;
 mod environment;
 mod event_loop;
+mod executor;
 mod gate;
 mod jobs;
 mod machine;
@@ -26,7 +30,8 @@ use agentctl_guard::internal::{Interrupt, Successor, offer_tool, reminder_that};
 use agentctl_harness::{AgentCli, Capacity, needs_mcp_server};
 use agentctl_journal::internal::{MAX_DETAIL_BYTES, OwnerLock, State, now, open_private};
 
-use self::event_loop::{EventLoop, Owner};
+use self::event_loop::EventLoop;
+use self::executor::{Executor, Owner};
 use self::machine::Event;
 use self::parent_watch::ParentWatch;
 use self::signals::Signals;
@@ -69,8 +74,7 @@ pub fn serve(call: &Call) -> Result<()> {
     // The queue wakes this when an owner that it watches has gone.
     call.interrupt = Interrupt::calling(signals::ask_to_look);
     // It is never freed, so that the process can end while a job is stuck.
-    let owner: &Owner =
-        Box::leak(Box::new(Owner { call, signals, parent: ParentWatch::new(ends_with) }));
+    let owner: &Owner = Box::leak(Box::new(Owner { call, signals }));
 
     // It joins the queue before the launch returns, so that a later launch is behind it. If that
     // fails, the loop tries again and reports why.
@@ -80,7 +84,9 @@ pub fn serve(call: &Call) -> Result<()> {
         receipt.execution.state = State::Starting;
     }
     launcher.answer(&Ok(receipt));
-    EventLoop::new(owner, lock, input, reservation).run(work, first_event);
+    let mut executor = Executor::new(owner, ParentWatch::new(ends_with), lock, input, reservation);
+    executor.tell(first_event);
+    EventLoop::new(owner, machine::State::new(work), executor).run();
     Ok(())
 }
 

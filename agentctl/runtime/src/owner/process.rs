@@ -5,15 +5,19 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use agentctl_harness::{Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict};
-use agentctl_journal::internal::{Ending, Failure, FailureCode, Name, StopReason, Stream};
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use agentctl_harness::{
+    self as harness, Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict,
+};
+use agentctl_journal::internal::{
+    Ending, Execution, Failure, FailureCode, Name, StopReason, Stream,
+};
 use nix::poll::{PollFd, PollFlags};
 
+use super::adoption::{HeldPipe, Origin, Stray};
 use super::machine::{Event, Output};
 use super::output::OutputSink;
 use crate::call::environment::CAPTURE_VARIABLE;
@@ -30,8 +34,15 @@ const CHUNK_BYTES: usize = 64 << 10;
 /// long line is parsed.
 const FLOOD_BYTES: u64 = 16 << 20;
 
+enum Members {
+    /// The leader of a process group that the owner has started.
+    Spawned(u32),
+    Adopted(Stray),
+}
+
 pub(super) struct Process {
-    child: Child,
+    members: Members,
+    pub(super) origin: Origin,
     driver: Box<dyn Driver>,
     /// `None` for a probe, whose output is not logged.
     pub(super) sink: Option<OutputSink>,
@@ -45,8 +56,11 @@ pub(super) struct Process {
     watched_cli: Option<Name>,
     next_listing: Instant,
     exit: Option<ProcessExit>,
+    is_exit_reported: bool,
     /// The groups that are being stopped.
     pub(super) groups: Option<Groups>,
+    /// Whether that stop is also for its strays.
+    pub(super) stops_strays: bool,
     /// What the state machine has yet to be told.
     events: Vec<Event>,
 }
@@ -64,6 +78,7 @@ pub(super) struct Ended {
 impl Process {
     /// Starts `command` as the leader of a new process group.
     pub(super) fn spawn(
+        work: &Execution,
         mut command: Command,
         input: Vec<u8>,
         keep_stdin_open: bool,
@@ -78,11 +93,11 @@ impl Process {
         command.env(CAPTURE_VARIABLE, pipes.join(","));
         command.process_group(0).stdin(stdin).stdout(their_stdout).stderr(their_stderr);
         let mut child = command.spawn()?;
+        let stdin = child.stdin.take().map(nonblocking);
+        let own_pipes = pipes.into_iter().chain(stdin.as_ref().and_then(file_identity)).collect();
+        let origin = Origin::new(work, child.id(), own_pipes);
         Ok(Self {
-            stdin: child.stdin.take().map(nonblocking),
-            child,
-            driver,
-            sink: None,
+            stdin,
             unsent: input.into(),
             keep_stdin_open,
             outputs: [
@@ -90,13 +105,37 @@ impl Process {
                 (Stream::Stderr, Some(nonblocking(stderr))),
             ],
             buffer: vec![0; CHUNK_BYTES],
+            ..Self::without_pipes(Members::Spawned(child.id()), origin, driver)
+        })
+    }
+
+    /// Takes over processes that are running already. Their output comes through [`Self::receive`].
+    pub(super) fn adopt(stray: Stray, origin: Origin) -> Self {
+        let members = Members::Adopted(stray);
+        let events = vec![Event::OutputClosed];
+        Self { events, ..Self::without_pipes(members, origin, harness::command_driver()) }
+    }
+
+    fn without_pipes(members: Members, origin: Origin, driver: Box<dyn Driver>) -> Self {
+        Self {
+            members,
+            origin,
+            driver,
+            sink: None,
+            stdin: None,
+            unsent: VecDeque::new(),
+            keep_stdin_open: false,
+            outputs: [(Stream::Stdout, None), (Stream::Stderr, None)],
+            buffer: Vec::new(),
             stdout_bytes: 0,
             watched_cli: None,
             next_listing: Instant::now(),
             exit: None,
+            is_exit_reported: false,
             groups: None,
+            stops_strays: false,
             events: Vec::new(),
-        })
+        }
     }
 
     /// All of a user's pipes share one allowance, so this is only for a process that floods its
@@ -105,8 +144,12 @@ impl Process {
         self.outputs[0].1.iter().for_each(enlarge_pipe);
     }
 
-    pub(super) fn id(&self) -> u32 {
-        self.child.id()
+    /// `None` for adopted work.
+    pub(super) fn spawned_id(&self) -> Option<u32> {
+        match self.members {
+            Members::Spawned(pid) => Some(pid),
+            Members::Adopted(_) => None,
+        }
     }
 
     pub(super) fn stdout_kind(&self) -> StdoutKind {
@@ -126,15 +169,25 @@ impl Process {
         (self.watched_cli.is_some() && self.exit.is_none()).then_some(self.next_listing)
     }
 
-    /// Returns true once, when the process is first found to have exited.
-    pub(super) fn reap(&mut self) -> bool {
-        if self.exit.is_some() {
-            return false;
+    /// Takes the status of any child of the owner that has ended.
+    pub(super) fn note_exit(&mut self, pid: u32, exit: ProcessExit) {
+        match &mut self.members {
+            Members::Spawned(leader) if *leader == pid => self.exit = self.exit.or(Some(exit)),
+            Members::Spawned(_) => {}
+            Members::Adopted(stray) => stray.note_exit(pid, exit),
         }
-        let Ok(Some(status)) = self.child.try_wait() else { return false };
-        self.exit =
-            status.code().map(ProcessExit::Code).or(status.signal().map(ProcessExit::Signal));
+    }
+
+    pub(super) fn has_exited(&mut self) -> bool {
+        if let Members::Adopted(stray) = &mut self.members {
+            self.exit = stray.exit();
+        }
         self.exit.is_some()
+    }
+
+    /// Returns true once, when the process is first found to have exited.
+    pub(super) fn has_just_exited(&mut self) -> bool {
+        self.has_exited() && !std::mem::replace(&mut self.is_exit_reported, true)
     }
 
     /// Reads one chunk from each pipe, and writes what stdin takes. It never blocks.
@@ -156,7 +209,10 @@ impl Process {
 
     /// Notes the groups that are to be stopped. Returns whether the agent was asked to end its turn.
     pub(super) fn begin_stop(&mut self, asks_first: bool) -> bool {
-        self.groups = Some(Groups::under(self.id()));
+        let groups = self.groups.insert(self.spawned_id().map(Groups::under).unwrap_or_default());
+        if let Members::Adopted(stray) = &self.members {
+            groups.add_trees(stray.roots().iter().copied());
+        }
         if !asks_first {
             return false;
         }
@@ -170,23 +226,41 @@ impl Process {
     }
 
     /// Reads what is left in the pipes of a process that has exited, and gets the driver's verdict.
-    /// Also returns the last events.
+    /// Also returns the last events. Afterwards, see to [`Self::take_held_pipes`].
     pub(super) fn collect(&mut self, stop: Option<StopReason>) -> (Ended, Vec<Event>) {
         // If the owner has stalled, the grace may have passed with the pipe still full.
         let _ = (0..=MAX_PIPE_BYTES / CHUNK_BYTES).all(|_| self.read());
-        let mut held_outputs = Vec::new();
-        for (stream, pipe) in &mut self.outputs {
-            if let Some(pipe) = pipe.take() {
-                discard_the_rest(pipe);
-                held_outputs.push(*stream);
-            }
-        }
+        self.read_output_files();
+        let held = self.outputs.iter().filter(|(_, pipe)| pipe.is_some());
+        let held_outputs = held.map(|(stream, _)| *stream).collect();
         let exit = match self.exit {
             Some(exit) if stop != Some(StopReason::Lingered) => exit,
             _ => ProcessExit::Dismissed,
         };
-        let verdict = self.judge(exit);
+        let mut verdict = self.judge(exit);
+        if let Members::Adopted(stray) = &self.members {
+            stray.qualify(&mut verdict.ending);
+        }
         (Ended { exit, stop, held_outputs, verdict }, std::mem::take(&mut self.events))
+    }
+
+    /// The pipes that a descendant still has open.
+    pub(super) fn take_held_pipes(&mut self) -> Vec<HeldPipe> {
+        let held = |(stream, pipe): &mut (Stream, Option<File>)| {
+            Some(HeldPipe { stream: *stream, file: pipe.take()? })
+        };
+        self.outputs.iter_mut().filter_map(held).collect()
+    }
+
+    /// The end of the files that adopted work has printed to counts as the last of its output.
+    fn read_output_files(&mut self) {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            if let Members::Adopted(stray) = &self.members
+                && let Some(end) = stray.end_of_file(stream)
+            {
+                self.receive(stream, &end);
+            }
+        }
     }
 
     /// Gives the driver its last input.
@@ -208,18 +282,20 @@ impl Process {
             return None;
         }
         self.next_listing = Instant::now() + COMMANDS_POLL;
-        let commands = commands_under(self.id(), self.watched_cli.as_ref()?.as_str())?.into_iter();
+        let cli = self.watched_cli.as_ref()?;
+        let commands = commands_under(self.spawned_id()?, cli.as_str())?.into_iter();
         Some(commands.map(|it| RunningCommand { pid: it.pid, argv: it.argv }).collect())
     }
 
     /// Returns whether stdout had anything.
     fn read(&mut self) -> bool {
         let before = self.stdout_bytes;
+        let mut buffer = std::mem::take(&mut self.buffer);
         for index in 0..self.outputs.len() {
             let (stream, Some(pipe)) = &mut self.outputs[index] else { continue };
             let stream = *stream;
-            match pipe.read(&mut self.buffer) {
-                Ok(length @ 1..) => self.pass_on(stream, length),
+            match pipe.read(&mut buffer) {
+                Ok(length @ 1..) => self.receive(stream, &buffer[..length]),
                 Err(error) if is_transient(&error) => {}
                 Ok(0) | Err(_) => {
                     self.outputs[index].1 = None;
@@ -229,20 +305,20 @@ impl Process {
                 }
             }
         }
+        self.buffer = buffer;
         if before < FLOOD_BYTES && FLOOD_BYTES <= self.stdout_bytes {
             self.enlarge_stdout();
         }
         self.stdout_bytes > before
     }
 
-    /// Gives the first `length` bytes of the buffer to the log and to the driver.
-    fn pass_on(&mut self, stream: Stream, length: usize) {
-        let chunk = &self.buffer[..length];
+    /// Gives some output to the log and to the driver.
+    pub(super) fn receive(&mut self, stream: Stream, chunk: &[u8]) {
         if let Some(sink) = &mut self.sink {
             sink.log(stream, chunk);
         }
         let effects = if stream == Stream::Stdout {
-            self.stdout_bytes += length as u64;
+            self.stdout_bytes += chunk.len() as u64;
             self.driver.on(Input::Stdout(chunk))
         } else {
             self.driver.on(Input::Stderr(chunk))
@@ -291,12 +367,4 @@ impl Process {
         // A new buffer, because `clear` would keep the memory of a large prompt.
         self.unsent = VecDeque::new();
     }
-}
-
-/// A daemon that the work left behind would die at its next write if its pipe were closed.
-fn discard_the_rest(pipe: File) {
-    let _ = fcntl(&pipe, FcntlArg::F_SETFL(OFlag::empty()));
-    let mut drain = Command::new("cat");
-    // It ends with the daemon, long after this process.
-    let _ = drain.env_clear().stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }

@@ -71,7 +71,12 @@ impl Spawner<'_> {
         // Many watchers and servers exit when their stdin ends. An agent waits for that end before
         // it begins, and so may a command that is given input.
         let keeps_stdin_open = self.work.service && is_plain_command(self.work) && stdin.is_empty();
-        self.start(command, stdin, keeps_stdin_open, driver)
+        let mut process = self.start(command, stdin, keeps_stdin_open, driver)?;
+        // If an agent's prompt is among these arguments, it is the longest.
+        if let Some(longest) = argv.iter().skip(1).max_by_key(|argument| argument.len()) {
+            process.origin.keep_out_of_names(&longest.to_string_lossy());
+        }
+        Ok(process)
     }
 
     /// An adapter asks its probes through a callback, which must not block the loop. So the first
@@ -109,7 +114,9 @@ impl Spawner<'_> {
         }
         let PreparedTurn { mut invocation, driver } = prepared?;
         invocation.merge_inherited(&variables)?;
-        Ok((self.invoke(recipe, invocation, driver)?, Role::Work))
+        let mut process = self.invoke(recipe, invocation, driver)?;
+        process.origin.keep_out_of_names(prompt);
+        Ok((process, Role::Work))
     }
 
     fn invoke(
@@ -134,10 +141,14 @@ impl Spawner<'_> {
         driver: Box<dyn Driver>,
     ) -> Result<Process, Failure> {
         let program = command.get_program().display().to_string();
-        let process = Process::spawn(command, stdin, keep_stdin_open, driver).map_err(|error| {
-            cannot_start(format!("cannot start {program}: {error}"))
-                .retryable(matches!(error.kind(), WouldBlock | OutOfMemory | ExecutableFileBusy))
-        })?;
+        let process = Process::spawn(self.work, command, stdin, keep_stdin_open, driver).map_err(
+            |error| {
+                cannot_start(format!("cannot start {program}: {error}")).retryable(matches!(
+                    error.kind(),
+                    WouldBlock | OutOfMemory | ExecutableFileBusy
+                ))
+            },
+        )?;
         if harness::drops_unsent_output(&self.work.adapter) {
             process.enlarge_stdout();
         }

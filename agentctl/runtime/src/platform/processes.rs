@@ -88,9 +88,15 @@ impl ProcessIdentity {
             getsid(Some(process.pid)) == Ok(session)
                 && variable(process.pid.as_raw() as u32, name).is_some_and(|it| it == value)
         };
-        let mut groups = Groups(processes.iter().filter(is_member).map(|it| it.group).collect());
+        let whole = processes.iter().filter(is_member).map(|it| it.group).collect();
+        let mut groups = Groups { whole, loners: HashSet::new() };
         groups.add_descendants(&processes);
-        (!groups.0.is_empty()).then_some(groups)
+        (!groups.whole.is_empty()).then_some(groups)
+    }
+
+    /// The id, if the process is certainly the same one.
+    pub fn pid(&self) -> Option<u32> {
+        self.verified_pid().map(|_| self.pid)
     }
 }
 
@@ -121,33 +127,63 @@ pub fn commands_under(leader: u32, cli: &str) -> Option<Vec<Description>> {
     Some(commands)
 }
 
-/// The process group of some work, and those of its descendants.
-#[derive(Debug)]
-pub struct Groups(HashSet<Pid>);
+/// The process groups of some work and of its descendants.
+#[derive(Debug, Default)]
+pub struct Groups {
+    whole: HashSet<Pid>,
+    /// Processes that are signalled one by one, because other work is in their group.
+    loners: HashSet<Pid>,
+}
 
 impl Groups {
     /// Some agent CLIs give each command a group of its own and leave it running when they are
-    /// stopped. The owners of child executions are nobody's descendants, so they are spared.
+    /// stopped. The owners of child executions are no descendants of any work, so they are spared.
     pub fn under(leader: u32) -> Self {
-        let mut groups = Self(HashSet::from([Pid::from_raw(leader as i32)]));
+        let whole = HashSet::from([Pid::from_raw(leader as i32)]);
+        let mut groups = Self { whole, loners: HashSet::new() };
         groups.add_descendants(&os::processes().unwrap_or_default());
         groups
     }
 
-    /// Adds the groups that members and their descendants have made.
+    /// Adds these processes, which need not lead a group, and their descendants.
+    pub fn add_trees(&mut self, roots: impl IntoIterator<Item = u32>) {
+        let known = self.loners.len();
+        self.loners.extend(roots.into_iter().map(|root| Pid::from_raw(root as i32)));
+        if self.loners.len() > known
+            && let Some(processes) = os::processes()
+        {
+            self.add_descendants(&processes);
+        }
+    }
+
+    /// Adds the descendants of all members.
     fn add_descendants(&mut self, processes: &[ProcessRow]) {
-        let mut family = HashSet::new();
+        let mut family = std::mem::take(&mut self.loners);
         loop {
-            let known = family.len();
+            let known = family.len() + self.whole.len();
             for process in processes {
-                if self.0.contains(&process.group) || family.contains(&process.parent) {
+                if self.whole.contains(&process.group)
+                    || family.contains(&process.pid)
+                    || family.contains(&process.parent)
+                {
                     family.insert(process.pid);
-                    self.0.extend((process.group == process.pid).then_some(process.group));
+                    self.whole.extend((process.group == process.pid).then_some(process.group));
                 }
             }
-            if family.len() == known {
-                return;
+            if family.len() + self.whole.len() == known {
+                break;
             }
+        }
+        let living = processes.iter().filter(|process| !process.is_zombie);
+        let (members, others): (Vec<&ProcessRow>, _) =
+            living.partition(|process| family.contains(&process.pid));
+        let shared: HashSet<Pid> = others.iter().map(|process| process.group).collect();
+        for member in members {
+            // A signal to a whole group also reaches a process that is being forked just then.
+            match shared.contains(&member.group) {
+                true => self.loners.insert(member.pid),
+                false => self.whole.insert(member.group),
+            };
         }
     }
 
@@ -163,18 +199,28 @@ impl Groups {
 
     /// Whether all have ended. Forgets those that have, since their ids may be used again.
     pub fn are_gone(&mut self) -> bool {
-        self.0.retain(|&group| killpg(group, None).is_ok());
-        if let Some(processes) = (!self.0.is_empty()).then(os::processes).flatten() {
+        self.whole.retain(|&group| killpg(group, None).is_ok());
+        self.loners.retain(|&loner| kill(loner, None).is_ok());
+        if let Some(processes) = (!self.is_empty()).then(os::processes).flatten() {
             self.add_descendants(&processes);
             // A zombie keeps its group in being for as long as nobody reaps it.
-            self.0.retain(|&group| processes.iter().any(|p| p.group == group && !p.is_zombie));
+            let living = processes.iter().filter(|process| !process.is_zombie);
+            let living: HashSet<Pid> = living.map(|process| process.group).collect();
+            self.whole.retain(|group| living.contains(group));
         }
-        self.0.is_empty()
+        self.is_empty()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.whole.is_empty() && self.loners.is_empty()
     }
 
     fn signal(&self, signal: Signal) {
-        for &group in &self.0 {
+        for &group in &self.whole {
             let _ = killpg(group, signal);
+        }
+        for &loner in &self.loners {
+            let _ = kill(loner, signal);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 pub mod handoff;
+mod name;
 pub mod open;
 mod options;
 pub(crate) mod relocate;
@@ -17,6 +18,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Recipe, State, now};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::name::{command_name, default_name};
 pub use self::options::{Delegation, GeneralOptions, LaunchOptions, ManyOptions, Overrides};
 use crate::call::config::Settings;
 use crate::call::error::{Error, NoNextTurn, PathError, Result};

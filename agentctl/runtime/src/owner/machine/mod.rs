@@ -125,6 +125,12 @@ impl State {
         }
     }
 
+    /// An owner that has just adopted `work`, whose processes are running.
+    pub fn adopted(work: Execution, now: Now) -> Self {
+        let phase = Phase::Running(Process::new(Role::Work, None));
+        Self { phase, check: Chore::due_at(now.steady), ..Self::new(work) }
+    }
+
     /// The present turn.
     pub fn work(&self) -> &Execution {
         &self.turn.work
@@ -167,6 +173,8 @@ impl State {
             Event::Unwanted => self.is_cancelled = true,
             Event::Output(output) => self.take_output(output, now),
             Event::OutputClosed => self.output_closed(now),
+            Event::StraysFound => self.strays_found(now),
+            Event::NoStrays => self.no_strays(),
             Event::Exited => self.process_exited(now),
             Event::Checked(check) => self.record_checked(check, now),
             Event::Recorded(result) => self.progress_recorded(result, now),

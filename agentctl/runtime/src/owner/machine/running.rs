@@ -15,8 +15,9 @@ pub(super) const KILL_GRACE: Duration = Duration::from_secs(5);
 /// How long a process may stay after its driver has said that the turn is over, or after it has
 /// been asked to end the turn.
 pub(super) const EXIT_GRACE: Duration = Duration::from_secs(2);
-/// How long a descendant that holds the pipes may delay the outcome.
-pub(super) const DRAIN_GRACE: Duration = Duration::from_millis(750);
+/// How long the descendants of a process that has exited may delay its outcome. Those that are
+/// still there afterwards are its strays.
+pub(super) const DRAIN_GRACE: Duration = Duration::from_secs(1);
 /// A probe that takes this long is stuck.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(60);
 /// No signal reports the end of a process that is not our child, so a stop has to poll.
@@ -31,6 +32,8 @@ pub(super) struct Process {
     drain_until: Option<Instant>,
     /// Exit and end of output are separate events, and may come in either order.
     is_output_closed: bool,
+    /// While it has strays, when to look whether they have gone.
+    look_for_strays_at: Option<Instant>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -45,12 +48,30 @@ pub(super) struct Stop {
 }
 
 impl Process {
+    pub(super) fn new(role: Role, stop_at: Option<(Instant, StopReason)>) -> Self {
+        Self { role, stop_at, drain_until: None, is_output_closed: false, look_for_strays_at: None }
+    }
+
     fn has_exited(&self) -> bool {
         self.drain_until.is_some()
     }
 
     fn is_over(&self, now: Instant) -> bool {
-        self.drain_until.is_some_and(|until| self.is_output_closed || until <= now)
+        let has_left_nothing = self.is_output_closed && self.look_for_strays_at.is_none();
+        self.drain_until.is_some_and(|until| has_left_nothing || until <= now)
+    }
+
+    /// When to look again at a process that has exited.
+    fn drain_timer(&self) -> Option<Instant> {
+        let until = self.drain_until?;
+        Some(self.look_for_strays_at.map_or(until, |at| at.min(until)))
+    }
+
+    fn look_for_strays_if_due(&mut self, now: Instant, effects: &mut Vec<Effect>) {
+        if self.look_for_strays_at.is_some_and(|at| at <= now) {
+            self.look_for_strays_at = Some(now + STOP_POLL);
+            effects.push(Effect::LookForStrays);
+        }
     }
 
     /// The next moment that matters on the steady clock, and the next on the wall clock.
@@ -58,7 +79,7 @@ impl Process {
         &self,
         deadline: Option<Timestamp>,
     ) -> (Option<Instant>, Option<Timestamp>) {
-        match self.drain_until {
+        match self.drain_timer() {
             Some(until) => (Some(until), None),
             None => (self.stop_at.map(|(at, _)| at), deadline),
         }
@@ -69,7 +90,7 @@ impl Stop {
     pub(super) fn timer(&self, process: &Process) -> Option<Instant> {
         match self.kill_at {
             Some(_) => Some(self.look_at),
-            None => process.drain_until,
+            None => process.drain_timer(),
         }
     }
 }
@@ -93,8 +114,7 @@ impl State {
                 self.recorder.update(now.steady, |progress| progress.phase = Some(running));
             }
         }
-        let process = Process { role, stop_at, drain_until: None, is_output_closed: false };
-        self.phase = Phase::Running(process);
+        self.phase = Phase::Running(Process::new(role, stop_at));
     }
 
     /// The first start fixes the deadline of all attempts.
@@ -131,6 +151,18 @@ impl State {
         self.look_for_survivors_now(now);
     }
 
+    pub(super) fn strays_found(&mut self, now: Now) {
+        if let Some(process) = self.process() {
+            process.look_for_strays_at = Some(now.steady + STOP_POLL);
+        }
+    }
+
+    pub(super) fn no_strays(&mut self) {
+        if let Some(process) = self.process() {
+            process.look_for_strays_at = None;
+        }
+    }
+
     pub(super) fn process_exited(&mut self, now: Now) {
         if let Some(process) = self.process() {
             process.drain_until.get_or_insert(now.steady + DRAIN_GRACE);
@@ -164,6 +196,8 @@ impl State {
             self.stop(reason, true, now);
         } else if process.is_over(now.steady) {
             self.collect(None);
+        } else if let Phase::Running(process) = &mut self.phase {
+            process.look_for_strays_if_due(now.steady, &mut self.effects);
         }
     }
 
@@ -176,7 +210,9 @@ impl State {
             look_at: now.steady + STOP_POLL,
         };
         self.phase = Phase::Stopping(process, stop);
-        self.effects.push(Effect::BeginStop { asks_first });
+        // A CLI that is only slow to exit has ended its turn, and what that turn left is adopted.
+        let reaches_strays = matches!(reason, StopReason::Cancel | StopReason::Deadline);
+        self.effects.push(Effect::BeginStop { asks_first, reaches_strays });
         if process.role == Role::Work {
             let stopping = StoredPhase::Stopping { reason, since: now.wall };
             self.recorder.update(now.steady, |progress| progress.phase = Some(stopping));
@@ -213,6 +249,8 @@ impl State {
         if stop.kill_at.is_none() && process.is_over(now.steady) {
             let reason = stop.reason;
             self.collect(Some(reason));
+        } else {
+            process.look_for_strays_if_due(now.steady, &mut self.effects);
         }
     }
 
@@ -269,6 +307,7 @@ impl State {
 /// What an attempt was refused or left undone still counts when a later one completes.
 fn keep_warnings(earlier: Ending, later: &mut Ending) {
     later.shortfalls = earlier.shortfalls.followed_by(mem::take(&mut later.shortfalls));
+    later.left_running.splice(..0, earlier.left_running);
     for notice in earlier.notices {
         if !later.notices.contains(&notice) {
             later.notices.push(notice);

@@ -22,6 +22,8 @@ pub enum Event {
     Output(Output),
     /// Both of the process's pipes have ended.
     OutputClosed,
+    /// The process has left others running. This comes just before [`Event::Exited`].
+    StraysFound,
     /// The process has exited. Its descendants may still hold its pipes.
     Exited,
 
@@ -37,6 +39,7 @@ pub enum Event {
         was_asked: bool,
     },
     NoSurvivors,
+    NoStrays,
     ProbeAnswered,
     AttemptEnded(Box<AttemptEnd>),
     Concluded(Box<TurnResult>),
@@ -154,15 +157,20 @@ pub enum Effect {
         resumes_task: bool,
     },
     /// Find the process groups that are to stop. With `asks_first`, also ask the agent to end its
-    /// turn, if its protocol has a way. [`Event::StopBegun`].
+    /// turn, if its protocol has a way. With `reaches_strays`, the stop is also for the work's
+    /// orphans, whatever their group. [`Event::StopBegun`].
     BeginStop {
         asks_first: bool,
+        reaches_strays: bool,
     },
     Terminate,
     Kill,
     /// [`Event::NoSurvivors`] if the groups have gone, and otherwise nothing.
     LookForSurvivors,
-    /// Read the rest of the output and judge it. [`Event::AttemptEnded`] or [`Event::ProbeAnswered`].
+    /// [`Event::NoStrays`] if the strays have gone, and otherwise nothing.
+    LookForStrays,
+    /// Read the rest of the output and judge it, and adopt any strays. [`Event::AttemptEnded`] or
+    /// [`Event::ProbeAnswered`].
     Collect(Option<StopReason>),
     /// Clear away what a failed attempt has left, and put this line in the activity log.
     BackOff(String),

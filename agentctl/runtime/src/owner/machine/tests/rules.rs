@@ -11,7 +11,8 @@ use crate::owner::machine::{
 };
 
 const SPAWN: Effect = Effect::Spawn { resumes_task: false };
-const BEGIN_STOP: Effect = Effect::BeginStop { asks_first: true };
+const BEGIN_STOP: Effect = Effect::BeginStop { asks_first: true, reaches_strays: true };
+const DISMISS: Effect = Effect::BeginStop { asks_first: true, reaches_strays: false };
 
 /// A state machine whose routine checks and writes are answered at once, and not shown.
 struct Owner {
@@ -309,7 +310,7 @@ fn a_deadline_interrupts_git_and_does_not_fail_a_turn_that_is_over() {
 
     let mut owner = Owner::running(with_deadline(SECOND, plain()));
     owner.on(Event::Output(Output::TurnOver));
-    assert_eq!(owner.wait(SECOND), [BEGIN_STOP]);
+    assert_eq!(owner.wait(SECOND), [DISMISS]);
     owner.on(Event::NoSurvivors);
     owner.on(Event::Exited);
     assert_eq!(owner.wait(DRAIN_GRACE), [Effect::Collect(Some(StopReason::Lingered))]);
@@ -321,10 +322,37 @@ fn an_owner_that_wakes_after_the_deadline_hears_all_the_news_before_it_stops_the
     owner.now.pass(HOUR);
     assert_eq!(owner.on(Event::Output(Output::CalledTool)), []);
     assert_eq!(owner.on(Event::Output(Output::TurnOver)), []);
-    assert_eq!(owner.on(Event::Timer), [BEGIN_STOP]);
+    assert_eq!(owner.on(Event::Timer), [DISMISS]);
     owner.on(Event::NoSurvivors);
     owner.on(Event::OutputClosed);
     assert_eq!(owner.on(Event::Exited), [Effect::Collect(Some(StopReason::Lingered))]);
+}
+
+#[test]
+fn strays_delay_the_outcome_until_they_have_gone_or_for_a_second() {
+    let exited = || {
+        let mut owner = Owner::running(plain());
+        owner.on(Event::OutputClosed);
+        owner.on(Event::StraysFound);
+        assert_eq!(owner.on(Event::Exited), []);
+        assert!(owner.wait(SECOND / 2).iter().all(|effect| *effect == Effect::LookForStrays));
+        owner
+    };
+    assert_eq!(exited().on(Event::NoStrays), [Effect::Collect(None)]);
+    assert_eq!(exited().wait(SECOND / 2).pop(), Some(Effect::Collect(None)));
+    assert_eq!(exited().on(cancel()), [BEGIN_STOP]);
+}
+
+#[test]
+fn adopted_work_is_never_spawned_and_ends_like_any_other() {
+    let adopted = || {
+        let mut owner = Owner::new(plain());
+        owner.state = State::adopted(plain(), owner.now);
+        assert_eq!(owner.wait(HOUR), []);
+        owner
+    };
+    assert_eq!(failure_code(adopted().exit("red", nonzero_exit())), FailureCode::NonzeroExit);
+    assert_eq!(adopted().on(cancel()), [BEGIN_STOP]);
 }
 
 #[test]

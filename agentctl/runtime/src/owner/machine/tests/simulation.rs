@@ -125,7 +125,7 @@ impl World {
                 self.answer(Event::Prepared(result));
             }
             Effect::Spawn { .. } => self.spawn(work),
-            Effect::BeginStop { asks_first } => {
+            Effect::BeginStop { asks_first, .. } => {
                 let was_asked = asks_first && self.dice.one_in(2);
                 self.answer(Event::StopBegun { was_asked });
             }
@@ -134,6 +134,11 @@ impl World {
             Effect::LookForSurvivors => {
                 if self.process.as_ref().unwrap().has_exited {
                     self.answer(Event::NoSurvivors);
+                }
+            }
+            Effect::LookForStrays => {
+                if self.dice.one_in(20) {
+                    self.answer(Event::NoStrays);
                 }
             }
             Effect::Collect(stop) => self.collect(stop.and_then(failure_of)),
@@ -171,7 +176,8 @@ impl World {
     fn end_process(&mut self) {
         let Some(process) = self.process.as_mut().filter(|it| !it.has_exited) else { return };
         process.has_exited = true;
-        self.answer(Event::Exited);
+        let strays = self.dice.one_in(4).then_some(Event::StraysFound);
+        self.answers.push(strays.into_iter().chain([Event::Exited]).collect());
         // Otherwise a descendant holds its pipes.
         if !self.dice.one_in(4) {
             self.answer(Event::OutputClosed);
@@ -183,8 +189,11 @@ impl World {
         self.require(process.has_exited, "a process is left running");
         // The loop has delivered all that concerns a process before it starts the next.
         self.answers.retain(|events| {
-            use Event::{NoSurvivors, OutputClosed, StopBegun};
-            !matches!(events[0], NoSurvivors | OutputClosed | StopBegun { .. } | Event::Output(_))
+            use Event::{NoStrays, NoSurvivors, OutputClosed, StopBegun};
+            !matches!(
+                events[0],
+                NoStrays | NoSurvivors | OutputClosed | StopBegun { .. } | Event::Output(_)
+            )
         });
         if process.role == Role::Probe && forced.is_none() {
             return self.answer(Event::ProbeAnswered);

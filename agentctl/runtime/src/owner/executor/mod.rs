@@ -1,5 +1,5 @@
-//! The owner's one loop. It gives each event to the state machine, carries out the effects, and
-//! sleeps in `poll` until there are more events.
+//! The resources of one execution. It gives each event to that execution's state machine, and
+//! carries out the effects.
 
 #![expect(
     clippy::expect_used,
@@ -7,17 +7,20 @@
 )]
 
 mod effects;
+mod strays;
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{ChangeDetector, Interrupt, Successor};
 use agentctl_harness::Probed;
 use agentctl_journal::internal::{Execution, OwnerLock};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::PollFd;
 
 use self::effects::Finished;
+use super::adoption::Orphanage;
 use super::commit::PendingCommit;
 use super::jobs::Jobs;
 use super::machine::{Event, Now, State, step};
@@ -29,23 +32,19 @@ use super::spawn::Input;
 use crate::call::Call;
 use crate::control::owner_note;
 use crate::control::slots::Reservation;
-use crate::platform;
 use crate::workspace::ChangeTracker;
-
-/// Before a sleep of at least this long, the owner gives its free memory back.
-const IDLE: Duration = Duration::from_millis(100);
 
 /// What lasts for the life of the process, and so can be shared with its jobs.
 #[derive(Debug)]
 pub(super) struct Owner {
     pub call: Call,
     pub signals: Signals,
-    pub parent: ParentWatch,
 }
 
 /// The resources that effects act on. Every decision is the state machine's.
-pub(super) struct EventLoop {
+pub(super) struct Executor {
     owner: &'static Owner,
+    parent: Arc<ParentWatch>,
     events: VecDeque<Event>,
     jobs: Jobs<Finished>,
     /// Reaches the hold or the preparation that is running.
@@ -72,15 +71,17 @@ pub(super) struct EventLoop {
     is_committing: bool,
 }
 
-impl EventLoop {
+impl Executor {
     pub(super) fn new(
         owner: &'static Owner,
+        parent: ParentWatch,
         lock: OwnerLock,
         input: Input,
         reservation: Option<Reservation<'static>>,
     ) -> Self {
         Self {
             owner,
+            parent: Arc::new(parent),
             events: VecDeque::new(),
             jobs: Jobs::new(&owner.signals),
             job_interrupt: Interrupt::default(),
@@ -99,41 +100,52 @@ impl EventLoop {
         }
     }
 
-    /// Runs `work`, and its automatic turn if it gets one.
-    pub(super) fn run(mut self, work: Execution, first_event: Event) {
-        let mut state = State::new(work);
-        self.events.push_back(first_event);
-        while !state.is_done() {
-            match self.events.pop_front() {
-                Some(event) => {
-                    for effect in step(&mut state, event, Now::read()) {
-                        self.carry_out(effect, state.work());
-                    }
-                }
-                None => self.wait_for_events(&state),
+    pub(super) fn tell(&mut self, event: Event) {
+        self.events.push_back(event);
+    }
+
+    /// Gives the state machine every event that is waiting, also those that its effects cause.
+    pub(super) fn catch_up(&mut self, state: &mut State, orphanage: &mut Orphanage) {
+        while !state.is_done()
+            && let Some(event) = self.events.pop_front()
+        {
+            for effect in step(state, event, Now::read()) {
+                self.carry_out(effect, state.work(), orphanage);
             }
-        }
-        self.reservation = None;
-        self.tracker = None;
-        // An owner that was told to end does not wait for a commit that is stuck.
-        if !self.is_committing {
-            self.jobs.wait_for_all();
         }
     }
 
-    fn wait_for_events(&mut self, state: &State) {
+    /// How long the loop may sleep.
+    pub(super) fn next_timer(&self, state: &State) -> Option<Duration> {
         let next_listing = self.process.as_ref().and_then(Process::next_listing);
         let next_listing = next_listing.map(|at| at.saturating_duration_since(Instant::now()));
-        let timeout = state.next_timer(Now::read()).into_iter().chain(next_listing).min();
-        if timeout.is_none_or(|timeout| timeout >= IDLE) {
-            self.release_memory();
+        state.next_timer(Now::read()).into_iter().chain(next_listing).min()
+    }
+
+    pub(super) fn descriptors(&self) -> impl Iterator<Item = PollFd<'_>> {
+        self.process.iter().flat_map(Process::descriptors)
+    }
+
+    pub(super) fn process(&mut self) -> Option<&mut Process> {
+        self.process.as_mut()
+    }
+
+    pub(super) fn take_finished_jobs(&mut self, work: &Execution, orphanage: &mut Orphanage) {
+        while let Some(finished) = self.jobs.take_finished() {
+            self.take_back(finished, work, orphanage);
         }
-        if self.sleep(timeout) {
-            self.events.extend(self.owner.signals.take().map(Event::Signal));
-            while let Some(finished) = self.jobs.take_finished() {
-                self.take_back(finished, state.work());
+    }
+
+    /// Turns what the process has done during the loop's sleep into events.
+    pub(super) fn observe(&mut self, work: &Execution, orphanage: &Orphanage) {
+        if self.process.as_mut().is_some_and(Process::has_just_exited) {
+            if self.process.as_ref().is_some_and(|process| process.sink.is_some()) {
+                owner_note::mark_exited(&self.owner.call, self.lock());
             }
-            self.notice_exit();
+            if self.has_strays(work, orphanage) {
+                self.events.push_back(Event::StraysFound);
+            }
+            self.events.push_back(Event::Exited);
         }
         if let Some(process) = &mut self.process {
             self.events.extend(process.exchange());
@@ -141,30 +153,24 @@ impl EventLoop {
         self.events.push_back(Event::Timer);
     }
 
-    /// Returns whether a signal or a job has ended the sleep.
-    fn sleep(&self, timeout: Option<Duration>) -> bool {
-        let mut watched = vec![PollFd::new(self.owner.signals.descriptor(), PollFlags::POLLIN)];
-        watched.extend(self.process.iter().flat_map(Process::descriptors));
-        // Rounded up, or the last millisecond would be spent spinning.
-        let milliseconds = timeout.map(|timeout| timeout.as_micros().div_ceil(1000));
-        let timeout = milliseconds.map(|it| PollTimeout::try_from(it).unwrap_or(PollTimeout::MAX));
-        poll(&mut watched, timeout).is_err() || watched[0].any().unwrap_or(true)
+    pub(super) fn is_idle(&self) -> bool {
+        self.jobs.is_idle()
     }
 
-    fn release_memory(&mut self) {
-        if self.jobs.is_idle() && mem::take(&mut self.may_have_free_memory) {
-            self.owner.call.journal().close_reader();
-            platform::release_memory();
-        }
+    pub(super) fn take_may_have_free_memory(&mut self) -> bool {
+        mem::take(&mut self.may_have_free_memory)
     }
 
-    fn notice_exit(&mut self) {
-        let Some(process) = &mut self.process else { return };
-        if process.reap() {
-            if process.sink.is_some() {
-                owner_note::mark_exited(&self.owner.call, self.lock());
-            }
-            self.events.push_back(Event::Exited);
+    /// Gives up what other work may be waiting for. Call this once the state machine is done.
+    pub(super) fn release(&mut self) {
+        self.reservation = None;
+        self.tracker = None;
+    }
+
+    /// Lets the last jobs end. An owner that was told to end does not wait for a commit that is stuck.
+    pub(super) fn finish(self) {
+        if !self.is_committing {
+            self.jobs.wait_for_all();
         }
     }
 

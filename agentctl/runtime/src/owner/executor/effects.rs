@@ -1,5 +1,7 @@
 //! Carries out each effect, at once or as a job, and queues the event that answers it.
 
+use std::sync::Arc;
+
 use agentctl_guard::internal::{
     ChangeDetector, Committed, Interrupt, Interruption, Release, Successor,
 };
@@ -9,8 +11,9 @@ use agentctl_journal::internal::{
     Ending, Execution, Failure, FailureCode, LeftBehind, Scope, StopReason, TurnResult, WaitingFor,
 };
 
-use super::{EventLoop, Owner};
+use super::{Executor, Owner};
 use crate::control::{housekeeping, owner_note};
+use crate::owner::adoption::{self, HeldPipe, Orphanage};
 use crate::owner::commit::{PendingCommit, Tried};
 use crate::owner::machine::{AttemptEnd, Check, Commit, Effect, Event, Role};
 use crate::owner::output::{Logs, OutputSink, conceal_failure};
@@ -25,19 +28,25 @@ pub(super) enum Finished {
     Check(Findings),
     Hold(Box<Successor>, Release),
     Preparation(Result<Option<ChangeTracker>, Failure>),
+    Survey(adoption::Findings, Vec<HeldPipe>, Box<AttemptEnd>),
     Comparison(Box<TurnResult>, ChangeTracker),
     Commit(Tried),
     Housekeeping,
 }
 
-impl EventLoop {
+impl Executor {
     fn take_logs(&mut self, work: &Execution) -> Logs {
         self.logs.take().unwrap_or_else(|| Logs::new(&self.owner.call, work))
     }
 
-    pub(super) fn carry_out(&mut self, effect: Effect, work: &Execution) {
+    pub(super) fn carry_out(
+        &mut self,
+        effect: Effect,
+        work: &Execution,
+        orphanage: &mut Orphanage,
+    ) {
         let call = &self.owner.call;
-        let groups = self.process.as_mut().and_then(|process| process.groups.as_mut());
+        let groups = self.process.as_ref().and_then(|process| process.groups.as_ref());
         match effect {
             Effect::CheckRecord { must_read } => self.check_record(work, must_read),
             Effect::Record(progress) => {
@@ -56,19 +65,28 @@ impl EventLoop {
             Effect::LeaveQueue => self.reservation = None,
             Effect::PrepareWorkspace => self.prepare_workspace(work),
             Effect::InterruptJob => self.job_interrupt.raise(Interruption::Leave),
-            Effect::Spawn { resumes_task } => self.spawn(work, resumes_task),
-            Effect::BeginStop { asks_first } => {
+            Effect::Spawn { resumes_task } => self.spawn(work, resumes_task, orphanage),
+            Effect::BeginStop { asks_first, reaches_strays } => {
                 let was_asked = self.process.as_mut().is_some_and(|it| it.begin_stop(asks_first));
+                self.process.iter_mut().for_each(|it| it.stops_strays = reaches_strays);
+                self.add_strays_to_stop(work, orphanage);
                 self.events.push_back(Event::StopBegun { was_asked });
             }
             Effect::Terminate => groups.iter().for_each(|groups| groups.terminate()),
             Effect::Kill => groups.iter().for_each(|groups| groups.kill()),
             Effect::LookForSurvivors => {
+                self.add_strays_to_stop(work, orphanage);
+                let groups = self.process.as_mut().and_then(|process| process.groups.as_mut());
                 if groups.is_none_or(|groups| groups.are_gone()) {
                     self.events.push_back(Event::NoSurvivors);
                 }
             }
-            Effect::Collect(stop) => self.collect(work, stop),
+            Effect::LookForStrays => {
+                if !self.has_strays(work, orphanage) {
+                    self.events.push_back(Event::NoStrays);
+                }
+            }
+            Effect::Collect(stop) => self.collect(work, stop, orphanage),
             Effect::BackOff(note) => self.back_off(work, note),
             Effect::Conclude(result) => self.conclude(work, result),
             Effect::Commit(result) => {
@@ -84,7 +102,12 @@ impl EventLoop {
     }
 
     /// Takes back what a job had been lent, and tells the state machine how the job went.
-    pub(super) fn take_back(&mut self, finished: Finished, work: &Execution) {
+    pub(super) fn take_back(
+        &mut self,
+        finished: Finished,
+        work: &Execution,
+        orphanage: &mut Orphanage,
+    ) {
         self.may_have_free_memory = true;
         let event = match finished {
             Finished::Event(event) => event,
@@ -104,6 +127,10 @@ impl EventLoop {
             Finished::Preparation(tracker) => {
                 Event::Prepared(tracker.map(|tracker| self.tracker = tracker))
             }
+            Finished::Survey(findings, held_pipes, mut end) => {
+                orphanage.take_in(findings, held_pipes, &mut end.ending);
+                Event::AttemptEnded(end)
+            }
             Finished::Comparison(result, tracker) => {
                 self.tracker = Some(tracker);
                 Event::Concluded(result)
@@ -116,12 +143,13 @@ impl EventLoop {
 
     /// While nothing is committed and the parents live, this costs no thread and no read of a row.
     fn check_record(&mut self, work: &Execution, must_read: bool) {
-        let Owner { call, parent, .. } = self.owner;
+        let call = &self.owner.call;
+        let parent = Arc::clone(&self.parent);
         self.may_have_free_memory = true;
         let has_changed = self.journal_changes.has_changed(call.journal());
         if must_read || has_changed || !parent.is_surely_open(call, work) {
             let work = work.clone();
-            self.jobs.start(move || Finished::Check(record::check(call, parent, &work)));
+            self.jobs.start(move || Finished::Check(record::check(call, &parent, &work)));
         } else {
             self.events.push_back(Event::Checked(Check::Done));
         }
@@ -134,11 +162,12 @@ impl EventLoop {
     }
 
     fn hold(&mut self) {
-        let Owner { call, signals, parent } = self.owner;
+        let Owner { call, signals } = self.owner;
+        let parent = Arc::clone(&self.parent);
         let mut turn = Box::new(self.held.take().expect("only a claimed turn is held"));
         let interrupt = self.new_job_interrupt();
         self.jobs.start(move || {
-            let release = gate::hold(call, signals, parent, &interrupt, &mut turn);
+            let release = gate::hold(call, signals, &parent, &interrupt, &mut turn);
             Finished::Hold(turn, release)
         });
     }
@@ -165,14 +194,16 @@ impl EventLoop {
         });
     }
 
-    fn spawn(&mut self, work: &Execution, resumes_task: bool) {
+    fn spawn(&mut self, work: &Execution, resumes_task: bool, orphanage: &mut Orphanage) {
         let call = &self.owner.call;
+        orphanage.disown_earlier_orphans();
         let spawner = Spawner { call, work, probed: &self.probed };
         let (mut process, role) = match spawner.spawn(&mut self.input, resumes_task) {
             Ok(spawned) => spawned,
             Err(failure) => return self.fail_attempt(work, failure),
         };
-        owner_note::write(self.lock(), Some(process.id()));
+        owner_note::write(self.lock(), process.spawned_id());
+        process.spawned_id().into_iter().for_each(|pid| orphanage.note_spawned(pid));
         if role == Role::Work {
             self.probed.clear();
             let logs = self.take_logs(work);
@@ -194,7 +225,7 @@ impl EventLoop {
         self.events.push_back(Event::AttemptEnded(Box::new(end)));
     }
 
-    fn collect(&mut self, work: &Execution, stop: Option<StopReason>) {
+    fn collect(&mut self, work: &Execution, stop: Option<StopReason>, orphanage: &mut Orphanage) {
         let mut process = self.process.take().expect("a process is collected once");
         let (ended, last_events) = process.collect(stop);
         self.events.extend(last_events);
@@ -202,8 +233,9 @@ impl EventLoop {
             let (end, logs) = sink.finish(ended);
             self.owner.call.journal().side_files().remove_progress(work.id);
             self.logs = Some(logs);
-            return self.events.push_back(Event::AttemptEnded(Box::new(end)));
+            return self.adopt_strays(work, process, Box::new(end), orphanage);
         }
+        process.take_held_pipes().into_iter().for_each(HeldPipe::discard_the_rest);
         match probe_answer(work, ended) {
             Ok(answer) => {
                 self.probed.push(answer);

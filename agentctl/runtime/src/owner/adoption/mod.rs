@@ -1,0 +1,188 @@
+//! Adopts what a process leaves running.
+//!
+//! A stray is an orphan of the work that is still there a second after the work has ended. Servers
+//! and daemons are only listed. Every other stray becomes a child execution, which this owner then
+//! runs like any other.
+
+mod origin;
+mod pipes;
+mod stray;
+mod survey;
+
+use std::collections::HashSet;
+use std::mem;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+
+use agentctl_harness::ProcessExit;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Ending, Execution, OwnerLock};
+
+pub(super) use self::origin::Origin;
+pub(super) use self::pipes::{HeldPipe, HeldPipes};
+pub(super) use self::stray::Stray;
+pub(super) use self::survey::{Findings, Survey};
+use super::signals::Signals;
+use crate::call::Call;
+use crate::call::environment::EXECUTION_VARIABLE;
+use crate::call::program::OWN_NAME;
+use crate::platform::{Description, strays};
+use crate::task::handoff;
+
+/// The most children that one launch adopts. Any others are counted in a warning.
+pub(super) const MAX_ADOPTED: usize = 32;
+/// If the list of orphans is still growing after this many readings, they fork without end.
+const MAX_LISTINGS: usize = 8;
+/// So that orphans which fork without end cannot keep the loop from its other work.
+const MAX_REAPED_AT_ONCE: usize = 1024;
+/// The value of the execution variable in the owner's own helpers, which no turn's ID equals.
+const NOBODY: &str = "";
+
+/// A child that has just been recorded, with this process as its owner.
+pub(super) struct Adopted {
+    pub execution: Execution,
+    pub lock: OwnerLock,
+    pub origin: Origin,
+    pub stray: Stray,
+}
+
+/// What the executions of one owner have to share, because all their orphans come to one process.
+pub(super) struct Orphanage {
+    /// The children of this process that are no strays, or have been dealt with.
+    accounted_for: HashSet<u32>,
+    /// Each execution whose process has not ended, after the turn from which that process comes.
+    running: Vec<(ExecutionId, ExecutionId)>,
+    adopted_count: usize,
+    newly_adopted: Vec<Adopted>,
+    /// How many surveys are under way.
+    surveys: usize,
+    pub pipes: HeldPipes,
+}
+
+impl Orphanage {
+    pub(super) fn open() -> Self {
+        strays::inherit_orphans();
+        Self {
+            accounted_for: HashSet::new(),
+            running: Vec::new(),
+            adopted_count: 0,
+            newly_adopted: Vec::new(),
+            surveys: 0,
+            pipes: HeldPipes::default(),
+        }
+    }
+
+    /// Call this before work is spawned. What is there by then, such as a daemon of Git's, is not
+    /// that work's.
+    pub(super) fn disown_earlier_orphans(&mut self) {
+        self.accounted_for.extend(strays::orphans(EXECUTION_VARIABLE, NOBODY.into()));
+    }
+
+    pub(super) fn note_spawned(&mut self, pid: u32) {
+        self.accounted_for.insert(pid);
+    }
+
+    pub(super) fn set_running(&mut self, all: impl Iterator<Item = (ExecutionId, ExecutionId)>) {
+        self.running.clear();
+        self.running.extend(all);
+    }
+
+    pub(super) fn take_adopted(&mut self) -> Vec<Adopted> {
+        mem::take(&mut self.newly_adopted)
+    }
+
+    /// The children that have ended. During a survey they are left as zombies, so that no status is
+    /// lost before it is known whose it is, and no id is used again.
+    pub(super) fn reap(
+        &mut self,
+        own_child: Option<u32>,
+        signals: &Signals,
+    ) -> Vec<(u32, ProcessExit)> {
+        let mut ended = Vec::new();
+        while self.surveys == 0
+            && let Some((pid, status)) = strays::reap(own_child)
+        {
+            self.accounted_for.remove(&pid);
+            let signal = status.signal().map(ProcessExit::Signal);
+            ended.extend(status.code().map(ProcessExit::Code).or(signal).map(|exit| (pid, exit)));
+            if ended.len() == MAX_REAPED_AT_ONCE {
+                signals.wake();
+                break;
+            }
+        }
+        ended
+    }
+
+    /// The orphans that `work` has left and nobody has dealt with. One that has just ended is among
+    /// them, because it may have left others.
+    ///
+    /// All that comes from one turn looks alike. So an adopted child answers for such orphans only
+    /// if nothing else from its turn is running.
+    pub(super) fn strays<'a>(
+        &'a self,
+        call: &'a Call,
+        work: &Execution,
+        origin: &Origin,
+    ) -> impl Iterator<Item = u32> + use<'a> {
+        let is_sibling = |&(turn, id): &_| turn == origin.turn && id != work.id;
+        let is_left_to_others = work.adopted && self.running.iter().any(is_sibling);
+        let orphans = (!is_left_to_others)
+            .then(|| strays::orphans(EXECUTION_VARIABLE, origin.turn.to_string()));
+        let unknown = orphans.into_iter().flatten().filter(|pid| !self.accounted_for.contains(pid));
+        unknown.filter(|&pid| !Description::of(pid).is_some_and(|it| is_agentctl(call, &it)))
+    }
+
+    /// Takes charge of the strays of `work`, if it has any. Hand what the survey finds to
+    /// [`Self::take_in`].
+    pub(super) fn begin_survey(
+        &mut self,
+        call: &Call,
+        work: &Execution,
+        origin: &Origin,
+    ) -> Option<Survey> {
+        let mut roots = Vec::new();
+        let mut is_growing = true;
+        for _ in 0..MAX_LISTINGS {
+            let found: Vec<u32> = self.strays(call, work, origin).collect();
+            is_growing = !found.is_empty();
+            if !is_growing {
+                break;
+            }
+            roots.extend(found.iter().copied().filter_map(Description::of));
+            self.accounted_for.extend(found);
+        }
+        if roots.is_empty() && !is_growing {
+            return None;
+        }
+        self.surveys += 1;
+        let room = MAX_ADOPTED.saturating_sub(self.adopted_count);
+        Some(Survey { origin: origin.clone(), roots, is_growing, room })
+    }
+
+    /// Passes the adopted children on to the loop, with the pipes that they write to, and notes the
+    /// other strays in the `ending` of the work that left them.
+    pub(super) fn take_in(&mut self, findings: Findings, held: Vec<HeldPipe>, ending: &mut Ending) {
+        let Findings { adopted, left_running, unadopted } = findings;
+        self.surveys -= 1;
+        self.adopted_count += adopted.len();
+        for pipe in held {
+            let writers = adopted.iter().filter(|child| child.stray.writes_to(&pipe));
+            let readers = writers.map(|child| child.execution.id).collect();
+            self.pipes.add(pipe, readers);
+        }
+        self.newly_adopted.extend(adopted);
+        ending.left_running.extend(left_running);
+        // The count comes first, because a record keeps only the first few names.
+        ending.shortfalls.abandoned_work.splice(..0, unadopted);
+        // Whoever holds the output has now been adopted or named.
+        ending.shortfalls.output_abandoned = false;
+    }
+}
+
+/// The owner of a nested launch is inherited too, as are collectors and notifiers. None of them is
+/// work that the journal does not know of.
+fn is_agentctl(call: &Call, process: &Description) -> bool {
+    process.argv.first().is_some_and(|program| Path::new(program).ends_with(OWN_NAME))
+        || process.argv.last().is_some_and(|word| word == handoff::SUBCOMMAND)
+        || process.executable().is_some_and(|program| call.programs().is_own(&program))
+}

@@ -1,0 +1,104 @@
+//! The turn that strays come from, and what they inherit from it as children.
+
+use std::path::{Path, PathBuf};
+
+use agentctl_guard::internal::{Admission, Request, checkout_of};
+use agentctl_harness as harness;
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Digest, Execution, OwnerLock, now};
+
+use crate::call::Call;
+use crate::call::caller::is_plain_command;
+use crate::control::owner_note;
+use crate::task::command_name;
+
+/// This much of a prompt is enough to recognise it in a command line.
+const PROMPT_OPENING_CHARACTERS: usize = 32;
+
+#[derive(Debug, Clone)]
+pub(in crate::owner) struct Origin {
+    /// The parent of all that is adopted, also of what an adopted child leaves in its turn.
+    pub turn: ExecutionId,
+    /// The process that was spawned for it.
+    pub(super) leader: u32,
+    /// The identities of that process's pipes to the owner.
+    pub(super) own_pipes: Vec<String>,
+    pub(super) is_agent: bool,
+    directory: Option<String>,
+    repository: Option<String>,
+    omit_result: bool,
+    /// A command line that has one of these in it may hold a prompt.
+    signs_of_prompt: Vec<String>,
+}
+
+impl Origin {
+    pub(in crate::owner) fn new(turn: &Execution, leader: u32, own_pipes: Vec<String>) -> Self {
+        // A harness that the config declares is in no table of agent CLIs.
+        let program = turn.recipe.as_ref().and_then(|it| it.executable.rsplit('/').next());
+        Self {
+            turn: turn.id,
+            leader,
+            own_pipes,
+            is_agent: !is_plain_command(turn),
+            directory: turn.directory().map(Into::into),
+            repository: turn.repository.clone(),
+            omit_result: turn.omit_result,
+            signs_of_prompt: program.into_iter().map(Into::into).collect(),
+        }
+    }
+
+    /// A wrapper's forked shell has the wrapper's arguments, and so the prompt if that was one.
+    pub(in crate::owner) fn keep_out_of_names(&mut self, prompt: &str) {
+        let opening: String = prompt.trim().chars().take(PROMPT_OPENING_CHARACTERS).collect();
+        if self.is_agent && !opening.is_empty() {
+            self.signs_of_prompt.push(opening);
+        }
+    }
+
+    /// What is stored of a command line.
+    pub(in crate::owner) fn name(&self, argv: &[String]) -> String {
+        let line = argv.join(" ");
+        let is_private = (self.is_agent && self.omit_result)
+            || self.signs_of_prompt.iter().any(|sign| line.contains(sign));
+        match line.split_whitespace().next() {
+            None => "a process with no name".into(),
+            Some(program) if is_private => command_name(&[program, "…"]),
+            Some(_) => command_name(argv),
+        }
+    }
+
+    /// Whether the end of this file may become a child's answer. A file elsewhere may be a log that
+    /// the whole machine shares.
+    pub(super) fn may_read(&self, call: &Call, file: &Path) -> bool {
+        let directory = self.directory.as_deref().map(Path::new);
+        let project = directory.map(|it| checkout_of(it).unwrap_or(it).to_owned());
+        let temporary = call.environment.get("TMPDIR").map(PathBuf::from);
+        let places = project.into_iter().chain(temporary).chain(["/tmp".into(), "/var/tmp".into()]);
+        places.filter_map(|place| place.canonicalize().ok()).any(|place| file.starts_with(place))
+    }
+
+    /// Records a running child of the turn, whose topmost processes are `roots`.
+    pub(super) fn admit(
+        &self,
+        call: &Call,
+        name: &str,
+        roots: &[u32],
+    ) -> Option<(Execution, OwnerLock)> {
+        let id = ExecutionId::generate().ok()?;
+        let draft = Execution {
+            parent: Some(self.turn),
+            adopted: true,
+            cwd: self.directory.clone(),
+            repository: self.repository.clone(),
+            omit_result: self.omit_result,
+            ..Execution::new(id, name.into(), harness::detect(&[]), Digest::of(b""), now())
+        };
+        // The limit on depth stops launches. This work is running already.
+        let request = Request { max_depth: u32::MAX, ..Request::new(draft) };
+        match request.admit_as_owner(call.journal(), |lock| owner_note::write_adopted(lock, roots))
+        {
+            Ok((Admission::New(execution), _, Some(lock))) => Some((execution, lock)),
+            Ok(_) | Err(_) => None,
+        }
+    }
+}

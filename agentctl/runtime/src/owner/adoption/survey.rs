@@ -1,0 +1,130 @@
+//! Sorts strays into servers and work, and records the work. It may block, so it runs as a job.
+
+use agentctl_journal::internal::{LeftRunning, MAX_LEFT_RUNNING, Stream};
+
+use super::{Adopted, MAX_ADOPTED, Origin, Stray};
+use crate::call::Call;
+use crate::platform::Description;
+use crate::platform::strays::{self, Endpoint, ProcessTrees};
+
+/// Any strays after this many are only counted.
+const MAX_INSPECTED: usize = 256;
+
+pub(in crate::owner) struct Survey {
+    pub(super) origin: Origin,
+    /// The orphans, oldest first.
+    pub(super) roots: Vec<Description>,
+    /// Whether there were new orphans each time that they were listed.
+    pub(super) is_growing: bool,
+    /// How many more children may be adopted.
+    pub(super) room: usize,
+}
+
+#[derive(Default)]
+pub(in crate::owner) struct Findings {
+    pub(super) adopted: Vec<Adopted>,
+    pub(super) left_running: Vec<LeftRunning>,
+    /// What had to be named instead.
+    pub(super) unadopted: Vec<String>,
+}
+
+/// An orphan with its standard streams.
+struct Root<'a> {
+    process: &'a Description,
+    streams: [Endpoint; 3],
+}
+
+impl Root<'_> {
+    fn feeds(&self, other: &Self) -> bool {
+        matches!(self.streams[1], Endpoint::Channel(Some(_))) && self.streams[1] == other.streams[0]
+    }
+}
+
+impl Survey {
+    pub(in crate::owner) fn carry_out(self, call: &Call) -> Findings {
+        let trees = ProcessTrees::read();
+        let mut findings = Findings::default();
+        let mut excess = self.roots.len().saturating_sub(MAX_INSPECTED);
+        // A journal that has refused one child would take as long again to refuse the next.
+        let mut is_journal_willing = true;
+        for pipeline in pipelines(self.roots.iter().take(MAX_INSPECTED)) {
+            let roots: Vec<u32> = pipeline.iter().map(|root| root.process.pid).collect();
+            let members: Vec<u32> = roots.iter().flat_map(|&root| trees.tree(root)).collect();
+            let name = self.origin.name(&pipeline[0].process.argv);
+            let is_server = self.serves_the_cli(&pipeline[0]) || strays::listens(&members);
+            if is_server && findings.left_running.len() < MAX_LEFT_RUNNING {
+                let server = LeftRunning { command: name, pid: roots[0], ended_with_cli: false };
+                findings.left_running.push(server);
+                continue;
+            }
+            if is_server || findings.adopted.len() == self.room {
+                excess += roots.len();
+                continue;
+            }
+            let stray = self.follow_output(call, Stray::new(roots), &members);
+            let admitted =
+                is_journal_willing.then(|| self.origin.admit(call, &name, stray.roots()));
+            if let Some((execution, lock)) = admitted.flatten() {
+                let origin = self.origin.clone();
+                findings.adopted.push(Adopted { execution, lock, origin, stray });
+            } else {
+                is_journal_willing = false;
+                findings.unadopted.push(name);
+            }
+        }
+        if excess > 0 {
+            let count = format!("{excess} more processes, past the limit of {MAX_ADOPTED}");
+            findings.unadopted.insert(0, count);
+        }
+        if self.is_growing {
+            findings.unadopted.insert(0, "processes that keep forking".into());
+        }
+        findings
+    }
+
+    /// Whether it is a server that the agent's CLI spoke to over its stdin and stdout, as MCP and
+    /// language servers are. A CLI starts those itself, in its own process group or in a new one. A
+    /// command's strays are in the group of the shell that ran the command.
+    fn serves_the_cli(&self, Root { process, streams }: &Root<'_>) -> bool {
+        let leads_to_cli = |stream: &Endpoint| match stream {
+            Endpoint::Channel(Some(identity)) => !self.origin.own_pipes.contains(identity),
+            Endpoint::Channel(None) => true,
+            Endpoint::File { .. } | Endpoint::Other => false,
+        };
+        let group = strays::group_of(process.pid);
+        self.origin.is_agent
+            && streams[..2].iter().all(leads_to_cli)
+            && (group == Some(self.origin.leader) || group == Some(process.pid))
+    }
+
+    fn follow_output(&self, call: &Call, mut stray: Stray, members: &[u32]) -> Stray {
+        for [_, stdout, stderr] in members.iter().copied().map(strays::standard_streams) {
+            for (stream, endpoint) in [(Stream::Stdout, stdout), (Stream::Stderr, stderr)] {
+                match endpoint {
+                    Endpoint::Channel(identity) => {
+                        stray.prints_to_channel(identity, &self.origin.own_pipes);
+                    }
+                    Endpoint::File { path, open_as } if self.origin.may_read(call, &path) => {
+                        stray.prints_to_file(stream, &open_as);
+                    }
+                    Endpoint::File { .. } | Endpoint::Other => {}
+                }
+            }
+        }
+        stray
+    }
+}
+
+/// The parts of a pipeline are orphaned one by one when their shell ends, and are one piece of work.
+fn pipelines<'a>(processes: impl Iterator<Item = &'a Description>) -> Vec<Vec<Root<'a>>> {
+    let mut pipelines: Vec<Vec<Root<'_>>> = Vec::new();
+    for process in processes {
+        let root = Root { process, streams: strays::standard_streams(process.pid) };
+        let is_joined = |part: &Root<'_>| part.feeds(&root) || root.feeds(part);
+        match pipelines.iter_mut().find(|pipeline| pipeline.iter().any(is_joined)) {
+            Some(pipeline) => pipeline.push(root),
+            None => pipelines.push(vec![root]),
+        }
+    }
+    pipelines
+}
