@@ -99,7 +99,7 @@ fn answers_resumes_fails_and_refuses_a_lost_session(route: Route) {
     let (journal, id) = (agent.sandbox.journal_path(), failed(&third)["id"].as_str().unwrap());
     let lost = amnesiac.sandbox.run(["--journal", journal.to_str().unwrap(), "continue", id, "Hi"]);
     let (code, cause) = match route {
-        Route::Native(RealCli::Codex) => ("nonzero_exit", "no rollout found"),
+        Route::Native(RealCli::Codex) => ("session_mismatch", "no rollout found"),
         Route::Native(RealCli::OpenCode1 | RealCli::Omp) => ("nonzero_exit", "not found"),
         _ => ("session_mismatch", "session"),
     };

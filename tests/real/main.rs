@@ -2,6 +2,7 @@
 //!
 //! Run `tests/install-clis` once, then `tests/offline cargo test --test real -- --ignored`.
 
+mod codex_server;
 mod extra_clis;
 mod harnesses;
 mod holding;

@@ -87,6 +87,7 @@ fn abandoned_work_does_not_pass_require_collected(cli: RealCli) {
     agent.sandbox.env.insert("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS".into(), "500".into());
     let (work, name) = match cli {
         RealCli::Claude => ("[[spawn [[hang]]]]", "Scripted task"),
+        RealCli::Codex => ("[[spawn [[hang]]]]", "a subagent"),
         _ => ("[[bg gate never]]", "gate never"),
     };
     let prompt = format!("{work} [[say Tests are running]]");

@@ -87,7 +87,6 @@ pub fn vet(recipe: &Recipe, reserved: Reserved) -> Result<(), Unsupported> {
 }
 
 /// Builds one turn's command line. Arguments appear in the order of the calls.
-#[derive(Debug)]
 pub struct CommandLine<'a> {
     turn: TurnRequest<'a>,
     invocation: Invocation,

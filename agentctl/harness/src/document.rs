@@ -47,7 +47,7 @@ impl Documents {
 }
 
 /// The text between a terminal's control sequences, which JSON cannot contain.
-fn without_colours(line: &str) -> impl Iterator<Item = &str> {
+pub fn without_colours(line: &str) -> impl Iterator<Item = &str> {
     let mut pieces = line.split("\x1b[");
     let first = pieces.next();
     let after_sequence = |piece| Some(str::split_once(piece, |end| matches!(end, '@'..='~'))?.1);

@@ -3,7 +3,7 @@
 use crate::json::{Field, Text};
 
 /// No CLI runs this many at once. If one claims to, the oldest are enough to warn of.
-const MAX_RUNNING: usize = 256;
+pub const MAX_RUNNING: usize = 256;
 
 /// Work that has begun and has not been seen to end, as pairs of the CLI's id and whatever the
 /// adapter keeps of it. That is usually its name.

@@ -11,7 +11,8 @@ use crate::version::Program;
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
 /// One turn of an agent, about to start.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
+#[expect(missing_debug_implementations, reason = "it holds a prompt and an environment")]
 pub struct TurnRequest<'a> {
     pub recipe: &'a Recipe,
     pub program: Program,
@@ -21,12 +22,21 @@ pub struct TurnRequest<'a> {
     pub is_own_prompt: bool,
     /// The session to resume, as its previous turn left it.
     pub resume: Option<&'a Session>,
+    /// The environment that the CLI will inherit.
+    pub variables: Variables<'a>,
 }
 
 impl<'a> TurnRequest<'a> {
     /// A turn whose prompt is the user's.
     pub fn new(recipe: &'a Recipe, prompt: &'a str, resume: Option<&'a Session>) -> Self {
-        Self { recipe, program: Program::Direct, prompt, is_own_prompt: false, resume }
+        Self {
+            recipe,
+            program: Program::Direct,
+            prompt,
+            is_own_prompt: false,
+            resume,
+            variables: &|_| None,
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod acp;
 mod activity;
+mod codex_server;
 mod launching;
 mod limits;
 mod properties;
@@ -64,7 +65,9 @@ fn start_version(turn: &TurnRequest, version: &str) -> Result<PreparedTurn, Fail
 }
 
 fn launch(recipe: &Recipe, resume: Option<&Session>) -> PreparedTurn {
-    start_version(&TurnRequest::new(recipe, "hello", resume), "1.19.5").unwrap()
+    // This Codex is too old for its app server, which `codex_server` tests.
+    let version = if recipe.harness.as_str() == "codex" { "0.176.0" } else { "1.19.5" };
+    start_version(&TurnRequest::new(recipe, "hello", resume), version).unwrap()
 }
 
 #[derive(Debug, PartialEq)]

@@ -99,6 +99,7 @@ impl Spawner<'_> {
             prompt,
             is_own_prompt,
             resume: self.work.session.as_deref(),
+            variables: &variables,
         };
 
         let mut answers = self.probed.iter().cloned();

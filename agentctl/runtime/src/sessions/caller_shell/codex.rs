@@ -13,8 +13,10 @@ use super::{parse_variables, probe};
 use crate::call::Call;
 use crate::call::environment::{Environment, Variables};
 use crate::call::error::Result;
+use crate::call::program::OWN_NAME;
 use crate::platform;
 use crate::platform::Description;
+use crate::sessions::host::runs;
 
 /// Codex takes a thread's snapshot in the background, which lasts as long as the user's profile does.
 const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(5);
@@ -90,8 +92,16 @@ impl<'a> CodexProcess<'a> {
             .any(|word| word == "--ignore-rules")
     }
 
+    /// Whether a client may have given a thread a policy of its own.
     fn is_server(&self) -> bool {
-        self.process.argv.iter().any(|word| word == "app-server" || word == "mcp-server")
+        let serves = |word: &String| word == "app-server" || word == "mcp-server";
+        self.process.argv.iter().any(serves) && !self.is_delegated()
+    }
+
+    /// Whether its client is an owner, which gives a thread no policy for variables.
+    fn is_delegated(&self) -> bool {
+        let mut above = Description::of_ancestors().skip_while(|it| it.pid != self.process.pid);
+        above.find(|process| !runs(process, "codex")).is_some_and(|client| runs(&client, OWN_NAME))
     }
 
     fn await_snapshot(&self, call: &Call, own: &Environment, threads: &[&str]) -> Option<PathBuf> {

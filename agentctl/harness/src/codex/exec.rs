@@ -1,49 +1,28 @@
-//! Codex.
+//! The one-way route, `codex exec --json`: the prompt goes in, and events come out.
 
-use agentctl_journal::internal::{Access, Failure, Usage};
+use agentctl_journal::internal::Usage;
 
+use super::wording::{http_status, note_rejection};
+use super::{SCHEMA_FLAG, SUBAGENT, sandbox_mode};
 use crate::activity::{self, ActivityKind};
-use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{Args, CommandLine, Reserved};
+use crate::args::{Args, CommandLine};
 use crate::driver::{Driver, Input};
 use crate::json::{ErrorObject, List, Map, Text, shapes};
 use crate::line_driver::LineDriver;
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
-use crate::protocol::{PreparedTurn, Probe, TurnRequest};
+use crate::protocol::{PreparedTurn, TurnRequest};
 use crate::transcript::Transcript;
 
-const SCHEMA_FLAG: &str = "--output-schema";
-
-pub const HARNESS: Harness = Harness {
-    programs: &["codex"],
-    reserved: Reserved {
-        protocol: "--json --cloud --remote",
-        session: "resume fork review --last --ephemeral -C --cd --worktree",
-        model: "-m --model",
-        access: "-s --sandbox --full-auto --approve-for-me --yolo \
-                     --dangerously-bypass-approvals-and-sandbox",
-    },
-    resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
-    opens: Some(|line| line.session("resume").model("-m")),
-    recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
-    driver: Some(driver),
-    schema_flag: SCHEMA_FLAG,
-    ..Harness::new("codex", start)
-};
-
-fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
+pub fn prepare(turn: &TurnRequest) -> PreparedTurn {
+    let sandbox = turn.recipe.access.map(|access| ["-s", sandbox_mode(access)]);
     let invocation = CommandLine::new(turn)
         .args(&["exec"])
         // These go before our flags, so that a flag that takes a list cannot consume `resume`.
         .extras()
         .args(&["--json", "--skip-git-repo-check"])
         .model("-m")
-        .access(|access| match access {
-            Access::ReadOnly => &["-s", "read-only"],
-            Access::Coding => &["-s", "workspace-write"],
-            Access::Full => &["-s", "danger-full-access"],
-        })
+        .args(sandbox.as_slice().as_flattened())
         .session("resume")
         .args(&["-"])
         .prompt_on_stdin();
@@ -51,7 +30,7 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
     if Args(&invocation.args).find(SCHEMA_FLAG).is_some() {
         transcript.expect_structured_output();
     }
-    Ok(PreparedTurn { invocation, driver: driver(transcript) })
+    PreparedTurn { invocation, driver: driver(transcript) }
 }
 
 shapes! {
@@ -115,7 +94,7 @@ struct Events {
     running: NativeWork,
 }
 
-fn driver(transcript: Transcript) -> Box<dyn Driver> {
+pub fn driver(transcript: Transcript) -> Box<dyn Driver> {
     LineDriver::new(Events::default(), Events::on, transcript).with_stderr()
 }
 
@@ -192,31 +171,10 @@ impl Events {
         item.agents_states.for_each(|id, state| {
             let runs = state.status.is("pending_init") || state.status.is("running");
             if runs && !item.tool.cast::<&str>().is("close_agent") {
-                self.running.begin(id, "a subagent".into());
+                self.running.begin(id, SUBAGENT.into());
             } else {
                 self.running.end(id);
             }
         });
     }
-}
-
-/// A call that a rule or the approval policy rejects leaves no event, only this line of Codex's log.
-fn note_rejection(line: &str, transcript: &mut Transcript) {
-    let Some((_, error)) = line.split_once(" ERROR codex_core::tools::router: error=") else {
-        return;
-    };
-    if error.starts_with("patch rejected") {
-        transcript.refused(Some("edit".into()));
-    } else if error.contains("\"Rejected(") || error.contains("reject command") {
-        transcript.refused(Some("shell".into()));
-    }
-}
-
-/// Codex has no member for the status of a failed request, but its own wording for it is fixed.
-fn http_status(message: &str) -> Option<u16> {
-    if message.contains("currently experiencing high demand") {
-        return Some(500);
-    }
-    let openings = ["exceeded retry limit, last status: ", "unexpected status "];
-    openings.into_iter().find_map(|opening| message.strip_prefix(opening))?.get(..3)?.parse().ok()
 }

@@ -1,0 +1,415 @@
+//! The two-way route: a client of `codex app-server` for one turn. It opens the thread, sends the
+//! prompt, and keeps the server alive for as long as the turn's commands run.
+
+use std::mem::take;
+
+use agentctl_journal::internal::{Failure, FailureCode, Usage};
+use serde_json::{Value, json};
+
+use super::item::Item;
+use super::options::Options;
+use super::running::Running;
+use super::{SUBAGENT, requests, wording};
+use crate::activity::{self, ActivityKind};
+use crate::args::CommandLine;
+use crate::driver::{Effect, Input};
+use crate::json::{Any, Field, Text, shapes};
+use crate::json_rpc::{self, Incoming, Message, Peer};
+use crate::line_driver::LineDriver;
+use crate::protocol::{Invocation, PreparedTurn, TurnRequest};
+use crate::transcript::{SESSION_NOT_FOUND, Transcript};
+
+/// These come often, and the completed item repeats what they say.
+const UNWANTED_NOTIFICATIONS: [&str; 5] = [
+    "item/agentMessage/delta",
+    "item/commandExecution/outputDelta",
+    "item/reasoning/summaryTextDelta",
+    "item/reasoning/textDelta",
+    "turn/diff/updated",
+];
+
+shapes! {
+    /// The members of all the notifications and results that are read.
+    #[serde(rename_all = "camelCase")]
+    struct Payload<'a> {
+        thread_id: Text,
+        turn_id: Text,
+        thread: Thread<'a>,
+        turn: Turn<'a>,
+        config: Value,
+        token_usage: TokenUsage<'a>,
+        error: TurnError<'a>,
+        will_retry: bool,
+        summary: Text,
+        details: Text,
+        @item: Item<'a>,
+    }
+
+    struct Thread<'a> {
+        id: Text,
+    }
+
+    struct Turn<'a> {
+        id: Text,
+        status: &'a str,
+        error: TurnError<'a>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct TurnError<'a> {
+        message: Text,
+        additional_details: Text,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct TokenUsage<'a> {
+        total: Tokens<'a>,
+        last: Tokens<'a>,
+        model_context_window: u64,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct Tokens<'a> {
+        total_tokens: u64,
+        input_tokens: u64,
+        cached_input_tokens: u64,
+        output_tokens: u64,
+    }
+}
+
+/// What a request is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Initialize,
+    ReadConfig,
+    OpenThread,
+    StartTurn,
+    Interrupt,
+    /// Stops a subagent or a waiter. Its failure means only that it has ended by itself.
+    TidyUp,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Phase {
+    /// The model's turn has not begun.
+    Opening,
+    Working {
+        turn: String,
+    },
+    /// The model has ended its turn, and commands still run.
+    Waiting,
+}
+
+#[derive(Debug)]
+struct Client {
+    peer: Peer<Purpose>,
+    options: Options,
+    prompt: String,
+    /// The reasoning effort of the user's settings, which a resumed thread would not look up.
+    effort: Value,
+    /// The main thread. Subagents have others, whose messages come in the same stream.
+    thread: Option<String>,
+    phase: Phase,
+    is_cancelled: bool,
+    running: Running,
+}
+
+pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
+    let mut peer = Peer::default();
+    let params = json!({
+        "clientInfo": {"name": "agentctl", "version": env!("CARGO_PKG_VERSION")},
+        // Choosing a thread's directories and ending one of its commands count as experimental.
+        "capabilities": {"experimentalApi": true, "optOutNotificationMethods": UNWANTED_NOTIFICATIONS},
+    });
+    let mut invocation = Invocation {
+        stdin: peer.request(Purpose::Initialize, "initialize", params),
+        converses: true,
+        ..CommandLine::new(turn).args(&["app-server"]).without_prompt()
+    };
+    invocation.args.extend_from_slice(&options.server_args);
+
+    let mut transcript = Transcript::of(turn);
+    if options.output_schema.is_some() {
+        transcript.expect_structured_output();
+    }
+    let client = Client {
+        peer,
+        options,
+        // `exec` drops a byte order mark too.
+        prompt: turn.prompt.trim_start_matches('\u{feff}').into(),
+        effort: Value::Null,
+        thread: turn.resume.map(|session| session.id.as_str().into()),
+        phase: Phase::Opening,
+        is_cancelled: false,
+        running: Running::default(),
+    };
+    let driver = LineDriver::new(client, Client::on, transcript).with_stderr();
+    PreparedTurn { invocation, driver }
+}
+
+impl Client {
+    fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        match input {
+            Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Stderr(line) => wording::note_rejection(line, transcript),
+            Input::Stop => self.cancel(transcript),
+            Input::StopWaiting { servers } if self.phase == Phase::Waiting => {
+                self.running.forget(servers);
+                end_server(transcript);
+            }
+            Input::Exit(_) => transcript.abandoned(self.running.names()),
+            Input::StopWaiting { .. } | Input::Commands(_) => {}
+        }
+    }
+
+    fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
+        let Some(message) = transcript.event::<Message>(line) else { return };
+        match self.peer.receive(&message) {
+            Some(Incoming::Notification { method, params }) => {
+                self.on_notification(&method, &params.cast().or_default(), transcript);
+            }
+            Some(Incoming::Request { id, method, params }) => {
+                let reply = requests::refuse(id, &method, params, transcript);
+                transcript.emit(Effect::Send(reply));
+            }
+            Some(Incoming::Result(purpose, result)) => self.on_result(purpose, result, transcript),
+            Some(Incoming::Error(purpose, error)) => on_error(purpose, error.cause(), transcript),
+            None => {}
+        }
+    }
+
+    fn ask(&mut self, purpose: Purpose, method: &str, params: Value, transcript: &mut Transcript) {
+        transcript.emit(Effect::Send(self.peer.request(purpose, method, params)));
+    }
+
+    fn on_result(&mut self, purpose: Purpose, result: Field<Any>, transcript: &mut Transcript) {
+        let result: Payload = result.cast().or_default();
+        match purpose {
+            Purpose::Initialize => {
+                transcript.emit(Effect::Send(json_rpc::notification("initialized", json!({}))));
+                if transcript.is_resumed() {
+                    let params = json!({"cwd": self.options.cwd});
+                    self.ask(Purpose::ReadConfig, "config/read", params, transcript);
+                } else {
+                    let params = self.options.for_new_thread();
+                    self.ask(Purpose::OpenThread, "thread/start", params, transcript);
+                }
+            }
+            Purpose::ReadConfig => {
+                let config = result.config.or_default();
+                self.effort = config["model_reasoning_effort"].clone();
+                let thread = self.thread.as_deref().unwrap_or_default();
+                let params = self.options.for_resumed_thread(thread, &config);
+                self.ask(Purpose::OpenThread, "thread/resume", params, transcript);
+            }
+            Purpose::OpenThread => self.start_turn(result.thread.or_default().id, transcript),
+            Purpose::StartTurn if self.phase == Phase::Opening => {
+                self.begin_work(&result.turn.or_default(), transcript);
+            }
+            Purpose::StartTurn | Purpose::Interrupt | Purpose::TidyUp => {}
+        }
+    }
+
+    fn start_turn(&mut self, thread: Field<Text>, transcript: &mut Transcript) {
+        transcript.session(thread);
+        self.thread = thread.short();
+        let params = json!({
+            "threadId": self.thread,
+            "input": [{"type": "text", "text": take(&mut self.prompt)}],
+            "effort": self.effort,
+            "outputSchema": self.options.output_schema,
+        });
+        self.ask(Purpose::StartTurn, "turn/start", params, transcript);
+    }
+
+    fn on_notification(&mut self, method: &str, payload: &Payload, transcript: &mut Transcript) {
+        if method == "configWarning" {
+            return check_warning(payload, transcript);
+        }
+        let Some(thread) = payload.thread_id.short() else { return };
+        let is_main = self.thread.as_ref() == Some(&thread);
+        match method {
+            "item/started" => self.begin_item(&thread, is_main, &payload.item, transcript),
+            "item/completed" => self.end_item(&thread, is_main, &payload.item, transcript),
+            "turn/started" if is_main => self.begin_work(&payload.turn.or_default(), transcript),
+            "turn/completed" if is_main => self.end_work(&payload.turn.or_default(), transcript),
+            "turn/started" => {
+                let turn = payload.turn.or_default().id.short().unwrap_or_default();
+                self.running.subagent_works(&thread, turn);
+                if self.phase == Phase::Waiting {
+                    self.stop_subagents(transcript);
+                }
+            }
+            "turn/completed" => self.running.subagent_rests(&thread),
+            // A resumed thread first repeats the usage of its previous turn.
+            "thread/tokenUsage/updated" if self.is_present_turn(payload.turn_id) => {
+                record_usage(&payload.token_usage.or_default(), transcript);
+            }
+            "error" if is_main && payload.will_retry.is_set() => {
+                note_retry(&payload.error.or_default(), transcript);
+            }
+            _ => {}
+        }
+    }
+
+    fn is_present_turn(&self, id: Field<Text>) -> bool {
+        matches!(&self.phase, Phase::Working { turn } if id.short().as_ref() == Some(turn))
+    }
+
+    /// Of a subagent's items, only its commands and its own subagents matter.
+    fn begin_item(
+        &mut self,
+        thread: &str,
+        is_main: bool,
+        item: &Item,
+        transcript: &mut Transcript,
+    ) {
+        let Some(call) = item.call() else { return };
+        if !is_main && !item.is_command() || !self.running.begin(thread, item, call.clone()) {
+            return;
+        }
+        if is_main {
+            if item.is_command() {
+                transcript.end_message();
+            }
+            transcript.tool(call);
+        }
+        if self.phase == Phase::Waiting && item.is_command() {
+            self.wait_for_commands(transcript);
+        }
+    }
+
+    fn end_item(&mut self, thread: &str, is_main: bool, item: &Item, transcript: &mut Transcript) {
+        self.running.follow_subagents(item);
+        let call = self.running.end(thread, item);
+        if self.phase == Phase::Waiting {
+            if let Some(end) = call.and_then(|call| call.into_end(item)) {
+                transcript.emit(Effect::BackgroundEnded(end));
+                self.wait_for_commands(transcript);
+            }
+        } else if is_main && item.r#type.is("agentMessage") {
+            transcript.set_message(item.text);
+        } else if item.status.is("declined")
+            && let Some((tool, _)) = item.tool_and_subject()
+            // Codex's own reviewer declines without asking us.
+            && !transcript.has_refused(&tool)
+        {
+            transcript.refused(Some(tool));
+        }
+    }
+
+    fn begin_work(&mut self, turn: &Turn, transcript: &mut Transcript) {
+        // Codex may start another turn by itself, as it does for a goal that the model has set.
+        if self.phase == Phase::Waiting {
+            transcript.emit(Effect::Background(Vec::new()));
+            transcript.end_round();
+            transcript.reopen();
+        }
+        self.phase = Phase::Working { turn: turn.id.short().unwrap_or_default() };
+    }
+
+    fn end_work(&mut self, turn: &Turn, transcript: &mut Transcript) {
+        match turn.status.or_default() {
+            "completed" => {
+                transcript.accept_json_as_structured_output();
+                transcript.complete();
+            }
+            "interrupted" => transcript.stopped_early("its turn was interrupted"),
+            _ => {
+                let message = turn.error.or_default().message.short();
+                let status = message.as_deref().and_then(wording::http_status);
+                transcript.fail(message, status);
+            }
+        }
+        // No model would read what these two bring. A waiter would even mark a result as collected.
+        let waiters = self.running.take_waiters();
+        if self.running.has_busy_subagent() {
+            transcript.abandoned([SUBAGENT]);
+        }
+        if self.is_cancelled || self.running.commands().is_empty() {
+            return end_server(transcript);
+        }
+        for waiter in waiters {
+            let params = json!({"threadId": waiter.thread, "processId": waiter.process});
+            self.ask(Purpose::TidyUp, "thread/backgroundTerminals/terminate", params, transcript);
+        }
+        self.stop_subagents(transcript);
+        self.phase = Phase::Waiting;
+        self.wait_for_commands(transcript);
+    }
+
+    fn stop_subagents(&mut self, transcript: &mut Transcript) {
+        for (thread, turn) in self.running.subagent_turns() {
+            transcript.abandoned([SUBAGENT]);
+            self.running.subagent_rests(&thread);
+            let params = json!({"threadId": thread, "turnId": turn});
+            self.ask(Purpose::TidyUp, "turn/interrupt", params, transcript);
+        }
+    }
+
+    /// Tells the owner which commands still run, and ends the server if none does.
+    fn wait_for_commands(&mut self, transcript: &mut Transcript) {
+        let commands = self.running.commands();
+        let is_over = commands.is_empty();
+        transcript.emit(Effect::Background(commands));
+        if is_over {
+            end_server(transcript);
+        }
+    }
+
+    /// An interrupt lets Codex record in the thread that the turn was cut short.
+    fn cancel(&mut self, transcript: &mut Transcript) {
+        self.is_cancelled = true;
+        let Phase::Working { turn } = &self.phase else { return end_server(transcript) };
+        let params = json!({"threadId": self.thread, "turnId": turn});
+        self.ask(Purpose::Interrupt, "turn/interrupt", params, transcript);
+    }
+}
+
+fn on_error(purpose: Purpose, cause: Option<String>, transcript: &mut Transcript) {
+    match (purpose, &cause) {
+        (Purpose::TidyUp, _) => {}
+        (Purpose::Interrupt, _) => end_server(transcript),
+        (Purpose::OpenThread, Some(cause)) if wording::is_unknown_thread(cause) => {
+            transcript.wrong_session(&format!("{SESSION_NOT_FOUND} ({cause})"));
+        }
+        _ => {
+            transcript.fail(cause, None);
+            end_server(transcript);
+        }
+    }
+}
+
+/// The server would go on without rules that it cannot parse, and so run what they forbid.
+fn check_warning(warning: &Payload, transcript: &mut Transcript) {
+    if warning.summary.short().is_some_and(|summary| wording::drops_rules(&summary)) {
+        let details = warning.details.short().unwrap_or_default();
+        let message = format!("codex cannot read its rules. Mend or remove the file: {details}");
+        transcript.abort(Failure::new(FailureCode::NativeTurnFailed, message));
+    }
+}
+
+fn note_retry(error: &TurnError, transcript: &mut Transcript) {
+    let notice = error.message.short().unwrap_or_default();
+    let text = activity::labelled(notice, error.additional_details.short());
+    transcript.activity(ActivityKind::Retry, text);
+}
+
+fn record_usage(usage: &TokenUsage, transcript: &mut Transcript) {
+    let total = usage.total.or_default();
+    let meter = &mut transcript.meter;
+    meter.totals = Usage {
+        input_tokens: total.input_tokens.get(),
+        cached_input_tokens: total.cached_input_tokens.get(),
+        output_tokens: total.output_tokens.get(),
+        ..Usage::default()
+    };
+    meter.turn.context_tokens = usage.last.or_default().total_tokens.get().filter(|&it| it > 0);
+    meter.turn.context_window = usage.model_context_window.get();
+}
+
+/// The server exits at the end of its input, and kills the commands that still run.
+fn end_server(transcript: &mut Transcript) {
+    transcript.emit(Effect::CloseStdin);
+    transcript.close();
+}
