@@ -3,6 +3,7 @@
 use agentctl_testkit::{ModelServer, RealCli, follow_directives, processes_in};
 use serde_json::{Value, json};
 
+use crate::hooks::trust_hooks;
 use crate::mcp::{results, run};
 use crate::sandbox_with;
 use crate::support::{Ran, Sandbox, wait_until};
@@ -268,4 +269,20 @@ fn a_launch_has_the_shells_variables_even_if_codex_takes_no_snapshot() {
     assert!(codex.was_started_by_server());
     let results = results(&codex.server).concat();
     assert!(results.contains("a walrus"), "{results}");
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn the_hooks_leave_a_delegated_server_to_its_owner() {
+    let codex @ Codex { sandbox, .. } = &Codex::new();
+    sandbox.ok(["setup", "codex"]);
+    trust_hooks(sandbox);
+    let prompt = "[[sh agentctl run --detach -- true]] [[say Later.]] [[say Held back.]]";
+
+    let id = codex.delegate(&["--access", "full", "--detach", prompt]).id();
+
+    let first = sandbox.wait_for_end(&id);
+    assert_eq!(sandbox.run(["result", &id, "--content"]).text().trim(), "Later.");
+    sandbox.wait_for_end(first["continuation_id"].as_str().expect("an automatic turn"));
+    assert!(codex.was_started_by_server());
 }
