@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::item::Item;
 use super::options::Options;
 use super::running::Running;
+use super::shell_jobs::leaves_job;
 use super::{SUBAGENT, requests, wording};
 use crate::activity::{self, ActivityKind};
 use crate::args::CommandLine;
@@ -282,6 +283,10 @@ impl Client {
     fn end_item(&mut self, thread: &str, is_main: bool, item: &Item, transcript: &mut Transcript) {
         self.running.follow_subagents(item);
         let call = self.running.end(thread, item);
+        let has_run = item.exit_code.get().is_some();
+        if has_run && leaves_job(&item.shell_line(), self.options.lifts_sandbox()) {
+            transcript.abandoned(item.call().as_deref());
+        }
         if self.phase == Phase::Waiting {
             if let Some(end) = call.and_then(|call| call.into_end(item)) {
                 transcript.emit(Effect::BackgroundEnded(end));

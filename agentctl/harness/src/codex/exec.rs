@@ -2,6 +2,8 @@
 
 use agentctl_journal::internal::Usage;
 
+use super::item::shell_line;
+use super::shell_jobs::leaves_job;
 use super::wording::{http_status, note_rejection};
 use super::{SCHEMA_FLAG, SUBAGENT, sandbox_mode};
 use crate::activity::{self, ActivityKind};
@@ -166,6 +168,9 @@ impl Events {
         }
         if item.status.is("declined") {
             transcript.refused(item.tool_and_subject().map(|(tool, _)| tool));
+        } else if leaves_job(&shell_line(item.command), true) {
+            // No event says whether there is a sandbox, so a job that may have escaped is let pass.
+            transcript.abandoned(item.call().as_deref());
         }
         // Closing a subagent reports the state that it had before.
         item.agents_states.for_each(|id, state| {

@@ -2,7 +2,7 @@
 
 use crate::activity;
 use crate::args::MAX_ARGUMENT_BYTES;
-use crate::json::{List, Text, shapes};
+use crate::json::{Field, List, Text, shapes};
 use crate::mentions::without_prompt;
 
 shapes! {
@@ -54,17 +54,21 @@ impl Item<'_> {
         Some(activity::labelled(tool, subject))
     }
 
-    /// A command as the model wrote it. Codex reports it inside a call such as `bash -lc '…'`.
     pub fn shell_line(&self) -> String {
-        let mut command = String::new();
-        self.command.pieces(|piece| command.push_str(piece));
-        let words = shlex::split(&command).unwrap_or_default();
-        let line = match &words[..] {
-            [_shell, flag, line] if flag == "-lc" || flag == "-c" => line,
-            _ => &command,
-        };
-        line[..line.floor_char_boundary(MAX_ARGUMENT_BYTES)].into()
+        shell_line(self.command)
     }
+}
+
+/// A command as the model wrote it. Codex reports it inside a call such as `bash -lc '…'`.
+pub fn shell_line(reported: Field<Text>) -> String {
+    let mut command = String::new();
+    reported.pieces(|piece| command.push_str(piece));
+    let words = shlex::split(&command).unwrap_or_default();
+    let line = match &words[..] {
+        [_shell, flag, line] if flag == "-lc" || flag == "-c" => line,
+        _ => &command,
+    };
+    line[..line.floor_char_boundary(MAX_ARGUMENT_BYTES)].into()
 }
 
 fn snake_case(camel_case: &str) -> String {

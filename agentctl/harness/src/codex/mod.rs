@@ -6,6 +6,7 @@ mod item;
 mod options;
 mod requests;
 mod running;
+mod shell_jobs;
 mod wording;
 
 use agentctl_journal::internal::{Access, Failure};
