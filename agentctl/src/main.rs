@@ -52,7 +52,9 @@ fn main() -> ExitCode {
     let is_hook = matches!(command, Command::Hook(_));
     let reply = panics::contain(format, is_hook, || match &command {
         // The server is a front end beside the commands, and uses some of them.
-        Command::Mcp(args) => mcp::serve(&call, args.call_limit.map(|limit| limit.0)),
+        Command::Mcp(args) => {
+            mcp::serve(&call, args.call_limit.map(|limit| limit.0), args.collect_only)
+        }
         _ => command.run(&call, format, Cli::command),
     });
     let reply = reply.unwrap_or_else(|error| call.explain(&error).into());

@@ -1,6 +1,7 @@
 //! The exit commit: terminal state, outcome, evidence, claim and successor in one transaction.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::mem;
 use std::time::Duration;
 
@@ -11,6 +12,7 @@ use agentctl_journal::internal::{
 };
 use agentctl_journal::{Error, Journal};
 
+use crate::adopted::Fate;
 use crate::budget::Limits;
 use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::close_policy;
@@ -28,6 +30,8 @@ pub struct Exit {
     pub offer: Offer,
     /// How long the automatic turn may wait for children that are still running.
     pub hold: Duration,
+    /// The same for adopted children, if it is less.
+    pub hold_for_adopted: Option<Duration>,
     pub limits: Limits,
 }
 
@@ -45,6 +49,24 @@ pub struct Successor {
     /// The oldest of the outstanding children, and how many there are.
     pub children: Vec<ChildSummary>,
     pub outstanding: usize,
+    /// Those of `children` that were adopted, and how each stands.
+    pub adopted: HashMap<ExecutionId, Fate>,
+    /// When adopted children stop holding the turn, if that may be before its `held_until`.
+    pub adopted_hold_ends_at: Option<Timestamp>,
+}
+
+impl Successor {
+    /// A turn whose children have yet to be listed.
+    pub fn new(execution: Execution, lock: OwnerLock) -> Self {
+        Self {
+            execution,
+            lock,
+            children: Vec::new(),
+            outstanding: 0,
+            adopted: HashMap::new(),
+            adopted_hold_ends_at: None,
+        }
+    }
 }
 
 impl Exit {
@@ -56,7 +78,8 @@ impl Exit {
     /// As [`Self::new`], for an owner that knows more than how the work ended.
     pub fn with_result(id: ExecutionId, result: TurnResult) -> Self {
         let offer = Offer::Unavailable("it has no session to resume".into());
-        Self { id, result, offer, hold: Duration::ZERO, limits: Limits::patient() }
+        let limits = Limits::patient();
+        Self { id, result, offer, hold: Duration::ZERO, hold_for_adopted: None, limits }
     }
 
     /// Commits, checking the children inside the transaction. After an error, call it again: it
@@ -86,9 +109,15 @@ impl Exit {
                 // The claim is spent, so the turn runs even without a spare file.
                 let _ = lock.reserve_spare();
                 let _ = lock.copy_record(&successor);
-                let children = alarm.children.clone();
-                let outstanding = alarm.outstanding;
-                Some(Successor { execution: successor, lock, children, outstanding })
+                let claimed_at = successor.created_at;
+                let mut turn = Successor {
+                    children: alarm.children.clone(),
+                    outstanding: alarm.outstanding,
+                    adopted_hold_ends_at: self.hold_for_adopted.map(|it| claimed_at.after(it)),
+                    ..Successor::new(successor, lock)
+                };
+                turn.note_adopted(journal);
+                Some(turn)
             }
             (Offer::Successor(unused), ..) => {
                 unused.release();
@@ -132,8 +161,7 @@ impl Exit {
             Some(damage) => Err(damage),
             None => query.within(transaction, files).map_err(|error| error.to_string()),
         };
-        let holds = !self.hold.is_zero()
-            && checked.as_ref().is_ok_and(|children| !unfinished(children, |_| false).is_empty());
+        let hold = checked.as_ref().map_or(Duration::ZERO, |children| self.hold_for(children));
         execution.exit = match &checked {
             Ok(children) if children.is_empty() => None,
             Ok(children) => Some(self.alarm(&execution, &ending, children, now)),
@@ -142,8 +170,8 @@ impl Exit {
         .map(|alarm| Box::new(ExitEvidence { checked_at: now, alarm }));
         if let Some(id) = execution.automatic_successor() {
             let mut turn = successor(&execution, id, now);
-            if holds {
-                mark_held(&mut turn, &execution, end_of_hold(&execution, self.hold, now));
+            if !hold.is_zero() {
+                mark_held(&mut turn, &execution, end_of_hold(&execution, hold, now));
             }
             transaction.insert(&mut turn)?;
             execution.superseded_by = Some(id);
@@ -155,6 +183,15 @@ impl Exit {
             let _ = close_policy::apply(transaction, &execution, children, now);
         }
         Ok(execution)
+    }
+
+    /// The longest that any of `children` may hold the automatic turn.
+    fn hold_for(&self, children: &[Child]) -> Duration {
+        let longest = |child: &Child| match self.hold_for_adopted {
+            Some(shorter) if child.execution.adopted => shorter,
+            _ => self.hold,
+        };
+        unfinished(children, |_| false).into_iter().map(longest).max().unwrap_or_default()
     }
 
     fn alarm(

@@ -105,16 +105,27 @@ impl Successor {
             is_over = if is_over || needs_help {
                 break;
             } else if !running.is_empty() {
+                wait = wait.until(self.end_of_hold_for(&running, until));
                 wait.until_children_change(&running, &look.children, monitor).is_err() && !is_away()
             } else if outstanding().any(|child| look.is_being_collected(child))
                 && all_ended_at.get_or_insert_with(Instant::now).elapsed() < COLLECTOR_GRACE
             {
+                wait = wait.until(until);
                 wait.sleep(COLLECTOR_POLL).is_err()
             } else {
                 break;
             };
         }
+        self.note_adopted(journal);
         if self.outstanding == 0 { Release::Skip } else { Release::Start }
+    }
+
+    /// Adopted children have a limit of their own, which applies once no other child runs.
+    fn end_of_hold_for(&self, running: &[&Child], held_until: Timestamp) -> Timestamp {
+        match self.adopted_hold_ends_at {
+            Some(end) if running.iter().all(|child| child.execution.adopted) => end.min(held_until),
+            _ => held_until,
+        }
     }
 
     /// `None` if the turn has been cancelled.

@@ -60,6 +60,7 @@
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod admission;
+mod adopted;
 mod budget;
 mod cancel;
 mod children;
@@ -108,6 +109,7 @@ pub use wait::Wait;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::admission::{Admission, DEFAULT_MAX_DEPTH, Refusal, Request, later_turns};
+    pub use crate::adopted::Fate;
     pub use crate::budget::{Bound, Budget, Limits, QueryError};
     pub use crate::cancel::{
         CancelRequest, Cancellation, cancel, cancel_targets, cancel_together, request_cancel,
@@ -135,8 +137,8 @@ pub mod internal {
     pub use crate::interrupt::{Interrupt, Interruption, Waker};
     pub use crate::membership::{Open, members, open_members};
     pub use crate::reminder::{
-        COLLECT_ALL, ChildrenPrompt, WAKE_PROMISE, Written, collect_args, offer_all, offer_tool,
-        reminder, reminder_that,
+        COLLECT_ALL, ChildrenPrompt, WAKE_PROMISE, Written, await_tool_call, collect_args,
+        offer_all, offer_tool, reminder, reminder_that,
     };
     pub use crate::remote::{
         Bytes, End, Fence, ForgottenChild, HostNews, Report, admit_forwarded, fence_launch,

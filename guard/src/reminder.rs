@@ -84,11 +84,14 @@ pub fn offer_all(command: &str) -> String {
 
 /// Goes before an offer of commands, for an agent whose sandbox keeps them from collecting.
 pub fn offer_tool(only_ready: bool) -> String {
+    let call = await_tool_call(only_ready);
+    format!("In a sandbox, {call} in place of the commands below, which cannot collect there. ")
+}
+
+/// The words that tell an agent to collect all of its children with a tool.
+pub fn await_tool_call(only_ready: bool) -> String {
     let arguments = if only_ready { r#"{"ready":true}"# } else { "{}" };
-    format!(
-        "In a sandbox, call agentctl's MCP tool await with {arguments} in place of the commands \
-         below, which cannot collect there. "
-    )
+    format!("call agentctl's MCP tool await with {arguments}")
 }
 
 /// The prompt of the one turn that a forgetful parent gets, when its route is not known. It can be

@@ -4,6 +4,7 @@ use agentctl_journal::internal::{Access, Failure, Recipe};
 
 use crate::args::{Args, CommandLine, Reserved};
 use crate::driver::Driver;
+use crate::grant::{Collector, Grant};
 use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
@@ -22,6 +23,8 @@ pub struct Harness {
     pub start: Start,
     /// When this recipe's sessions can be resumed, or why they never can.
     pub resumes: fn(&Recipe) -> Result<ResumePolicy, String>,
+    /// What an automatic turn of this recipe needs in order to collect.
+    pub grant: fn(&Recipe, &Collector) -> Grant,
     /// Whether it exits without writing what its stdout had no room for.
     pub drops_unsent_output: bool,
     /// The flag that gives the agent a schema for its answer, if no event shows that it has one.
@@ -51,6 +54,7 @@ impl Harness {
             vet: |_| Ok(Vec::new()),
             start,
             resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
+            grant: |_, _| Grant::default(),
             drops_unsent_output: false,
             schema_flag: "",
             changes_directory: false,

@@ -40,6 +40,7 @@ pub const HARNESS: Harness = Harness {
     opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
     driver: Some(driver),
+    grant: crate::grant::claude,
     ..Harness::new("claude", start)
 };
 

@@ -23,6 +23,7 @@ pub const HARNESS: Harness = Harness {
     resumes,
     recognises: |args| args.has(&["-p", "--print"]),
     driver: Some(|transcript| plain_text::driver(transcript, REMARKS)),
+    grant: crate::grant::acp,
     ..Harness::new("devin", start)
 };
 

@@ -38,6 +38,7 @@ pub const HARNESS: Harness = Harness {
     opens: Some(|line| line.model("-m").session("--resume")),
     recognises: |args| args.sets(&["-o", "--output-format"], "stream-json"),
     driver: Some(driver),
+    grant: crate::grant::gemini,
     ..Harness::new("gemini", start)
 };
 

@@ -7,6 +7,18 @@ use serde_json::{Map, Value};
 use crate::protocol::{Invocation, Variables};
 
 impl Invocation {
+    /// Adds the members of the JSON object `more` to the variable `name`.
+    pub(crate) fn add_config(&mut self, name: &str, more: &str) -> Result<(), Failure> {
+        match self.env.iter_mut().find(|(known, _)| known == name) {
+            Some((_, config)) => {
+                *config = merged(config.clone().into(), more)
+                    .map_err(|cause| Failure::new(FailureCode::SpawnFailed, cause))?;
+            }
+            None => self.env.push((name.into(), more.into())),
+        }
+        Ok(())
+    }
+
     /// Merges each of its variables into the value that the CLI would otherwise have inherited.
     pub fn merge_inherited(&mut self, variables: Variables<'_>) -> Result<(), Failure> {
         for (name, ours) in &mut self.env {

@@ -14,6 +14,7 @@ mod args;
 mod clis;
 mod document;
 mod driver;
+mod grant;
 mod inline_config;
 mod json;
 mod json_rpc;
@@ -50,7 +51,7 @@ mod zcode;
 mod tests;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use activity::{Activity, ActivityKind, summary};
 use adapter::{Harness, MakeDriver, ResumePolicy};
@@ -66,6 +67,7 @@ pub use driver::{
     BackgroundCommand, BackgroundEnd, Driver, Effect, Input, ProcessExit, RunningCommand,
     StdoutKind, Verdict,
 };
+pub use grant::{Collector, Grant, Means};
 use mcp::ServerFlags;
 pub use mcp::{
     CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,
@@ -109,25 +111,33 @@ pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
     (harness.vet)(recipe)
 }
 
-/// Whether a turn's shell is in a sandbox, so that it launches and collects through agentctl's
-/// MCP server.
-pub fn needs_mcp_server(recipe: &Recipe) -> bool {
-    server_flags_for(recipe).is_some()
+/// What an automatic turn of this recipe needs in order to collect.
+pub fn grant(recipe: &Recipe, collector: &Collector) -> Grant {
+    // Every such turn has the server.
+    if server_flags_for(recipe).is_some() {
+        return Grant { means: Means::ToolInSandbox, ..Grant::default() };
+    }
+    (harness_of(recipe).grant)(recipe, collector)
 }
 
-/// The recipe of a turn that is given that server, which `program` runs, if it needs it.
-/// `variables` are those of the process that starts the turn.
+/// The recipe of a turn that is given agentctl's MCP server, which `program` runs, if its shell is in
+/// a sandbox. `variables` are those of the process that starts the turn.
 pub fn with_mcp_server(mut recipe: Recipe, program: &str, variables: Variables<'_>) -> Recipe {
-    let Some((cli, server_flags)) = server_flags_for(&recipe) else { return recipe };
-    let of_turn = |name: &str| match recipe.store_variables.get(name) {
-        Some(stored) => stored.as_ref().map(Into::into),
-        None => variables(name),
-    };
-    let settings = cli.integration.as_ref().and_then(|it| (it.directory)(&of_turn));
+    let Some((_, server_flags)) = server_flags_for(&recipe) else { return recipe };
+    let settings = settings_directory(&recipe, variables);
     let passed_on = AgentCli::server_variables().into_iter().collect();
     // The user's own arguments come later, and so take precedence.
     recipe.args.splice(..0, server_flags(settings.as_deref(), program, passed_on));
     recipe
+}
+
+/// Where the CLI will look for the user's settings in a turn of this recipe.
+fn settings_directory(recipe: &Recipe, variables: Variables<'_>) -> Option<PathBuf> {
+    let of_turn = |name: &str| match recipe.store_variables.get(name) {
+        Some(stored) => stored.as_ref().map(Into::into),
+        None => variables(name),
+    };
+    (AgentCli::named(recipe.harness.as_str())?.integration.as_ref()?.directory)(&of_turn)
 }
 
 fn server_flags_for(recipe: &Recipe) -> Option<(&'static AgentCli, ServerFlags)> {
@@ -147,10 +157,14 @@ pub fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Fail
         Err(unsupported) => Some(unsupported.message),
         Ok(_) => turn.resume.and_then(|session| resume_policy(turn.recipe, session).err()),
     };
-    match refusal {
-        Some(reason) => Err(Failure::new(FailureCode::SpawnFailed, reason)),
-        None => (harness_of(turn.recipe).start)(turn, probe),
+    if let Some(reason) = refusal {
+        return Err(Failure::new(FailureCode::SpawnFailed, reason));
     }
+    let mut prepared = (harness_of(turn.recipe).start)(turn, probe)?;
+    if let Some(grant) = turn.grant {
+        grant.add_to(&mut prepared.invocation)?;
+    }
+    Ok(prepared)
 }
 
 /// The adapter for a command line that was given to `run`.

@@ -27,6 +27,7 @@ pub const HARNESS: Harness = Harness {
     opens: Some(|line| line.args(&["--allow-home"]).model("--model").session("--resume")),
     recognises: |args| args.sets(&["--mode"], "json"),
     driver: Some(driver),
+    grant: crate::grant::omp,
     ..Harness::new("omp", start)
 };
 

@@ -42,6 +42,7 @@ pub const HARNESS: Harness = Harness {
     opens: Some(|line| line.session("--session")),
     recognises: |args| args.has(&["run"]) && args.sets(&["--format"], "json"),
     driver: Some(driver),
+    grant: crate::grant::opencode,
     ..Harness::new("opencode", start)
 };
 

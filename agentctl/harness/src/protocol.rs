@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use agentctl_journal::internal::{Failure, Recipe, Session};
 
 use crate::driver::{Driver, ProcessExit};
+use crate::grant::Grant;
 use crate::version::Program;
 
 /// Looks up an environment variable of the process that is asking.
@@ -24,6 +25,8 @@ pub struct TurnRequest<'a> {
     pub resume: Option<&'a Session>,
     /// The environment that the CLI will inherit.
     pub variables: Variables<'a>,
+    /// What an automatic turn is allowed beyond its access level.
+    pub grant: Option<&'a Grant>,
 }
 
 impl<'a> TurnRequest<'a> {
@@ -36,6 +39,7 @@ impl<'a> TurnRequest<'a> {
             is_own_prompt: false,
             resume,
             variables: &|_| None,
+            grant: None,
         }
     }
 }

@@ -61,6 +61,15 @@ pub struct AllowList {
     pub switch: Switch,
 }
 
+impl AllowList {
+    /// The rule that allows this command and no other. There is none if the CLI would read part of
+    /// the command as a pattern, or as the syntax of a rule.
+    pub fn exact_rule(&self, command: &str) -> Option<String> {
+        (!command.contains(['*', '(', ')', '\\']))
+            .then(|| format!("{}({command})", self.shell_tool))
+    }
+}
+
 pub(crate) const CLAUDE_ALLOW_LIST: AllowList = AllowList {
     keys: &["permissions", "allow"],
     shell_tool: "Bash",

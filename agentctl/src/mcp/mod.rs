@@ -42,16 +42,17 @@ const VERSION_WITH_BATCHES: ProtocolVersion = ProtocolVersion::V_2025_03_26;
 struct Server {
     callers: Arc<Callers>,
     calls: Arc<Calls>,
+    tools: Vec<&'static Tool>,
 }
 
 /// Serves until the client goes. `call_limit` is how long the client listens to one call.
-pub fn serve(call: &Call, call_limit: Option<Duration>) -> Result<Reply> {
+pub fn serve(call: &Call, call_limit: Option<Duration>, collect_only: bool) -> Result<Reply> {
     let failed = |error| Error::system("serve MCP", error);
     let calls = Arc::new(Calls::default());
     exit_on_signal(Arc::clone(&calls)).map_err(failed)?;
     let transport = Stdio::open(Arc::clone(&calls)).map_err(failed)?;
     let callers = Arc::new(Callers::new(call, call_limit));
-    let server = Server { callers, calls: Arc::clone(&calls) };
+    let server = Server { callers, calls: Arc::clone(&calls), tools: tools::offered(collect_only) };
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().build().map_err(failed)?;
     // Either step fails only once the client has gone, and then there is nobody to tell.
@@ -106,7 +107,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::ALL.iter().map(Tool::listing).collect()))
+        Ok(ListToolsResult::with_all_items(self.tools.iter().map(|tool| tool.listing()).collect()))
     }
 
     async fn call_tool(
@@ -114,7 +115,8 @@ impl ServerHandler for Server {
         params: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let tool = Tool::named(&params.name).map_err(|why| ErrorData::invalid_params(why, None))?;
+        let tool = Tool::named(&params.name, &self.tools);
+        let tool = tool.map_err(|why| ErrorData::invalid_params(why, None))?;
         let client = context.meta.client_info().map(|client| client.name);
         let client = client.or_else(|| Some(context.peer.peer_info()?.client_info.name.clone()));
         let request = Request {

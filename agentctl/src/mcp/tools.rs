@@ -120,10 +120,14 @@ pub(super) enum Effect {
     StartsCommand,
 }
 
+pub(super) fn offered(collect_only: bool) -> Vec<&'static Tool> {
+    ALL.iter().filter(|tool| !collect_only || tool.effect == Effect::Collects).collect()
+}
+
 impl Tool {
-    pub(super) fn named(name: &str) -> Result<&'static Self, String> {
-        ALL.iter().find(|tool| tool.name == name).ok_or_else(|| {
-            let known = Vec::from_iter(ALL.iter().map(|tool| tool.name)).join(", ");
+    pub(super) fn named(name: &str, offered: &[&'static Self]) -> Result<&'static Self, String> {
+        offered.iter().copied().find(|tool| tool.name == name).ok_or_else(|| {
+            let known = Vec::from_iter(offered.iter().map(|tool| tool.name)).join(", ");
             format!("there is no tool \"{name:.80}\". The tools are {known}")
         })
     }

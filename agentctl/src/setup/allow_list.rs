@@ -8,20 +8,14 @@ use serde_json::json;
 use super::footprint::Footprint;
 use super::json_text::{JsonText, Step};
 
-/// A CLI reads these as a pattern or as the syntax of a rule, and not as part of the command.
-const RULE_SYNTAX: [char; 4] = ['*', '(', ')', '\\'];
-
 /// One rule for each command that a wake can offer. A wake names agentctl by its path where `PATH`
 /// would not find it.
 pub(super) fn shell_rules(list: &AllowList, program: &str) -> Vec<String> {
     let mut rules = Vec::new();
     for name in [OWN_NAME, program] {
         let command = inert_command([name].into_iter().chain(COLLECT_ALL));
-        if !command.contains(RULE_SYNTAX) {
-            rules.extend(
-                ["", " --ready"].map(|flag| format!("{}({command}{flag})", list.shell_tool)),
-            );
-        }
+        rules.extend(list.exact_rule(&command));
+        rules.extend(list.exact_rule(&format!("{command} --ready")));
     }
     rules
 }

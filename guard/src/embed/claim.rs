@@ -98,7 +98,7 @@ impl Claim {
     ///
     /// A turn that was cancelled meanwhile is committed as such, and gives [`Error::Cancelled`].
     pub fn spend(self, agentctl: &str) -> Result<(Turn, String), Error> {
-        let Successor { execution: successor, lock, children, outstanding } = *self.granted;
+        let Successor { execution: successor, lock, children, outstanding, .. } = *self.granted;
         let started = transition::start_unless_cancelled(&self.setting.journal, successor.id)?;
         let Some(started) = started else {
             lock.release();

@@ -322,7 +322,7 @@ impl Play {
     fn look_at_the_gate(&mut self, turn: &Work) -> Release {
         let execution = Execution { held_until: Some(noon()), ..self.world.execution(turn.id) };
         let lock = self.world.owners.remove(&turn.id).unwrap();
-        let mut held = Successor { execution, lock, children: Vec::new(), outstanding: 0 };
+        let mut held = Successor::new(execution, lock);
         let journal = &self.world.journal;
         let release = held.wait_for_children(journal, Wait::new(journal), &mut NoHosts);
         self.world.owners.insert(turn.id, held.lock);

@@ -3,6 +3,7 @@
 //! Nothing here starts a process: between its fork and its exec, a child would keep alive the
 //! locks that another test has just dropped.
 
+mod adopted;
 mod budgets;
 mod cost;
 mod decisions;

@@ -110,7 +110,7 @@ impl Client {
             model_in_args: model.iter().any(|model| args.iter().any(|arg| arg.ends_with(model))),
             model,
             session: turn.resume.map(|session| session.id.clone()),
-            permissions: Permissions::of(turn.recipe),
+            permissions: Permissions::of(turn),
             calls: NativeWork::default(),
             message_id: None,
             is_cancelled: false,

@@ -15,8 +15,12 @@ use crate::line_driver::LineDriver;
 use crate::protocol::{Caveat, Invocation, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
-pub const HARNESS: Harness =
-    Harness { vet, resumes: |_| Ok(ResumePolicy::AfterCompleted), ..Harness::new("acp", start) };
+pub const HARNESS: Harness = Harness {
+    vet,
+    resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    grant: crate::grant::acp,
+    ..Harness::new("acp", start)
+};
 
 fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
     if recipe.model.is_none() && recipe.launch_args.iter().any(|arg| arg.contains(MODEL)) {

@@ -3,10 +3,11 @@
 use std::collections::VecDeque;
 use std::path::{Component, Path, PathBuf};
 
-use agentctl_journal::internal::{Access, Recipe};
+use agentctl_journal::internal::Access;
 use serde_json::{Value, json};
 
-use crate::json::{Field, List, Text, shapes};
+use crate::json::{Any, Field, List, Text, shapes};
+use crate::protocol::TurnRequest;
 
 /// How many tool calls are remembered. This is more than an agent makes at once.
 const REMEMBERED_CALLS: usize = 64;
@@ -22,6 +23,7 @@ shapes! {
     pub struct ToolCall<'a> {
         pub tool_call_id: Text,
         kind: Text,
+        title: Text,
         locations: List<Location<'a>>,
         /// A `diff` among these has a path.
         content: List<Location<'a>>,
@@ -35,6 +37,11 @@ shapes! {
         file_path_in_camel_case: Text,
     }
 
+    struct ShellInput<'a> {
+        command: Text,
+        env: Any,
+    }
+
     #[serde(rename_all = "camelCase")]
     struct Choice<'a> {
         option_id: Text,
@@ -46,6 +53,8 @@ shapes! {
 pub struct Permissions {
     access: Option<Access>,
     project: PathBuf,
+    /// The command with which an automatic turn collects. It is allowed at every level.
+    approved_command: Option<String>,
     /// The latest calls first. Each message about a call need give only its id and what is new.
     calls: VecDeque<KnownCall>,
 }
@@ -56,6 +65,7 @@ pub struct KnownCall {
     id: Option<String>,
     pub kind: Option<String>,
     leaves_project: bool,
+    runs_approved_command: bool,
 }
 
 impl KnownCall {
@@ -70,9 +80,13 @@ impl KnownCall {
 }
 
 impl Permissions {
-    pub fn of(recipe: &Recipe) -> Self {
-        let project = PathBuf::from(&recipe.cwd);
-        Self { access: recipe.access, project, calls: VecDeque::new() }
+    pub fn of(turn: &TurnRequest) -> Self {
+        Self {
+            access: turn.recipe.access,
+            project: PathBuf::from(&turn.recipe.cwd),
+            approved_command: turn.grant.and_then(|grant| grant.approved_command.clone()),
+            calls: VecDeque::new(),
+        }
     }
 
     /// Adds a message to what is known of its call, and returns the sum.
@@ -84,6 +98,7 @@ impl Permissions {
             id,
             kind: news.kind.short().or(known.kind),
             leaves_project: known.leaves_project || self.names_outside_path(news),
+            runs_approved_command: self.is_approved(news).unwrap_or(known.runs_approved_command),
         };
         self.calls.truncate(REMEMBERED_CALLS - 1);
         self.calls.push_front(call.clone());
@@ -94,6 +109,7 @@ impl Permissions {
     /// Returns the response, and whether it allows the call.
     pub fn answer(&self, request: &Request, call: &KnownCall) -> (Value, bool) {
         let allowed = match self.access {
+            _ if call.runs_approved_command && call.kind.as_deref() == Some("execute") => true,
             // Without `--access`, the user has granted nothing beyond the agent's own settings.
             None | Some(Access::ReadOnly) => false,
             Some(Access::Coding) => call.is_coding(),
@@ -110,6 +126,22 @@ impl Permissions {
             None => cancelled(),
         };
         (response, allow.is_some())
+    }
+
+    /// Whether a call runs the approved command, with no variables of the model's choosing. `None` if
+    /// this message does not say what it runs.
+    fn is_approved(&self, call: &ToolCall) -> Option<bool> {
+        let approved: &String = self.approved_command.as_ref()?;
+        if call.raw_input.is_present() {
+            let input: ShellInput = call.raw_input.cast().or_default();
+            return Some(
+                input.command.short().as_ref() == Some(approved) && !input.env.is_present(),
+            );
+        }
+        // Gemini CLI gives the command only as the title. Another agent's title may be whatever the
+        // model has chosen to call it.
+        let is_geminis = call.tool_call_id.short()?.starts_with("run_shell_command");
+        if is_geminis { Some(call.title.short()? == *approved) } else { None }
     }
 
     fn names_outside_path(&self, call: &ToolCall) -> bool {

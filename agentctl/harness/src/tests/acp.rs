@@ -165,6 +165,37 @@ fn an_agent_without_options_is_given_its_model_another_way_or_not_run() {
 }
 
 #[test]
+fn an_automatic_turn_is_allowed_its_collecting_command_and_no_other() {
+    let recipe = recipe("acp");
+    let collector =
+        Collector { program: "", command: "collect", directory: "".as_ref(), variables: &|_| None };
+    let grant = grant(&recipe, &collector);
+    let turn = TurnRequest { grant: Some(&grant), ..TurnRequest::new(&recipe, "", None) };
+    let running = |input| json!({"toolCallId": "told", "kind": "execute", "rawInput": input});
+    let titled = |id, title| json!({"toolCallId": id, "kind": "execute", "title": title});
+    for (call, is_allowed) in [
+        (running(json!({"command": "collect"})), true),
+        (json!({"toolCallId": "told"}), true),
+        (titled("run_shell_command_1", "collect"), true),
+        (running(json!({"command": "collect; rm a"})), false),
+        (running(json!({"command": "collect", "env": {"LD_PRELOAD": "a"}})), false),
+        (json!({"toolCallId": "told", "kind": "edit"}), false),
+        (titled("run_shell_command_1", "rm a"), false),
+        (titled("call_1", "collect"), false),
+    ] {
+        let mut announced = running(json!({"command": "collect"}));
+        announced["sessionUpdate"] = "tool_call".into();
+        let options = ["allow_once", "reject_once"].map(|it| json!({"kind": it, "optionId": it}));
+        let request = json!({"id": "r", "method": "session/request_permission",
+                             "params": {"toolCall": call, "options": options}});
+        let agent = lines(&[opening(json!({})), vec![update(announced), request]].concat());
+        let played = feed(start_version(&turn, "").unwrap().driver, [agent.as_bytes()], SUCCESS);
+        let chosen = sent(&played).pop().unwrap()["result"]["outcome"]["optionId"].take();
+        assert_eq!(chosen == "allow_once", is_allowed, "{call}");
+    }
+}
+
+#[test]
 fn permission_follows_the_access_level_and_is_never_lasting() {
     let answer = |access, call: &Value, kinds: &[&str]| {
         let options =

@@ -53,8 +53,9 @@ impl PendingCommit {
         // Locking a successor would create the state directory again while it is away.
         if !matches!(self.exit.offer, Offer::Successor(_)) && journal.path().exists() {
             let settings = call.settings();
-            self.exit.hold =
-                settings.as_ref().map_or(Duration::ZERO, |read| read.profile.delegation.hold());
+            let delegation = settings.as_ref().ok().map(|read| &read.profile.delegation);
+            self.exit.hold = delegation.map_or(Duration::ZERO, |it| it.hold());
+            self.exit.hold_for_adopted = delegation.map(|it| it.hold_for_adopted());
             self.exit.offer = offer(call, settings, &self.work, &self.exit.result);
         }
         let error = match self.exit.commit(&journal, now) {

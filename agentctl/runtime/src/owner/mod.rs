@@ -19,6 +19,7 @@ mod parent_watch;
 mod process;
 mod program;
 mod record;
+mod reminder;
 mod signals;
 mod spawn;
 
@@ -26,8 +27,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
-use agentctl_guard::internal::{Interrupt, Successor, offer_tool, reminder_that};
-use agentctl_harness::{AgentCli, Capacity, needs_mcp_server};
+use agentctl_guard::internal::Interrupt;
 use agentctl_journal::internal::{MAX_DETAIL_BYTES, OwnerLock, State, now, open_private};
 
 use self::event_loop::EventLoop;
@@ -110,21 +110,8 @@ fn admit(call: &Call, launcher: &mut Launcher) -> Result<(LaunchReceipt, Option<
     launcher.send_heartbeats_during(|| {
         let (admission, host, lock) =
             request.admit_as_owner(call.journal(), |lock| owner_note::write(lock, None))?;
-        let input = Input { command, prompt, is_own_prompt: false };
+        let input = Input { command, prompt, ..Input::default() };
         let work = lock.map(|lock| NewWork { lock, input, ends_with });
         Ok((LaunchReceipt::new(admission, host), work))
     })
-}
-
-/// The prompt of an automatic turn.
-fn reminder(
-    call: &Call,
-    Successor { execution, children, outstanding, .. }: &Successor,
-) -> Vec<u8> {
-    // A harness that the config declares reads its prompt on stdin.
-    let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
-    let fits = |text: &str| route.holds(text);
-    let has_tools = execution.recipe.as_deref().is_some_and(needs_mcp_server);
-    let advice = if has_tools { offer_tool(false) } else { String::new() };
-    reminder_that(&fits, call.suggest().agentctl(), &advice, children, *outstanding).into()
 }

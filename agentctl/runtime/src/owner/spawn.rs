@@ -6,7 +6,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use agentctl_harness::{self as harness, Driver, Invocation, PreparedTurn, Probed, TurnRequest};
+use agentctl_harness::{
+    self as harness, Driver, Grant, Invocation, PreparedTurn, Probed, TurnRequest,
+};
 use agentctl_journal::internal::{Execution, Failure, FailureCode, Recipe, StopReason};
 
 use super::machine::{GO_ON, Role, failure_of};
@@ -24,6 +26,7 @@ pub(super) struct Input {
     pub prompt: Vec<u8>,
     /// Whether agentctl has written the prompt, rather than the user.
     pub is_own_prompt: bool,
+    pub grant: Option<Grant>,
 }
 
 pub(super) struct Spawner<'a> {
@@ -52,8 +55,12 @@ impl Spawner<'_> {
         let recipe = self.work.recipe.as_ref().ok_or_else(|| cannot_start("nothing to run"))?;
         let prompt =
             if resumes_task { GO_ON.into() } else { String::from_utf8_lossy(&input.prompt) };
-        let (process, role) =
-            self.start_turn(recipe, &prompt, resumes_task || input.is_own_prompt)?;
+        let (process, role) = self.start_turn(
+            recipe,
+            &prompt,
+            resumes_task || input.is_own_prompt,
+            input.grant.as_ref(),
+        )?;
         if role == Role::Work && is_last_attempt {
             input.prompt = Vec::new();
         }
@@ -87,6 +94,7 @@ impl Spawner<'_> {
         recipe: &Recipe,
         prompt: &str,
         is_own_prompt: bool,
+        grant: Option<&Grant>,
     ) -> Result<(Process, Role), Failure> {
         let recipe =
             relocate::recipe(self.call, recipe).map_err(|error| cannot_start(error.to_string()))?;
@@ -100,6 +108,7 @@ impl Spawner<'_> {
             is_own_prompt,
             resume: self.work.session.as_deref(),
             variables: &variables,
+            grant,
         };
 
         let mut answers = self.probed.iter().cloned();

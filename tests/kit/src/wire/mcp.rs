@@ -12,7 +12,7 @@ pub(crate) fn call(tools: &[Tool], name: &str, arguments: Value) -> Option<ToolC
     let named = |name| Some(ToolCall { name, namespace: None, arguments: arguments.clone() });
     match () {
         () if offers(&format!("agentctl_{name}")) => named(format!("agentctl_{name}")),
-        () if offers("Bash") => named(format!("mcp__agentctl__{name}")),
+        () if offers("Bash") || offers("Read") => named(format!("mcp__agentctl__{name}")),
         () if offers("run_shell_command") => named(format!("mcp_agentctl_{name}")),
         () if offers("exec_command") => {
             Some(ToolCall { namespace: Some("mcp__agentctl".into()), ..named(name.into())? })

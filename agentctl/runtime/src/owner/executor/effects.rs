@@ -18,7 +18,7 @@ use crate::owner::commit::{PendingCommit, Tried};
 use crate::owner::machine::{AttemptEnd, Check, Commit, Effect, Event, Role};
 use crate::owner::output::{Logs, OutputSink, conceal_failure};
 use crate::owner::record::{self, Findings};
-use crate::owner::spawn::{Input, Spawner, probe_answer};
+use crate::owner::spawn::{Spawner, probe_answer};
 use crate::owner::{gate, reminder};
 use crate::workspace::ChangeTracker;
 
@@ -174,8 +174,7 @@ impl Executor {
 
     /// Makes an automatic turn the one to run. Its prompt says how each child stands by now.
     fn take_over(&mut self, turn: Successor) {
-        let prompt = reminder(&self.owner.call, &turn);
-        self.input = Input { command: None, prompt, is_own_prompt: true };
+        self.input = reminder::input_of(&self.owner.call, &turn);
         self.lock = Some(turn.lock);
     }
 

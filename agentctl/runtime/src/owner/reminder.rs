@@ -1,0 +1,72 @@
+//! What an automatic turn is told, and the permission to do as it is told.
+
+use std::io::{self, Write};
+
+use agentctl_guard::internal::{
+    COLLECT_ALL, Successor, await_tool_call, inert_command, offer_tool, reminder_that,
+};
+use agentctl_harness::{self as harness, AgentCli, Capacity, Collector, Grant, Means};
+use agentctl_journal::internal::create_private_dir;
+use tempfile::NamedTempFile;
+
+use super::spawn::Input;
+use crate::call::Call;
+
+pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
+    let Successor { execution, children, outstanding, adopted, .. } = turn;
+    let suggest = call.suggest();
+    let agentctl = suggest.agentctl();
+    let path = call.programs().own().display().to_string();
+    // An agent that has not used agentctl may have a shell that does not find it: a login shell's
+    // profile can reset `PATH`.
+    let program = if adopted.is_empty() { agentctl.first().unwrap_or(&path) } else { &path };
+    let only_ready = turn.takes_only_ready();
+    let ready_flag = only_ready.then_some("--ready");
+    let command =
+        inert_command([program.as_str()].into_iter().chain(COLLECT_ALL).chain(ready_flag));
+
+    let collector = Collector {
+        program: &path,
+        command: &command,
+        directory: &call.journal().side_files().root().join("grants"),
+        variables: &|name| call.environment.get(name),
+    };
+    let grant = execution.recipe.as_ref().map(|recipe| harness::grant(recipe, &collector));
+    // Without its file, as on a full disk, the turn can still report how the children ended.
+    let grant = grant.filter(|grant| write_file_of(grant).is_ok()).unwrap_or_default();
+
+    // A harness that the config declares reads its prompt on stdin.
+    let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
+    let fits = |text: &str| route.holds(text);
+    let tool_call = await_tool_call(only_ready);
+    let prompt = if adopted.is_empty() {
+        let advice = match grant.means {
+            Means::Command => String::new(),
+            Means::ToolInSandbox => offer_tool(false),
+            Means::Tool => format!("You may not run the commands below, so {tool_call} instead. "),
+        };
+        reminder_that(&fits, agentctl, &advice, children, *outstanding)
+    } else {
+        let offer = match grant.means {
+            Means::Command => format!("run this command exactly as it stands:\n  {command}\n"),
+            // The user's own settings may keep the server from the turn.
+            Means::ToolInSandbox => {
+                format!("{tool_call}. Only if you have no such tool, run this:\n  {command}\n")
+            }
+            Means::Tool => format!("{tool_call}.\n"),
+        };
+        turn.explanation(&fits, &offer)
+    };
+    Input { command: None, prompt: prompt.into(), is_own_prompt: true, grant: Some(grant) }
+}
+
+/// Writes the file that a grant needs. Another turn may be reading it, so it is replaced whole.
+fn write_file_of(grant: &Grant) -> io::Result<()> {
+    let Some((path, contents)) = &grant.file else { return Ok(()) };
+    let directory = path.parent().unwrap_or(path);
+    create_private_dir(directory)?;
+    let mut draft = NamedTempFile::new_in(directory)?;
+    draft.write_all(contents.as_bytes())?;
+    draft.persist(path)?;
+    Ok(())
+}
