@@ -2,7 +2,9 @@
 //!
 //! Run `tests/install-clis` once, then `tests/offline cargo test --test real -- --ignored`.
 
+mod adopting;
 mod codex_server;
+mod collecting;
 mod extra_clis;
 mod harnesses;
 mod holding;
