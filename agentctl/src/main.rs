@@ -10,6 +10,7 @@ mod brief;
 mod cli;
 mod collect;
 mod commands;
+mod deciding;
 mod deliver;
 mod doctor;
 mod filter;

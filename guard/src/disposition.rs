@@ -49,3 +49,23 @@ pub fn record_disposition(
     }
     Ok(closed)
 }
+
+/// Makes the changes in the worktree of `turn` pending again. The results stay collected.
+pub fn reopen_changes(journal: &Journal, turn: ExecutionId) -> Result<(), Error> {
+    let reopened = journal.write(|transaction| {
+        let turns = transaction.worktree_turns(&transaction.execution(turn)?)?;
+        let mut last = turns.and_then(|turns| turns.last_finished().cloned());
+        if let Some(record) = &mut last
+            && record.workspace.as_mut().and_then(|it| it.disposition.take()).is_some()
+        {
+            transaction.update(record, None, now())?;
+        }
+        Ok::<_, Error>(last)
+    })?;
+    match reopened {
+        Some(turn) if turn.remote.is_some() && turn.left_pending_changes() => {
+            Ok(journal.side_files().mark_remote_worktree(turn.id)?)
+        }
+        _ => Ok(()),
+    }
+}

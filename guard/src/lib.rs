@@ -125,7 +125,7 @@ pub mod internal {
     };
     pub use crate::coverage::{Child, judge, ready};
     pub use crate::delivery::acknowledge;
-    pub use crate::disposition::record_disposition;
+    pub use crate::disposition::{record_disposition, reopen_changes};
     pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::{Committed, Exit, Successor, incomplete_alarm, successor_status};
     pub use crate::filter::{Filter, Here, checkout_of, git_directory, repository_of_worktree};

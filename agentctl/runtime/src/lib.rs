@@ -15,6 +15,7 @@
 pub mod call;
 pub mod collect;
 pub mod control;
+pub mod decide;
 pub mod documents;
 pub mod launch;
 pub mod logs;

@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, and a function from them to a reply.
 
+mod apply;
 mod await_;
 mod await_any;
 pub mod cancel;
@@ -9,6 +10,7 @@ mod continue_;
 mod data;
 mod delegate;
 mod diff;
+mod discard;
 mod dismiss;
 mod dispatch;
 mod doctor;
@@ -34,6 +36,7 @@ mod subscribe;
 mod tree;
 mod version;
 mod watch;
+mod watchdog;
 
 use std::io::IsTerminal;
 
@@ -70,6 +73,10 @@ pub enum Command {
     Dismiss(dismiss::Args),
     /// Stop work
     Cancel(cancel::Args),
+    /// Merge a worktree's changes into the checkout that it was made from
+    Apply(apply::Args),
+    /// Give a worktree's changes up
+    Discard(discard::Args),
 
     /// List everything that needs somebody
     Inbox(inbox::Args),
@@ -131,6 +138,8 @@ pub enum Command {
     Notifier { id: ExecutionId },
     #[command(name = agentctl_runtime::collect::late_reader::SUBCOMMAND, hide = true)]
     Receipt(receipt::Args),
+    #[command(name = agentctl_runtime::workspace::watchdog::SUBCOMMAND, hide = true)]
+    Watchdog(watchdog::Args),
     #[command(name = holder::SUBCOMMAND, hide = true)]
     HoldVariables { cli: String },
 }
@@ -149,6 +158,8 @@ impl Command {
             Self::Result(args) => result::run(args, call, format),
             Self::Dismiss(args) => dismiss::run(args, call),
             Self::Cancel(args) => cancel::run(args, call),
+            Self::Apply(args) => apply::run(args, call),
+            Self::Discard(args) => discard::run(args, call),
             Self::Inbox(args) => inbox::run(args, call),
             Self::Children(args) => children::run(args, call),
             Self::Status(args) => status::run(args, call),
@@ -172,6 +183,7 @@ impl Command {
             Self::Version => Ok(version::run()),
             Self::Notifier { id } => notify::serve(call, *id).map(|()| Reply::default()),
             Self::Receipt(args) => Ok(receipt::run(args, call)),
+            Self::Watchdog(args) => watchdog::run(args, call),
             Self::HoldVariables { cli } => hold_variables::run(call, cli),
             Self::Remote => {
                 let stdout = output::raw(std::io::stdout())

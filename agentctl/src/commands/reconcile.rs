@@ -29,6 +29,9 @@ pub struct Reconciled {
     /// Recorded again, because the journal had lost them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     restored: Vec<ExecutionId>,
+    /// Their changes have been merged or squashed by hand, so their worktrees are set aside.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    merged: Vec<ExecutionId>,
     /// How many notifications that were left over have now arrived.
     delivered: usize,
     /// The notifications that are still owed.
@@ -36,7 +39,7 @@ pub struct Reconciled {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let (Repairs { restored, committed, orphaned }, delivered) =
+    let (Repairs { restored, committed, orphaned, merged }, delivered) =
         if args.plan { (reconcile::plan(call)?, 0) } else { reconcile::reconcile(call)? };
     let queued = call.journal().path().exists().then(|| notify::queued(call, None)).transpose()?;
     let undelivered: Vec<_> = queued.into_iter().flatten().map(Into::into).collect();
@@ -52,7 +55,7 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         Warning::new("notifications_undelivered", message)
     });
     let plan = args.plan;
-    let document = Reconciled { plan, orphaned, committed, restored, delivered, undelivered };
+    let document = Reconciled { plan, orphaned, committed, restored, merged, delivered, undelivered };
     Ok(Reply::new(document).warn(lost).warn(left))
 }
 
@@ -65,7 +68,7 @@ impl Text for Reconciled {
         );
         page.table(self.orphaned.iter().map(|id| [id.to_string()]));
         for (title, ids) in
-            [("Lost by the journal", &self.restored), ("With a kept outcome", &self.committed)]
+            [("Lost by the journal", &self.restored), ("With a kept outcome", &self.committed), ("Merged by hand, so its worktree goes aside until `data restore`", &self.merged)]
         {
             if !ids.is_empty() {
                 page.heading(title);

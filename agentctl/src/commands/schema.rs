@@ -3,7 +3,7 @@ use agentctl_runtime::Result;
 use agentctl_runtime::call::config::Config;
 use agentctl_runtime::documents::tree::TreeDocument;
 use agentctl_runtime::documents::{
-    ChildrenDocument, Code, Collected, ExecutionDocument, InboxDocument, Notification,
+    ChildrenDocument, Code, Collected, Decided, ExecutionDocument, InboxDocument, Notification,
     OutcomeDocument, Plan, Problem, Recent,
 };
 use schemars::generate::SchemaSettings;
@@ -22,6 +22,7 @@ type Generate = fn() -> Schema;
 
 /// Every document. A name that ends in `-result` is the `result` of the command that it names.
 const SCHEMAS: &[(&str, Generate)] = &[
+    ("apply-result", written::<Decided>),
     ("await-children-result", written::<Collected>),
     ("cancel-many-result", written::<cancel::CancelledMany>),
     ("cancel-result", written::<cancel::Cancelled>),
@@ -32,9 +33,11 @@ const SCHEMAS: &[(&str, Generate)] = &[
     ("data-export-result", written::<data::transfer::Transferred>),
     ("data-import-result", written::<data::transfer::Transferred>),
     ("data-inventory-result", written::<data::inventory::Inventory>),
+    ("data-restore-result", written::<Decided>),
     ("data-salvage-result", written::<data::salvage::Salvaged>),
     ("data-verify-result", written::<data::verify::Verified>),
     ("diff-result", written::<diff::Diff>),
+    ("discard-result", written::<Decided>),
     ("dismiss-result", written::<dismiss::Dismissed>),
     ("doctor-result", written::<doctor::Diagnosis>),
     ("error", written::<ErrorEnvelope>),

@@ -60,6 +60,9 @@ pub struct Workspace {
     /// The worktree held nothing new, so it and its branch are gone.
     #[serde(skip_serializing_if = "is_default")]
     pub removed: bool,
+    /// It was removed although it had new ignored files, so it can be brought back for seven days.
+    #[serde(skip_serializing_if = "is_default")]
+    pub set_aside: bool,
     /// For a worktree, whether its changes have been applied or discarded. Absent until then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disposition: Option<Disposition>,

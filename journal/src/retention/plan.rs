@@ -122,9 +122,14 @@ impl CleanupPlan {
     /// Drops the families that became eligible after the plan with this digest was made. Returns
     /// false, and changes nothing, if no earlier cut-off gives that plan.
     pub fn rewind_to(&mut self, wanted: Digest) -> bool {
+        self.rewind_until(|digest| digest == wanted)
+    }
+
+    /// The same, for a caller whose own digest is made from that of the plan.
+    pub fn rewind_until(&mut self, mut is_wanted: impl FnMut(Digest) -> bool) -> bool {
         let mut digest = self.empty_digest();
         let mut taken = 0;
-        while digest != wanted {
+        while !is_wanted(digest) {
             let Some(family) = self.families.get(taken) else { return false };
             digest = extend_digest(digest, family);
             taken += 1;

@@ -140,6 +140,7 @@ impl Call {
                 NoWorktree::WorkIsGone(_) => new(Code::Conflict, "worktree_gone"),
             },
             Error::GitFailed { .. } => new(DependencyUnavailable, "git_failed"),
+            Error::NotApplied(why) => why.explain(),
             Error::NoDiff { id, .. } => new(CapabilityUnavailable, "diff_unavailable").about(*id),
             Error::OutsideSandbox(_) => new(Code::AuthorizationDenied, "access_exceeds_caller"),
             Error::OwnerSpawnFailed(_) => {

@@ -20,6 +20,8 @@ pub struct Repairs {
     /// Ended with the outcome that their owner had kept.
     pub committed: Vec<ExecutionId>,
     pub orphaned: Vec<ExecutionId>,
+    /// Their changes have been merged by hand, so their worktrees are set aside.
+    pub merged: Vec<ExecutionId>,
 }
 
 /// Also returns how many notifications arrived.
@@ -34,6 +36,7 @@ pub fn reconcile(call: &Call) -> Result<(Repairs, usize)> {
     journal.side_files().sweep_waiters();
     sweep_drafts(journal, SystemTime::now());
     crate::workspace::sweep_leftovers(call);
+    repairs.merged = crate::workspace::notice_merged(call, false)?;
     Ok((repairs, notify::retry_all(call)?))
 }
 
@@ -51,6 +54,7 @@ pub fn plan(call: &Call) -> Result<Repairs> {
                 None => repairs.orphaned.push(work.id),
             }
         }
+        repairs.merged = crate::workspace::notice_merged(call, true)?;
     }
     Ok(repairs)
 }

@@ -2,6 +2,7 @@
 
 mod action;
 mod children;
+mod decision;
 mod execution;
 mod inbox;
 mod notification;
@@ -15,6 +16,7 @@ pub mod tree;
 
 pub use action::{Action, Awaited, WaitFlags};
 pub use children::{ChildItem, ChildrenDocument, Coverage, StateConsistency, WaiterEvidence};
+pub use decision::{ApplyOptions, Decided, DecidedTask, Decision, SetAside, TaskStatus};
 pub use execution::{
     Advice, CheckError, Collected, ExecutionDocument, GuardDocument, Recent, is_command_adapter,
 };

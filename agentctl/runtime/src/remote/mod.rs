@@ -6,6 +6,7 @@
 //! every exchange is the [`server`](crate::server).
 
 mod cancel;
+mod decide;
 mod evidence;
 mod inquiry;
 mod mirror;
@@ -24,6 +25,7 @@ use agentctl_journal::internal::{AcknowledgementSource, Execution, Handover, Pla
 
 pub use self::cancel::abandon;
 pub(crate) use self::cancel::cancel_beyond;
+pub(crate) use self::decide::decide;
 pub(crate) use self::evidence::{collect_argv, unsettled_children};
 pub(crate) use self::inquiry::{never_started, refresh, refresh_services};
 pub(crate) use self::mirror::is_current;

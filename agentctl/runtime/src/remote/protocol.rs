@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::call::error::{Error, Result};
-use crate::documents::{Problem, Warning};
+use crate::documents::{DecidedTask, Decision, Problem, Warning};
 use crate::logs::{LogEnd, LogQuery};
 use crate::task::{LaunchOptions, Task};
 
@@ -41,6 +41,12 @@ pub(crate) enum Request {
         ids: Vec<ExecutionId>,
     },
     Logs(LogQuery),
+    /// Applies, discards or restores the worktrees of these executions, and reports on each.
+    Decide {
+        ids: Vec<ExecutionId>,
+        decision: Decision,
+        plan: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -83,6 +89,7 @@ pub(crate) enum Message {
     Warning(Warning),
     Log(Bytes),
     LogEnd(LogEnd),
+    Decided(Box<DecidedTask>),
     Done,
     Failed(Problem),
 }

@@ -19,7 +19,7 @@ use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::remote::protocol;
 use crate::remote::protocol::{Line, MAX_LINE_BYTES, Message, Request, VERSION};
-use crate::{collect, platform, query};
+use crate::{collect, decide, platform, query};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const LOG_CHUNK_BYTES: usize = 256 << 10;
@@ -90,7 +90,10 @@ fn answer(
     request: Request,
     prompt: Vec<u8>,
 ) -> Result<()> {
-    let endless = matches!(request, Request::Inquire { until_end: true, .. } | Request::Logs(_));
+    let endless = matches!(
+        request,
+        Request::Inquire { until_end: true, .. } | Request::Logs(_) | Request::Decide { .. }
+    );
     let to = Arc::clone(connection);
     let interrupt = endless.then(|| call.interrupt.clone());
     spawn_thread(move || send_heartbeats(&to, interrupt))
@@ -102,6 +105,11 @@ fn answer(
             inquire::answer(call, connection, &subjects, until_end)
         }
         Request::Acknowledge { source, ids } => collect::dismiss(call, source, &ids).map(drop),
+        Request::Decide { ids, decision, plan } => {
+            let tasks = decide::decide(call, &ids, decision, plan)?.tasks;
+            tasks.into_iter().for_each(|task| connection.send(&Message::Decided(Box::new(task))));
+            Ok(())
+        }
         Request::Logs(query) => {
             let end = query::copy_log(call, &query, &mut |bytes| {
                 let chunks = bytes.chunks(LOG_CHUNK_BYTES);

@@ -109,7 +109,15 @@ pub(crate) fn warnings(workspace: &Workspace) -> impl Iterator<Item = Warning> {
     let not_followed = workspace.not_followed.as_ref().map(|why| {
         Warning::new("changes_not_followed", format!("no patch of its changes was kept: {why}"))
     });
-    hook.into_iter().chain(not_followed)
+    let set_aside = workspace.set_aside.then(|| {
+        let id = workspace.path.rsplit('/').next().unwrap_or_default();
+        let message = format!(
+            "its only new files are ignored ones, so its worktree was set aside for seven days. \
+             `agentctl data restore {id}` brings it back"
+        );
+        Warning::new("worktree_set_aside", message)
+    });
+    hook.into_iter().chain(not_followed).chain(set_aside)
 }
 
 /// Names what a patch leaves out, if it leaves anything out.

@@ -9,7 +9,9 @@
 //! | `worktree` | Plans, makes and removes worktrees. |
 //! | `tracker` | What an owner does before and after a turn. |
 //! | `diff` | Answers `agentctl diff`. |
+//! | `apply` | Merges a worktree's changes into the user's checkout, or gives them up. |
 
+mod apply;
 mod changes;
 mod diff;
 mod dir_lock;
@@ -19,6 +21,9 @@ mod sharing;
 mod tracker;
 mod worktree;
 
+pub(crate) use self::apply::{Batch, notice_merged};
+pub use self::apply::watchdog;
+pub use self::worktree::{delete_set_aside, list_set_aside};
 pub use self::diff::incomplete_diff_warning;
 pub(crate) use self::diff::{diff, warnings};
 pub(crate) use self::git::LOCATION_VARIABLES;

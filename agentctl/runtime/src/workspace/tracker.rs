@@ -100,8 +100,11 @@ impl ChangeTracker {
         let scan = Scan { call, scratch: &self.directory, limit: Limit::usual() };
         let (baseline, changes) = look(&scan, workspace, &self.directory)?;
         // A later turn makes it again.
-        if is_idle && worktree::remove_if_empty(call, workspace, &baseline, &changes, Some(work.id))
+        if is_idle
+            && let Some(removal) =
+                worktree::remove_if_empty(call, workspace, &baseline, &changes, Some(work.id))
         {
+            workspace.set_aside = removal == worktree::Removal::SetAside;
             workspace.removed = true;
             workspace.branch = self.workspace.branch.clone();
         }
@@ -159,6 +162,10 @@ pub(super) fn look(
     };
     workspace.head = head.clone();
     let changes = baseline.compare(scan, head.as_ref(), base.as_ref())?;
+    // If it was moved meanwhile, its files have looked deleted.
+    if workspace.is_worktree() && !Site::of(workspace).is_whole() {
+        return Err(gone("the worktree is being applied or discarded"));
+    }
     workspace.base = base.or(workspace.base.take());
     changes.record_in(workspace);
     Ok((baseline, changes))

@@ -4,8 +4,8 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     CleanupPlan, Digest, Phase, Progress, Protected, Timestamp, now, sweep_drafts,
 };
-use agentctl_runtime::documents::{Code, Problem, Warning};
-use agentctl_runtime::workspace::sweep_worktrees;
+use agentctl_runtime::documents::{Code, Problem, SetAside, Warning};
+use agentctl_runtime::workspace::{delete_set_aside, list_set_aside, sweep_worktrees};
 use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -19,7 +19,7 @@ use crate::text::{Mark, Page, Text};
 #[derive(Debug, clap::Args)]
 #[command(group(clap::ArgGroup::new("mode").required(true).args(["plan", "apply"])))]
 pub struct Args {
-    /// Work that was collected before this time, or longer ago than this
+    /// Work that was collected, and worktrees that were set aside, before this time, or longer ago than this
     #[arg(long, value_name = "TIME|AGE")]
     before: Cutoff,
     /// Show what would be removed, and change nothing
@@ -45,9 +45,11 @@ pub enum Cleanup {
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct CleanupPlanned {
     before: Timestamp,
-    /// Stands for this journal and exactly the eligible executions.
+    /// Stands for this journal and exactly the eligible executions and worktrees.
     plan_digest: Digest,
     eligible: Vec<Eligible>,
+    /// The worktrees that were set aside before the cut-off, and would be deleted.
+    set_aside: Vec<SetAside>,
     /// Executions that began before the cut-off, and stay.
     protected: Vec<Protected>,
     /// Tombstones that have served their time. They go whatever the cut-off is.
@@ -66,6 +68,8 @@ pub struct CleanupApplied {
     /// How many executions were removed.
     removed: u64,
     removed_tombstones: u64,
+    /// How many of the worktrees that were set aside were deleted.
+    removed_worktrees: usize,
     /// How many were left because their family changed while this command ran.
     skipped: u64,
 }
@@ -76,11 +80,15 @@ pub(super) fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         let before = args.before.at(now);
         progress.begin(Phase::Planning, None);
         let mut plan = CleanupPlan::read(call.journal(), before, now)?;
-        let Some(digest) = args.plan_digest else { return Ok(describe(call, plan, before)) };
+        let mut worktrees = list_set_aside(call);
+        worktrees.retain(|it| it.set_aside_at < before);
+        let Some(digest) = args.plan_digest else {
+            return Ok(describe(call, plan, worktrees, before));
+        };
         let same = match args.before {
-            Cutoff::Time(_) => plan.digest() == digest,
+            Cutoff::Time(_) => digester(&worktrees)(plan.digest()) == digest,
             // An age is a later time now than it was for the plan.
-            Cutoff::Age(_) => plan.rewind_to(digest),
+            Cutoff::Age(_) => rewind(&mut plan, &mut worktrees, digest),
         };
         if !same {
             let message =
@@ -89,14 +97,38 @@ pub(super) fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             let error = Problem::new(Code::Conflict, "cleanup_plan_changed", message);
             return Err(error.action(call.suggest().read("Plan again", again)).into());
         }
-        apply(call, &plan, progress)
+        apply(call, &plan, &worktrees, progress)
     })
 }
 
-fn describe(call: &Call, plan: CleanupPlan, before: Timestamp) -> Reply {
+/// Returns a function that makes the journal's digest stand for `worktrees` too.
+fn digester(worktrees: &[SetAside]) -> impl Fn(Digest) -> Digest + use<> {
+    let names = worktrees.iter().map(|it| format!("{} {}\n", it.execution_id, it.set_aside_at));
+    let own = (!worktrees.is_empty()).then(|| Digest::of(names.collect::<String>().as_bytes()));
+    move |journals| match own {
+        Some(own) => Digest::of_fields([&journals.as_bytes()[..], &own.as_bytes()[..]]),
+        None => journals,
+    }
+}
+
+/// Drops what has become eligible since the plan with the `wanted` digest, if there was such a plan.
+fn rewind(plan: &mut CleanupPlan, worktrees: &mut Vec<SetAside>, wanted: Digest) -> bool {
+    loop {
+        let digest = digester(worktrees);
+        if plan.rewind_until(|journals| digest(journals) == wanted) {
+            return true;
+        }
+        if worktrees.pop().is_none() {
+            return false;
+        }
+    }
+}
+
+fn describe(call: &Call, plan: CleanupPlan, set_aside: Vec<SetAside>, before: Timestamp) -> Reply {
     let planned = CleanupPlanned {
         before,
-        plan_digest: plan.digest(),
+        plan_digest: digester(&set_aside)(plan.digest()),
+        set_aside,
         eligible: plan.eligible().map(|execution_id| Eligible { execution_id }).collect(),
         due_tombstones: plan.due_tombstones,
         protected: plan.protected,
@@ -104,12 +136,12 @@ fn describe(call: &Call, plan: CleanupPlan, before: Timestamp) -> Reply {
     let before = before.to_string();
     let digest = planned.plan_digest.to_string();
     let words = ["data", "cleanup", "--before", &before, "--apply", "--plan-digest", &digest];
-    let apply = (!planned.eligible.is_empty() || planned.due_tombstones > 0)
+    let apply = (planned.eligible.len() + planned.set_aside.len() > 0 || planned.due_tombstones > 0)
         .then(|| call.suggest().write("Remove them for good", words));
     Reply::new(Cleanup::Planned(planned)).suggest(apply)
 }
 
-fn apply(call: &Call, plan: &CleanupPlan, progress: &Progress) -> Result<Reply> {
+fn apply(call: &Call, plan: &CleanupPlan, worktrees: &[SetAside], progress: &Progress) -> Result<Reply> {
     progress.begin(Phase::Removing, Some(plan.eligible().count() as u64 + plan.due_tombstones));
     let mut so_far = 0;
     let removed = plan.apply(call.journal(), |total| {
@@ -118,6 +150,7 @@ fn apply(call: &Call, plan: &CleanupPlan, progress: &Progress) -> Result<Reply> 
     });
     let removed = removed.map_err(|error| call.explain(&error.into()).detail("removed", so_far))?;
     sweep_drafts(call.journal(), SystemTime::now());
+    let removed_worktrees = worktrees.iter().filter(|it| delete_set_aside(call, it)).count();
     sweep_worktrees(call, true);
     let changed = (removed.skipped > 0).then(|| {
         let message =
@@ -127,7 +160,8 @@ fn apply(call: &Call, plan: &CleanupPlan, progress: &Progress) -> Result<Reply> 
     let compact = (removed.executions > 0)
         .then(|| call.suggest().write("Shrink the file", ["data", "compact"]));
     let applied = CleanupApplied {
-        plan_digest: plan.digest(),
+        plan_digest: digester(worktrees)(plan.digest()),
+        removed_worktrees,
         removed: removed.executions,
         removed_tombstones: removed.tombstones,
         skipped: removed.skipped,
@@ -139,11 +173,14 @@ impl Text for Cleanup {
     fn text(&self, page: &mut Page) {
         match self {
             Self::Planned(planned) => planned.text(page),
-            Self::Applied(CleanupApplied { removed, removed_tombstones: tombstones, .. }) => {
+            Self::Applied(CleanupApplied { removed, removed_tombstones: tombstones, removed_worktrees, .. }) => {
                 page.headline(
                     Mark::Done,
                     format_args!("Removed {removed} executions and {tombstones} tombstones"),
                 );
+                if *removed_worktrees > 0 {
+                    page.line(format_args!("Deleted {removed_worktrees} of the worktrees that were set aside"));
+                }
             }
         }
     }
@@ -158,6 +195,7 @@ impl Text for CleanupPlanned {
             format_args!("Before {}: would remove {eligible}, and keep {protected}", self.before),
         );
         section(page, "Remove", self.eligible.iter().map(|item| [item.execution_id.to_string()]));
+        section(page, "Delete, of the worktrees that are set aside", self.set_aside.iter().map(|it| [it.path.clone()]));
         let row = |Protected { execution_id, reasons }: &Protected| {
             let reasons: Vec<_> = reasons.iter().map(|reason| reason.as_str()).collect();
             [execution_id.to_string(), reasons.join(", ")]

@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{BranchName, HostId, Table, Timestamp, inventory};
-use agentctl_runtime::workspace::kept_worktrees;
+use agentctl_runtime::documents::SetAside;
+use agentctl_runtime::workspace::{kept_worktrees, list_set_aside};
 use agentctl_runtime::{Call, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -30,8 +31,10 @@ pub struct Inventory {
     log_bytes: u64,
     /// How many rows each table has.
     tables: BTreeMap<&'static str, u64>,
-    /// The worktrees that are in use or hold work. Remove one with `git worktree remove`.
+    /// The worktrees that are in use or hold work. Remove one with `apply` or `discard`.
     worktrees: Vec<Worktree>,
+    /// Those that `data restore` can bring back, and `data cleanup` can remove.
+    set_aside: Vec<SetAside>,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -59,6 +62,7 @@ pub(super) fn run(call: &Call) -> Result<Reply> {
         log_files: found.log_files,
         log_bytes: found.log_bytes,
         tables,
+        set_aside: list_set_aside(call),
         worktrees: (kept_worktrees(call).into_iter())
             .map(|(execution_id, it)| Worktree { execution_id, path: it.path, branch: it.branch })
             .collect(),
@@ -82,6 +86,8 @@ impl Text for Inventory {
         let row =
             |it: &Worktree| [it.path.clone(), it.branch.iter().map(ToString::to_string).collect()];
         section(page, "Worktrees", self.worktrees.iter().map(row));
+        let row = |it: &SetAside| [it.execution_id.to_string(), format!("until {}", it.kept_until)];
+        section(page, "Set aside", self.set_aside.iter().map(row));
         page.heading("Rows");
         page.table(self.tables.iter().map(|(table, rows)| [table.to_string(), rows.to_string()]));
     }

@@ -4,6 +4,7 @@ pub mod cleanup;
 mod compact;
 pub mod inventory;
 mod progress;
+mod restore;
 pub mod salvage;
 pub mod transfer;
 pub mod verify;
@@ -26,8 +27,10 @@ const LISTED_IN_TEXT: usize = 20;
 pub enum Args {
     /// Count what the journal holds
     Inventory,
-    /// Remove old work that has been collected
+    /// Remove old work that has been collected, and worktrees that are set aside
     Cleanup(cleanup::Args),
+    /// Bring back a worktree that has been set aside
+    Restore(restore::Args),
     /// Check every page, row and index
     Verify,
     /// Give the journal's free space back to the disk
@@ -44,6 +47,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     match args {
         Args::Inventory => inventory::run(call),
         Args::Cleanup(args) => cleanup::run(args, call, format),
+        Args::Restore(args) => restore::run(args, call),
         Args::Verify => verify::run(call, format),
         Args::Compact => compact::run(call, format),
         Args::Export(args) => transfer::export(args, call, format),

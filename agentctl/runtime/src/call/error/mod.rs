@@ -1,6 +1,7 @@
 //! Why an operation failed. [`Call::explain`](crate::Call::explain) gives each cause its stable
 //! code, its exit status and the commands that help.
 
+mod apply;
 mod transport;
 
 use std::ffi::OsString;
@@ -18,6 +19,7 @@ use agentctl_journal::internal::{
 };
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
+pub use self::apply::{Busy, NotApplied, Obstacle, Side};
 pub use self::transport::{MulticaFault, SshFault};
 use crate::call::lookup::reference::Reference;
 use crate::documents::Problem;
@@ -118,6 +120,8 @@ pub enum Error {
     NoWorktree(NoWorktree),
     #[error("`git {command}` failed: {cause}. Check that `git status` works there")]
     GitFailed { command: String, cause: String },
+    #[error(transparent)]
+    NotApplied(#[from] NotApplied),
     #[error("{id} has no diff: {why}")]
     NoDiff { id: ExecutionId, why: String },
     #[error("cannot start an owner process: {0}. Nothing was started")]

@@ -130,12 +130,14 @@ impl Baseline {
             || self.nested.contains_key(path)
     }
 
+    /// Whether a filter could hide a change from a comparison with this baseline.
+    pub fn may_hide_changes(&self) -> bool {
+        self.is_late && !self.checkout.filters.is_empty()
+    }
+
     /// Whether the disk has nothing under the top but the files that were noted. This asks Git
     /// nothing, so it also finds ignored files, sockets, and whatever a submodule holds.
     pub fn accounts_for_every_file(&self) -> bool {
-        if self.is_late && !self.checkout.filters.is_empty() {
-            return false;
-        }
         let top = &self.checkout.top;
         let is_noted = |entry: walkdir::DirEntry| {
             let path = entry.path().strip_prefix(top).unwrap_or(entry.path()).as_os_str();

@@ -13,7 +13,7 @@ use crate::call::error::{Error, Result};
 use crate::workspace::git::{Git, Running};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(super) struct Index {
+pub(in crate::workspace) struct Index {
     /// Each item is `TAG MODE ID STAGE`, a tab, a path and a NUL. Git sorts them by the path's bytes.
     listing: Vec<u8>,
     items: Vec<Item>,
@@ -28,7 +28,7 @@ struct Item {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Entry<'a> {
+pub(in crate::workspace) struct Entry<'a> {
     fields: &'a [u8],
     pub path: &'a OsStr,
 }
@@ -89,6 +89,11 @@ impl Entry<'_> {
 
     pub fn is_submodule(self) -> bool {
         self.fields.get(1..).is_some_and(|rest| rest.starts_with(b" 160000 "))
+    }
+
+    /// It is one side of a conflict that has not been resolved.
+    pub fn is_unmerged(self) -> bool {
+        !self.fields.ends_with(b" 0")
     }
 
     /// It has the skip-worktree bit, as the files outside a sparse checkout's cone do.

@@ -14,7 +14,7 @@ use super::stat::OnDisk;
 /// Fewer paths than this take less time than starting a thread for them saves.
 const MIN_PATHS_PER_THREAD: usize = 2000;
 
-pub(super) struct Inspector<'a> {
+pub(in crate::workspace) struct Inspector<'a> {
     top: &'a Path,
     /// The directory of the latest path. In a sorted list, the next path is usually there too.
     latest: Option<(Vec<u8>, nix::Result<OwnedFd>)>,

@@ -21,7 +21,7 @@ const SUBMODULE_MODE: u32 = 0o160_000;
 
 /// What Git holds for one path.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Blob {
+pub(in crate::workspace) struct Blob {
     pub mode: u32,
     pub id: GitObjectId,
 }

@@ -16,16 +16,16 @@ use crate::workspace::git::{Git, Shadow};
 /// The attributes with which a file's bytes may differ from its blob's.
 const CONVERSIONS: [&str; 6] = ["filter", "text", "crlf", "eol", "ident", "working-tree-encoding"];
 
-pub(super) struct Staging<'a> {
+pub(in crate::workspace) struct Staging<'a> {
     shadow: &'a Shadow<'a>,
     git: Git<'a>,
 }
 
 /// The files whose bytes Git converts, each with its filter's name if it has a filter.
-pub(super) type Conversions = BTreeMap<OsString, Option<String>>;
+pub(in crate::workspace) type Conversions = BTreeMap<OsString, Option<String>>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Store {
+pub(in crate::workspace) enum Store {
     Content,
     /// Only finds out which blob each file would be.
     Nothing,
@@ -42,6 +42,11 @@ impl<'a> Staging<'a> {
             git = git.setting(&format!("filter.{driver}.required"), "true");
         }
         Self { shadow, git }
+    }
+
+    /// Git with this index.
+    pub fn git(&self) -> &Git<'a> {
+        &self.git
     }
 
     /// New blobs go into `objects`, which outlives the shadow.

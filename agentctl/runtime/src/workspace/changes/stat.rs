@@ -18,7 +18,7 @@ const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 /// No program can write a file and leave all of these as they were, since none can set `changed`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Stat {
+pub(in crate::workspace) struct Stat {
     inode: u64,
     pub size: u64,
     mode: u32,
@@ -28,7 +28,7 @@ pub(super) struct Stat {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) enum OnDisk {
+pub(in crate::workspace) enum OnDisk {
     /// Git has no directories, so a directory counts as nothing too.
     Nothing,
     /// A regular file or a symbolic link.
@@ -79,6 +79,12 @@ impl OnDisk {
             Self::File(stat) => Some(stat),
             Self::Nothing | Self::Opaque => None,
         }
+    }
+
+    /// Whether both are one file with the same content, which may have been renamed in between.
+    pub fn is_same_file_as(self, other: Self) -> bool {
+        let unstamped = |it: Self| it.stat().map(|stat| Stat { changed: 0, ..stat });
+        self.stat().is_some() && unstamped(self) == unstamped(other)
     }
 
     pub fn size(self) -> u64 {

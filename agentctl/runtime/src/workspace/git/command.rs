@@ -49,6 +49,11 @@ impl<'a> Limit<'a> {
         Self::new(USUAL_TIME, &|| false)
     }
 
+    /// For a caller that does not wait at all.
+    pub fn none() -> Self {
+        Self::new(Duration::ZERO, &|| true)
+    }
+
     pub fn check(&self) -> io::Result<()> {
         if (self.is_cancelled)() {
             return Err(io::Error::other("it was cancelled"));

@@ -8,6 +8,8 @@ use std::time::Duration;
 use agentctl_guard::internal::git_directory;
 use agentctl_journal::internal::{Execution, MAX_SUMMARY_BYTES, Workspace, create_private_dir};
 
+use super::aside::bring_back;
+use super::claim::Claim;
 use super::remove::{delete_unused_branch, discard_unfinished, lock_repository};
 use super::restart::{Start, where_to_start};
 use super::site::Site;
@@ -31,6 +33,10 @@ pub(crate) fn ensure_worktree(
     else {
         return Ok(None);
     };
+    if Site::of(&worktree).may_be_elsewhere() {
+        let limit = Limit::new(CHECKOUT_TIME, is_cancelled);
+        bring_back(call, &Claim::take(Site::of(&worktree), limit)?)?;
+    }
     let mut hook_failure = None;
     if !Site::of(&worktree).is_whole() {
         hook_failure = make(call, work, &worktree, Limit::new(CHECKOUT_TIME, is_cancelled))?;

@@ -1,17 +1,25 @@
-//! Makes worktrees, and removes those that hold nothing. A worktree with any work in it is never removed.
+//! Makes worktrees, removes those that hold nothing, and sets aside those whose changes are settled.
 
+mod aside;
+mod claim;
 mod history;
 mod make;
+mod parking;
 mod plan;
 mod remove;
 mod restart;
 mod site;
 
+pub(super) use self::aside::{bring_back, find_set_aside, set_aside};
+pub use self::aside::{delete_set_aside, list_set_aside};
+pub(super) use self::claim::Claim;
+pub(super) use self::parking::{Loan, begin_copy, park, unpark};
+pub(super) use self::site::directory;
 pub(super) use self::history::own_base;
 pub(crate) use self::make::ensure_worktree;
 pub use self::plan::WorktreeRequest;
 pub(crate) use self::plan::{WorktreePlan, plan_worktree};
 pub use self::remove::sweep_worktrees;
-pub(super) use self::remove::{is_idle, remove_if_empty, sweep_unfinished};
+pub(super) use self::remove::{Removal, is_idle, remove_if_empty, sweep_unfinished};
 pub(super) use self::site::Site;
 pub use self::site::kept_worktrees;

@@ -3,12 +3,12 @@
 use std::fs;
 use std::io;
 use std::path::Path;
-use std::thread;
-use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Workspace;
 
+use super::aside::{set_aside, sweep_set_aside};
+use super::claim::Claim;
 use super::history::head_log;
 use super::site::{Site, directory, kept_worktrees, repository};
 use crate::call::Call;
@@ -16,9 +16,16 @@ use crate::call::error::{Error, Result};
 use crate::platform::directories_in_use;
 use crate::workspace::changes::{Baseline, Changes, Scan};
 use crate::workspace::dir_lock::DirLock;
+use crate::workspace::disk::remove_tree;
 use crate::workspace::git::Limit;
 
-const LOCK_POLL: Duration = Duration::from_millis(2);
+/// How a worktree without changes has gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::workspace) enum Removal {
+    Deleted,
+    /// It had new files that Git ignores.
+    SetAside,
+}
 
 /// Whether nothing but `ending` runs in the worktree, or is queued to. In any doubt, something does.
 pub(in crate::workspace) fn is_idle(
@@ -39,7 +46,7 @@ fn has_no_other_work(call: &Call, worktree: &Workspace, ending: Option<Execution
     !others.filter_map(|work| work.directory()).any(|it| Path::new(it).starts_with(&worktree.path))
 }
 
-/// Removes the worktree and its branch if they hold nothing new, and returns whether it did.
+/// Removes the worktree and its branch if they hold no change and no commit.
 ///
 /// `changes` must have been found after [`is_idle`] held, or a process could have written since.
 pub(in crate::workspace) fn remove_if_empty(
@@ -48,25 +55,30 @@ pub(in crate::workspace) fn remove_if_empty(
     baseline: &Baseline,
     changes: &Changes,
     ending: Option<ExecutionId>,
-) -> bool {
-    let remove = || -> Result<bool> {
-        let Some(made) = Site::of(worktree).description() else { return Ok(false) };
-        if !changes.are_none()
-            || !holds_no_commit(call, &made, baseline)?
-            || !baseline.accounts_for_every_file()
-        {
-            return Ok(false);
-        }
-        let _turn = lock_repository(&made, Limit::usual())?;
-        let is_locked_by_user = baseline.checkout.git_dir.join("locked").exists();
-        if is_locked_by_user || !has_no_other_work(call, worktree, ending) {
-            return Ok(false);
-        }
-        discard(call, worktree)?;
-        delete_unused_branch(call, &made);
-        Ok(true)
-    };
-    remove().unwrap_or(false)
+) -> Option<Removal> {
+    let site = Site::of(worktree);
+    let made = site.description()?;
+    if !changes.are_none()
+        || !holds_no_commit(call, &made, baseline).ok()?
+        || baseline.may_hide_changes()
+    {
+        return None;
+    }
+    let has_other_files = !baseline.accounts_for_every_file();
+    let claim = Claim::try_take(site)?;
+    let is_locked_by_user = baseline.checkout.git_dir.join("locked").exists();
+    if is_locked_by_user || !has_no_other_work(call, worktree, ending) {
+        return None;
+    }
+    if has_other_files {
+        // Even if a later step has failed, the worktree is gone once its files have moved.
+        let _ = set_aside(call, &claim, &made);
+        return (!site.path().exists()).then_some(Removal::SetAside);
+    }
+    let _turn = lock_repository(&made, Limit::usual()).ok()?;
+    discard(call, worktree).ok()?;
+    delete_unused_branch(call, &made);
+    Some(Removal::Deleted)
 }
 
 fn holds_no_commit(call: &Call, made: &Workspace, baseline: &Baseline) -> Result<bool> {
@@ -131,17 +143,14 @@ pub(super) fn delete_unused_branch(call: &Call, made: &Workspace) {
 /// turns in each repository. `None` on a file system that cannot lock a directory.
 pub(super) fn lock_repository(worktree: &Workspace, limit: Limit<'_>) -> Result<Option<DirLock>> {
     let git_dir = Path::new(worktree.worktree_of.as_deref().unwrap_or_default());
-    loop {
-        match DirLock::try_take(git_dir) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-            taken => return Ok(taken.ok()),
-        }
-        limit.check().map_err(|error| Error::system("lock the repository's worktrees", error))?;
-        thread::sleep(LOCK_POLL);
+    match DirLock::wait_for(git_dir, limit) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        taken => taken.map_err(|error| Error::system("lock the repository's worktrees", error)),
     }
 }
 
-/// Deletes removed worktrees, those whose maker has died, and the baselines of those that are gone.
+/// Deletes removed worktrees, those whose maker has died or whose time aside is up, and the baselines
+/// of those that are gone.
 pub(in crate::workspace) fn sweep_unfinished(call: &Call) {
     for entry in fs::read_dir(directory(call)).into_iter().flatten().flatten() {
         let found = entry.path();
@@ -149,11 +158,16 @@ pub(in crate::workspace) fn sweep_unfinished(call: &Call) {
         let site = Site::at(&path);
         if found == site.making() {
             discard_abandoned(call, site);
-        } else if found == site.baseline_directory() && !path.exists() && !site.making().exists() {
+        } else if found == site.claim() || found == site.parked() {
+            // Taking the claim undoes what a holder that was killed has left.
+            Claim::try_take(site);
+        } else if found == site.aside() {
+            sweep_set_aside(call, site);
+        } else if found == site.baseline_directory() && site.is_vacant() {
             let _ = fs::remove_dir_all(&found);
         }
         if found == site.making() || found == site.removed() {
-            let _ = fs::remove_dir_all(site.removed());
+            remove_tree(&site.removed());
         }
     }
 }
@@ -194,5 +208,5 @@ fn remove_if_unused(call: &Call, worktree: &Workspace) -> Result<bool> {
     let scan = Scan { call, scratch: &std::env::temp_dir(), limit: Limit::usual() };
     let mut baseline = Site::of(worktree).baseline(&scan, base)?;
     let changes = baseline.compare(&scan, Some(base), Some(base))?;
-    Ok(remove_if_empty(call, worktree, &baseline, &changes, None))
+    Ok(remove_if_empty(call, worktree, &baseline, &changes, None).is_some())
 }

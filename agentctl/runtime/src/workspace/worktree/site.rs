@@ -6,6 +6,9 @@
 //! | `ID.json` | Its `workspace` as it was first made. It can outlive the records of its executions. |
 //! | `ID.making/` | There from before Git begins until the checkout is whole. Its maker locks it. |
 //! | `ID.baseline/` | Its files as Git checked them out. |
+//! | `ID.claim/` | Locked by whoever is applying, discarding or moving the worktree. |
+//! | `ID.parked/` | The worktree, while a copy with merged files has its place for a check. |
+//! | `ID.aside/` | The worktree, once it has been set aside. |
 //! | `ID.removed/` | The worktree, on its way to being deleted. |
 
 use std::fs;
@@ -29,7 +32,7 @@ impl<'a> Site<'a> {
         Self(Path::new(&worktree.path))
     }
 
-    pub(super) fn at(path: &'a Path) -> Self {
+    pub fn at(path: &'a Path) -> Self {
         Self(path)
     }
 
@@ -45,12 +48,33 @@ impl<'a> Site<'a> {
         self.0.with_extension("making")
     }
 
-    pub(super) fn baseline_directory(self) -> PathBuf {
+    pub fn baseline_directory(self) -> PathBuf {
         self.0.with_extension("baseline")
     }
 
     pub(super) fn removed(self) -> PathBuf {
         self.0.with_extension("removed")
+    }
+
+    pub(super) fn claim(self) -> PathBuf {
+        self.0.with_extension("claim")
+    }
+
+    pub(super) fn parked(self) -> PathBuf {
+        self.0.with_extension("parked")
+    }
+
+    pub(super) fn aside(self) -> PathBuf {
+        self.0.with_extension("aside")
+    }
+
+    /// Whether the worktree is being moved, or is somewhere from where it can come back.
+    pub(super) fn may_be_elsewhere(self) -> bool {
+        self.claim().exists() || self.parked().exists() || self.aside().exists()
+    }
+
+    pub(super) fn is_vacant(self) -> bool {
+        !self.0.exists() && !self.making().exists() && !self.may_be_elsewhere()
     }
 
     pub fn description(self) -> Option<Workspace> {
@@ -73,7 +97,7 @@ impl<'a> Site<'a> {
         // The marker is read last, because it is made before the checkout and removed after it.
         let is_there =
             self.0.exists() && (self.baseline_directory().exists() || self.is_checked_out());
-        is_there && !self.making().exists()
+        is_there && !self.making().exists() && !self.parked().exists()
     }
 
     /// A worktree of an earlier release has no baseline, so Git is asked what is unchanged.
@@ -84,7 +108,7 @@ impl<'a> Site<'a> {
         Baseline::of_used_worktree(scan, &self.checkout(scan.call, scan.limit)?, base)
     }
 
-    pub(super) fn checkout(self, call: &Call, limit: Limit<'_>) -> Result<Checkout> {
+    pub fn checkout(self, call: &Call, limit: Limit<'_>) -> Result<Checkout> {
         let by_caller = Writable::by_caller_of(&self.description().unwrap_or_default());
         Checkout::at(&call.environment, self.0, by_caller, limit)
     }
@@ -98,7 +122,7 @@ pub(super) fn repository<'a>(call: &'a Call, worktree: &Workspace, limit: Limit<
 }
 
 /// It has no symbolic link in it, as the directory of an execution has none.
-pub(super) fn directory(call: &Call) -> PathBuf {
+pub(in crate::workspace) fn directory(call: &Call) -> PathBuf {
     real(&call.journal().side_files().worktrees())
 }
 

@@ -1,0 +1,98 @@
+//! Finds the checkout that a worktree's changes belong in, and whether it may be changed now.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use agentctl_guard::internal::{checkout_of, git_directory};
+use agentctl_journal::internal::Workspace;
+
+use crate::call::Call;
+use crate::call::error::{Busy, Error, NotApplied, Result};
+use crate::workspace::disk::real;
+use crate::workspace::git::{Checkout, Git, Limit, Writable};
+use crate::workspace::worktree;
+
+/// What Git keeps in a checkout's Git directory while each operation waits for the person.
+const OPERATIONS: [(&str, &str); 7] = [
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase or `git am`"),
+    ("MERGE_HEAD", "a merge"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a cherry-pick or a revert"),
+    ("BISECT_LOG", "a bisection"),
+];
+/// Editors and prompts run `git status` all the time, and each run locks the index for a moment.
+const INDEX_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The top of the checkout that `worktree` was made from.
+///
+/// An earlier release did not record that. Its worktrees go to the checkout that the caller is in,
+/// if that belongs to the same repository, and otherwise to the repository's main one.
+pub(super) fn find_top(call: &Call, worktree: &Workspace, caller_is_in: &Path) -> Result<PathBuf> {
+    let repository = Path::new(worktree.worktree_of.as_deref().unwrap_or_default());
+    if !repository.is_dir() {
+        let worktree = worktree.path.as_str().into();
+        return Err(NotApplied::RepositoryMoved { repository: repository.into(), worktree }.into());
+    }
+    let belongs = |top: &Path| {
+        checkout_of(top) == Some(top) && git_directory(top).as_deref() == Some(repository)
+    };
+    let caller_is_in = real(caller_is_in);
+    let is_users = |top: &&Path| belongs(top) && !top.starts_with(worktree::directory(call));
+    let top = match (&worktree.made_from, checkout_of(&caller_is_in).filter(is_users)) {
+        (Some(recorded), _) => recorded.into(),
+        (None, Some(callers)) => callers.into(),
+        (None, None) => main_checkout(call, repository),
+    };
+    if belongs(&top) { Ok(top) } else { Err(NotApplied::CheckoutGone(top).into()) }
+}
+
+fn main_checkout(call: &Call, repository: &Path) -> PathBuf {
+    let git = Git::for_repository(&call.environment, repository, Limit::usual());
+    // A submodule's Git directory is not inside its checkout, and names it.
+    let named = git.text(&["config", "core.worktree"]);
+    real(&repository.join(named.as_deref().unwrap_or("..")))
+}
+
+pub(super) fn read_checkout(
+    call: &Call,
+    worktree: &Workspace,
+    top: &Path,
+    limit: Limit<'_>,
+) -> Result<Checkout> {
+    Checkout::at(&call.environment, top, Writable::by_caller_of(worktree), limit)
+}
+
+/// Fails if Git is in the middle of something. Its `--abort` would take our changes with it.
+pub(super) fn check_at_rest(checkout: &Checkout) -> Result<()> {
+    let in_progress = OPERATIONS.iter().find(|(file, _)| checkout.git_dir.join(file).exists());
+    match in_progress {
+        Some((_, operation)) => Err(busy(checkout, Busy::Operation(operation))),
+        None => wait_for_index(checkout),
+    }
+}
+
+pub(super) fn wait_for_index(checkout: &Checkout) -> Result<()> {
+    let lock = checkout.index().with_extension("lock");
+    let began = Instant::now();
+    while lock.exists() {
+        if began.elapsed() > INDEX_PATIENCE {
+            return Err(busy(checkout, Busy::Locked(lock)));
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
+}
+
+pub(super) fn busy(checkout: &Checkout, why: Busy) -> Error {
+    NotApplied::CheckoutBusy { top: checkout.top.clone(), why }.into()
+}
+
+/// What the work would be rebased on: the checkout's branch, or else its commit.
+pub(super) fn onto(call: &Call, checkout: &Checkout) -> String {
+    let refs = checkout.refs(&call.environment, Limit::usual());
+    let branch = refs.text(&["symbolic-ref", "--quiet", "--short", "HEAD"]);
+    branch.unwrap_or_else(|_| checkout.head.iter().map(ToString::to_string).collect())
+}
