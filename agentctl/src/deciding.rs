@@ -60,7 +60,8 @@ fn failure(decided: &Decided) -> Option<Problem> {
     let mut problem = refusals().next()?.1.clone();
     if decided.tasks.len() > 1 {
         let verb = if decided.plan { "would be" } else { "were" };
-        problem.message = format!("{} of {} {verb} refused", refusals().count(), decided.tasks.len());
+        problem.message =
+            format!("{} of {} {verb} refused", refusals().count(), decided.tasks.len());
         let first_step = |(task, problem): (&DecidedTask, &Problem)| {
             let step = problem.next_actions.first()?.clone();
             Some(NextAction { label: format!("{}: {}", task.name, step.label), ..step })
@@ -105,7 +106,12 @@ impl Text for Decided {
                 ("files", files(task)),
                 ("in", task.checkout.clone()),
                 ("commit", task.commit.as_ref().map(ToString::to_string)),
-                ("aside", task.set_aside.as_ref().map(|it| format!("until {}, for `data restore`", it.kept_until))),
+                (
+                    "aside",
+                    task.set_aside
+                        .as_ref()
+                        .map(|it| format!("until {}, for `data restore`", it.kept_until)),
+                ),
                 ("check", task.check.as_ref().map(check)),
             ]);
             let output = task.error.as_ref().and_then(|it| it.details.more.get("check_output"));

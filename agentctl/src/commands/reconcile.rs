@@ -55,7 +55,8 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
         Warning::new("notifications_undelivered", message)
     });
     let plan = args.plan;
-    let document = Reconciled { plan, orphaned, committed, restored, merged, delivered, undelivered };
+    let document =
+        Reconciled { plan, orphaned, committed, restored, merged, delivered, undelivered };
     Ok(Reply::new(document).warn(lost).warn(left))
 }
 
@@ -67,9 +68,11 @@ impl Text for Reconciled {
             format_args!("{verb} {} with a lost owner", self.orphaned.len()),
         );
         page.table(self.orphaned.iter().map(|id| [id.to_string()]));
-        for (title, ids) in
-            [("Lost by the journal", &self.restored), ("With a kept outcome", &self.committed), ("Merged by hand, so its worktree goes aside until `data restore`", &self.merged)]
-        {
+        for (title, ids) in [
+            ("Lost by the journal", &self.restored),
+            ("With a kept outcome", &self.committed),
+            ("Merged by hand, so its worktree goes aside until `data restore`", &self.merged),
+        ] {
             if !ids.is_empty() {
                 page.heading(title);
                 page.table(ids.iter().map(|id| [id.to_string()]));

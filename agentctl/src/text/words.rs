@@ -191,7 +191,9 @@ pub fn workspace(workspace: &Workspace) -> String {
     let changes = match workspace.changed_count {
         None => place,
         Some(0) if !left_out.is_empty() => place,
-        Some(0) if workspace.set_aside => "only ignored files are new, so its worktree was set aside".into(),
+        Some(0) if workspace.set_aside => {
+            "only ignored files are new, so its worktree was set aside".into()
+        }
         Some(0) if workspace.removed => {
             "nothing changed, so its worktree and branch were removed".into()
         }

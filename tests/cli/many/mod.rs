@@ -1,5 +1,6 @@
 //! Pools, retries, close policy and worktrees.
 
+mod applying;
 mod cancelling;
 mod closing;
 mod exact_patches;
@@ -51,8 +52,17 @@ fn named(sandbox: &Sandbox, name: &str) -> String {
 
 fn project() -> Sandbox {
     let sandbox = Sandbox::new();
+    choose_git(&sandbox);
     sandbox.repository();
     sandbox
+}
+
+/// `TEST_GIT` may name another `git` than the system's, such as the oldest that agentctl supports.
+fn choose_git(sandbox: &Sandbox) {
+    if let Some(git) = std::env::var_os("TEST_GIT") {
+        std::fs::create_dir(sandbox.path("later")).unwrap();
+        std::os::unix::fs::symlink(git, sandbox.path("later/git")).unwrap();
+    }
 }
 
 /// The top of the checkout in which an execution ran.

@@ -72,3 +72,38 @@ fn close_policy_crosses_to_the_host_and_acts_there() {
     hosts.run(&["--cancel-children"], "agentctl run --detach --name left -- gate never").success();
     assert_eq!(hosts.far.wait_for_end("name:left")["state"], "cancelled");
 }
+
+#[test]
+fn changes_are_applied_discarded_and_restored_on_the_host_that_has_the_worktree() {
+    let hosts = Hosts::new();
+    hosts.far.repository();
+    let launch = |script| {
+        let flags = ["--detach", "--worktree", "--cwd", "project", "--label", "batch"];
+        let id = hosts.run(&flags, script).id();
+        hosts.far.wait_for_end(&id);
+        id
+    };
+    launch("echo one > notes");
+    let clash = launch("echo two > notes");
+    let statuses = |command: &[&str]| {
+        let refused = hosts.near.run(command).error(8, "apply_conflict");
+        let next = refused["next_actions"][0]["argv"].clone();
+        assert!(hosts.near.run_argv(&next).success().text().contains("+two"));
+        crate::support::column(&refused["details"]["tasks"], "status")
+    };
+    assert_eq!(statuses(&["apply", "--label", "batch", "--plan"]), ["applied", "refused"]);
+    assert_eq!(hosts.far.read("project/notes"), "first\n");
+    assert_eq!(statuses(&["apply", "--label", "batch"]), ["applied", "refused"]);
+    assert_eq!(hosts.far.read("project/notes"), "one\n");
+
+    hosts.link(super::UNREACHABLE);
+    hosts.near.run(["discard", &clash]).error(6, "remote_unreachable");
+    hosts.link(super::WORKS);
+    assert_eq!(hosts.near.ok(["discard", "--label", "batch"])["count"], 1);
+    assert_eq!(hosts.inboxes(), [0, 0]);
+    assert_eq!(hosts.far.shell("git worktree list; git branch").lines().count(), 2);
+    assert_eq!(hosts.near.ok(["discard", "--label", "batch"])["count"], 0);
+    hosts.near.ok(["data", "restore", &clash]);
+    assert_eq!(hosts.far.shell("git worktree list").lines().count(), 2);
+    assert_eq!(hosts.near.ok(["discard", "--label", "batch", "--plan"])["count"], 1);
+}

@@ -9,9 +9,9 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Access, Disposition, Execution, Label, Snapshot};
 
 use self::next_steps::next_steps;
-use crate::call::{Call, lookup};
 use crate::call::error::{Error, NotApplied, Result};
 use crate::call::lookup::choice::Choice;
+use crate::call::{Call, lookup};
 use crate::documents::{Decided, DecidedTask, Decision, TaskStatus, Warning};
 use crate::task::access;
 use crate::workspace::Batch;
@@ -108,9 +108,8 @@ fn mirror(call: &Call, work: &Execution, status: TaskStatus) -> Result<()> {
             Disposition::Applied
         }
     };
-    let latest = || {
-        call.read(|snapshot| lookup::latest_turn(snapshot, snapshot.execution(work.id)?))
-    };
+    let latest =
+        || call.read(|snapshot| lookup::latest_turn(snapshot, snapshot.execution(work.id)?));
     remote::refresh(call, latest()?.id)?;
     record_disposition(call.journal(), latest()?.id, disposition)?;
     Ok(())

@@ -29,7 +29,12 @@ pub(super) fn next_steps(call: &Call, work: &Execution, problem: &Problem) -> Ve
             vec![rebase, Some(diff), Some(discard)]
         }
         "apply_unverified" if details.contains_key("check_output") => {
-            vec![rebase("fix what then makes the check fail"), Some(diff), Some(force), Some(discard)]
+            vec![
+                rebase("fix what then makes the check fail"),
+                Some(diff),
+                Some(force),
+                Some(discard),
+            ]
         }
         "apply_unverified" => {
             let why = suggest.read("See what happened", ["status", &id]);

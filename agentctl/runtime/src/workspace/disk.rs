@@ -86,7 +86,11 @@ pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Copies a directory with the times of its files, by which build tools and Git tell what has
 /// changed. `is_wanted` is asked about each path from the top.
-pub(super) fn copy_tree(from: &Path, to: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<()> {
+pub(super) fn copy_tree(
+    from: &Path,
+    to: &Path,
+    is_wanted: impl Fn(&Path) -> bool,
+) -> io::Result<()> {
     let relative = |path: &Path| path.strip_prefix(from).unwrap_or(path).to_owned();
     for entry in WalkDir::new(from).into_iter().filter_entry(|it| is_wanted(&relative(it.path()))) {
         let entry = entry?;

@@ -21,9 +21,8 @@ mod sharing;
 mod tracker;
 mod worktree;
 
-pub(crate) use self::apply::{Batch, notice_merged};
 pub use self::apply::watchdog;
-pub use self::worktree::{delete_set_aside, list_set_aside};
+pub(crate) use self::apply::{Batch, notice_merged};
 pub use self::diff::incomplete_diff_warning;
 pub(crate) use self::diff::{diff, warnings};
 pub(crate) use self::git::LOCATION_VARIABLES;
@@ -31,3 +30,4 @@ pub(crate) use self::sharing::shared_with_others;
 pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};
 pub(crate) use self::worktree::{WorktreePlan, ensure_worktree, plan_worktree};
 pub use self::worktree::{WorktreeRequest, kept_worktrees, sweep_worktrees};
+pub use self::worktree::{delete_set_aside, list_set_aside};

@@ -136,12 +136,18 @@ fn describe(call: &Call, plan: CleanupPlan, set_aside: Vec<SetAside>, before: Ti
     let before = before.to_string();
     let digest = planned.plan_digest.to_string();
     let words = ["data", "cleanup", "--before", &before, "--apply", "--plan-digest", &digest];
-    let apply = (planned.eligible.len() + planned.set_aside.len() > 0 || planned.due_tombstones > 0)
+    let apply = (planned.eligible.len() + planned.set_aside.len() > 0
+        || planned.due_tombstones > 0)
         .then(|| call.suggest().write("Remove them for good", words));
     Reply::new(Cleanup::Planned(planned)).suggest(apply)
 }
 
-fn apply(call: &Call, plan: &CleanupPlan, worktrees: &[SetAside], progress: &Progress) -> Result<Reply> {
+fn apply(
+    call: &Call,
+    plan: &CleanupPlan,
+    worktrees: &[SetAside],
+    progress: &Progress,
+) -> Result<Reply> {
     progress.begin(Phase::Removing, Some(plan.eligible().count() as u64 + plan.due_tombstones));
     let mut so_far = 0;
     let removed = plan.apply(call.journal(), |total| {
@@ -173,13 +179,20 @@ impl Text for Cleanup {
     fn text(&self, page: &mut Page) {
         match self {
             Self::Planned(planned) => planned.text(page),
-            Self::Applied(CleanupApplied { removed, removed_tombstones: tombstones, removed_worktrees, .. }) => {
+            Self::Applied(CleanupApplied {
+                removed,
+                removed_tombstones: tombstones,
+                removed_worktrees,
+                ..
+            }) => {
                 page.headline(
                     Mark::Done,
                     format_args!("Removed {removed} executions and {tombstones} tombstones"),
                 );
                 if *removed_worktrees > 0 {
-                    page.line(format_args!("Deleted {removed_worktrees} of the worktrees that were set aside"));
+                    page.line(format_args!(
+                        "Deleted {removed_worktrees} of the worktrees that were set aside"
+                    ));
                 }
             }
         }
@@ -195,7 +208,11 @@ impl Text for CleanupPlanned {
             format_args!("Before {}: would remove {eligible}, and keep {protected}", self.before),
         );
         section(page, "Remove", self.eligible.iter().map(|item| [item.execution_id.to_string()]));
-        section(page, "Delete, of the worktrees that are set aside", self.set_aside.iter().map(|it| [it.path.clone()]));
+        section(
+            page,
+            "Delete, of the worktrees that are set aside",
+            self.set_aside.iter().map(|it| [it.path.clone()]),
+        );
         let row = |Protected { execution_id, reasons }: &Protected| {
             let reasons: Vec<_> = reasons.iter().map(|reason| reason.as_str()).collect();
             [execution_id.to_string(), reasons.join(", ")]

@@ -1,4 +1,4 @@
-//! What following changes and making a worktree cost, beside the Git commands that they build on.
+//! What following changes, making a worktree and applying one cost, beside the Git commands that they build on.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -28,6 +28,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
     for (files, rounds) in [(500, bench.rounds.div_ceil(4)), (30_000, bench.rounds.div_ceil(20))] {
         let project = Project::new(&home, files)?;
         project.time_worktree(rounds)?;
+        project.time_apply(rounds)?;
         project.time_following("What following changes adds to a `delegate`", rounds)?;
         let mut noise = File::open("/dev/urandom")?.take(LARGE_FILE_BYTES);
         io::copy(&mut noise, &mut File::create(project.top.join("large"))?)?;
@@ -124,6 +125,28 @@ impl<'a> Project<'a> {
         let git = medians.millis(add);
         let yardstick = format!("`worktree add` {git:.0} ms");
         self.report("`run --worktree -- true`", &yardstick, medians.millis(ours), 50.0 + 1.2 * git);
+        Ok(())
+    }
+
+    /// Only `apply` is timed. The worktree is made before each trial, and the edits undone after it.
+    fn time_apply(&self, rounds: u16) -> Result<()> {
+        let edit = "for file in 0 1 2 3 4 5 6 7 8 9; do echo edit >>0/$file; done";
+        let launch = ["run", "--worktree", "--name", "ten", "--", "sh", "-c", edit];
+        let mut race = Race::default();
+        let status = race.enter(|| Ok(timed(|| self.git(&["status", "--porcelain"]))?.1));
+        let apply = race.enter(|| {
+            self.time_launch(&self.top, &launch, r#""changed_count":10"#)?;
+            let took =
+                self.time_launch(&self.top, &["apply", "name:ten"], r#""status":"applied""#)?;
+            self.git(&["checkout", "--", "0"])?;
+            Ok(took)
+        });
+        let medians = race.run(rounds)?;
+        // The other cases expect to find no worktree.
+        fs::remove_dir_all(self.home.path("state/journal.d/worktrees"))?;
+        let git = medians.millis(status);
+        let yardstick = format!("`status` {git:.0} ms");
+        self.report("`apply` of ten files", &yardstick, medians.millis(apply), 100.0 + 5.0 * git);
         Ok(())
     }
 

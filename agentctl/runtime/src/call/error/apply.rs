@@ -49,7 +49,9 @@ pub enum NotApplied {
     Incomplete { files: Vec<String>, worktree: PathBuf },
     #[error("its changes were discarded. Bring them back first")]
     Discarded,
-    #[error("nothing of it is set aside. A worktree is kept for seven days, or until `data cleanup`")]
+    #[error(
+        "nothing of it is set aside. A worktree is kept for seven days, or until `data cleanup`"
+    )]
     NotSetAside,
     #[error("its branch {0} has been made again since. Rename that one first")]
     BranchTaken(String),
@@ -105,7 +107,9 @@ impl Side {
 
 impl NotApplied {
     pub(crate) fn explain(&self) -> Problem {
-        use Code::{CapabilityUnavailable, Conflict, DependencyUnavailable, InvalidState, NotFound};
+        use Code::{
+            CapabilityUnavailable, Conflict, DependencyUnavailable, InvalidState, NotFound,
+        };
         let new = |code, diagnostic| Problem::new(code, diagnostic, self.to_string());
         let with_files = |diagnostic, files: &[String]| {
             new(Conflict, diagnostic).detail("files", &files[..files.len().min(MAX_LISTED)])

@@ -54,7 +54,8 @@ impl Task<'_> {
         let top = self.top()?;
         let (_lock, checkout) = self.lock_checkout(&top)?;
         let checkout_name = Some(top.to_string_lossy().into_owned());
-        let mut report = DecidedTask { checkout: checkout_name, ..self.report(TaskStatus::AlreadyApplied) };
+        let mut report =
+            DecidedTask { checkout: checkout_name, ..self.report(TaskStatus::AlreadyApplied) };
         match self.disposition()? {
             Some(Disposition::Applied) => return self.conclude(report, Disposition::Applied),
             Some(Disposition::Discarded) => return Err(NotApplied::Discarded.into()),
@@ -70,7 +71,8 @@ impl Task<'_> {
 
         let check_time = options.check_time.unwrap_or(CHECK_TIME);
         let is_stopped = || self.call.check_stopped().is_err();
-        let merger = self.merger(&checkout, &patch, Limit::new(GIT_TIME + check_time, &is_stopped))?;
+        let merger =
+            self.merger(&checkout, &patch, Limit::new(GIT_TIME + check_time, &is_stopped))?;
         let paths = merger.paths()?;
         let lacking = lacking(&patch.workspace, &paths);
         report.warnings.extend(left_out_warning(&patch.workspace));
@@ -207,7 +209,8 @@ impl Task<'_> {
         present.check_way(&edits)?;
         let mut commit = None;
         if options.commit {
-            let moved = |from: Tree| Ok::<_, Error>(Move { to: clean(merger.merge_into(&from)?)?, from });
+            let moved =
+                |from: Tree| Ok::<_, Error>(Move { to: clean(merger.merge_into(&from)?)?, from });
             let head = moved(head()?)?;
             let staged = foreseen.index.as_ref().unwrap_or(&present.staged).clone();
             let index = if staged == head.from { head.clone() } else { moved(staged)? };

@@ -42,7 +42,8 @@ impl PreparedCommit {
         let refs = shadow.checkout.refs(&call.environment, shadow.git.limit);
         let signs = refs.start(&["config", "--type=bool", "commit.gpgSign"], b"")?;
         let trees = format!("{}\n{}\n{}\n^{}\n", head.to, index.from, index.to, head.from);
-        let pack = ["pack-objects", "--quiet", "--stdout", "--revs", "--local", "--missing=allow-any"];
+        let pack =
+            ["pack-objects", "--quiet", "--stdout", "--revs", "--local", "--missing=allow-any"];
         let pack = shadow.git.feed(&pack, trees.as_bytes())?;
         refs.feed(&["unpack-objects", "-q"], &pack)?;
 
@@ -68,12 +69,25 @@ impl PreparedCommit {
         let Move { from, to } = &self.index;
         let stage = || {
             wait_for_index(checkout)?;
-            git.bytes(&["read-tree", "-m", "-i", "--no-recurse-submodules", from.as_str(), to.as_str()])
+            git.bytes(&[
+                "read-tree",
+                "-m",
+                "-i",
+                "--no-recurse-submodules",
+                from.as_str(),
+                to.as_str(),
+            ])
         };
         (1..INDEX_ATTEMPTS).fold(stage(), |staged, _| staged.or_else(|_| stage()))?;
         let reason = "commit: agentctl apply";
-        let moved =
-            git.bytes(&["update-ref", "-m", reason, "HEAD", self.id.as_str(), self.parent.as_str()]);
+        let moved = git.bytes(&[
+            "update-ref",
+            "-m",
+            reason,
+            "HEAD",
+            self.id.as_str(),
+            self.parent.as_str(),
+        ]);
         // The Git that a killed `apply` had started may have got there first.
         if moved.is_ok() || is_published() { Ok(()) } else { moved.map(drop) }
     }

@@ -169,7 +169,8 @@ impl<'a> Merger<'a> {
             let path = OsStr::from_bytes(path).into();
             Some(Edit { path, before: blob(old_mode, old), after: blob(new_mode, new) })
         };
-        let edits: Option<_> = Vec::from_iter(items(&listing)).as_chunks().0.iter().map(edit).collect();
+        let edits: Option<_> =
+            Vec::from_iter(items(&listing)).as_chunks().0.iter().map(edit).collect();
         edits.ok_or_else(|| failed("Git's list of changes has an unknown form"))
     }
 
@@ -189,7 +190,8 @@ impl<'a> Merger<'a> {
         } else {
             staging.set(written.iter().map(|edit| (edit.path.as_os_str(), edit.after.as_ref())))?;
         }
-        let prefix = OsString::from_iter(["--prefix=".as_ref(), directory.as_os_str(), "/".as_ref()]);
+        let prefix =
+            OsString::from_iter(["--prefix=".as_ref(), directory.as_os_str(), "/".as_ref()]);
         let command = ["checkout-index".into(), prefix, "-z".into(), "--stdin".into()];
         let paths = Vec::from_iter(written.iter().map(|edit| edit.path.as_bytes()));
         git.feed(&command, &paths.join(&0)).map(drop)

@@ -39,7 +39,7 @@ pub(super) fn find_top(call: &Call, worktree: &Workspace, caller_is_in: &Path) -
     let belongs = |top: &Path| {
         checkout_of(top) == Some(top) && git_directory(top).as_deref() == Some(repository)
     };
-    let caller_is_in = real(caller_is_in);
+    let caller_is_in = real(&caller_is_in.join("."));
     let is_users = |top: &&Path| belongs(top) && !top.starts_with(worktree::directory(call));
     let top = match (&worktree.made_from, checkout_of(&caller_is_in).filter(is_users)) {
         (Some(recorded), _) => recorded.into(),

@@ -76,7 +76,8 @@ impl Trial<'_> {
             replace(&copy, path.as_ref(), &checkout.top).map_err(failed)?;
         }
         let differing = differing.into_iter().cloned().collect();
-        park(self.claim, &Loan { directories: lent.into_iter().collect(), differing }).map_err(failed)
+        park(self.claim, &Loan { directories: lent.into_iter().collect(), differing })
+            .map_err(failed)
     }
 }
 
@@ -103,7 +104,8 @@ fn check_room(
 /// Makes `path` in `copy` the file that it is in `source`, or no file if it is none there.
 fn replace(copy: &Path, path: &Path, source: &Path) -> io::Result<()> {
     let is_file = |path: &Path| path.symlink_metadata().is_ok_and(|it| !it.is_dir());
-    let is_wanted = is_file(&source.join(path)) && !parents(path).any(|it| is_file(&source.join(it)));
+    let is_wanted =
+        is_file(&source.join(path)) && !parents(path).any(|it| is_file(&source.join(it)));
     // From the outside in, so that no link of the work's is followed.
     for above in Vec::from_iter(parents(path)).into_iter().rev().map(|it| copy.join(it)) {
         if is_file(&above) && !is_wanted {
@@ -135,8 +137,8 @@ struct Failure {
 }
 
 fn run_check(call: &Call, check: &Check, directory: &Path, time: Duration) -> Option<Failure> {
-    let mut command =
-        call.check_command(check, directory, |shell| call.unattributed_command(shell, "/".as_ref()));
+    let mut command = call
+        .check_command(check, directory, |shell| call.unattributed_command(shell, "/".as_ref()));
     for name in LOCATION_VARIABLES {
         command.env_remove(name);
     }
@@ -148,8 +150,11 @@ fn run_check(call: &Call, check: &Check, directory: &Path, time: Duration) -> Op
         tail.drain(..tail.len().saturating_sub(SHOWN_BYTES));
     };
     let run = || {
-        let setup =
-            Setup { max_output_bytes: MAX_LINE_BYTES, ends_with_thread: true, ..Setup::within(time) };
+        let setup = Setup {
+            max_output_bytes: MAX_LINE_BYTES,
+            ends_with_thread: true,
+            ..Setup::within(time)
+        };
         let mut shell = setup.start(command)?;
         while let Some(line) = shell.line(&mut in_time)? {
             keep(line.strip_suffix(b"\n").unwrap_or(line));

@@ -93,7 +93,12 @@ pub(in crate::workspace) fn set_aside(
         && site.description_path().exists()
     {
         // This fails if the branch is gone, or if somebody has moved it and so made it theirs.
-        repository(call, &note.worktree, limit).run(&["update-ref", "-d", &branch, tip.as_str()])?;
+        repository(call, &note.worktree, limit).run(&[
+            "update-ref",
+            "-d",
+            &branch,
+            tip.as_str(),
+        ])?;
     }
     let _ = fs::remove_file(site.description_path());
     Ok(())
@@ -122,7 +127,8 @@ fn save_history(
     let git = repository(call, worktree, limit).variable("GIT_DIR", git_dir);
     let branch = worktree.branch.as_ref().map(|branch| format!("refs/heads/{branch}"));
     let checkouts = git.start(&["worktree", "list", "--porcelain"], b"")?;
-    let staged = git.start(&["diff-index", "--cached", "-z", "--no-renames", base.as_str()], b"")?;
+    let staged =
+        git.start(&["diff-index", "--cached", "-z", "--no-renames", base.as_str()], b"")?;
     let head = git.start(&["rev-parse", "--quiet", "--verify", "HEAD"], b"")?;
     let tip = branch.as_ref().and_then(|branch| git.resolve(branch));
 

@@ -33,7 +33,8 @@ impl<'a> Claim<'a> {
             }
         };
         let claim = Self { site, _lock: lock };
-        unpark(site).map_err(|error| Error::system("put the worktree back after a check", error))?;
+        unpark(site)
+            .map_err(|error| Error::system("put the worktree back after a check", error))?;
         Ok(claim)
     }
 

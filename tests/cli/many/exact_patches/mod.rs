@@ -1,6 +1,10 @@
-//! A patch is exact, or there is none: random repositories, under random edits.
+//! A patch is exact, or there is none, and `apply` takes all of it or nothing: random repositories,
+//! under random edits.
 //!
 //! The oracle is the disk. It never asks agentctl or Git what has changed.
+
+#[cfg(target_os = "linux")]
+mod applying;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -203,6 +207,10 @@ fn check(case: &Case) {
 }
 
 fn check_many(cases: u32, seed: u64) {
+    check_each(cases, seed, case(), check);
+}
+
+fn check_each<S: Strategy>(cases: u32, seed: u64, strategy: S, check: impl Fn(&S::Value)) {
     let config = Config {
         cases,
         rng_seed: RngSeed::Fixed(seed),
@@ -210,7 +218,7 @@ fn check_many(cases: u32, seed: u64) {
         failure_persistence: None,
         ..Config::default()
     };
-    let checked = TestRunner::new(config).run(&case(), |case| {
+    let checked = TestRunner::new(config).run(&strategy, |case| {
         check(&case);
         Ok(())
     });
