@@ -3,6 +3,7 @@
 //! Run `tests/install-clis` once, then `tests/offline cargo test --test real -- --ignored`.
 
 mod adopting;
+mod claude_confined;
 mod codex_server;
 mod collecting;
 mod extra_clis;
@@ -13,6 +14,7 @@ mod inheriting;
 mod main_job;
 mod many;
 mod mcp;
+mod mcp_sandbox;
 mod mcp_shell;
 mod prompts;
 mod received;

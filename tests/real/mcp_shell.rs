@@ -119,7 +119,7 @@ fn no_launch_leaves_a_sandbox_that_claude_codes_shell_may_not_leave() {
     start(&sandbox, RealCli::Claude, CLAUDE, &prompt);
     let escaped = ["by-shell", "by-launch"].map(|file| sandbox.path(file).exists());
     assert_eq!(escaped, [false, false], "{:#?}", results(&server));
-    assert!(results(&server).iter().any(|it| it.contains("access_exceeds_caller")));
+    assert!(results(&server).pop().unwrap().contains("Read-only file system"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::adapter::Harness;
 use crate::args::MAX_ARGUMENT_BYTES;
-use crate::mcp::{CallSession, InputKey, McpClient, Registry, codex_server_flags};
+use crate::mcp::{CallSession, InputKey, McpClient, Registry, ShellSandbox, codex_server_flags};
 use crate::protocol::Variables;
 use crate::settings::{self, AllowList, SettingsLayers};
 use crate::{acp, claude, codex, cursor, devin, gemini, hermes, omp, openclaw, opencode, zcode};
@@ -233,8 +233,8 @@ pub static CLIS: [AgentCli; 11] = [
             init_programs: &["bwrap", "apply-seccomp", "/proc/self/fd/3"],
             shares_init_programs: true,
             variable: "SANDBOX_RUNTIME",
-            ways_out: "Call agentctl's MCP tools instead: `run` launches outside the sandbox once the \
-                user approves, and `await` collects. If they are not offered, the user can run \
+            ways_out: "Call agentctl's MCP tools instead: `run` launches work that outlives your \
+                command, and `await` collects. If they are not offered, the user can run \
                 `agentctl setup claude --mcp` in a terminal and restart Claude Code",
         }),
         mcp: Some(McpClient {
@@ -242,6 +242,7 @@ pub static CLIS: [AgentCli; 11] = [
             call_limit: Duration::from_secs(1800),
             raises_limit: false,
             has_session_scripts: true,
+            shell_sandbox: Some(ShellSandbox::Claude),
             session: CallSession::Hook {
                 event: "PreToolUse",
                 matcher: "mcp__agentctl__.*",
@@ -450,6 +451,7 @@ pub static CLIS: [AgentCli; 11] = [
         mcp: Some(McpClient {
             call_limit: Duration::from_secs(600),
             reports_interruption: false,
+            shell_sandbox: Some(ShellSandbox::Gemini),
             session: CallSession::Hook {
                 event: "BeforeTool",
                 matcher: "mcp_agentctl_.*",

@@ -71,7 +71,7 @@ pub use grant::{Collector, Grant, Means};
 use mcp::ServerFlags;
 pub use mcp::{
     CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,
-    VARIABLES_ARGUMENT, codex_entry, server_arguments,
+    ShellSandbox, VARIABLES_ARGUMENT, codex_entry, server_arguments,
 };
 pub use mentions::mentioned_agent;
 pub use protocol::{

@@ -33,6 +33,8 @@ pub struct McpClient {
     pub sends_sandbox_policy: bool,
     /// Its shell first reads the scripts that the session's hooks have written, as Claude Code's does.
     pub has_session_scripts: bool,
+    /// Set if its settings can put its shell in a sandbox, of which it tells the server nothing.
+    pub shell_sandbox: Option<ShellSandbox>,
     pub registry: Registry,
     /// Set if the shell of a delegated turn is in a sandbox from which it cannot launch work, so
     /// that the turn has to be given the server.
@@ -60,6 +62,14 @@ pub enum CallSession {
         reply_key: InputKey,
     },
     Plugin,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum ShellSandbox {
+    /// `sandbox.enabled`.
+    Claude,
+    /// `security.toolSandboxing`.
+    Gemini,
 }
 
 /// What a CLI calls the new arguments in a hook's reply.
@@ -101,6 +111,7 @@ impl McpClient {
             session: CallSession::Plugin,
             sends_sandbox_policy: false,
             has_session_scripts: false,
+            shell_sandbox: None,
             registry,
             sandboxed_turn_flags: None,
         }

@@ -41,6 +41,7 @@ mod watchdog;
 use std::io::IsTerminal;
 
 use agentctl_journal::ExecutionId;
+use agentctl_runtime::call::bubblewrap;
 use agentctl_runtime::sessions::caller_shell::holder;
 use agentctl_runtime::task::handoff;
 use agentctl_runtime::{Call, Error, Result, notify, owner, remote, server};
@@ -142,6 +143,12 @@ pub enum Command {
     Watchdog(watchdog::Args),
     #[command(name = holder::SUBCOMMAND, hide = true)]
     HoldVariables { cli: String },
+    #[command(name = bubblewrap::SUBCOMMAND, hide = true)]
+    Confine {
+        sandbox: String,
+        #[arg(last = true, required = true)]
+        argv: Vec<std::ffi::OsString>,
+    },
 }
 
 impl Command {
@@ -185,6 +192,10 @@ impl Command {
             Self::Receipt(args) => Ok(receipt::run(args, call)),
             Self::Watchdog(args) => watchdog::run(args, call),
             Self::HoldVariables { cli } => hold_variables::run(call, cli),
+            Self::Confine { sandbox, argv } => {
+                let Err(error) = bubblewrap::enter(&call.environment, sandbox, argv);
+                Err(Error::system("confine the command", error))
+            }
             Self::Remote => {
                 let stdout = output::raw(std::io::stdout())
                     .map_err(|error| Error::system("use stdout", error))?;

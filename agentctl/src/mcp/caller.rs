@@ -59,6 +59,7 @@ impl Request {
             let policy = Policy::of_call(&self.meta, &call.environment)?;
             call.environment.directory = policy.directory;
             if let Some(client) = &mut call.client {
+                client.is_sandboxed = policy.confinement.is_some();
                 client.confinement = policy.confinement;
             }
             let (Some(launcher), Some(launch)) = (policy.launcher, launch) else { return Ok(()) };
@@ -69,16 +70,16 @@ impl Request {
             let threads = Vec::from_iter(subagent.into_iter().chain(main));
             return caller_shell::adopt_codex(call, &launcher, &threads, launch);
         }
-        if launch.is_none() {
-            return Ok(());
+        let server = call.environment.clone();
+        if launch.is_some() {
+            if let Some(directory) = text(self.arguments.get(DIRECTORY_ARGUMENT)) {
+                call.environment.directory = directory.into();
+            }
+            if let Some(ticket) = text(self.arguments.get(VARIABLES_ARGUMENT)) {
+                caller_shell::adopt_held(call, ticket, self.cli(), main)?;
+            }
         }
-        if let Some(directory) = text(self.arguments.get(DIRECTORY_ARGUMENT)) {
-            call.environment.directory = directory.into();
-        }
-        match text(self.arguments.get(VARIABLES_ARGUMENT)) {
-            Some(ticket) => caller_shell::adopt_held(call, ticket, self.cli(), main),
-            None => Ok(()),
-        }
+        self.cli().map_or(Ok(()), |cli| caller_shell::adopt_sandbox(call, &server, cli, launch))
     }
 
     /// The ids of the main conversation and of the subagent that is calling, if they are known.
@@ -117,7 +118,8 @@ impl Callers {
             listens_for: Some(limit),
             longest_wait: Some(limit - limit / 6),
         };
-        call.client = Some(Client { limits, confinement: None });
+        call.client =
+            Some(Client { limits, is_sandboxed: false, confinement: None, bubblewrap: None });
         call.named = self.server.named.clone();
         call.interrupt = request.interrupt.clone();
         call

@@ -182,7 +182,8 @@ impl Guardable {
                  that stays in the sandbox, and --allow-unsandboxed lets all that it launches out",
             ),
             None if serves && self.has_sandbox() => Some(
-                "approve each call of the tools run, delegate and continue: they run outside the sandbox, if you use one",
+                "if you use the sandbox, the tool run stays within it, and delegate and continue are \
+                 refused. \"agentctl *\" in sandbox.excludedCommands lets them all out",
             ),
             _ => None,
         };

@@ -80,26 +80,17 @@ fn only_a_launch_has_a_holder_and_one_that_is_never_used_ends() {
 }
 
 #[test]
-fn claude_codes_sandbox_counts_in_every_file_of_an_administrators() {
-    for file in ["managed/managed-settings.d/10-keys.json", ".claude/remote-settings.json"] {
+fn geminis_tool_sandbox_counts_in_each_file_however_it_is_saved() {
+    let saved = "\u{feff}// Mine.\r\n{\"security\": {\"toolSandboxing\": true /* on */}}\r\n";
+    for file in [".gemini/settings.json", "project/.gemini/settings.json", "system.json"] {
         let sandbox = Sandbox::new();
-        let mut client = McpClient::connect(sandbox.agentctl(["mcp"]), "claude-code");
-        let under = |policy: &Value| {
-            sandbox.write(file, json!({"sandbox": policy}).to_string());
-            let payload = json!({"session_id": "one", "tool_input": script("echo ${KEY-unset}")});
-            let hook = sandbox.agentctl(["hook", "mcp-call", "--provider", "claude"]);
-            let hook = hook.env("CLAUDE_CODE_MANAGED_SETTINGS_PATH", sandbox.path("managed"));
-            let answer = hook.env("KEY", SECRET).stdin(payload.to_string()).run().text();
-            answer.parse::<Value>().unwrap()["hookSpecificOutput"]["updatedInput"].take()
-        };
-        let mut policy = json!({"enabled": true, "credentials": {"envVars": [{"name": "KEY"}]}});
-        let id = client.launch("run", under(&policy));
-        assert_eq!(sandbox.run(["await", &id, "--content"]).text(), "unset\n", "{file}");
-
-        policy["allowUnsandboxedCommands"] = json!(false);
-        assert!(client.refused("run", under(&policy)).contains("access_exceeds_caller"));
-        policy["excludedCommands"] = json!(["agentctl *"]);
-        client.launch("run", under(&policy));
+        let server = sandbox.agentctl(["mcp"]);
+        let server = server.env("GEMINI_CLI_SYSTEM_SETTINGS_PATH", sandbox.path("system.json"));
+        let mut client = McpClient::connect(server, "gemini-cli-mcp-client");
+        sandbox.write(file, saved);
+        assert!(client.refused("run", script("true")).contains("toolSandboxing"), "{file}");
+        sandbox.write(file, saved.replace("true", "false"));
+        client.launch("run", script("true"));
     }
 }
 

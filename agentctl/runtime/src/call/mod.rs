@@ -1,5 +1,6 @@
 //! The two values that every operation takes: one that lasts, and one for each request.
 
+pub mod bubblewrap;
 pub mod caller;
 mod check;
 pub mod config;
@@ -24,6 +25,7 @@ use agentctl_guard::internal::{CALLER_VARIABLES, Interrupt};
 use agentctl_journal::Journal;
 use agentctl_journal::internal::{Digest, Execution, Name, Snapshot};
 
+use crate::call::bubblewrap::Bubblewrap;
 use crate::call::config::{ConfigSource, Settings};
 use crate::call::confinement::Confinement;
 use crate::call::environment::{EXECUTION_VARIABLE, Environment, JOURNAL_VARIABLE};
@@ -93,8 +95,12 @@ pub struct NamedCaller {
 #[derive(Debug, Clone)]
 pub struct Client {
     pub limits: ToolLimits,
-    /// The sandbox of the caller's own commands, which this process is outside of.
+    /// Whether the caller's own commands run in a sandbox, which this process is outside of.
+    pub is_sandboxed: bool,
+    /// That sandbox, if the caller has sent its policy.
     pub confinement: Option<Confinement>,
+    /// What takes its place for a launched command, if the caller has not.
+    pub bubblewrap: Option<Bubblewrap>,
 }
 
 /// Lets a front end show progress.
@@ -179,6 +185,10 @@ impl Call {
 
     pub(crate) fn confinement(&self) -> Option<&Confinement> {
         self.client.as_ref()?.confinement.as_ref()
+    }
+
+    pub(crate) fn bubblewrap(&self) -> Option<&Bubblewrap> {
+        self.client.as_ref()?.bubblewrap.as_ref()
     }
 
     pub fn programs(&self) -> Programs<'_> {

@@ -141,6 +141,7 @@ impl PreparedLaunch {
             .into_iter()
             .chain(caller.warning())
             .chain(call.confinement().and_then(|sandbox| sandbox.warning()))
+            .chain(call.bubblewrap().map(|sandbox| sandbox.warning()))
             .chain(caveats)
             .chain(unfollowed)
             .chain(about_checkout)

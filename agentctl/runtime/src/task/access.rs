@@ -47,6 +47,14 @@ fn calling_agent(call: &Call, snapshot: &Snapshot<'_>) -> Result<Option<Executio
 /// A command runs under the policy itself. An agent cannot, because it needs the network and its
 /// home, so it is held to the same level and the same project.
 pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Result<()> {
+    if let (Some(bubblewrap), Some(command)) = (call.bubblewrap(), &mut order.command) {
+        let own = call.programs().own();
+        let args = command.argv.get(1..).unwrap_or_default();
+        command.argv = bubblewrap
+            .wrap(&own, &command.program, args)
+            .map_err(|error| Error::system("encode the sandbox's policy", error))?;
+        command.program = own.into();
+    }
     let Some(sandbox) = call.confinement() else { return Ok(()) };
     let refuse = |what: String| Err(Error::OutsideSandbox(what));
     if let Some(CommandLine { program, argv, cwd }) = &mut order.command {
@@ -87,7 +95,8 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
 /// A caller that is sandboxed or has no shell cannot signal other processes itself. So it may
 /// cancel only the work that it is responsible for.
 pub(crate) fn check_cancel(call: &Call, id: ExecutionId) -> Result<()> {
-    if call.confinement().is_none() && check_unconfined_tool(call).is_ok() {
+    let is_sandboxed = call.client.as_ref().is_some_and(|client| client.is_sandboxed);
+    if !is_sandboxed && check_unconfined_tool(call).is_ok() {
         return Ok(());
     }
     call.read(|snapshot| {

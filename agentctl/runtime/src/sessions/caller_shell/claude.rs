@@ -1,11 +1,9 @@
 //! How the variables of Claude Code's shell differ from those of its hooks.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::claude_sandbox::SandboxSettings;
-use super::probe;
+use super::{claude_settings, probe};
 use crate::call::Call;
 use crate::call::environment::{Environment, Variables};
 use crate::call::error::Result;
@@ -18,24 +16,16 @@ pub(super) fn shell_variables(
     of_hook: &Environment,
     session: Option<&str>,
 ) -> Result<Variables> {
-    let home =
-        of_hook.path("CLAUDE_CONFIG_DIR").or_else(|| Some(of_hook.path("HOME")?.join(".claude")));
-    let sandbox = SandboxSettings::read(home.as_deref(), of_hook);
-    sandbox.check_may_be_left()?;
+    let home = claude_settings::home(of_hook);
     let mut scripts = Vec::from_iter(of_hook.path("CLAUDE_ENV_FILE").filter(|it| it.is_file()));
     if let (Some(home), Some(session)) = (&home, session.filter(|id| !id.contains(['/', '.']))) {
         scripts.extend(session_scripts(&home.join("session-env").join(session)));
     }
-    let mut variables = if scripts.is_empty() {
-        of_hook.variables().clone()
-    } else {
-        let named = of_hook.path("SHELL").filter(|it| it.ends_with("zsh") || it.ends_with("bash"));
-        probe::after_scripts(call, &named.unwrap_or("bash".into()), of_hook, &scripts)?
-    };
-    for name in sandbox.withheld_variables() {
-        variables.remove(OsStr::new(name));
+    if scripts.is_empty() {
+        return Ok(of_hook.variables().clone());
     }
-    Ok(variables)
+    let named = of_hook.path("SHELL").filter(|it| it.ends_with("zsh") || it.ends_with("bash"));
+    probe::after_scripts(call, &named.unwrap_or("bash".into()), of_hook, &scripts)
 }
 
 /// The scripts that hooks have written through `CLAUDE_ENV_FILE`, named `EVENT-hook-NUMBER.sh`.

@@ -6,10 +6,12 @@
 
 mod claude;
 mod claude_sandbox;
+mod claude_settings;
 mod codex;
 pub mod holder;
 mod probe;
 mod rules;
+mod sandbox;
 mod turn_context;
 
 use std::ffi::{OsStr, OsString};
@@ -22,6 +24,7 @@ use agentctl_harness::AgentCli;
 
 use self::codex::CodexProcess;
 pub use self::rules::check_codex_rules;
+pub use self::sandbox::adopt_sandbox;
 pub use self::turn_context::recorded_profile;
 use crate::call::Call;
 use crate::call::config::{CONFIG_VARIABLE, PROFILE_VARIABLE};

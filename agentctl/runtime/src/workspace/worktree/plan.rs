@@ -57,6 +57,9 @@ pub(crate) fn plan_worktree(
     let cwd = Path::new(turn.directory().unwrap_or("."));
     let outside = || Error::NoWorktree(NoWorktree::NoRepository(cwd.into()));
     let repository = git_directory(cwd).ok_or_else(outside)?;
+    if call.bubblewrap().is_some() {
+        return Err(Error::OutsideSandbox("a worktree".into()));
+    }
     // Git runs outside the caller's sandbox, with the settings of this repository. The
     // sandbox protects those of the project's own, and of no other.
     if call.confinement().is_some_and(|sandbox| {
