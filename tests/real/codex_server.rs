@@ -67,8 +67,9 @@ fn no_turn_trusts_the_project_or_touches_the_users_config() {
     codex.sandbox.write("project/.codex/config.toml", "model = \"the-projects-model\"");
     let before = codex.sandbox.read(CONFIG);
 
-    let first = codex.delegate(&["--access", "coding", "[[sh touch made]]"]).id();
-    codex.sandbox.ok(["continue", &first, "--access", "full", "Go on."]);
+    let first = codex.delegate(&["--access", "coding", "[[sh touch made]]"]);
+    assert_eq!(first.result()["outcome"]["native_exit_code"], 0, "it was not left to exit");
+    codex.sandbox.ok(["continue", &first.id(), "--access", "full", "Go on."]);
 
     assert!(codex.was_started_by_server() && codex.has("project/made"));
     assert_eq!(codex.sandbox.read(CONFIG), before);

@@ -99,6 +99,8 @@ enum Phase {
     },
     /// The model has ended its turn, and commands still run.
     Waiting,
+    /// The server's input has been closed, and nothing that it says changes the result.
+    Ending,
 }
 
 #[derive(Debug)]
@@ -151,12 +153,13 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
 impl Client {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
         match input {
+            Input::Stdout(_) if self.phase == Phase::Ending => {}
             Input::Stdout(line) => self.on_line(line, transcript),
             Input::Stderr(line) => wording::note_rejection(line, transcript),
             Input::Stop => self.cancel(transcript),
             Input::StopWaiting { servers } if self.phase == Phase::Waiting => {
                 self.running.forget(servers);
-                end_server(transcript);
+                self.end_server(transcript);
             }
             Input::Exit(_) => transcript.abandoned(self.running.names()),
             Input::StopWaiting { .. } | Input::Commands(_) => {}
@@ -174,7 +177,9 @@ impl Client {
                 transcript.emit(Effect::Send(reply));
             }
             Some(Incoming::Result(purpose, result)) => self.on_result(purpose, result, transcript),
-            Some(Incoming::Error(purpose, error)) => on_error(purpose, error.cause(), transcript),
+            Some(Incoming::Error(purpose, error)) => {
+                self.on_error(purpose, error.cause(), transcript);
+            }
             None => {}
         }
     }
@@ -332,7 +337,7 @@ impl Client {
             transcript.abandoned([SUBAGENT]);
         }
         if self.is_cancelled || self.running.commands().is_empty() {
-            return end_server(transcript);
+            return self.end_server(transcript);
         }
         for waiter in waiters {
             let params = json!({"threadId": waiter.thread, "processId": waiter.process});
@@ -358,30 +363,37 @@ impl Client {
         let is_over = commands.is_empty();
         transcript.emit(Effect::Background(commands));
         if is_over {
-            end_server(transcript);
+            self.end_server(transcript);
         }
     }
 
     /// An interrupt lets Codex record in the thread that the turn was cut short.
     fn cancel(&mut self, transcript: &mut Transcript) {
         self.is_cancelled = true;
-        let Phase::Working { turn } = &self.phase else { return end_server(transcript) };
+        let Phase::Working { turn } = &self.phase else { return self.end_server(transcript) };
         let params = json!({"threadId": self.thread, "turnId": turn});
         self.ask(Purpose::Interrupt, "turn/interrupt", params, transcript);
     }
-}
 
-fn on_error(purpose: Purpose, cause: Option<String>, transcript: &mut Transcript) {
-    match (purpose, &cause) {
-        (Purpose::TidyUp, _) => {}
-        (Purpose::Interrupt, _) => end_server(transcript),
-        (Purpose::OpenThread, Some(cause)) if wording::is_unknown_thread(cause) => {
-            transcript.wrong_session(&format!("{SESSION_NOT_FOUND} ({cause})"));
+    fn on_error(&mut self, purpose: Purpose, cause: Option<String>, transcript: &mut Transcript) {
+        match (purpose, &cause) {
+            (Purpose::TidyUp, _) => {}
+            (Purpose::Interrupt, _) => self.end_server(transcript),
+            (Purpose::OpenThread, Some(cause)) if wording::is_unknown_thread(cause) => {
+                transcript.wrong_session(&format!("{SESSION_NOT_FOUND} ({cause})"));
+            }
+            _ => {
+                transcript.fail(cause, None);
+                self.end_server(transcript);
+            }
         }
-        _ => {
-            transcript.fail(cause, None);
-            end_server(transcript);
-        }
+    }
+
+    /// The server exits at the end of its input, and kills the commands that still run. It is not
+    /// hurried, because it takes seconds to shut down its MCP servers.
+    fn end_server(&mut self, transcript: &mut Transcript) {
+        self.phase = Phase::Ending;
+        transcript.emit(Effect::CloseStdin);
     }
 }
 
@@ -411,10 +423,4 @@ fn record_usage(usage: &TokenUsage, transcript: &mut Transcript) {
     };
     meter.turn.context_tokens = usage.last.or_default().total_tokens.get().filter(|&it| it > 0);
     meter.turn.context_window = usage.model_context_window.get();
-}
-
-/// The server exits at the end of its input, and kills the commands that still run.
-fn end_server(transcript: &mut Transcript) {
-    transcript.emit(Effect::CloseStdin);
-    transcript.close();
 }

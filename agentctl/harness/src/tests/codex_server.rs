@@ -94,7 +94,7 @@ fn the_server_stays_for_the_commands_that_outlast_the_turn() {
 
         let servers = Vec::from_iter(is_server.then(|| long.id.clone()));
         let effects = driver.on(Input::StopWaiting { servers: &servers });
-        assert_eq!(effects, [Effect::CloseStdin, Effect::Finished]);
+        assert_eq!(effects, [Effect::CloseStdin]);
         let played = feed(driver, [], SUCCESS);
         assert_eq!(played.result(), "LAUNCHED");
         let abandoned = Vec::from_iter((!is_server).then_some("shell: /bin/bash -lc 'sleep 300'"));
@@ -123,7 +123,7 @@ fn a_subagent_does_not_answer_for_the_turn_but_its_commands_are_waited_for() {
     assert_eq!(shell_lines(&effects[1]), ["sleep 4; echo s", quoted]);
 
     let effects = driver.on(Input::Stdout(rest.as_bytes()));
-    let last = [Effect::Background(Vec::new()), Effect::CloseStdin, Effect::Finished];
+    let last = [Effect::Background(Vec::new()), Effect::CloseStdin];
     assert!(effects.ends_with(&last), "{effects:?}");
     let played = feed(driver, [], SUCCESS);
     assert_eq!(played.result(), "MAIN");
@@ -141,7 +141,7 @@ fn a_cancel_interrupts_the_turn_and_waits_for_no_command() {
 
     assert_eq!(request["method"], "turn/interrupt");
     assert_eq!(request["params"]["turnId"], "01a2cdda-11cd-7f80-8d83-85c454ac7430");
-    assert_eq!(driver.on(Input::Stdout(after.as_bytes())), [Effect::CloseStdin, Effect::Finished]);
+    assert_eq!(driver.on(Input::Stdout(after.as_bytes())), [Effect::CloseStdin]);
 }
 
 #[test]
