@@ -245,7 +245,7 @@ fn a_command_outlives_the_models_turn_but_a_waiter_does_not() {
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
-fn a_cancel_interrupts_the_turn() {
+fn a_cancel_is_recorded_in_the_thread_and_leaves_no_process() {
     let codex @ Codex { sandbox, .. } = &Codex::new();
     let prompt = "[[bg gate never]] [[hang]]";
     let id = codex.delegate(&["--access", "full", "--detach", prompt]).id();
@@ -284,6 +284,8 @@ fn the_hooks_leave_a_delegated_server_to_its_owner() {
 
     let first = sandbox.wait_for_end(&id);
     assert_eq!(sandbox.run(["result", &id, "--content"]).text().trim(), "Later.");
-    sandbox.wait_for_end(first["continuation_id"].as_str().expect("an automatic turn"));
+    sandbox.wait_for_end(
+        first["child_exit_guard"]["continuation_id"].as_str().expect("an automatic turn"),
+    );
     assert!(codex.was_started_by_server());
 }
