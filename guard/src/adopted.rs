@@ -12,6 +12,9 @@ use crate::exit::Successor;
 use crate::inert::inert_name;
 use crate::reminder::ChildrenPrompt;
 
+/// Its number on Linux and on macOS.
+const SIGPIPE: i32 = 13;
+
 /// How an adopted child stands, as the end of a sentence about it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
 pub enum Fate {
@@ -23,6 +26,9 @@ pub enum Fate {
     Exited(i32),
     #[display("was killed by signal {_0}")]
     Killed(i32),
+    /// Some CLIs close a command's output when the command ends, though its job still writes there.
+    #[display("was killed by SIGPIPE, probably because its output was not redirected to a file")]
+    LostReader,
     #[display("was cancelled")]
     Cancelled,
     #[display("may have failed: its exit status is not known")]
@@ -36,6 +42,7 @@ impl Fate {
             State::Completed => Self::Succeeded,
             State::Cancelled => Self::Cancelled,
             _ => match snapshot.outcome(child)? {
+                Outcome { signal: Some(SIGPIPE), .. } => Self::LostReader,
                 Outcome { signal: Some(signal), .. } => Self::Killed(signal),
                 Outcome { native_exit_code: Some(status), .. } => Self::Exited(status),
                 _ => Self::Unknown,

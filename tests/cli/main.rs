@@ -1,6 +1,7 @@
 //! Black-box tests: the real binary, in a sealed environment, with scripted agents.
 
 mod activity;
+mod adopted_turn;
 mod adopting;
 mod await_any;
 mod bad_input;

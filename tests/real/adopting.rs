@@ -212,7 +212,8 @@ fn mcp_servers_are_not_adopted(cli: RealCli) {
         let agent = Agent::new(cli);
         register_server(&agent, agent.sandbox.script("notes-server", &body).to_str().unwrap());
         let left = agent.run_unheld("[[sh gate served]] [[say Noted.]]");
-        println!("{cli:?}: outstays {} {left:?}", agent.runs("notes-server"));
+        // Some CLIs kill the server's whole tree.
+        assert_eq!(!left.is_empty(), agent.runs("gate never"), "{left:?}");
     }
 }
 
@@ -244,6 +245,7 @@ on_each_cli! {
     opencode1: OpenCode1,
     opencode2: OpenCode2,
     omp: Omp,
+    omp_new: OmpNew,
     gemini: Gemini,
 }
 
@@ -273,5 +275,26 @@ fn a_job_that_codex_kills_is_named() {
         assert!(shown.contains("native_work_abandoned") && shown.contains("run-tests"), "{ran:?}");
         assert!(!agent.runs("run-tests"), "{flags:?}");
         assert_eq!(agent.server.request_count(), 2, "{flags:?}");
+    }
+}
+
+/// Gemini CLI and OpenCode 1 wait for such a job themselves, because it holds the command's output.
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn the_model_hears_how_a_job_ended_whose_output_was_not_redirected() {
+    for (cli, fate) in [
+        (RealCli::Claude, "failed with exit status 3"),
+        (RealCli::Omp, "was killed by SIGPIPE"),
+        (RealCli::OpenCode2, "was killed by SIGPIPE"),
+    ] {
+        let agent = Agent::new(cli);
+        let task = "[[sh nohup run-tests & gate started]] [[say All done.]]";
+        let caller = agent.sandbox.agentctl(agent.delegate(task)).spawn();
+        agent.first_turn();
+        agent.sandbox.open("end");
+        caller.finish();
+
+        let told = agent.server.conversations().pop().unwrap();
+        assert!(automatic_prompt(&told).is_some_and(|it| it.contains(fate)), "{cli:?}: {told:#?}");
     }
 }
