@@ -131,7 +131,10 @@ pub mod internal {
     pub use crate::filter::{Filter, Here, checkout_of, git_directory, repository_of_worktree};
     pub use crate::hold::{Release, skipped_turn};
     pub use crate::hook::{Block, Stop, reminded_since_change};
-    pub use crate::inbox::{Inbox, InboxItem, InboxQuery, Reason, Tally, inbox};
+    pub use crate::inbox::{
+        Inbox, InboxItem, InboxQuery, MAX_LISTED_CHANGES, PendingChange, PendingChanges, Reason,
+        Tally, inbox,
+    };
     pub use crate::inert::{inert_command, inert_name, shell_line};
     pub use crate::inheritance::inherit;
     pub use crate::interrupt::{Interrupt, Interruption, Waker};

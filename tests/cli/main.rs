@@ -53,6 +53,7 @@ mod prompts;
 mod readers;
 mod receipts;
 mod retention;
+mod reviewing;
 mod runtime;
 mod sandboxes;
 #[cfg(target_os = "linux")]

@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::logs;
 use crate::brief::Output;
 use crate::output::{self, Format, Reply};
-use crate::text::{Page, Text};
+use crate::text::{FileStat, Page, Text, file_stats, stat_lines};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -22,6 +22,9 @@ pub struct Args {
     /// Start at this byte [default: 0; in brief output, the start and the end are shown]
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
+    /// Show how many lines have changed in each file instead, as `git diff --stat` does
+    #[arg(long, conflicts_with = "offset")]
+    stat: bool,
 }
 
 /// The result of `diff`.
@@ -30,12 +33,18 @@ pub struct Diff {
     execution_id: ExecutionId,
     /// What the patch covers, and what it leaves out.
     workspace: Option<Box<Workspace>>,
-    /// With U+FFFD for any bytes that are not UTF-8.
+    /// The patch, or with `--stat` its summary. It has U+FFFD for any bytes that are not UTF-8.
     text: String,
+    /// Only with `--stat`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stat: Option<Vec<FileStat>>,
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let execution = call.read(|snapshot| args.id.find(call, snapshot))?;
+    if args.stat {
+        return stat(call, &execution, format);
+    }
     if format == Format::Brief {
         return in_brief(call, &execution, args.offset);
     }
@@ -48,7 +57,20 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         return Ok(Reply::raw(patch).warn(warning));
     }
     let text = String::from_utf8_lossy(&patch).into_owned();
-    Ok(Reply::new(Diff { execution_id: execution.id, workspace, text }).warn(warning))
+    Ok(Reply::new(Diff { execution_id: execution.id, workspace, text, stat: None }).warn(warning))
+}
+
+fn stat(call: &Call, execution: &Execution, format: Format) -> Result<Reply> {
+    let (patch, workspace) = read(call, execution)?;
+    let warning = workspace.as_deref().and_then(incomplete_diff_warning);
+    let files = file_stats(&patch);
+    let mut text = String::new();
+    stat_lines(&files).iter().for_each(|line| line.write(&mut text, false));
+    let reply = match format {
+        Format::Content => Reply::raw(text),
+        _ => Reply::new(Diff { execution_id: execution.id, workspace, text, stat: Some(files) }),
+    };
+    Ok(reply.warn(warning))
 }
 
 pub(super) fn in_brief(call: &Call, execution: &Execution, offset: Option<u64>) -> Result<Reply> {

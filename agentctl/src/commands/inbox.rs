@@ -4,7 +4,6 @@ use agentctl_guard::internal::Tally;
 use agentctl_guard::{Cursor, InboxQuery};
 use agentctl_journal::internal::Name;
 use agentctl_runtime::call::caller::Caller;
-use agentctl_runtime::documents::Warning;
 use agentctl_runtime::{Call, Result, query, sessions};
 
 use crate::args;
@@ -68,9 +67,12 @@ fn query(args: &Args, call: &Call) -> Result<InboxQuery> {
 /// A status bar shows only stdout, where an empty line means that all is well. So a failure is
 /// said there too.
 fn count(args: &Args, call: &Call) -> Reply {
-    let read = |query: InboxQuery| Ok(agentctl_guard::inbox(call.journal(), &query.limit(1))?);
-    let inbox = match query(args, call).and_then(read) {
-        Ok(inbox) => inbox,
+    let read = |query: InboxQuery| {
+        let changes = query::changes(call, &query)?;
+        Ok((agentctl_guard::inbox(call.journal(), &query.limit(1))?, changes))
+    };
+    let (inbox, changes) = match query(args, call).and_then(read) {
+        Ok(both) => both,
         Err(error) => {
             let mut reply = Reply::from(call.explain(&error));
             reply.content = "inbox unreadable\n".into();
@@ -79,21 +81,19 @@ fn count(args: &Args, call: &Call) -> Reply {
     };
     let Tally { needs_help, ready, running } = inbox.tally;
     let needs = if needs_help == 1 { "needs you" } else { "need you" };
-    let counts = [(needs_help, needs), (ready, "ready"), (running, "running")];
+    let counts =
+        [(needs_help, needs), (ready, "ready"), (changes.total, "to review"), (running, "running")];
+    let is_complete = inbox.complete && changes.check_error.is_none();
     let parts: Vec<_> = (counts.iter().filter(|(count, _)| *count > 0))
         .map(|(count, kind)| format!("{count} {kind}"))
-        .chain((!inbox.complete).then(|| "check incomplete".into()))
+        .chain((!is_complete).then(|| "check incomplete".into()))
         .collect();
     Reply::raw(if parts.is_empty() { String::new() } else { parts.join(", ") + "\n" })
 }
 
 fn list(args: &Args, call: &Call) -> Result<Reply> {
     let document = query::inbox(call, &query(args, call)?)?;
-    let incomplete = (!document.complete).then(|| {
-        let message =
-            "the children of some parent could not be checked, so work may be missing here";
-        Warning::new("children_query_incomplete", message)
-    });
+    let warnings = document.warnings.clone();
     let next_page = document.next_cursor.as_ref().map(|cursor| {
         let mut words =
             vec!["inbox".into(), format!("--cursor={cursor}"), format!("--limit={}", args.limit)];
@@ -103,5 +103,5 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
         words.extend(args.adapter.iter().map(|adapter| format!("--adapter={adapter}")));
         call.suggest().read("See the next page", words)
     });
-    Ok(Reply::new(document).warn(incomplete).suggest(next_page))
+    Ok(Reply::new(document).warn(warnings).suggest(next_page))
 }

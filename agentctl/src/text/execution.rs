@@ -38,6 +38,7 @@ fn describe(
 ) {
     let (mark, state) = match execution.uncommitted {
         Some(_) => words::UNCOMMITTED,
+        None if execution.recovered_by.is_some() => words::CONTINUED,
         None => condition(execution.state, execution.liveness),
     };
     let outcome = execution.outcome.as_ref();

@@ -4,10 +4,11 @@ use agentctl_journal::internal::{
     LastActivity, Liveness, RunSettings, Standing, State, WaiterStatus,
 };
 use agentctl_runtime::documents::{
-    ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow, NextAction,
-    Recent, Warning,
+    ChangesRow, ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow,
+    NextAction, Recent, Warning,
 };
 
+use super::changes::{overlap_note, pending_summary};
 use super::line::{Line, Tone};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition};
@@ -24,12 +25,14 @@ pub enum Section {
     Failed,
     Running,
     Ready,
+    /// Worktrees with pending changes, unless their work is listed in another section.
+    Changes,
     Collected,
 }
 
 impl Section {
-    const ALL: [Self; 5] =
-        [Self::NeedsYou, Self::Failed, Self::Running, Self::Ready, Self::Collected];
+    const ALL: [Self; 6] =
+        [Self::NeedsYou, Self::Failed, Self::Running, Self::Ready, Self::Changes, Self::Collected];
 
     /// The section for work that has not been collected.
     fn of(mark: Mark) -> Self {
@@ -47,6 +50,7 @@ impl Section {
             Self::Failed => "Failed",
             Self::Running => "Running",
             Self::Ready => "Ready to collect",
+            Self::Changes => "Changes to review",
             Self::Collected => "Collected",
         }
     }
@@ -72,7 +76,7 @@ impl Listing {
     pub fn tally(&self) -> String {
         let needs =
             if self.within(Section::NeedsYou).count() == 1 { "needs you" } else { "need you" };
-        let words = [needs, "failed", "running", "ready", "collected"];
+        let words = [needs, "failed", "running", "ready", "to review", "collected"];
         words::tally(
             Section::ALL.map(|section| self.within(section).count()).into_iter().zip(words),
         )
@@ -107,13 +111,25 @@ pub(super) fn annotate(row: &mut Row, last: Option<&LastActivity>, warnings: &[W
     row.notes.extend(warnings.iter().map(|warning| warning.message.clone()));
 }
 
-/// A column with the last part of each row's directory, if they do not all have the same.
-fn places<'a>(all: impl Iterator<Item = &'a RunSettings>) -> impl Fn(&RunSettings) -> Option<Line> {
-    let mut directories = all.filter_map(|settings| settings.cwd.as_ref());
-    let differ = directories.next().is_some_and(|first| directories.any(|other| other != first));
-    move |settings| {
-        let last = settings.cwd.as_ref().and_then(|path| path.rsplit('/').next());
-        differ.then(|| Line::new(Tone::Faint, last.unwrap_or_default()).cut(MAX_PLACE_COLUMNS))
+/// The last part of a path, as a column.
+pub(super) fn place_column(path: &str) -> Line {
+    Line::new(Tone::Faint, path.rsplit('/').next().unwrap_or_default()).cut(MAX_PLACE_COLUMNS)
+}
+
+/// Where a row's work runs: the repository of its worktree, if it has one, and its directory.
+type Place<'a> = (Option<&'a str>, Option<&'a str>);
+
+fn place<'a>(repository: &'a Option<String>, settings: &'a RunSettings) -> Place<'a> {
+    (repository.as_deref(), settings.cwd.as_deref())
+}
+
+/// The column that says where work runs. It is empty if all runs in one directory that is no worktree.
+fn places<'a>(mut all: impl Iterator<Item = Place<'a>>) -> impl Fn(Place<'_>) -> Line {
+    let first = all.find(|place| *place != (None, None)).unwrap_or_default();
+    let is_shown = first.0.is_some() || all.any(|other| other != first && other != (None, None));
+    move |(repository, directory)| match repository.or(directory) {
+        Some(path) if is_shown => place_column(path),
+        _ => Line::default(),
     }
 }
 
@@ -161,20 +177,24 @@ pub fn main_reason(item: &InboxRow) -> Option<&str> {
     if is_plain_result(item) { None } else { Some(&reason.summary) }
 }
 
-fn inbox_row(item: &InboxRow, place: Option<Line>) -> Row {
+fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row {
     let mut row = row(item.id, &item.name, item.state, item.liveness);
     if item.reasons.iter().any(|reason| reason.code == Reason::OutcomeUncommitted) {
-        let (mark, word) = words::UNCOMMITTED;
-        row.mark = mark;
-        row.facts = vec![Line::new(mark.tone(), word)];
+        row.restate(words::UNCOMMITTED);
+    } else if item.recovered_by.is_some() {
+        row.restate(words::CONTINUED);
     }
-    row.facts.push(age(item.created_at));
-    row.facts.extend(place);
+    row.facts.extend([
+        age(item.created_at),
+        place,
+        changes.map(pending_summary).unwrap_or_default(),
+    ]);
     if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
         row.mark = Mark::NeedsYou;
     }
     row.facts.extend(item.service.then(|| Line::plain("service")));
     row.notes.extend(main_reason(item).map(Into::into));
+    row.notes.extend(changes.and_then(overlap_note));
     annotate(&mut row, item.last_activity.as_ref(), &item.warnings);
     let children = item.uncollected_children.as_deref().unwrap_or_default();
     let named = children.iter().take(MAX_SPELLED_OUT);
@@ -188,15 +208,51 @@ fn inbox_row(item: &InboxRow, place: Option<Line>) -> Row {
     row
 }
 
+fn changes_row(changes: &ChangesRow, place: Line) -> Row {
+    let mut row = match changes.state {
+        Some(state) => row(changes.id, &changes.name, state, changes.liveness),
+        None => Row::new(changes.id, Mark::Idle, &changes.name, vec![Line::plain("expired")]),
+    };
+    let age = changes.created_at.map(age).unwrap_or_default();
+    row.facts.extend([age, place, pending_summary(changes)]);
+    row.notes.extend(overlap_note(changes));
+    row.notes.extend(changes.remote.as_deref().map(words::whereabouts));
+    row
+}
+
+/// The pending changes of work that is not among the inbox's executions.
+fn unlisted_changes(inbox: &InboxDocument) -> impl Iterator<Item = &ChangesRow> {
+    inbox.changes.iter().filter(|changes| inbox.executions.iter().all(|it| it.id != changes.id))
+}
+
+/// The inbox's executions in their order, and then its other changes. No work has two rows.
 pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
-    let place = places(inbox.executions.iter().map(|item| &item.settings));
-    Listing::of_open(inbox.executions.iter().map(|item| inbox_row(item, place(&item.settings))))
+    let of_items = inbox.executions.iter().map(|item| place(&item.repository, &item.settings));
+    let of_changes = inbox.changes.iter().map(|changes| (changes.repository.as_deref(), None));
+    let column = places(of_items.chain(of_changes));
+    let mut listing = Listing::of_open(inbox.executions.iter().map(|item| {
+        let changes = inbox.changes.iter().find(|changes| changes.id == item.id);
+        inbox_row(item, column(place(&item.repository, &item.settings)), changes)
+    }));
+    listing.0.extend(unlisted_changes(inbox).map(|changes| {
+        (Section::Changes, changes_row(changes, column((changes.repository.as_deref(), None))))
+    }));
+    listing
+}
+
+/// How many executions it lists of each kind, and how many worktrees there are to review.
+pub fn inbox_tally(inbox: &InboxDocument) -> String {
+    let mut listing = inbox_listing(inbox);
+    listing.0.truncate(inbox.executions.len());
+    let mut parts = vec![listing.tally(), words::tally([(inbox.changes_total, "to review")])];
+    parts.retain(|part| !part.is_empty());
+    parts.join(", ")
 }
 
 impl Text for InboxDocument {
     fn text(&self, page: &mut Page) {
         let listing = inbox_listing(self);
-        let mut summary = listing.tally();
+        let mut summary = inbox_tally(self);
         if self.total > self.count {
             summary = format!("{} in the inbox, {} shown: {summary}", self.total, self.count);
         }
@@ -206,9 +262,11 @@ impl Text for InboxDocument {
             page.headline(Mark::NeedsYou, format_args!("Incomplete. {summary}"));
         }
         listing.show(page);
-        for item in self.executions.iter().take(MAX_SPELLED_OUT) {
-            if let Some(action) = item.next_actions.first() {
-                let label = format!("{} ({})", action.label, item.name);
+        let items = self.executions.iter().map(|item| (&item.name, &item.next_actions));
+        let changes = unlisted_changes(self).map(|changes| (&changes.name, &changes.next_actions));
+        for (name, actions) in items.take(MAX_SPELLED_OUT).chain(changes.take(MAX_SPELLED_OUT)) {
+            if let Some(action) = actions.first() {
+                let label = format!("{} ({name})", action.label);
                 page.next_actions(&[NextAction { label, ..action.clone() }]);
             }
         }
@@ -217,11 +275,14 @@ impl Text for InboxDocument {
 
 impl Text for Recent {
     fn text(&self, page: &mut Page) {
-        let place = places(self.executions.iter().map(|execution| &execution.settings));
+        let column = places(self.executions.iter().map(|it| place(&it.repository, &it.settings)));
         let entry = |execution: &ExecutionDocument| {
             let mut row = row(execution.id, &execution.name, execution.state, execution.liveness);
+            if execution.recovered_by.is_some() {
+                row.restate(words::CONTINUED);
+            }
             row.facts.push(age(execution.created_at));
-            row.facts.extend(place(&execution.settings));
+            row.facts.push(column(place(&execution.repository, &execution.settings)));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.notes.extend(execution.attention_message.clone());
             annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);

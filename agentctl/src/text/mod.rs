@@ -1,21 +1,25 @@
 //! The text form of every document, for people.
 
+mod changes;
 mod execution;
 mod line;
 mod listings;
 mod page;
 mod rows;
+mod stat;
 mod tree;
 pub mod words;
 
 use agentctl_runtime::documents::{NextAction, Problem, Warning};
 pub use agentctl_runtime::logs::is_unprintable;
 
+pub use self::changes::overlap_note;
 pub use self::execution::{evidence, summary};
 pub use self::line::{Line, Tone, neutralise};
-pub use self::listings::{Section, inbox_listing, is_plain_result, main_reason};
+pub use self::listings::{Section, inbox_listing, inbox_tally, is_plain_result, main_reason};
 pub use self::page::{Page, colours};
 pub use self::rows::{Layout, Row};
+pub use self::stat::{FileStat, file_stats, stat_lines};
 pub use self::tree::family_rows;
 pub use self::words::Mark;
 

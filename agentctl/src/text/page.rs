@@ -9,7 +9,7 @@ use anstream::{AutoStream, ColorChoice};
 use terminal_size::{Width, terminal_size_of};
 
 use super::line::{Line, Tone, fold, neutralise, wrap};
-use super::rows::{Layout, Row};
+use super::rows::{Layout, OneLineLayout, Row};
 use super::words::Mark;
 
 /// The narrowest width that text is wrapped to. With less room, it overflows.
@@ -102,6 +102,11 @@ impl Page {
         }
     }
 
+    /// Lines that are laid out already.
+    pub fn extend(&mut self, lines: impl IntoIterator<Item = Line>) {
+        self.lines.extend(lines);
+    }
+
     /// Starts a section.
     pub fn heading(&mut self, title: &str) {
         if !self.lines.is_empty() {
@@ -144,16 +149,29 @@ impl Page {
         let all = || sections.iter().flat_map(|(_, rows)| rows);
         let layout = Layout::with_ids(all(), self.width);
         for (title, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {
-            match title.as_ref() {
-                "" => self.lines.push(Line::default()),
-                title => self.heading(title),
-            }
+            self.start_section(title.as_ref());
             for row in rows {
                 self.lines.extend(layout.lines(row));
                 for note in &row.notes {
                     self.wrap_after(row.indent(), &row.indent(), Tone::Plain, note);
                 }
             }
+        }
+    }
+
+    /// As [`Self::sections`], with one line for each execution.
+    pub fn compact_sections(&mut self, sections: &[(String, Vec<Row>)]) {
+        let layout = OneLineLayout::new(sections.iter().flat_map(|(_, rows)| rows), self.width);
+        for (title, rows) in sections.iter().filter(|(_, rows)| !rows.is_empty()) {
+            self.start_section(title);
+            self.lines.extend(rows.iter().map(|row| layout.line(row)));
+        }
+    }
+
+    fn start_section(&mut self, title: &str) {
+        match title {
+            "" => self.lines.push(Line::default()),
+            title => self.heading(title),
         }
     }
 

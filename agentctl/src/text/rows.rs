@@ -8,6 +8,8 @@ use super::words::Mark;
 /// IDs move to a line of their own if they would cut names to fewer columns than this.
 const ROOMY_NAME: usize = 28;
 const NARROWEST_NAME: usize = 14;
+/// In a row of one line, IDs are shortened if they would cut notes to fewer columns than this.
+const ROOMY_NOTES: usize = 40;
 const GAP: usize = 2;
 
 #[derive(Debug, Clone)]
@@ -32,6 +34,17 @@ impl Row {
     fn title(&self) -> Line {
         let branch = Line::plain("  ").and(Tone::Faint, &self.branches[0]);
         branch.join(self.mark.sign()).and(Tone::Plain, format_args!(" {}", self.name))
+    }
+
+    /// Shows this mark and word in place of those of its state.
+    pub(super) fn restate(&mut self, (mark, word): (Mark, &str)) {
+        self.mark = mark;
+        self.facts.splice(..1, [Line::new(mark.tone(), word)]);
+    }
+
+    /// `exec-` and two words, which any command takes unless another ID begins with them too.
+    fn short_id(&self) -> String {
+        Vec::from_iter(self.id.to_string().split('-').take(3)).join("-")
     }
 
     pub(super) fn indent(&self) -> Line {
@@ -90,6 +103,45 @@ impl Layout {
             return vec![line.join(Line::default().pad(GAP)).join(id)];
         }
         vec![line, row.indent().join(id)]
+    }
+}
+
+/// A layout in which each row is one line: its columns, its ID, and what fits of its notes.
+#[derive(Debug)]
+pub(super) struct OneLineLayout {
+    columns: Layout,
+    has_whole_ids: bool,
+    id_width: usize,
+    width: usize,
+}
+
+impl OneLineLayout {
+    pub(super) fn new<'a>(rows: impl Iterator<Item = &'a Row> + Clone, width: usize) -> Self {
+        let widest = |of: fn(&Row) -> usize| rows.clone().map(of).max().unwrap_or(0);
+        let whole_id = widest(|row| row.id.to_string().len());
+        let short_id = widest(|row| row.short_id().len());
+        let notes = widest(|row| notes_in_line(row).width()).min(ROOMY_NOTES);
+        let columns = Layout::new(rows.clone(), width.saturating_sub(GAP + short_id));
+        let has_whole_ids = columns.title + span(&columns.facts) + GAP + whole_id + notes <= width;
+        let id_width = if has_whole_ids { whole_id } else { short_id };
+        Self { columns, has_whole_ids, id_width, width }
+    }
+
+    pub(super) fn line(&self, row: &Row) -> Line {
+        let id = if self.has_whole_ids { row.id.to_string() } else { row.short_id() };
+        let id = Line::new(Tone::Faint, id).pad(self.id_width);
+        let line = self.columns.line(row).join(Line::default().pad(GAP)).join(id);
+        match self.width.saturating_sub(line.width()) {
+            0 => line,
+            room => line.join(notes_in_line(row).cut(room)),
+        }
+    }
+}
+
+fn notes_in_line(row: &Row) -> Line {
+    match &row.notes[..] {
+        [] => Line::default(),
+        notes => Line::default().pad(GAP).and(Tone::Plain, notes.join("; ")),
     }
 }
 

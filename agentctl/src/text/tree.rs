@@ -3,8 +3,9 @@ use std::collections::HashSet;
 use agentctl_journal::internal::{Standing, State, WaiterStatus};
 use agentctl_runtime::documents::tree::{Family, Node, Totals, TreeDocument};
 
+use super::changes::changed_files;
 use super::line::{Line, Tone};
-use super::listings::{annotate, coverage, headline, row};
+use super::listings::{annotate, coverage, headline, place_column, row};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition, count};
 use super::{Page, Text};
@@ -20,6 +21,7 @@ impl Text for TreeDocument {
         let open = self.nodes().filter(|node| node.coverage.is_some() && !is_minded(node));
         let marks = open.map(|node| match condition(node.state, node.liveness).0 {
             Mark::Done | Mark::Idle => Mark::NeedsYou,
+            _ if node.recovered_by.is_some() => Mark::NeedsYou,
             mark => mark,
         });
         let summary =
@@ -36,7 +38,7 @@ impl Text for TreeDocument {
             }
         }
         sections.push((if sections.is_empty() { "" } else { "Without children" }.into(), alone));
-        page.sections(&sections);
+        page.compact_sections(&sections);
     }
 }
 
@@ -98,9 +100,14 @@ fn node_row(node: &Node) -> Row {
     let tokens = [usage.input_tokens, usage.output_tokens].into_iter().flatten();
     let tokens = tokens.reduce(u64::saturating_add).map(words::tokens);
     let mut row = row(node.id, &name, node.state, node.liveness);
+    if node.recovered_by.is_some() {
+        row.restate(words::CONTINUED);
+    }
     row.facts.extend([
         age(node.created_at),
         covered_by(node),
+        node.repository.as_deref().map(place_column).unwrap_or_default(),
+        node.workspace.as_deref().map(changed_files).unwrap_or_default(),
         tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);
@@ -118,8 +125,6 @@ fn node_row(node: &Node) -> Row {
     row.notes.extend(
         failed.into_iter().chain(words::schedule(&node.schedule)).reduce(|a, b| a + "; " + &b),
     );
-    let workspace = node.workspace.as_deref().filter(|it| it.is_worth_showing());
-    row.notes.extend(workspace.map(words::workspace));
     row.notes.extend(node.remote.as_deref().map(words::whereabouts));
     row
 }

@@ -52,6 +52,9 @@ impl Mark {
 /// In place of the state of work that has ended, while the journal has not taken its outcome.
 pub const UNCOMMITTED: (Mark, &str) = (Mark::NeedsYou, "uncommitted");
 
+/// In place of the state of a turn that did not complete, once a later turn of its session has.
+pub const CONTINUED: (Mark, &str) = (Mark::Idle, "continued");
+
 /// The mark and the word for a state. Work whose owner is lost is never called running.
 pub fn condition(state: State, liveness: Liveness) -> (Mark, &'static str) {
     match (state, liveness) {

@@ -1,5 +1,5 @@
-//! What the keys change. Each is the ordinary command, in a process of its own, so that a busy
-//! journal or a slow cancel holds up nothing, and leaving the view cuts nothing short.
+//! What the keys do. Each is the ordinary command, in a process of its own, so that a busy journal,
+//! a slow cancel or a slow host holds up nothing, and leaving the view cuts nothing short.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -11,6 +11,7 @@ use agentctl_journal::internal::spawn_thread;
 use agentctl_runtime::Call;
 
 use super::Event;
+use super::pager::{Content, Pager};
 use crate::text::{Line, Tone};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,54 +21,129 @@ pub(super) enum Verb {
     Dismiss,
     Cancel,
     CancelAll,
+    ShowDiff,
+    ShowCheck,
+    Apply,
+    ApplyAndCommit,
+    ForceApply,
+    Discard,
+}
+
+/// The execution that a key acts on.
+#[derive(Debug, Clone)]
+pub(super) struct Target {
+    pub id: ExecutionId,
+    pub name: String,
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Action {
     pub verb: Verb,
-    pub id: ExecutionId,
-    pub name: String,
+    pub target: Target,
+}
+
+impl Verb {
+    /// The words of its command, before the ID.
+    fn words(self) -> &'static [&'static str] {
+        match self {
+            Self::Collect => &["result", "--json"],
+            Self::Dismiss => &["dismiss", "--json"],
+            Self::Cancel => &["cancel", "--json"],
+            Self::CancelAll => &["cancel", "--recursive", "--json"],
+            Self::ShowDiff => &["diff", "--content"],
+            Self::ShowCheck => &["logs", "--verify", "--content"],
+            Self::Apply => &["apply", "--output=text"],
+            Self::ApplyAndCommit => &["apply", "--commit", "--output=text"],
+            Self::ForceApply => &["apply", "--force", "--output=text"],
+            Self::Discard => &["discard", "--output=text"],
+        }
+    }
+
+    /// What to say before the execution's name: while the command runs, and once it has succeeded.
+    fn phrases(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Collect => ("Collecting", "Collected"),
+            Self::Dismiss => ("Dismissing", "Dismissed"),
+            // It may have ended by itself, before or during the cancel.
+            Self::Cancel | Self::CancelAll => ("Cancelling", "No longer running:"),
+            Self::ShowDiff => ("Comparing the files of", "Changes of"),
+            Self::ShowCheck => ("Reading the check of", "Check of"),
+            Self::Apply | Self::ApplyAndCommit | Self::ForceApply => ("Applying", "Applied"),
+            Self::Discard => ("Discarding", "Discarded"),
+        }
+    }
 }
 
 impl Action {
     /// Returns what to show meanwhile. The end is reported as an event.
     pub(super) fn start(self, call: &Call, events: Sender<Event>) -> Line {
-        let (words, doing, done): (&[_], _, _) = match self.verb {
-            Verb::Collect => (&["result"], "Collecting", "Collected"),
-            Verb::Dismiss => (&["dismiss"], "Dismissing", "Dismissed"),
-            // It may have ended by itself, before or during the cancel.
-            Verb::Cancel => (&["cancel"], "Cancelling", "No longer running:"),
-            Verb::CancelAll => (&["cancel", "--recursive"], "Cancelling", "No longer running:"),
-        };
-        let Self { id, name, .. } = self;
-        let meanwhile = Line::new(Tone::Busy, format_args!("{doing} {name}…"));
-        let argv = call.suggest().argv(words.iter().chain(&["--json", &id.to_string()]));
-        let started = argv.split_first().ok_or(io::ErrorKind::NotFound.into()).and_then(|argv| {
-            let mut command = Command::new(argv.0);
-            command.args(argv.1).env("NO_COLOR", "1").process_group(0);
-            let child = command
-                .stdin(Stdio::null())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()?;
+        let (doing, _) = self.verb.phrases();
+        let meanwhile = Line::new(Tone::Busy, format_args!("{doing} {}…", self.target.name));
+        let started = command(call, self.verb.words(), self.target.id).and_then(|mut command| {
+            command.env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE").process_group(0);
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+            let child = command.spawn()?;
             spawn_thread(move || {
-                let success = Line::new(Tone::Good, format_args!("{done} {name}"));
-                let report = failure(child.wait_with_output()).unwrap_or(success);
-                events.send(Event::Report(report)).ok()
+                let ended = match child.wait_with_output() {
+                    Ok(output) => self.conclude(output),
+                    Err(error) => Event::Report(Line::new(Tone::Bad, error)),
+                };
+                events.send(ended).ok()
             })
         });
         started.map_or_else(|error| Line::new(Tone::Bad, error), |_| meanwhile)
     }
+
+    fn conclude(self, output: Output) -> Event {
+        let Self { verb, target } = self;
+        let done = format!("{} {}", verb.phrases().1, target.name);
+        let has_succeeded = output.status.success();
+        let notes = String::from_utf8_lossy(&output.stderr).into_owned();
+        match verb {
+            Verb::Collect | Verb::Dismiss | Verb::Cancel | Verb::CancelAll => {
+                Event::Report(failure(&output).unwrap_or(Line::new(Tone::Good, done)))
+            }
+            Verb::ShowDiff | Verb::ShowCheck if !has_succeeded => {
+                Event::Report(failure(&output).unwrap_or_default())
+            }
+            Verb::ShowDiff => {
+                Event::Page(Pager::new(target, Content::diff(done, &output.stdout, notes)))
+            }
+            Verb::ShowCheck => {
+                Event::Page(Pager::new(target, Content::log(done, &output.stdout, notes)))
+            }
+            Verb::Apply | Verb::ApplyAndCommit | Verb::ForceApply | Verb::Discard => {
+                let report = match has_succeeded {
+                    true => Line::new(Tone::Good, done),
+                    false => Line::new(Tone::Bad, format_args!("Not {}", lowercase_first(&done))),
+                };
+                let needs_reading = !has_succeeded || !notes.trim().is_empty();
+                let text = String::from_utf8_lossy(&output.stdout).into_owned() + &notes;
+                let reply = Pager::new(target, Content::Reply(text));
+                Event::Decided { report, reply, needs_reading }
+            }
+        }
+    }
 }
 
-fn failure(ended: io::Result<Output>) -> Option<Line> {
-    let Output { status, stdout, stderr } = match ended {
-        Ok(output) => output,
-        Err(error) => return Some(Line::new(Tone::Bad, error)),
-    };
+/// agentctl, with these words and then the ID.
+pub(super) fn command(call: &Call, words: &[&str], id: ExecutionId) -> io::Result<Command> {
+    let argv = call.suggest().argv(words);
+    let (program, arguments) = argv.split_first().ok_or(io::ErrorKind::NotFound)?;
+    let mut command = Command::new(program);
+    command.args(arguments).arg(id.to_string());
+    Ok(command)
+}
+
+fn lowercase_first(phrase: &str) -> String {
+    let (first, rest) = phrase.split_at(phrase.ceil_char_boundary(1));
+    first.to_lowercase() + rest
+}
+
+fn failure(Output { status, stdout, stderr }: &Output) -> Option<Line> {
     // In JSON mode, stderr holds only what went wrong after the document was printed.
-    let late = String::from_utf8_lossy(&stderr).lines().next().map(String::from);
-    let document: serde_json::Value = serde_json::from_slice(&stdout).unwrap_or_default();
+    let late = String::from_utf8_lossy(stderr).lines().next().map(String::from);
+    let document: serde_json::Value = serde_json::from_slice(stdout).unwrap_or_default();
     let error = document["error"]["message"].as_str().map(|message| format!("error: {message}"));
     let cause = error.or(late).or_else(|| (!status.success()).then(|| status.to_string()));
     cause.map(|cause| Line::new(Tone::Bad, cause))

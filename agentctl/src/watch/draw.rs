@@ -3,13 +3,14 @@
 use std::io;
 
 use agentctl_runtime::Result;
-use agentctl_runtime::documents::{InboxRow, NextAction, Problem};
+use agentctl_runtime::documents::{ChangesRow, InboxRow, NextAction, Problem};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout as Split, Margin, Rect};
 use ratatui::style::Style;
 use ratatui::text::{Line as Cells, Span};
 use ratatui::widgets::{Block, Borders};
 
+use super::action::{Action, Verb};
 use super::source::{Board, Detail};
 use super::view::View;
 use crate::text::{self, Layout, Line, Mark, Page, Section, Tone, colours, words};
@@ -17,17 +18,65 @@ use crate::text::{self, Layout, Line, Mark, Page, Section, Tone, colours, words}
 /// From this width the detail is beside the list, with room for a whole ID.
 const SIDE_BY_SIDE: u16 = 150;
 
-const LIST_KEYS: &[(&str, &str)] = &[
+/// Each key, and what it does.
+type Hints = &'static [(&'static str, &'static str)];
+
+const LIST_KEYS: Hints = &[
     ("↑↓", "move"),
     ("enter", "read"),
     ("d", "dismiss"),
     ("c", "cancel"),
+    ("o", "open"),
     ("tab", "detail"),
     ("q", "quit"),
 ];
-const PAGER_KEYS: &[(&str, &str)] = &[("space", "next page"), ("↑↓", "scroll"), ("q", "back")];
-const QUESTION_KEYS: &[(&str, &str)] =
-    &[("y", "cancel it"), ("a", "it and all its descendants"), ("n", "leave it")];
+const REVIEW_KEYS: Hints = &[
+    ("↑↓", "move"),
+    ("enter", "read"),
+    ("v", "diff"),
+    ("t", "check"),
+    ("a", "apply"),
+    ("x", "discard"),
+    ("o", "open"),
+    ("q", "quit"),
+];
+const PAGER_KEYS: Hints = &[("space", "next page"), ("↑↓", "scroll"), ("q", "back")];
+const PAGER_REVIEW_KEYS: Hints = &[
+    ("space", "next page"),
+    ("v", "diff"),
+    ("t", "check"),
+    ("a", "apply"),
+    ("x", "discard"),
+    ("o", "open"),
+    ("q", "back"),
+];
+
+fn question(Action { verb, target }: &Action, view: &View) -> (String, Hints) {
+    let name = &target.name;
+    match verb {
+        Verb::Apply => {
+            let changes = view.pending_changes(target.id);
+            let repository = changes.and_then(|it| it.repository.as_deref()?.rsplit('/').next());
+            let hints = &[
+                ("y", "apply"),
+                ("c", "apply and commit"),
+                ("f", "apply even if unverified"),
+                ("n", "leave it"),
+            ];
+            (format!("Apply {name} to {}?", repository.unwrap_or("its checkout")), hints)
+        }
+        Verb::Discard => {
+            let hints =
+                &[("y", "discard them, keeping a copy for seven days"), ("n", "leave them")];
+            (format!("Discard the changes of {name}?"), hints)
+        }
+        _ => {
+            let hints =
+                &[("y", "cancel it"), ("a", "it and all its descendants"), ("n", "leave it")];
+            (format!("Cancel {name}?"), hints)
+        }
+    }
+}
 
 pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     let area = frame.area();
@@ -56,11 +105,12 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     canvas.paint(foot, &next);
 
     let mut report = view.report.clone();
-    let mut hints = LIST_KEYS;
+    let has_changes = view.target().is_some_and(|it| view.pending_changes(it.id).is_some());
+    let mut hints = if has_changes { REVIEW_KEYS } else { LIST_KEYS };
     if let Some(pager) = &mut view.pager {
         canvas.paint(body, pager.page(width, body.height.into()));
         report = report.or_else(|| Some(pager.progress()));
-        hints = PAGER_KEYS;
+        hints = if has_changes { PAGER_REVIEW_KEYS } else { PAGER_KEYS };
     } else if view.zoomed {
         canvas.paint(body, &detail(view, body));
     } else {
@@ -77,17 +127,17 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
         canvas.list(list, view);
         canvas.paint(pane, &detail(view, pane));
     }
-    if let Some(cancel) = &view.question {
-        let question = Line::new(Tone::Warning, format_args!("Cancel {}?", cancel.name));
-        report = Some(question);
-        hints = QUESTION_KEYS;
+    if let Some(asked) = &view.question {
+        let (text, answers) = question(asked, view);
+        report = Some(Line::new(Tone::Warning, text));
+        hints = answers;
     }
     let place = view.cursor + 1;
     let rows = view.entries.len();
     let place = (rows > 0).then(|| Line::new(Tone::Faint, format_args!("{place} of {rows}")));
     canvas.paint(status, report.or(place).as_slice());
     let hint = |line: Line, &(key, does): &(&str, &str)| {
-        line.and(Tone::Strong, key).and(Tone::Faint, format_args!(" {does}   "))
+        line.and(Tone::Strong, key).and(Tone::Faint, format_args!(" {does}  "))
     };
     canvas.paint(keys, &[hints.iter().fold(Line::default(), hint)]);
 }
@@ -105,8 +155,13 @@ fn summary(Board { inbox, running }: &Board, width: usize) -> Vec<Line> {
     match inbox {
         Ok(inbox) => {
             let listing = text::inbox_listing(inbox);
-            let more = inbox.total - inbox.count;
-            parts.push(if inbox.total == 0 { "Nothing needs you".into() } else { listing.tally() });
+            let more = (inbox.total - inbox.count) + (inbox.changes_total - inbox.changes.len());
+            let tally = text::inbox_tally(inbox);
+            match (tally.is_empty(), inbox.complete) {
+                (true, true) => parts.push("Nothing needs you".into()),
+                (true, false) => {}
+                (false, _) => parts.push(tally),
+            }
             parts.extend((more > 0).then(|| format!("{more} more not listed")));
             parts.extend((!inbox.complete).then(|| "incomplete".into()));
             parts.extend(
@@ -139,10 +194,15 @@ impl View {
         inbox.executions.iter().find(|item| Some(item.id) == self.selected())
     }
 
+    fn selected_changes(&self) -> Option<&ChangesRow> {
+        self.pending_changes(self.selected()?)
+    }
+
     fn next_action(&self) -> Option<&NextAction> {
-        match self.inbox_item() {
-            Some(item) => item.next_actions.first(),
-            None => self.current_detail()?.as_ref().ok()?.collect.as_ref(),
+        match (self.inbox_item(), self.selected_changes()) {
+            (Some(item), _) => item.next_actions.first(),
+            (None, Some(changes)) => changes.next_actions.first(),
+            (None, None) => self.current_detail()?.as_ref().ok()?.collect.as_ref(),
         }
     }
 }
@@ -161,6 +221,9 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
     let reason = view.inbox_item().and_then(text::main_reason);
     let reason = if execution.attention_message.is_none() { reason } else { None };
     text::summary(execution, &mut page, reason);
+    if let Some(note) = view.selected_changes().and_then(text::overlap_note) {
+        page.hang(Line::plain("  "), Tone::Warning, format_args!("It {note}"));
+    }
     for warning in &execution.shortfalls {
         page.hang(Line::new(Tone::Warning, "  warning: "), Tone::Plain, &warning.message);
     }

@@ -20,19 +20,27 @@ struct Takeover {
 impl Takeover {
     fn begin(tty: File) -> io::Result<Self> {
         let mut takeover = Self { before: termios::tcgetattr(&tty)?, tty };
-        let mut raw = takeover.before.clone();
-        termios::cfmakeraw(&mut raw);
-        termios::tcsetattr(&takeover.tty, SetArg::TCSANOW, &raw)?;
-        execute!(takeover.tty, EnterAlternateScreen)?;
+        takeover.seize()?;
         Ok(takeover)
+    }
+
+    fn seize(&mut self) -> io::Result<()> {
+        let mut raw = self.before.clone();
+        termios::cfmakeraw(&mut raw);
+        termios::tcsetattr(&self.tty, SetArg::TCSANOW, &raw)?;
+        execute!(self.tty, EnterAlternateScreen)
+    }
+
+    /// Errors are ignored: after a hang-up there is no terminal left to restore.
+    fn restore(&mut self) {
+        let _ = execute!(self.tty, LeaveAlternateScreen, cursor::Show);
+        let _ = termios::tcsetattr(&self.tty, SetArg::TCSANOW, &self.before);
     }
 }
 
 impl Drop for Takeover {
-    /// Errors are ignored: after a hang-up there is no terminal left to restore.
     fn drop(&mut self) {
-        let _ = execute!(self.tty, LeaveAlternateScreen, cursor::Show);
-        let _ = termios::tcsetattr(&self.tty, SetArg::TCSANOW, &self.before);
+        self.restore();
     }
 }
 
@@ -53,6 +61,17 @@ impl Screen {
     /// Returns once the terminal has accepted the whole frame.
     pub(super) fn draw(&mut self, paint: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
         self.terminal.draw(paint).map(drop)
+    }
+
+    /// Gives `other` the terminal as it was before the view, and then takes it over again.
+    pub(super) fn while_left<T>(&mut self, other: impl FnOnce() -> T) -> io::Result<T> {
+        self.takeover.restore();
+        let result = other();
+        self.takeover.seize()?;
+        // This clears the screen and forgets the last frame, so that the next is drawn whole.
+        let size = self.terminal.size()?;
+        self.terminal.resize(size.into())?;
+        Ok(result)
     }
 
     pub(super) fn ring(&mut self) -> io::Result<()> {

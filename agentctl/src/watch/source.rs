@@ -15,6 +15,7 @@ use agentctl_runtime::documents::{
 use agentctl_runtime::{Call, Error, Result, logs, query};
 
 use super::Event;
+use super::pager::Pager;
 use crate::text::{Line, Tone};
 
 const REFRESH: Duration = Duration::from_secs(1);
@@ -67,7 +68,9 @@ pub(super) fn serve(call: &Call, requests: &Receiver<Request>, answers: Sender<E
             match request {
                 Request::Refresh => due = Instant::now(),
                 Request::Select(id) => selected = id,
-                Request::Outcome(id) => answer(outcome(call, id).map(Event::Outcome)),
+                Request::Outcome(id) => {
+                    answer(outcome(call, id).map(Pager::of_outcome).map(Event::Page))
+                }
             }
         }
         if due <= Instant::now() {

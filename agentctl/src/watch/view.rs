@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use agentctl_journal::ExecutionId;
+use agentctl_journal::{ExecutionId, State};
 use agentctl_runtime::Result;
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{ChangesRow, Problem};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::action::{Action, Verb};
+use super::action::{Action, Target, Verb};
 use super::pager::Pager;
 use super::source::{Board, Detail};
 use crate::text::{Line, Row, Section, Tone, family_rows, inbox_listing};
@@ -16,6 +16,7 @@ pub(super) enum Intent {
     Quit,
     Read(ExecutionId),
     Act(Action),
+    Open(Target),
 }
 
 /// A row of the list.
@@ -37,8 +38,10 @@ pub(super) struct View {
     pub detail: Option<(ExecutionId, Result<Box<Detail>, Problem>)>,
     /// Whether the detail has the whole screen.
     pub zoomed: bool,
-    pub pager: Option<Pager>,
-    /// A cancel that awaits confirmation. Its target stays the same even if the list is reordered.
+    pub pager: Option<Box<Pager>>,
+    /// What the last `apply` or `discard` printed, while it is not in the pager.
+    last_reply: Option<Box<Pager>>,
+    /// An action that awaits confirmation. Its target stays the same even if the list is reordered.
     pub question: Option<Action>,
     pub report: Option<Line>,
 }
@@ -48,14 +51,54 @@ impl View {
         self.entries.get(self.cursor).map(|entry| entry.row.id)
     }
 
+    /// The execution that keys act on: the one in the pager, or else the selected one.
+    pub(super) fn target(&self) -> Option<Target> {
+        if let Some(pager) = &self.pager {
+            return Some(pager.target.clone());
+        }
+        let row = &self.entries.get(self.cursor)?.row;
+        Some(Target { id: row.id, name: row.name.clone() })
+    }
+
+    pub(super) fn pending_changes(&self, id: ExecutionId) -> Option<&ChangesRow> {
+        let inbox = self.board.as_ref()?.inbox.as_ref().ok()?;
+        inbox.changes.iter().find(|changes| changes.id == id)
+    }
+
+    pub(super) fn show(&mut self, pager: Box<Pager>) {
+        self.close_pager();
+        self.pager = Some(pager);
+        self.report = None;
+    }
+
+    fn close_pager(&mut self) {
+        if let Some(pager) = self.pager.take().filter(|pager| pager.is_reply()) {
+            self.last_reply.get_or_insert(pager);
+        }
+    }
+
+    /// A reply never replaces what the person is reading or being asked.
+    pub(super) fn note_decision(&mut self, report: Line, reply: Box<Pager>, needs_reading: bool) {
+        if needs_reading && self.pager.is_none() && self.question.is_none() {
+            self.last_reply = None;
+            self.pager = Some(reply);
+            self.report = Some(report);
+        } else {
+            self.last_reply = Some(reply);
+            self.report = Some(report.and(Tone::Faint, "  m shows the reply"));
+        }
+    }
+
     /// Rebuilds the list from fresh data. The cursor follows the selected execution if it moved.
     pub(super) fn update(&mut self, board: Board) {
         let mut entries = Vec::new();
         if let Ok(inbox) = &board.inbox {
-            for ((section, row), item) in inbox_listing(inbox).0.into_iter().zip(&inbox.executions)
-            {
-                let has_ended = item.state.is_terminal();
-                let is_collected = has_ended && !item.unreconciled;
+            for (place, (section, row)) in inbox_listing(inbox).0.into_iter().enumerate() {
+                let item = inbox.executions.get(place);
+                let changes = || inbox.changes.iter().find(|changes| changes.id == row.id);
+                let state = item.map(|item| item.state).or_else(|| changes()?.state);
+                let has_ended = state.is_none_or(State::is_terminal);
+                let is_collected = has_ended && item.is_none_or(|item| !item.unreconciled);
                 entries.push(Entry { section, row, has_ended, is_collected });
             }
         }
@@ -85,16 +128,29 @@ impl View {
             return (key.code == KeyCode::Char('c')).then_some(Intent::Quit);
         }
         self.report = None;
-        if let Some(cancel) = self.question.take() {
-            return match key.code {
-                KeyCode::Char('y') => Some(Intent::Act(cancel)),
-                KeyCode::Char('a') => Some(Intent::Act(Action { verb: Verb::CancelAll, ..cancel })),
-                _ => None,
+        if let Some(asked) = self.question.take() {
+            let verb = match (asked.verb, key.code) {
+                (verb, KeyCode::Char('y')) => verb,
+                (Verb::Cancel, KeyCode::Char('a')) => Verb::CancelAll,
+                (Verb::Apply, KeyCode::Char('c')) => Verb::ApplyAndCommit,
+                (Verb::Apply, KeyCode::Char('f')) => Verb::ForceApply,
+                _ => return None,
             };
+            self.close_pager();
+            return Some(Intent::Act(Action { verb, ..asked }));
+        }
+        match key.code {
+            KeyCode::Char(key @ ('v' | 't' | 'a' | 'x' | 'o')) => return self.review(key),
+            KeyCode::Char('m') => {
+                let reply = self.last_reply.take()?;
+                self.show(reply);
+                return None;
+            }
+            _ => {}
         }
         if let Some(pager) = &mut self.pager {
             match key.code {
-                KeyCode::Esc | KeyCode::Char('q') => self.pager = None,
+                KeyCode::Esc | KeyCode::Char('q') => self.close_pager(),
                 code => pager.scroll(steps(code, pager.height)?),
             }
             return None;
@@ -112,14 +168,40 @@ impl View {
         None
     }
 
+    /// The keys that work in the list and in the pager alike.
+    fn review(&mut self, key: char) -> Option<Intent> {
+        let target = self.target()?;
+        let verb = match key {
+            'v' => return Some(Intent::Act(Action { verb: Verb::ShowDiff, target })),
+            't' => return Some(Intent::Act(Action { verb: Verb::ShowCheck, target })),
+            'o' => return Some(Intent::Open(target)),
+            'a' => Verb::Apply,
+            _ => Verb::Discard,
+        };
+        if self.pending_changes(target.id).is_some() {
+            self.question = Some(Action { verb, target });
+        } else {
+            let refusal = "It has no pending changes. A worktree's are listed with its latest turn";
+            self.report = Some(Line::new(Tone::Warning, refusal));
+        }
+        None
+    }
+
     fn act(&mut self, key: KeyCode) -> Option<Intent> {
         let Entry { row, has_ended, is_collected, .. } = self.entries.get(self.cursor)?;
-        let action = |verb| Action { verb, id: row.id, name: row.name.clone() };
+        let target = self.target()?;
+        let action = |verb| Action { verb, target };
         match (key, has_ended) {
             // A parent that has ended may still have running descendants.
             (KeyCode::Char('c'), _) => self.question = Some(action(Verb::Cancel)),
             (_, false) => {
                 let refusal = "It has not ended: tab shows its output, and c cancels it";
+                self.report = Some(Line::new(Tone::Warning, refusal));
+            }
+            (KeyCode::Char('d'), true)
+                if *is_collected && self.pending_changes(row.id).is_some() =>
+            {
+                let refusal = "Its changes are pending: a applies them, and x discards them";
                 self.report = Some(Line::new(Tone::Warning, refusal));
             }
             (KeyCode::Char('d'), true) if *is_collected => {

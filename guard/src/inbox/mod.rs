@@ -3,6 +3,7 @@
 //! It starts from the open-work index, so its cost follows open work and not history, and it
 //! probes the locks again, so it follows the present and not the evidence of past exits.
 
+mod changes;
 mod reason;
 mod survey;
 mod tally;
@@ -17,6 +18,7 @@ use agentctl_journal::internal::{
 };
 use agentctl_journal::{Error, Journal};
 
+pub use self::changes::{MAX_LISTED_CHANGES, PendingChange, PendingChanges};
 pub use self::reason::Reason;
 use self::survey::{Forgetful, Survey, survey};
 pub use self::tally::Tally;
@@ -357,10 +359,15 @@ impl InboxQuery {
     }
 
     fn matches(&self, snapshot: &Snapshot<'_>, execution: &Execution) -> Result<bool, Error> {
+        Ok(self.passes_filters(execution) && self.is_in_scope(snapshot, execution)?)
+    }
+
+    fn passes_filters(&self, execution: &Execution) -> bool {
         let has_adapter = self.adapter.as_ref().is_none_or(|it| *it == execution.adapter);
-        if !has_adapter || !self.filter.matches(execution) {
-            return Ok(false);
-        }
+        has_adapter && self.filter.matches(execution)
+    }
+
+    fn is_in_scope(&self, snapshot: &Snapshot<'_>, execution: &Execution) -> Result<bool, Error> {
         let Some(scope) = self.scope else { return Ok(true) };
         let is_own_turn = self.subagent.is_none() && scope == execution.children_scope();
         let collector = Collector { subagent: self.subagent, ..scope.into() };

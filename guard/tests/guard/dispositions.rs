@@ -89,3 +89,29 @@ fn work_with_pending_changes_expires_only_after_a_decision_or_without_its_worktr
     fs::remove_dir(world.execution(deleted).workspace.unwrap().path).unwrap();
     assert_eq!(plan_cleanup(&world).apply(&world.journal, |_| {}).unwrap().executions, 3);
 }
+
+#[test]
+fn listing_changes_reads_no_history_and_says_when_it_is_cut_short() {
+    let mut world = World::new();
+    for _ in 0..3 {
+        let id = launch(&mut world, None);
+        end_with_changes(&mut world, id, 1);
+    }
+    let select = |world: &World, limits: Limits| {
+        let ids = world.journal.side_files().listed_worktrees().unwrap();
+        let query = InboxQuery::new(world.now);
+        world.read(|snapshot| {
+            let changes = query.select_changes(&world.journal, snapshot, &ids, &limits.start());
+            Ok((changes.total, changes.check_error.is_some(), snapshot.cost().rows))
+        })
+    };
+    let young = select(&world, unhurried());
+    assert!(matches!(young, (3, false, _)));
+    let history = world.results((0..100).map(|_| draft(None)));
+    world.acknowledge(&history);
+    assert_eq!(select(&world, unhurried()), young);
+
+    assert!(matches!(select(&world, Limits { members: 2, ..unhurried() }), (2, true, _)));
+    let no_time = Limits { time: std::time::Duration::ZERO, ..unhurried() };
+    assert!(matches!(select(&world, no_time), (0, true, _)));
+}

@@ -36,6 +36,9 @@ pub struct Workspace {
     /// How the `post-checkout` hook failed. The work ran all the same.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hook_failure: Option<String>,
+    /// What `.worktreeinclude` lists and was not copied into the worktree, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_included: Option<String>,
     /// Once the work has ended, the branch that it was on. Null if it was on none.
     pub branch: Option<BranchName>,
     /// The commit from which a worktree's patch starts, or that the checkout was on when the turn started.

@@ -71,3 +71,20 @@ fn no_program_in_a_sandboxed_callers_checkout_is_run_for_its_worktree() {
         assert!(!sandbox.path("escaped").exists(), "{script}");
     }
 }
+
+#[test]
+fn a_sandboxed_caller_cannot_choose_which_ignored_files_are_copied() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox.claude("git ls-files --others > ~/copied; echo Done.", "");
+    let mut client = codex(&sandbox, profile(&sandbox, "write"));
+    let mut copied_after = |script| {
+        sandbox.shell(script);
+        let task = json!({"harness": "claude", "prompt": "Go.", "worktree": true});
+        assert_eq!(sandbox.wait_for_end(&client.launch("delegate", task))["state"], "completed");
+        sandbox.read("copied")
+    };
+    assert_eq!(copied_after("touch a.log b.log; echo a.log > .worktreeinclude"), "");
+    let commit_and_edit = "git add . && git commit -qm List && echo b.log >> .worktreeinclude";
+    assert_eq!(copied_after(commit_and_edit), "a.log\n");
+}

@@ -50,6 +50,20 @@ fn the_host_queues_retries_and_makes_the_worktree() {
 }
 
 #[test]
+fn changes_on_a_host_are_listed_and_summed_up_here() {
+    let hosts = Hosts::new();
+    hosts.far.repository();
+    let id = hosts.run(&["--cwd", "project", "--worktree"], "echo more >> notes").id();
+    let connections = hosts.connections();
+    let changes = &hosts.near.ok(["inbox"])["changes"];
+    assert_eq!(column(changes, "id"), [id.as_str()]);
+    assert_eq!(changes[0]["changed_count"], 1);
+    assert_eq!(hosts.connections(), connections);
+    let stat = hosts.near.run(["diff", &id, "--stat"]).success().text();
+    assert_eq!(stat, " notes | 1 +\n 1 file changed, 1 insertion(+)\n");
+}
+
+#[test]
 fn the_wait_for_a_retry_shows_here() {
     let hosts = Hosts::new();
     let id = hosts.run(&["--detach", "--retries", "1", "--retry-delay", "1h"], "exit 1").id();

@@ -136,6 +136,8 @@ impl Call {
                 NoWorktree::BranchInvalid(_) | NoWorktree::HasOne(_) => {
                     new(Code::Usage, "branch_invalid")
                 }
+                NoWorktree::IncludesTooLarge { .. } => new(Usage, "worktreeinclude_too_large"),
+                NoWorktree::IncludesUnreadable { .. } => new(Usage, "worktreeinclude_unreadable"),
                 NoWorktree::BranchExists(_) => new(Code::Conflict, "branch_exists"),
                 NoWorktree::WorkIsGone(_) => new(Code::Conflict, "worktree_gone"),
             },

@@ -6,7 +6,7 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::{ChildItem, GuardDocument, NextAction, Warning};
+use super::{ChangesRow, ChildItem, GuardDocument, NextAction, Warning};
 
 /// The result of `inbox`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -18,8 +18,16 @@ pub struct InboxDocument {
     pub total: usize,
     pub has_more: bool,
     pub next_cursor: Option<String>,
-    /// False if some parent's children could not be checked.
+    /// The oldest 200 worktrees whose changes are neither applied nor discarded. They are not counted
+    /// in `total`, and every page has them all.
+    pub changes: Vec<ChangesRow>,
+    /// How many such worktrees there are.
+    pub changes_total: usize,
+    /// False if some parent's children, or some worktree, could not be checked.
     pub complete: bool,
+    /// Why it is not complete, or does not list all changes.
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
     pub as_of: Timestamp,
     /// Only this host's journal was read. Remote work is shown as it was at the last contact.
     #[schemars(extend("const" = true))]
@@ -37,9 +45,15 @@ pub struct InboxRow {
     pub adapter: Name,
     #[serde(flatten)]
     pub settings: RunSettings,
+    /// If it runs in a worktree that agentctl has made, the repository that this belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
     pub authority: Authority,
     pub mode: Mode,
     pub state: State,
+    /// If it did not complete, a later turn of its session that did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovered_by: Option<ExecutionId>,
     pub liveness: Liveness,
     /// The same as `liveness`.
     pub tool_health: Liveness,

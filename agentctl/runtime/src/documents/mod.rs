@@ -1,6 +1,7 @@
 //! What operations answer with, as plain data. `schemas/` is generated from these types.
 
 mod action;
+mod changes;
 mod children;
 mod decision;
 mod execution;
@@ -15,6 +16,7 @@ pub mod suggest;
 pub mod tree;
 
 pub use action::{Action, Awaited, WaitFlags};
+pub use changes::{ChangesRow, Overlap, repository_of, repository_path};
 pub use children::{ChildItem, ChildrenDocument, Coverage, StateConsistency, WaiterEvidence};
 pub use decision::{ApplyOptions, Decided, DecidedTask, Decision, SetAside, TaskStatus};
 pub use execution::{

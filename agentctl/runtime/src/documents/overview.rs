@@ -6,6 +6,8 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::repository_of;
+
 // What `status` and `tree` both say of an execution. Its fields stand among theirs.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Overview {
@@ -18,7 +20,13 @@ pub struct Overview {
     /// Its worktree, or the checkout of an agent that has ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Box<Workspace>>,
+    /// If it runs in a worktree that agentctl has made, the repository that this belongs to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<String>,
     pub state: State,
+    /// If it did not complete, a later turn of its session that did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovered_by: Option<ExecutionId>,
     /// What it waits for, while its state is `waiting`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<WaitingFor>,
@@ -62,7 +70,9 @@ impl Overview {
             adapter: execution.adapter.clone(),
             settings: execution.settings(),
             workspace: execution.workspace.clone(),
+            repository: repository_of(execution),
             state: execution.state,
+            recovered_by: None,
             waiting_for: execution.waiting_for(),
             queue: None,
             retry_at: execution.retry_at,

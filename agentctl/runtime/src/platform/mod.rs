@@ -1,5 +1,6 @@
 //! Everything that differs between Linux and macOS, and the process calls that need `unsafe`.
 
+mod copy;
 mod description;
 mod detach;
 mod file_system;
@@ -25,6 +26,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
+pub(crate) use copy::{clone_file, open_without_links};
 pub use description::Description;
 pub(crate) use description::directories_in_use;
 pub use detach::{detach, spawn_detaching};

@@ -77,8 +77,9 @@ pub fn execution(
     }
     advice.warnings.extend(record.workspace.as_deref().into_iter().flat_map(workspace::warnings));
     let last_activity = call.journal().side_files().last_activity(record);
-    let overview =
+    let mut overview =
         Overview::new(&entry, own_liveness).observed(Places::new(call).of(record), last_activity);
+    overview.recovered_by = trouble::recovered_by(call, record);
     let plain = ExecutionDocument::new(overview, entry, snapshot.host()?);
     advice.warnings.extend(plain.shortfalls.iter().cloned());
     Ok(ExecutionDocument {

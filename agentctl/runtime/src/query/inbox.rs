@@ -3,29 +3,59 @@ use agentctl_guard::{Error as GuardError, Inbox, InboxItem, InboxQuery, Reason};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{Authority, Execution, Liveness, Stream, Table, Timestamp};
 
-use super::{child_item, trouble};
+use super::{Changes, changes, child_item, trouble};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::documents::suggest::Suggest;
 use crate::documents::{
     Action, Awaited, Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction,
-    ReasonDocument, WaitFlags, is_command_adapter, shortfall_warnings,
+    ReasonDocument, WaitFlags, Warning, is_command_adapter, repository_of, shortfall_warnings,
 };
 
 pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
     let inbox = agentctl_guard::inbox(call.journal(), query);
     let Inbox { items, total, next, complete, .. } = inbox.map_err(|error| explain(call, error))?;
+    let changes = changes(call, query)?;
     Ok(InboxDocument {
         count: items.len(),
         executions: items.into_iter().map(|item| row(call, item, query.now)).collect(),
         total,
         has_more: next.is_some(),
         next_cursor: next.map(|cursor| cursor.to_string()),
-        complete,
+        complete: complete && changes.check_error.is_none(),
+        warnings: warnings(complete, &changes),
+        changes_total: changes.total,
+        changes: changes.rows,
         as_of: query.now,
         host_local: true,
         stale_after_seconds: query.stale_after.as_secs_f64(),
     })
+}
+
+fn warnings(are_children_checked: bool, changes: &Changes) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if !are_children_checked {
+        let message =
+            "the children of some parent could not be checked, so work may be missing here";
+        warnings.push(Warning::new("children_query_incomplete", message));
+    }
+    if let Some(cause) = &changes.check_error {
+        let message = format!(
+            "not every worktree could be checked, so changes may be missing here: {cause}. \
+             `agentctl data inventory` lists the worktrees"
+        );
+        warnings.push(Warning::new("changes_query_incomplete", message));
+    }
+    if changes.total > changes.rows.len() {
+        let message = format!(
+            "only {} of the {} worktrees with changes are listed. Choose among them with --label \
+             or --here, or apply or discard some",
+            changes.rows.len(),
+            changes.total
+        );
+        warnings.push(Warning::new("changes_not_all_listed", message));
+    }
+    warnings
 }
 
 /// Damage to an acknowledgement has a diagnostic code of its own in the inbox.
@@ -57,6 +87,8 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         id: execution.id,
         authority: execution.authority(),
         settings: execution.settings(),
+        repository: repository_of(&execution),
+        recovered_by: trouble::recovered_by(call, &execution),
         last_activity: call.journal().side_files().last_activity(&execution),
         warnings: shortfall_warnings(&execution),
         mode: match execution.authority() {

@@ -1,5 +1,6 @@
 //! Reads the journal, probes locks, and fills in documents. Nothing here writes to the journal.
 
+mod changes;
 mod children;
 mod execution;
 mod inbox;
@@ -13,6 +14,7 @@ use agentctl_guard::internal::{Budget, Relative, Roots};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::now;
 
+pub use self::changes::{Changes, changes};
 pub use self::children::{advice_on_no_children, child_item, children, left_behind};
 pub use self::execution::{execution, finished, launched, status};
 pub use self::inbox::inbox;
@@ -33,8 +35,9 @@ pub fn tree(call: &Call, roots: Roots, budget: &Budget) -> Result<TreeDocument> 
     let mut node = |relative: Relative| {
         let execution = &relative.entry.execution;
         let last_activity = call.journal().side_files().last_activity(execution);
-        let overview = Overview::new(&relative.entry, relative.liveness)
+        let mut overview = Overview::new(&relative.entry, relative.liveness)
             .observed(places.of(execution), last_activity);
+        overview.recovered_by = trouble::recovered_by(call, execution);
         let kept_aside = uncommitted_warnings(call, [execution]);
         let mut node = Node::new(overview, relative);
         node.warnings.extend(kept_aside);

@@ -1,7 +1,8 @@
 //! What is said about work whose owner cannot commit, or has died.
 
-use agentctl_guard::internal::uncommitted;
+use agentctl_guard::internal::{later_turns, uncommitted};
 use agentctl_harness as harness;
+use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, FailedCommit, Liveness, State};
 
 use crate::call::Call;
@@ -53,4 +54,14 @@ fn resume(call: &Call, turn: &Execution) -> Option<NextAction> {
         && harness::can_resume(recipe, session, turn.state).is_ok();
     let words = || ["continue".into(), turn.id.to_string(), "Go on where you were cut off.".into()];
     can_resume.then(|| call.suggest().action("Resume its session", Effect::External, words()))
+}
+
+/// If `turn` failed or lost its owner, the first later turn of its session that completed. If that
+/// cannot be read, the failure stands.
+pub(super) fn recovered_by(call: &Call, turn: &Execution) -> Option<ExecutionId> {
+    if !matches!(turn.state, State::Failed | State::Orphaned) || turn.superseded_by.is_none() {
+        return None;
+    }
+    let later = call.read(|now| Ok(later_turns(now, turn)?)).ok()?;
+    later.iter().find(|next| next.state == State::Completed).map(|next| next.id)
 }

@@ -117,7 +117,11 @@ pub(crate) fn warnings(workspace: &Workspace) -> impl Iterator<Item = Warning> {
         );
         Warning::new("worktree_set_aside", message)
     });
-    hook.into_iter().chain(not_followed).chain(set_aside)
+    let not_included = workspace.not_included.as_ref().map(|what| {
+        let message = format!("the work ran without part of what .worktreeinclude lists: {what}");
+        Warning::new("worktreeinclude_incomplete", message)
+    });
+    hook.into_iter().chain(not_included).chain(not_followed).chain(set_aside)
 }
 
 /// Names what a patch leaves out, if it leaves anything out.

@@ -12,7 +12,7 @@ use super::dir_lock::DirLock;
 use super::disk::write_whole;
 use super::git::{Checkout, Limit};
 use super::sharing::may_write;
-use super::worktree::{self, Site, ensure_worktree, own_base};
+use super::worktree::{self, Mishaps, Site, ensure_worktree, own_base};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 
@@ -46,11 +46,15 @@ impl ChangeTracker {
         work: &Execution,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Option<Self>> {
-        let hook_failure = ensure_worktree(call, work, is_cancelled)?;
+        let Mishaps { hook_failure, not_included } = ensure_worktree(call, work, is_cancelled)?;
         if let Some(worktree) =
             work.workspace.as_ref().and_then(|it| it.for_next_turn(work.directory()))
         {
-            return Ok(Some(Self::new(call, work, Workspace { hook_failure, ..*worktree })));
+            return Ok(Some(Self::new(
+                call,
+                work,
+                Workspace { hook_failure, not_included, ..*worktree },
+            )));
         }
         let Some(cwd) = work.directory() else { return Ok(None) };
         if !may_write(work) || git_directory(cwd.as_ref()).is_none() {

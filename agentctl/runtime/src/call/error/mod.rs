@@ -300,4 +300,12 @@ pub enum NoWorktree {
          did there. `agentctl diff {0}` has any patch that was kept. Delegate a new task"
     )]
     WorkIsGone(ExecutionId),
+    #[error(
+        "{} matches {excess}. Narrow its patterns, starting with those for {largest}, or have a \
+         post-checkout hook link or build such files",
+        file.display()
+    )]
+    IncludesTooLarge { file: PathBuf, excess: String, largest: String },
+    #[error("{} cannot be read: {cause}. Mend it, or remove it", file.display())]
+    IncludesUnreadable { file: PathBuf, cause: String },
 }

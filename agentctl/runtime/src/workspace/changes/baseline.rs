@@ -31,7 +31,7 @@ const MAX_COPIED_BYTES: u64 = 4 << 20;
 const BLOCK_BYTES: u64 = 4 << 10;
 /// The file does not describe its own layout, so raise the number when a stored type changes. A
 /// worktree whose baseline is not found is compared without one.
-const FILE_NAME: &str = "baseline-1";
+const FILE_NAME: &str = "baseline-2";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::workspace) struct Baseline {
@@ -50,6 +50,8 @@ pub(in crate::workspace) struct Baseline {
     pub(super) nested: BTreeMap<OsString, Nested>,
     /// What Git did not look into: ignored paths, and directories that it could not open.
     pub(super) ignored: BTreeSet<OsString>,
+    /// The ignored files that `.worktreeinclude` has had copied into a worktree.
+    pub(super) included: BTreeMap<OsString, OnDisk>,
     /// The object directory that has the copies.
     pub(super) copies: Option<PathBuf>,
     /// It was taken after work had run, so a change that a filter hides from Git is not seen.
@@ -171,10 +173,20 @@ impl Baseline {
             files: files.into_iter().collect(),
             nested,
             ignored: untracked.unreadable.clone(),
+            included: BTreeMap::new(),
             copies: None,
             is_late: false,
         };
         Ok((baseline, untracked))
+    }
+
+    /// Notes the ignored files that have been copied into a new worktree. They stay out of its patch
+    /// even if the work changes the rules that ignore them, because they often hold secrets.
+    pub fn note_included(&mut self, paths: Vec<PathBuf>) {
+        for path in paths {
+            self.included.insert(path.clone().into(), OnDisk::at(&self.checkout.top.join(&path)));
+            self.ignored.insert(path.into());
+        }
     }
 
     /// Whether nothing has been staged, committed or checked out since.
@@ -268,7 +280,8 @@ impl Baseline {
             .files
             .values()
             .filter_map(|it| it.on_disk)
-            .chain(self.tracked.on_disk.iter().copied());
+            .chain(self.tracked.on_disk.iter().copied())
+            .chain(self.included.values().copied());
         let stamps = noted.filter_map(|it| Some(it.stat()?.changed));
         if let Some(newest) = stamps.max() {
             stat::outwait(newest);

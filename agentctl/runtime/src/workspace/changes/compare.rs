@@ -141,7 +141,11 @@ impl Baseline {
         let top = &self.checkout.top;
         let is_noted = |entry: walkdir::DirEntry| {
             let path = entry.path().strip_prefix(top).unwrap_or(entry.path()).as_os_str();
-            entry.file_type().is_dir() || path == ".git" || self.has_file(path)
+            let is_as_copied = |copied: &OnDisk| *copied == OnDisk::at(entry.path());
+            entry.file_type().is_dir()
+                || path == ".git"
+                || self.has_file(path)
+                || self.included.get(path).is_some_and(is_as_copied)
         };
         WalkDir::new(top).into_iter().all(|entry| entry.is_ok_and(is_noted))
     }

@@ -7,6 +7,7 @@
 mod baseline;
 mod boundary;
 mod compare;
+mod ignored;
 mod index;
 mod inspector;
 mod listing;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentctl_guard::internal::git_directory;
@@ -10,6 +10,7 @@ use agentctl_journal::internal::{Execution, MAX_SUMMARY_BYTES, Workspace, create
 
 use super::aside::bring_back;
 use super::claim::Claim;
+use super::include::{Copied, Includes};
 use super::remove::{delete_unused_branch, discard_unfinished, lock_repository};
 use super::restart::{Start, where_to_start};
 use super::site::Site;
@@ -22,50 +23,56 @@ use crate::workspace::git::{Checkout, Git, Limit, Writable, git_dir_of};
 /// A large checkout, with its filters and hooks, can take minutes.
 const CHECKOUT_TIME: Duration = Duration::from_mins(30);
 
-/// Makes the worktree of `work`, if it has one that is not there. If the `post-checkout` hook
-/// fails, the worktree is whole all the same, and this returns how the hook failed.
+/// What went wrong while a worktree was made. It is whole all the same.
+#[derive(Debug, Default)]
+pub(crate) struct Mishaps {
+    /// How the `post-checkout` hook failed.
+    pub hook_failure: Option<String>,
+    /// What `.worktreeinclude` lists and was not copied.
+    pub not_included: Option<String>,
+}
+
+/// Makes the worktree of `work`, if it has one that is not there.
 pub(crate) fn ensure_worktree(
     call: &Call,
     work: &Execution,
     is_cancelled: &dyn Fn() -> bool,
-) -> Result<Option<String>> {
+) -> Result<Mishaps> {
     let Some(worktree) = work.workspace.as_ref().and_then(|it| it.for_next_turn(work.directory()))
     else {
-        return Ok(None);
+        return Ok(Mishaps::default());
     };
     if Site::of(&worktree).may_be_elsewhere() {
         let limit = Limit::new(CHECKOUT_TIME, is_cancelled);
         bring_back(call, &Claim::take(Site::of(&worktree), limit)?)?;
     }
-    let mut hook_failure = None;
+    let mut mishaps = Mishaps::default();
     if !Site::of(&worktree).is_whole() {
-        hook_failure = make(call, work, &worktree, Limit::new(CHECKOUT_TIME, is_cancelled))?;
+        mishaps = make(call, work, &worktree, Limit::new(CHECKOUT_TIME, is_cancelled))?;
     }
     // The caller's directory may be one that Git does not track.
     if let Some(cwd) = work.directory() {
         create_private_dir(cwd.as_ref()).map_err(failed)?;
     }
-    Ok(hook_failure)
+    Ok(mishaps)
 }
 
-fn make(
-    call: &Call,
-    work: &Execution,
-    worktree: &Workspace,
-    limit: Limit<'_>,
-) -> Result<Option<String>> {
+fn make(call: &Call, work: &Execution, worktree: &Workspace, limit: Limit<'_>) -> Result<Mishaps> {
     let site = Site::of(worktree);
-    let Some(_making) = mark_begun(site).map_err(failed)? else { return Ok(None) };
+    let Some(_making) = mark_begun(site).map_err(failed)? else { return Ok(Mishaps::default()) };
     // Git may still list a directory that has been deleted. `add --force` would get past that too,
     // but it would also take a branch that the user has checked out since.
     if site.path().exists() || site.description_path().exists() {
         discard_unfinished(call, worktree, limit)?;
     }
     let made = where_to_start(call, work, worktree, limit)
-        .and_then(|start| add(call, work, worktree, &start, limit));
-    if made.is_ok() {
-        note_files(call, site, limit);
-    } else if site.path().exists() {
+        .and_then(|start| add(call, work, worktree, &start, limit))
+        .and_then(|hook_failure| {
+            let Copied { paths, omitted } = copy_includes(call, worktree, limit)?;
+            note_files(call, site, paths, limit);
+            Ok(Mishaps { hook_failure, not_included: omitted })
+        });
+    if made.is_err() && site.path().exists() {
         // Nothing has run in it. If it cannot be removed now, the marker stays for a later sweep.
         discard_unfinished(call, worktree, Limit::usual())?;
     }
@@ -140,8 +147,13 @@ fn add(
     }
 }
 
+fn copy_includes(call: &Call, worktree: &Workspace, limit: Limit<'_>) -> Result<Copied> {
+    let scan = Scan { call, scratch: &std::env::temp_dir(), limit };
+    Includes::find(&scan, worktree)?.copy_into(&scan, || Site::of(worktree).checkout(call, limit))
+}
+
 /// Without a baseline the worktree is still sound, and only slower to compare.
-fn note_files(call: &Call, site: Site<'_>, limit: Limit<'_>) {
+fn note_files(call: &Call, site: Site<'_>, included: Vec<PathBuf>, limit: Limit<'_>) {
     let directory = site.baseline_directory();
     let note = || {
         create_private_dir(&directory).map_err(failed)?;
@@ -150,7 +162,9 @@ fn note_files(call: &Call, site: Site<'_>, limit: Limit<'_>) {
             claim_work_tree(&checkout.refs(&call.environment, limit), site);
         }
         let scan = Scan { call, scratch: &directory, limit };
-        Baseline::of_new_worktree(&scan, &checkout)?.save(&directory)
+        let mut baseline = Baseline::of_new_worktree(&scan, &checkout)?;
+        baseline.note_included(included);
+        baseline.save(&directory)
     };
     if note().is_err() {
         let _ = fs::remove_dir_all(&directory);

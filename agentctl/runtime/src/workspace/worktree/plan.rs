@@ -8,6 +8,7 @@ use agentctl_harness::{self as harness, Unsupported};
 use agentctl_journal::internal::{Access, BranchName, Execution, Workspace};
 use serde::{Deserialize, Serialize};
 
+use super::include::Includes;
 use super::site;
 use crate::call::Call;
 use crate::call::error::{Error, NoWorktree, PathError, Result};
@@ -100,6 +101,8 @@ pub(crate) fn plan_worktree(
     };
 
     let scan = Scan { call, scratch: &std::env::temp_dir(), limit: Limit::usual() };
+    // The owner looks again, but by then a detached launch could no longer be refused.
+    Includes::find(&scan, &workspace)?;
     let is_dirty = scan.is_dirty(&checkout)?;
     let message = format!(
         "{} has uncommitted changes, which the worktree will not have. If the work needs them, commit them and launch it again",

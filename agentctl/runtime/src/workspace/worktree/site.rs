@@ -126,13 +126,21 @@ pub(in crate::workspace) fn directory(call: &Call) -> PathBuf {
     real(&call.journal().side_files().worktrees())
 }
 
+/// The worktree that was made for `id`, if it is there.
+pub(crate) fn kept_worktree(call: &Call, id: ExecutionId) -> Option<Workspace> {
+    let path = directory(call).join(id.to_string());
+    if !path.exists() {
+        return None;
+    }
+    let described = Site(&path).description().unwrap_or_default();
+    Some(Workspace { path: path.to_str()?.into(), ..described })
+}
+
 /// The worktrees that are there, each with the execution for which it was made.
 pub fn kept_worktrees(call: &Call) -> Vec<(ExecutionId, Workspace)> {
     let read = |entry: fs::DirEntry| {
         let id = entry.file_name().to_str()?.parse().ok()?;
-        let path = entry.path();
-        let described = Site(&path).description().unwrap_or_default();
-        Some((id, Workspace { path: path.to_str()?.into(), ..described }))
+        Some((id, kept_worktree(call, id)?))
     };
     let mut kept: Vec<_> =
         fs::read_dir(directory(call)).into_iter().flatten().flatten().filter_map(read).collect();
