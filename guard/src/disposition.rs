@@ -16,7 +16,9 @@ pub fn record_disposition(
     let mut decided = Vec::new();
     let closed = journal.write(|transaction| {
         let now = now();
-        let Some(mut turns) = transaction.worktree_turns(&transaction.execution(turn)?)? else {
+        // A worktree of an earlier release may have outlived its records.
+        let Some(record) = transaction.find(turn)? else { return Ok(Vec::new()) };
+        let Some(mut turns) = transaction.worktree_turns(&record)? else {
             return Err(Error::Invalid(format!("{turn} has no worktree")));
         };
         while turns.latest.id != turn

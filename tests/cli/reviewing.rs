@@ -105,3 +105,35 @@ fn a_failed_turn_is_not_shown_as_failed_once_a_later_one_has_completed() {
     assert_eq!(status["state"], "failed");
     assert_eq!(status["recovered_by"], third);
 }
+
+#[test]
+fn watch_applies_and_discards_after_asking_and_shows_why_it_could_not() {
+    let sandbox = project();
+    for name in ["good", "clashing"] {
+        finish(&sandbox, name, &[], &format!("echo {name} > notes; echo Done."));
+    }
+    let terminal = sandbox.terminal(100, 30, &["watch"]);
+    terminal.sees("It changes the same files as clashing");
+    terminal.press("a");
+    terminal.sees("Apply good to project?");
+    terminal.press("n");
+    terminal.sees("1 of 2");
+    assert_eq!(sandbox.read("project/notes"), "first\n");
+
+    terminal.press("v");
+    terminal.sees("+good");
+    terminal.press("ac");
+    terminal.sees("Applied good");
+    assert_eq!(sandbox.shell("git show HEAD:notes; git status --short"), "good\n");
+    terminal.sees("1 to review");
+    terminal.press("ay");
+    assert!(terminal.sees("Not applied clashing").contains("Have the agent rebase"));
+    terminal.press("x");
+    terminal.sees("Discard the changes of clashing?");
+    terminal.press("y");
+    terminal.sees("Discarded clashing");
+    terminal.sees("Nothing needs you");
+    terminal.press("m");
+    terminal.sees("Get the worktree back");
+    assert_eq!(sandbox.shell("cat notes; git branch"), "good\n* main\n");
+}

@@ -2,7 +2,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Stream, Workspace};
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::logs::LogQuery;
-use agentctl_runtime::workspace::incomplete_diff_warning;
+use agentctl_runtime::workspace::{incomplete_diff_warning, record_or_stand_in};
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -41,7 +41,8 @@ pub struct Diff {
 }
 
 pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
-    let execution = call.read(|snapshot| args.id.find(call, snapshot))?;
+    let id = args.id.id(call)?;
+    let execution = call.read(|snapshot| record_or_stand_in(call, snapshot, id))?;
     if args.stat {
         return stat(call, &execution, format);
     }

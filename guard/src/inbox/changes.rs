@@ -97,7 +97,6 @@ impl InboxQuery {
             }
         }
         all.sort_by_key(|change| change.turns.iter().next().map(|it| (it.created_at, it.id)));
-        changes.unrecorded.sort_unstable();
         changes.total = chosen.len();
 
         let is_chosen = |place: &usize| chosen.contains(&all[*place].turns.latest.id);

@@ -14,6 +14,9 @@ use crate::record::{Disposition, Execution, State, Workspace};
 use crate::side_files::{SideFiles, open_private};
 use crate::value::{ExecutionId, Table};
 
+/// What follows the ID in the name of an entry that stands for a worktree: nothing for the worktree
+/// itself, one suffix while `apply` has moved it to run a check, and another if it is on another host.
+const SUFFIXES: [&str; 3] = ["", ".parked", REMOTE_MARKER];
 const REMOTE_MARKER: &str = ".remote";
 
 /// The turns of one session that have the same worktree.
@@ -118,12 +121,12 @@ impl SideFiles {
 
     /// Whether [`Self::listed_worktrees`] has `id`. In any doubt, it has.
     pub(crate) fn lists_worktree(&self, id: ExecutionId) -> bool {
-        let places = [self.worktrees().join(id.to_string()), self.remote_worktree_marker(id)];
+        let places = SUFFIXES.map(|suffix| self.worktrees().join(format!("{id}{suffix}")));
         places.iter().any(|place| fs::exists(place).unwrap_or(true))
     }
 
     /// The execution for which each worktree here was made, and each turn that left changes in a
-    /// worktree on another host. They are in no order, and their records may have expired.
+    /// worktree on another host. Their records may have expired.
     pub fn listed_worktrees(&self) -> io::Result<Vec<ExecutionId>> {
         let entries = match fs::read_dir(self.worktrees()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -133,8 +136,11 @@ impl SideFiles {
         for entry in entries {
             let name = entry?.file_name();
             let name = name.to_string_lossy();
-            ids.extend(name.trim_end_matches(REMOTE_MARKER).parse::<ExecutionId>().ok());
+            let stems = SUFFIXES.iter().filter_map(|suffix| name.strip_suffix(suffix));
+            ids.extend(stems.filter_map(|stem| stem.parse::<ExecutionId>().ok()));
         }
+        ids.sort_unstable();
+        ids.dedup();
         Ok(ids)
     }
 }

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use agentctl_guard::internal::record_disposition;
-use agentctl_journal::internal::Disposition;
 use serde_json::{Value, json};
 
 use super::{launch, path, project, run, side_directory, turn};
@@ -57,7 +55,8 @@ fn collected_changes_stay_in_the_inbox_and_outlast_retention_until_they_are_deci
     }
     assert!(!sandbox.path("git-was-run").exists());
 
-    record_disposition(&sandbox.journal(), two.parse().unwrap(), Disposition::Applied).unwrap();
+    fs::remove_file(sandbox.path("bin/git")).unwrap();
+    sandbox.ok(["apply", &two]);
     assert_eq!(listed(&sandbox, &[]), ["one", "apart"]);
     assert_eq!(sandbox.ok(["inbox"])["changes"][0]["overlaps"], json!([]));
 }
@@ -97,7 +96,11 @@ fn a_worktree_is_listed_once_under_its_latest_turn() {
     assert_eq!(only(), (json!(2), json!("Apply its changes")));
     assert_eq!(sandbox.screen(200, &["inbox"]).matches("2 files, unverified").count(), 1);
 
-    fs::remove_dir_all(path(&first)).unwrap();
+    // An `apply` that is killed as it sets up a check can leave the worktree under this name.
+    let parked = path(&first).with_extension("parked");
+    fs::rename(path(&first), &parked).unwrap();
+    assert_eq!(only().0, 2);
+    fs::remove_dir_all(parked).unwrap();
     assert_eq!(listed(&sandbox, &[]), [""; 0]);
 }
 
@@ -137,8 +140,9 @@ fn a_list_of_changes_that_is_cut_or_cannot_be_read_never_looks_whole() {
 
     fs::remove_file(&worktrees).unwrap();
     for _ in 0..201 {
-        let id = agentctl_journal::ExecutionId::generate().unwrap();
-        fs::create_dir_all(worktrees.join(id.to_string())).unwrap();
+        let site = worktrees.join(agentctl_journal::ExecutionId::generate().unwrap().to_string());
+        fs::create_dir_all(&site).unwrap();
+        fs::write(site.with_extension("json"), r#"{"worktree_of": "/gone/.git"}"#).unwrap();
     }
     let inbox = sandbox.run(["inbox"]);
     assert_eq!(inbox.result()["changes"].as_array().unwrap().len(), 200);
@@ -174,7 +178,7 @@ fn released_worktrees_are_listed_before_and_after_the_migration_an_import_and_a_
 }
 
 #[test]
-fn a_worktree_whose_records_have_expired_is_listed_by_its_branch() {
+fn a_worktree_whose_records_have_expired_is_listed_compared_applied_and_discarded() {
     let sandbox = project();
     let done = run(&sandbox, "--worktree --branch old", "echo 1 >> notes").run().result();
     // An earlier release let the records go as if the worktree were not there.
@@ -186,7 +190,19 @@ fn a_worktree_whose_records_have_expired_is_listed_by_its_branch() {
     assert_eq!(listed(&sandbox, &["--label", "fixes"]), [""; 0]);
     let row = &sandbox.ok(["inbox"])["changes"][0];
     assert_eq!(row["state"], Value::Null);
-    assert!(sandbox.run_argv(&row["next_actions"][0]["argv"]).success().text().contains("notes"));
+    let step = |place: usize| sandbox.run_argv(&row["next_actions"][place]["argv"]);
+    assert!(step(0).success().text().ends_with("\n+1\n"));
+    step(1).success();
+    assert_eq!(sandbox.read("project/notes"), "first\n1\n");
+    assert_eq!(listed(&sandbox, &[]), [""; 0]);
+
+    let id = row["id"].as_str().unwrap();
+    sandbox.ok(["data", "restore", id]);
+    assert_eq!(listed(&sandbox, &[]), ["old"]);
+    sandbox.ok(["discard", id]);
+    assert_eq!(listed(&sandbox, &[]), [""; 0]);
+    assert_eq!(sandbox.shell("git branch"), "* main\n");
+    assert_eq!(sandbox.ok(["data", "verify"])["sound"], true);
 }
 
 #[test]

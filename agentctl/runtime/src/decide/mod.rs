@@ -14,7 +14,7 @@ use crate::call::lookup::choice::Choice;
 use crate::call::{Call, lookup};
 use crate::documents::{Decided, DecidedTask, Decision, TaskStatus, Warning};
 use crate::task::access;
-use crate::workspace::Batch;
+use crate::workspace::{Batch, record_or_stand_in};
 use crate::{control, remote};
 
 /// Takes the worktrees of `ids` in turn. One that is refused does not keep the others from going on.
@@ -26,7 +26,7 @@ pub fn decide(call: &Call, ids: &[ExecutionId], decision: Decision, plan: bool) 
         let find = |&id| match decision {
             // A worktree can be brought back after its records have expired.
             Decision::Restore => Ok((id, snapshot.find(id)?)),
-            _ => Ok((id, Some(lookup::by_id(snapshot, id)?))),
+            _ => Ok((id, Some(record_or_stand_in(call, snapshot, id)?))),
         };
         ids.iter().map(find).collect::<Result<Vec<_>>>()
     })?;

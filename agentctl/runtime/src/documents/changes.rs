@@ -62,7 +62,7 @@ pub fn repository_of(work: &Execution) -> Option<String> {
 }
 
 /// People know a repository by the directory that holds its `.git`.
-pub fn repository_path(git_directory: &str) -> String {
+fn repository_path(git_directory: &str) -> String {
     let path = Path::new(git_directory);
     let holder = if path.ends_with(".git") { path.parent() } else { None };
     holder.unwrap_or(path).to_string_lossy().into()

@@ -16,7 +16,7 @@ pub mod suggest;
 pub mod tree;
 
 pub use action::{Action, Awaited, WaitFlags};
-pub use changes::{ChangesRow, Overlap, repository_of, repository_path};
+pub use changes::{ChangesRow, Overlap, repository_of};
 pub use children::{ChildItem, ChildrenDocument, Coverage, StateConsistency, WaiterEvidence};
 pub use decision::{ApplyOptions, Decided, DecidedTask, Decision, SetAside, TaskStatus};
 pub use execution::{

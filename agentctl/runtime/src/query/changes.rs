@@ -1,16 +1,13 @@
 //! The inbox's list of pending changes, each with its next steps.
 
 use agentctl_guard::InboxQuery;
-use agentctl_guard::internal::{Filter, Here, MAX_LISTED_CHANGES, PendingChange};
-use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Liveness, State, Stream, Workspace};
+use agentctl_guard::internal::{MAX_LISTED_CHANGES, PendingChange};
+use agentctl_journal::internal::{Execution, Liveness, State, Stream, WorktreeTurns};
 
 use crate::call::Call;
 use crate::call::error::Result;
 use crate::documents::suggest::Suggest;
-use crate::documents::{
-    Action, ChangesRow, Effect, NextAction, Overlap, repository_of, repository_path,
-};
+use crate::documents::{Action, ChangesRow, Effect, NextAction, Overlap, repository_of};
 use crate::workspace;
 
 #[derive(Debug)]
@@ -26,11 +23,13 @@ pub fn changes(call: &Call, query: &InboxQuery) -> Result<Changes> {
     let mut rows = Vec::from_iter(pending.listed.into_iter().map(|it| row(call.suggest(), it)));
     let mut total = pending.total;
     for id in pending.unrecorded {
-        if let Some(worktree) = workspace::kept_worktree(call, id)
-            && chooses_unrecorded(query, &worktree)
+        // A stand-in belongs to nobody, and has nothing but its repository for a filter to match.
+        if query.scope.is_none()
+            && query.adapter.is_none()
+            && let Some(work) = workspace::stand_in(call, id).filter(|it| query.filter.matches(it))
         {
             total += 1;
-            rows.push(unrecorded_row(id, worktree));
+            rows.push(unrecorded_row(call.suggest(), work));
         }
     }
     rows.truncate(MAX_LISTED_CHANGES);
@@ -85,38 +84,15 @@ fn next_steps(suggest: &Suggest, latest: &Execution, liveness: Liveness) -> Vec<
     }
 }
 
-/// Without its record, only the repository of a worktree is known. Any other filter leaves it out.
-fn chooses_unrecorded(query: &InboxQuery, worktree: &Workspace) -> bool {
-    let repository = worktree.worktree_of.as_ref().map(|it| Here::Repository(it.into()));
-    let is_here = query.filter == Filter { here: repository, ..Filter::default() };
-    query.scope.is_none() && query.adapter.is_none() && (query.filter.is_empty() || is_here)
-}
-
-fn unrecorded_row(id: ExecutionId, worktree: Workspace) -> ChangesRow {
-    let git = |label, effect, words: &[&str]| {
-        let argv = ["git", "-C", &worktree.path].into_iter().chain(words.iter().copied());
-        NextAction::verbatim(label, effect, argv.map(Into::into).collect())
-    };
-    let next_actions = vec![
-        git("See what it holds", Effect::ReadOnly, &["status"]),
-        git("Delete it, if all is committed", Effect::External, &["worktree", "remove", "."]),
-    ];
-    ChangesRow {
-        id,
-        name: worktree.branch.as_ref().map_or_else(|| id.to_string(), ToString::to_string),
-        labels: Vec::new(),
-        state: None,
-        liveness: Liveness::Unknown,
-        changed_count: None,
-        verified: false,
-        verification: None,
+fn unrecorded_row(suggest: &Suggest, stand_in: Execution) -> ChangesRow {
+    let change = PendingChange {
+        turns: WorktreeTurns { earlier: Vec::new(), latest: stand_in },
+        liveness: Liveness::Exited,
         overlaps: Vec::new(),
         overlaps_complete: false,
-        repository: worktree.worktree_of.as_deref().map(repository_path),
-        path: worktree.path,
-        branch: worktree.branch,
-        created_at: None,
-        remote: None,
-        next_actions,
-    }
+    };
+    let mut row = ChangesRow { state: None, created_at: None, ..row(suggest, change) };
+    // Nothing is known of it, so a look comes first.
+    row.next_actions.sort_by_key(|next| next.mutates);
+    row
 }

@@ -32,6 +32,9 @@ pub fn read_log(
 
 /// Passes a stretch of a log to `sink`, from whichever host keeps it.
 pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
+    if query.stream == Stream::Diff {
+        return copy_patch(call, query, sink);
+    }
     let mut offset = query.offset;
     let end = query.offset.saturating_add(query.limit);
     let mut following = None;
@@ -40,14 +43,6 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         let entry = call.read(|now| Ok(now.entry(lookup::by_id(now, query.id)?)?))?;
         if entry.execution.remote.is_some() {
             return remote::copy_log(call, &entry.execution, query, sink);
-        }
-        if query.stream == Stream::Diff {
-            let patch = workspace::diff(call, &entry.execution)?;
-            let rest = patch.bytes.get(offset as usize..).unwrap_or_default();
-            sink(cut_at_character(rest, query.limit.try_into().unwrap_or(usize::MAX)))?;
-            let total_bytes = patch.bytes.len() as u64;
-            let workspace = Some(Box::new(patch.workspace));
-            return Ok(LogEnd { total_bytes, notices: Vec::new(), workspace });
         }
         let (entry, liveness) = with_liveness(call.journal(), entry, call.read_deadline())?;
         let execution = &entry.execution;
@@ -69,4 +64,16 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         wait.lend_slot([execution], Until::AllEnd, monitor);
         std::thread::sleep(FOLLOW_POLL);
     }
+}
+
+fn copy_patch(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
+    let work = call.read(|now| workspace::record_or_stand_in(call, now, query.id))?;
+    if work.remote.is_some() {
+        return remote::copy_log(call, &work, query, sink);
+    }
+    let patch = workspace::diff(call, &work)?;
+    let rest = patch.bytes.get(query.offset as usize..).unwrap_or_default();
+    sink(cut_at_character(rest, query.limit.try_into().unwrap_or(usize::MAX)))?;
+    let total_bytes = patch.bytes.len() as u64;
+    Ok(LogEnd { total_bytes, notices: Vec::new(), workspace: Some(Box::new(patch.workspace)) })
 }

@@ -8,7 +8,7 @@ use super::changes::Scan;
 use super::dir_lock::DirLock;
 use super::git::Limit;
 use super::tracker::look;
-use super::worktree::Site;
+use super::worktree::{Site, record_or_stand_in};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::documents::Warning;
@@ -34,7 +34,7 @@ pub(crate) fn diff(call: &Call, work: &Execution) -> Result<Patch> {
     }
     // The work may have ended meanwhile, and taken its baseline with it.
     let last = successor.as_ref().unwrap_or(work).id;
-    let last = call.read(|now| Ok(now.execution(last)?))?;
+    let last = call.read(|now| record_or_stand_in(call, now, last))?;
     let has_worktree =
         last.workspace.as_deref().is_some_and(|it| it.is_worktree() && Site::of(it).is_whole());
     match live {

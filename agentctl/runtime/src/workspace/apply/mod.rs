@@ -36,9 +36,11 @@ use tempfile::TempDir;
 use self::application::Foreseen;
 use super::dir_lock::DirLock;
 use super::git::{Checkout, Limit};
-use super::worktree::{self, Claim, Site, bring_back, find_set_aside, set_aside};
+use super::worktree::{
+    self, Claim, Site, bring_back, find_set_aside, is_stand_in, record_or_stand_in, set_aside,
+};
+use crate::call::Call;
 use crate::call::error::{Error, NotApplied, Result};
-use crate::call::{Call, lookup};
 use crate::documents::{DecidedTask, Decision, TaskStatus, Warning};
 
 /// Another `apply` may be running a long check.
@@ -86,7 +88,7 @@ impl Batch {
 
     fn with_task<T>(&self, id: ExecutionId, act: impl FnOnce(&Task<'_>) -> Result<T>) -> Result<T> {
         let call = &self.call;
-        let work = call.read(|snapshot| lookup::by_id(snapshot, id))?;
+        let work = call.read(|snapshot| record_or_stand_in(call, snapshot, id))?;
         let worktree = work.worktree().ok_or(NotApplied::NoWorktree)?;
         let claim = if self.is_plan { None } else { Some(self.claim(Site::of(worktree))?) };
         let turns = call.read(|snapshot| {
@@ -97,6 +99,9 @@ impl Batch {
             let live = snapshot.open_executions(|row| !row.state.is_terminal())?;
             if let Some(live) = live.into_iter().find(is_here) {
                 return Err(Error::NotEnded { id: live.id, state: live.state });
+            }
+            if is_stand_in(&work) {
+                return Ok(WorktreeTurns { earlier: Vec::new(), latest: work.clone() });
             }
             Ok(snapshot.worktree_turns(&work)?.ok_or(NotApplied::NoWorktree)?)
         })?;
@@ -180,6 +185,9 @@ impl Task<'_> {
 
     /// It is read again, because a recovery may just have recorded one.
     fn disposition(&self) -> Result<Option<Disposition>> {
+        if is_stand_in(&self.turns.latest) {
+            return Ok(None);
+        }
         let turns = self.call.read(|snapshot| Ok(snapshot.worktree_turns(&self.turns.latest)?))?;
         Ok(turns.and_then(|turns| turns.disposition()))
     }

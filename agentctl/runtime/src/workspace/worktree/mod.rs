@@ -10,6 +10,7 @@ mod plan;
 mod remove;
 mod restart;
 mod site;
+mod stand_in;
 
 pub(super) use self::aside::{bring_back, find_set_aside, set_aside};
 pub use self::aside::{delete_set_aside, list_set_aside};
@@ -23,5 +24,7 @@ pub use self::remove::sweep_worktrees;
 pub(super) use self::remove::{Removal, is_idle, remove_if_empty, sweep_unfinished};
 pub(super) use self::site::Site;
 pub(super) use self::site::directory;
-pub(crate) use self::site::kept_worktree;
 pub use self::site::kept_worktrees;
+pub(super) use self::stand_in::is_stand_in;
+pub use self::stand_in::record_or_stand_in;
+pub(crate) use self::stand_in::stand_in;

@@ -127,7 +127,7 @@ pub(in crate::workspace) fn directory(call: &Call) -> PathBuf {
 }
 
 /// The worktree that was made for `id`, if it is there.
-pub(crate) fn kept_worktree(call: &Call, id: ExecutionId) -> Option<Workspace> {
+pub(super) fn kept_worktree(call: &Call, id: ExecutionId) -> Option<Workspace> {
     let path = directory(call).join(id.to_string());
     if !path.exists() {
         return None;
