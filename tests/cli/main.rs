@@ -71,6 +71,7 @@ mod support;
 mod terminal;
 mod text;
 mod tree;
+mod two_way;
 mod uninstalling;
 mod waking;
 mod watch;

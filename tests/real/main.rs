@@ -4,6 +4,8 @@
 
 mod adopting;
 mod claude_confined;
+mod claude_two_way;
+mod codex_background;
 mod codex_server;
 mod collecting;
 mod extra_clis;

@@ -82,9 +82,8 @@ fn a_denied_tool_does_not_pass_strict(cli: RealCli) {
 }
 
 fn abandoned_work_does_not_pass_require_collected(cli: RealCli) {
-    let mut agent = Agent::new(cli);
-    // Claude Code stays for a command for ten minutes. Only its patience with a subagent can be cut.
-    agent.sandbox.env.insert("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS".into(), "500".into());
+    let agent = Agent::new(cli);
+    agent.sandbox.hold_for("0s");
     let (work, name) = match cli {
         RealCli::Claude => ("[[spawn [[hang]]]]", "Scripted task"),
         RealCli::Codex => ("[[spawn [[hang]]]]", "a subagent"),

@@ -73,7 +73,7 @@ pub fn summary(text: &str) -> String {
 shapes! {
     /// The arguments that say what a tool acts on. The CLIs mostly agree on their names.
     pub struct ToolInput<'a> {
-        command: Text,
+        pub command: Text,
         pattern: Text,
         #[serde(alias = "filePath", alias = "notebook_path")]
         file_path: Text,

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use agentctl_journal::internal::{Ending, Name, NativeSessionId, Session};
 
-use crate::activity::Activity;
+use crate::activity::{Activity, summary};
+use crate::mentions::without_prompt;
 
 /// Speaks one CLI's protocol for one run of its process, in memory that does not grow with the
 /// output. The driver of a one-way CLI ignores the inputs that it has no way to pass on.
@@ -63,7 +64,8 @@ pub enum Effect {
     /// The model has ended its turn, and the CLI stays because it still runs these commands, oldest
     /// first. Each list replaces the one before, and an empty one ends the wait.
     Background(Vec<BackgroundCommand>),
-    /// A command that has been in such a list has ended. It comes before the list that lacks it.
+    /// A listed command that does not wake the model has ended. It comes before the list that
+    /// lacks it.
     BackgroundEnded(BackgroundEnd),
     /// The turn is over. Stop the process if it has not exited after a short grace period.
     Finished,
@@ -106,8 +108,17 @@ pub struct BackgroundCommand {
     pub id: String,
     /// The shell line, as the model wrote it.
     pub line: String,
+    /// False for work such as a subagent, which runs inside the CLI. `line` then describes it.
+    pub is_process: bool,
     /// Whether the CLI tells the model by itself when the command ends.
     pub wakes_model: bool,
+}
+
+impl BackgroundCommand {
+    /// What to call it wherever it is shown or stored: one short line that holds no prompt.
+    pub fn name(&self) -> String {
+        summary(&without_prompt(self.line.clone()))
+    }
 }
 
 /// How a [`BackgroundCommand`] has ended, as its CLI reports it.

@@ -19,11 +19,12 @@ impl Invocation {
         Ok(())
     }
 
-    /// Merges each of its variables into the value that the CLI would otherwise have inherited.
+    /// Merges each JSON object among its variables into the value that the CLI would otherwise
+    /// have inherited.
     pub fn merge_inherited(&mut self, variables: Variables<'_>) -> Result<(), Failure> {
         for (name, ours) in &mut self.env {
             let theirs = variables(name).unwrap_or_default().into_encoded_bytes();
-            if !theirs.trim_ascii().is_empty() {
+            if ours.starts_with('{') && !theirs.trim_ascii().is_empty() {
                 *ours = merged(theirs, ours).map_err(|cause| {
                     let message = format!(
                         "{name} is not a JSON object, so the rules for --access cannot be added to \

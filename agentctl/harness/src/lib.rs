@@ -73,12 +73,12 @@ pub use mcp::{
     CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,
     ShellSandbox, VARIABLES_ARGUMENT, codex_entry, server_arguments,
 };
-pub use mentions::mentioned_agent;
+pub use mentions::{listens_for_agent, mentioned_agent};
 pub use protocol::{
-    Caveat, Invocation, PreparedTurn, Probe, Probed, TurnRequest, Unsupported, Variables,
+    Caveat, Invocation, PreparedTurn, Probe, Probed, Program, TurnRequest, Unsupported, Variables,
 };
 pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
-pub use version::{Program, Version, find_version};
+pub use version::{Version, find_version};
 
 /// The adapters of `run` that belong to no CLI.
 const GENERAL_ADAPTERS: [(&str, MakeDriver); 2] =

@@ -1,5 +1,5 @@
 //! Recognises command lines: one that starts an agent, and so may hold a prompt, which is never
-//! stored, and one that only waits for agentctl.
+//! stored, one that only waits for agentctl, and one that is a part of an agent CLI.
 
 /// The programs in the table of CLIs. The adapters cannot read that table, since it is made of
 /// them, so a test keeps this copy equal.
@@ -55,4 +55,17 @@ pub fn only_awaits(command_line: &str) -> bool {
     let mut commands =
         command_line.split(';').flat_map(|it| it.split("&&")).flat_map(|it| it.split("||"));
     awaits(command_line) && commands.all(|it| awaits(it) || moves(it))
+}
+
+/// Whether a process listens on a socket only for an agent CLI's own purposes, and so does not make
+/// its command a server. Claude Code always has such a socket. The sandboxes of Claude Code and Codex
+/// put a relay to their network proxy beside each command.
+pub fn listens_for_agent(argv: &[String]) -> bool {
+    let [program, arguments @ ..] = argv else { return false };
+    let is_claudes_socket = |it: &String| it.contains("/claude-") && it.contains(".sock");
+    match program.rsplit('/').next() {
+        Some("claude" | "claude.exe" | "codex-linux-sandbox") => true,
+        Some("socat") => arguments.iter().any(is_claudes_socket),
+        _ => false,
+    }
 }

@@ -25,6 +25,11 @@ impl<Work> NativeWork<Work> {
         Some(self.0.remove(place).1)
     }
 
+    /// Each id with what was kept, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Work)> {
+        self.0.iter().map(|(id, work)| (id.as_str(), work))
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -6,7 +6,6 @@ use agentctl_journal::internal::{Failure, Recipe, Session};
 
 use crate::driver::{Driver, ProcessExit};
 use crate::grant::Grant;
-use crate::version::Program;
 
 /// Looks up an environment variable of the process that is asking.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -44,11 +43,26 @@ impl<'a> TurnRequest<'a> {
     }
 }
 
+/// Major, minor and patch.
+pub type Version = [u32; 3];
+
+/// What the owner can tell of a recipe's executable without running it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Program {
+    /// The CLI itself, from a package that states its version.
+    Packaged(Version),
+    /// The CLI itself, or something that only hands its arguments and its stdin on to it.
+    Direct,
+    /// Somebody's own program. It may read its stdin to the end before it starts the CLI, and it
+    /// may do its whole work when it is asked for its version.
+    Wrapper,
+}
+
 /// One run of the recipe's executable, in the recipe's directory.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Invocation {
     pub args: Vec<String>,
-    /// Added to the environment. Each value is a JSON object: see [`Self::merge_inherited`].
+    /// Added to the environment. For a value that is a JSON object, see [`Self::merge_inherited`].
     pub env: Vec<(String, String)>,
     pub stdin: Vec<u8>,
     /// Whether stdin stays open after `stdin` is written, so that the driver can send more.

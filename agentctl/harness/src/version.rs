@@ -4,22 +4,8 @@ use agentctl_journal::internal::Failure;
 
 use crate::args::CommandLine;
 use crate::driver::ProcessExit;
-use crate::protocol::{Probe, TurnRequest};
-
-/// Major, minor and patch.
-pub type Version = [u32; 3];
-
-/// What the owner can tell of a recipe's executable without running it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Program {
-    /// The CLI itself, from a package that states its version.
-    Packaged(Version),
-    /// The CLI itself, or something that only hands its arguments and its stdin on to it.
-    Direct,
-    /// Somebody's own program. It may read its stdin to the end before it starts the CLI, and it
-    /// may do its whole work when it is asked for its version.
-    Wrapper,
-}
+pub use crate::protocol::Version;
+use crate::protocol::{Probe, Program, TurnRequest};
 
 /// Whether a turn can take its CLI's two-way route, which `oldest` is the first version to have.
 /// If in doubt it cannot, because the one-way route works everywhere.

@@ -68,7 +68,12 @@ impl Running {
     pub fn commands(&self) -> Vec<BackgroundCommand> {
         let as_command = |call: &Call| {
             let line = call.line.clone()?;
-            Some(BackgroundCommand { id: call.id.clone(), line, wakes_model: false })
+            Some(BackgroundCommand {
+                id: call.id.clone(),
+                line,
+                is_process: true,
+                wakes_model: false,
+            })
         };
         self.calls.iter().filter_map(as_command).collect()
     }

@@ -218,14 +218,6 @@ fn an_answer_in_several_parts_is_whole_and_in_order() {
 }
 
 #[test]
-fn an_agent_that_has_answered_says_what_it_stays_for() {
-    let played = recorded("claude-2.1.358/background-killed");
-    let waiting = "for its background work: sleep 40; touch done";
-    let last = [(ActivityKind::Message, "REPORT".into()), (ActivityKind::Waiting, waiting.into())];
-    assert!(played.activity.ends_with(&last), "{played:?}");
-}
-
-#[test]
 fn an_unreadable_event_is_never_a_clean_success() {
     let (torn, cli) = (r#"{"type":"result","is_error":true,"res"#, recipe("claude"));
     let success = r#"{"type":"result","result":"hi"}"#;

@@ -7,6 +7,7 @@
 //! effects.
 
 mod adoption;
+mod background;
 mod commit;
 mod environment;
 mod event_loop;

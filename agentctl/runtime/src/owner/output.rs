@@ -2,17 +2,21 @@
 
 use std::collections::VecDeque;
 
-use agentctl_harness::{Activity, ActivityKind, Effect, ProcessExit, StdoutKind, Verdict, summary};
+use agentctl_harness::{
+    Activity, ActivityKind, BackgroundCommand, Effect, ProcessExit, StdoutKind, Verdict, summary,
+};
 use agentctl_journal::internal::{
-    Attempt, Execution, Failure, LastActivity, MAX_DETAIL_BYTES, Name, Notice, ProgressFile,
-    Session, Shortfalls, StopReason, Stream, now,
+    Attempt, Execution, Failure, LastActivity, LeftRunning, MAX_DETAIL_BYTES, MAX_LEFT_RUNNING,
+    Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream, now,
 };
 
-use super::machine::{AttemptEnd, Output, failure_of};
+use super::machine::{AttemptEnd, Output, Sighting, failure_of};
 use super::process::Ended;
 use crate::call::Call;
 use crate::logs;
 use crate::logs::{Log, conceal, keep_last};
+
+const UNNAMED: &str = "(not named, because of --no-store-result)";
 
 /// Takes the output of one attempt.
 pub(super) struct OutputSink {
@@ -29,6 +33,8 @@ pub(super) struct OutputSink {
     keeps_text: bool,
     /// The sessions whose ids must not show: the one that was resumed, and the one reported.
     sessions: [Option<Session>; 2],
+    /// The servers among the CLI's background commands, once the wait for those is over.
+    servers: Vec<LeftRunning>,
 }
 
 /// An execution's logs, to which each of its attempts adds.
@@ -83,6 +89,7 @@ impl OutputSink {
             latest: None,
             keeps_text: !work.omit_result,
             sessions: [work.session.as_deref().cloned(), None],
+            servers: Vec::new(),
         };
         sink.note_activity(&[]);
         sink
@@ -113,11 +120,28 @@ impl OutputSink {
                 Effect::Attention(message) => Output::Attention(Some(self.concealed(message))),
                 Effect::Progress => Output::Attention(None),
                 Effect::Activity(Activity { kind: ActivityKind::Tool, .. }) => Output::CalledTool,
+                Effect::Background(commands) => Output::Background(commands.clone()),
+                Effect::BackgroundEnded(end) => Output::BackgroundEnded(end.clone()),
                 _ => continue,
             });
         }
         self.note_activity(effects);
         outputs
+    }
+
+    pub(super) fn announce_wait(&mut self, commands: &[BackgroundCommand]) {
+        let names: Vec<_> = commands.iter().map(BackgroundCommand::name).collect();
+        let text = summary(&format!("for its background work: {}", names.join(", ")));
+        self.note_activity(&[Effect::Activity(Activity { kind: ActivityKind::Waiting, text })]);
+    }
+
+    pub(super) fn note_servers(&mut self, servers: &[Sighting]) {
+        let entry = |server: &Sighting| {
+            let name = if self.keeps_text { server.command.name() } else { UNNAMED.into() };
+            let command = self.concealed(&name);
+            Some(LeftRunning { command, pid: server.pid?, ended_with_cli: true })
+        };
+        self.servers = servers.iter().filter_map(entry).take(MAX_LEFT_RUNNING).collect();
     }
 
     /// Adds what only the owner knows to the driver's verdict, and gives the logs back.
@@ -129,6 +153,7 @@ impl OutputSink {
             ProcessExit::Signal(signal) => ending.signal = Some(signal),
             ProcessExit::Dismissed => {}
         }
+        ending.left_running.append(&mut self.servers);
         ending.failure = stop.and_then(failure_of).or(ending.failure.take());
         if let Some(failure) = &mut ending.failure {
             if self.keeps_text {
@@ -149,7 +174,7 @@ impl OutputSink {
         if stop == Some(StopReason::Cancel) {
             abandoned_work.clear();
         } else if !self.keeps_text && !abandoned_work.is_empty() {
-            *abandoned_work = vec!["(not named, because of --no-store-result)".into()];
+            *abandoned_work = vec![UNNAMED.into()];
         }
         abandoned_work.iter_mut().for_each(|name| *name = self.concealed(name));
 

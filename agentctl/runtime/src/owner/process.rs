@@ -18,7 +18,7 @@ use agentctl_journal::internal::{
 use nix::poll::{PollFd, PollFlags};
 
 use super::adoption::{HeldPipe, Origin, Stray};
-use super::machine::{Event, Output};
+use super::machine::{Event, Output, Sighting};
 use super::output::OutputSink;
 use crate::call::environment::CAPTURE_VARIABLE;
 use crate::platform::{
@@ -205,6 +205,20 @@ impl Process {
         }
         self.feed();
         std::mem::take(&mut self.events)
+    }
+
+    /// Ends the wait for the CLI's background commands. Returns whether it could be asked to exit.
+    pub(super) fn stop_waiting(&mut self, servers: &[Sighting]) -> bool {
+        if let Some(sink) = &mut self.sink {
+            sink.note_servers(servers);
+        }
+        let ids: Vec<_> = servers.iter().map(|server| server.command.id.clone()).collect();
+        let can_ask = self.stdin.is_some();
+        let effects = self.driver.on(Input::StopWaiting { servers: &ids });
+        self.carry_out(effects);
+        // A driver may ask only by closing stdin, for which nothing else would wake the loop.
+        self.feed();
+        can_ask
     }
 
     /// Notes the groups that are to be stopped. Returns whether the agent was asked to end its turn.

@@ -31,13 +31,13 @@ pub(super) fn inspect(recipe: &Recipe) -> Program {
         return packaged;
     }
     // With arguments from the config, a program such as `sh` or `docker` may run anything.
-    let has_cli_name = default_program(&recipe.harness).is_some_and(|it| executable.ends_with(it));
-    if !has_cli_name && !recipe.launch_args.is_empty() {
+    let cli = default_program(&recipe.harness).unwrap_or_default();
+    if !executable.ends_with(cli) && !recipe.launch_args.is_empty() {
         return Program::Wrapper;
     }
     let start = start_of(executable).unwrap_or_default();
     let is_binary = MAGIC_NUMBERS.iter().any(|magic| start.starts_with(magic));
-    if is_binary || hands_over(&String::from_utf8_lossy(&start)) {
+    if is_binary || hands_over(&String::from_utf8_lossy(&start), cli) {
         Program::Direct
     } else {
         Program::Wrapper
@@ -66,12 +66,26 @@ fn start_of(path: &Path) -> Option<Vec<u8>> {
     Some(start)
 }
 
-/// Whether a script ends in `exec … "$@"`, as those of version managers, Nix and pnpm do.
-fn hands_over(script: &str) -> bool {
+/// Whether a script ends in `exec CLI "$@"`, as those of version managers, Nix and pnpm do.
+fn hands_over(script: &str, cli: &str) -> bool {
     let is_command = |line: &&str| !line.is_empty() && !line.starts_with('#') && *line != "fi";
-    script.lines().map(str::trim).rfind(is_command).is_some_and(|last| {
-        last.starts_with("exec ") && last.ends_with(r#" "$@""#) && !last.contains(['<', '|'])
-    })
+    let last = script.lines().map(str::trim).rfind(is_command).unwrap_or_default();
+    let words = shlex::split(last).unwrap_or_default();
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    let ["exec", command @ .., "$@"] = &words[..] else { return false };
+    let redirects_stdin =
+        last.contains(['<', '|']) || script.contains("exec <") || script.contains("exec 0<");
+    let is_variable = |word: &&str| word.starts_with('$') && !word.contains('/');
+    let runs_cli = command.iter().any(|word| names_cli(word, cli))
+        || command.len() == 1 && command.iter().all(is_variable);
+    runs_cli && !redirects_stdin
+}
+
+fn names_cli(path: &str, cli: &str) -> bool {
+    let nix_name = format!(".{cli}-wrapped");
+    let path_has = |part: &str| path.contains(&format!("/{part}/"));
+    [cli, &nix_name].iter().any(|name| Path::new(path).ends_with(name))
+        || PACKAGES.into_iter().any(path_has)
 }
 
 #[cfg(test)]
@@ -82,19 +96,21 @@ mod tests {
     fn only_a_script_that_passes_on_its_arguments_and_its_stdin_hands_over() {
         for script in [
             "#!/bin/sh\nexec asdf exec \"claude\" \"$@\"\n",
-            "export A=1\r\nexec -a \"$0\" /nix/store/x/claude  \"$@\" \r\n\r\n# The end.\r\n",
-            "if [ -x a ]; then\n  exec a cli.js \"$@\"\nelse\n  exec node cli.js \"$@\"\nfi\n",
+            "export A=1\r\nexec -a \"$0\" /nix/store/x/.claude-wrapped  \"$@\" \r\n\r\n# The end.\r\n",
+            "if [ -x a ]; then\n  exec a $dir/@anthropic-ai/claude-code/cli.js \"$@\"\nelse\n  exec node $dir/@anthropic-ai/claude-code/cli.js \"$@\"\nfi\n",
         ] {
-            assert!(hands_over(script), "{script}");
+            assert!(hands_over(script, "claude"), "{script}");
         }
         for script in [
             "",
             "exec claude -p",
+            "exec python3 claude.py \"$@\"",
+            "cat > prompt\nexec < prompt\nexec claude \"$@\"",
             "cat > prompt\nexec claude \"$@\" < prompt",
             "cat > prompt\nexec < prompt claude \"$@\"",
             "[ \"$1\" = --version ] &&\n  exec claude \"$@\"\ntee log | claude \"$@\"",
         ] {
-            assert!(!hands_over(script), "{script}");
+            assert!(!hands_over(script, "claude"), "{script}");
         }
     }
 }

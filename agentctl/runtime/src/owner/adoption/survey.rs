@@ -4,6 +4,7 @@ use agentctl_journal::internal::{LeftRunning, MAX_LEFT_RUNNING, Stream};
 
 use super::{Adopted, MAX_ADOPTED, Origin, Stray};
 use crate::call::Call;
+use crate::owner::background;
 use crate::platform::Description;
 use crate::platform::strays::{self, Endpoint, ProcessTrees};
 
@@ -51,7 +52,7 @@ impl Survey {
             let roots: Vec<u32> = pipeline.iter().map(|root| root.process.pid).collect();
             let members: Vec<u32> = roots.iter().flat_map(|&root| trees.tree(root)).collect();
             let name = self.origin.name(&pipeline[0].process.argv);
-            let is_server = self.serves_the_cli(&pipeline[0]) || strays::listens(&members);
+            let is_server = self.serves_the_cli(&pipeline[0]) || background::is_server(&members);
             if is_server && findings.left_running.len() < MAX_LEFT_RUNNING {
                 let server = LeftRunning { command: name, pid: roots[0], ended_with_cli: false };
                 findings.left_running.push(server);

@@ -66,6 +66,9 @@ impl Executor {
             Effect::PrepareWorkspace => self.prepare_workspace(work),
             Effect::InterruptJob => self.job_interrupt.raise(Interruption::Leave),
             Effect::Spawn { resumes_task } => self.spawn(work, resumes_task, orphanage),
+            Effect::LookAtBackground(commands) => self.look_at_background(work, commands),
+            Effect::AnnounceWait(commands) => self.announce_wait(&commands),
+            Effect::StopWaiting { servers } => self.stop_waiting(&servers),
             Effect::BeginStop { asks_first, reaches_strays } => {
                 let was_asked = self.process.as_mut().is_some_and(|it| it.begin_stop(asks_first));
                 self.process.iter_mut().for_each(|it| it.stops_strays = reaches_strays);

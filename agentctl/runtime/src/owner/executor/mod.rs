@@ -6,6 +6,7 @@
     reason = "an effect that comes out of order is a bug in the state machine, whatever the input"
 )]
 
+mod background;
 mod effects;
 mod strays;
 

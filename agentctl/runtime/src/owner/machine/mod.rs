@@ -11,6 +11,7 @@
 //! A step first takes in its event, and then does whatever is due in the phase that results. So a
 //! cancel or a deadline is a fact that each phase looks at, and none can miss it by being busy.
 
+mod background;
 mod clock;
 mod committing;
 mod recorder;
@@ -29,6 +30,7 @@ use agentctl_journal::internal::{
     Control, ControlKind, Execution, Failure, FailureCode, StopReason, Timestamp, TurnResult,
 };
 
+use self::background::Background;
 use self::clock::Chore;
 pub use self::clock::Now;
 use self::committing::Committing;
@@ -36,7 +38,7 @@ use self::recorder::Recorder;
 pub use self::retry::GO_ON;
 use self::running::{Process, Stop};
 pub use self::vocabulary::{
-    AttemptEnd, Check, Commit, Effect, Event, Output, Role, Signal, Slot, WriteFailure,
+    AttemptEnd, Check, Commit, Effect, Event, Output, Role, Sighting, Signal, Slot, WriteFailure,
 };
 use self::waiting::{Preparing, Waiting};
 
@@ -52,6 +54,7 @@ pub struct State {
     is_cancelled: bool,
     /// A signal has asked this process to end.
     is_terminated: bool,
+    background: Background,
     check: Chore,
     recorder: Recorder,
     /// What the present step has asked for so far.
@@ -119,6 +122,7 @@ impl State {
             turn: Turn::new(work),
             is_cancelled: false,
             is_terminated: false,
+            background: Background::default(),
             check: Chore::default(),
             recorder,
             effects: Vec::new(),
@@ -146,7 +150,7 @@ impl State {
             Phase::Admitted => (Some(now.steady), None),
             Phase::Waiting(waiting) => waiting.timers(self.turn.deadline),
             Phase::Preparing(preparing) => (None, preparing.timer(self.turn.deadline)),
-            Phase::Running(process) => process.timers(self.turn.deadline),
+            Phase::Running(process) => process.timers(self.turn.deadline, &self.background),
             Phase::Stopping(process, stop) => (stop.timer(process), None),
             Phase::Committing(committing) => (committing.timer(), None),
             Phase::Collecting | Phase::Done => (None, None),
@@ -183,6 +187,10 @@ impl State {
             Event::Prepared(result) => self.workspace_prepared(result, now),
             Event::Spawned(role) => self.process_spawned(role, now),
             Event::StopBegun { was_asked } => self.stop_begun(was_asked, now),
+            Event::BackgroundSeen { sightings, limit } => {
+                self.background_seen(sightings, limit, now)
+            }
+            Event::WaitStopped { was_asked } => self.expect_exit(was_asked, now),
             Event::NoSurvivors => self.no_survivors(),
             Event::ProbeAnswered => self.spawn(now),
             Event::AttemptEnded(end) => self.attempt_ended(*end, now),

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use agentctl_guard::internal::mark_started;
 use agentctl_journal::internal::{Ending, StopReason, StoredPhase, Timestamp, WaitingFor};
 
+use super::background::Background;
 use super::retry::{self, Failed, Retry};
 use super::waiting::Waiting;
 use super::{AttemptEnd, Effect, Now, Output, Phase, Role, State, Turn};
@@ -78,11 +79,14 @@ impl Process {
     pub(super) fn timers(
         &self,
         deadline: Option<Timestamp>,
+        background: &Background,
     ) -> (Option<Instant>, Option<Timestamp>) {
-        match self.drain_timer() {
-            Some(until) => (Some(until), None),
-            None => (self.stop_at.map(|(at, _)| at), deadline),
+        if let Some(until) = self.drain_timer() {
+            return (Some(until), None);
         }
+        let (look_at, wait_until) = background.timers();
+        let stop_at = self.stop_at.map(|(at, _)| at);
+        (stop_at.into_iter().chain(look_at).min(), deadline.into_iter().chain(wait_until).min())
     }
 }
 
@@ -115,6 +119,7 @@ impl State {
             }
         }
         self.phase = Phase::Running(Process::new(role, stop_at));
+        self.background = Background::default();
     }
 
     /// The first start fixes the deadline of all attempts.
@@ -135,12 +140,18 @@ impl State {
                 self.recorder.update(now.steady, |progress| progress.attention = request);
             }
             Output::CalledTool => self.turn.has_worked = true,
-            Output::TurnOver => {
-                if let Some(process) = self.process() {
-                    process.stop_at.get_or_insert((now.steady + EXIT_GRACE, StopReason::Lingered));
-                }
-            }
+            Output::Background(commands) => self.background_listed(commands, now),
+            Output::BackgroundEnded(end) => self.background_ended(&end),
+            Output::TurnOver => self.expect_exit(true, now),
             Output::Abort => self.stop(StopReason::Abort, false, now),
+        }
+    }
+
+    /// The turn is over. A process that may yet exit by itself is given time for that.
+    pub(super) fn expect_exit(&mut self, may_exit_by_itself: bool, now: Now) {
+        let grace = if may_exit_by_itself { EXIT_GRACE } else { Duration::ZERO };
+        if let Some(process) = self.process() {
+            process.stop_at.get_or_insert((now.steady + grace, StopReason::Lingered));
         }
     }
 
@@ -196,6 +207,8 @@ impl State {
             self.stop(reason, true, now);
         } else if process.is_over(now.steady) {
             self.collect(None);
+        } else if is_caught_up && !process.has_exited() {
+            self.advance_background(now);
         } else if let Phase::Running(process) = &mut self.phase {
             process.look_for_strays_if_due(now.steady, &mut self.effects);
         }

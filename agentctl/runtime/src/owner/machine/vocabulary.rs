@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use agentctl_guard::internal::{Release, TurnProgress};
+use agentctl_harness::{BackgroundCommand, BackgroundEnd};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Control, Ending, Execution, Failure, Session, StopReason, TurnResult,
@@ -38,6 +39,15 @@ pub enum Event {
     StopBegun {
         was_asked: bool,
     },
+    /// `limit` is how long a command that is no server may be waited for.
+    BackgroundSeen {
+        sightings: Vec<Sighting>,
+        limit: Duration,
+    },
+    /// `was_asked` says whether the CLI could be asked to exit.
+    WaitStopped {
+        was_asked: bool,
+    },
     NoSurvivors,
     NoStrays,
     ProbeAnswered,
@@ -61,10 +71,23 @@ pub enum Output {
     /// What the work asks for, or `None` once it has gone on.
     Attention(Option<String>),
     CalledTool,
+    /// The commands for which the CLI stays after the model's turn. Each list replaces the last.
+    Background(Vec<BackgroundCommand>),
+    BackgroundEnded(BackgroundEnd),
     /// The turn is over, so the process should exit soon.
     TurnOver,
     /// The turn must not go on.
     Abort,
+}
+
+/// What a look at the CLI's processes has found of one background command.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Sighting {
+    pub command: BackgroundCommand,
+    /// The root of its process tree, if that was found.
+    pub pid: Option<u32>,
+    /// Whether that tree listens on a socket, which makes the command a server.
+    pub listens: bool,
 }
 
 /// What a look at the record has found. Its controls are events of their own, and come first.
@@ -155,6 +178,14 @@ pub enum Effect {
     /// [`Event::AttemptEnded`] if it cannot start.
     Spawn {
         resumes_task: bool,
+    },
+    /// Find the processes of these commands. [`Event::BackgroundSeen`].
+    LookAtBackground(Vec<BackgroundCommand>),
+    /// Say in the activity log and in `status` that the turn waits for these commands.
+    AnnounceWait(Vec<BackgroundCommand>),
+    /// Have the CLI exit, and list these servers in the outcome. [`Event::WaitStopped`].
+    StopWaiting {
+        servers: Vec<Sighting>,
     },
     /// Find the process groups that are to stop. With `asks_first`, also ask the agent to end its
     /// turn, if its protocol has a way. With `reaches_strays`, the stop is also for the work's

@@ -1,18 +1,20 @@
 //! The state machine with a fake clock, and no process or journal.
 
+mod background;
 mod rules;
 mod simulation;
 
 use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{mark_held, successor};
+use agentctl_harness::BackgroundCommand;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, ContentSource, Control, ControlKind, ControlState, Digest, Ending, Execution, Failure,
     FailureCode, Name, Schedule, StoredPhase, Timestamp,
 };
 
-use super::{AttemptEnd, Event, Now};
+use super::{AttemptEnd, Event, Now, Sighting};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -69,4 +71,13 @@ fn attempt_ended(answer: &str, failure: Option<Failure>) -> Event {
 
 fn nonzero_exit() -> Option<Failure> {
     Some(Failure::new(FailureCode::NonzeroExit, "it exited with 1"))
+}
+
+fn background_command(id: &str) -> BackgroundCommand {
+    BackgroundCommand { id: id.into(), line: id.into(), is_process: true, wakes_model: true }
+}
+
+/// Only the command with the id `server` listens.
+fn sighting(command: BackgroundCommand) -> Sighting {
+    Sighting { listens: command.id == "server", pid: Some(7), command }
 }

@@ -15,7 +15,7 @@ const BEGIN_STOP: Effect = Effect::BeginStop { asks_first: true, reaches_strays:
 const DISMISS: Effect = Effect::BeginStop { asks_first: true, reaches_strays: false };
 
 /// A state machine whose routine checks and writes are answered at once, and not shown.
-struct Owner {
+pub(super) struct Owner {
     state: State,
     now: Now,
     /// What each write of progress comes to. With `None` it never returns.
@@ -32,7 +32,7 @@ impl Owner {
     }
 
     /// An owner whose first attempt has just been spawned.
-    fn running(work: Execution) -> Self {
+    pub(super) fn running(work: Execution) -> Self {
         let mut owner = Self::new(work);
         if owner.on(Event::Timer) == [Effect::SeekSlot] {
             owner.on(Event::Slot(Slot::Granted));
@@ -48,7 +48,7 @@ impl Owner {
         assert_eq!(self.on(Event::Spawned(Role::Work)), []);
     }
 
-    fn on(&mut self, event: Event) -> Vec<Effect> {
+    pub(super) fn on(&mut self, event: Event) -> Vec<Effect> {
         let mut shown = Vec::new();
         for effect in step(&mut self.state, event, self.now) {
             match effect {
@@ -70,7 +70,7 @@ impl Owner {
     }
 
     /// Lets `time` pass, waking the machine only when it has asked to be woken.
-    fn wait(&mut self, mut time: Duration) -> Vec<Effect> {
+    pub(super) fn wait(&mut self, mut time: Duration) -> Vec<Effect> {
         let mut shown = Vec::new();
         while let Some(sleep) = self.state.next_timer(self.now).filter(|&sleep| sleep <= time) {
             self.now.pass(sleep);

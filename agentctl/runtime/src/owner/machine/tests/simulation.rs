@@ -38,6 +38,8 @@ struct Process {
     has_exited: bool,
     /// Only KILL ends it.
     is_hung: bool,
+    /// The background commands that the machine has last been told of.
+    background: Vec<BackgroundCommand>,
 }
 
 /// What has happened to the present turn.
@@ -125,6 +127,12 @@ impl World {
                 self.answer(Event::Prepared(result));
             }
             Effect::Spawn { .. } => self.spawn(work),
+            Effect::LookAtBackground(commands) => {
+                self.require(self.process.is_some(), "a process that is over is looked at");
+                let sightings = commands.into_iter().map(sighting).collect();
+                self.answer(Event::BackgroundSeen { sightings, limit: 2 * SECOND });
+            }
+            Effect::StopWaiting { servers } => self.stop_waiting(&servers),
             Effect::BeginStop { asks_first, .. } => {
                 let was_asked = asks_first && self.dice.one_in(2);
                 self.answer(Event::StopBegun { was_asked });
@@ -154,6 +162,7 @@ impl World {
             Effect::WakeHold
             | Effect::InterruptJob
             | Effect::BackOff(_)
+            | Effect::AnnounceWait(_)
             | Effect::TidyUp { .. } => {}
         }
     }
@@ -169,8 +178,18 @@ impl World {
         self.require(!is_late, "work is spawned after its deadline");
 
         let role = if self.dice.one_in(4) { Role::Probe } else { Role::Work };
-        self.process = Some(Process { role, has_exited: false, is_hung: self.dice.one_in(8) });
+        let is_hung = self.dice.one_in(8);
+        self.process = Some(Process { role, has_exited: false, is_hung, background: Vec::new() });
         self.answer(Event::Spawned(role));
+    }
+
+    fn stop_waiting(&mut self, servers: &[Sighting]) {
+        let listed = std::mem::take(&mut self.process.as_mut().unwrap().background);
+        self.require(!listed.is_empty(), "a CLI is told to exit while its model works");
+        let is_running_server = |it: &Sighting| it.listens && listed.contains(&it.command);
+        self.require(servers.iter().all(is_running_server), "a command passes for a server");
+        let was_asked = self.dice.one_in(2);
+        self.answer(Event::WaitStopped { was_asked });
     }
 
     fn end_process(&mut self) {
@@ -189,10 +208,15 @@ impl World {
         self.require(process.has_exited, "a process is left running");
         // The loop has delivered all that concerns a process before it starts the next.
         self.answers.retain(|events| {
-            use Event::{NoStrays, NoSurvivors, OutputClosed, StopBegun};
+            use Event::{NoStrays, NoSurvivors, OutputClosed, StopBegun, WaitStopped};
             !matches!(
                 events[0],
-                NoStrays | NoSurvivors | OutputClosed | StopBegun { .. } | Event::Output(_)
+                NoStrays
+                    | NoSurvivors
+                    | OutputClosed
+                    | StopBegun { .. }
+                    | WaitStopped { .. }
+                    | Event::Output(_)
             )
         });
         if process.role == Role::Probe && forced.is_none() {
@@ -254,6 +278,12 @@ impl World {
             }
             30..70 if self.is_process_live() && !self.process.as_ref()?.is_hung => {
                 self.end_process()
+            }
+            70..100 if self.is_process_live() => {
+                let ids = ["server", "build", "tests"].into_iter().filter(|_| self.dice.one_in(2));
+                let commands: Vec<_> = ids.map(background_command).collect();
+                self.process.as_mut()?.background = commands.clone();
+                return Some(Event::Output(Output::Background(commands)));
             }
             _ => {}
         }
@@ -350,7 +380,7 @@ fn simulate(seed: u64) -> BTreeSet<String> {
 #[test]
 fn in_any_order_of_events_no_turn_runs_twice_no_outcome_is_lost_and_every_state_has_a_way_out() {
     let seen: BTreeSet<_> = (0..SEEDS).flat_map(simulate).collect();
-    let expected = "BackOff CommitAgain Hold InterruptJob Kill SeekSlot WakeHold cancelled \
+    let expected = "AnnounceWait StopWaiting BackOff CommitAgain Hold InterruptJob Kill SeekSlot WakeHold cancelled \
                     deadline_exceeded nonzero_exit spawn_failed";
     for name in expected.split_whitespace() {
         assert!(seen.contains(name), "no run reached {name}");

@@ -1,15 +1,17 @@
 //! Claude Code.
 
+mod background;
+mod route;
+
 use agentctl_journal::internal::{Access, Failure};
 
+use self::background::Background;
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
 use crate::driver::{Driver, Input};
 use crate::json::{Any, Field, List, Map, Text, shapes};
 use crate::line_driver::LineDriver;
-use crate::mentions::without_prompt;
-use crate::native_work::NativeWork;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::retry_delay;
 use crate::transcript::Transcript;
@@ -44,8 +46,8 @@ pub const HARNESS: Harness = Harness {
     ..Harness::new("claude", start)
 };
 
-fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
-    let invocation = CommandLine::new(turn)
+fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
+    let line = CommandLine::new(turn)
         .args(&["-p", "--output-format", "stream-json", "--verbose"])
         .model("--model")
         .session("--resume")
@@ -62,9 +64,11 @@ fn start(turn: &TurnRequest, _: &mut Probe) -> Result<PreparedTurn, Failure> {
             Access::Coding => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
             Access::Full => &["--permission-mode", "bypassPermissions"],
         })
-        .extras()
-        .prompt_on_stdin();
-    Ok(PreparedTurn { invocation, driver: driver(Transcript::of(turn)) })
+        .extras();
+    let invocation = route::choose(line, turn, probe)?;
+    let events = Events { background: Background::new(invocation.converses), ..Events::default() };
+    let driver = LineDriver::new(events, Events::on, Transcript::of(turn));
+    Ok(PreparedTurn { invocation, driver })
 }
 
 shapes! {
@@ -102,6 +106,9 @@ shapes! {
         refusal_retry: bool,
         tasks: List<Task<'a>>,
         task_id: Text,
+        tool_use_id: Text,
+        state: &'a str,
+        origin: Origin<'a>,
         description: Text,
         is_backgrounded: bool,
         status: &'a str,
@@ -124,6 +131,11 @@ shapes! {
         description: Text,
     }
 
+    /// What has started a round, if it was not a message of ours.
+    struct Origin<'a> {
+        kind: &'a str,
+    }
+
     struct Patch<'a> {
         status: &'a str,
     }
@@ -137,6 +149,7 @@ shapes! {
 
     struct Block<'a> {
         r#type: &'a str,
+        id: Text,
         text: Text,
         name: Text,
         input: ToolInput<'a>,
@@ -161,6 +174,14 @@ shapes! {
 }
 
 impl Event<'_> {
+    /// Whether this is the result with which a resumed session begins if its last process left
+    /// background work unfinished. It comes before the prompt is read.
+    fn is_empty_round(&self) -> bool {
+        self.origin.or_default().kind.is("task-notification")
+            && self.num_turns.get() == Some(0)
+            && !self.is_error.is_set()
+    }
+
     /// Why one of Claude Code's own safeguards ended a round that it reports as a success.
     fn halt(&self) -> Option<String> {
         let reason = self.terminal_reason.get().filter(|&reason| reason != "completed");
@@ -208,10 +229,7 @@ struct Events {
     has_completed_a_round: bool,
     /// Whether the last thing that the agent did in this round was to call a tool.
     is_in_call: bool,
-    /// The tasks that run in the background.
-    background: NativeWork,
-    /// The same before the latest change, since a task may leave the list before its end is told.
-    formerly: NativeWork,
+    background: Background,
 }
 
 fn driver(transcript: Transcript) -> Box<dyn Driver> {
@@ -222,7 +240,8 @@ impl Events {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
-            Input::Exit(_) => transcript.abandoned(self.background.names()),
+            Input::StopWaiting { servers } => self.background.stop_waiting(servers, transcript),
+            Input::Exit(_) => self.background.abandon_all_but(&[], transcript),
             _ => {}
         }
     }
@@ -233,6 +252,7 @@ impl Events {
         match event.r#type.or_default() {
             "system" => self.system(&event, transcript),
             "assistant" if is_subagent => event.message.or_default().content.for_each(|block| {
+                self.background.note_call(&block);
                 block.call().into_iter().for_each(|it| transcript.activity(ActivityKind::Tool, it));
             }),
             "assistant" => {
@@ -251,18 +271,17 @@ impl Events {
                     if limit.status.is("rejected") { limit.resets_at.get() } else { None };
                 transcript.retry_delay = resets_at.and_then(retry_delay::until);
             }
+            "result" if event.is_empty_round() && !self.has_completed_a_round => {}
             "result" => self.result(&event, transcript),
             _ => {}
         }
     }
 
     fn system(&mut self, event: &Event, transcript: &mut Transcript) {
-        let name = |description: Field<Text>| {
-            activity::summary(&without_prompt(description.short().unwrap_or_default()))
-        };
         match event.subtype.or_default() {
             // When a background task ends, the same process starts another round.
             "init" => {
+                self.background.round_began(transcript);
                 transcript.end_round();
                 transcript.reopen();
                 transcript.session(event.session_id);
@@ -279,26 +298,7 @@ impl Events {
                     .max(retry_delay::of_milliseconds(event.retry_delay_ms.get()));
             }
             "permission_denied" => transcript.refused(event.tool_name.short()),
-            "task_started" if event.is_backgrounded.is_set() => {
-                self.background.begin(event.task_id, name(event.description));
-            }
-            "background_tasks_changed" => {
-                self.formerly = std::mem::take(&mut self.background);
-                event.tasks.for_each(|it| self.background.begin(it.task_id, name(it.description)));
-            }
-            "task_notification" | "task_updated" => {
-                let status = event.status.get().or(event.patch.or_default().status.get());
-                let was_killed = matches!(status, Some("stopped" | "killed"));
-                if was_killed || matches!(status, Some("completed" | "failed")) {
-                    let ended =
-                        [&mut self.background, &mut self.formerly].map(|it| it.end(event.task_id));
-                    // During a tool call, it is the agent itself that stops a task.
-                    if was_killed && !self.is_in_call {
-                        transcript.abandoned(ended.iter().flatten().map(String::as_str));
-                    }
-                }
-            }
-            _ => {}
+            _ => self.background.take(event, self.is_in_call, transcript),
         }
     }
 
@@ -319,6 +319,7 @@ impl Events {
             } else if let Some(call) = block.call() {
                 transcript.end_message();
                 transcript.tool(call);
+                self.background.note_call(&block);
                 self.is_in_call = true;
             }
         });
@@ -359,11 +360,7 @@ impl Events {
             transcript.complete();
             self.has_completed_a_round = true;
         }
-        if !self.background.is_empty() {
-            let tasks = Vec::from_iter(self.background.names()).join(", ");
-            let text = activity::labelled("for its background work", Some(tasks));
-            transcript.activity(ActivityKind::Waiting, text);
-        }
+        self.background.round_ended(transcript);
     }
 
     /// `usage` leaves out the subagents, which the cost and the totals by model include.

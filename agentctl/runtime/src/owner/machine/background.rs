@@ -1,0 +1,117 @@
+//! The wait for the commands that an agent's CLI still runs after the model has ended its turn.
+//!
+//! The turn stays in Running, and no model is asked anything. A second after the model's end, the
+//! owner looks at each command. One that listens on a socket is a server, and nothing waits for it.
+//! Any other is waited for, up to a limit. Once nothing is left to wait for, the CLI is told to exit.
+
+use std::mem;
+use std::time::{Duration, Instant};
+
+use agentctl_harness::{BackgroundCommand, BackgroundEnd};
+use agentctl_journal::internal::Timestamp;
+
+use super::clock::Chore;
+use super::{Effect, Now, Sighting, State};
+
+/// How long a server has to begin listening.
+pub(super) const BEFORE_LOOK: Duration = Duration::from_secs(1);
+
+/// What one process has in the background.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Background {
+    /// The driver's latest list. It is empty while the model works.
+    listed: Vec<BackgroundCommand>,
+    look: Chore,
+    /// What the latest look has found.
+    seen: Vec<Seen>,
+    /// The ids of the commands that the activity log says are being waited for.
+    announced: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+struct Seen {
+    sighting: Sighting,
+    /// When the wait for it ends. Later rounds do not move this, or a command that keeps waking the
+    /// model would hold the turn for ever.
+    until: Timestamp,
+}
+
+impl Background {
+    /// The next moment that matters on the steady clock, and the next on the wall clock.
+    pub(super) fn timers(&self) -> (Option<Instant>, Option<Timestamp>) {
+        let until = self.awaited().map(|seen| seen.until).max();
+        (self.look.next_start(), if self.is_looked_at() { until } else { None })
+    }
+
+    fn is_looked_at(&self) -> bool {
+        !self.look.is_running() && self.look.next_start().is_none()
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Seen> {
+        self.seen.iter().filter(|seen| self.is_listed(&seen.sighting.command.id))
+    }
+
+    fn awaited(&self) -> impl Iterator<Item = &Seen> {
+        self.running().filter(|seen| !seen.sighting.listens)
+    }
+
+    fn is_listed(&self, id: &str) -> bool {
+        self.listed.iter().any(|command| command.id == id)
+    }
+}
+
+impl State {
+    pub(super) fn background_listed(&mut self, commands: Vec<BackgroundCommand>, now: Now) {
+        let background = &mut self.background;
+        if commands.is_empty() {
+            background.look.unschedule();
+            background.announced.clear();
+        } else if commands.iter().any(|command| !background.is_listed(&command.id)) {
+            background.look.schedule(now.steady + BEFORE_LOOK);
+        }
+        background.listed = commands;
+    }
+
+    /// Each command arrives here with its process.
+    pub(super) fn background_seen(&mut self, sightings: Vec<Sighting>, limit: Duration, now: Now) {
+        let background = &mut self.background;
+        // The look may have outlasted the attempt for which it was made.
+        if !background.look.is_running() {
+            return;
+        }
+        background.look.finish();
+        let earlier = mem::take(&mut background.seen);
+        for sighting in sightings {
+            let known = earlier.iter().find(|it| it.sighting.command.id == sighting.command.id);
+            let until = known.map_or(now.wall.after(limit), |known| known.until);
+            background.seen.push(Seen { sighting, until });
+        }
+    }
+
+    /// The end of a command that the model will not hear of from its CLI.
+    pub(super) fn background_ended(&mut self, end: &BackgroundEnd) {
+        self.background.seen.retain(|seen| seen.sighting.command.id != end.id);
+    }
+
+    /// Call this only once all output has been reported, since that may say that a round has begun.
+    pub(super) fn advance_background(&mut self, now: Now) {
+        let background = &mut self.background;
+        if background.look.start_if_due(now.steady) {
+            self.effects.push(Effect::LookAtBackground(background.listed.clone()));
+        }
+        if background.listed.is_empty() || !background.is_looked_at() {
+            return;
+        }
+        if background.awaited().all(|seen| seen.until <= now.wall) {
+            let servers = background.running().map(|seen| &seen.sighting).filter(|it| it.listens);
+            self.effects.push(Effect::StopWaiting { servers: servers.cloned().collect() });
+            background.listed.clear();
+            return;
+        }
+        let awaited = Vec::from_iter(background.awaited().map(|it| it.sighting.command.clone()));
+        if !awaited.iter().map(|command| &command.id).eq(&background.announced) {
+            background.announced = awaited.iter().map(|command| command.id.clone()).collect();
+            self.effects.push(Effect::AnnounceWait(awaited));
+        }
+    }
+}
