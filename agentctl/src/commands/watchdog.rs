@@ -17,6 +17,6 @@ pub struct Args {
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     platform::detach().map_err(|error| Error::system("detach", error))?;
-    watchdog::serve(call, std::io::stdin(), args.turn, &args.checkout, &args.scratch)?;
+    watchdog::serve(call, std::io::stdin().lock(), args.turn, &args.checkout, &args.scratch)?;
     Ok(Reply::default())
 }

@@ -1,9 +1,10 @@
 //! The work's check, tried on the merged files.
 
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 
 use super::*;
-use crate::support::wait_for;
+use crate::support::{is_running, wait_for};
 
 /// Runs a script as an agent's turn in a worktree, with a check, and waits for its end.
 #[track_caller]
@@ -115,7 +116,7 @@ fn an_apply_that_is_stopped_during_its_check_gives_the_worktree_back() {
     sandbox.write("check", "true");
     let id =
         checked(&sandbox, "work", ". ~/check", &format!("{EDIT}; mkdir modules; touch modules/a"));
-    sandbox.write("check", "rm added; touch ~/checking; gate never");
+    sandbox.write("check", "rm added; gate never & echo $! > ~/pid; touch ~/checking; wait");
     sandbox.shell("echo mine > notes");
     let patch = sandbox.run(["diff", &id]).success().text();
     let before = [fingerprint(&sandbox), files_of(&sandbox, &id)];
@@ -125,6 +126,8 @@ fn an_apply_that_is_stopped_during_its_check_gives_the_worktree_back() {
         assert_eq!(sandbox.run(["diff", &id]).success().text(), patch);
         applying.signal(signal);
         assert_ne!(applying.finish().code, 0);
+        let check = Pid::from_raw(sandbox.read("pid").trim().parse().unwrap());
+        wait_for("the check has ended", || (!is_running(check)).then_some(()));
         let parked = side_directory(&sandbox, "worktrees").join(format!("{id}.parked"));
         wait_for("the worktree is back", || (!parked.exists()).then_some(()));
         assert_eq!([fingerprint(&sandbox), files_of(&sandbox, &id)], before);

@@ -1,6 +1,7 @@
 //! `apply` and `discard`. Each test judges by the disk and by what Git itself says.
 
 mod by_hand;
+mod checks;
 mod in_use;
 #[cfg(target_os = "linux")]
 mod kills;

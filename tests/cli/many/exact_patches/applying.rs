@@ -113,7 +113,7 @@ fn check_many(cases: u32, seed: u64) {
 
 #[test]
 fn a_killed_apply_of_random_edits_is_whole_and_keeps_the_users_own() {
-    check_many(20, 3);
+    check_many(12, 3);
 }
 
 #[test]

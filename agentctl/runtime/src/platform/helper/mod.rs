@@ -202,6 +202,11 @@ impl Helper {
         self.printed_since_progress = 0;
     }
 
+    /// It also names the helper's process group.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn close_stdin(&mut self) {
         self.input = None;
     }

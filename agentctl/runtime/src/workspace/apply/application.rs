@@ -24,7 +24,7 @@ use crate::workspace::changes::Scan;
 use crate::workspace::diff::{Patch, diff, incomplete_diff_warning};
 use crate::workspace::disk::write_whole;
 use crate::workspace::git::{Checkout, Limit};
-use crate::workspace::worktree::Site;
+use crate::workspace::worktree::{Site, is_idle};
 
 const CHECK_TIME: Duration = Duration::from_mins(30);
 /// For all the runs of Git for one task, with their filters.
@@ -52,7 +52,7 @@ struct Outcome<'a> {
 impl Task<'_> {
     pub(super) fn apply(&self, options: ApplyOptions) -> Result<DecidedTask> {
         let top = self.top()?;
-        let (_lock, checkout) = self.lock_checkout(&top)?;
+        let (_lock, checkout) = self.batch.lock_checkout(self.worktree, &top)?;
         let checkout_name = Some(top.to_string_lossy().into_owned());
         let mut report =
             DecidedTask { checkout: checkout_name, ..self.report(TaskStatus::AlreadyApplied) };
@@ -113,9 +113,9 @@ impl Task<'_> {
         }
 
         let scratch = self.batch.scratch.path();
-        let _watchdog = Watchdog::start(self.call, self.turns.latest.id, &top, scratch);
+        let watchdog = Watchdog::start(self.call, self.turns.latest.id, &top, scratch);
         if !options.force {
-            self.try_check(&merger, &outcome, check_time)?;
+            self.try_check(&merger, &outcome, check_time, watchdog.as_ref())?;
         }
         self.write(&merger, outcome, &patch, report)
     }
@@ -125,7 +125,7 @@ impl Task<'_> {
         if !self.turns.has_pending_changes() || self.disposition()?.is_some() {
             return Ok(None);
         }
-        let (_lock, checkout) = self.lock_checkout(&self.top()?)?;
+        let (_lock, checkout) = self.batch.lock_checkout(self.worktree, &self.top()?)?;
         if checkout.head == self.worktree.base {
             return Ok(None);
         }
@@ -136,6 +136,8 @@ impl Task<'_> {
         if paths.is_empty()
             || !lacking(&patch.workspace, &paths).is_empty()
             || merged_in(self.call, &merger, &paths)?.is_none()
+            // Nobody has asked for it to go, so it is not taken from under a shell or an editor.
+            || !is_idle(self.call, self.worktree, None)
         {
             return Ok(None);
         }
@@ -236,7 +238,13 @@ impl Task<'_> {
         }
     }
 
-    fn try_check(&self, merger: &Merger<'_>, outcome: &Outcome<'_>, time: Duration) -> Result<()> {
+    fn try_check(
+        &self,
+        merger: &Merger<'_>,
+        outcome: &Outcome<'_>,
+        time: Duration,
+        watchdog: Option<&Watchdog>,
+    ) -> Result<()> {
         let (Some(check), Some(claim)) = (self.work().check(), &self.claim) else { return Ok(()) };
         let checkout = merger.shadow.checkout;
         if !claim.site.is_whole() {
@@ -250,7 +258,14 @@ impl Task<'_> {
         let limit = merger.shadow.git.limit;
         let scan = Scan { call: self.call, scratch: self.batch.scratch.path(), limit };
         let directory = Path::new(self.work().directory().unwrap_or(&self.worktree.path));
-        let trial = Trial { scan, claim, merger, present: &outcome.present, merged: &outcome.tree };
+        let trial = Trial {
+            scan,
+            claim,
+            merger,
+            present: &outcome.present,
+            merged: &outcome.tree,
+            watchdog,
+        };
         trial.run(check, directory, time)?;
         // The check may have taken minutes, and says nothing about another commit.
         check_at_rest(checkout)?;

@@ -117,6 +117,31 @@ impl Batch {
         wait(Limit::new(LOCK_PATIENCE, &gives_up))
     }
 
+    /// Waits for any other `apply` to the checkout, and clears up after one that was killed.
+    fn lock_checkout(
+        &self,
+        worktree: &Workspace,
+        top: &Path,
+    ) -> Result<(Option<DirLock>, Checkout)> {
+        let lock = self.patiently(|limit| {
+            DirLock::wait_for(top, limit).map_err(|it| Error::system("wait for another apply", it))
+        })?;
+        let read = || target::read_checkout(&self.call, worktree, top, Limit::usual());
+        let mut checkout = read()?;
+        if !self.is_plan && swap::recover(&self.call, &checkout)? {
+            checkout = read()?;
+        }
+        Ok((lock, checkout))
+    }
+
+    /// Only clears up, so it waits for no `apply` that is merely running its check.
+    fn recover_checkout(&self, worktree: &Workspace) -> Result<()> {
+        match target::find_top(&self.call, worktree, &self.caller_is_in) {
+            Ok(top) if swap::is_under_way(&top) => self.lock_checkout(worktree, &top).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// A worktree may be kept for longer than its records are. Its ID then still names it.
     fn restore(&self, id: ExecutionId) -> Result<DecidedTask> {
         let call = &self.call;
@@ -151,10 +176,7 @@ impl Task<'_> {
     }
 
     fn discard(&self) -> Result<DecidedTask> {
-        // Where the checkout cannot be found, no `apply` of this work is left to recover.
-        if let Ok(top) = self.top() {
-            self.lock_checkout(&top)?;
-        }
+        self.batch.recover_checkout(self.worktree)?;
         if self.disposition()? == Some(Disposition::Applied) {
             return self.conclude(self.report(TaskStatus::AlreadyApplied), Disposition::Applied);
         }
@@ -168,19 +190,6 @@ impl Task<'_> {
 
     fn top(&self) -> Result<PathBuf> {
         target::find_top(self.call, self.worktree, &self.batch.caller_is_in)
-    }
-
-    /// Waits for any other `apply` to the checkout, and clears up after one that was killed.
-    fn lock_checkout(&self, top: &Path) -> Result<(Option<DirLock>, Checkout)> {
-        let lock = self.batch.patiently(|limit| {
-            DirLock::wait_for(top, limit).map_err(|it| Error::system("wait for another apply", it))
-        })?;
-        let read = || target::read_checkout(self.call, self.worktree, top, Limit::usual());
-        let mut checkout = read()?;
-        if !self.batch.is_plan && swap::recover(self.call, &checkout)? {
-            checkout = read()?;
-        }
-        Ok((lock, checkout))
     }
 
     /// It is read again, because a recovery may just have recorded one.
@@ -214,9 +223,7 @@ impl Task<'_> {
 
     /// Finishes whatever a killed `apply` or `discard` has left undone.
     fn tidy_up(&self) -> Result<()> {
-        if let Ok(top) = self.top() {
-            self.lock_checkout(&top)?;
-        }
+        self.batch.recover_checkout(self.worktree)?;
         if self.disposition()?.is_some() {
             self.put_away(self.report(TaskStatus::AlreadyApplied));
         }

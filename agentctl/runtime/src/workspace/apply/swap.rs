@@ -31,7 +31,7 @@ use crate::call::error::{Busy, Error, Result};
 use crate::documents::Warning;
 use crate::workspace::changes::{Inspector, OnDisk};
 use crate::workspace::disk::{RelativePath, is_present, remove_tree, write_durably};
-use crate::workspace::git::Checkout;
+use crate::workspace::git::{Checkout, git_dir_of};
 
 const APPLYING: &str = "agentctl-applying";
 const APPLIED: &str = "agentctl-applied";
@@ -185,6 +185,14 @@ impl Swap {
 pub(super) struct Finished {
     pub uncommitted: Option<Warning>,
     pub recorded: Result<()>,
+}
+
+/// Whether an `apply` to the checkout at `top` is replacing files, or was killed while it did.
+pub(super) fn is_under_way(top: &Path) -> bool {
+    let note = git_dir_of(top).join(APPLYING);
+    note.exists()
+        || note.with_added_extension("new").exists()
+        || note.with_file_name(APPLIED).exists()
 }
 
 /// Undoes or finishes an `apply` that has failed or was killed, and returns whether there was one.

@@ -13,6 +13,7 @@ use walkdir::WalkDir;
 use super::merge::{Merger, Tree};
 use super::present::{Present, parents};
 use super::target::onto;
+use super::watchdog::Watchdog;
 use crate::call::Call;
 use crate::call::error::{Error, NotApplied, Result};
 use crate::platform::helper::Setup;
@@ -31,13 +32,16 @@ pub(super) struct Trial<'a> {
     pub merger: &'a Merger<'a>,
     pub present: &'a Present<'a>,
     pub merged: &'a Tree,
+    pub watchdog: Option<&'a Watchdog>,
 }
 
 impl Trial<'_> {
     /// Fails unless `check` passes in `directory`, which is in the worktree.
     pub fn run(&self, check: &Check, directory: &Path, time: Duration) -> Result<()> {
         let call = self.scan.call;
-        let ran = self.set_up().map(|()| run_check(call, check, directory, time));
+        let note = |group| self.watchdog.iter().for_each(|watchdog| watchdog.note_check(group));
+        let ran = self.set_up().map(|()| run_check(call, check, directory, time, note));
+        note(None);
         unpark(self.claim.site).map_err(failed)?;
         call.check_stopped()?;
         let Some(Failure { how, output }) = ran? else { return Ok(()) };
@@ -136,7 +140,13 @@ struct Failure {
     output: String,
 }
 
-fn run_check(call: &Call, check: &Check, directory: &Path, time: Duration) -> Option<Failure> {
+fn run_check(
+    call: &Call,
+    check: &Check,
+    directory: &Path,
+    time: Duration,
+    note_group: impl Fn(Option<u32>),
+) -> Option<Failure> {
     let mut command = call
         .check_command(check, directory, |shell| call.unattributed_command(shell, "/".as_ref()));
     for name in LOCATION_VARIABLES {
@@ -156,6 +166,7 @@ fn run_check(call: &Call, check: &Check, directory: &Path, time: Duration) -> Op
             ..Setup::within(time)
         };
         let mut shell = setup.start(command)?;
+        note_group(Some(shell.id()));
         while let Some(line) = shell.line(&mut in_time)? {
             keep(line.strip_suffix(b"\n").unwrap_or(line));
             keep(b"\n");
@@ -164,6 +175,8 @@ fn run_check(call: &Call, check: &Check, directory: &Path, time: Duration) -> Op
             }
             shell.allow(time);
         }
+        // Whatever it has left running is in a directory that is about to be deleted.
+        shell.kill();
         let finished = shell.finish(&mut in_time)?;
         keep(&finished.stdout);
         keep(finished.stderr_tail.as_bytes());
