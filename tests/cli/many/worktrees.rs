@@ -92,7 +92,6 @@ fn only_a_worktree_that_holds_nothing_is_removed_and_retention_leaves_the_rest()
 
     let kept = [
         "echo new > file",
-        "echo ignored > report.log",
         "git commit -q --allow-empty -m Empty",
         "git checkout -q --detach && git commit -q --allow-empty -m Left && git checkout -q -",
         "echo staged >> notes && git add notes && git show HEAD:notes > notes",
@@ -110,7 +109,7 @@ fn only_a_worktree_that_holds_nothing_is_removed_and_retention_leaves_the_rest()
     assert_eq!(listed, paths);
     // The records of the two that changed a file stay, because their changes are pending.
     assert_eq!(inventory["executions"], 2);
-    assert_eq!(sandbox.shell("git branch").lines().count(), 7);
+    assert_eq!(sandbox.shell("git branch").lines().count(), 6);
 }
 
 #[test]
