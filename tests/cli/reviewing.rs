@@ -127,8 +127,14 @@ fn watch_applies_and_discards_after_asking_and_shows_why_it_could_not() {
     assert_eq!(sandbox.shell("git show HEAD:notes; git status --short"), "good\n");
     terminal.sees("1 to review");
     terminal.press("ay");
-    assert!(terminal.sees("Not applied clashing").contains("Have the agent rebase"));
-    terminal.press("x");
+    terminal.sees("its changes conflict with later commits in notes");
+    terminal.sees("r have the agent rebase");
+    sandbox.script("resumed-turn", "echo another > file; echo Done.");
+    terminal.press("r");
+    terminal.sees("The agent is rebasing clashing");
+    terminal.sees("2 files, unverified");
+    assert!(sandbox.turns()[2].prompt.contains("rebase them on main"));
+    terminal.press("Gx");
     terminal.sees("Discard the changes of clashing?");
     terminal.press("y");
     terminal.sees("Discarded clashing");

@@ -11,6 +11,7 @@ use agentctl_journal::internal::spawn_thread;
 use agentctl_runtime::Call;
 
 use super::Event;
+use super::decision::DecisionReply;
 use super::pager::{Content, Pager};
 use crate::text::{Line, Tone};
 
@@ -27,6 +28,7 @@ pub(super) enum Verb {
     ApplyAndCommit,
     ForceApply,
     Discard,
+    Continue,
 }
 
 /// The execution that a key acts on.
@@ -52,10 +54,11 @@ impl Verb {
             Self::CancelAll => &["cancel", "--recursive", "--json"],
             Self::ShowDiff => &["diff", "--content"],
             Self::ShowCheck => &["logs", "--verify", "--content"],
-            Self::Apply => &["apply", "--output=text"],
-            Self::ApplyAndCommit => &["apply", "--commit", "--output=text"],
-            Self::ForceApply => &["apply", "--force", "--output=text"],
-            Self::Discard => &["discard", "--output=text"],
+            Self::Apply => &["apply", "--json"],
+            Self::ApplyAndCommit => &["apply", "--commit", "--json"],
+            Self::ForceApply => &["apply", "--force", "--json"],
+            Self::Continue => &["continue", "--detach", "--json"],
+            Self::Discard => &["discard", "--json"],
         }
     }
 
@@ -69,18 +72,19 @@ impl Verb {
             Self::ShowDiff => ("Comparing the files of", "Changes of"),
             Self::ShowCheck => ("Reading the check of", "Check of"),
             Self::Apply | Self::ApplyAndCommit | Self::ForceApply => ("Applying", "Applied"),
+            Self::Continue => ("Continuing", "The agent is rebasing"),
             Self::Discard => ("Discarding", "Discarded"),
         }
     }
 }
 
 impl Action {
-    /// Returns what to show meanwhile. The end is reported as an event.
-    pub(super) fn start(self, call: &Call, events: Sender<Event>) -> Line {
+    /// Returns what to show meanwhile. The end is reported as an event. Only `Continue` has a `prompt`.
+    pub(super) fn start(self, call: &Call, prompt: Option<&str>, events: Sender<Event>) -> Line {
         let (doing, _) = self.verb.phrases();
         let meanwhile = Line::new(Tone::Busy, format_args!("{doing} {}…", self.target.name));
         let started = command(call, self.verb.words(), self.target.id).and_then(|mut command| {
-            command.env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE").process_group(0);
+            command.args(prompt).env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE").process_group(0);
             command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
             let child = command.spawn()?;
             spawn_thread(move || {
@@ -100,7 +104,7 @@ impl Action {
         let has_succeeded = output.status.success();
         let notes = String::from_utf8_lossy(&output.stderr).into_owned();
         match verb {
-            Verb::Collect | Verb::Dismiss | Verb::Cancel | Verb::CancelAll => {
+            Verb::Collect | Verb::Dismiss | Verb::Cancel | Verb::CancelAll | Verb::Continue => {
                 Event::Report(failure(&output).unwrap_or(Line::new(Tone::Good, done)))
             }
             Verb::ShowDiff | Verb::ShowCheck if !has_succeeded => {
@@ -113,13 +117,15 @@ impl Action {
                 Event::Page(Pager::new(target, Content::log(done, &output.stdout, notes)))
             }
             Verb::Apply | Verb::ApplyAndCommit | Verb::ForceApply | Verb::Discard => {
-                let report = match has_succeeded {
-                    true => Line::new(Tone::Good, done),
-                    false => Line::new(Tone::Bad, format_args!("Not {}", lowercase_first(&done))),
+                let Some(reply) = DecisionReply::parse(&output.stdout) else {
+                    return Event::Report(failure(&output).unwrap_or_default());
                 };
-                let needs_reading = !has_succeeded || !notes.trim().is_empty();
-                let text = String::from_utf8_lossy(&output.stdout).into_owned() + &notes;
-                let reply = Pager::new(target, Content::Reply(text));
+                let report = match reply.is_refusal() {
+                    true => Line::new(Tone::Bad, format_args!("Refused: {}", target.name)),
+                    false => Line::new(Tone::Good, done),
+                };
+                let needs_reading = reply.needs_reading();
+                let reply = Pager::new(target, Content::Reply(reply));
                 Event::Decided { report, reply, needs_reading }
             }
         }
@@ -133,11 +139,6 @@ pub(super) fn command(call: &Call, words: &[&str], id: ExecutionId) -> io::Resul
     let mut command = Command::new(program);
     command.args(arguments).arg(id.to_string());
     Ok(command)
-}
-
-fn lowercase_first(phrase: &str) -> String {
-    let (first, rest) = phrase.split_at(phrase.ceil_char_boundary(1));
-    first.to_lowercase() + rest
 }
 
 fn failure(Output { status, stdout, stderr }: &Output) -> Option<Line> {

@@ -50,6 +50,14 @@ const PAGER_REVIEW_KEYS: Hints = &[
     ("o", "open"),
     ("q", "back"),
 ];
+const REFUSAL_KEYS: Hints = &[
+    ("r", "have the agent rebase"),
+    ("v", "diff"),
+    ("a", "apply"),
+    ("x", "discard"),
+    ("o", "open"),
+    ("q", "back"),
+];
 
 fn question(Action { verb, target }: &Action, view: &View) -> (String, Hints) {
     let name = &target.name;
@@ -110,7 +118,11 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     if let Some(pager) = &mut view.pager {
         canvas.paint(body, pager.page(width, body.height.into()));
         report = report.or_else(|| Some(pager.progress()));
-        hints = if has_changes { PAGER_REVIEW_KEYS } else { PAGER_KEYS };
+        hints = match pager.rebase_prompt() {
+            Some(_) => REFUSAL_KEYS,
+            None if has_changes => PAGER_REVIEW_KEYS,
+            None => PAGER_KEYS,
+        };
     } else if view.zoomed {
         canvas.paint(body, &detail(view, body));
     } else {

@@ -5,6 +5,7 @@
 
 mod action;
 mod bell;
+mod decision;
 mod draw;
 mod open;
 mod pager;
@@ -25,6 +26,7 @@ use ratatui::crossterm::event::{self as terminal, KeyEvent};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use self::action::{Action, Verb};
 use self::bell::Bell;
 use self::pager::Pager;
 use self::screen::Screen;
@@ -133,7 +135,12 @@ impl EventLoop<'_> {
         match intent {
             Intent::Read(id) => self.ask(Request::Outcome(id)),
             Intent::Act(action) => {
-                self.view.report = Some(action.start(self.call, self.events.clone()));
+                self.view.report = Some(action.start(self.call, None, self.events.clone()));
+            }
+            Intent::Continue { target, prompt } => {
+                let action = Action { verb: Verb::Continue, target };
+                self.view.report =
+                    Some(action.start(self.call, Some(&prompt), self.events.clone()));
             }
             Intent::Open(target) => {
                 self.is_lent.store(true, Ordering::SeqCst);

@@ -3,6 +3,7 @@
 use agentctl_runtime::documents::ExecutionDocument;
 
 use super::action::{Action, Target, Verb};
+use super::decision::DecisionReply;
 use super::view::Intent;
 use crate::text::{Line, Page, Text, Tone, file_stats, stat_lines};
 
@@ -25,8 +26,7 @@ pub(super) enum Content {
         text: String,
         notes: String,
     },
-    /// What a command has printed for a person.
-    Reply(String),
+    Reply(Box<DecisionReply>),
 }
 
 impl Content {
@@ -71,7 +71,7 @@ impl Content {
                 page.quote(if text.is_empty() && notes.is_empty() { "(no output)" } else { text });
                 warn(&mut page, notes);
             }
-            Self::Reply(text) => page.paragraph(text.trim()),
+            Self::Reply(reply) => reply.text(&mut page),
         }
         page.into_lines()
     }
@@ -128,6 +128,13 @@ impl Pager {
 
     pub(super) fn is_reply(&self) -> bool {
         matches!(self.content, Content::Reply(_))
+    }
+
+    pub(super) fn rebase_prompt(&self) -> Option<&str> {
+        match &self.content {
+            Content::Reply(reply) => reply.rebase_prompt(),
+            _ => None,
+        }
     }
 
     /// The lines to draw in a pane of this size.

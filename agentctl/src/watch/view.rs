@@ -17,6 +17,7 @@ pub(super) enum Intent {
     Read(ExecutionId),
     Act(Action),
     Open(Target),
+    Continue { target: Target, prompt: String },
 }
 
 /// A row of the list.
@@ -151,6 +152,12 @@ impl View {
         if let Some(pager) = &mut self.pager {
             match key.code {
                 KeyCode::Esc | KeyCode::Char('q') => self.close_pager(),
+                KeyCode::Char('r') => {
+                    let prompt = pager.rebase_prompt()?.into();
+                    let target = pager.target.clone();
+                    self.pager = None;
+                    return Some(Intent::Continue { target, prompt });
+                }
                 code => pager.scroll(steps(code, pager.height)?),
             }
             return None;

@@ -28,7 +28,7 @@ pub struct ApplyOptions {
 }
 
 /// The result of `apply`, `discard` and `data restore`.
-#[derive(Debug, Serialize, JsonSchema)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Decided {
     /// Whether nothing was changed.
     pub plan: bool,
