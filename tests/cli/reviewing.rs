@@ -23,12 +23,13 @@ fn changes_stay_in_watch_after_their_result_is_read_and_their_diff_is_a_key_away
     let sandbox = project();
     finish(&sandbox, "fix", &[], r"printf 'second\033[2J\n' >> notes; echo Done.");
     let terminal = sandbox.terminal(80, 30, &["watch"]);
-    let screen = terminal.sees("project  1 file, unverified");
+    terminal.sees("project  1 file, unverified  unread");
+    let screen = terminal.sees("1 file changed in the worktree of project");
     assert!(screen.contains("a apply") && screen.contains("q quit"), "{screen}");
     terminal.press("\r");
     terminal.sees("Collected fix");
     terminal.press("q");
-    assert!(!terminal.sees("Changes to review").contains("Nothing needs you"));
+    assert!(terminal.sees("✓ 1 to review").contains("Changes to review"));
     terminal.press("d");
     terminal.sees("Its changes are pending");
     terminal.press("v");

@@ -215,6 +215,10 @@ pub fn workspace(workspace: &Workspace) -> String {
             )
         }
     };
+    let changes = match workspace.disposition {
+        Some(disposition) => format!("{disposition}: {changes}"),
+        None => changes,
+    };
     match left_out {
         [] => changes,
         paths => {

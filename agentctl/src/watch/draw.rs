@@ -3,7 +3,7 @@
 use std::io;
 
 use agentctl_runtime::Result;
-use agentctl_runtime::documents::{ChangesRow, InboxRow, NextAction, Problem};
+use agentctl_runtime::documents::{ChangesRow, ExecutionDocument, InboxRow, NextAction, Problem};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout as Split, Margin, Rect};
 use ratatui::style::Style;
@@ -232,7 +232,11 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
     };
     let reason = view.inbox_item().and_then(text::main_reason);
     let reason = if execution.attention_message.is_none() { reason } else { None };
-    text::summary(execution, &mut page, reason);
+    if view.zoomed {
+        text::summary(execution, &mut page, reason);
+    } else {
+        text::summary(&without_worktree_paths(execution), &mut page, reason);
+    }
     if let Some(note) = view.selected_changes().and_then(text::overlap_note) {
         page.hang(Line::plain("  "), Tone::Warning, format_args!("It {note}"));
     }
@@ -254,6 +258,19 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
         }
     }
     lines
+}
+
+/// A worktree's path and branch only repeat its ID, and would push the answer out of a small pane.
+fn without_worktree_paths(execution: &ExecutionDocument) -> ExecutionDocument {
+    let mut short = execution.clone();
+    if let Some(repository) = &execution.repository {
+        short.overview.settings.cwd = None;
+        if let Some(worktree) = short.overview.workspace.as_mut().filter(|it| it.is_worktree()) {
+            worktree.path = format!("of {}", repository.rsplit('/').next().unwrap_or_default());
+            worktree.branch = None;
+        }
+    }
+    short
 }
 
 struct Canvas<'a, 'b> {

@@ -94,14 +94,23 @@ impl View {
     pub(super) fn update(&mut self, board: Board) {
         let mut entries = Vec::new();
         if let Ok(inbox) = &board.inbox {
-            for (place, (section, row)) in inbox_listing(inbox).0.into_iter().enumerate() {
+            for (place, (mut section, mut row)) in inbox_listing(inbox).0.into_iter().enumerate() {
                 let item = inbox.executions.get(place);
-                let changes = || inbox.changes.iter().find(|changes| changes.id == row.id);
-                let state = item.map(|item| item.state).or_else(|| changes()?.state);
+                let changes = inbox.changes.iter().find(|changes| changes.id == row.id);
+                let state = item.map(|item| item.state).or_else(|| changes?.state);
                 let has_ended = state.is_none_or(State::is_terminal);
                 let is_collected = has_ended && item.is_none_or(|item| !item.unreconciled);
+                // Otherwise reading a result would move its row, and the cursor with it.
+                if section == Section::Ready && changes.is_some() {
+                    section = Section::Changes;
+                    row.facts.push(Line::new(Tone::Faint, "unread"));
+                }
                 entries.push(Entry { section, row, has_ended, is_collected });
             }
+            entries.sort_by_cached_key(|entry| match entry.section {
+                Section::Changes => inbox.changes.iter().position(|it| it.id == entry.row.id),
+                _ => None,
+            });
         }
         let in_inbox: HashSet<_> = entries.iter().map(|entry| entry.row.id).collect();
         for family in board.running.iter().flat_map(|tree| &tree.families) {
