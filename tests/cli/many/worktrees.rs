@@ -43,7 +43,7 @@ fn the_diff_of_a_worktree_has_every_change_and_applies_whatever_the_users_settin
         "agentctl diff",
     ];
     assert!(facts.iter().all(|fact| brief.contains(fact)), "{brief}");
-    assert!(sandbox.run(["tree", id, "--output", "text"]).text().contains("4 files changed"));
+    assert!(sandbox.run(["tree", id, "--output", "text"]).text().contains("project  4 files"));
     assert_eq!(sandbox.ok(["recent", "--here"])["count"], 1);
     assert!(
         sandbox.ok(["diff", id, "--json"])["text"].as_str().unwrap().contains("\n+uncommitted\n")
