@@ -29,7 +29,8 @@ fn changes_stay_in_watch_after_their_result_is_read_and_their_diff_is_a_key_away
     terminal.press("\r");
     terminal.sees("Collected fix");
     terminal.press("q");
-    assert!(terminal.sees("✓ 1 to review").contains("Changes to review"));
+    terminal.sees("✓ 1 to review");
+    terminal.sees("Changes to review");
     terminal.press("d");
     terminal.sees("Its changes are pending");
     terminal.press("v");
