@@ -29,7 +29,8 @@ fn application() -> impl Strategy<Value = Application> {
 fn check(Application { case, commits, survives, kills_watchdog }: &Application) -> bool {
     let sandbox = project();
     let script = |edits: &[String]| format!("{TOOLS}\n{}\n", edits.join("\n"));
-    let sparse = if case.is_sparse { "git sparse-checkout set a src" } else { "" };
+    // Git refuses this if `a` is a file.
+    let sparse = if case.is_sparse { "git sparse-checkout set a src || true" } else { "" };
     sandbox.shell(&format!(
         "{FURNISH}{}git add -A; git commit -qm Start\n{sparse}",
         script(&case.committed)
