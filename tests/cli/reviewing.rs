@@ -136,7 +136,7 @@ fn watch_applies_and_discards_after_asking_and_shows_why_it_could_not() {
     terminal.sees("The agent is rebasing clashing");
     terminal.sees("2 files, unverified");
     assert!(sandbox.turns()[2].prompt.contains("rebase them on main"));
-    terminal.press("Gx");
+    terminal.press("x");
     terminal.sees("Discard the changes of clashing?");
     terminal.press("y");
     terminal.sees("Discarded clashing");

@@ -125,12 +125,20 @@ impl View {
         }
         entries.sort_by_key(|entry| entry.section);
         let moved = self.entries.get(self.cursor).and_then(|was| {
-            let same = entries.iter().enumerate().filter(|(_, entry)| entry.row.id == was.row.id);
+            let id = self.holder_of_changes(was.row.id, &board).unwrap_or(was.row.id);
+            let same = entries.iter().enumerate().filter(|(_, entry)| entry.row.id == id);
             same.min_by_key(|(_, entry)| entry.section != was.section).map(|(place, _)| place)
         });
         self.cursor = moved.unwrap_or(self.cursor).min(entries.len().saturating_sub(1));
         self.entries = entries;
         self.board = Some(board);
+    }
+
+    /// The turn under which `board` lists the changes that `id` had so far. A `continue` moves them.
+    fn holder_of_changes(&self, id: ExecutionId, board: &Board) -> Option<ExecutionId> {
+        let path = &self.pending_changes(id)?.path;
+        let now = &board.inbox.as_ref().ok()?.changes;
+        now.iter().find(|changes| changes.path == *path).map(|changes| changes.id)
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) -> Option<Intent> {
