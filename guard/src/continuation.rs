@@ -54,10 +54,11 @@ pub fn decide(parent: &Execution, ending: &Ending, offer: &Offer, now: Timestamp
 /// Builds the automatic turn's record. It joins `parent`'s own scope, so whoever launched `parent`
 /// must also collect this turn, which has the final answer.
 pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Execution {
-    let latest = now.after(MAX_AUTOMATIC_TURN);
+    let longest = longest_automatic_turn(parent);
     // Its 30 minutes count from when it gets its slot. The automatic turn is never retried.
     let is_queued = parent.schedule().needs_slot() && parent.remote.is_none();
-    let timeout_ms = is_queued.then(|| milliseconds(MAX_AUTOMATIC_TURN));
+    let timeout_ms = if is_queued { longest.map(milliseconds) } else { None };
+    let latest = if is_queued { None } else { longest.map(|longest| now.after(longest)) };
     let schedule =
         Schedule { timeout_ms, retries: 0, retry_delay_ms: None, ..parent.schedule().clone() };
     Execution {
@@ -79,13 +80,19 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
             previous_turn: parent.id,
             automatic: true,
         }),
-        deadline_at: parent.deadline_at.into_iter().chain((!is_queued).then_some(latest)).min(),
+        deadline_at: parent.deadline_at.into_iter().chain(latest).min(),
         omit_result: parent.omit_result,
         embedded: parent.embedded,
         recipe: parent.recipe.clone(),
         session: parent.session.clone(),
         ..Execution::new(id, parent.name.clone(), parent.adapter.clone(), parent.input_digest, now)
     }
+}
+
+/// The limit on the automatic turn of this turn's launch. One that ends with a check and its repairs
+/// does more than report, so it has only the launch's own deadline.
+fn longest_automatic_turn(turn: &Execution) -> Option<Duration> {
+    turn.settings().verify.is_none().then_some(MAX_AUTOMATIC_TURN)
 }
 
 /// When the automatic turn of `parent` has to start, if it is held from `now` for `longest`.
@@ -113,7 +120,7 @@ pub fn mark_started(execution: &mut Execution, at: Timestamp) {
 
 /// The deadline of work that starts at `start`.
 pub fn deadline_from(execution: &Execution, start: Timestamp) -> Option<Timestamp> {
-    let held = execution.held_until.map(|_| MAX_AUTOMATIC_TURN);
+    let held = execution.held_until.and_then(|_| longest_automatic_turn(execution));
     let own = held.or(execution.schedule().timeout_ms.map(Duration::from_millis));
     execution.deadline_at.into_iter().chain(own.map(|time| start.after(time))).min()
 }

@@ -18,6 +18,7 @@ use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::close_policy;
 use crate::continuation::{Offer, decide, end_of_hold, mark_held, mark_started, successor};
 use crate::coverage::{Child, unfinished};
+use crate::verification::require_passed_check;
 
 /// Room for what a record gains after its evidence: a state, times and counters.
 const LAST_FIELDS_BYTES: usize = 1 << 10;
@@ -33,6 +34,8 @@ pub struct Exit {
     /// The same for adopted children, if it is less.
     pub hold_for_adopted: Option<Duration>,
     pub limits: Limits,
+    /// If the owner has left the check to an automatic turn, the children that it saw then.
+    pub check_deferred_for: Vec<Child>,
 }
 
 #[derive(Debug)]
@@ -79,7 +82,15 @@ impl Exit {
     pub fn with_result(id: ExecutionId, result: TurnResult) -> Self {
         let offer = Offer::Unavailable("it has no session to resume".into());
         let limits = Limits::patient();
-        Self { id, result, offer, hold: Duration::ZERO, hold_for_adopted: None, limits }
+        Self {
+            id,
+            result,
+            offer,
+            hold: Duration::ZERO,
+            hold_for_adopted: None,
+            limits,
+            check_deferred_for: Vec::new(),
+        }
     }
 
     /// Commits, checking the children inside the transaction. After an error, call it again: it
@@ -157,10 +168,18 @@ impl Exit {
         execution.verification.clone_from(verification);
         let ending = honour_cancel(&execution, ending);
         let query = ChildQuery { limits: self.limits, ..ChildQuery::at_exit_of(&execution, now) };
-        let checked = match damage {
+        let mut checked = match damage {
             Some(damage) => Err(damage),
             None => query.within(transaction, files).map_err(|error| error.to_string()),
         };
+        // Those children have been collected since. The turn is claimed all the same, as it would
+        // have been a moment ago, and its hold finds that it has only the check to run.
+        let is_for_check_only = ending.failure.is_none()
+            && !self.check_deferred_for.is_empty()
+            && checked.as_ref().is_ok_and(|children| !children.iter().any(Child::is_outstanding));
+        if is_for_check_only {
+            checked = Ok(self.check_deferred_for.clone());
+        }
         let hold = checked.as_ref().map_or(Duration::ZERO, |children| self.hold_for(children));
         execution.exit = match &checked {
             Ok(children) if children.is_empty() => None,
@@ -170,12 +189,13 @@ impl Exit {
         .map(|alarm| Box::new(ExitEvidence { checked_at: now, alarm }));
         if let Some(id) = execution.automatic_successor() {
             let mut turn = successor(&execution, id, now);
-            if !hold.is_zero() {
+            if !hold.is_zero() || is_for_check_only {
                 mark_held(&mut turn, &execution, end_of_hold(&execution, hold, now));
             }
             transaction.insert(&mut turn)?;
             execution.superseded_by = Some(id);
         }
+        let ending = require_passed_check(&execution, ending);
         cut_evidence_to_fit(&mut execution, room, now);
         transaction.finish(&mut execution, &ending, now)?;
         if let (None, Ok(children)) = (execution.automatic_successor(), &checked) {

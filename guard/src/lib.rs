@@ -92,6 +92,7 @@ mod settle;
 mod subscription;
 mod transition;
 mod tree;
+mod verification;
 mod wait;
 
 pub use agentctl_journal::{Damage, Error as JournalError, ExecutionId, IdError, Journal, State};
@@ -153,5 +154,6 @@ pub mod internal {
     pub use crate::subscription::{cancel_subscription, record_send_attempts, subscribe};
     pub use crate::transition::{TurnProgress, record_progress};
     pub use crate::tree::{Relative, Roots};
+    pub use crate::verification::children_if_any_is_outstanding;
     pub use crate::wait::{ChangeDetector, Monitor, wake_when_released};
 }

@@ -73,6 +73,7 @@ mod text;
 mod tree;
 mod two_way;
 mod uninstalling;
+mod verifying;
 mod waking;
 mod watch;
 

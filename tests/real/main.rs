@@ -31,6 +31,7 @@ mod support;
 mod terminal;
 mod truth;
 mod unseen;
+mod verifying;
 mod waking;
 
 use agentctl_testkit::{ModelServer, RealCli};

@@ -31,6 +31,10 @@ pub enum ActivityKind {
     Refusal,
     /// It has answered, and its CLI stays for background work.
     Waiting,
+    /// Its check has begun.
+    Check,
+    /// A command of its own, or its check, has ended with this status.
+    Exit,
 }
 
 impl ActivityKind {
@@ -41,6 +45,8 @@ impl ActivityKind {
             Self::Retry => "retry",
             Self::Refusal => "refused",
             Self::Waiting => "waiting",
+            Self::Check => "check",
+            Self::Exit => "exit",
         }
     }
 }

@@ -71,7 +71,12 @@ shapes! {
         details: Details<'a>,
     }
 
+    #[serde(rename_all = "camelCase")]
     struct Details<'a> {
+        /// Absent if it is 0.
+        exit_code: i64,
+        /// Present for a command that has run to its end.
+        wall_time_ms: f64,
         r#async: Job<'a>,
         jobs: List<Job<'a>>,
     }
@@ -147,7 +152,14 @@ impl Events {
 
     fn end_call(&mut self, event: &Event, transcript: &mut Transcript) {
         let (call, result) = (self.calls.end(event.tool_call_id), &event.result);
-        let job = result.details.or_default().r#async.or_default();
+        let details = result.details.or_default();
+        let has_succeeded = details.wall_time_ms.get().is_some() && !event.is_error.is_set();
+        if event.tool_name.short().as_deref() == Some("bash")
+            && let Some(status) = details.exit_code.get().or(has_succeeded.then_some(0))
+        {
+            transcript.exited(status, call.clone().unwrap_or_else(|| "bash".into()));
+        }
+        let job = details.r#async.or_default();
         if job.state.is("running") {
             self.jobs.begin(job.job_id, call.unwrap_or_else(|| "a job".into()));
         }

@@ -113,7 +113,8 @@ shapes! {
 
     struct Metadata<'a> {
         status: &'a str,
-        /// Where version 2 puts the member above.
+        exit: i64,
+        /// Where version 2 puts the members above.
         metadata: Metadata<'a>,
     }
 
@@ -233,6 +234,10 @@ impl Events {
             self.reported -= 1;
         } else {
             transcript.tool(call.clone());
+        }
+        let exit = state.metadata.exit.get().or(state.metadata.metadata.or_default().exit.get());
+        if let Some(status) = exit {
+            transcript.exited(status, call.clone());
         }
         if state.metadata.metadata.or_default().status.is("running") {
             if is_command {

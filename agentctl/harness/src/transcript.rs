@@ -243,6 +243,11 @@ impl Transcript {
         self.retry_delay = None;
     }
 
+    /// One of the agent's commands has ended. `call` is how [`Self::tool`] has named it.
+    pub fn exited(&mut self, status: i64, call: String) {
+        self.activity(ActivityKind::Exit, activity::labelled(status, Some(call)));
+    }
+
     /// The harness refused to run a tool.
     pub fn refused(&mut self, tool: Option<String>) {
         let tool = activity::summary(tool.as_deref().unwrap_or("a tool"));

@@ -7,7 +7,7 @@ use agentctl_runtime::{Call, Result};
 
 use super::excerpt::read_on;
 use super::{Brief, Output};
-use crate::text::words;
+use crate::text::{verification, words};
 
 /// The least that is worth showing of a command whose output has to be cut.
 const MIN_EXCERPT_BYTES: usize = 2000;
@@ -174,7 +174,11 @@ impl Brief<'_> {
             // Without any other output, stderr is the result.
             let share = room.saturating_sub(stored.len()).clamp(room / 4, room * 3 / 4);
             let was_retried = outcome.is_some_and(|outcome| outcome.attempts.len() > 1);
-            notes = self.stderr(result.id, stderr, was_retried, share);
+            notes = if outcome.is_some_and(|outcome| outcome.has_ended_in_check()) {
+                self.check_output(stderr, share)
+            } else {
+                self.stderr(result.id, stderr, was_retried, share)
+            };
         }
         if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
             notes += &self.line("its answer was not kept (--no-store-result)");
@@ -187,6 +191,10 @@ impl Brief<'_> {
         }
         if let Some(servers) = outcome.and_then(|outcome| words::servers(&outcome.left_running)) {
             notes += &self.line(&format!("left running: {servers}"));
+        }
+        let has_passed = result.verification.as_ref().is_some_and(|it| it.passed);
+        if has_passed && let Some(check) = verification::check(result) {
+            notes += &self.line(&format!("its check {check}"));
         }
         let workspace = result.workspace.as_deref().filter(|it| it.is_worth_showing());
         notes.extend(workspace.map(|workspace| self.line(&words::workspace(workspace))));
@@ -205,6 +213,13 @@ impl Brief<'_> {
             .then(|| self.quote(&String::from_utf8_lossy(stored)))
             .filter(|answer| self.cost(answer) <= room);
         Block { result, heading, notes, answer }
+    }
+
+    /// The result's suggestion leads to the rest.
+    fn check_output(&self, tail: &str, room: usize) -> String {
+        let bytes = tail.as_bytes();
+        self.line("the end of the check's output:")
+            + &self.start_and_end(bytes, bytes, bytes.len() as u64, room, |_| None)
     }
 
     /// `tail` is as much of the end of stderr as a failure keeps. The log has the rest.

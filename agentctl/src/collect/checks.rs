@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use agentctl_guard::Finished;
 use agentctl_journal::internal::{FailureCode, Outcome};
-use agentctl_runtime::documents::{Problem, WaitFlags};
+use agentctl_runtime::documents::{Code, Problem, WaitFlags, deferred_check_warning};
 use agentctl_runtime::{Call, Result, query};
 
 // A doc comment would replace the command's own help.
@@ -37,6 +37,13 @@ impl Checks {
             let children = is_last.then(|| query::left_behind(call, turn)).transpose()?.flatten();
             if let Some(problem) = children.or_else(|| query::shortfall(result, self.strict)) {
                 return Ok(Some(problem));
+            }
+            if self.strict
+                && is_last
+                && let Some(warning) = deferred_check_warning(turn)
+            {
+                let problem = Problem::new(Code::AttentionRequired, &warning.code, warning.message);
+                return Ok(Some(problem.about(turn.id)));
             }
         }
         Ok(None)

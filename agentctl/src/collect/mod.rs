@@ -11,6 +11,7 @@ use agentctl_journal::internal::{AcknowledgementSource, Availability, State};
 use agentctl_runtime::collect::{self, CollectedOne};
 use agentctl_runtime::documents::{
     Action, Awaited, Code, ExecutionDocument, NextAction, Problem, WaitFlags,
+    deferred_check_warning,
 };
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 
@@ -52,7 +53,8 @@ impl AwaitOne {
         let last = collected.delivery.results().last().map(|last| &last.entry.execution);
         let later = last.and_then(|last| last.automatic_successor());
         let later = later.map(|id| call.suggest().collect("Read its later answer", id));
-        Ok(reply(call, collected, self.checks, self.format)?.suggest(later))
+        let unchecked = last.and_then(deferred_check_warning);
+        Ok(reply(call, collected, self.checks, self.format)?.suggest(later).warn(unchecked))
     }
 
     /// The error for a wait that was stopped. It acknowledges nothing.
@@ -150,7 +152,8 @@ fn asides(turn: &ExecutionDocument, reported: bool) -> Vec<Aside> {
         asides.extend(not_completed(turn).map(|error| Aside::Note(error.message)));
     }
     if let Some(tail) = outcome.failure.as_ref().and_then(|failure| failure.stderr_tail.as_ref()) {
-        asides.push(Aside::Stderr(format!("the stderr of {} ended with:\n{tail}", turn.id)));
+        let source = if outcome.has_ended_in_check() { "check" } else { "stderr" };
+        asides.push(Aside::Stderr(format!("the {source} of {} ended with:\n{tail}", turn.id)));
     }
     if outcome.availability == Availability::OmittedByPolicy {
         asides.push(Aside::Note("the answer was not kept, because of --no-store-result".into()));

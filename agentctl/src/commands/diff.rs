@@ -1,6 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Stream, Workspace};
 use agentctl_runtime::call::lookup::Reference;
+use agentctl_runtime::documents::Warning;
 use agentctl_runtime::logs::LogQuery;
 use agentctl_runtime::workspace::{incomplete_diff_warning, record_or_stand_in};
 use agentctl_runtime::{Call, Result, query};
@@ -49,21 +50,19 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     if format == Format::Brief {
         return in_brief(call, &execution, args.offset);
     }
-    let (mut patch, workspace) = read(call, &execution)?;
+    let Read { mut patch, workspace, warnings } = read(call, &execution)?;
     let offset = args.offset.unwrap_or(0);
     Output::patch(call, execution.id, &patch).check_offset(offset)?;
     patch.drain(..offset as usize);
-    let warning = workspace.as_deref().and_then(incomplete_diff_warning);
     if format == Format::Content {
-        return Ok(Reply::raw(patch).warn(warning));
+        return Ok(Reply::raw(patch).warn(warnings));
     }
     let text = String::from_utf8_lossy(&patch).into_owned();
-    Ok(Reply::new(Diff { execution_id: execution.id, workspace, text, stat: None }).warn(warning))
+    Ok(Reply::new(Diff { execution_id: execution.id, workspace, text, stat: None }).warn(warnings))
 }
 
 fn stat(call: &Call, execution: &Execution, format: Format) -> Result<Reply> {
-    let (patch, workspace) = read(call, execution)?;
-    let warning = workspace.as_deref().and_then(incomplete_diff_warning);
+    let Read { patch, workspace, warnings } = read(call, execution)?;
     let files = file_stats(&patch);
     let mut text = String::new();
     stat_lines(&files).iter().for_each(|line| line.write(&mut text, false));
@@ -71,22 +70,27 @@ fn stat(call: &Call, execution: &Execution, format: Format) -> Result<Reply> {
         Format::Content => Reply::raw(text),
         _ => Reply::new(Diff { execution_id: execution.id, workspace, text, stat: Some(files) }),
     };
-    Ok(reply.warn(warning))
+    Ok(reply.warn(warnings))
 }
 
 pub(super) fn in_brief(call: &Call, execution: &Execution, offset: Option<u64>) -> Result<Reply> {
-    let (patch, workspace) = read(call, execution)?;
+    let Read { patch, warnings, .. } = read(call, execution)?;
     let patch = Output::patch(call, execution.id, &patch);
-    let warning = workspace.as_deref().and_then(incomplete_diff_warning);
     let brief = output::brief(call);
-    let room = brief.room(true).saturating_sub(brief.warnings(warning.as_slice()).len());
+    let room = brief.room(true).saturating_sub(brief.warnings(&warnings).len());
     let page =
         logs::page_in_brief(call, execution, Stream::Diff, &patch, offset, Some(room as u64))?;
-    Ok(page.warn(warning))
+    Ok(page.warn(warnings))
 }
 
-/// The whole patch, and what it covers.
-fn read(call: &Call, execution: &Execution) -> Result<(Vec<u8>, Option<Box<Workspace>>)> {
+/// The whole patch, what it covers, and what to know about it.
+struct Read {
+    patch: Vec<u8>,
+    workspace: Option<Box<Workspace>>,
+    warnings: Vec<Warning>,
+}
+
+fn read(call: &Call, execution: &Execution) -> Result<Read> {
     let query = LogQuery {
         id: execution.id,
         stream: Stream::Diff,
@@ -100,7 +104,10 @@ fn read(call: &Call, execution: &Execution) -> Result<(Vec<u8>, Option<Box<Works
         patch.extend(more);
         Ok(())
     })?;
-    Ok((patch, end.workspace.or_else(|| execution.workspace.clone())))
+    let workspace = end.workspace.or_else(|| execution.workspace.clone());
+    let incomplete = workspace.as_deref().and_then(incomplete_diff_warning);
+    let warnings = incomplete.into_iter().chain(end.check_warning).collect();
+    Ok(Read { patch, workspace, warnings })
 }
 
 impl Text for Diff {

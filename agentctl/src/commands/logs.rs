@@ -74,6 +74,9 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let no_agent =
         || Warning::new("no_activity_log", "only an agent has one: leave out --activity");
     let omitted = execution.omit_result.then_some(omitted).or_else(|| is_command.then(no_agent));
+    let has_no_check = args.verify && execution.settings().verify.is_none();
+    let no_check = || Warning::new("no_check", "it was launched without --verify");
+    let omitted = omitted.or_else(|| has_no_check.then(no_check));
     if format == Format::Brief {
         return Ok(
             in_brief(call, &execution, stream, args.offset, args.limit, follow)?.warn(omitted)

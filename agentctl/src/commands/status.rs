@@ -12,10 +12,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let document = query::status(call, &args.id)?;
+    let mut document = query::status(call, &args.id)?;
+    query::compare_with_check(call, &mut document)?;
     let next = document.acknowledged_at.is_none().then(|| call.suggest().next_steps(&document));
     let log = |label, stream| Some(call.suggest().offer(label, Action::log(document.id, stream)));
-    let log = if matches!(document.state, State::Failed | State::Orphaned) {
+    let log = if document.verifying {
+        log("Show its check's output so far", Stream::Verify)
+    } else if matches!(document.state, State::Failed | State::Orphaned) {
         log("Show its stderr", Stream::Stderr)
     } else if document.last_activity.is_some() && !document.is_command() {
         log("Show what it has done", Stream::Activity)

@@ -67,6 +67,9 @@ impl Request {
                 let argv = Vec::from_iter(argv.iter().filter_map(Value::as_str));
                 caller_shell::check_codex_rules(call, &launcher, &argv)?;
             }
+            if let Some(line) = text(self.arguments.get("verify")) {
+                caller_shell::check_codex_rules(call, &launcher, &["sh", "-c", line])?;
+            }
             let threads = Vec::from_iter(subagent.into_iter().chain(main));
             return caller_shell::adopt_codex(call, &launcher, &threads, launch);
         }

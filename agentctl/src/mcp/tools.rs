@@ -34,6 +34,7 @@ const LAUNCH: &[Parameter] = &[
 ];
 const TURN: &[Parameter] =
     &[Text.required("prompt"), Text.optional("model"), Text.optional("access")];
+const CHECK: &[Parameter] = &[Text.optional("verify"), Count.optional("repairs")];
 const ID: &[Parameter] = &[Text.required("id")];
 
 pub(super) static ALL: [Tool; 8] = [
@@ -46,16 +47,16 @@ pub(super) static ALL: [Tool; 8] = [
     },
     Tool {
         name: "delegate",
-        description: "Start a coding agent. harness: claude, codex, gemini, opencode, omp. access: read_only, coding, full.",
+        description: "Start a coding agent. harness: claude, codex, gemini, opencode, omp. access: read_only, coding, full. verify: a shell line that must then pass. repairs: turns to make it pass.",
         effect: Effect::StartsAgent,
-        parameters: &[&[Text.required("harness")], TURN, LAUNCH],
+        parameters: &[&[Text.required("harness")], TURN, CHECK, LAUNCH],
         operation: operations::delegate,
     },
     Tool {
         name: "continue",
         description: "Give an agent another turn.",
         effect: Effect::StartsAgent,
-        parameters: &[ID, TURN, LAUNCH],
+        parameters: &[ID, TURN, CHECK, &[Switch.optional("no_verify")], LAUNCH],
         operation: operations::next_turn,
     },
     Tool {
@@ -86,7 +87,7 @@ pub(super) static ALL: [Tool; 8] = [
     },
     Tool {
         name: "logs",
-        description: "Show output so far. stream: stdout, stderr, activity, diff.",
+        description: "Show output so far. stream: stdout, stderr, activity, diff, verify.",
         effect: Effect::Reads,
         parameters: &[ID, &[Text.optional("stream"), Count.optional("offset")]],
         operation: operations::logs,

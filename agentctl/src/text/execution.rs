@@ -6,7 +6,7 @@ use agentctl_runtime::documents::{
 
 use super::listings::{child_row, headline};
 use super::words::{self, Mark, brief, condition, relative};
-use super::{Page, Text};
+use super::{Page, Text, verification};
 
 const NOTHING_WAITS: &str = "not meant to end, so nothing waits for it; `cancel` stops it";
 
@@ -47,10 +47,11 @@ fn describe(
     let running = !execution.state.is_terminal();
     let labels: Vec<_> = execution.labels.iter().map(ToString::to_string).collect();
     let unproven = running && execution.liveness == Liveness::Unknown;
-    let is_diff =
-        |next: &NextAction| matches!(next.action, Action::Log { stream: Stream::Diff, .. });
+    let is_log = |next: &NextAction| {
+        matches!(next.action, Action::Log { stream: Stream::Diff | Stream::Verify, .. })
+    };
     let left_children = execution.child_exit_guard.as_ref().is_some_and(|guard| !guard.held)
-        && !execution.advice.next_actions.iter().all(is_diff);
+        && !execution.advice.next_actions.iter().all(is_log);
     let fell_short = mark == Mark::Done && !execution.shortfalls.is_empty();
     let mark = if left_children || fell_short { Mark::NeedsYou } else { mark };
     let mut held = None;
@@ -73,6 +74,7 @@ fn describe(
         ("activity", execution.last_activity.as_ref().map(words::doing)),
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
+        ("check", verification::check(execution)),
         ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
         ("time", Some(times(execution))),
         ("runs", execution.remote.as_deref().map(words::whereabouts)),
@@ -128,7 +130,9 @@ impl Text for OutcomeDocument {
             _ => self.content.as_ref().map(|answer| answer.text.as_str()),
         };
         let stderr = self.failure.as_ref().and_then(|failure| failure.stderr_tail.as_deref());
-        for (title, text) in [("Answer", answer), ("Stderr", stderr)] {
+        let tail_title =
+            if self.has_ended_in_check() { "End of the check's output" } else { "Stderr" };
+        for (title, text) in [("Answer", answer), (tail_title, stderr)] {
             if let Some(text) = text.filter(|text| !text.is_empty()) {
                 page.heading(title);
                 page.quote(text);
@@ -170,6 +174,7 @@ impl Text for Plan {
             ("arguments", Some(args).filter(|args| !args.is_empty())),
             ("model", self.model.clone()),
             ("access", self.access.map(|access| access.to_string())),
+            ("check", verification::planned_check(self.verify.as_deref(), self.repairs)),
             ("directory", self.cwd.clone()),
             ("workspace", self.workspace.as_deref().map(words::workspace)),
             ("parent", self.parent_execution_id.map(|id| id.to_string())),

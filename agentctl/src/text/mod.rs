@@ -8,6 +8,7 @@ mod page;
 mod rows;
 mod stat;
 mod tree;
+pub mod verification;
 pub mod words;
 
 use agentctl_runtime::documents::{NextAction, Problem, Warning};

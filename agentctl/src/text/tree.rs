@@ -8,7 +8,7 @@ use super::line::{Line, Tone};
 use super::listings::{annotate, coverage, headline, place_column, row};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition, count};
-use super::{Page, Text};
+use super::{Page, Text, verification};
 
 impl Text for TreeDocument {
     fn text(&self, page: &mut Page) {
@@ -108,6 +108,7 @@ fn node_row(node: &Node) -> Row {
         covered_by(node),
         node.repository.as_deref().map(place_column).unwrap_or_default(),
         node.workspace.as_deref().map(changed_files).unwrap_or_default(),
+        verification::column(node),
         tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);

@@ -168,6 +168,11 @@ impl Mirror<'_, '_> {
         execution.remote = Some(Box::new(Remote { observed_at: Some(now), ..reported }));
         execution.remote_settings = report.settings.map(truncate_settings).map(Box::new);
         execution.workspace = report.workspace.filter(|workspace| fits_in_record(workspace));
+        execution.verification = report.verification.map(|mut verification| {
+            let command = &mut verification.command;
+            command.truncate(command.floor_char_boundary(MAX_SETTING_BYTES));
+            verification
+        });
 
         match report.last_activity {
             Some(last) if report.end.is_none() => {
@@ -188,7 +193,7 @@ impl Mirror<'_, '_> {
         }
         execution.remote_queue = queue;
         execution.retry_at = report.retry_at.map(|at| clock.planned(at));
-        let most_attempts = execution.schedule().retries as usize + 1;
+        let most_attempts = execution.further_attempts() + 1;
         let in_local_time = |attempt: Attempt| Attempt {
             started_at: clock.past(attempt.started_at),
             ended_at: clock.past(attempt.ended_at),
@@ -209,7 +214,8 @@ impl Mirror<'_, '_> {
             self.transaction.set_state(&mut execution, State::Running, now)?;
         }
         // The work has not ended, so another attempt follows each of these.
-        for _ in known_attempts..execution.attempts.len() {
+        let new_attempts = execution.attempts.iter().skip(known_attempts);
+        for _ in 0..new_attempts.filter(|attempt| !attempt.has_failed_its_check()).count() {
             // A journal that still waits for its migration cannot hold this event.
             if self.transaction.require_current_format().is_ok() {
                 self.transaction.update(&mut execution, Some(EventKind::Retry), now)?;
@@ -313,7 +319,8 @@ impl Mirror<'_, '_> {
 }
 
 fn truncate_settings(mut settings: RunSettings) -> RunSettings {
-    for text in [&mut settings.cwd, &mut settings.model].into_iter().flatten() {
+    for text in [&mut settings.cwd, &mut settings.model, &mut settings.verify].into_iter().flatten()
+    {
         text.truncate(text.floor_char_boundary(MAX_SETTING_BYTES));
     }
     settings

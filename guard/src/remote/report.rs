@@ -4,7 +4,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, Attempt, ContentSource, Ending, ExitEvidence, Failure, IssueId, Label, LastActivity,
     LeftRunning, Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls, Timestamp, Usage,
-    Workspace,
+    Verification, Workspace,
 };
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +23,7 @@ pub struct Report {
     pub retry_at: Option<Timestamp>,
     pub attempts: Vec<Attempt>,
     pub workspace: Option<Box<Workspace>>,
+    pub verification: Option<Box<Verification>>,
     pub attention: Option<String>,
     pub issue: Option<IssueId>,
     pub settings: Option<RunSettings>,
@@ -106,6 +107,7 @@ impl Report {
             retry_at: None,
             attempts: Vec::new(),
             workspace: None,
+            verification: None,
             attention: None,
             issue: None,
             settings: None,

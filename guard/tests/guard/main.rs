@@ -17,4 +17,5 @@ mod library;
 mod limits;
 mod model;
 mod transitions;
+mod verifying;
 mod world;

@@ -45,7 +45,7 @@ keywords! {
     }
 }
 
-/// One run of work that has retries.
+/// One run of work that has retries or repairs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Attempt {

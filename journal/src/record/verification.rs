@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Execution, is_default};
+use super::{Attempt, Execution, FailureCode, is_default};
 use crate::value::GitObjectId;
 
 /// Each repair is an attempt, and every attempt is kept in the execution's record.
@@ -32,7 +32,7 @@ pub struct Verification {
     pub passed: bool,
     /// Null if the check was stopped, was killed by a signal, or could not start.
     pub exit_code: Option<i32>,
-    /// How many times the check was run, which is once more than the agent repaired its work.
+    /// How many times the check was run, which is one more than the number of repairs.
     pub rounds: u32,
     /// The files that it ran on, as a Git tree: the tracked ones, and the others that are not
     /// ignored. Null outside Git. The tree only identifies them, and is not stored in the repository.
@@ -49,6 +49,13 @@ impl Verification {
     /// Whether `tree` has the files that the check ran on, with or without what the check added.
     pub fn ran_on(&self, tree: &GitObjectId) -> bool {
         [&self.tree, &self.tree_with_products].into_iter().flatten().any(|own| own == tree)
+    }
+}
+
+impl Attempt {
+    /// Whether the agent completed it, so that what follows is a repair and not a retry.
+    pub fn has_failed_its_check(&self) -> bool {
+        self.failure.as_ref().is_some_and(|it| it.code == FailureCode::VerificationFailed)
     }
 }
 

@@ -10,6 +10,7 @@ mod restarts;
 mod sandbox;
 mod setup;
 mod shell;
+mod verifying;
 
 use serde_json::{Value, json};
 

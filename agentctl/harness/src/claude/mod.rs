@@ -1,11 +1,13 @@
 //! Claude Code.
 
 mod background;
+mod exits;
 mod route;
 
 use agentctl_journal::internal::{Access, Failure};
 
 use self::background::Background;
+use self::exits::Exits;
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
@@ -226,6 +228,7 @@ struct Events {
     model: Option<String>,
     /// Each block of a message comes as an event of its own, under the message's id.
     message_id: Option<String>,
+    exits: Exits,
     has_completed_a_round: bool,
     /// Whether the last thing that the agent did in this round was to call a tool.
     is_in_call: bool,
@@ -249,6 +252,11 @@ impl Events {
     fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         let is_subagent = event.parent_tool_use_id.is_present();
+        match event.r#type.or_default() {
+            "assistant" => self.exits.note_calls(line),
+            "user" => self.exits.note_results(line, transcript),
+            _ => {}
+        }
         match event.r#type.or_default() {
             "system" => self.system(&event, transcript),
             "assistant" if is_subagent => event.message.or_default().content.for_each(|block| {

@@ -288,6 +288,9 @@ impl Client {
     fn end_item(&mut self, thread: &str, is_main: bool, item: &Item, transcript: &mut Transcript) {
         self.running.follow_subagents(item);
         let call = self.running.end(thread, item);
+        if is_main && let Some((status, call)) = item.exit_code.get().zip(item.call()) {
+            transcript.exited(status.into(), call);
+        }
         let has_run = item.exit_code.get().is_some();
         if has_run && leaves_job(&item.shell_line(), self.options.lifts_sandbox()) {
             transcript.abandoned(item.call().as_deref());

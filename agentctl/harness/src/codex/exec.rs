@@ -51,6 +51,7 @@ shapes! {
         r#type: &'a str,
         text: Text,
         command: Text,
+        exit_code: i64,
         changes: List<Change<'a>>,
         tool: Text,
         query: Text,
@@ -165,6 +166,9 @@ impl Events {
         if !was_announced {
             let Some(call) = item.call() else { return };
             transcript.tool(call);
+        }
+        if let Some((status, call)) = item.exit_code.get().zip(item.call()) {
+            transcript.exited(status, call);
         }
         if item.status.is("declined") {
             transcript.refused(item.tool_and_subject().map(|(tool, _)| tool));

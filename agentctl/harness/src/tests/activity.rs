@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ActivityKind::{Message, Retry, Tool};
+use ActivityKind::{Exit, Message, Retry, Tool};
 use agentctl_journal::internal::MAX_SUMMARY_BYTES;
 
 use super::*;
@@ -18,9 +18,14 @@ fn a_turn_shows_each_message_and_tool_call_once() {
         ("omp-18.2.3", "bash: echo hello"),
         ("gemini-0.72.0", "run_shell_command: echo hello"),
     ] {
-        let expected = [(Message, "Running it."), (Tool, call), (Message, "TOOL ANSWER")];
+        let exit = format!("0: {call}");
+        let mut expected =
+            vec![(Message, "Running it."), (Tool, call), (Exit, &exit), (Message, "TOOL ANSWER")];
+        // Gemini CLI does not report a command's status.
+        expected.retain(|&(kind, _)| kind != Exit || !cli.starts_with("gemini"));
         let played = replay(&format!("{cli}/tool-call.jsonl"), None, 0);
-        assert_eq!(played.activity, expected.map(|(kind, text)| (kind, text.to_owned())), "{cli}");
+        let shown = Vec::from_iter(played.activity.iter().map(|(kind, text)| (*kind, &**text)));
+        assert_eq!(shown, expected, "{cli}");
     }
 }
 

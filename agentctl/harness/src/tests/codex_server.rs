@@ -87,9 +87,11 @@ fn the_server_stays_for_the_commands_that_outlast_the_turn() {
         let end = rest.lines().find(|line| line.contains(r#""exitCode":3"#)).unwrap();
         let output = Some(b"BG-OUT\n".to_vec());
         let ended = BackgroundEnd { id: short.id.clone(), exit_code: Some(3), output };
+        let text = "3: shell: /bin/bash -lc 'sleep 8; echo BG-OUT; exit 3'".into();
+        let exit = Effect::Activity(crate::Activity { kind: crate::ActivityKind::Exit, text });
         assert_eq!(
             driver.on(Input::Stdout(format!("{end}\n").as_bytes())),
-            [Effect::BackgroundEnded(ended), Effect::Background(vec![long.clone()])]
+            [exit, Effect::BackgroundEnded(ended), Effect::Background(vec![long.clone()])]
         );
 
         let servers = Vec::from_iter(is_server.then(|| long.id.clone()));

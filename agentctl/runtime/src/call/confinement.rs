@@ -98,6 +98,20 @@ impl Confinement {
             .collect()
     }
 
+    /// The same policy, without the settings from the caller's own command line, which may hold
+    /// secrets. The flags that choose variables by name stay.
+    pub(crate) fn fit_to_store(&self) -> Self {
+        let names_variables = |flag: &str| {
+            let key = flag.strip_prefix("--config=shell_environment_policy.");
+            key.is_some_and(|key| !key.starts_with("set"))
+        };
+        let mut stored = self.clone();
+        stored
+            .launcher_flags
+            .retain(|flag| flag.starts_with("--profile=") || names_variables(flag));
+        stored
+    }
+
     fn entries(&self) -> impl Iterator<Item = &Value> {
         self.state["permissionProfile"]["file_system"]["entries"].as_array().into_iter().flatten()
     }

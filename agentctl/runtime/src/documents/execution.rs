@@ -20,7 +20,7 @@ pub struct ExecutionDocument {
     pub origin_host_id: HostId,
     pub revision: u64,
     pub authority: Authority,
-    /// If it has retries, the attempts that have ended. Beside an outcome, they are only there.
+    /// If it has retries or repairs, the attempts that have ended. Beside an outcome, they are only there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
     pub caller_identity: Option<SessionIdentity>,

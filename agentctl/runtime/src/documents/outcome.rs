@@ -1,5 +1,6 @@
 use agentctl_journal::internal::{
-    Attempt, Availability, Content, Failure, LeftRunning, Notice, Outcome, State, Usage, Workspace,
+    Attempt, Availability, Content, Failure, LeftRunning, Notice, Outcome, State, Usage,
+    Verification, Workspace,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -18,7 +19,7 @@ pub struct OutcomeDocument {
     pub failure: Option<Failure>,
     /// Of all its attempts together.
     pub usage: Option<Usage>,
-    /// If it had retries, each attempt, the last included.
+    /// If it had retries or repairs, each attempt, the last included.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attempts: Vec<Attempt>,
     /// Where it ran and what it changed, if that was followed.
@@ -27,6 +28,9 @@ pub struct OutcomeDocument {
     /// The servers and daemons that it left behind. Nothing waits for them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_running: Vec<LeftRunning>,
+    /// What its check found, if that was run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Box<Verification>>,
     /// The answer exactly, for `--content`.
     #[serde(skip)]
     pub answer: Vec<u8>,
@@ -57,6 +61,7 @@ impl OutcomeDocument {
             attempts: Vec::new(),
             workspace: None,
             left_running: outcome.left_running,
+            verification: None,
             answer,
             notices: outcome.notices,
         }

@@ -1,7 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Entry, Label, LastActivity, Liveness, Name, QueuePlace, Remote, RunSettings, Schedule, State,
-    Timestamp, WaitingFor, Workspace,
+    StoredPhase, Timestamp, Verification, WaitingFor, Workspace,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -27,6 +27,12 @@ pub struct Overview {
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
+    /// The agent has finished, and its check is running.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verifying: bool,
+    /// What its check found, once the work has ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Box<Verification>>,
     /// What it waits for, while its state is `waiting`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<WaitingFor>,
@@ -73,6 +79,8 @@ impl Overview {
             repository: repository_of(execution),
             state: execution.state,
             recovered_by: None,
+            verifying: matches!(execution.phase, Some(StoredPhase::Verifying { .. })),
+            verification: execution.verification.clone(),
             waiting_for: execution.waiting_for(),
             queue: None,
             retry_at: execution.retry_at,

@@ -19,6 +19,11 @@ pub struct Plan {
     pub model: Option<String>,
     pub access: Option<Access>,
     pub cwd: Option<String>,
+    /// The command that would check the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repairs: Option<u32>,
     pub prompt_bytes: usize,
     pub supersedes: Vec<ExecutionId>,
     pub parent_execution_id: Option<ExecutionId>,

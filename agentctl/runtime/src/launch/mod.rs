@@ -10,7 +10,7 @@ use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Access, AcknowledgementSource, Digest, Execution, HostName, Name, Recipe, Remote, RequestKey,
-    now,
+    RunSettings, now,
 };
 
 use crate::call::caller::Caller;
@@ -89,6 +89,9 @@ impl PreparedLaunch {
         }
         inherit_sandbox_level(call, &mut work)?;
         check_access(call, &work)?;
+        if has_check(call, &work)? {
+            access::check_unconfined_tool(call)?;
+        }
         scheduling::check(&options.schedule(), general.service)?;
         let is_agent_turn = matches!(work, Work::Agent { .. } | Work::NextTurn { .. });
         let continues = if let Work::NextTurn { after, .. } = work { Some(after) } else { None };
@@ -205,6 +208,8 @@ impl PreparedLaunch {
             if let Some(RemoteTask::Ssh(_, task)) = &self.remote { Some(task) } else { None };
         let (mut model, mut access) =
             recipe.map(|r| (r.model.clone(), r.access)).unwrap_or_default();
+        let RunSettings { verify, repairs, .. } = execution.settings();
+        let (verify, repairs) = sent.map_or((verify, repairs), Task::check_as_given);
         let (executable, args, cwd) = match (&order.command, recipe, sent) {
             (Some(command), ..) => {
                 let args = command.argv.iter().skip(1).map(shown).collect();
@@ -237,6 +242,8 @@ impl PreparedLaunch {
             model,
             access,
             cwd,
+            verify,
+            repairs,
             prompt_bytes: order.prompt.len(),
             supersedes: execution.continues.iter().map(|turn| turn.previous_turn).collect(),
             parent_execution_id: execution.parent,
@@ -336,6 +343,19 @@ fn check_access(call: &Call, work: &Work) -> Result<()> {
     }
 }
 
+/// Whether the work is a turn that ends with a check, which is a command of the caller's.
+fn has_check(call: &Call, work: &Work) -> Result<bool> {
+    Ok(match work {
+        Work::Agent { delegation, .. } => delegation.verify.is_some(),
+        Work::NextTurn { after, overrides, .. } => {
+            let source = call.read(|snapshot| lookup::by_id(snapshot, *after))?;
+            let inherits = source.settings().verify.is_some() && !overrides.no_verify;
+            inherits || overrides.verify.is_some()
+        }
+        Work::Command { .. } | Work::Multica(_) => false,
+    })
+}
+
 /// The adapter, the default name, and where the work is to run.
 fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, Route)> {
     let on = |host: Option<HostName>, task| match host {
@@ -357,6 +377,7 @@ fn route(call: &Call, settings: &Settings, work: Work) -> Result<(Name, String, 
             (adapter, name, on(host, Task::Command { argv, cwd }))
         }
         Work::Agent { delegation, host } => {
+            delegation.require_check_for_repairs()?;
             let harness = delegation.harness.clone();
             let model = delegation.model.iter().map(|model| format!(" {model:.80}"));
             let name = harness.to_string() + &model.collect::<String>();

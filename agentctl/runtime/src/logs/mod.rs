@@ -14,6 +14,7 @@ pub use self::page::read_page;
 pub use self::writer::{CUT_AT, has_overflowed, is_full};
 pub(crate) use self::writer::{Log, has_room, keep_last};
 use crate::call::error::Result;
+use crate::documents::Warning;
 
 /// Hiding anything shorter would garble ordinary text.
 const SHORTEST_CONCEALED: usize = 8;
@@ -38,6 +39,9 @@ pub struct LogEnd {
     /// For a diff: what it covers, and what it leaves out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Box<Workspace>>,
+    /// For a diff: that the files may not be those that the work's check ran on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check_warning: Option<Warning>,
 }
 
 pub type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;

@@ -3,10 +3,13 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
-use agentctl_guard::internal::{Committed, Exit, Offer};
+use agentctl_guard::Child;
+use agentctl_guard::internal::{Committed, Exit, Offer, children_if_any_is_outstanding, decide};
 use agentctl_harness as harness;
 use agentctl_journal::Error as JournalError;
-use agentctl_journal::internal::{Execution, FailedCommit, OwnerLock, Timestamp, TurnResult, now};
+use agentctl_journal::internal::{
+    AutoContinue, Execution, FailedCommit, OwnerLock, Timestamp, TurnResult, now,
+};
 
 use crate::call::Call;
 use crate::call::config::Settings;
@@ -38,8 +41,13 @@ pub(super) enum Tried {
 }
 
 impl PendingCommit {
-    pub(super) fn new(work: Execution, lock: OwnerLock, result: TurnResult) -> Self {
-        let exit = Exit::with_result(work.id, result);
+    pub(super) fn new(
+        work: Execution,
+        lock: OwnerLock,
+        result: TurnResult,
+        check_deferred_for: Vec<Child>,
+    ) -> Self {
+        let exit = Exit { check_deferred_for, ..Exit::with_result(work.id, result) };
         let ended_at = now();
         Self { work, lock, exit, ended_at, has_failed: false, is_kept: false, written_error: None }
     }
@@ -129,6 +137,24 @@ fn diagnose(
         }
         Ok(_) | Err(_) => Continue(error),
     }
+}
+
+/// The open children of `work`, if committing `result` now would give it an automatic turn.
+pub(super) fn children_that_get_a_turn(
+    call: &Call,
+    work: &Execution,
+    result: &TurnResult,
+) -> Vec<Child> {
+    let children = children_if_any_is_outstanding(call.journal(), work);
+    if children.is_empty() {
+        return children;
+    }
+    let offer = offer(call, call.settings(), work, result);
+    let decision = decide(work, &result.ending, &offer, now());
+    if let Offer::Successor(unused) = offer {
+        unused.release();
+    }
+    if decision == AutoContinue::Attempted { children } else { Vec::new() }
 }
 
 /// What this owner can do if the guard finds a child outstanding.

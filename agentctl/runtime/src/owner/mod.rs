@@ -8,6 +8,7 @@
 
 mod adoption;
 mod background;
+mod check;
 mod commit;
 mod environment;
 mod event_loop;
@@ -21,6 +22,7 @@ mod process;
 mod program;
 mod record;
 mod reminder;
+mod repair;
 mod signals;
 mod spawn;
 

@@ -10,7 +10,7 @@ use agentctl_journal::internal::{
     Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream, now,
 };
 
-use super::machine::{AttemptEnd, Output, Sighting, failure_of};
+use super::machine::{AttemptEnd, Output, Sighting, failure_of, how_it_ended};
 use super::process::Ended;
 use crate::call::Call;
 use crate::logs;
@@ -35,6 +35,14 @@ pub(super) struct OutputSink {
     sessions: [Option<Session>; 2],
     /// The servers among the CLI's background commands, once the wait for those is over.
     servers: Vec<LeftRunning>,
+    /// Present if the process is the check, and not the work.
+    check: Option<CheckOutput>,
+}
+
+struct CheckOutput {
+    log: Log,
+    /// The check's command, on one line.
+    name: String,
 }
 
 /// An execution's logs, to which each of its attempts adds.
@@ -90,12 +98,33 @@ impl OutputSink {
             keeps_text: !work.omit_result,
             sessions: [work.session.as_deref().cloned(), None],
             servers: Vec::new(),
+            check: None,
         };
         sink.note_activity(&[]);
         sink
     }
 
+    /// Takes the output of the work's check, all of which goes to a log of its own.
+    pub(super) fn for_check(call: &Call, work: &Execution, logs: Logs) -> Self {
+        let mut sink = Self::new(call, work, StdoutKind::CommandOutput, logs);
+        let path =
+            sink.keeps_text.then(|| call.journal().side_files().log(work.id, Stream::Verify));
+        let name = summary(work.check().map_or("", |check| &check.command));
+        let begun = Activity { kind: ActivityKind::Check, text: name.clone() };
+        sink.note_activity(&[Effect::Activity(begun)]);
+        sink.check = Some(CheckOutput { log: Log::new(Stream::Verify, path), name });
+        sink
+    }
+
     pub(super) fn log(&mut self, stream: Stream, chunk: &[u8]) {
+        if let Some(check) = &mut self.check {
+            check.log.append(chunk);
+            keep_last(&mut self.stderr_tail, chunk, MAX_DETAIL_BYTES);
+            if let Some(line) = last_line(chunk) {
+                self.latest = Some(summary(&format!("check: {line}")));
+            }
+            return;
+        }
         if stream != Stream::Stdout {
             self.logs.stderr.append(chunk);
             keep_last(&mut self.stderr_tail, chunk, MAX_DETAIL_BYTES);
@@ -161,6 +190,16 @@ impl OutputSink {
             }
             let [resumed, reported] = self.sessions.each_ref().map(Option::as_ref);
             conceal_failure(failure, &[session.as_ref(), reported, resumed]);
+        }
+        if let Some(CheckOutput { log, name }) = self.check.take() {
+            ending.notices.extend(log.close());
+            let status = match ending.native_exit_code {
+                Some(code) if stop.and_then(failure_of).is_none() => code.to_string(),
+                _ => how_it_ended(&ending),
+            };
+            self.logs
+                .note(&Activity { kind: ActivityKind::Exit, text: format!("{status}: {name}") });
+            return (AttemptEnd { ending, ..AttemptEnd::default() }, self.logs);
         }
         let is_answer_logged = self.stdout_kind != StdoutKind::Events;
         if !is_answer_logged && let Some(answer) = &ending.answer {

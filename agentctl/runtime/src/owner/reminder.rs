@@ -6,7 +6,7 @@ use agentctl_guard::internal::{
     COLLECT_ALL, Successor, await_tool_call, inert_command, offer_tool, reminder_that,
 };
 use agentctl_harness::{self as harness, AgentCli, Capacity, Collector, Grant, Means};
-use agentctl_journal::internal::create_private_dir;
+use agentctl_journal::internal::{Execution, create_private_dir};
 use tempfile::NamedTempFile;
 
 use super::spawn::Input;
@@ -25,15 +25,7 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
     let command =
         inert_command([program.as_str()].into_iter().chain(COLLECT_ALL).chain(ready_flag));
 
-    let collector = Collector {
-        program: &path,
-        command: &command,
-        directory: &call.journal().side_files().root().join("grants"),
-        variables: &|name| call.environment.get(name),
-    };
-    let grant = execution.recipe.as_ref().map(|recipe| harness::grant(recipe, &collector));
-    // Without its file, as on a full disk, the turn can still report how the children ended.
-    let grant = grant.filter(|grant| write_file_of(grant).is_ok()).unwrap_or_default();
+    let grant = grant_for(call, execution, &command);
 
     // A harness that the config declares reads its prompt on stdin.
     let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
@@ -58,6 +50,19 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
         turn.explanation(&fits, &offer)
     };
     Input { command: None, prompt: prompt.into(), is_own_prompt: true, grant: Some(grant) }
+}
+
+/// What a turn of `execution` needs in order to run `command`, which its prompt offers.
+pub(super) fn grant_for(call: &Call, execution: &Execution, command: &str) -> Grant {
+    let collector = Collector {
+        program: &call.programs().own().display().to_string(),
+        command,
+        directory: &call.journal().side_files().root().join("grants"),
+        variables: &|name| call.environment.get(name),
+    };
+    let grant = execution.recipe.as_ref().map(|recipe| harness::grant(recipe, &collector));
+    // Without its file, as on a full disk, the turn can still report how the children ended.
+    grant.filter(|grant| write_file_of(grant).is_ok()).unwrap_or_default()
 }
 
 /// Writes the file that a grant needs. Another turn may be reading it, so it is replaced whole.

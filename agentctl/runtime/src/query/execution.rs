@@ -15,13 +15,31 @@ use crate::call::lookup::Reference;
 use crate::control::slots::Places;
 use crate::documents::{
     Action, Advice, ChildItem, ExecutionDocument, GuardDocument, OutcomeDocument, Overview,
-    Warning, notice_warning,
+    Warning, changed_during_check_warning, deferred_check_warning, notice_warning,
 };
 use crate::task::handoff::LaunchReceipt;
 use crate::{remote, workspace};
 
 pub fn status(call: &Call, id: &Reference) -> Result<ExecutionDocument> {
     call.read(|snapshot| execution(call, snapshot, id.find(call, snapshot)?))
+}
+
+/// Adds a warning if work that has a check is not verified as its files are now. This runs Git, so
+/// listings and collectors leave it out.
+pub fn compare_with_check(call: &Call, document: &mut ExecutionDocument) -> Result<()> {
+    if document.settings.verify.is_none() {
+        return Ok(());
+    }
+    let Some(work) = call.read(|snapshot| Ok(snapshot.find(document.id)?))? else { return Ok(()) };
+    let found =
+        deferred_check_warning(&work).or_else(|| workspace::changed_since_check(call, &work));
+    let warnings = &mut document.advice.warnings;
+    if let Some(found) = found
+        && warnings.iter().all(|known| known.code != found.code)
+    {
+        warnings.push(found);
+    }
+    Ok(())
 }
 
 /// The work that a launch has just recorded, or found recorded.
@@ -71,11 +89,16 @@ pub fn execution(
     advice.warnings.extend(warnings);
     advice.next_actions.extend(next_actions);
     advice.next_actions.extend(widen_access(call, record));
+    if record.verification.as_ref().is_some_and(|it| !it.passed) && !record.omit_result {
+        let log = Action::log(record.id, Stream::Verify);
+        advice.next_actions.push(call.suggest().offer("Show its check's output", log));
+    }
     if record.workspace.as_ref().is_some_and(|it| it.changed_count > Some(0)) {
         let diff = Action::log(record.id, Stream::Diff);
         advice.next_actions.push(call.suggest().offer("See what it changed", diff));
     }
     advice.warnings.extend(record.workspace.as_deref().into_iter().flat_map(workspace::warnings));
+    advice.warnings.extend(changed_during_check_warning(record));
     let last_activity = call.journal().side_files().last_activity(record);
     let mut overview =
         Overview::new(&entry, own_liveness).observed(Places::new(call).of(record), last_activity);
@@ -124,6 +147,7 @@ pub fn finished(
     document.outcome = Some(OutcomeDocument {
         attempts,
         workspace: document.workspace.clone(),
+        verification: document.verification.clone(),
         ..OutcomeDocument::new(outcome.clone(), result.answer().into())
     });
     Ok(document)

@@ -1,3 +1,5 @@
+use std::fs::File;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use agentctl_guard::internal::with_liveness;
@@ -35,25 +37,38 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
     if query.stream == Stream::Diff {
         return copy_patch(call, query, sink);
     }
+    let mut id = query.id;
     let mut offset = query.offset;
     let end = query.offset.saturating_add(query.limit);
     let mut following = None;
+    let mut round = CheckRound::default();
     loop {
         // The state first, so that what was written before the end is still read.
-        let entry = call.read(|now| Ok(now.entry(lookup::by_id(now, query.id)?)?))?;
+        let entry = call.read(|now| Ok(now.entry(lookup::by_id(now, id)?)?))?;
         if entry.execution.remote.is_some() {
             return remote::copy_log(call, &entry.execution, query, sink);
         }
+        // The check runs after the launch's last turn.
+        if query.stream == Stream::Verify
+            && let Some(next) = entry.execution.automatic_successor()
+        {
+            id = next;
+            offset = query.offset;
+            continue;
+        }
         let (entry, liveness) = with_liveness(call.journal(), entry, call.read_deadline())?;
         let execution = &entry.execution;
+        if query.stream == Stream::Verify && round.has_been_replaced(call, id) {
+            offset = query.offset;
+        }
         let (bytes, total_bytes) = read_page(call, execution, query.stream, offset, end - offset)?;
         if !query.follow || liveness != Liveness::Alive || total_bytes >= end {
             sink(&bytes)?;
             let ended = execution.state.is_terminal();
             let outcome =
-                ended.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, query.id)?)?)));
+                ended.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, id)?)?)));
             let notices = outcome.transpose()?.map(|outcome| outcome.notices).unwrap_or_default();
-            return Ok(LogEnd { total_bytes, notices, workspace: None });
+            return Ok(LogEnd { total_bytes, notices, ..LogEnd::default() });
         }
         if query.live {
             sink(&bytes)?;
@@ -75,5 +90,25 @@ fn copy_patch(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
     let rest = patch.bytes.get(query.offset as usize..).unwrap_or_default();
     sink(cut_at_character(rest, query.limit.try_into().unwrap_or(usize::MAX)))?;
     let total_bytes = patch.bytes.len() as u64;
-    Ok(LogEnd { total_bytes, notices: Vec::new(), workspace: Some(Box::new(patch.workspace)) })
+    // The patch covers the automatic turn too, after which the check has run.
+    let next = work.automatic_successor();
+    let last = next.map(|id| call.read(|now| Ok(now.find(id)?))).transpose()?.flatten();
+    let check_warning = workspace::changed_since_check(call, &last.unwrap_or(work));
+    let workspace = Some(Box::new(patch.workspace));
+    Ok(LogEnd { total_bytes, notices: Vec::new(), workspace, check_warning })
+}
+
+/// Each run of a check replaces the log of the run before, so a follower has to start again.
+#[derive(Default)]
+struct CheckRound(Option<File>);
+
+impl CheckRound {
+    fn has_been_replaced(&mut self, call: &Call, id: ExecutionId) -> bool {
+        let is_deleted = |log: &mut File| log.metadata().is_ok_and(|it| it.nlink() == 0);
+        let was_replaced = self.0.take_if(is_deleted).is_some();
+        if self.0.is_none() {
+            self.0 = File::open(call.journal().side_files().log(id, Stream::Verify)).ok();
+        }
+        was_replaced
+    }
 }

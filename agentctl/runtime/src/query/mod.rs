@@ -16,7 +16,7 @@ use agentctl_journal::internal::now;
 
 pub use self::changes::{Changes, changes};
 pub use self::children::{advice_on_no_children, child_item, children, left_behind};
-pub use self::execution::{execution, finished, launched, status};
+pub use self::execution::{compare_with_check, execution, finished, launched, status};
 pub use self::inbox::inbox;
 pub use self::logs::{copy_log, read_log};
 pub use self::recent::{RecentQuery, recent};

@@ -79,6 +79,7 @@ impl Reporter<'_, '_> {
             retry_at: execution.retry_at,
             attempts: execution.attempts.clone(),
             workspace: execution.workspace.clone(),
+            verification: execution.verification.clone(),
             attention: execution.attention.clone(),
             settings: Some(execution.settings()),
             last_activity: self.call.journal().side_files().last_activity(execution),

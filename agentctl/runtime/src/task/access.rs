@@ -86,8 +86,10 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
         let takes_flags = client.is_some_and(|client| client.sends_sandbox_policy);
         if takes_flags && wanted > Access::ReadOnly && !recipe.args.ends_with(&flags) {
             recipe.args.extend(flags);
-            order.request.draft.recipe = Some(recipe);
         }
+        // An inherited check is confined too, because it runs files that this agent can write.
+        recipe.check = recipe.check.map(|check| call.confine_check(check));
+        order.request.draft.recipe = Some(recipe);
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Turns what the user asked for into something to run, on the host that will run it.
 
 pub(crate) mod access;
+mod check;
 pub mod handoff;
 mod name;
 pub mod open;
@@ -18,6 +19,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Recipe, State, now};
 use serde::{Deserialize, Serialize};
 
+use self::check::CheckRequest;
 pub(crate) use self::name::{command_name, default_name};
 pub use self::options::{Delegation, GeneralOptions, LaunchOptions, ManyOptions, Overrides};
 use crate::call::config::Settings;
@@ -45,6 +47,16 @@ pub enum Task {
 }
 
 impl Task {
+    /// The command of its check and the number of its repairs, if its own flags give them.
+    pub(crate) fn check_as_given(&self) -> (Option<String>, Option<u32>) {
+        let (verify, repairs) = match self {
+            Self::Command { .. } => return (None, None),
+            Self::Agent(delegation) => (&delegation.verify, delegation.repairs),
+            Self::Turn { overrides, .. } => (&overrides.verify, overrides.repairs),
+        };
+        (verify.as_ref().map(ToString::to_string), repairs.map(|repairs| repairs.0))
+    }
+
     /// Completes an order with this host's programs and directories. Returns the caveats.
     pub(crate) fn resolve(
         &self,
@@ -101,7 +113,10 @@ impl Overrides {
         }
         let model = self.model.clone().or(recipe.model);
         let access = self.access.or(recipe.access);
-        Ok(Recipe { model, access, cwd, ..recipe })
+        let Self { verify, no_verify, repairs, .. } = self;
+        let check =
+            CheckRequest { verify: verify.as_ref(), no_verify: *no_verify, repairs: *repairs };
+        check.apply(Recipe { model, access, cwd, ..recipe })
     }
 }
 
@@ -219,7 +234,9 @@ fn recipe(args: &Delegation, call: &Call, settings: &Settings) -> Result<Recipe>
         let value = call.environment.get(name).map(OsString::into_string).transpose().ok()?;
         Some((name.into(), value))
     };
-    Ok(Recipe {
+    let check =
+        CheckRequest { verify: args.verify.as_ref(), no_verify: false, repairs: args.repairs };
+    check.apply(Recipe {
         harness: harness.clone(),
         store_variables: harness::store_variables(harness, &executable)
             .filter_map(variable)

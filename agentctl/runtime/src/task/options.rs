@@ -16,7 +16,7 @@ use clap::{Args, ValueHint};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::{As, DisplayFromStr};
 
-use super::values::{Retries, RetryDelay, Slots, Timeout, WorkName};
+use super::values::{CheckLine, Repairs, Retries, RetryDelay, Slots, Timeout, WorkName};
 use crate::call::error::Result;
 use crate::workspace::WorktreeRequest;
 
@@ -110,6 +110,14 @@ pub struct Delegation {
     #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::AnyPath)]
     #[serde(default, deserialize_with = "text_or_bytes")]
     pub cwd: Option<OsString>,
+    /// When the agent has finished, run this line with `sh -c`, and fail the work unless it exits 0
+    #[arg(long, value_name = "COMMAND")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<CheckLine>,
+    /// After a failed check, resume the agent and check again, up to this many times (20 at most) [default: 0]
+    #[arg(long, value_name = "N")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repairs: Option<Repairs>,
 }
 
 // What a turn changes of its session's recipe, for itself and the turns after it.
@@ -127,6 +135,18 @@ pub struct Overrides {
     #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::AnyPath)]
     #[serde(deserialize_with = "text_or_bytes")]
     pub cwd: Option<OsString>,
+    /// From now on, run this line with `sh -c` when the agent has finished, and fail the work unless it exits 0 [default: the last turn's check]
+    #[arg(long, value_name = "COMMAND")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<CheckLine>,
+    /// Run no check from now on
+    #[arg(long, conflicts_with = "verify")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_verify: bool,
+    /// After a failed check, resume the agent and check again, up to this many times (20 at most) [default: as the last turn]
+    #[arg(long, value_name = "N")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repairs: Option<Repairs>,
 }
 
 impl LaunchOptions {

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 use std::time::Duration;
 
-use agentctl_journal::internal::MAX_RETRIES;
+use agentctl_journal::internal::{MAX_CHECK_BYTES, MAX_REPAIRS, MAX_RETRIES};
 use derive_more::Display;
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
@@ -28,6 +28,12 @@ pub struct Retries(pub u32);
 
 #[derive(Debug, Clone, Display, SerializeDisplay, DeserializeFromStr)]
 pub struct WorkName(pub String);
+
+#[derive(Debug, Clone, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr)]
+pub struct CheckLine(pub String);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, SerializeDisplay, DeserializeFromStr)]
+pub struct Repairs(pub u32);
 
 impl FromStr for Timeout {
     type Err = &'static str;
@@ -74,6 +80,32 @@ impl FromStr for WorkName {
         match text.chars().count() {
             1..=MAX_NAME_CHARACTERS => Ok(Self(text.into())),
             _ => Err(format!("expected 1 to {MAX_NAME_CHARACTERS} characters")),
+        }
+    }
+}
+
+impl FromStr for CheckLine {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // A shell takes an empty line for a success, so an unset variable would verify anything.
+        if text.trim().is_empty() {
+            return Err("expected a command, such as 'cargo test'".into());
+        }
+        if text.len() > MAX_CHECK_BYTES {
+            return Err(format!("expected {MAX_CHECK_BYTES} bytes at most; put more in a script"));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl FromStr for Repairs {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.trim().parse() {
+            Ok(repairs @ 0..=MAX_REPAIRS) => Ok(Self(repairs)),
+            _ => Err(format!("expected 0 to {MAX_REPAIRS}")),
         }
     }
 }

@@ -8,11 +8,13 @@
 //! | `changes` | Notes how a checkout's files began, and says how they differ now. |
 //! | `worktree` | Plans, makes and removes worktrees. |
 //! | `tracker` | What an owner does before and after a turn. |
+//! | `checked_files` | Says which files a check has run on, and whether they have changed since. |
 //! | `diff` | Answers `agentctl diff`. |
 //! | `apply` | Merges a worktree's changes into the user's checkout, or gives them up. |
 
 mod apply;
 mod changes;
+mod checked_files;
 mod diff;
 mod dir_lock;
 mod disk;
@@ -23,6 +25,8 @@ mod worktree;
 
 pub use self::apply::watchdog;
 pub(crate) use self::apply::{Batch, notice_merged};
+pub use self::checked_files::changed_since_check;
+pub(crate) use self::checked_files::{CheckedFiles, FilesAfterCheck};
 pub use self::diff::incomplete_diff_warning;
 pub(crate) use self::diff::{diff, warnings};
 pub(crate) use self::git::LOCATION_VARIABLES;

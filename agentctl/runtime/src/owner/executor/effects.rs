@@ -11,11 +11,11 @@ use agentctl_journal::internal::{
     Ending, Execution, Failure, FailureCode, LeftBehind, Scope, StopReason, TurnResult, WaitingFor,
 };
 
-use super::{Executor, Owner};
+use super::{Executor, Owner, verifying};
 use crate::control::{housekeeping, owner_note};
 use crate::owner::adoption::{self, HeldPipe, Orphanage};
 use crate::owner::commit::{PendingCommit, Tried};
-use crate::owner::machine::{AttemptEnd, Check, Commit, Effect, Event, Role};
+use crate::owner::machine::{AttemptEnd, Check, Commit, Effect, Event, Role, VerifyEvent};
 use crate::owner::output::{Logs, OutputSink, conceal_failure};
 use crate::owner::record::{self, Findings};
 use crate::owner::spawn::{Spawner, probe_answer};
@@ -30,12 +30,13 @@ pub(super) enum Finished {
     Preparation(Result<Option<ChangeTracker>, Failure>),
     Survey(adoption::Findings, Vec<HeldPipe>, Box<AttemptEnd>),
     Comparison(Box<TurnResult>, ChangeTracker),
+    Verification(VerifyEvent, verifying::Findings),
     Commit(Tried),
     Housekeeping,
 }
 
 impl Executor {
-    fn take_logs(&mut self, work: &Execution) -> Logs {
+    pub(super) fn take_logs(&mut self, work: &Execution) -> Logs {
         self.logs.take().unwrap_or_else(|| Logs::new(&self.owner.call, work))
     }
 
@@ -91,10 +92,17 @@ impl Executor {
             }
             Effect::Collect(stop) => self.collect(work, stop, orphanage),
             Effect::BackOff(note) => self.back_off(work, note),
+            Effect::Verify(effect) => self.verify(effect, work, orphanage),
             Effect::Conclude(result) => self.conclude(work, result),
             Effect::Commit(result) => {
                 let lock = self.lock.take().expect("a turn is committed once");
-                self.try_commit(Box::new(PendingCommit::new(work.clone(), lock, *result)));
+                let children = std::mem::take(&mut self.verification).deferred_for;
+                self.try_commit(Box::new(PendingCommit::new(
+                    work.clone(),
+                    lock,
+                    *result,
+                    children,
+                )));
             }
             Effect::CommitAgain => {
                 let commit = self.commit.take().expect("a commit has failed");
@@ -138,6 +146,10 @@ impl Executor {
                 self.tracker = Some(tracker);
                 Event::Concluded(result)
             }
+            Finished::Verification(event, findings) => {
+                self.verification = findings;
+                Event::Verify(event)
+            }
             Finished::Commit(tried) => Event::Commit(self.commit_tried(tried)),
             Finished::Housekeeping => return,
         };
@@ -159,7 +171,7 @@ impl Executor {
     }
 
     /// A new interrupt for the job that is about to start, since one that was raised stays raised.
-    fn new_job_interrupt(&mut self) -> Interrupt {
+    pub(super) fn new_job_interrupt(&mut self) -> Interrupt {
         self.job_interrupt = Interrupt::default();
         self.job_interrupt.clone()
     }
@@ -251,8 +263,12 @@ impl Executor {
         let mut logs = self.take_logs(work);
         logs.note(&Activity { kind: ActivityKind::Retry, text });
         self.logs = Some(logs);
+        self.leave_collectors_behind(work);
+    }
+
+    /// A collector that an earlier process of this turn has left running prints to nobody.
+    pub(super) fn leave_collectors_behind(&self, work: &Execution) {
         let files = self.owner.call.journal().side_files();
-        // A collector that the failed attempt has left running prints to nobody.
         files.leave_waiters_behind(Scope::Execution(work.id), LeftBehind::Abandoned, |_| false);
         files.revoke_loans(work.id);
         owner_note::write(self.lock(), None);

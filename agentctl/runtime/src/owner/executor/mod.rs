@@ -9,6 +9,7 @@
 mod background;
 mod effects;
 mod strays;
+mod verifying;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -64,6 +65,7 @@ pub(super) struct Executor {
     /// An automatic turn keeps that of the turn before it, so that the launch's last outcome says
     /// what both have changed.
     tracker: Option<ChangeTracker>,
+    verification: verifying::Findings,
     probed: Vec<Probed>,
     process: Option<Process>,
     /// A commit that has failed and is to be tried again.
@@ -94,6 +96,7 @@ impl Executor {
             logs: None,
             reservation,
             tracker: None,
+            verification: verifying::Findings::default(),
             probed: Vec::new(),
             process: None,
             commit: None,

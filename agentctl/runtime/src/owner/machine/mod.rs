@@ -8,6 +8,8 @@
 //!                +------------------------ automatic turn -----------------------+
 //! ```
 //!
+//! Work that has a check goes from Collecting through Verifying, which `verifying.rs` describes.
+//!
 //! A step first takes in its event, and then does whatever is due in the phase that results. So a
 //! cancel or a deadline is a fact that each phase looks at, and none can miss it by being busy.
 
@@ -19,6 +21,7 @@ mod retry;
 mod running;
 #[cfg(test)]
 mod tests;
+mod verifying;
 mod vocabulary;
 mod waiting;
 
@@ -37,6 +40,8 @@ use self::committing::Committing;
 use self::recorder::Recorder;
 pub use self::retry::GO_ON;
 use self::running::{Process, Stop};
+use self::verifying::Verifying;
+pub use self::verifying::{VerifyEffect, VerifyEvent, how_it_ended};
 pub use self::vocabulary::{
     AttemptEnd, Check, Commit, Effect, Event, Output, Role, Sighting, Signal, Slot, WriteFailure,
 };
@@ -55,6 +60,8 @@ pub struct State {
     /// A signal has asked this process to end.
     is_terminated: bool,
     background: Background,
+    /// A launch and its automatic turn share one allowance of repairs.
+    repairs_made: u32,
     check: Chore,
     recorder: Recorder,
     /// What the present step has asked for so far.
@@ -71,6 +78,7 @@ enum Phase {
     Stopping(Process, Stop),
     /// The process is over, and its driver is judging it.
     Collecting,
+    Verifying(Verifying),
     Committing(Committing),
     Done,
 }
@@ -87,6 +95,10 @@ struct Turn {
     attempt_began: Timestamp,
     /// Whether the agent has called a tool, in any attempt.
     has_worked: bool,
+    /// It is a held turn with nothing to collect, so it begins with the check.
+    is_skipped: bool,
+    /// The process that is starting, running or being collected is the check's.
+    is_checking: bool,
     /// The result if the turn ended now.
     result: TurnResult,
 }
@@ -106,6 +118,8 @@ impl Turn {
             deadline: work.deadline_at,
             attempt_began: work.created_at,
             has_worked: false,
+            is_skipped: false,
+            is_checking: false,
             result: TurnResult::default(),
             work,
         }
@@ -123,6 +137,7 @@ impl State {
             is_cancelled: false,
             is_terminated: false,
             background: Background::default(),
+            repairs_made: 0,
             check: Chore::default(),
             recorder,
             effects: Vec::new(),
@@ -152,6 +167,7 @@ impl State {
             Phase::Preparing(preparing) => (None, preparing.timer(self.turn.deadline)),
             Phase::Running(process) => process.timers(self.turn.deadline, &self.background),
             Phase::Stopping(process, stop) => (stop.timer(process), None),
+            Phase::Verifying(verifying) => (None, verifying.timer(self.turn.deadline)),
             Phase::Committing(committing) => (committing.timer(), None),
             Phase::Collecting | Phase::Done => (None, None),
         };
@@ -194,6 +210,7 @@ impl State {
             Event::NoSurvivors => self.no_survivors(),
             Event::ProbeAnswered => self.spawn(now),
             Event::AttemptEnded(end) => self.attempt_ended(*end, now),
+            Event::Verify(event) => self.take_verify_event(event, now),
             Event::Concluded(result) => self.commit(*result, now),
             Event::Commit(commit) => self.commit_tried(commit, now),
         }
@@ -209,6 +226,7 @@ impl State {
                 Phase::Preparing(_) => self.advance_preparing(now),
                 Phase::Running(_) => self.advance_running(is_caught_up, now),
                 Phase::Stopping(..) => self.advance_stopping(now),
+                Phase::Verifying(_) => self.advance_verifying(now),
                 Phase::Committing(_) => self.advance_committing(now),
                 Phase::Collecting | Phase::Done => {}
             }
@@ -225,6 +243,7 @@ impl State {
             Phase::Waiting(_) | Phase::Preparing(_) | Phase::Running(_) | Phase::Stopping(..) => {
                 true
             }
+            Phase::Verifying(_) => true,
             Phase::Admitted | Phase::Collecting | Phase::Committing(_) | Phase::Done => false,
         }
     }

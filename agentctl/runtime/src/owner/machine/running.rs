@@ -111,6 +111,7 @@ impl State {
         let mut stop_at = None;
         match role {
             Role::Probe => stop_at = Some((now.steady + PROBE_TIMEOUT, StopReason::Abort)),
+            Role::Check => {}
             Role::Work => {
                 self.turn.result.started_at.get_or_insert(now.wall);
                 self.note_start(now.wall, now);
@@ -123,7 +124,7 @@ impl State {
     }
 
     /// The first start fixes the deadline of all attempts.
-    fn note_start(&mut self, at: Timestamp, now: Now) {
+    pub(super) fn note_start(&mut self, at: Timestamp, now: Now) {
         if self.turn.work.started_at.is_none() {
             mark_started(&mut self.turn.work, at);
             self.turn.deadline = self.turn.work.deadline_at;
@@ -205,6 +206,9 @@ impl State {
         if let Some(reason) = reason {
             // An agent that is asked first can end its tools and save its session.
             self.stop(reason, true, now);
+        } else if process.is_over(now.steady) && process.role == Role::Check {
+            // Nobody would collect what a check has left in its group, such as a test's server.
+            self.stop(StopReason::Abort, false, now);
         } else if process.is_over(now.steady) {
             self.collect(None);
         } else if is_caught_up && !process.has_exited() {
@@ -274,11 +278,15 @@ impl State {
 
     pub(super) fn attempt_ended(&mut self, end: AttemptEnd, now: Now) {
         let AttemptEnd { mut ending, session, reported_delay, stdout_offset } = end;
+        if mem::take(&mut self.turn.is_checking) {
+            return self.check_ended(ending, now);
+        }
+        self.keep_answer_before_repair(&mut ending);
         let result = &mut self.turn.result;
         keep_warnings(mem::take(&mut result.ending), &mut ending);
         result.ending = ending;
         result.session = session.or(result.session.take());
-        if self.turn.work.schedule().retries > 0 {
+        if self.turn.work.further_attempts() > 0 {
             let began = self.turn.attempt_began;
             result.attempts.push(result.ending.attempt(began, now.wall, stdout_offset));
             // An attempt that could not even be spawned uses up time too.
@@ -287,11 +295,16 @@ impl State {
             }
         }
         let Turn { work, result, has_worked, .. } = &self.turn;
-        let Some(failure) = result.ending.failure.as_ref() else { return self.conclude() };
-        let attempts = result.attempts.len().max(1);
+        let Some(failure) = result.ending.failure.as_ref() else { return self.turn_completed(now) };
+        let attempts =
+            result.attempts.iter().filter(|it| !it.has_failed_its_check()).count().max(1);
         let session = result.session.as_ref().or(work.session.as_deref());
         let failed = Failed { failure, attempts, reported_delay, session, has_worked: *has_worked };
-        let Some(retry) = retry::decide(work, &failed, now.wall) else { return self.conclude() };
+        let retry = match retry::decide(work, &failed, now.wall) {
+            // A new session could make nothing of the prompt of a repair.
+            Some(retry) if retry.session.is_some() || !self.is_repairing() => retry,
+            _ => return self.conclude(),
+        };
         self.effects.push(Effect::BackOff(format!(
             "attempt {attempts} failed, and the next is in {:.1} s: {}",
             retry.delay.as_secs_f64(),
@@ -318,7 +331,7 @@ impl State {
 }
 
 /// What an attempt was refused or left undone still counts when a later one completes.
-fn keep_warnings(earlier: Ending, later: &mut Ending) {
+pub(super) fn keep_warnings(earlier: Ending, later: &mut Ending) {
     later.shortfalls = earlier.shortfalls.followed_by(mem::take(&mut later.shortfalls));
     later.left_running.splice(..0, earlier.left_running);
     for notice in earlier.notices {

@@ -9,6 +9,8 @@ use agentctl_journal::internal::{
     Control, Ending, Execution, Failure, Session, StopReason, TurnResult,
 };
 
+use super::{VerifyEffect, VerifyEvent};
+
 /// Something that has happened.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
@@ -52,6 +54,7 @@ pub enum Event {
     NoStrays,
     ProbeAnswered,
     AttemptEnded(Box<AttemptEnd>),
+    Verify(VerifyEvent),
     Concluded(Box<TurnResult>),
     Commit(Commit),
 }
@@ -122,9 +125,11 @@ pub enum Role {
     /// It answers a question that an adapter has about its CLI, such as the version.
     Probe,
     Work,
+    /// It decides whether the work, which has completed, is right.
+    Check,
 }
 
-/// How one attempt has ended, or why it could not start.
+/// How one attempt or one run of the check has ended, or why it could not start.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct AttemptEnd {
     pub ending: Ending,
@@ -205,6 +210,7 @@ pub enum Effect {
     Collect(Option<StopReason>),
     /// Clear away what a failed attempt has left, and put this line in the activity log.
     BackOff(String),
+    Verify(VerifyEffect),
 
     /// Close the logs, and add what has changed in the workspace. [`Event::Concluded`].
     Conclude(Box<TurnResult>),

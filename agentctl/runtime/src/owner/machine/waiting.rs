@@ -1,6 +1,7 @@
 //! From an execution's record to its process. It waits for its children or for the time of a
 //! retry, and then for a slot. It then reads its record once more, and prepares its workspace.
 
+use std::mem;
 use std::time::Instant;
 
 use agentctl_guard::internal::{Release, deadline_from, skipped_turn};
@@ -94,7 +95,8 @@ impl State {
     }
 
     pub(super) fn hold_ended(&mut self, release: Release, now: Now) {
-        if release == Release::Skip && !self.is_cancelled {
+        self.turn.is_skipped = release == Release::Skip && !self.is_cancelled;
+        if self.turn.is_skipped && self.turn.work.check().is_none() {
             self.commit(skipped_turn(now.wall), now);
         } else {
             self.seek_slot(now);
@@ -146,7 +148,7 @@ impl State {
         }
     }
 
-    fn check_before_start(&mut self, now: Now) {
+    pub(super) fn check_before_start(&mut self, now: Now) {
         self.phase = Phase::Preparing(Preparing::CheckingRecord);
         self.check.schedule(now.steady);
     }
@@ -159,7 +161,7 @@ impl State {
             return;
         }
         self.check.schedule(now.steady + TICK);
-        if self.turn.result.attempts.is_empty() {
+        if self.turn.result.attempts.is_empty() && !self.is_repairing() {
             // Work that has waited has no deadline yet, and its checkout must not outlast one.
             self.turn.deadline = deadline_from(&self.turn.work, now.wall);
             self.phase = Phase::Preparing(Preparing::Workspace { is_interrupted: false });
@@ -191,14 +193,19 @@ impl State {
     fn begin_attempt(&mut self, now: Now) {
         self.turn.attempt_began = now.wall;
         self.turn.deadline = deadline_from(&self.turn.work, now.wall);
-        self.spawn(now);
+        if mem::take(&mut self.turn.is_skipped) {
+            self.check_instead_of_skipped_turn(now);
+        } else {
+            self.spawn(now);
+        }
     }
 
     pub(super) fn spawn(&mut self, now: Now) {
         if let Some(failure) = self.forced_failure(now) {
             return self.fail(failure);
         }
-        let resumes_task = self.turn.has_worked && self.turn.work.session.is_some();
+        let resumes_task =
+            self.turn.has_worked && self.turn.work.session.is_some() && !self.is_repairing();
         self.phase = Phase::Preparing(Preparing::Spawning);
         self.effects.push(Effect::Spawn { resumes_task });
     }

@@ -295,7 +295,7 @@ impl Baseline {
 }
 
 /// The tracked files that may not be as the index has them.
-fn uncertain<'a>(index: &'a Index, status: &'a [u8]) -> HashSet<&'a OsStr> {
+pub(super) fn uncertain<'a>(index: &'a Index, status: &'a [u8]) -> HashSet<&'a OsStr> {
     let unchecked = index.entries().filter(|entry| entry.is_unchecked());
     unchecked.map(|entry| entry.path).chain(listing::unstaged(status)).collect()
 }

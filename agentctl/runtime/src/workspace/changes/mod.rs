@@ -17,6 +17,7 @@ mod staging;
 mod stat;
 mod touched;
 mod tracked;
+mod tree;
 
 use std::path::Path;
 
@@ -29,6 +30,7 @@ pub(super) use self::inspector::Inspector;
 pub(super) use self::listing::Blob;
 pub(super) use self::staging::{Staging, Store};
 pub(super) use self::stat::OnDisk;
+pub(super) use self::tree::FileTree;
 use super::git::{Checkout, Limit, Shadow};
 use crate::call::Call;
 use crate::call::error::Result;

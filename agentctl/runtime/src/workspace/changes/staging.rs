@@ -179,6 +179,10 @@ impl<'a> Staging<'a> {
         self.git.text(&["write-tree", "--missing-ok"])
     }
 
+    pub fn index(&self) -> Result<Index> {
+        Index::of(&self.git)
+    }
+
     pub fn patch_from(&self, tree: &str) -> Result<Vec<u8>> {
         self.git.bytes(&["diff-index", "--cached", "--patch", "--binary", tree])
     }

@@ -11,10 +11,11 @@ use agentctl_harness::BackgroundCommand;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, ContentSource, Control, ControlKind, ControlState, Digest, Ending, Execution, Failure,
-    FailureCode, Name, Schedule, StoredPhase, Timestamp,
+    FailureCode, Name, Schedule, Session, StopReason, StoredPhase, Timestamp,
 };
+use serde_json::json;
 
-use super::{AttemptEnd, Event, Now, Sighting};
+use super::{AttemptEnd, Event, Now, Sighting, failure_of};
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
@@ -44,6 +45,22 @@ fn command(schedule: Schedule) -> Execution {
         work.enter(StoredPhase::waiting_for_slot(noon()));
     }
     Execution { schedule: schedule.stored(), ..work }
+}
+
+/// Makes `work` a turn of Claude Code that has a check, and a session to resume.
+fn with_check(repairs: u32, work: Execution) -> Execution {
+    let check = json!({"command": "make test", "repairs": repairs});
+    let recipe = json!({"harness": "claude", "executable": "/claude", "cwd": "/", "check": check});
+    let adapter = Name::builtin("claude");
+    let session = Some(Box::new(Session::new(adapter.clone(), "a-session".parse().unwrap())));
+    Execution { adapter, recipe: serde_json::from_value(recipe).unwrap(), session, ..work }
+}
+
+fn check_ended(status: i32, stopped_for: Option<StopReason>) -> Event {
+    let own_failure = if status == 0 { None } else { nonzero_exit() };
+    let failure = stopped_for.and_then(failure_of).or(own_failure);
+    let ending = Ending { failure, native_exit_code: Some(status), ..Ending::default() };
+    Event::AttemptEnded(Box::new(AttemptEnd { ending, ..AttemptEnd::default() }))
 }
 
 fn in_pool() -> Schedule {

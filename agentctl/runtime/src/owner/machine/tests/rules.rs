@@ -1,7 +1,9 @@
 //! One rule at a time.
 
+mod verifying;
+
 use agentctl_guard::internal::{Release, TurnProgress};
-use agentctl_journal::internal::{StopReason, TurnResult, WaitingFor};
+use agentctl_journal::internal::{TurnResult, WaitingFor};
 
 use super::*;
 use crate::owner::machine::recorder::BATCH_WINDOW;

@@ -1,6 +1,8 @@
 //! Runs the state machine against a model of its surroundings, which answers each effect late, in
 //! any order and often with a failure. Cancels, signals and jumps of the clock come at any moment.
 
+mod verifying;
+
 use std::collections::{BTreeSet, VecDeque};
 
 use agentctl_guard::internal::Release;
@@ -8,10 +10,10 @@ use agentctl_journal::internal::TurnResult;
 
 use super::*;
 use crate::owner::machine::{
-    Check, Commit, Effect, Output, Role, Signal, Slot, State, WriteFailure, failure_of, step,
+    Check, Commit, Effect, Output, Role, Signal, Slot, State, WriteFailure, step,
 };
 
-const SEEDS: u64 = 1000;
+const SEEDS: u64 = 2000;
 /// After this many steps a cancel is recorded, without a signal, and nothing fails any more.
 const STEPS_OF_CHAOS: usize = 400;
 /// From then on, a run that takes this many is going round in circles.
@@ -49,6 +51,7 @@ struct Turn {
     has_succeeded: bool,
     last_answer: Option<String>,
     result: Option<TurnResult>,
+    checks: verifying::Checks,
     is_kept: bool,
     is_committed: bool,
 }
@@ -63,6 +66,8 @@ struct World {
     turn: Turn,
     process: Option<Process>,
     has_slot: bool,
+    /// In all turns together.
+    repairs: u32,
     is_cancel_recorded: bool,
     /// The cancel was recorded while the work waited, or the owner has been told of one.
     must_not_spawn: bool,
@@ -149,7 +154,8 @@ impl World {
                     self.answer(Event::NoStrays);
                 }
             }
-            Effect::Collect(stop) => self.collect(stop.and_then(failure_of)),
+            Effect::Collect(stop) => self.collect(stop, work),
+            Effect::Verify(effect) => self.verify(effect, work),
             Effect::Conclude(result) => self.answer(Event::Concluded(result)),
             Effect::Commit(result) => {
                 self.require(self.process.is_none(), "a turn is committed while it runs");
@@ -171,7 +177,10 @@ impl World {
         let schedule = work.schedule();
         let is_over = self.turn.has_succeeded || self.turn.result.is_some();
         self.require(self.process.is_none() && !is_over, "a turn runs twice");
-        self.require(self.turn.attempts <= schedule.retries, "a turn runs too often");
+        self.require(
+            self.turn.attempts <= schedule.retries + self.turn.checks.repairs,
+            "a turn runs too often",
+        );
         self.require(self.has_slot || !schedule.needs_slot(), "it runs without a slot");
         self.require(!self.must_not_spawn, "cancelled work is spawned");
         let is_late = work.deadline_at.is_some_and(|at| at <= self.now.wall);
@@ -203,7 +212,8 @@ impl World {
         }
     }
 
-    fn collect(&mut self, forced: Option<Failure>) {
+    fn collect(&mut self, stop: Option<StopReason>, work: &Execution) {
+        let forced = stop.and_then(failure_of);
         let process = self.process.take().unwrap();
         self.require(process.has_exited, "a process is left running");
         // The loop has delivered all that concerns a process before it starts the next.
@@ -219,11 +229,15 @@ impl World {
                     | Event::Output(_)
             )
         });
+        if process.role == Role::Check {
+            return self.end_check(stop);
+        }
         if process.role == Role::Probe && forced.is_none() {
             return self.answer(Event::ProbeAnswered);
         }
         self.turn.attempts += 1;
-        let failure = if self.dice.one_in(2) { forced } else { forced.or(nonzero_exit()) };
+        let own_failure = nonzero_exit().map(|it| it.retryable(work.recipe.is_some()));
+        let failure = if self.dice.one_in(2) { forced } else { forced.or(own_failure) };
         let answer = format!("answer {}", self.turn.attempts);
         self.turn.has_succeeded = failure.is_none();
         self.answer(attempt_ended(&answer, failure));
@@ -235,11 +249,14 @@ impl World {
         if let Some(last) = &self.turn.last_answer {
             let has_answer = answer.as_ref().is_some_and(|it| it.bytes == last.as_bytes());
             self.require(has_answer, "an answer is lost");
-            self.require(failure.is_none() == self.turn.has_succeeded, "the verdict is changed");
+            let is_overruled = failure.is_some() && work.check().is_some();
+            let is_kept = failure.is_none() == self.turn.has_succeeded;
+            self.require(is_kept || is_overruled, "the verdict is changed");
         } else {
             self.require(failure.is_some() || work.held_until.is_some(), "a success never ran");
         }
-        let listed = if work.schedule().retries > 0 { self.turn.attempts } else { 0 };
+        self.check_evidence(result, work);
+        let listed = if work.further_attempts() > 0 { self.turn.attempts } else { 0 };
         self.require(result.attempts.len() == listed as usize, "an attempt is lost");
         self.seen.extend(failure.iter().map(|failure| failure.code.to_string()));
     }
@@ -250,8 +267,9 @@ impl World {
             return self.answer(Event::Commit(Commit::Failed));
         }
         self.turn.is_committed = true;
-        let is_continued =
-            work.continues.is_none() && !self.is_cancel_recorded && self.dice.one_in(2);
+        let is_continued = work.continues.is_none()
+            && !self.is_cancel_recorded
+            && (self.turn.checks.is_deferred || self.dice.one_in(2));
         let turn = automatic_turn(work, !self.dice.one_in(3), self.now.wall);
         let successor = is_continued.then(|| Box::new(turn));
         self.answer(Event::Commit(Commit::Done { had_open_children: is_continued, successor }));
@@ -333,6 +351,7 @@ fn random_work(dice: &mut Dice) -> Execution {
     let schedule = if dice.one_in(2) { in_pool() } else { Schedule::default() };
     let retries = [0, 1, 3][dice.below(3)];
     let work = command(Schedule { retries, retry_delay_ms: Some(1500), ..schedule });
+    let work = if dice.one_in(2) { with_check([0, 2][dice.below(2)], work) } else { work };
     Execution { deadline_at: dice.one_in(3).then(|| noon().after(20 * SECOND)), ..work }
 }
 
@@ -349,6 +368,7 @@ fn simulate(seed: u64) -> BTreeSet<String> {
         turn: Turn::default(),
         process: None,
         has_slot: false,
+        repairs: 0,
         is_cancel_recorded: false,
         must_not_spawn: false,
         is_terminated: false,
@@ -380,8 +400,9 @@ fn simulate(seed: u64) -> BTreeSet<String> {
 #[test]
 fn in_any_order_of_events_no_turn_runs_twice_no_outcome_is_lost_and_every_state_has_a_way_out() {
     let seen: BTreeSet<_> = (0..SEEDS).flat_map(simulate).collect();
-    let expected = "AnnounceWait StopWaiting BackOff CommitAgain Hold InterruptJob Kill SeekSlot WakeHold cancelled \
-                    deadline_exceeded nonzero_exit spawn_failed";
+    let expected = "AnnounceWait StopWaiting BackOff CommitAgain Hold InterruptJob Kill SeekSlot \
+                    WakeHold cancelled deadline_exceeded nonzero_exit spawn_failed \
+                    verification_failed verified repaired deferred checked_without_agent";
     for name in expected.split_whitespace() {
         assert!(seen.contains(name), "no run reached {name}");
     }
