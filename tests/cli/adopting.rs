@@ -77,6 +77,8 @@ fn each_tree_becomes_a_child_that_ends_with_its_status_and_its_output() {
     let filed = sandbox.ok(["status", &child(&parent, "filed")]);
     assert_eq!((&filed["adopted"], &filed["state"]), (&json!(true), &json!("running")));
     assert_eq!(filed["parent_execution_id"], parent["id"]);
+    let tree = sandbox.run(["tree", "--output", "text"]).success().text();
+    assert_eq!(tree.matches("adopted: ").count(), 4, "{tree}");
     let expected = [
         ("filed", 3, json!("out of filed\n")),
         ("piped", 0, json!("out of piped\n")),
@@ -157,6 +159,18 @@ fn what_an_adopted_child_leaves_is_adopted_or_listed_in_its_turn() {
     assert_eq!(late["parent_execution_id"], parent["id"]);
     sandbox.open("late");
     assert_eq!(outcome(&sandbox, late["id"].as_str().unwrap())["native_exit_code"], 2);
+}
+
+#[test]
+fn a_script_that_awaits_the_children_is_not_made_to_wait_for_itself() {
+    let sandbox = sandbox();
+    let script = r#"agentctl run --detach --name one -- job one 0
+        (echo $$ > ~/script.pid; agentctl await --children; touch ~/went-on) >/dev/null 2>&1 &
+        started script one"#;
+    let parent = run(&sandbox, script).result();
+    assert_eq!(parent["outcome"]["left_running"].as_array().unwrap().len(), 1, "{parent:#}");
+    sandbox.open("one");
+    wait_until("the script goes on", || sandbox.path("went-on").exists());
 }
 
 #[test]

@@ -193,6 +193,7 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
         row.mark = Mark::NeedsYou;
     }
     row.facts.extend(item.service.then(|| Line::plain("service")));
+    row.facts.extend(item.adopted.then(|| Line::plain("adopted")));
     row.notes.extend(main_reason(item).map(Into::into));
     row.notes.extend(changes.and_then(overlap_note));
     annotate(&mut row, item.last_activity.as_ref(), &item.warnings);
@@ -284,6 +285,7 @@ impl Text for Recent {
             row.facts.push(age(execution.created_at));
             row.facts.push(column(place(&execution.repository, &execution.settings)));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
+            row.facts.extend(execution.adopted.then(|| Line::plain("adopted")));
             row.notes.extend(execution.attention_message.clone());
             annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));

@@ -94,6 +94,7 @@ fn node_row(node: &Node) -> Row {
     let name = match (node.auto_continuation_of, &node.supersedes[..]) {
         (Some(_), _) => format!("follow-up: {}", node.name),
         (None, [_, ..]) => format!("next turn: {}", node.name),
+        (None, []) if node.adopted => format!("adopted: {}", node.name),
         (None, []) => node.name.clone(),
     };
     let usage = node.usage.unwrap_or_default();

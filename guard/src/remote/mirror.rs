@@ -285,6 +285,7 @@ impl Mirror<'_, '_> {
             labels: child.labels,
             omit_result: child.omit_result,
             service: child.service,
+            adopted: child.adopted,
             scope: turn.children_scope(),
             parent: Some(turn.id),
             parent_created_at: Some(turn.created_at),

@@ -51,6 +51,7 @@ pub struct ForgottenChild {
     pub labels: Vec<Label>,
     pub omit_result: bool,
     pub service: bool,
+    pub adopted: bool,
     pub created_at: Timestamp,
     pub report: Report,
 }

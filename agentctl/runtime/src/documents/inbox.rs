@@ -68,6 +68,9 @@ pub struct InboxRow {
     /// It was launched as a service, so it was not meant to end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub service: bool,
+    /// Its parent left it running, and did not launch it through agentctl.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
     /// Whether it has ended and is not acknowledged.
     pub unreconciled: bool,
     pub work_health: Health,

@@ -112,6 +112,7 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         adapter: execution.adapter,
         remote: execution.remote,
         service: execution.service,
+        adopted: execution.adopted,
     }
 }
 

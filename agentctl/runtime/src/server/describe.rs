@@ -133,8 +133,17 @@ impl Reporter<'_, '_> {
                 }
                 _ => self.outline(&child.execution),
             };
-            let Execution { id, name, adapter, labels, omit_result, service, created_at, .. } =
-                child.execution;
+            let Execution {
+                id,
+                name,
+                adapter,
+                labels,
+                omit_result,
+                service,
+                adopted,
+                created_at,
+                ..
+            } = child.execution;
             end.leftovers.push(ForgottenChild {
                 id,
                 name,
@@ -142,6 +151,7 @@ impl Reporter<'_, '_> {
                 labels,
                 omit_result,
                 service,
+                adopted,
                 created_at,
                 report,
             });
