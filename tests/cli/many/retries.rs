@@ -183,6 +183,9 @@ fn a_waiter_that_a_failed_attempt_left_behind_acknowledges_nothing() {
 
 #[test]
 fn the_warnings_of_every_attempt_count() {
+    const HOLD_THE_OUTPUT: &str = r#"[ $n = 1 ] &&
+        agentctl run --detach --service --name server -- gate never > "$HOME/out" &&
+        (agentctl await name:server &)"#;
     let denied = json!({"type": "system", "subtype": "permission_denied", "tool_name": "Edit"});
     let task = json!({"type": "system", "subtype": "task_started", "task_id": "t", "is_backgrounded": true, "description": "make"});
     let filtered = json!({"type": "user", "isSynthetic": true, "refusal_retry": true});
@@ -191,7 +194,7 @@ fn the_warnings_of_every_attempt_count() {
         ("", vec![task], "native_work_abandoned"),
         ("", vec![filtered], "reply_filtered"),
         (r#"[ $n = 1 ] && echo '{"type":"torn'"#, vec![], "output_line_skipped"),
-        ("[ $n = 1 ] && (gate never &)", vec![], "output_abandoned"),
+        (HOLD_THE_OUTPUT, vec![], "output_abandoned"),
     ] {
         let sandbox = Sandbox::new();
         failing_claude(&sandbox, before, &events, 429);
