@@ -43,9 +43,10 @@ impl Session {
         SessionNote::read(call, self.identity.digest).is_some_and(|note| note.had_clients())
     }
 
-    /// Whether the clients that it had when it launched its work have ended, and no other has come.
+    /// Whether it had a client when it launched its work, and has none now. A client that is just
+    /// exiting no longer shows as one, although it has not ended.
     fn was_closed(&self, call: &Call) -> bool {
         self.host.as_ref().is_some_and(|host| host.clients.is_empty())
-            && SessionNote::read(call, self.identity.digest).is_some_and(|note| note.has_ended())
+            && SessionNote::read(call, self.identity.digest).is_some_and(|note| note.had_clients())
     }
 }
