@@ -66,11 +66,16 @@ pub fn checkout_of(directory: &Path) -> Option<&Path> {
     directory.ancestors().find(is_top)
 }
 
+/// The directory that has the `HEAD` and index of the checkout at `top`. In a linked worktree or a
+/// submodule, `.git` is a file that names it.
+pub fn git_dir_of(top: &Path) -> PathBuf {
+    let link = fs::read_to_string(top.join(".git")).unwrap_or_default();
+    top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim))
+}
+
 /// In a linked worktree, `.git` is a file that names a directory, which names the shared one.
 pub fn git_directory(directory: &Path) -> Option<PathBuf> {
-    let top = checkout_of(directory)?;
-    let link = fs::read_to_string(top.join(".git")).unwrap_or_default();
-    let own = top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim));
+    let own = git_dir_of(checkout_of(directory)?);
     let shared = fs::read_to_string(own.join("commondir")).unwrap_or_default();
     own.join(shared.trim()).canonicalize().ok()
 }

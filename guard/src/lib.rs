@@ -129,7 +129,9 @@ pub mod internal {
     pub use crate::disposition::{record_disposition, reopen_changes};
     pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::{Committed, Exit, Successor, incomplete_alarm, successor_status};
-    pub use crate::filter::{Filter, Here, checkout_of, git_directory, repository_of_worktree};
+    pub use crate::filter::{
+        Filter, Here, checkout_of, git_dir_of, git_directory, repository_of_worktree,
+    };
     pub use crate::hold::{Release, skipped_turn};
     pub use crate::hook::{Block, Stop, reminded_since_change};
     pub use crate::inbox::{

@@ -205,10 +205,3 @@ impl Checkout {
         git
     }
 }
-
-/// The directory that has the `HEAD` and index of the checkout at `top`. In a linked worktree or a
-/// submodule, `.git` is a file that names it.
-pub(in crate::workspace) fn git_dir_of(top: &Path) -> PathBuf {
-    let link = std::fs::read_to_string(top.join(".git")).unwrap_or_default();
-    top.join(link.strip_prefix("gitdir:").map_or(".git", str::trim))
-}

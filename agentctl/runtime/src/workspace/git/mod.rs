@@ -13,7 +13,9 @@ mod command;
 mod shadow;
 mod trust;
 
-pub(super) use self::checkout::{Checkout, git_dir_of};
+pub(super) use agentctl_guard::internal::git_dir_of;
+
+pub(super) use self::checkout::Checkout;
 pub(crate) use self::command::LOCATION_VARIABLES;
 pub(super) use self::command::{Git, Limit, Running, items};
 pub(super) use self::shadow::Shadow;
