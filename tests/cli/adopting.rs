@@ -168,9 +168,9 @@ fn a_script_that_awaits_the_children_is_not_made_to_wait_for_itself() {
         (echo $$ > ~/script.pid; agentctl await --children; touch ~/went-on) >/dev/null 2>&1 &
         started script one"#;
     let parent = run(&sandbox, script).result();
-    assert_eq!(parent["outcome"]["left_running"].as_array().unwrap().len(), 1, "{parent:#}");
     sandbox.open("one");
-    wait_until("the script goes on", || sandbox.path("went-on").exists());
+    assert_eq!(outcome(&sandbox, &child(&parent, "sh -c"))["state"], "completed");
+    assert!(sandbox.path("went-on").exists());
 }
 
 #[test]

@@ -220,10 +220,11 @@ fn a_waiter_that_its_turn_left_behind_covers_nothing_and_acknowledges_nothing() 
         let parent = sandbox.run(["run", "--require-collected", "--", "sh", "-c", &left_behind]);
         let parent = parent.error(10, "uncollected_children")["details"]["id"].take();
         let children = || sandbox.ok(["children", "--execution", parent.as_str().unwrap()]);
-        assert_eq!(children()["count"], 1, "{left_behind}");
+        // The script around the waiter is adopted, and so is a child too.
+        assert_eq!(children()["count"], 2, "{left_behind}");
         sandbox.open("child");
         wait_until("the waiter ends", || sandbox.path("done").exists());
-        assert_eq!(children()["terminal_uncollected"], 1, "{left_behind}");
+        wait_until("both are uncollected", || children()["terminal_uncollected"] == 2);
     }
 }
 

@@ -7,6 +7,7 @@ use agentctl_journal::internal::{AcknowledgementSource, Watch};
 use super::{Selection, begin_collecting, late_reader};
 use crate::call::Call;
 use crate::call::error::{Error, Result, Stopped};
+use crate::control::owner_note;
 use crate::documents::ExecutionDocument;
 use crate::{query, remote};
 
@@ -51,6 +52,8 @@ pub fn children(
         // The work that a child left behind is listed only once that child is collected. Until then
         // the child stays in the list, or the answer would wrongly say that nothing is left.
         children.retain(|it| !unread.contains(&it.execution.id) || it.execution.alarm().is_some());
+        // A script such as `(agentctl await --children; …) &` must not wait for itself.
+        children.retain(|it| !owner_note::runs_inside_adopted(call, &it.execution));
         let is_ready = ready(&children);
         let (services, mut children): (Vec<_>, Vec<_>) =
             children.into_iter().partition(Child::is_running_service);

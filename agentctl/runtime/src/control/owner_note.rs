@@ -13,7 +13,7 @@ use crate::call::Call;
 use crate::call::environment::EXECUTION_VARIABLE;
 use crate::call::error::Result;
 use crate::control::housekeeping;
-use crate::platform::{Groups, ProcessIdentity};
+use crate::platform::{Description, Groups, ProcessIdentity};
 use crate::remote;
 
 /// Tells an owner to look at the journal. Every other process ignores it by default.
@@ -67,6 +67,13 @@ fn store(lock: &OwnerLock, note: &OwnerNote) {
 fn read(call: &Call, id: ExecutionId) -> OwnerNote {
     let note = call.journal().side_files().owner_note(id).unwrap_or_default();
     serde_json::from_slice(&note).unwrap_or_default()
+}
+
+/// Whether this process is a part of `work`, and that work is adopted.
+pub(crate) fn runs_inside_adopted(call: &Call, work: &Execution) -> bool {
+    let is_ancestor = |root: u32| Description::of_ancestors().any(|process| process.pid == root);
+    work.adopted
+        && read(call, work.id).adopted.iter().filter_map(ProcessIdentity::pid).any(is_ancestor)
 }
 
 /// Makes an owner look at its record now, rather than within the next second.

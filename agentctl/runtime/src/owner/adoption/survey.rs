@@ -2,7 +2,7 @@
 
 use agentctl_journal::internal::{LeftRunning, MAX_LEFT_RUNNING, Stream};
 
-use super::{Adopted, MAX_ADOPTED, Origin, Stray, is_agentctl};
+use super::{Adopted, MAX_ADOPTED, Origin, Stray};
 use crate::call::Call;
 use crate::owner::background;
 use crate::platform::Description;
@@ -52,9 +52,7 @@ impl Survey {
             let roots: Vec<u32> = pipeline.iter().map(|root| root.process.pid).collect();
             let members: Vec<u32> = roots.iter().flat_map(|&root| trees.tree(root)).collect();
             let name = self.origin.name(&pipeline[0].process.argv);
-            let is_server = self.serves_the_cli(&pipeline[0])
-                || background::is_server(&members)
-                || awaits_children(call, &members);
+            let is_server = self.serves_the_cli(&pipeline[0]) || background::is_server(&members);
             if is_server && findings.left_running.len() < MAX_LEFT_RUNNING {
                 let server = LeftRunning { command: name, pid: roots[0], ended_with_cli: false };
                 findings.left_running.push(server);
@@ -116,13 +114,6 @@ impl Survey {
         }
         stray
     }
-}
-
-/// As a child, `(agentctl await --children; …) &` would wait for itself for ever.
-fn awaits_children(call: &Call, members: &[u32]) -> bool {
-    let has = |process: &Description, word: &str| process.argv.iter().any(|it| it == word);
-    let mut processes = members.iter().copied().filter_map(Description::of);
-    processes.any(|it| has(&it, "await") && has(&it, "--children") && is_agentctl(call, &it))
 }
 
 /// The parts of a pipeline are orphaned one by one when their shell ends, and are one piece of work.
