@@ -139,6 +139,64 @@ fn a_failing_job_is_waited_for(cli: RealCli) {
     is_waited_for(&agent, &agent.delegate(&agent.task_that_leaves_tests()));
 }
 
+/// Codex keeps the command running, but would never tell the model how it ended.
+mod codex_own_command {
+    use super::*;
+
+    /// Returns the IDs of the turn and of the child that it has adopted.
+    fn leave_tests(agent: &Agent) -> (String, String) {
+        let task = "[[bg run-tests]] [[say All done.]]";
+        let flags = ["--harness", "codex", "--model", "mock-model", "--access", "coding"];
+        let turn = agent.sandbox.run([&["delegate", task, "--detach"][..], &flags].concat()).id();
+        let adopted = || agent.executions().into_iter().find(|it| it["adopted"] == true);
+        let child = wait_for("the command is adopted", adopted);
+        assert!(child["name"] == "run-tests" && child["parent_execution_id"] == turn, "{child:#}");
+        (turn, child["id"].as_str().unwrap().into())
+    }
+
+    #[test]
+    #[ignore = "needs tests/install-clis and tests/offline"]
+    fn is_adopted_and_its_failure_reaches_the_model() {
+        let agent = Agent::new(RealCli::Codex);
+        let (turn, child) = leave_tests(&agent);
+        assert_eq!(agent.server.request_count(), 2);
+        agent.sandbox.open("end");
+
+        let last = agent.sandbox.ok(["await", &turn, "--follow", "--strict"]);
+
+        assert_eq!(last["outcome"]["content"]["text"], FAILURE);
+        assert_eq!(agent.server.request_count(), 4);
+        assert_eq!(agent.sandbox.ok(["result", &child])["outcome"]["native_exit_code"], 3);
+    }
+
+    #[test]
+    #[ignore = "needs tests/install-clis and tests/offline"]
+    fn can_be_cancelled_by_itself() {
+        let agent = Agent::new(RealCli::Codex);
+        let (turn, child) = leave_tests(&agent);
+
+        agent.sandbox.ok(["cancel", &child]);
+
+        agent.sandbox.wait_for_state(&child, "cancelled");
+        assert_eq!(agent.sandbox.wait_for_end(&turn)["state"], "completed");
+        assert!(!agent.runs("run-tests"));
+    }
+
+    #[test]
+    #[ignore = "needs tests/install-clis and tests/offline"]
+    fn is_stopped_and_named_at_the_limit() {
+        let agent = Agent::new(RealCli::Codex);
+        agent.sandbox.hold_for("1s");
+        let (turn, child) = leave_tests(&agent);
+
+        let ran = agent.sandbox.run(["await", &turn, "--follow", "--strict"]);
+
+        ran.error(10, "native_work_abandoned");
+        assert_eq!(agent.sandbox.wait_for_end(&child)["state"], "failed");
+        assert!(!agent.runs("run-tests"));
+    }
+}
+
 fn strict_does_not_pass_a_job_that_nobody_saw(cli: RealCli) {
     let agent = Agent::new(cli);
     let no_turn = json!({"delegation": {"child_exit_auto_continue": false}});

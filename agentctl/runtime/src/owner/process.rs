@@ -17,7 +17,7 @@ use agentctl_journal::internal::{
 };
 use nix::poll::{PollFd, PollFlags};
 
-use super::adoption::{HeldPipe, Origin, Stray};
+use super::adoption::{HeldPipe, Origin, Stray, Unadopted};
 use super::machine::{Event, Output, Sighting};
 use super::output::OutputSink;
 use crate::call::environment::CAPTURE_VARIABLE;
@@ -61,6 +61,8 @@ pub(super) struct Process {
     pub(super) groups: Option<Groups>,
     /// Whether that stop is also for its strays.
     pub(super) stops_strays: bool,
+    /// The background commands of its CLI that could not be adopted.
+    pub(super) unadopted: Vec<Unadopted>,
     /// What the state machine has yet to be told.
     events: Vec<Event>,
 }
@@ -134,6 +136,7 @@ impl Process {
             is_exit_reported: false,
             groups: None,
             stops_strays: false,
+            unadopted: Vec::new(),
             events: Vec::new(),
         }
     }
@@ -180,7 +183,7 @@ impl Process {
 
     pub(super) fn has_exited(&mut self) -> bool {
         if let Members::Adopted(stray) = &mut self.members {
-            self.exit = stray.exit();
+            self.exit = stray.exit(&self.origin);
         }
         self.exit.is_some()
     }
@@ -224,8 +227,9 @@ impl Process {
     /// Notes the groups that are to be stopped. Returns whether the agent was asked to end its turn.
     pub(super) fn begin_stop(&mut self, asks_first: bool) -> bool {
         let groups = self.groups.insert(self.spawned_id().map(Groups::under).unwrap_or_default());
-        if let Members::Adopted(stray) = &self.members {
+        if let Members::Adopted(stray) = &mut self.members {
             groups.add_trees(stray.roots().iter().copied());
+            stray.give_up_if_out_of_reach();
         }
         if !asks_first {
             return false;
@@ -244,7 +248,7 @@ impl Process {
     pub(super) fn collect(&mut self, stop: Option<StopReason>) -> (Ended, Vec<Event>) {
         // If the owner has stalled, the grace may have passed with the pipe still full.
         let _ = (0..=MAX_PIPE_BYTES / CHUNK_BYTES).all(|_| self.read());
-        self.read_output_files();
+        self.read_last_output();
         let held = self.outputs.iter().filter(|(_, pipe)| pipe.is_some());
         let held_outputs = held.map(|(stream, _)| *stream).collect();
         let exit = match self.exit {
@@ -252,8 +256,9 @@ impl Process {
             _ => ProcessExit::Dismissed,
         };
         let mut verdict = self.judge(exit);
-        if let Members::Adopted(stray) = &self.members {
-            stray.qualify(&mut verdict.ending);
+        match &self.members {
+            Members::Spawned(_) => self.origin.reports.close(),
+            Members::Adopted(stray) => stray.qualify(&mut verdict.ending),
         }
         (Ended { exit, stop, held_outputs, verdict }, std::mem::take(&mut self.events))
     }
@@ -266,11 +271,10 @@ impl Process {
         self.outputs.iter_mut().filter_map(held).collect()
     }
 
-    /// The end of the files that adopted work has printed to counts as the last of its output.
-    fn read_output_files(&mut self) {
+    fn read_last_output(&mut self) {
         for stream in [Stream::Stdout, Stream::Stderr] {
-            if let Members::Adopted(stray) = &self.members
-                && let Some(end) = stray.end_of_file(stream)
+            if let Members::Adopted(stray) = &mut self.members
+                && let Some(end) = stray.take_last_output(stream)
             {
                 self.receive(stream, &end);
             }
@@ -286,7 +290,7 @@ impl Process {
             return Verdict { ending: Ending::failed(failure), ..Verdict::default() };
         };
         // The session comes with the verdict, and it is too late to ask for attention.
-        effects.retain(|effect| matches!(effect, Effect::Activity(_)));
+        effects.retain(|effect| matches!(effect, Effect::Activity(_) | Effect::BackgroundEnded(_)));
         self.carry_out(effects);
         *verdict
     }
@@ -354,6 +358,7 @@ impl Process {
                 Effect::CloseStdin => self.keep_stdin_open = false,
                 Effect::WatchCommands { cli } => self.watched_cli = Some(cli),
                 Effect::UnwatchCommands => self.watched_cli = None,
+                Effect::BackgroundEnded(end) => self.origin.reports.add(end),
                 Effect::Finished => self.events.push(Event::Output(Output::TurnOver)),
                 Effect::Abort => self.events.push(Event::Output(Output::Abort)),
                 _ => {}

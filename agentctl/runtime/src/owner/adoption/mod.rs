@@ -6,6 +6,7 @@
 
 mod origin;
 mod pipes;
+mod reports;
 mod stray;
 mod survey;
 
@@ -16,12 +17,12 @@ use std::path::Path;
 
 use agentctl_harness::ProcessExit;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Ending, Execution, OwnerLock};
+use agentctl_journal::internal::{Ending, Execution, LeftRunning, OwnerLock};
 
 pub(super) use self::origin::Origin;
 pub(super) use self::pipes::{HeldPipe, HeldPipes};
 pub(super) use self::stray::Stray;
-pub(super) use self::survey::{Findings, Survey};
+pub(super) use self::survey::{CommandSurvey, Findings, Survey};
 use super::signals::Signals;
 use crate::call::Call;
 use crate::call::environment::EXECUTION_VARIABLE;
@@ -155,13 +156,23 @@ impl Orphanage {
             return None;
         }
         self.surveys += 1;
-        let room = MAX_ADOPTED.saturating_sub(self.adopted_count);
-        Some(Survey { origin: origin.clone(), roots, is_growing, room })
+        Some(Survey { origin: origin.clone(), roots, is_growing, room: self.room() })
     }
 
-    /// Passes the adopted children on to the loop, with the pipes that they write to, and notes the
-    /// other strays in the `ending` of the work that left them.
-    pub(super) fn take_in(&mut self, findings: Findings, held: Vec<HeldPipe>, ending: &mut Ending) {
+    /// As [`Self::begin_survey`], for the background commands of a CLI that is still running. Its
+    /// exit is not reaped meanwhile, so its turn cannot end before they are recorded.
+    pub(super) fn begin_command_survey(&mut self, origin: &Origin) -> CommandSurvey {
+        self.surveys += 1;
+        CommandSurvey { origin: origin.clone(), room: self.room() }
+    }
+
+    fn room(&self) -> usize {
+        MAX_ADOPTED.saturating_sub(self.adopted_count)
+    }
+
+    /// Passes the adopted children on to the loop, with the pipes that they write to. Returns what
+    /// the outcome of the work that left them has to say of the others.
+    pub(super) fn take_in(&mut self, findings: Findings, held: Vec<HeldPipe>) -> Unadopted {
         let Findings { adopted, left_running, unadopted } = findings;
         self.surveys -= 1;
         self.adopted_count += adopted.len();
@@ -171,11 +182,21 @@ impl Orphanage {
             self.pipes.add(pipe, readers);
         }
         self.newly_adopted.extend(adopted);
-        ending.left_running.extend(left_running);
-        // The count comes first, because a record keeps only the first few names.
-        ending.shortfalls.abandoned_work.splice(..0, unadopted);
-        // Whoever holds the output has now been adopted or named.
-        ending.shortfalls.output_abandoned = false;
+        Unadopted { left_running, named: unadopted }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Unadopted {
+    left_running: Vec<LeftRunning>,
+    named: Vec<String>,
+}
+
+impl Unadopted {
+    pub(super) fn add_to(self, ending: &mut Ending) {
+        ending.left_running.extend(self.left_running);
+        // A count comes first, because a record keeps only the first few names.
+        ending.shortfalls.abandoned_work.splice(..0, self.named);
     }
 }
 

@@ -7,6 +7,8 @@ use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Digest, Execution, OwnerLock, now};
 
+use super::reports::Reports;
+use super::{Adopted, Stray};
 use crate::call::Call;
 use crate::call::caller::is_plain_command;
 use crate::control::owner_note;
@@ -24,26 +26,29 @@ pub(in crate::owner) struct Origin {
     /// The identities of that process's pipes to the owner.
     pub(super) own_pipes: Vec<String>,
     pub(super) is_agent: bool,
+    pub reports: Reports,
     directory: Option<String>,
     repository: Option<String>,
     omit_result: bool,
-    /// A command line that has one of these in it may hold a prompt.
-    signs_of_prompt: Vec<String>,
+    /// The file name of the agent's program. One that the config declares is in no table of CLIs.
+    program: Option<String>,
+    prompt_opening: Option<String>,
 }
 
 impl Origin {
     pub(in crate::owner) fn new(turn: &Execution, leader: u32, own_pipes: Vec<String>) -> Self {
-        // A harness that the config declares is in no table of agent CLIs.
         let program = turn.recipe.as_ref().and_then(|it| it.executable.rsplit('/').next());
         Self {
             turn: turn.id,
             leader,
             own_pipes,
+            reports: Reports::default(),
             is_agent: !is_plain_command(turn),
             directory: turn.directory().map(Into::into),
             repository: turn.repository.clone(),
             omit_result: turn.omit_result,
-            signs_of_prompt: program.into_iter().map(Into::into).collect(),
+            program: program.map(Into::into),
+            prompt_opening: None,
         }
     }
 
@@ -51,15 +56,17 @@ impl Origin {
     pub(in crate::owner) fn keep_out_of_names(&mut self, prompt: &str) {
         let opening: String = prompt.trim().chars().take(PROMPT_OPENING_CHARACTERS).collect();
         if self.is_agent && !opening.is_empty() {
-            self.signs_of_prompt.push(opening);
+            self.prompt_opening = Some(opening);
         }
     }
 
     /// What is stored of a command line.
     pub(in crate::owner) fn name(&self, argv: &[String]) -> String {
         let line = argv.join(" ");
+        let is_the_agent = |word: &str| word.rsplit('/').next() == self.program.as_deref();
         let is_private = (self.is_agent && self.omit_result)
-            || self.signs_of_prompt.iter().any(|sign| line.contains(sign));
+            || line.split_whitespace().any(is_the_agent)
+            || self.prompt_opening.as_ref().is_some_and(|opening| line.contains(opening));
         match line.split_whitespace().next() {
             None => "a process with no name".into(),
             Some(program) if is_private => command_name(&[program, "…"]),
@@ -77,13 +84,8 @@ impl Origin {
         places.filter_map(|place| place.canonicalize().ok()).any(|place| file.starts_with(place))
     }
 
-    /// Records a running child of the turn, whose topmost processes are `roots`.
-    pub(super) fn admit(
-        &self,
-        call: &Call,
-        name: &str,
-        roots: &[u32],
-    ) -> Option<(Execution, OwnerLock)> {
+    /// Records `stray` as a running child of the turn. `None` if the journal does not take it.
+    pub(super) fn adopt(&self, call: &Call, name: &str, stray: Stray) -> Option<Adopted> {
         let id = ExecutionId::generate().ok()?;
         let draft = Execution {
             parent: Some(self.turn),
@@ -95,9 +97,11 @@ impl Origin {
         };
         // The limit on depth stops launches. This work is running already.
         let request = Request { max_depth: u32::MAX, ..Request::new(draft) };
-        match request.admit_as_owner(call.journal(), |lock| owner_note::write_adopted(lock, roots))
-        {
-            Ok((Admission::New(execution), _, Some(lock))) => Some((execution, lock)),
+        let leave_note = |lock: &OwnerLock| owner_note::write_adopted(lock, stray.roots());
+        match request.admit_as_owner(call.journal(), leave_note) {
+            Ok((Admission::New(execution), _, Some(lock))) => {
+                Some(Adopted { execution, lock, origin: self.clone(), stray })
+            }
             Ok(_) | Err(_) => None,
         }
     }

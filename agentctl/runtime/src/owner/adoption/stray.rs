@@ -8,7 +8,7 @@ use agentctl_harness::ProcessExit;
 use agentctl_journal::internal::{Ending, Failure, FailureCode, Notice, Stream};
 use nix::libc::{O_NONBLOCK, SIGPIPE};
 
-use super::HeldPipe;
+use super::{HeldPipe, Origin};
 use crate::platform::strays::INHERITS_ORPHANS;
 use crate::platform::{Description, file_identity};
 
@@ -28,11 +28,26 @@ pub(in crate::owner) struct Stray {
     files: Vec<(Stream, File)>,
     /// Whether the owner gets any of its output.
     is_heard: bool,
+    /// If it is a command of a CLI's own that has not been reported to have ended, its id there.
+    awaited_report: Option<String>,
+    reported_output: Option<Vec<u8>>,
 }
 
 impl Stray {
     pub(super) fn new(roots: Vec<u32>) -> Self {
         Self { roots, ..Self::default() }
+    }
+
+    /// A CLI's background command, with its topmost process if that was found.
+    pub(super) fn reported(id: String, root: Option<u32>) -> Self {
+        Self { awaited_report: Some(id), ..Self::new(Vec::from_iter(root)) }
+    }
+
+    /// A command whose process was not found cannot be stopped, so it is no longer waited for.
+    pub(in crate::owner) fn give_up_if_out_of_reach(&mut self) {
+        if self.roots.is_empty() {
+            self.awaited_report = None;
+        }
     }
 
     pub(super) fn prints_to_channel(&mut self, identity: Option<String>, own_pipes: &[String]) {
@@ -80,15 +95,27 @@ impl Stray {
     }
 
     /// How it has ended, if it has.
-    pub(in crate::owner) fn exit(&mut self) -> Option<ProcessExit> {
+    pub(in crate::owner) fn exit(&mut self, origin: &Origin) -> Option<ProcessExit> {
+        if let Some(id) = &self.awaited_report {
+            let end = origin.reports.take(id)?;
+            self.awaited_report = None;
+            self.roots.clear();
+            self.exit = end.exit_code.map(ProcessExit::Code).or(self.exit);
+            self.is_heard = end.output.is_some();
+            self.reported_output = end.output;
+        }
         if !INHERITS_ORPHANS {
             self.roots.retain(|&root| Description::of(root).is_some());
         }
         self.roots.is_empty().then(|| self.exit.unwrap_or(ProcessExit::Dismissed))
     }
 
-    /// The end of the first file that has anything, of those that it prints `stream` to.
-    pub(in crate::owner) fn end_of_file(&self, stream: Stream) -> Option<Vec<u8>> {
+    /// What it has printed apart from the owner's pipes: the output that its CLI has reported, or
+    /// the end of the first file that has anything.
+    pub(in crate::owner) fn take_last_output(&mut self, stream: Stream) -> Option<Vec<u8>> {
+        if stream == Stream::Stdout && self.reported_output.is_some() {
+            return self.reported_output.take();
+        }
         let read_end = |file: &File| {
             let length = file.metadata().ok()?.len();
             let start = length.saturating_sub(FILE_END_BYTES);

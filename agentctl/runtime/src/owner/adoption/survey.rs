@@ -5,6 +5,7 @@ use agentctl_journal::internal::{LeftRunning, MAX_LEFT_RUNNING, Stream};
 use super::{Adopted, MAX_ADOPTED, Origin, Stray};
 use crate::call::Call;
 use crate::owner::background;
+use crate::owner::machine::Sighting;
 use crate::platform::Description;
 use crate::platform::strays::{self, Endpoint, ProcessTrees};
 
@@ -29,6 +30,44 @@ pub(in crate::owner) struct Findings {
     pub(super) unadopted: Vec<String>,
 }
 
+impl Findings {
+    pub(super) fn adopt(&mut self, call: &Call, origin: &Origin, name: String, stray: Stray) {
+        // A journal that has refused one child would take as long again to refuse the next.
+        let adopted =
+            if self.unadopted.is_empty() { origin.adopt(call, &name, stray) } else { None };
+        match adopted {
+            Some(child) => self.adopted.push(child),
+            None => self.unadopted.push(name),
+        }
+    }
+
+    fn count(&mut self, excess: usize) {
+        if excess > 0 {
+            let count = format!("{excess} more processes, past the limit of {MAX_ADOPTED}");
+            self.unadopted.insert(0, count);
+        }
+    }
+}
+
+/// The background commands of a CLI that will not tell its model how they end.
+pub(in crate::owner) struct CommandSurvey {
+    pub(super) origin: Origin,
+    pub(super) room: usize,
+}
+
+impl CommandSurvey {
+    pub(in crate::owner) fn carry_out(self, call: &Call, commands: Vec<Sighting>) -> Findings {
+        let mut findings = Findings::default();
+        let excess = commands.len().saturating_sub(self.room);
+        for Sighting { command, pid, .. } in commands.into_iter().take(self.room) {
+            let name = self.origin.name(&[command.line]);
+            findings.adopt(call, &self.origin, name, Stray::reported(command.id, pid));
+        }
+        findings.count(excess);
+        findings
+    }
+}
+
 /// An orphan with its standard streams.
 struct Root<'a> {
     process: &'a Description,
@@ -46,8 +85,6 @@ impl Survey {
         let trees = ProcessTrees::read();
         let mut findings = Findings::default();
         let mut excess = self.roots.len().saturating_sub(MAX_INSPECTED);
-        // A journal that has refused one child would take as long again to refuse the next.
-        let mut is_journal_willing = true;
         for pipeline in pipelines(self.roots.iter().take(MAX_INSPECTED)) {
             let roots: Vec<u32> = pipeline.iter().map(|root| root.process.pid).collect();
             let members: Vec<u32> = roots.iter().flat_map(|&root| trees.tree(root)).collect();
@@ -63,20 +100,9 @@ impl Survey {
                 continue;
             }
             let stray = self.follow_output(call, Stray::new(roots), &members);
-            let admitted =
-                is_journal_willing.then(|| self.origin.admit(call, &name, stray.roots()));
-            if let Some((execution, lock)) = admitted.flatten() {
-                let origin = self.origin.clone();
-                findings.adopted.push(Adopted { execution, lock, origin, stray });
-            } else {
-                is_journal_willing = false;
-                findings.unadopted.push(name);
-            }
+            findings.adopt(call, &self.origin, name, stray);
         }
-        if excess > 0 {
-            let count = format!("{excess} more processes, past the limit of {MAX_ADOPTED}");
-            findings.unadopted.insert(0, count);
-        }
+        findings.count(excess);
         if self.is_growing {
             findings.unadopted.insert(0, "processes that keep forking".into());
         }

@@ -28,6 +28,7 @@ pub(super) enum Finished {
     Check(Findings),
     Hold(Box<Successor>, Release),
     Preparation(Result<Option<ChangeTracker>, Failure>),
+    CommandSurvey(adoption::Findings),
     Survey(adoption::Findings, Vec<HeldPipe>, Box<AttemptEnd>),
     Comparison(Box<TurnResult>, ChangeTracker),
     Verification(VerifyEvent, verifying::Findings),
@@ -68,6 +69,7 @@ impl Executor {
             Effect::InterruptJob => self.job_interrupt.raise(Interruption::Leave),
             Effect::Spawn { resumes_task } => self.spawn(work, resumes_task, orphanage),
             Effect::LookAtBackground(commands) => self.look_at_background(work, commands),
+            Effect::AdoptCommands(commands) => self.adopt_commands(commands, orphanage),
             Effect::AnnounceWait(commands) => self.announce_wait(&commands),
             Effect::StopWaiting { servers } => self.stop_waiting(&servers),
             Effect::BeginStop { asks_first, reaches_strays } => {
@@ -138,8 +140,17 @@ impl Executor {
             Finished::Preparation(tracker) => {
                 Event::Prepared(tracker.map(|tracker| self.tracker = tracker))
             }
+            Finished::CommandSurvey(findings) => {
+                let unadopted = orphanage.take_in(findings, Vec::new());
+                if let Some(process) = &mut self.process {
+                    process.unadopted.push(unadopted);
+                }
+                return;
+            }
             Finished::Survey(findings, held_pipes, mut end) => {
-                orphanage.take_in(findings, held_pipes, &mut end.ending);
+                orphanage.take_in(findings, held_pipes).add_to(&mut end.ending);
+                // Whoever holds the output has now been adopted or named.
+                end.ending.shortfalls.output_abandoned = false;
                 Event::AttemptEnded(end)
             }
             Finished::Comparison(result, tracker) => {

@@ -6,7 +6,7 @@ use agentctl_journal::internal::Execution;
 use super::effects::Finished;
 use super::{Executor, Owner};
 use crate::owner::adoption::{Adopted, HeldPipe, Orphanage};
-use crate::owner::machine::{AttemptEnd, Event};
+use crate::owner::machine::{AttemptEnd, Event, Sighting};
 use crate::owner::output::{Logs, OutputSink};
 use crate::owner::parent_watch::ParentWatch;
 use crate::owner::process::Process;
@@ -48,15 +48,23 @@ impl Executor {
         }
     }
 
+    pub(super) fn adopt_commands(&mut self, commands: Vec<Sighting>, orphanage: &mut Orphanage) {
+        let call = &self.owner.call;
+        let Some(process) = &self.process else { return };
+        let survey = orphanage.begin_command_survey(&process.origin);
+        self.jobs.start(move || Finished::CommandSurvey(survey.carry_out(call, commands)));
+    }
+
     /// The children are recorded before the attempt ends, so that the exit check finds them.
     pub(super) fn adopt_strays(
         &mut self,
         work: &Execution,
         mut process: Process,
-        end: Box<AttemptEnd>,
+        mut end: Box<AttemptEnd>,
         orphanage: &mut Orphanage,
     ) {
         let call = &self.owner.call;
+        process.unadopted.drain(..).for_each(|it| it.add_to(&mut end.ending));
         let held_pipes = process.take_held_pipes();
         let Some(survey) = orphanage.begin_survey(call, work, &process.origin) else {
             held_pipes.into_iter().for_each(HeldPipe::discard_the_rest);

@@ -2,7 +2,8 @@
 //!
 //! The turn stays in Running, and no model is asked anything. A second after the model's end, the
 //! owner looks at each command. One that listens on a socket is a server, and nothing waits for it.
-//! Any other is waited for, up to a limit. Once nothing is left to wait for, the CLI is told to exit.
+//! Any other is waited for, up to a limit, and is adopted if the model would not hear of its end.
+//! Once nothing is left to wait for, the CLI is told to exit.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -72,7 +73,8 @@ impl State {
         background.listed = commands;
     }
 
-    /// Each command arrives here with its process.
+    /// A command becomes a child when it is first seen, unless it is a server or its CLI will tell
+    /// the model how it ends.
     pub(super) fn background_seen(&mut self, sightings: Vec<Sighting>, limit: Duration, now: Now) {
         let background = &mut self.background;
         // The look may have outlasted the attempt for which it was made.
@@ -81,10 +83,17 @@ impl State {
         }
         background.look.finish();
         let earlier = mem::take(&mut background.seen);
+        let mut to_adopt = Vec::new();
         for sighting in sightings {
             let known = earlier.iter().find(|it| it.sighting.command.id == sighting.command.id);
             let until = known.map_or(now.wall.after(limit), |known| known.until);
+            if known.is_none() && !sighting.listens && !sighting.command.wakes_model {
+                to_adopt.push(sighting.clone());
+            }
             background.seen.push(Seen { sighting, until });
+        }
+        if !to_adopt.is_empty() {
+            self.effects.push(Effect::AdoptCommands(to_adopt));
         }
     }
 

@@ -186,6 +186,8 @@ pub enum Effect {
     },
     /// Find the processes of these commands. [`Event::BackgroundSeen`].
     LookAtBackground(Vec<BackgroundCommand>),
+    /// Make children of these commands, whose ends the CLI will not pass on to its model.
+    AdoptCommands(Vec<Sighting>),
     /// Say in the activity log and in `status` that the turn waits for these commands.
     AnnounceWait(Vec<BackgroundCommand>),
     /// Have the CLI exit, and list these servers in the outcome. [`Event::WaitStopped`].

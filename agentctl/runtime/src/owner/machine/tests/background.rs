@@ -120,3 +120,16 @@ fn a_cancel_and_the_deadline_end_the_wait() {
     owner.on(Event::OutputClosed);
     assert_eq!(owner.on(Event::Exited), [Effect::Collect(Some(StopReason::Deadline))]);
 }
+
+#[test]
+fn a_command_whose_end_the_model_would_not_hear_of_is_adopted_once() {
+    let mut owner = running();
+    let adopt = Effect::AdoptCommands(vec![sighting(background_command("unheard"))]);
+    for (ids, effects) in
+        [(&["unheard", "build"][..], vec![adopt]), (&["unheard", "server"], vec![])]
+    {
+        owner.on(listed(ids));
+        owner.wait(BEFORE_LOOK);
+        assert_eq!(owner.on(seen(ids)), effects);
+    }
+}

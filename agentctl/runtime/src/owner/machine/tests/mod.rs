@@ -90,8 +90,10 @@ fn nonzero_exit() -> Option<Failure> {
     Some(Failure::new(FailureCode::NonzeroExit, "it exited with 1"))
 }
 
+/// The model hears of the end of each but the one with the id `unheard`.
 fn background_command(id: &str) -> BackgroundCommand {
-    BackgroundCommand { id: id.into(), line: id.into(), is_process: true, wakes_model: true }
+    let wakes_model = id != "unheard";
+    BackgroundCommand { id: id.into(), line: id.into(), is_process: true, wakes_model }
 }
 
 /// Only the command with the id `server` listens.

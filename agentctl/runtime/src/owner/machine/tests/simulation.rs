@@ -166,6 +166,7 @@ impl World {
             }
             Effect::CommitAgain => self.commit(work),
             Effect::WakeHold
+            | Effect::AdoptCommands(_)
             | Effect::InterruptJob
             | Effect::BackOff(_)
             | Effect::AnnounceWait(_)
