@@ -5,51 +5,13 @@
 
 use std::collections::HashMap;
 
-use agentctl_journal::internal::{ChildSummary, Execution, Outcome, Snapshot, State};
+use agentctl_journal::internal::{ChildSummary, Snapshot};
 use agentctl_journal::{Error, ExecutionId, Journal};
 
 use crate::exit::Successor;
+use crate::fate::Fate;
 use crate::inert::inert_name;
 use crate::reminder::ChildrenPrompt;
-
-/// Its number on Linux and on macOS.
-const SIGPIPE: i32 = 13;
-
-/// How an adopted child stands, as the end of a sentence about it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, derive_more::Display)]
-pub enum Fate {
-    #[display("is still running")]
-    Running,
-    #[display("succeeded")]
-    Succeeded,
-    #[display("failed with exit status {_0}")]
-    Exited(i32),
-    #[display("was killed by signal {_0}")]
-    Killed(i32),
-    /// Some CLIs close a command's output when the command ends, though its job still writes there.
-    #[display("was killed by SIGPIPE, probably because its output was not redirected to a file")]
-    LostReader,
-    #[display("was cancelled")]
-    Cancelled,
-    #[display("may have failed: its exit status is not known")]
-    Unknown,
-}
-
-impl Fate {
-    fn of(snapshot: &Snapshot<'_>, child: &Execution) -> Result<Self, Error> {
-        Ok(match child.state {
-            state if !state.is_terminal() => Self::Running,
-            State::Completed => Self::Succeeded,
-            State::Cancelled => Self::Cancelled,
-            _ => match snapshot.outcome(child)? {
-                Outcome { signal: Some(SIGPIPE), .. } => Self::LostReader,
-                Outcome { signal: Some(signal), .. } => Self::Killed(signal),
-                Outcome { native_exit_code: Some(status), .. } => Self::Exited(status),
-                _ => Self::Unknown,
-            },
-        })
-    }
-}
 
 impl Successor {
     /// Notes which of the listed children were adopted, and how they stand. If the journal cannot be

@@ -12,12 +12,12 @@ use agentctl_journal::internal::{
 };
 use agentctl_journal::{Error, Journal};
 
-use crate::adopted::Fate;
 use crate::budget::Limits;
 use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::close_policy;
 use crate::continuation::{Offer, decide, end_of_hold, mark_held, mark_started, successor};
 use crate::coverage::{Child, unfinished};
+use crate::fate::Fate;
 use crate::verification::require_passed_check;
 
 /// Room for what a record gains after its evidence: a state, times and counters.

@@ -74,6 +74,7 @@ mod embed;
 #[deny(missing_docs)]
 mod error;
 mod exit;
+mod fate;
 mod filter;
 mod hold;
 mod hook;
@@ -110,7 +111,6 @@ pub use wait::Wait;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::admission::{Admission, DEFAULT_MAX_DEPTH, Refusal, Request, later_turns};
-    pub use crate::adopted::Fate;
     pub use crate::budget::{Bound, Budget, Limits, QueryError};
     pub use crate::cancel::{
         CancelRequest, Cancellation, cancel, cancel_targets, cancel_together, request_cancel,
@@ -129,6 +129,7 @@ pub mod internal {
     pub use crate::disposition::{record_disposition, reopen_changes};
     pub use crate::embed::CALLER_VARIABLES;
     pub use crate::exit::{Committed, Exit, Successor, incomplete_alarm, successor_status};
+    pub use crate::fate::Fate;
     pub use crate::filter::{
         Filter, Here, checkout_of, git_dir_of, git_directory, repository_of_worktree,
     };
