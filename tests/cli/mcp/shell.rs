@@ -89,6 +89,8 @@ fn geminis_tool_sandbox_counts_in_each_file_however_it_is_saved() {
         let mut client = McpClient::connect(server, "gemini-cli-mcp-client");
         sandbox.write(file, saved);
         assert!(client.refused("run", script("true")).contains("toolSandboxing"), "{file}");
+        sandbox.write(file, [saved.as_bytes(), b"// Jos\xe9"].concat());
+        assert!(client.refused("run", script("true")).contains("toolSandboxing"), "{file}");
         sandbox.write(file, saved.replace("true", "false"));
         client.launch("run", script("true"));
     }

@@ -62,7 +62,7 @@ impl HostProcess {
 }
 
 /// The process that has started this MCP server, perhaps through launchers such as `uvx agentctl mcp`.
-fn mcp_client() -> Option<u32> {
+pub(super) fn mcp_client() -> Option<u32> {
     let is_launcher = |process: &Description| {
         process.argv.windows(2).any(|it| Path::new(&it[0]).ends_with(OWN_NAME) && it[1] == "mcp")
     };

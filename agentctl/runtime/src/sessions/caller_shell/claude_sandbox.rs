@@ -147,7 +147,8 @@ impl<'a> ClaudeSandbox<'a> {
                 || it.switch("/sandbox/network/allowManagedDomainsOnly") == Some(true)
         };
         let is_locked = self.sources().any(|it| it.origin >= Origin::CommandLine && locks(it));
-        source.origin >= if is_locked { Origin::User } else { Origin::Project }
+        let weakest = if is_locked { Origin::User } else { Origin::Project };
+        source.origin >= weakest && !source.is_malformed()
     }
 
     /// This turns the sandbox on by itself, and keeps even an excluded command from the network.

@@ -8,7 +8,9 @@ use agentctl_harness::CLAUDE_LAYERS;
 use serde_json::Value;
 
 use crate::call::environment::Environment;
+use crate::platform::Description;
 use crate::sessions;
+use crate::sessions::host::mcp_client;
 
 const LOCAL_FILE: &str = ".claude/settings.local.json";
 
@@ -43,11 +45,20 @@ pub(super) fn home(environment: &Environment) -> Option<PathBuf> {
     environment.path("CLAUDE_CONFIG_DIR").or_else(usual)
 }
 
+/// A CLI obeys a file with a byte that is not UTF-8, so such a byte must not hide the rest from us.
+pub(super) fn settings_text(file: &Path) -> String {
+    let bytes = fs::read(file).unwrap_or_default();
+    String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
+}
+
 impl Settings {
     /// `own` is Claude Code's environment, and `project` the directory in which its session began.
     pub(super) fn read(own: &Environment, project: &Path) -> Self {
         let home = home(own).unwrap_or_else(|| project.join(".claude"));
-        let argv = sessions::nearest_process("claude").map(|it| it.argv).unwrap_or_default();
+        // Under the Agent SDK its process is `node cli.js`.
+        let process =
+            sessions::nearest_process("claude").or_else(|| Description::of(mcp_client()?));
+        let argv = process.map(|it| it.argv).unwrap_or_default();
         let mut settings = Self { sources: Vec::new(), home: home.clone(), argv };
         let chosen = settings.flag("--setting-sources").pop().map(String::from);
         let is_chosen = |name| chosen.as_ref().is_none_or(|names| names.contains(name));
@@ -83,8 +94,7 @@ impl Settings {
 
     /// Claude Code itself skips a file that is not JSON.
     fn add_file(&mut self, file: PathBuf, origin: Origin) {
-        let text = fs::read_to_string(&file).unwrap_or_default();
-        let values = text.trim_start_matches('\u{feff}').parse().unwrap_or_default();
+        let values = settings_text(&file).parse().unwrap_or_default();
         self.sources.push(Source { values, file: Some(file), origin });
     }
 
@@ -101,6 +111,18 @@ impl Settings {
 }
 
 impl Source {
+    /// Claude Code skips a whole file in which a setting has the wrong type. These are the lists that
+    /// people write by hand.
+    pub(super) fn is_malformed(&self) -> bool {
+        let lists = [
+            "/permissions/allow",
+            "/permissions/ask",
+            "/permissions/deny",
+            "/sandbox/excludedCommands",
+        ];
+        lists.iter().filter_map(|it| self.values.pointer(it)).any(|list| !list.is_array())
+    }
+
     pub(super) fn switch(&self, pointer: &str) -> Option<bool> {
         self.values.pointer(pointer)?.as_bool()
     }

@@ -1,12 +1,12 @@
 //! Holds a call to the sandbox of a CLI that sends no policy, and so has to be judged by its settings.
 
 use std::ffi::OsStr;
-use std::fs;
 
 use agentctl_harness::{AgentCli, ShellSandbox};
 use serde_json::Value;
 
 use super::claude_sandbox::ClaudeSandbox;
+use super::claude_settings::settings_text;
 use super::{Launch, adopt};
 use crate::call::Call;
 use crate::call::bubblewrap::Bubblewrap;
@@ -81,8 +81,8 @@ fn gemini_sandboxes_tools(cli: &AgentCli, server: &Environment) -> bool {
     files.push(home.join(integration.file));
     files.extend(layers.project.iter().map(|file| server.directory.join(file)));
     files.extend(layers.managed_files(&variables, &home));
-    files.iter().filter_map(|file| fs::read_to_string(file).ok()).any(|text| {
-        let mut json = text.trim_start_matches('\u{feff}').to_owned();
+    files.iter().map(|file| settings_text(file)).any(|text| {
+        let mut json = text.clone();
         let is_stripped = json_strip_comments::strip(&mut json).is_ok();
         match json.parse::<Value>() {
             // A string here names a variable, which Gemini expands.
