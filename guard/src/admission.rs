@@ -92,7 +92,7 @@ impl Request {
         let mut execution = Execution {
             created_at: now,
             updated_at: now,
-            deadline_at: self.timeout.map(|timeout| now.after(timeout)),
+            deadline_at: self.timeout.map(|timeout| now.after(timeout)).or(self.draft.deadline_at),
             scope: self.draft.caller.as_ref().map_or(Scope::Unattributed, SessionIdentity::scope),
             ..self.draft.clone()
         };

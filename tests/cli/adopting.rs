@@ -151,14 +151,51 @@ fn servers_are_listed_and_nothing_waits_for_them() {
 fn what_an_adopted_child_leaves_is_adopted_or_listed_in_its_turn() {
     let sandbox = sandbox();
     sandbox.script("build", "job build 0; serve daemon & job late 2 & started daemon late");
-    let parent = run(&sandbox, "build >/dev/null 2>&1 & started build").result();
+    let parent = run(&sandbox, "build & job sibling 0 & started build sibling").result();
     sandbox.open("build");
     let build = outcome(&sandbox, &child(&parent, "build"));
     assert_eq!(build["left_running"][0]["pid"], pid(&sandbox, "daemon").as_raw());
     let late = sandbox.ok(["recent"])["executions"][0].clone();
     assert_eq!(late["parent_execution_id"], parent["id"]);
     sandbox.open("late");
-    assert_eq!(outcome(&sandbox, late["id"].as_str().unwrap())["native_exit_code"], 2);
+    let late = outcome(&sandbox, late["id"].as_str().unwrap());
+    assert_eq!(
+        (&late["native_exit_code"], &late["content"]["text"]),
+        (&json!(2), &json!("out of late\n"))
+    );
+}
+
+#[test]
+fn jobs_that_share_a_reader_with_a_server_are_still_adopted() {
+    let sandbox = sandbox();
+    let script =
+        "exec > >(tee log) 2>&1; job one 1 & serve server & job two 0 & started one server two";
+    let parent = sandbox.ok(["run", "--", "bash", "-c", script]);
+    assert_eq!(parent["uncollected_children"].as_array().unwrap().len(), 2, "{parent:#}");
+    sandbox.open("one");
+    assert_eq!(outcome(&sandbox, &child(&parent, "job one"))["native_exit_code"], 1);
+}
+
+#[test]
+fn an_adopted_child_has_its_parents_deadline_and_is_a_service_if_that_was() {
+    let sandbox = sandbox();
+    let flags = ["run", "--strict", "--service", "--timeout", "1h", "--"];
+    let parent = sandbox.ok([&flags[..], &["sh", "-c", "job one 0 & started one"]].concat());
+    let adopted = sandbox.ok(["recent"])["executions"][0].clone();
+    assert_eq!((&adopted["adopted"], &adopted["service"]), (&json!(true), &json!(true)));
+    assert!(parent["deadline_at"].is_string() && adopted["deadline_at"] == parent["deadline_at"]);
+}
+
+#[test]
+fn settling_a_lost_owner_stops_its_strays_and_spares_a_nested_launch() {
+    let sandbox = sandbox();
+    let id =
+        sandbox.launch("agentctl run --detach -- job nested 0; (setsid job stray 0 &); gate never");
+    let (nested, stray) = (pid(&sandbox, "nested"), pid(&sandbox, "stray"));
+    sandbox.kill_owner(&id);
+    sandbox.ok(["reconcile"]);
+    wait_until("the stray is stopped", || !is_running(stray));
+    assert!(is_running(nested));
 }
 
 #[test]

@@ -83,6 +83,27 @@ fn only_a_setting_that_claude_code_obeys_lets_work_out() {
 
 #[test]
 #[ignore = "needs bubblewrap"]
+fn no_flaw_in_a_settings_file_lets_work_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write(USER, b"{\"env\": {\"WHO\": \"Jos\xe9\"}, \"sandbox\": {\"enabled\": true}}");
+    assert!(!writes_outside(&sandbox));
+    sandbox.write(PROJECT, r#"{"sandbox": {"enabled": false}, "permissions": {"allow": "Bash"}}"#);
+    assert!(!writes_outside(&sandbox));
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_job_that_fails_inside_the_sandbox_is_no_success() {
+    let sandbox = sandboxed();
+    let id = claude(&sandbox).launch("run", script("sh -c 'gate end; exit 1' &"));
+    let child = sandbox.wait_for_end(&id)["uncollected_children"][0].clone();
+    assert!(child["name"].as_str().unwrap().contains("gate end"), "{child}");
+    sandbox.open("end");
+    sandbox.wait_for_state(child["id"].as_str().unwrap(), "failed");
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
 fn neither_a_cwd_nor_a_made_up_directory_widens_the_sandbox() {
     let sandbox = sandboxed();
     sandbox.write("elsewhere/file", "");

@@ -1,5 +1,6 @@
 //! What an owner writes into its lock file, and what others do with it.
 
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,9 +13,11 @@ use serde::{Deserialize, Serialize};
 use crate::call::Call;
 use crate::call::environment::EXECUTION_VARIABLE;
 use crate::call::error::Result;
+use crate::call::program::OWN_NAME;
 use crate::control::housekeeping;
 use crate::platform::{Description, Groups, ProcessIdentity};
 use crate::remote;
+use crate::task::handoff;
 
 /// Tells an owner to look at the journal. Every other process ignores it by default.
 pub(crate) const CHECK_RECORD: Signal = Signal::SIGURG;
@@ -93,7 +96,7 @@ pub fn settle(call: &Call, execution: &Execution) -> Result<Option<Settled>> {
 /// Stops what a lost owner left running, and does the owner's housekeeping.
 pub fn clean_up_after(call: &Call, settled: &Settled) {
     let note = settled.lost_owners_note.as_ref().and_then(|it| serde_json::from_slice(it).ok());
-    if let Some(groups) = note.and_then(|note: OwnerNote| note.groups(settled.id)) {
+    if let Some(groups) = note.and_then(|note: OwnerNote| note.groups(call, settled.id)) {
         stop(groups);
     }
     pass_on_cancels(call, settled.id);
@@ -103,7 +106,7 @@ pub fn clean_up_after(call: &Call, settled: &Settled) {
 /// Stops the work of an owner that has died, without recording anything.
 pub(crate) fn stop_leftovers(call: &Call, id: ExecutionId) {
     if let Some(groups) =
-        Some(read(call, id)).filter(|note| !note.exited).and_then(|note| note.groups(id))
+        Some(read(call, id)).filter(|note| !note.exited).and_then(|note| note.groups(call, id))
     {
         stop(groups);
     }
@@ -129,11 +132,11 @@ pub(crate) fn pass_on_cancels(call: &Call, id: ExecutionId) {
 /// Whether the work of an owner that has died is certainly still running.
 pub(crate) fn is_work_still_running(call: &Call, id: ExecutionId) -> bool {
     let note = read(call, id);
-    !note.exited && note.groups(id).is_some_and(|mut groups| !groups.are_gone())
+    !note.exited && note.groups(call, id).is_some_and(|mut groups| !groups.are_gone())
 }
 
 impl OwnerNote {
-    fn groups(self, id: ExecutionId) -> Option<Groups> {
+    fn groups(self, call: &Call, id: ExecutionId) -> Option<Groups> {
         let owner = self.owner?;
         if !self.adopted.is_empty() {
             let mut groups = Groups::default();
@@ -141,11 +144,32 @@ impl OwnerNote {
             return Some(groups);
         }
         match self.work {
-            Some(work) => work.groups_in_session_of(&owner),
+            Some(work) if self.exited => work.groups_in_session_of(&owner),
+            Some(work) => {
+                let mut groups = work.groups_in_session_of(&owner).unwrap_or_default();
+                groups.add_trees(processes_of(call, id));
+                Some(groups)
+            }
             // The owner may have died between starting the work and noting it.
             None => owner.groups_of_session_with(EXECUTION_VARIABLE, &id.to_string()),
         }
     }
+}
+
+/// The processes that were started for an execution, whatever their parent and group are by now.
+fn processes_of(call: &Call, id: ExecutionId) -> impl Iterator<Item = u32> {
+    // The caller may have been given the variable by hand, to act for that execution.
+    let callers: Vec<u32> = Description::of_ancestors().map(|process| process.pid).collect();
+    let found = Description::of_all_with(EXECUTION_VARIABLE, &id.to_string()).into_iter();
+    found.filter(move |it| !callers.contains(&it.pid) && !is_agentctl(call, it)).map(|it| it.pid)
+}
+
+/// The owner of a nested launch, a collector and a notifier all have their caller's variables. None
+/// of them is work that the journal does not know of.
+pub(crate) fn is_agentctl(call: &Call, process: &Description) -> bool {
+    process.argv.first().is_some_and(|program| Path::new(program).ends_with(OWN_NAME))
+        || process.argv.last().is_some_and(|word| word == handoff::SUBCOMMAND)
+        || process.executable().is_some_and(|program| call.programs().is_own(&program))
 }
 
 fn stop(mut groups: Groups) {

@@ -23,6 +23,12 @@ impl Description {
         os::pids().filter_map(os::describe).collect()
     }
 
+    /// Those that were started with this value of a variable.
+    pub fn of_all_with(name: &str, value: &str) -> Vec<Self> {
+        let has_it = |&pid: &u32| variable(pid, name).is_some_and(|it| it == value);
+        os::pids().filter(has_it).filter_map(os::describe).collect()
+    }
+
     /// The ancestors of this process, from its parent upwards.
     pub fn of_ancestors() -> impl Iterator<Item = Self> {
         std::iter::successors(Self::of(std::os::unix::process::parent_id()), |it| {

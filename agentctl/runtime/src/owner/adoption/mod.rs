@@ -13,7 +13,6 @@ mod survey;
 use std::collections::HashSet;
 use std::mem;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 
 use agentctl_harness::ProcessExit;
 use agentctl_journal::ExecutionId;
@@ -26,9 +25,8 @@ pub(super) use self::survey::{CommandSurvey, Findings, Survey};
 use super::signals::Signals;
 use crate::call::Call;
 use crate::call::environment::EXECUTION_VARIABLE;
-use crate::call::program::OWN_NAME;
+use crate::control::owner_note::is_agentctl;
 use crate::platform::{Description, strays};
-use crate::task::handoff;
 
 /// The most children that one launch adopts. Any others are counted in a warning.
 pub(super) const MAX_ADOPTED: usize = 32;
@@ -117,20 +115,39 @@ impl Orphanage {
     /// The orphans that `work` has left and nobody has dealt with. One that has just ended is among
     /// them, because it may have left others.
     ///
-    /// All that comes from one turn looks alike. So an adopted child answers for such orphans only
-    /// if nothing else from its turn is running.
+    /// All that comes from one turn looks alike. So while that turn's own process runs, an adopted
+    /// child leaves the orphans to it.
     pub(super) fn strays<'a>(
         &'a self,
         call: &'a Call,
         work: &Execution,
         origin: &Origin,
     ) -> impl Iterator<Item = u32> + use<'a> {
-        let is_sibling = |&(turn, id): &_| turn == origin.turn && id != work.id;
-        let is_left_to_others = work.adopted && self.running.iter().any(is_sibling);
-        let orphans = (!is_left_to_others)
+        let is_left_to_turn = work.adopted && self.running.contains(&(origin.turn, origin.turn));
+        let orphans = (!is_left_to_turn)
             .then(|| strays::orphans(EXECUTION_VARIABLE, origin.turn.to_string()));
         let unknown = orphans.into_iter().flatten().filter(|pid| !self.accounted_for.contains(pid));
         unknown.filter(|&pid| !Description::of(pid).is_some_and(|it| is_agentctl(call, &it)))
+    }
+
+    /// The strays that a cancel or a deadline of `work` stops: those that are certainly its own. The
+    /// others are adopted or listed afterwards.
+    pub(super) fn strays_to_stop(
+        &self,
+        call: &Call,
+        work: &Execution,
+        origin: &Origin,
+    ) -> Vec<u32> {
+        let is_sibling = |&(turn, id): &_| turn == origin.turn && id != work.id;
+        if work.adopted && self.running.iter().any(is_sibling) {
+            return Vec::new();
+        }
+        // A daemon that hides its environment, as `ssh-agent` does, may be a nested launch's.
+        let may_be_anothers = |pid: u32| {
+            Description::of(pid).is_some_and(|it| it.variable(EXECUTION_VARIABLE).is_none())
+                && strays::listens(&[pid])
+        };
+        self.strays(call, work, origin).filter(|&pid| !may_be_anothers(pid)).collect()
     }
 
     /// Takes charge of the strays of `work`, if it has any. Hand what the survey finds to
@@ -176,11 +193,8 @@ impl Orphanage {
         let Findings { adopted, left_running, unadopted } = findings;
         self.surveys -= 1;
         self.adopted_count += adopted.len();
-        for pipe in held {
-            let writers = adopted.iter().filter(|child| child.stray.writes_to(&pipe));
-            let readers = writers.map(|child| child.execution.id).collect();
-            self.pipes.add(pipe, readers);
-        }
+        held.into_iter().for_each(|pipe| self.pipes.add(pipe));
+        adopted.iter().for_each(|child| self.pipes.connect(child));
         self.newly_adopted.extend(adopted);
         Unadopted { left_running, named: unadopted }
     }
@@ -198,12 +212,4 @@ impl Unadopted {
         // A count comes first, because a record keeps only the first few names.
         ending.shortfalls.abandoned_work.splice(..0, self.named);
     }
-}
-
-/// The owner of a nested launch is inherited too, as are collectors and notifiers. None of them is
-/// work that the journal does not know of.
-fn is_agentctl(call: &Call, process: &Description) -> bool {
-    process.argv.first().is_some_and(|program| Path::new(program).ends_with(OWN_NAME))
-        || process.argv.last().is_some_and(|word| word == handoff::SUBCOMMAND)
-        || process.executable().is_some_and(|program| call.programs().is_own(&program))
 }

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use agentctl_guard::internal::{Admission, Request, checkout_of};
+use agentctl_guard::internal::{Admission, Request, checkout_of, deadline_from};
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Digest, Execution, OwnerLock, now};
+use agentctl_journal::internal::{Digest, Execution, OwnerLock, Timestamp, now};
 
 use super::reports::Reports;
 use super::{Adopted, Stray};
@@ -30,6 +30,8 @@ pub(in crate::owner) struct Origin {
     directory: Option<String>,
     repository: Option<String>,
     omit_result: bool,
+    service: bool,
+    deadline: Option<Timestamp>,
     /// The file name of the agent's program. One that the config declares is in no table of CLIs.
     program: Option<String>,
     prompt_opening: Option<String>,
@@ -47,6 +49,8 @@ impl Origin {
             directory: turn.directory().map(Into::into),
             repository: turn.repository.clone(),
             omit_result: turn.omit_result,
+            service: turn.service,
+            deadline: deadline_from(turn, now()),
             program: program.map(Into::into),
             prompt_opening: None,
         }
@@ -66,11 +70,22 @@ impl Origin {
         let is_the_agent = |word: &str| word.rsplit('/').next() == self.program.as_deref();
         let is_private = (self.is_agent && self.omit_result)
             || line.split_whitespace().any(is_the_agent)
-            || self.prompt_opening.as_ref().is_some_and(|opening| line.contains(opening));
+            || argv.iter().any(|argument| self.holds_prompt(argument));
         match line.split_whitespace().next() {
             None => "a process with no name".into(),
             Some(program) if is_private => command_name(&[program, "…"]),
             Some(_) => command_name(argv),
+        }
+    }
+
+    /// A prompt of one word, such as "test", is in many a command line by chance.
+    fn holds_prompt(&self, argument: &str) -> bool {
+        match &self.prompt_opening {
+            Some(opening) if opening.contains(char::is_whitespace) => argument.contains(opening),
+            Some(word) => argument
+                .split(['=', ' '])
+                .any(|it| it.chars().take(PROMPT_OPENING_CHARACTERS).eq(word.chars())),
+            None => false,
         }
     }
 
@@ -93,6 +108,8 @@ impl Origin {
             cwd: self.directory.clone(),
             repository: self.repository.clone(),
             omit_result: self.omit_result,
+            service: self.service,
+            deadline_at: self.deadline,
             ..Execution::new(id, name.into(), harness::detect(&[]), Digest::of(b""), now())
         };
         // The limit on depth stops launches. This work is running already.

@@ -10,7 +10,7 @@ use agentctl_journal::internal::Stream;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags};
 
-use super::NOBODY;
+use super::{Adopted, NOBODY};
 use crate::call::environment::EXECUTION_VARIABLE;
 use crate::platform::{MAX_PIPE_BYTES, is_transient};
 
@@ -40,10 +40,17 @@ pub(in crate::owner) struct HeldPipes {
 }
 
 impl HeldPipes {
-    pub(super) fn add(&mut self, pipe: HeldPipe, readers: Vec<ExecutionId>) {
+    pub(super) fn add(&mut self, pipe: HeldPipe) {
         // One read then empties the largest pipe.
         self.buffer.resize(MAX_PIPE_BYTES, 0);
-        self.pipes.push((pipe, readers));
+        self.pipes.push((pipe, Vec::new()));
+    }
+
+    /// From now on `child` gets what comes through the pipes that it writes to.
+    pub(super) fn connect(&mut self, child: &Adopted) {
+        for (_, readers) in self.pipes.iter_mut().filter(|(pipe, _)| child.stray.writes_to(pipe)) {
+            readers.push(child.execution.id);
+        }
     }
 
     /// Lets go of the pipes that have no reader left.

@@ -22,6 +22,8 @@ pub(in crate::owner) struct Stray {
     /// Its topmost processes that have not ended. A pipeline has several.
     roots: Vec<u32>,
     exit: Option<ProcessExit>,
+    /// Whether the status of its topmost process says nothing about the work.
+    hides_status: bool,
     /// The pipes and sockets that it prints to. `None` stands for one whose identity is not known.
     channels: Vec<Option<String>>,
     /// The files that it prints to, those of its topmost processes first.
@@ -36,6 +38,10 @@ pub(in crate::owner) struct Stray {
 impl Stray {
     pub(super) fn new(roots: Vec<u32>) -> Self {
         Self { roots, ..Self::default() }
+    }
+
+    pub(super) fn with_no_status(roots: Vec<u32>) -> Self {
+        Self { hides_status: true, ..Self::new(roots) }
     }
 
     /// A CLI's background command, with its topmost process if that was found.
@@ -89,7 +95,7 @@ impl Stray {
             Some(ProcessExit::Code(0)) => exit != lost_reader,
             Some(earlier) => earlier == lost_reader,
         };
-        if replaces {
+        if replaces && !self.hides_status {
             self.exit = Some(exit);
         }
     }

@@ -1,5 +1,8 @@
 //! Sorts strays into servers and work, and records the work. It may block, so it runs as a job.
 
+use std::collections::BTreeMap;
+use std::iter;
+
 use agentctl_journal::internal::{LeftRunning, MAX_LEFT_RUNNING, Stream};
 
 use super::{Adopted, MAX_ADOPTED, Origin, Stray};
@@ -85,11 +88,17 @@ impl Survey {
         let trees = ProcessTrees::read();
         let mut findings = Findings::default();
         let mut excess = self.roots.len().saturating_sub(MAX_INSPECTED);
-        for pipeline in pipelines(self.roots.iter().take(MAX_INSPECTED)) {
+        for pipeline in pipelines(self.roots.iter().take(MAX_INSPECTED), &trees) {
             let roots: Vec<u32> = pipeline.iter().map(|root| root.process.pid).collect();
             let members: Vec<u32> = roots.iter().flat_map(|&root| trees.tree(root)).collect();
-            let name = self.origin.name(&pipeline[0].process.argv);
-            let is_server = self.serves_the_cli(&pipeline[0]) || background::is_server(&members);
+            // A sandbox's first process stays for the sake of the others. It exits with the status
+            // of the command that it began with, and its own command line says nothing of theirs.
+            let is_sandbox = strays::leads_namespace(roots[0]);
+            let inner = if is_sandbox { trees.children(roots[0]).first() } else { None };
+            let inner = inner.and_then(|&pid| Description::of(pid));
+            let name = self.origin.name(&inner.as_ref().unwrap_or(pipeline[0].process).argv);
+            let is_server = matches!(&pipeline[..], [only] if self.serves_the_cli(only))
+                || background::is_server(&members);
             if is_server && findings.left_running.len() < MAX_LEFT_RUNNING {
                 let server = LeftRunning { command: name, pid: roots[0], ended_with_cli: false };
                 findings.left_running.push(server);
@@ -99,7 +108,8 @@ impl Survey {
                 excess += roots.len();
                 continue;
             }
-            let stray = self.follow_output(call, Stray::new(roots), &members);
+            let stray = if is_sandbox { Stray::with_no_status(roots) } else { Stray::new(roots) };
+            let stray = self.follow_output(call, stray, &members);
             findings.adopt(call, &self.origin, name, stray);
         }
         findings.count(excess);
@@ -143,15 +153,31 @@ impl Survey {
 }
 
 /// The parts of a pipeline are orphaned one by one when their shell ends, and are one piece of work.
-fn pipelines<'a>(processes: impl Iterator<Item = &'a Description>) -> Vec<Vec<Root<'a>>> {
-    let mut pipelines: Vec<Vec<Root<'_>>> = Vec::new();
-    for process in processes {
-        let root = Root { process, streams: strays::standard_streams(process.pid) };
-        let is_joined = |part: &Root<'_>| part.feeds(&root) || root.feeds(part);
-        match pipelines.iter_mut().find(|pipeline| pipeline.iter().any(is_joined)) {
-            Some(pipeline) => pipeline.push(root),
-            None => pipelines.push(vec![root]),
-        }
+/// Each list begins with the part that no other feeds.
+///
+/// Separate jobs may feed one reader, as after `exec > >(tee log)`. That reader then goes with only
+/// one of them. A server comes first, because the reader will last as long as the server does.
+fn pipelines<'a>(
+    processes: impl Iterator<Item = &'a Description>,
+    trees: &ProcessTrees,
+) -> Vec<Vec<Root<'a>>> {
+    let root =
+        |process: &'a Description| Root { process, streams: strays::standard_streams(process.pid) };
+    let roots: Vec<Root<'_>> = processes.map(root).collect();
+    let feeder_of = |reader: &Root<'_>| {
+        let feeders: Vec<usize> = (0..roots.len()).filter(|&at| roots[at].feeds(reader)).collect();
+        let is_server = |at: &&usize| background::is_server(&trees.tree(roots[**at].process.pid));
+        let server = if feeders.len() > 1 { feeders.iter().find(is_server) } else { None };
+        server.or(feeders.first()).copied()
+    };
+    let feeders: Vec<Option<usize>> = roots.iter().map(feeder_of).collect();
+    let mut pipelines: BTreeMap<usize, Vec<Root<'_>>> = BTreeMap::new();
+    for (at, root) in roots.into_iter().enumerate() {
+        // Two processes can feed each other, so the walk is bounded.
+        let upstream = iter::successors(Some(at), |&at| feeders[at]).take(feeders.len());
+        let head = upstream.last().unwrap_or(at);
+        let pipeline = pipelines.entry(head).or_default();
+        pipeline.insert(if head == at { 0 } else { pipeline.len() }, root);
     }
-    pipelines
+    pipelines.into_values().collect()
 }

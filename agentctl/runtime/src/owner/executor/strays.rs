@@ -44,7 +44,7 @@ impl Executor {
         if let Some(Process { groups: Some(groups), stops_strays: true, origin, .. }) =
             &mut self.process
         {
-            groups.add_trees(orphanage.strays(&self.owner.call, work, origin));
+            groups.add_trees(orphanage.strays_to_stop(&self.owner.call, work, origin));
         }
     }
 

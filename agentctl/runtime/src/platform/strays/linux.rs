@@ -49,6 +49,13 @@ pub(crate) fn orphans(name: &'static str, value: String) -> impl Iterator<Item =
     children.into_iter().filter(move |&pid| variable(pid, name).is_none_or(|it| it == value))
 }
 
+/// Whether it is process 1 of a namespace, as the first process in a sandbox is.
+pub(crate) fn leads_namespace(pid: u32) -> bool {
+    let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
+    let is_first = |line: &str| line.starts_with("NSpid:") && line.ends_with("\t1");
+    String::from_utf8_lossy(&status).lines().any(is_first)
+}
+
 pub(crate) fn standard_streams(pid: u32) -> [Endpoint; 3] {
     [0, 1, 2].map(|descriptor| {
         let link = PathBuf::from(format!("/proc/{pid}/fd/{descriptor}"));

@@ -38,6 +38,11 @@ pub(crate) fn orphans(name: &'static str, value: String) -> impl Iterator<Item =
         .filter(move |&pid| variable(pid, name).is_some_and(|it| it == value))
 }
 
+/// macOS has no process namespaces.
+pub(crate) fn leads_namespace(_pid: u32) -> bool {
+    false
+}
+
 pub(crate) fn standard_streams(pid: u32) -> [Endpoint; 3] {
     let files = open_files(pid).unwrap_or_default();
     ["0", "1", "2"].map(|number| match files.iter().find(|file| file.descriptor == number) {

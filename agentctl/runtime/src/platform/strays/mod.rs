@@ -13,7 +13,7 @@ use nix::libc;
 use nix::unistd::{Pid, getpgid, getsid};
 
 pub(crate) use self::os::{
-    INHERITS_ORPHANS, inherit_orphans, listening_ports, orphans, standard_streams,
+    INHERITS_ORPHANS, inherit_orphans, leads_namespace, listening_ports, orphans, standard_streams,
 };
 
 /// Of a larger tree, only this many of the topmost processes are looked at.
