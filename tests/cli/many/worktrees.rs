@@ -124,7 +124,7 @@ fn a_worktree_stays_while_anything_runs_in_it_and_goes_with_a_later_cleanup() {
     assert!(parents.iter().all(|parent| path(parent).exists()));
     sandbox.open("go");
     assert_eq!(sandbox.run(["await", &named(&sandbox, "child"), "--content"]).text(), "first\n");
-    sandbox.wait_for_end(parents[1]["uncollected_children"][0]["id"].as_str().unwrap());
+    sandbox.ok(["await", parents[1]["uncollected_children"][0]["id"].as_str().unwrap()]);
     clean_up(&sandbox);
     assert_eq!(sandbox.ok(["data", "inventory"])["worktrees"], json!([]));
 }
