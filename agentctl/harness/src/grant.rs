@@ -29,6 +29,8 @@ pub struct Collector<'a> {
     pub directory: &'a Path,
     /// Those of the process that starts the turn.
     pub variables: Variables<'a>,
+    /// Where the turn's CLI will look for the user's settings.
+    pub settings: Option<&'a Path>,
 }
 
 /// How a turn collects, which its prompt has to say.
@@ -138,13 +140,13 @@ pub(crate) fn gemini(recipe: &Recipe, collector: &Collector) -> Grant {
 /// Whether Gemini's settings list policies that `--admin-policy` would replace. They may forbid
 /// things, so they have to stay.
 fn names_admin_policies(recipe: &Recipe, collector: &Collector) -> bool {
-    let Some(settings) = crate::settings_directory(recipe, collector.variables) else {
+    let Some(settings) = collector.settings else {
         return false;
     };
-    let mut files = (GEMINI_LAYERS.defaults)(collector.variables, &settings);
+    let mut files = (GEMINI_LAYERS.defaults)(collector.variables, settings);
     files.push(settings.join("settings.json"));
     files.extend(GEMINI_LAYERS.project.iter().map(|file| Path::new(&recipe.cwd).join(file)));
-    files.extend(GEMINI_LAYERS.managed_files(collector.variables, &settings));
+    files.extend(GEMINI_LAYERS.managed_files(collector.variables, settings));
     let mut contents = files.iter().filter_map(|file| fs::read(file).ok());
     contents.any(|bytes| String::from_utf8_lossy(&bytes).contains("\"adminPolicyPaths\""))
 }

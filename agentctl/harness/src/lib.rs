@@ -132,7 +132,7 @@ pub fn with_mcp_server(mut recipe: Recipe, program: &str, variables: Variables<'
 }
 
 /// Where the CLI will look for the user's settings in a turn of this recipe.
-fn settings_directory(recipe: &Recipe, variables: Variables<'_>) -> Option<PathBuf> {
+pub fn settings_directory(recipe: &Recipe, variables: Variables<'_>) -> Option<PathBuf> {
     let of_turn = |name: &str| match recipe.store_variables.get(name) {
         Some(stored) => stored.as_ref().map(Into::into),
         None => variables(name),

@@ -167,8 +167,13 @@ fn an_agent_without_options_is_given_its_model_another_way_or_not_run() {
 #[test]
 fn an_automatic_turn_is_allowed_its_collecting_command_and_no_other() {
     let recipe = recipe("acp");
-    let collector =
-        Collector { program: "", command: "collect", directory: "".as_ref(), variables: &|_| None };
+    let collector = Collector {
+        program: "",
+        command: "collect",
+        directory: "".as_ref(),
+        variables: &|_| None,
+        settings: None,
+    };
     let grant = grant(&recipe, &collector);
     let turn = TurnRequest { grant: Some(&grant), ..TurnRequest::new(&recipe, "", None) };
     let running = |input| json!({"toolCallId": "told", "kind": "execute", "rawInput": input});

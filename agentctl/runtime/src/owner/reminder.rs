@@ -54,13 +54,17 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
 
 /// What a turn of `execution` needs in order to run `command`, which its prompt offers.
 pub(super) fn grant_for(call: &Call, execution: &Execution, command: &str) -> Grant {
+    let recipe = execution.recipe.as_deref();
+    let variables = |name: &str| call.environment.get(name);
+    let settings = recipe.and_then(|recipe| harness::settings_directory(recipe, &variables));
     let collector = Collector {
         program: &call.programs().own().display().to_string(),
         command,
         directory: &call.journal().side_files().root().join("grants"),
-        variables: &|name| call.environment.get(name),
+        variables: &variables,
+        settings: settings.as_deref(),
     };
-    let grant = execution.recipe.as_ref().map(|recipe| harness::grant(recipe, &collector));
+    let grant = recipe.map(|recipe| harness::grant(recipe, &collector));
     // Without its file, as on a full disk, the turn can still report how the children ended.
     grant.filter(|grant| write_file_of(grant).is_ok()).unwrap_or_default()
 }
