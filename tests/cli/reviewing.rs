@@ -145,3 +145,25 @@ fn watch_applies_and_discards_after_asking_and_shows_why_it_could_not() {
     terminal.sees("Get the worktree back");
     assert_eq!(sandbox.shell("cat notes; git branch"), "good\n* main\n");
 }
+
+#[test]
+fn the_verdict_of_a_check_is_in_the_list_and_its_output_is_a_key_away() {
+    let sandbox = project();
+    let check = ["--verify", "seq 100; ! grep -h broken notes"];
+    finish(&sandbox, "bad", &check, "echo broken thing >> notes; echo All tests pass.");
+    finish(&sandbox, "good", &check, "echo fine > other; echo All tests pass.");
+    let changes = &sandbox.ok(["inbox"])["changes"];
+    assert_eq!([&changes[0]["verified"], &changes[1]["verified"]], [false, true]);
+    let why = sandbox.run_argv(&changes[0]["next_actions"][0]["argv"]);
+    assert!(why.success().text().contains("broken thing"));
+
+    let terminal = sandbox.terminal(80, 24, &["watch"]);
+    terminal.sees("1 file, check failed");
+    terminal.sees("1 file, verified");
+    terminal.press("t");
+    terminal.sees("of 102  bad");
+    terminal.sees("  100\n  broken thing");
+    terminal.press("ay");
+    terminal.sees("Refused: bad");
+    assert_eq!(sandbox.read("project/notes"), "first\n");
+}
