@@ -86,7 +86,19 @@ fn a_check_that_a_sandboxed_codex_asks_for_writes_only_where_that_codex_may() {
     let task = json!({"harness": "codex", "model": cli.model(), "prompt": "Go.", "verify": check});
     let prompt = format!("[[mcp delegate {task}]] [[mcp await {{}}]] [[say Done.]]");
     let approval = r#"mcp_servers.agentctl.tools.delegate.approval_mode="approve""#;
-    let codex = ["exec", "--skip-git-repo-check", "-s", "workspace-write", "-c", approval, &prompt];
+    // The build directory, and so the home, may itself be under /tmp.
+    let closed = "sandbox_workspace_write.exclude_slash_tmp=true";
+    let codex = [
+        "exec",
+        "--skip-git-repo-check",
+        "-s",
+        "workspace-write",
+        "-c",
+        approval,
+        "-c",
+        closed,
+        &prompt,
+    ];
     sandbox.program("codex", codex).run().success();
 
     let told = server.conversations().pop().unwrap();
