@@ -3,8 +3,11 @@
 use std::collections::HashSet;
 
 use agentctl_guard::Finished;
+use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{FailureCode, Outcome};
-use agentctl_runtime::documents::{Code, Problem, WaitFlags, deferred_check_warning};
+use agentctl_runtime::documents::{
+    Code, Problem, WaitFlags, Warning, changed_during_check_warning, deferred_check_warning,
+};
 use agentctl_runtime::{Call, Result, query};
 
 // A doc comment would replace the command's own help.
@@ -40,10 +43,10 @@ impl Checks {
             }
             if self.strict
                 && is_last
-                && let Some(warning) = deferred_check_warning(turn)
+                && let Some(warning) =
+                    deferred_check_warning(turn).or_else(|| changed_during_check_warning(turn))
             {
-                let problem = Problem::new(Code::AttentionRequired, &warning.code, warning.message);
-                return Ok(Some(problem.about(turn.id)));
+                return Ok(Some(unverified(turn.id, warning)));
             }
         }
         Ok(None)
@@ -77,4 +80,9 @@ impl Checks {
         ];
         flags.into_iter().filter_map(|(flag, is_set)| is_set.then_some(flag))
     }
+}
+
+/// The error for work that has completed, and that its check does not vouch for.
+pub(super) fn unverified(id: ExecutionId, why: Warning) -> Problem {
+    Problem::new(Code::AttentionRequired, &why.code, why.message).about(id)
 }

@@ -10,13 +10,14 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Availability, State};
 use agentctl_runtime::collect::{self, CollectedOne};
 use agentctl_runtime::documents::{
-    Action, Awaited, Code, ExecutionDocument, NextAction, Problem, WaitFlags,
+    Action, Awaited, Code, ExecutionDocument, NextAction, Problem, WaitFlags, Warning,
     deferred_check_warning,
 };
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
 
 pub use self::brief::page;
 pub use self::checks::Checks;
+use self::checks::unverified;
 pub use self::children::{AwaitChildren, command as children_command};
 use crate::output::{Aside, Format, Reply};
 use crate::waiting;
@@ -53,8 +54,7 @@ impl AwaitOne {
         let last = collected.delivery.results().last().map(|last| &last.entry.execution);
         let later = last.and_then(|last| last.automatic_successor());
         let later = later.map(|id| call.suggest().collect("Read its later answer", id));
-        let unchecked = last.and_then(deferred_check_warning);
-        Ok(reply(call, collected, self.checks, self.format)?.suggest(later).warn(unchecked))
+        Ok(reply(call, collected, self.checks, self.format)?.suggest(later))
     }
 
     /// The error for a wait that was stopped. It acknowledges nothing.
@@ -99,12 +99,17 @@ pub fn reply(
     format: Format,
 ) -> Result<Reply> {
     let (failure, shortfall) = judge(call, &collected, checks)?;
+    let unchecked = if shortfall.is_none() { deferred_check(&collected) } else { None };
     let mut reply = match format {
         Format::Brief => brief::one(call, collected, failure, checks, shortfall.is_none())?,
         _ => in_full(collected, failure),
     };
     shortfall.into_iter().for_each(|problem| reply.fail(problem));
-    Ok(reply)
+    Ok(reply.warn(unchecked))
+}
+
+fn deferred_check(collected: &CollectedOne) -> Option<Warning> {
+    deferred_check_warning(&collected.delivery.results().last()?.entry.execution)
 }
 
 /// Why the work did not complete, or else why it does not pass `checks`.
@@ -114,12 +119,16 @@ fn judge(
     checks: Checks,
 ) -> Result<(Option<Problem>, Option<Problem>)> {
     let CollectedOne { document, delivery } = collected;
+    let is_plain = delivery.source() != AcknowledgementSource::Await && checks == Checks::default();
     let Some(mut failure) = not_completed(document) else {
+        // A script takes the success of a wait for the check's verdict, and there is none yet.
+        if !is_plain && let Some(warning) = deferred_check(collected) {
+            return Ok((None, Some(unverified(document.id, warning))));
+        }
         return Ok((None, checks.problem(call, delivery.results())?));
     };
     let own_status = delivery.results().last().and_then(|last| checks.own_status(&last.outcome));
     failure.exit_code = own_status.unwrap_or(failure.exit_code);
-    let is_plain = delivery.source() != AcknowledgementSource::Await && checks == Checks::default();
     Ok(((!is_plain).then_some(failure), None))
 }
 

@@ -12,7 +12,7 @@ use super::changes::{overlap_note, pending_summary};
 use super::line::{Line, Tone};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition};
-use super::{Page, Text};
+use super::{Page, Text, verification};
 
 /// The inbox suggests a command for this many items, and lists this many children per item.
 const MAX_SPELLED_OUT: usize = 5;
@@ -184,10 +184,11 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
     } else if item.recovered_by.is_some() {
         row.restate(words::CONTINUED);
     }
+    let verdict = || item.verification.as_deref().map(verification::verdict);
     row.facts.extend([
         age(item.created_at),
         place,
-        changes.map(pending_summary).unwrap_or_default(),
+        changes.map(pending_summary).or_else(verdict).unwrap_or_default(),
     ]);
     if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
         row.mark = Mark::NeedsYou;
@@ -284,6 +285,7 @@ impl Text for Recent {
             }
             row.facts.push(age(execution.created_at));
             row.facts.push(column(place(&execution.repository, &execution.settings)));
+            row.facts.push(verification::column(execution));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.facts.extend(execution.adopted.then(|| Line::plain("adopted")));
             row.notes.extend(execution.attention_message.clone());

@@ -1,7 +1,7 @@
 //! Human-readable wording for a check and what it found.
 
 use agentctl_harness::summary;
-use agentctl_journal::internal::Verification;
+use agentctl_journal::internal::{State, Verification};
 use agentctl_runtime::documents::Overview;
 
 use super::line::{Line, Tone};
@@ -15,6 +15,8 @@ pub fn check(work: &Overview) -> Option<String> {
     let planned = planned_check(work.settings.verify.as_deref(), work.settings.repairs)?;
     let standing = match (work.verifying, work.state.is_terminal()) {
         (true, _) => "running",
+        // Its owner may have been lost while the check ran.
+        _ if work.state == State::Orphaned => "no verdict",
         (_, true) => "not run",
         _ => "to come",
     };
@@ -24,13 +26,17 @@ pub fn check(work: &Overview) -> Option<String> {
 /// The same in a word or two, for a row. It is empty until the check has begun.
 pub fn column(work: &Overview) -> Line {
     match work.verification.as_deref() {
-        Some(Verification { passed: false, .. }) => Line::new(Tone::Bad, "check failed"),
-        Some(Verification { changed_during_check: true, .. }) => {
-            Line::new(Tone::Faint, "unverified")
-        }
-        Some(_) => Line::new(Tone::Good, "verified"),
+        Some(verification) => verdict(verification),
         None if work.verifying => Line::new(Tone::Busy, "checking"),
         None => Line::default(),
+    }
+}
+
+pub fn verdict(verification: &Verification) -> Line {
+    match verification {
+        Verification { passed: false, .. } => Line::new(Tone::Bad, "check failed"),
+        Verification { changed_during_check: true, .. } => Line::new(Tone::Faint, "unverified"),
+        _ => Line::new(Tone::Good, "verified"),
     }
 }
 

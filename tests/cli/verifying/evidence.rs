@@ -66,6 +66,8 @@ fn a_check_may_add_files_but_one_under_which_a_file_changes_verifies_nothing() {
     let changes = delegate(&sandbox, &["--worktree", "--verify", "echo broken > notes"]).run();
     assert_eq!(changes.warnings(), [STALE]);
     assert!(is_stale(&sandbox, &changes.result()));
+    sandbox.run(["await", &changes.id(), "--strict"]).error(10, STALE);
+    sandbox.ok(["await", &adds.id(), "--strict"]);
 }
 
 #[test]

@@ -44,7 +44,37 @@ fn a_turn_that_leaves_a_child_is_checked_once_after_its_automatic_turn() {
     assert_eq!((sandbox.turns().len(), sandbox.read("checks").as_str()), (2, "checked\n"));
     assert_eq!(log(&sandbox, &id, "--verify"), "checked\n");
     assert_eq!(document(&ran)["deadline_at"], json!(null), "a long check would be cut short");
-    sandbox.run(["await", &id, "--strict"]).error(10, "verification_deferred");
+    sandbox.run(["result", &id, "--strict"]).error(10, "verification_deferred");
+}
+
+#[test]
+fn no_wait_succeeds_on_a_turn_whose_check_is_still_to_come() {
+    let sandbox = Sandbox::new();
+    sandbox.claude(FORGET_A_CHILD, &format!("{}; echo Collected.", Sandbox::OBEY_THE_REMINDER));
+    let id = delegate(&sandbox, &["--detach", "--verify", "false"]).run().id();
+    sandbox.run(["await-any", "--execution", &id]).error(10, "verification_deferred");
+    let read = sandbox.run(["result", &id]);
+    assert!(read.success().warnings().contains(&"verification_deferred".into()));
+
+    sandbox.open("slow");
+    assert_eq!(failed_outcome(&sandbox.run(["await", &id]))["content"]["text"], "Collected.");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_checks_strays_are_stopped_or_listed_and_cost_no_further_turn() {
+    use crate::support::is_running;
+
+    let sandbox = crate::adopting::with_jobs(boastful());
+    let check = "(setsid job stray 0 &); (setsid serve daemon &); started stray daemon";
+    let id = delegate(&sandbox, &["--detach", "--verify", check]).run().id();
+    assert_eq!(sandbox.wait_for_end(&id)["superseded_by"], json!(null));
+
+    let done = sandbox.ok(["await", &id, "--strict"]);
+    let pid = |name| nix::unistd::Pid::from_raw(sandbox.read(name).trim().parse().unwrap());
+    assert!(!is_running(pid("stray.pid")) && is_running(pid("daemon.pid")));
+    assert_eq!(done["outcome"]["left_running"][0]["pid"], pid("daemon.pid").as_raw());
+    assert_eq!(sandbox.ok(["recent"])["count"], 1);
 }
 
 #[test]

@@ -164,6 +164,27 @@ fn a_check_that_hangs_is_stopped_by_a_cancel_and_never_passes() {
 }
 
 #[test]
+fn work_whose_owner_is_killed_during_the_check_has_no_verdict() {
+    let sandbox = boastful();
+    let ran = delegate(&sandbox, &["--detach", "--verify", "kill -9 $PPID"]).run();
+    let shown = sandbox.run(["await", &ran.id(), "--output", "text"]);
+    assert!(shown.exits(13).text().contains("no verdict: kill"), "{shown:?}");
+}
+
+#[test]
+fn listings_give_the_verdict_on_work_that_has_no_worktree() {
+    let sandbox = boastful();
+    for check in ["true", "false"] {
+        sandbox.wait_for_end(&delegate(&sandbox, &["--detach", "--verify", check]).run().id());
+    }
+    assert_eq!(sandbox.ok(["inbox"])["executions"][0]["verification"]["passed"], false);
+    for command in ["inbox", "recent"] {
+        let shown = sandbox.run([command, "--output", "text"]).text();
+        assert!(shown.contains(" verified") && shown.contains(" check failed"), "{shown}");
+    }
+}
+
+#[test]
 fn a_check_that_floods_keeps_its_end_and_what_it_leaves_in_its_group_is_stopped() {
     let sandbox = boastful();
     let check =

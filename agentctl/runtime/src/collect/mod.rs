@@ -12,7 +12,7 @@ mod selection;
 
 use agentctl_guard::{Delivery, Finished, Wait};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::AcknowledgementSource;
+use agentctl_journal::internal::{AcknowledgementSource, Execution};
 
 pub use self::any::{Candidates, any};
 pub use self::children::{CollectedChildren, children};
@@ -34,13 +34,17 @@ pub struct CollectedOne {
 }
 
 /// Waits for `id`, and with `follow` for its automatic successor too.
+///
+/// A turn that has a check is always followed, because its successor would have the verdict.
 pub fn one(
     call: &Call,
     id: ExecutionId,
     follow: bool,
     ignore_attention: bool,
 ) -> Result<CollectedOne> {
-    let (wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    let has_check = |work: Execution| work.settings().verify.is_some();
+    let follow = follow || wait.read(|snapshot| Ok(snapshot.find(id)?))?.is_some_and(has_check);
     match wait.follow(follow).collect_with(id, &mut monitor) {
         // The lookup can tell an expired execution from one that never was.
         Err(error @ Error::NotFound(_)) => {

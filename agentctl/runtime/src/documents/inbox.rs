@@ -2,6 +2,7 @@ use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Authority, Label, LastActivity, Liveness, Name, Remote, RunSettings, State, Timestamp,
+    Verification,
 };
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
@@ -54,6 +55,9 @@ pub struct InboxRow {
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
+    /// What the last run of its check has shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verification: Option<Box<Verification>>,
     pub liveness: Liveness,
     /// The same as `liveness`.
     pub tool_health: Liveness,

@@ -31,8 +31,8 @@ pub use plan::Plan;
 pub use problem::{Code, Details, Effect, NextAction, Problem, Warning};
 pub(crate) use shortfalls::abandoned_work_warning;
 pub use shortfalls::shortfall_warnings;
-pub use verification::deferred_check_warning;
-pub(crate) use verification::{changed_during_check_warning, stale_check_warning};
+pub(crate) use verification::stale_check_warning;
+pub use verification::{changed_during_check_warning, deferred_check_warning};
 
 pub const SCHEMA_VERSION: u32 = 1;
 

@@ -13,7 +13,7 @@ pub(crate) fn stale_check_warning(id: ExecutionId, cause: &str) -> Warning {
 }
 
 /// What the record alone shows: that the files were changed under a check that passed.
-pub(crate) fn changed_during_check_warning(work: &Execution) -> Option<Warning> {
+pub fn changed_during_check_warning(work: &Execution) -> Option<Warning> {
     let verification = work.verification.as_deref()?;
     let cause = "the files were changed while its check ran";
     (verification.passed && verification.changed_during_check)

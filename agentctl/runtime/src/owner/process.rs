@@ -61,6 +61,8 @@ pub(super) struct Process {
     pub(super) groups: Option<Groups>,
     /// Whether that stop is also for its strays.
     pub(super) stops_strays: bool,
+    /// The strays of a check are stopped however it ends, except for servers.
+    pub(super) is_check: bool,
     /// The background commands of its CLI that could not be adopted.
     pub(super) unadopted: Vec<Unadopted>,
     /// What the state machine has yet to be told.
@@ -136,6 +138,7 @@ impl Process {
             is_exit_reported: false,
             groups: None,
             stops_strays: false,
+            is_check: false,
             unadopted: Vec::new(),
             events: Vec::new(),
         }

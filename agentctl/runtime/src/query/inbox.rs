@@ -107,6 +107,7 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         next_actions,
         uncollected_children: (outstanding > 0).then(|| children.collect()),
         child_exit_guard: GuardDocument::new(&execution, auto_continue),
+        verification: execution.verification,
         name: execution.name,
         labels: execution.labels,
         adapter: execution.adapter,

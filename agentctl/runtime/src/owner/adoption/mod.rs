@@ -22,10 +22,12 @@ pub(super) use self::origin::Origin;
 pub(super) use self::pipes::{HeldPipe, HeldPipes};
 pub(super) use self::stray::Stray;
 pub(super) use self::survey::{CommandSurvey, Findings, Survey};
+use super::background::is_server;
 use super::signals::Signals;
 use crate::call::Call;
 use crate::call::environment::EXECUTION_VARIABLE;
 use crate::control::owner_note::is_agentctl;
+use crate::platform::strays::ProcessTrees;
 use crate::platform::{Description, strays};
 
 /// The most children that one launch adopts. Any others are counted in a warning.
@@ -138,8 +140,7 @@ impl Orphanage {
         work: &Execution,
         origin: &Origin,
     ) -> Vec<u32> {
-        let is_sibling = |&(turn, id): &_| turn == origin.turn && id != work.id;
-        if work.adopted && self.running.iter().any(is_sibling) {
+        if work.adopted && self.has_running_sibling(work, origin) {
             return Vec::new();
         }
         // A daemon that hides its environment, as `ssh-agent` does, may be a nested launch's.
@@ -148,6 +149,29 @@ impl Orphanage {
                 && strays::listens(&[pid])
         };
         self.strays(call, work, origin).filter(|&pid| !may_be_anothers(pid)).collect()
+    }
+
+    /// The strays that are stopped when the check of `work` has exited. Adopting them would cost an
+    /// automatic turn, whose check would leave the same again. Servers, such as a build tool's
+    /// daemon, may have other clients, so they are left to be listed.
+    pub(super) fn strays_of_check(
+        &self,
+        call: &Call,
+        work: &Execution,
+        origin: &Origin,
+    ) -> Vec<u32> {
+        let mut strays = Vec::from_iter(self.strays(call, work, origin));
+        if strays.is_empty() || self.has_running_sibling(work, origin) {
+            return Vec::new();
+        }
+        let trees = ProcessTrees::read();
+        strays.retain(|&pid| !is_server(&trees.tree(pid)));
+        strays
+    }
+
+    /// Whether another execution runs whose orphans look just like those of `work`.
+    fn has_running_sibling(&self, work: &Execution, origin: &Origin) -> bool {
+        self.running.iter().any(|&(turn, id)| turn == origin.turn && id != work.id)
     }
 
     /// Takes charge of the strays of `work`, if it has any. Hand what the survey finds to

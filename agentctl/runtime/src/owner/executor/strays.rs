@@ -41,10 +41,16 @@ impl Executor {
 
     /// The work may make new orphans while it is being stopped, so this is repeated.
     pub(super) fn add_strays_to_stop(&mut self, work: &Execution, orphanage: &Orphanage) {
-        if let Some(Process { groups: Some(groups), stops_strays: true, origin, .. }) =
+        let call = &self.owner.call;
+        let Some(Process { groups: Some(groups), stops_strays, is_check, origin, .. }) =
             &mut self.process
-        {
-            groups.add_trees(orphanage.strays_to_stop(&self.owner.call, work, origin));
+        else {
+            return;
+        };
+        if *stops_strays {
+            groups.add_trees(orphanage.strays_to_stop(call, work, origin));
+        } else if *is_check {
+            groups.add_trees(orphanage.strays_of_check(call, work, origin));
         }
     }
 

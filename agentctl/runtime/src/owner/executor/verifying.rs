@@ -72,6 +72,7 @@ impl Executor {
         owner_note::write(self.lock(), process.spawned_id());
         process.spawned_id().into_iter().for_each(|pid| orphanage.note_spawned(pid));
         process.sink = Some(OutputSink::for_check(call, work, self.take_logs(work)));
+        process.is_check = true;
         self.process = Some(process);
         self.events.push_back(Event::Spawned(Role::Check));
     }

@@ -207,7 +207,7 @@ impl State {
             // An agent that is asked first can end its tools and save its session.
             self.stop(reason, true, now);
         } else if process.is_over(now.steady) && process.role == Role::Check {
-            // Nobody would collect what a check has left in its group, such as a test's server.
+            // Nobody would collect what a check has left running, such as a test's helper.
             self.stop(StopReason::Abort, false, now);
         } else if process.is_over(now.steady) {
             self.collect(None);
