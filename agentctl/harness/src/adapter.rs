@@ -4,8 +4,8 @@ use agentctl_journal::internal::{Access, Failure, Recipe};
 
 use crate::args::{Args, CommandLine, Reserved};
 use crate::driver::Driver;
-use crate::grant::{Collector, Grant};
-use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
+use crate::grant::Collector;
+use crate::protocol::{Caveat, Grant, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
 pub const EVERY_LEVEL: &[Access] = &[Access::ReadOnly, Access::Coding, Access::Full];

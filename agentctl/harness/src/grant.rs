@@ -5,12 +5,12 @@
 //! Claude Code then honours the user's own rules for commands, for example.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use agentctl_journal::internal::{Access, Digest, Failure, Recipe};
+use agentctl_journal::internal::{Access, Digest, Recipe};
 use serde_json::json;
 
-use crate::protocol::{Invocation, Variables};
+use crate::protocol::{Grant, Means, Variables};
 use crate::settings::{CLAUDE_ALLOW_LIST, GEMINI_LAYERS};
 
 /// The arguments that start agentctl's MCP server with no tool but `await`.
@@ -33,37 +33,7 @@ pub struct Collector<'a> {
     pub settings: Option<&'a Path>,
 }
 
-/// How a turn collects, which its prompt has to say.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Means {
-    #[default]
-    Command,
-    /// The tool `await`, because the command cannot collect from inside the turn's sandbox.
-    ToolInSandbox,
-    /// The tool `await`, because the turn may not run the command.
-    Tool,
-}
-
-/// The default is for a turn that can run the command as it is.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Grant {
-    pub means: Means,
-    /// A file that must exist before the turn starts, and its contents.
-    pub file: Option<(PathBuf, String)>,
-    /// These go after all other arguments.
-    pub(crate) args: Vec<String>,
-    /// A variable that holds a JSON object, and the members to add to it.
-    pub(crate) config: Option<(&'static str, String)>,
-    /// The command for which the driver says yes when the agent asks.
-    pub(crate) approved_command: Option<String>,
-}
-
 impl Grant {
-    pub(crate) fn add_to(&self, invocation: &mut Invocation) -> Result<(), Failure> {
-        invocation.args.extend_from_slice(&self.args);
-        self.config.as_ref().map_or(Ok(()), |(name, more)| invocation.add_config(name, more))
-    }
-
     /// Passes `flag` with the path of a file that holds `contents`. The file is named after its
     /// contents, so turns that run at the same time can share it.
     fn in_file(collector: &Collector, flag: &str, extension: &str, contents: String) -> Self {

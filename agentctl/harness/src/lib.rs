@@ -67,7 +67,7 @@ pub use driver::{
     BackgroundCommand, BackgroundEnd, Driver, Effect, Input, ProcessExit, RunningCommand,
     StdoutKind, Verdict,
 };
-pub use grant::{Collector, Grant, Means};
+pub use grant::Collector;
 use mcp::ServerFlags;
 pub use mcp::{
     CallSession, CodexEntry, DIRECTORY_ARGUMENT, InputKey, McpClient, RAISED_CALL_LIMIT, Registry,
@@ -75,7 +75,8 @@ pub use mcp::{
 };
 pub use mentions::{listens_for_agent, mentioned_agent};
 pub use protocol::{
-    Caveat, Invocation, PreparedTurn, Probe, Probed, Program, TurnRequest, Unsupported, Variables,
+    Caveat, Grant, Invocation, Means, PreparedTurn, Probe, Probed, Program, TurnRequest,
+    Unsupported, Variables,
 };
 pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
 pub use version::{Version, find_version};

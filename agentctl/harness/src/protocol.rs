@@ -1,11 +1,11 @@
 //! The types with which the owner asks an adapter how to start a turn.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use agentctl_journal::internal::{Failure, Recipe, Session};
 
 use crate::driver::{Driver, ProcessExit};
-use crate::grant::Grant;
 
 /// Looks up an environment variable of the process that is asking.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -40,6 +40,39 @@ impl<'a> TurnRequest<'a> {
             variables: &|_| None,
             grant: None,
         }
+    }
+}
+
+/// How a turn collects, which its prompt has to say.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Means {
+    #[default]
+    Command,
+    /// The tool `await`, because the command cannot collect from inside the turn's sandbox.
+    ToolInSandbox,
+    /// The tool `await`, because the turn may not run the command.
+    Tool,
+}
+
+/// What an automatic turn is allowed so that it can collect. The default is for
+/// a turn that can run the command as it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Grant {
+    pub means: Means,
+    /// A file that must exist before the turn starts, and its contents.
+    pub file: Option<(PathBuf, String)>,
+    /// These go after all other arguments.
+    pub(crate) args: Vec<String>,
+    /// A variable that holds a JSON object, and the members to add to it.
+    pub(crate) config: Option<(&'static str, String)>,
+    /// The command for which the driver says yes when the agent asks.
+    pub(crate) approved_command: Option<String>,
+}
+
+impl Grant {
+    pub(crate) fn add_to(&self, invocation: &mut Invocation) -> Result<(), Failure> {
+        invocation.args.extend_from_slice(&self.args);
+        self.config.as_ref().map_or(Ok(()), |(name, more)| invocation.add_config(name, more))
     }
 }
 
