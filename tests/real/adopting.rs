@@ -171,6 +171,27 @@ mod codex_own_command {
 
     #[test]
     #[ignore = "needs tests/install-clis and tests/offline"]
+    fn does_not_delay_the_failure_of_its_turn() {
+        let agent = Agent::new(RealCli::Codex);
+        let task = "[[bg run-tests]] [[fail 400]]";
+
+        let ran = agent.sandbox.run([
+            "delegate",
+            task,
+            "--harness",
+            "codex",
+            "--model",
+            "mock-model",
+            "--access",
+            "coding",
+        ]);
+
+        assert!(ran.exits(11).text().contains("native_turn_failed"), "{ran:?}");
+        assert!(ran.text().contains("native_work_abandoned"), "{ran:?}");
+    }
+
+    #[test]
+    #[ignore = "needs tests/install-clis and tests/offline"]
     fn can_be_cancelled_by_itself() {
         let agent = Agent::new(RealCli::Codex);
         let (turn, child) = leave_tests(&agent);

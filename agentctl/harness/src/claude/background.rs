@@ -146,6 +146,13 @@ impl Background {
         transcript.close();
     }
 
+    /// Claude Code may drop its tasks from its list as it is stopped, without saying how they ended.
+    pub(super) fn abandon_if_waiting(&mut self, transcript: &mut Transcript) {
+        if self.is_waiting {
+            self.abandon_all_but(&[], transcript);
+        }
+    }
+
     pub(super) fn abandon_all_but(&mut self, servers: &[String], transcript: &mut Transcript) {
         let tasks = mem::take(&mut self.tasks);
         let abandoned = tasks.iter().filter(|(id, _)| servers.iter().all(|server| server != id));

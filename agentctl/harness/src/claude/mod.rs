@@ -244,6 +244,7 @@ impl Events {
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
             Input::StopWaiting { servers } => self.background.stop_waiting(servers, transcript),
+            Input::Stop => self.background.abandon_if_waiting(transcript),
             Input::Exit(_) => self.background.abandon_all_but(&[], transcript),
             _ => {}
         }

@@ -38,6 +38,7 @@ shapes! {
         thread: Thread<'a>,
         turn: Turn<'a>,
         config: Value,
+        sandbox: Sandbox<'a>,
         token_usage: TokenUsage<'a>,
         error: TurnError<'a>,
         will_retry: bool,
@@ -48,6 +49,10 @@ shapes! {
 
     struct Thread<'a> {
         id: Text,
+    }
+
+    struct Sandbox<'a> {
+        r#type: &'a str,
     }
 
     struct Turn<'a> {
@@ -113,6 +118,7 @@ struct Client {
     /// The main thread. Subagents have others, whose messages come in the same stream.
     thread: Option<String>,
     phase: Phase,
+    has_sandbox: bool,
     is_cancelled: bool,
     running: Running,
 }
@@ -143,6 +149,7 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
         effort: Value::Null,
         thread: turn.resume.map(|session| session.id.as_str().into()),
         phase: Phase::Opening,
+        has_sandbox: true,
         is_cancelled: false,
         running: Running::default(),
     };
@@ -208,7 +215,10 @@ impl Client {
                 let params = self.options.for_resumed_thread(thread, &config);
                 self.ask(Purpose::OpenThread, "thread/resume", params, transcript);
             }
-            Purpose::OpenThread => self.start_turn(result.thread.or_default().id, transcript),
+            Purpose::OpenThread => {
+                self.has_sandbox = !result.sandbox.or_default().r#type.is("dangerFullAccess");
+                self.start_turn(result.thread.or_default().id, transcript);
+            }
             Purpose::StartTurn if self.phase == Phase::Opening => {
                 self.begin_work(&result.turn.or_default(), transcript);
             }
@@ -292,7 +302,7 @@ impl Client {
             transcript.exited(status.into(), call);
         }
         let has_run = item.exit_code.get().is_some();
-        if has_run && leaves_job(&item.shell_line(), self.options.lifts_sandbox()) {
+        if has_run && leaves_job(&item.shell_line(), !self.has_sandbox) {
             transcript.abandoned(item.call().as_deref());
         }
         if self.phase == Phase::Waiting {
@@ -339,7 +349,9 @@ impl Client {
         if self.running.has_busy_subagent() {
             transcript.abandoned([SUBAGENT]);
         }
-        if self.is_cancelled || self.running.commands().is_empty() {
+        // A failure must not wait for commands, or a deadline could hide its cause.
+        let has_failed = !turn.status.is("completed");
+        if self.is_cancelled || has_failed || self.running.commands().is_empty() {
             return self.end_server(transcript);
         }
         for waiter in waiters {

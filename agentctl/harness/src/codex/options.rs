@@ -27,10 +27,6 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn lifts_sandbox(&self) -> bool {
-        self.sandbox.as_deref() == Some(sandbox_mode(Access::Full))
-    }
-
     /// `None` if an argument has no known translation, or is faulty. `exec` then gets them all,
     /// and reports any fault in its own words.
     pub fn of(recipe: &Recipe) -> Option<Self> {

@@ -16,6 +16,10 @@ use serde::Deserialize;
 const PACKAGES: [&str; 2] = ["@anthropic-ai/claude-code", "@openai/codex"];
 /// No package's manifest, and no script that only starts another program, is longer.
 const MAX_FILE_BYTES: u64 = 64 << 10;
+/// A script with one of these may read its stdin, change its arguments, or set a key that only the
+/// one-way route reads.
+const MEDDLING: [&str; 7] =
+    ["$(cat)", "`cat`", "cat >", "read ", "set --", "shift", "CODEX_API_KEY"];
 /// How executables begin: ELF, Mach-O, and Mach-O for several architectures.
 const MAGIC_NUMBERS: [&[u8]; 3] = [b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 
@@ -75,10 +79,14 @@ fn hands_over(script: &str, cli: &str) -> bool {
     let ["exec", command @ .., "$@"] = &words[..] else { return false };
     let redirects_stdin =
         last.contains(['<', '|']) || script.contains("exec <") || script.contains("exec 0<");
-    let is_variable = |word: &&str| word.starts_with('$') && !word.contains('/');
-    let runs_cli = command.iter().any(|word| names_cli(word, cli))
-        || command.len() == 1 && command.iter().all(is_variable);
-    runs_cli && !redirects_stdin
+    let meddles = MEDDLING.iter().any(|sign| script.contains(sign));
+    // A flag or an operand of the script's own might mean something else on the other route.
+    let runs_cli = match command {
+        [variable] if variable.starts_with('$') && !variable.contains('/') => true,
+        [.., program] => names_cli(program, cli),
+        [] => false,
+    };
+    runs_cli && !redirects_stdin && !meddles
 }
 
 fn names_cli(path: &str, cli: &str) -> bool {
@@ -104,6 +112,10 @@ mod tests {
         for script in [
             "",
             "exec claude -p",
+            "exec claude --model mine \"$@\"",
+            "exec claude \"$(cat)\" \"$@\"",
+            "set -- --model mine \"$@\"\nexec claude \"$@\"",
+            "prompt=$(cat)\nexec claude \"$@\"",
             "exec python3 claude.py \"$@\"",
             "cat > prompt\nexec < prompt\nexec claude \"$@\"",
             "cat > prompt\nexec claude \"$@\" < prompt",

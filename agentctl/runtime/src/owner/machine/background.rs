@@ -87,7 +87,9 @@ impl State {
         for sighting in sightings {
             let known = earlier.iter().find(|it| it.sighting.command.id == sighting.command.id);
             let until = known.map_or(now.wall.after(limit), |known| known.until);
-            if known.is_none() && !sighting.listens && !sighting.command.wakes_model {
+            let is_unheard =
+                !sighting.command.wakes_model && background.is_listed(&sighting.command.id);
+            if known.is_none() && is_unheard && !sighting.listens {
                 to_adopt.push(sighting.clone());
             }
             background.seen.push(Seen { sighting, until });
@@ -97,9 +99,18 @@ impl State {
         }
     }
 
-    /// The end of a command that the model will not hear of from its CLI.
+    /// The end of a command that the model will not hear of from its CLI. One that has failed before
+    /// it was looked at is adopted now, or nobody would learn of the failure.
     pub(super) fn background_ended(&mut self, end: &BackgroundEnd) {
-        self.background.seen.retain(|seen| seen.sighting.command.id != end.id);
+        let Background { listed, seen, .. } = &mut self.background;
+        let was_seen = seen.extract_if(.., |it| it.sighting.command.id == end.id).count() > 0;
+        if !was_seen
+            && end.exit_code != Some(0)
+            && let Some(command) = listed.iter().find(|it| it.id == end.id && !it.wakes_model)
+        {
+            let sighting = Sighting { command: command.clone(), pid: None, listens: false };
+            self.effects.push(Effect::AdoptCommands(vec![sighting]));
+        }
     }
 
     /// Call this only once all output has been reported, since that may say that a round has begun.

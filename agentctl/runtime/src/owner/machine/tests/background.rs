@@ -133,3 +133,13 @@ fn a_command_whose_end_the_model_would_not_hear_of_is_adopted_once() {
         assert_eq!(owner.on(seen(ids)), effects);
     }
 }
+
+#[test]
+fn such_a_command_is_adopted_if_it_fails_before_the_look() {
+    for (exit_code, adoptions) in [(Some(0), 0), (Some(3), 1), (None, 1)] {
+        let mut owner = running();
+        owner.on(listed(&["unheard"]));
+        let end = agentctl_harness::BackgroundEnd { id: "unheard".into(), exit_code, output: None };
+        assert_eq!(owner.on(Event::Output(Output::BackgroundEnded(end))).len(), adoptions);
+    }
+}
