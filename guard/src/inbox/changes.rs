@@ -174,7 +174,7 @@ impl PendingChange {
         let worktree = self.turns.last_finished().and_then(Execution::worktree);
         latest.state.is_terminal()
             && worktree.is_some_and(|it| {
-                it.changed_count == Some(it.changed_files.len()) && it.more_not_in_diff == 0
+                it.known_changed_count() == Some(it.changed_files.len()) && it.more_not_in_diff == 0
             })
     }
 }

@@ -60,6 +60,10 @@ pub struct Workspace {
     pub not_followed: Option<String>,
     /// Whether it had uncommitted changes at the end, whoever made them.
     pub dirty: Option<bool>,
+    /// The worktree had no changes at the end, but something still ran in it, or the turn has taken
+    /// back changes that were applied before. So it counts as having pending changes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub may_have_changes: bool,
     /// The worktree held nothing new, so it and its branch are gone.
     #[serde(skip_serializing_if = "is_default")]
     pub removed: bool,
@@ -95,6 +99,11 @@ impl Workspace {
         let count = paths.len();
         self.not_in_diff = listed(paths);
         self.more_not_in_diff = count - self.not_in_diff.len();
+    }
+
+    /// How many files there are to apply. `None` if only Git can tell.
+    pub fn known_changed_count(&self) -> Option<usize> {
+        if self.may_have_changes { None } else { self.changed_count }
     }
 
     pub fn left_out_count(&self) -> usize {

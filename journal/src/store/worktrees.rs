@@ -67,7 +67,8 @@ impl Execution {
     /// were never compared, it may have.
     pub fn left_pending_changes(&self) -> bool {
         let is_pending = |worktree: &Workspace| {
-            let is_unchanged = worktree.changed_count == Some(0) && worktree.left_out_count() == 0;
+            let is_unchanged =
+                worktree.known_changed_count() == Some(0) && worktree.left_out_count() == 0;
             !is_unchanged && !worktree.removed && worktree.disposition.is_none()
         };
         self.has_finished_in_worktree() && self.worktree().is_some_and(is_pending)

@@ -113,7 +113,7 @@ fn only_a_worktree_that_holds_nothing_is_removed_and_retention_leaves_the_rest()
 }
 
 #[test]
-fn a_worktree_stays_while_anything_runs_in_it_and_goes_with_a_later_cleanup() {
+fn a_worktree_stays_while_anything_runs_in_it_and_goes_when_that_ends() {
     let sandbox = project();
     launch(&sandbox, "--max-parallel 1", "gate go");
     let users = [
@@ -125,8 +125,8 @@ fn a_worktree_stays_while_anything_runs_in_it_and_goes_with_a_later_cleanup() {
     sandbox.open("go");
     assert_eq!(sandbox.run(["await", &named(&sandbox, "child"), "--content"]).text(), "first\n");
     sandbox.ok(["await", parents[1]["uncollected_children"][0]["id"].as_str().unwrap()]);
-    clean_up(&sandbox);
-    assert_eq!(sandbox.ok(["data", "inventory"])["worktrees"], json!([]));
+    let are_gone = || sandbox.ok(["data", "inventory"])["worktrees"] == json!([]);
+    crate::support::wait_for("the worktrees are gone", || are_gone().then_some(()));
 }
 
 #[test]

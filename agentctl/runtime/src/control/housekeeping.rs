@@ -16,6 +16,7 @@ use crate::{notify, workspace};
 pub(crate) fn after_commit(call: &Call, id: ExecutionId) {
     let _ = notify::deliver(call, id);
     sweep_files(call, id);
+    workspace::sweep_after_guest(call, id);
     let _ = expire_history(call);
 }
 

@@ -36,6 +36,7 @@ pub fn reconcile(call: &Call) -> Result<(Repairs, usize)> {
     journal.side_files().sweep_waiters();
     sweep_drafts(journal, SystemTime::now());
     crate::workspace::sweep_leftovers(call);
+    crate::workspace::sweep_worktrees(call, false);
     repairs.merged = crate::workspace::notice_merged(call, false)?;
     Ok((repairs, notify::retry_all(call)?))
 }

@@ -49,7 +49,7 @@ fn row(suggest: &Suggest, change: PendingChange) -> ChangesRow {
         labels: latest.labels.clone(),
         state: Some(latest.state),
         liveness,
-        changed_count: worktree.changed_count,
+        changed_count: worktree.known_changed_count(),
         verified: checked.is_some_and(Execution::is_verified),
         verification: checked.and_then(|turn| turn.verification.clone()),
         overlaps: overlaps.into_iter().map(|(id, name)| Overlap { id, name }).collect(),

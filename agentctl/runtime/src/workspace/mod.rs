@@ -33,6 +33,7 @@ pub(crate) use self::git::LOCATION_VARIABLES;
 pub(crate) use self::sharing::shared_with_others;
 pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};
 pub use self::worktree::record_or_stand_in;
+pub(crate) use self::worktree::sweep_after_guest;
 pub(crate) use self::worktree::{WorktreePlan, ensure_worktree, plan_worktree, stand_in};
 pub use self::worktree::{WorktreeRequest, kept_worktrees, sweep_worktrees};
 pub use self::worktree::{delete_set_aside, list_set_aside};

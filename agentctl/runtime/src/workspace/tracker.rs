@@ -12,7 +12,7 @@ use super::dir_lock::DirLock;
 use super::disk::write_whole;
 use super::git::{Checkout, Limit};
 use super::sharing::may_write;
-use super::worktree::{self, Mishaps, Site, ensure_worktree, own_base};
+use super::worktree::{self, AppliedPatch, Mishaps, Site, ensure_worktree, own_base};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 
@@ -103,6 +103,9 @@ impl ChangeTracker {
         let is_idle = workspace.is_worktree() && worktree::is_idle(call, workspace, Some(work.id));
         let scan = Scan { call, scratch: &self.directory, limit: Limit::usual() };
         let (baseline, changes) = look(&scan, workspace, &self.directory)?;
+        if workspace.is_worktree() && changes.are_none() {
+            workspace.may_have_changes = !is_idle || AppliedPatch::has_changes(workspace);
+        }
         // A later turn makes it again.
         if is_idle
             && let Some(removal) =

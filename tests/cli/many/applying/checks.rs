@@ -148,3 +148,41 @@ fn what_the_user_does_while_the_check_runs_is_not_overwritten() {
         );
     }
 }
+
+#[test]
+fn to_git_in_the_check_the_checkouts_later_commits_are_committed() {
+    let sandbox = listed();
+    sandbox.write("check", "true");
+    let id =
+        checked(&sandbox, "work", ". ~/check", "echo new > added; git add .; git commit -qm A");
+    sandbox.shell("echo later > later; echo more >> notes; git add .; git commit -qm Later");
+    let worktree = side_directory(&sandbox, "worktrees").join(&id);
+    let history = || sandbox.shell(&format!("cd {}; git log; git status -s", worktree.display()));
+    let before = history();
+
+    sandbox.write("check", "git commit -qam Check --allow-empty; ! git grep -q later");
+    sandbox.run(["apply", &id]).error(8, "apply_unverified");
+    assert_eq!(history(), before);
+    sandbox.write("check", r#"git diff --exit-code && test -z "$(git status --porcelain)""#);
+    sandbox.ok(["apply", &id]);
+}
+
+#[test]
+fn a_child_is_not_applied_to_the_copy_in_which_its_parents_check_runs() {
+    let sandbox = listed();
+    sandbox.write("check", "true");
+    let child = "agentctl run --worktree --name child -- sh -c 'echo new > nested'";
+    let parent = checked(&sandbox, "parent", ". ~/check", &format!("{child}; echo own > own"));
+    sandbox.write("check", "touch ~/checking; gate go");
+    let first = sandbox.agentctl(["apply", &parent]).spawn();
+    wait_for("the check runs", || sandbox.path("checking").exists().then_some(()));
+    let id = super::super::named(&sandbox, "child");
+    let second = sandbox.agentctl(["apply", &id]).spawn();
+    let site = side_directory(&sandbox, "worktrees").join(&id);
+    let has_begun = || site.with_extension("claim").exists() || !site.exists();
+    wait_for("the second apply has begun", || has_begun().then_some(()));
+    sandbox.open("go");
+    first.finish().success();
+    second.finish().success();
+    assert_eq!(status(&sandbox), "?? nested\n?? own\n");
+}

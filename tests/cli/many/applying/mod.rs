@@ -5,6 +5,7 @@ mod checks;
 mod in_use;
 #[cfg(target_os = "linux")]
 mod kills;
+mod later_changes;
 mod setting_aside;
 
 use serde_json::{Value, json};

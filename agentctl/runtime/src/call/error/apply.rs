@@ -100,7 +100,9 @@ impl Side {
     fn next_step(self) -> &'static str {
         match self {
             Self::Committed => "Have the work rebased",
-            Self::Uncommitted => "Commit those, and then have the work rebased",
+            Self::Uncommitted => {
+                "Commit those and have the work rebased, or move them out of the way"
+            }
         }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Disposition, GitObjectId, State, Workspace, create_private_dir};
+use agentctl_journal::internal::{Disposition, GitObjectId, State, Workspace};
 
 use super::by_hand::merged_in;
 use super::commit::{Move, PreparedCommit};
@@ -22,9 +21,8 @@ use crate::call::error::{Busy, Error, NotApplied, Result, Side};
 use crate::documents::{ApplyOptions, DecidedTask, TaskStatus, Warning};
 use crate::workspace::changes::Scan;
 use crate::workspace::diff::{Patch, diff, incomplete_diff_warning};
-use crate::workspace::disk::write_whole;
 use crate::workspace::git::{Checkout, Limit};
-use crate::workspace::worktree::{Site, is_idle};
+use crate::workspace::worktree::{self, AppliedPatch, Site, is_idle};
 
 const CHECK_TIME: Duration = Duration::from_mins(30);
 /// For all the runs of Git for one task, with their filters.
@@ -52,7 +50,20 @@ struct Outcome<'a> {
 impl Task<'_> {
     pub(super) fn apply(&self, options: ApplyOptions) -> Result<DecidedTask> {
         let top = self.top()?;
-        let (_lock, checkout) = self.batch.lock_checkout(self.worktree, &top)?;
+        if self.batch.is_plan || !top.starts_with(worktree::directory(self.call)) {
+            return self.apply_to(&top, options);
+        }
+        // The checkout is a worktree too. Applying that one swaps it for a copy, and then moves it.
+        let claim = self.batch.claim(Site::at(&top))?;
+        if top.exists() {
+            return self.apply_to(&top, options);
+        }
+        drop(claim);
+        self.apply(options)
+    }
+
+    fn apply_to(&self, top: &Path, options: ApplyOptions) -> Result<DecidedTask> {
+        let (_lock, checkout) = self.batch.lock_checkout(self.worktree, top)?;
         let checkout_name = Some(top.to_string_lossy().into_owned());
         let mut report =
             DecidedTask { checkout: checkout_name, ..self.report(TaskStatus::AlreadyApplied) };
@@ -84,7 +95,7 @@ impl Task<'_> {
         if !options.force && lacking.is_empty() {
             report.commit = merged_in(self.call, &merger, &paths)?;
             if report.commit.is_some() {
-                return self.conclude(report, Disposition::Applied);
+                return self.conclude_as_merged(report, &patch);
             }
         }
         if !has_completed {
@@ -95,11 +106,10 @@ impl Task<'_> {
             return Err(NotApplied::Incomplete { files: lacking, worktree }.into());
         }
 
-        let foreseen = self.batch.foreseen.borrow().get(&top).cloned().unwrap_or_default();
+        let foreseen = self.batch.foreseen.borrow().get(top).cloned().unwrap_or_default();
         let outcome = self.merge(&merger, &paths, &foreseen, options)?;
         if outcome.edits.is_empty() && outcome.commit.is_none() {
-            self.remember(&patch);
-            return self.conclude(report, Disposition::Applied);
+            return self.conclude_as_merged(report, &patch);
         }
         report.status = TaskStatus::Applied;
         report.changed_count = outcome.edits.len();
@@ -108,12 +118,12 @@ impl Task<'_> {
             report.check = self.work().check().map(|check| check.command.clone());
         }
         if self.batch.is_plan {
-            self.foresee(top, &outcome);
+            self.foresee(top.into(), &outcome);
             return Ok(report);
         }
 
         let scratch = self.batch.scratch.path();
-        let watchdog = Watchdog::start(self.call, self.turns.latest.id, &top, scratch);
+        let watchdog = Watchdog::start(self.call, self.turns.latest.id, top, scratch);
         if !options.force {
             self.try_check(&merger, &outcome, check_time, watchdog.as_ref())?;
         }
@@ -141,7 +151,7 @@ impl Task<'_> {
         {
             return Ok(None);
         }
-        Ok(Some(self.conclude(self.report(TaskStatus::AlreadyApplied), Disposition::Applied)?.id))
+        Ok(Some(self.conclude_as_merged(self.report(TaskStatus::AlreadyApplied), &patch)?.id))
     }
 
     fn patch(&self) -> Result<Patch> {
@@ -158,28 +168,23 @@ impl Task<'_> {
         let base = patch.workspace.base.as_ref().ok_or_else(unknown)?;
         let scratch = self.batch.scratch.path();
         let mut merger = Merger::new(self.call, checkout, base, &patch.bytes, scratch, limit)?;
-        let earlier = fs::read(self.earlier_patch()).unwrap_or_default();
-        if let Some(earlier) = earlier.strip_prefix(base.as_str().as_bytes()) {
-            merger.set_earlier(earlier)?;
+        if let Some(earlier) = AppliedPatch::load(&patch.workspace) {
+            merger.set_earlier(&earlier.bytes, earlier.turn == self.work().id)?;
         }
         Ok(merger)
     }
 
-    /// It holds the base and the patch that were last applied, for the case that a turn follows.
-    fn earlier_patch(&self) -> PathBuf {
-        Site::of(self.worktree).baseline_directory().join("applied")
+    /// Keeps the patch for the case that a turn follows. If that fails, such a turn is merged whole.
+    fn remember(&self, patch: &Patch) {
+        if !self.batch.is_plan {
+            let _ = AppliedPatch::save(&patch.workspace, self.work().id, &patch.bytes);
+        }
     }
 
-    fn remember(&self, patch: &Patch) {
-        let site = Site::of(self.worktree);
-        if let Some(base) = &patch.workspace.base
-            && !self.batch.is_plan
-            && site.is_whole()
-            && create_private_dir(&site.baseline_directory()).is_ok()
-        {
-            let bytes = [base.as_str().as_bytes(), &patch.bytes].concat();
-            let _ = write_whole(&self.earlier_patch(), &bytes);
-        }
+    /// Concludes a task whose changes the checkout has already.
+    fn conclude_as_merged(&self, report: DecidedTask, patch: &Patch) -> Result<DecidedTask> {
+        self.remember(patch);
+        self.conclude(report, Disposition::Applied)
     }
 
     fn merge<'a>(

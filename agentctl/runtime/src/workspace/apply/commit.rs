@@ -41,11 +41,7 @@ impl PreparedCommit {
         let shadow = &merger.shadow;
         let refs = shadow.checkout.refs(&call.environment, shadow.git.limit);
         let signs = refs.start(&["config", "--type=bool", "commit.gpgSign"], b"")?;
-        let trees = format!("{}\n{}\n{}\n^{}\n", head.to, index.from, index.to, head.from);
-        let pack =
-            ["pack-objects", "--quiet", "--stdout", "--revs", "--local", "--missing=allow-any"];
-        let pack = shadow.git.feed(&pack, trees.as_bytes())?;
-        refs.feed(&["unpack-objects", "-q"], &pack)?;
+        merger.store(call, &[&head.to, &index.from, &index.to], &head.from)?;
 
         let mut command = vec!["commit-tree", "-p", parent.as_str(), head.to.as_str()];
         if signs.finish()?.stdout.starts_with(b"true") {

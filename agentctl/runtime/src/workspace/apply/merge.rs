@@ -39,8 +39,14 @@ pub(super) struct Merger<'a> {
     pub base: GitObjectId,
     /// The files as the work has left them.
     pub work: Tree,
-    /// The files as they were when an earlier turn was applied.
-    earlier: Option<Tree>,
+    earlier: Option<Earlier>,
+}
+
+/// What has been applied of the same worktree before.
+struct Earlier {
+    files: Tree,
+    /// No turn has run since: the user has restored the worktree, to apply it again.
+    is_same_turn: bool,
 }
 
 impl<'a> Merger<'a> {
@@ -67,30 +73,40 @@ impl<'a> Merger<'a> {
     }
 
     /// Says that `patch`, which also starts at the base, has been applied before.
-    pub fn set_earlier(&mut self, patch: &[u8]) -> Result<()> {
-        self.earlier = Some(patched(&self.shadow, &self.base, patch)?);
+    pub fn set_earlier(&mut self, patch: &[u8], is_same_turn: bool) -> Result<()> {
+        let files = patched(&self.shadow, &self.base, patch)?;
+        self.earlier = Some(Earlier { files, is_same_turn });
         Ok(())
     }
 
     /// The paths that the work has changed, in this turn or in one that was applied before.
     pub fn paths(&self) -> Result<BTreeSet<OsString>> {
         let mut paths = BTreeSet::new();
-        for tree in self.earlier.iter().chain([&self.work]) {
+        for tree in self.earlier.iter().map(|earlier| &earlier.files).chain([&self.work]) {
             paths.extend(self.edits(&self.base, tree)?.into_iter().map(|edit| edit.path));
         }
         Ok(paths)
     }
 
-    /// Merges the work into `ours`. If that still has the turn which was applied before, only what
-    /// has happened since is merged, so the work does not conflict with itself.
+    /// Merges the work into `ours`. If that has the turn which was applied before, only what has
+    /// happened since is merged, so the work does not conflict with itself.
     pub fn merge_into(&self, ours: &Tree) -> Result<Merged> {
         let mut base = self.base.clone();
         if let Some(earlier) = &self.earlier
-            && self.changes_nothing(&self.base, ours, earlier)?
+            && self.builds_on(ours, earlier)?
         {
-            [base] = self.commits(&self.base, [earlier])?;
+            [base] = self.commits(&self.base, [&earlier.files])?;
         }
         self.merge(&base, ours, &self.work)
+    }
+
+    /// What the user has edited or deleted of an earlier turn is their own change, and a later turn
+    /// must not bring it back. But whoever applies the same turn again wants what is missing of it.
+    fn builds_on(&self, ours: &Tree, earlier: &Earlier) -> Result<bool> {
+        if earlier.is_same_turn {
+            return self.changes_nothing(&self.base, ours, &earlier.files);
+        }
+        Ok(!self.has_nothing_of(ours, &earlier.files)?)
     }
 
     /// Whether `tree` has all of the work's changes.
@@ -100,8 +116,12 @@ impl<'a> Merger<'a> {
 
     /// Whether `tree` has none of them, so that reverting them would change nothing.
     pub fn is_absent_from(&self, tree: &Tree) -> Result<bool> {
-        let [work] = self.commits(&self.base, [&self.work])?;
-        self.changes_nothing(&work, tree, &self.tree_of(&self.base)?)
+        self.has_nothing_of(tree, &self.work)
+    }
+
+    fn has_nothing_of(&self, tree: &Tree, changed: &Tree) -> Result<bool> {
+        let [changed] = self.commits(&self.base, [changed])?;
+        self.changes_nothing(&changed, tree, &self.tree_of(&self.base)?)
     }
 
     fn changes_nothing(&self, base: &GitObjectId, ours: &Tree, theirs: &Tree) -> Result<bool> {
@@ -130,7 +150,7 @@ impl<'a> Merger<'a> {
     }
 
     /// One run of Git writes them all, where `commit-tree` would need one for each.
-    fn commits<const N: usize>(
+    pub fn commits<const N: usize>(
         &self,
         parent: &GitObjectId,
         trees: [&Tree; N],
@@ -147,6 +167,17 @@ impl<'a> Merger<'a> {
         let listing = self.shadow.git.text(&command)?;
         let ids: Vec<_> = listing.lines().map(object_id).collect::<Result<_>>()?;
         ids.try_into().map_err(|_| failed("Git wrote too few commits"))
+    }
+
+    /// Copies the new objects that `wanted` lead to into the repository, which has `known` already.
+    pub fn store(&self, call: &Call, wanted: &[&GitObjectId], known: &GitObjectId) -> Result<()> {
+        let Shadow { git, checkout, .. } = &self.shadow;
+        let wanted = Vec::from_iter(wanted.iter().map(|id| id.as_str()));
+        let revisions = format!("{}\n^{known}\n", wanted.join("\n"));
+        let pack =
+            ["pack-objects", "--quiet", "--stdout", "--revs", "--local", "--missing=allow-any"];
+        let pack = git.feed(&pack, revisions.as_bytes())?;
+        checkout.refs(&call.environment, git.limit).feed(&["unpack-objects", "-q"], &pack).map(drop)
     }
 
     pub fn tree_of(&self, commit: &GitObjectId) -> Result<Tree> {

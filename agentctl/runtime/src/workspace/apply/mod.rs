@@ -10,7 +10,8 @@
 //! | `application` | Takes one task through those steps. |
 //! | `watchdog` | Clears up after a kill. |
 //!
-//! Locks are taken in this order: the worktree's claim, the checkout, the repository's worktrees.
+//! Locks are taken in this order: the worktree's claim, that of the worktree which it was made from,
+//! the checkout, the repository's worktrees.
 
 mod application;
 mod by_hand;

@@ -1,5 +1,6 @@
 //! Finds the checkout that a worktree's changes belong in, and whether it may be changed now.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -42,11 +43,27 @@ pub(super) fn find_top(call: &Call, worktree: &Workspace, caller_is_in: &Path) -
     let caller_is_in = real(&caller_is_in.join("."));
     let is_users = |top: &&Path| belongs(top) && !top.starts_with(worktree::directory(call));
     let top = match (&worktree.made_from, checkout_of(&caller_is_in).filter(is_users)) {
-        (Some(recorded), _) => recorded.into(),
+        (Some(recorded), _) => outliving(call, recorded.into())?,
         (None, Some(callers)) => callers.into(),
         (None, None) => main_checkout(call, repository),
     };
     if belongs(&top) { Ok(top) } else { Err(NotApplied::CheckoutGone(top).into()) }
+}
+
+/// A child's worktree is made from its parent's, which may have been removed or set aside since.
+/// The child's changes then belong where the parent's would.
+fn outliving(call: &Call, mut top: PathBuf) -> Result<PathBuf> {
+    let mut seen = HashSet::new();
+    while !top.exists()
+        && top.parent() == Some(&worktree::directory(call))
+        && let Some(id) = top.file_name().and_then(|name| name.to_str()?.parse().ok())
+        && seen.insert(id)
+        && let Some(parent) = call.read(|snapshot| Ok(snapshot.find(id)?))?
+        && let Some(made_from) = parent.worktree().and_then(|it| it.made_from.as_ref())
+    {
+        top = made_from.into();
+    }
+    Ok(top)
 }
 
 fn main_checkout(call: &Call, repository: &Path) -> PathBuf {

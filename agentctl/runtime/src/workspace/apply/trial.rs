@@ -4,22 +4,23 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::fs;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::Check;
 use walkdir::WalkDir;
 
-use super::merge::{Merger, Tree};
+use super::merge::{Edit, Merger, Tree, object_id};
 use super::present::{Present, parents};
 use super::target::onto;
 use super::watchdog::Watchdog;
 use crate::call::Call;
 use crate::call::error::{Error, NotApplied, Result};
 use crate::platform::helper::Setup;
-use crate::workspace::changes::Scan;
+use crate::workspace::changes::{Scan, Staging};
 use crate::workspace::disk::{copy_file, copy_tree, disk_has_room, is_present, remove_tree};
-use crate::workspace::git::LOCATION_VARIABLES;
+use crate::workspace::git::{Checkout, LOCATION_VARIABLES};
 use crate::workspace::worktree::{Claim, Loan, begin_copy, park, unpark};
 
 /// How much of the end of a failed check's output is shown.
@@ -79,9 +80,45 @@ impl Trial<'_> {
         for path in &unstaged {
             replace(&copy, path.as_ref(), &checkout.top).map_err(failed)?;
         }
+        self.give_own_git_dir(&copy, &worktree, &edits)?;
         let differing = differing.into_iter().cloned().collect();
         park(self.claim, &Loan { directories: lent.into_iter().collect(), differing })
             .map_err(failed)
+    }
+
+    /// With the worktree's own `HEAD` and index, what the merge has brought in would look like the
+    /// work's uncommitted changes: `git grep` would miss the new files, and `git diff --exit-code`
+    /// would fail. So the copy gets a `HEAD` in which `edits` are committed, and an index with all
+    /// the merged files.
+    fn give_own_git_dir(&self, copy: &Path, worktree: &Checkout, edits: &[Edit]) -> Result<()> {
+        // A new index would take the files that a sparse checkout leaves out for deleted ones.
+        let is_sparse = worktree.git_dir.join("info/sparse-checkout").exists();
+        let Some(head) = &worktree.head else { return Ok(()) };
+        if edits.is_empty() || is_sparse {
+            return Ok(());
+        }
+        let shadow = &self.merger.shadow;
+        let staging = Staging::new(shadow, "trial");
+        staging.git().bytes(&["read-tree", head.as_str()])?;
+        staging.set(edits.iter().map(|edit| (edit.path.as_os_str(), edit.after.as_ref())))?;
+        let [commit] = self.merger.commits(head, [&object_id(staging.tree()?)?])?;
+        self.merger.store(self.scan.call, &[&commit, self.merged], head)?;
+        staging.git().bytes(&["read-tree", self.merged.as_str()])?;
+
+        let git_dir = copy.with_file_name("git");
+        let write = || {
+            fs::create_dir(&git_dir)?;
+            fs::write(git_dir.join("HEAD"), commit.as_str())?;
+            fs::write(
+                git_dir.join("commondir"),
+                shadow.checkout.common_dir.as_os_str().as_bytes(),
+            )?;
+            fs::copy(shadow.path("trial"), git_dir.join("index"))?;
+            // The work may have made it a link, which must not be written through.
+            fs::remove_file(copy.join(".git"))?;
+            fs::write(copy.join(".git"), [b"gitdir: ", git_dir.as_os_str().as_bytes()].concat())
+        };
+        write().map_err(failed)
     }
 }
 

@@ -6,6 +6,7 @@
 //! | In `ID.parked/` | What it is |
 //! |---|---|
 //! | `copy/` | The copy, while it is being made and again once it has been used. |
+//! | `git/` | The copy's own `HEAD` and index, if the merge has brought anything in. |
 //! | `loan` | What to undo. It is written before the worktree moves. |
 //! | `files/` | The worktree itself. |
 

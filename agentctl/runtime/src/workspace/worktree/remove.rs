@@ -5,8 +5,9 @@ use std::io;
 use std::path::Path;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::Workspace;
+use agentctl_journal::internal::{Execution, Workspace};
 
+use super::applied::AppliedPatch;
 use super::aside::{set_aside, sweep_set_aside};
 use super::claim::Claim;
 use super::history::head_log;
@@ -61,6 +62,7 @@ pub(in crate::workspace) fn remove_if_empty(
     if !changes.are_none()
         || !holds_no_commit(call, &made, baseline).ok()?
         || baseline.may_hide_changes()
+        || AppliedPatch::has_changes(worktree)
     {
         return None;
     }
@@ -186,18 +188,39 @@ fn discard_abandoned(call: &Call, site: Site<'_>) {
     }
 }
 
-/// Removes the unused worktrees whose first execution has expired. They were in use when it ended,
-/// or its owner was lost. One that has been found to hold work is looked at again only if `thorough`.
+/// Removes the worktrees that hold nothing after all: those that were in use when their work ended,
+/// and those whose first execution has expired, since its owner may have been lost. An expired one
+/// that has been found to hold work is looked at again only if `thorough`.
 pub fn sweep_worktrees(call: &Call, thorough: bool) {
     for (id, worktree) in kept_worktrees(call) {
-        let has_expired = || call.read(|now| Ok(now.find(id)?.is_none())).unwrap_or(false);
-        let is_due = (thorough || worktree.dirty.is_none()) && Site::of(&worktree).is_whole();
-        if is_due && has_expired() && !remove_if_unused(call, &worktree).unwrap_or(false) {
+        if !(thorough || worktree.dirty.is_none()) || !Site::of(&worktree).is_whole() {
+            continue;
+        }
+        let turns = call.read(|now| match now.find(id)? {
+            Some(first) => Ok(now.worktree_turns(&first)?),
+            None => Ok(None),
+        });
+        let Ok(turns) = turns else { continue };
+        let has_expired = turns.is_none();
+        let is_due = turns.is_none_or(|turns| {
+            let left = turns.last_finished().and_then(Execution::worktree);
+            left.is_some_and(|it| it.may_have_changes && it.disposition.is_none())
+        });
+        if is_due && !remove_if_unused(call, &worktree).unwrap_or(false) && has_expired {
             let _ =
                 Site::of(&worktree).describe(&Workspace { dirty: Some(true), ..worktree.clone() });
         }
     }
     sweep_unfinished(call);
+}
+
+/// If `ended` ran in the worktree of other work, it may have been the last thing to keep that there.
+pub(crate) fn sweep_after_guest(call: &Call, ended: ExecutionId) {
+    let Ok(Some(work)) = call.read(|now| Ok(now.find(ended)?)) else { return };
+    let is_in_a_worktree = |it: &str| Path::new(it).starts_with(directory(call));
+    if work.worktree().is_none() && work.directory().is_some_and(is_in_a_worktree) {
+        sweep_worktrees(call, false);
+    }
 }
 
 fn remove_if_unused(call: &Call, worktree: &Workspace) -> Result<bool> {
