@@ -77,6 +77,31 @@ fn a_checks_strays_are_stopped_or_listed_and_cost_no_further_turn() {
     assert_eq!(sandbox.ok(["recent"])["count"], 1);
 }
 
+/// Leaves the held turn of `id` nothing to collect.
+fn collect_the_child_of(sandbox: &Sandbox, id: &str) {
+    let child = sandbox.wait_for_end(id)["uncollected_children"][0]["id"].clone();
+    let collector = sandbox.agentctl(["await", child.as_str().unwrap()]).spawn();
+    wait_until("the child is watched", || {
+        !sandbox.journal().side_files().live_waiters(|_| true).is_empty()
+    });
+    sandbox.open("slow");
+    collector.finish().success();
+}
+
+#[test]
+fn a_skipped_turn_does_not_verify_the_work_of_an_agent_that_failed() {
+    let sandbox = Sandbox::new();
+    sandbox.claude(&format!("{FORGET_A_CHILD}; false"), "");
+    let id = delegate(&sandbox, &["--detach", "--verify", "true"]).run().id();
+    collect_the_child_of(&sandbox, &id);
+
+    let ran = sandbox.run(["await", &id, "--follow"]);
+    ran.error(11, "native_turn_failed");
+    assert_eq!(document(&ran)["verification"], json!(null));
+    assert_eq!(sandbox.turns().len(), 1);
+    sandbox.ok(["data", "verify"]);
+}
+
 #[test]
 fn a_held_turn_that_is_skipped_still_runs_the_check_and_its_repairs() {
     for (repairs, turns) in [("0", 1), ("1", 2)] {
@@ -85,13 +110,7 @@ fn a_held_turn_that_is_skipped_still_runs_the_check_and_its_repairs() {
         sandbox.claude(FORGET_A_CHILD, "touch fixed; echo Mended.");
         let flags = ["--detach", "--worktree", "--verify", CHECK, "--repairs", repairs];
         let id = delegate(&sandbox, &flags).run().id();
-        let child = sandbox.wait_for_end(&id)["uncollected_children"][0]["id"].clone();
-        let collector = sandbox.agentctl(["await", child.as_str().unwrap()]).spawn();
-        wait_until("the child is watched", || {
-            !sandbox.journal().side_files().live_waiters(|_| true).is_empty()
-        });
-        sandbox.open("slow");
-        collector.finish().success();
+        collect_the_child_of(&sandbox, &id);
 
         let ran = sandbox.run(["await", &id, "--follow"]);
         let outcome = &document(ran.exits(if turns == 1 { 11 } else { 0 }))["outcome"];

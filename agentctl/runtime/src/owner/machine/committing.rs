@@ -58,6 +58,7 @@ impl State {
     }
 
     pub(super) fn commit(&mut self, result: TurnResult, now: Now) {
+        self.note_agent_failure(&result);
         let latest = now.steady + PATIENCE_WITH_PROGRESS;
         self.phase = Phase::Committing(Committing::Ready { result: Box::new(result), latest });
     }

@@ -62,6 +62,8 @@ pub struct State {
     background: Background,
     /// A launch and its automatic turn share one allowance of repairs.
     repairs_made: u32,
+    /// Why the last turn that ended has failed, unless it was only by its check.
+    agent_failure: Option<Failure>,
     check: Chore,
     recorder: Recorder,
     /// What the present step has asked for so far.
@@ -138,6 +140,7 @@ impl State {
             is_terminated: false,
             background: Background::default(),
             repairs_made: 0,
+            agent_failure: None,
             check: Chore::default(),
             recorder,
             effects: Vec::new(),

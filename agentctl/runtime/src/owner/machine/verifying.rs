@@ -78,11 +78,21 @@ impl State {
         }
     }
 
+    pub(super) fn note_agent_failure(&mut self, result: &TurnResult) {
+        let failure = result.ending.failure.as_ref();
+        self.agent_failure =
+            failure.filter(|it| it.code != FailureCode::VerificationFailed).cloned();
+    }
+
     /// A held turn that has nothing to collect calls no model, but it still owes the launch its check.
     pub(super) fn check_instead_of_skipped_turn(&mut self, now: Now) {
         self.turn.result = skipped_turn(now.wall);
         self.note_start(now.wall, now);
-        self.note_files(now);
+        match self.agent_failure.take() {
+            // The agent never finished its task, and a check may pass on files that nobody touched.
+            Some(failure) => self.fail(failure),
+            None => self.note_files(now),
+        }
     }
 
     fn note_files(&mut self, now: Now) {
