@@ -101,3 +101,19 @@ fn a_childs_worktree_is_applied_where_its_parents_came_from_once_that_is_gone() 
         assert_nothing_is_left(&sandbox);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_adopted_child_is_shown_in_its_repository_and_its_changes_are_applied() {
+    let sandbox = listed();
+    let parent = work(&sandbox, "", "(gate go; echo late > late) > /dev/null 2>&1 &");
+    let refused = sandbox.run(["apply", &parent]).error(8, "execution_not_terminal");
+    sandbox.open("go");
+    let child = refused["details"]["execution_id"].as_str().unwrap();
+    sandbox.wait_for_end(child);
+    let inbox = sandbox.screen(200, &["inbox"]);
+    let row = inbox.lines().find(|line| line.contains("adopted")).unwrap();
+    assert!(row.contains(" project "), "{inbox}");
+    sandbox.ok(["apply", &parent]);
+    assert_eq!(status(&sandbox), "?? late\n");
+}

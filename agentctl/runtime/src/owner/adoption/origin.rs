@@ -47,7 +47,7 @@ impl Origin {
             reports: Reports::default(),
             is_agent: !is_plain_command(turn),
             directory: turn.directory().map(Into::into),
-            repository: turn.repository.clone(),
+            repository: turn.repository.clone().or_else(|| turn.worktree()?.worktree_of.clone()),
             omit_result: turn.omit_result,
             service: turn.service,
             deadline: deadline_from(turn, now()),
