@@ -90,16 +90,18 @@ fn collect_the_child_of(sandbox: &Sandbox, id: &str) {
 
 #[test]
 fn a_skipped_turn_does_not_verify_the_work_of_an_agent_that_failed() {
-    let sandbox = Sandbox::new();
-    sandbox.claude(&format!("{FORGET_A_CHILD}; false"), "");
-    let id = delegate(&sandbox, &["--detach", "--verify", "true"]).run().id();
-    collect_the_child_of(&sandbox, &id);
+    for flags in [&["--detach", "--verify", "true"][..], &["--detach"]] {
+        let sandbox = Sandbox::new();
+        sandbox.claude(&format!("{FORGET_A_CHILD}; false"), "");
+        let id = delegate(&sandbox, flags).run().id();
+        collect_the_child_of(&sandbox, &id);
 
-    let ran = sandbox.run(["await", &id, "--follow"]);
-    ran.error(11, "native_turn_failed");
-    assert_eq!(document(&ran)["verification"], json!(null));
-    assert_eq!(sandbox.turns().len(), 1);
-    sandbox.ok(["data", "verify"]);
+        let ran = sandbox.run(["await", &id, "--follow"]);
+        ran.error(11, "native_turn_failed");
+        assert_eq!(document(&ran)["verification"], json!(null));
+        assert_eq!(sandbox.turns().len(), 1);
+        sandbox.ok(["data", "verify"]);
+    }
 }
 
 #[test]

@@ -96,7 +96,14 @@ impl State {
 
     pub(super) fn hold_ended(&mut self, release: Release, now: Now) {
         self.turn.is_skipped = release == Release::Skip && !self.is_cancelled;
-        if self.turn.is_skipped && self.turn.work.check().is_none() {
+        if !self.turn.is_skipped {
+            self.seek_slot(now);
+        } else if let Some(failure) = self.agent_failure.take() {
+            // The agent never finished its task. A turn that calls no model does not change that.
+            let mut result = skipped_turn(now.wall);
+            result.ending.failure = Some(failure);
+            self.commit(result, now);
+        } else if self.turn.work.check().is_none() {
             self.commit(skipped_turn(now.wall), now);
         } else {
             self.seek_slot(now);
