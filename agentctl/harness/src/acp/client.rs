@@ -50,9 +50,22 @@ shapes! {
         tool_call_id: Text,
         status: &'a str,
         raw_input: ToolInput<'a>,
+        raw_output: ToolOutput<'a>,
         used: u64,
         size: u64,
         cost: Cost<'a>,
+    }
+
+    /// The protocol has no member for a command's status. OpenCode and OMP each add their own.
+    struct ToolOutput<'a> {
+        metadata: ExitStatus<'a>,
+        details: ExitStatus<'a>,
+    }
+
+    #[serde(rename_all = "camelCase")]
+    struct ExitStatus<'a> {
+        exit: i64,
+        exit_code: i64,
     }
 
     struct Cost<'a> {
@@ -307,10 +320,10 @@ impl Client {
             "tool_call" => {
                 transcript.end_message();
                 transcript.tool(update.call());
-                self.follow_call(&update, &notification.update.cast().or_default());
+                self.follow_call(&update, &notification.update.cast().or_default(), transcript);
             }
             "tool_call_update" => {
-                self.follow_call(&update, &notification.update.cast().or_default())
+                self.follow_call(&update, &notification.update.cast().or_default(), transcript)
             }
             "usage_update" => {
                 let (cost, meter) = (update.cost.or_default(), &mut transcript.meter);
@@ -324,11 +337,16 @@ impl Client {
         }
     }
 
-    fn follow_call(&mut self, update: &Update, call: &ToolCall) {
+    fn follow_call(&mut self, update: &Update, call: &ToolCall, transcript: &mut Transcript) {
         self.permissions.remember_call(call);
         match update.status.or_default() {
             "in_progress" => self.calls.begin(update.tool_call_id, update.call()),
-            "completed" | "failed" => _ = self.calls.end(update.tool_call_id),
+            "completed" | "failed" => {
+                let name = self.calls.end(update.tool_call_id);
+                if let Some(status) = update.exit_status() {
+                    transcript.exited(status, name.unwrap_or_else(|| update.call()));
+                }
+            }
             _ => {}
         }
     }
@@ -349,6 +367,11 @@ impl Client {
 }
 
 impl Update<'_> {
+    fn exit_status(&self) -> Option<i64> {
+        let output = self.raw_output.or_default();
+        output.metadata.or_default().exit.get().or(output.details.or_default().exit_code.get())
+    }
+
     /// A title often is the command itself.
     fn call(&self) -> String {
         without_prompt(activity::tool_call(self.title, self.raw_input))

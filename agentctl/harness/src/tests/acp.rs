@@ -350,3 +350,14 @@ fn a_stop_is_passed_on_only_while_an_agent_that_listens_works_on_its_prompt() {
     assert_eq!(stop_after("acp", &[opening(json!({})), answering(3)]), []);
     assert_eq!(stop_after("codex", &[]), []);
 }
+
+#[test]
+fn a_commands_status_shows_if_the_agent_gives_it() {
+    for output in [json!({"metadata": {"exit": 3}}), json!({"details": {"exitCode": 3}})] {
+        let end = json!({"sessionUpdate": "tool_call_update", "status": "failed", "title": "make",
+                         "rawOutput": output});
+        let agent = [opening(json!({})), vec![update(end)], answering(3)];
+        let played = converse(&recipe("acp"), false, &agent);
+        assert_eq!(played.activity[0], (ActivityKind::Exit, "3: make".into()));
+    }
+}
