@@ -49,7 +49,10 @@ fn a_tool_call_shows_while_it_runs_and_a_clean_turn_passes_strict(cli: RealCli) 
     follower.finish().success();
     let log = sandbox.read("followed");
     let kinds: Vec<_> = log.lines().filter_map(|line| line.split(' ').nth(1)).collect();
-    assert_eq!(kinds, ["tool", "message"], "{log}");
+    // Gemini does not report a command's status.
+    let expected: &[&str] =
+        if cli == RealCli::Gemini { &["tool", "message"] } else { &["tool", "exit", "message"] };
+    assert_eq!(kinds, expected, "{log}");
     assert!(agent.server.conversations()[1].contains("TOOL42"));
     assert!(!log.contains("hush") && !log.contains("TOOL42"), "{log}");
 }

@@ -75,7 +75,7 @@ impl Bubblewrap {
     }
 }
 
-/// Replaces this process with `argv`, inside the sandbox that [`Bubblewrap::wrap`] has encoded.
+/// Replaces this process with `argv`, inside the sandbox that `Bubblewrap::wrap` has encoded.
 pub fn enter(
     environment: &Environment,
     encoded: &str,
