@@ -73,15 +73,19 @@ impl EventLoop {
         if timeout.is_none_or(|timeout| timeout >= IDLE) {
             self.release_memory();
         }
-        if self.sleep(timeout) {
+        let was_woken = self.sleep(timeout);
+        // The clock is read before anything is looked at. If this process is frozen in between, the
+        // time that it missed must not count against work that ended meanwhile.
+        let looked_at = Now::read();
+        if was_woken {
             let signals: Vec<_> = self.owner.signals.take().collect();
             for Owned { state, executor } in &mut self.owned {
                 signals.iter().for_each(|&signal| executor.tell(Event::Signal(signal)));
                 executor.take_finished_jobs(state.work(), &mut self.orphanage);
             }
             self.take_in_adopted();
-            self.reap();
         }
+        self.reap();
         // This comes after the reaping, so that a child which has ended gets all that it printed.
         self.orphanage.pipes.read(|reader, stream, chunk| {
             let reader = self.owned.iter_mut().find(|it| it.state.work().id == reader);
@@ -92,7 +96,7 @@ impl EventLoop {
         let running = self.owned.iter_mut().filter_map(|it| it.executor.running(it.state.work()));
         self.orphanage.set_running(running);
         for Owned { state, executor } in &mut self.owned {
-            executor.observe(state.work(), &self.orphanage);
+            executor.observe(state.work(), &self.orphanage, looked_at);
         }
     }
 

@@ -48,6 +48,8 @@ pub(super) struct Executor {
     owner: &'static Owner,
     parent: Arc<ParentWatch>,
     events: VecDeque<Event>,
+    /// All that had happened by then is among the events, so this is the time of [`Event::Timer`].
+    observed_at: Now,
     jobs: Jobs<Finished>,
     /// Reaches the hold or the preparation that is running.
     job_interrupt: Interrupt,
@@ -86,6 +88,7 @@ impl Executor {
             owner,
             parent: Arc::new(parent),
             events: VecDeque::new(),
+            observed_at: Now::read(),
             jobs: Jobs::new(&owner.signals),
             job_interrupt: Interrupt::default(),
             journal_changes: ChangeDetector::default(),
@@ -113,7 +116,8 @@ impl Executor {
         while !state.is_done()
             && let Some(event) = self.events.pop_front()
         {
-            for effect in step(state, event, Now::read()) {
+            let now = if event == Event::Timer { self.observed_at } else { Now::read() };
+            for effect in step(state, event, now) {
                 self.carry_out(effect, state.work(), orphanage);
             }
         }
@@ -141,7 +145,8 @@ impl Executor {
     }
 
     /// Turns what the process has done during the loop's sleep into events.
-    pub(super) fn observe(&mut self, work: &Execution, orphanage: &Orphanage) {
+    pub(super) fn observe(&mut self, work: &Execution, orphanage: &Orphanage, at: Now) {
+        self.observed_at = at;
         if self.process.as_mut().is_some_and(Process::has_just_exited) {
             if self.process.as_ref().is_some_and(|process| process.sink.is_some()) {
                 owner_note::mark_exited(&self.owner.call, self.lock());
