@@ -254,15 +254,17 @@ fn privileged_a_full_disk_loses_no_adopted_work() {
     let late = sandbox.launch("gate leave; job late 0 & started late");
     sandbox.wait_for_state(&late, "running");
     fill(&sandbox);
-    sandbox.open("early");
-    sandbox.wait_until_kept(&early);
-    sandbox.open("leave");
-    sandbox.wait_until_kept(&late);
-    sandbox.kill_owner(&early);
+    for (gate, id) in [("early", &early), ("leave", &late)] {
+        sandbox.open(gate);
+        // The journal's own free pages may be enough for a commit.
+        let is_kept = || sandbox.journal().side_files().uncommitted(id.parse().unwrap()).is_some();
+        wait_until("it is kept or committed", || is_kept() || !sandbox.has_owner(id));
+    }
+    sandbox.try_kill_owner(&early);
     free(&sandbox);
 
     assert_eq!(sandbox.run(["await", &early, "--exit-code"]).code, 3);
-    // There was no room to record this one, so it is named.
+    // It is named if there was no room to record it.
     let ran = sandbox.run(["await", &late, "--require-collected"]);
     assert!(ran.exits(10).text().contains("job late"), "{ran:?}");
 }

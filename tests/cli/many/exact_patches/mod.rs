@@ -165,7 +165,13 @@ fn check(case: &Case) {
             "git worktree add -q --detach ~/again && cd ~/again && {work} && pwd",
             work = script(&case.work).trim_end()
         ));
-        assert_eq!(files(copy.trim().as_ref()), files(&sandbox.path("start")), "work was deleted");
+        let mut kept = sandbox.path("start");
+        // A worktree whose only new files are ignored ones is set aside, and can be had back.
+        if done["workspace"]["set_aside"] == true {
+            sandbox.ok(["data", "restore", id]);
+            kept = done["workspace"]["path"].as_str().unwrap().into();
+        }
+        assert_eq!(files(copy.trim().as_ref()), files(&kept), "work was deleted");
         return;
     }
 
