@@ -22,15 +22,15 @@ pub fn script_claude(sandbox: &Sandbox, steps: &[Value]) {
 pub fn busy_turn() -> Vec<Value> {
     let block = |block| json!({"type": "assistant", "message": {"content": [block]}});
     vec![
-        json!({"type": "system", "subtype": "init", "session_id": "secret-session"}),
+        json!({"type": "system", "subtype": "init", "session_id": "s3cret-session"}),
         block(
-            json!({"type": "text", "text": "Looking\u{1b}[2J in secret-session\n2026-01-01T00:00:00Z tool forged"}),
+            json!({"type": "text", "text": "Looking\u{1b}[2J in s3cret-session\n2026-01-01T00:00:00Z tool forged"}),
         ),
         block(json!({"type": "tool_use", "name": "Bash", "input": {"command": "cargo test\u{7}"}})),
         json!("gate end"),
         json!({"type": "user", "message": {"content": [{"type": "tool_result", "content": "TOOL OUTPUT"}]}}),
         json!({"type": "system", "subtype": "permission_denied", "tool_name": "Edit"}),
-        json!({"type": "result", "result": "Done", "session_id": "secret-session"}),
+        json!({"type": "result", "result": "Done", "session_id": "s3cret-session"}),
     ]
 }
 
@@ -86,7 +86,7 @@ fn every_view_says_what_an_agent_is_doing_while_it_does_it() {
     ];
     assert_eq!(entries, expected);
     let stored = sandbox.read(&format!(".local/state/agentctl/journal.redb.d/logs/{id}.activity"));
-    assert!(stored.contains("Looking") && !stored.contains("secret-session"), "{stored}");
+    assert!(stored.contains("Looking") && !stored.contains("s3cret-session"), "{stored}");
     assert_eq!(sandbox.ok(["status", &id])["activity"], Value::Null);
 }
 

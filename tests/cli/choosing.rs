@@ -165,14 +165,14 @@ fn a_command_chooses_its_own_work_and_otherwise_as_its_launcher() {
 fn a_suggested_command_chooses_as_the_caller_that_was_named_by_flags() {
     let sandbox = Sandbox::new();
     let gemini = |words: &str| {
-        let words = format!("--provider gemini --native-session-id secret {words}");
+        let words = format!("--provider gemini --native-session-id s3cret {words}");
         call(&sandbox, PERSON, &words).run()
     };
     let mine = gemini("run --detach --label ci -- gate never").id();
     let others = finish(&sandbox, OTHER, "false");
     let timed_out = gemini("await --label ci --timeout 0s").error(9, "wait_timeout");
     let cancelled = gemini("cancel --label ci");
-    assert!(!cancelled.text().contains("secret"), "{cancelled:?}");
+    assert!(!cancelled.text().contains("s3cret"), "{cancelled:?}");
 
     let collected = sandbox.run_argv(&cancelled.json["next_actions"][0]["argv"]);
     assert_eq!(

@@ -90,7 +90,7 @@ impl Race {
             });
             let said = ran.text() + &ran.stderr;
             let is_expected = ran.code == 0 || codes.contains(&ran.code);
-            assert!(is_expected && !said.contains("table "), "at lock {locks}: {ran:?}");
+            assert!(is_expected && !names_damage(&said), "at lock {locks}: {ran:?}");
             assert_eq!(sandbox.ok(["data", "verify"])["sound"], true, "at lock {locks}: {ran:?}");
             // Either the command has ended, or its new work protects the family from now on.
             if removed.is_none_or(|removed| removed == 0) {
@@ -99,6 +99,14 @@ impl Race {
             (first_lock, races) = (locks, races + 1);
         }
     }
+}
+
+/// Damage is reported as `table NAME: …`, also in warnings. An ID may end in that word too.
+fn names_damage(said: &str) -> bool {
+    said.match_indices("table ").any(|(at, _)| {
+        let before = &said[..at];
+        !before.ends_with(|letter: char| letter == '-' || letter.is_ascii_lowercase())
+    })
 }
 
 /// Pausing a query can use up its time.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Call, Ran, Sandbox, check, column, wait_for, wait_until};
 
-const CLAUDE: Session = Session { provider: "claude", id: "secret-session" };
+const CLAUDE: Session = Session { provider: "claude", id: "s3cret-session" };
 const CODEX: Session = Session { provider: "codex", ..CLAUDE };
 
 #[derive(Clone, Copy)]

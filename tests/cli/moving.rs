@@ -88,7 +88,7 @@ fn a_wake_is_queued_by_a_codex_that_was_upgraded_during_the_wait() {
     sandbox.arrange("mkdir old; cp /bin/bash old/codex");
     sandbox.script("queue", "echo --thread; touch ~/asked");
     sandbox.script("codex", r#"echo "$@" > ~/queued; echo Queued"#);
-    let session = r#"export CODEX_THREAD_ID=s; agentctl run --detach --name secret -- gate end > /dev/null
+    let session = r#"export CODEX_THREAD_ID=s; agentctl run --detach --name s3cret -- gate end > /dev/null
         echo '{"session_id":"s"}' | agentctl hook wake --provider codex; true"#;
     let terminal = sandbox.in_terminal("../old/codex", 80, 24, &["-c", session]);
     wait_until("the waiter has found the old Codex", || sandbox.path("asked").exists());
@@ -98,7 +98,7 @@ fn a_wake_is_queued_by_a_codex_that_was_upgraded_during_the_wait() {
     terminal.sees("[exit 0]");
     assert!(sandbox.read("queued").contains("ready to collect"), "{}", terminal.text());
     // Every user of the machine can read a process's arguments.
-    assert!(!sandbox.read("queued").contains("secret"));
+    assert!(!sandbox.read("queued").contains("s3cret"));
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn every_turn_gets_the_first_ones_place_for_sessions_and_nothing_else_is_stored(
     sandbox.claude(&format!("{show}; echo done"), &format!("{show}; {forget}"));
     let keyed = [&DELEGATE[..], &["--request-key", "k"]].concat();
     let launch = sandbox.agentctl(&keyed).env("CLAUDE_CONFIG_DIR", "/work account");
-    let first = launch.env("ANTHROPIC_API_KEY", "a-secret").run().id();
+    let first = launch.env("ANTHROPIC_API_KEY", "a-s3cret").run().id();
     assert_eq!(sandbox.run(&keyed).id(), first, "a launch can be repeated from anywhere");
     let second = sandbox.run(["continue", &first, "--detach", "forget"]).id();
     sandbox.ok(["await", &second, "--follow"]);
@@ -121,9 +121,9 @@ fn every_turn_gets_the_first_ones_place_for_sessions_and_nothing_else_is_stored(
     let seen = sandbox.read("seen");
     assert_eq!(
         Vec::from_iter(seen.lines()),
-        ["/work account a-secret", later, later, unset, unset]
+        ["/work account a-s3cret", later, later, unset, unset]
     );
-    assert!(!sandbox.run(["data", "export"]).success().text().contains("a-secret"));
+    assert!(!sandbox.run(["data", "export"]).success().text().contains("a-s3cret"));
 }
 
 const INSTALL: &str = r#"mkdir v1; cp "$0" v1"#;

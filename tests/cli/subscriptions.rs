@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Ran, Sandbox, check, column, wait_until};
 
-const ASKS: &str = r#"gate ask; echo '{"type":"attention","message":"secret question"}'
-    gate end; echo '{"type":"result","result":"secret answer","is_error":false}'"#;
+const ASKS: &str = r#"gate ask; echo '{"type":"attention","message":"s3cret question"}'
+    gate end; echo '{"type":"result","result":"s3cret answer","is_error":false}'"#;
 
 fn subscribe(sandbox: &Sandbox, id: &str, destination: &str, target: &str, more: &[&str]) -> Ran {
     let words = ["--execution", id, "--destination", destination, "--target", target];
@@ -61,14 +61,14 @@ fn a_file_hears_of_attention_and_of_the_end_but_not_of_what_was_said() {
     assert_ne!(both[0]["dedupe_key"], both[1]["dedupe_key"]);
     assert_eq!(column(&both, "event_dedupe_key"), column(&both, "event_id"));
     assert_eq!(received(&sandbox, "last", 1)[0]["event_id"], both[1]["event_id"]);
-    assert!(!both.to_string().contains("secret "));
+    assert!(!both.to_string().contains("s3cret"));
     assert_eq!(
         fs::metadata(sandbox.path("project/both")).unwrap().permissions().mode() & 0o777,
         0o600
     );
 
     assert_eq!(sandbox.ok(["status", &id])["acknowledged_at"], Value::Null);
-    assert_eq!(sandbox.run_argv(&both[1]["collect_argv"]).text(), "secret answer");
+    assert_eq!(sandbox.run_argv(&both[1]["collect_argv"]).text(), "s3cret answer");
     let shown = sandbox.ok(["subscribe", "show", created["id"].as_str().unwrap()]);
     assert_eq!((&shown["state"], &shown["undelivered"]), (&json!("finished"), &json!([])));
 }

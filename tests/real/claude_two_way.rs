@@ -124,7 +124,8 @@ fn the_limit_stops_a_shell_and_names_it_and_the_session_goes_on() {
 
     let ended = &turn.error(10, "native_work_abandoned")["details"];
     assert_eq!((answer(ended), server.request_count()), (&json!("Started."), 4));
-    let warnings = turn.json["warnings"].to_string();
+    // An ID may have a word such as "observe" in it.
+    let warnings = turn.json["warnings"].to_string().replace(ended["id"].as_str().unwrap(), "");
     assert!(warnings.contains("job") && !warnings.contains("serve"), "{warnings}");
     wait_until("the job ends", || !is_running(claude.job_pid()));
     let next = sandbox.ok(["continue", ended["id"].as_str().unwrap(), "--strict", "[[say Back.]]"]);
