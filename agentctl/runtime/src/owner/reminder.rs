@@ -1,16 +1,16 @@
 //! What an automatic turn is told, and the permission to do as it is told.
 
-use std::io::{self, Write};
+use std::io;
 
 use agentctl_guard::internal::{
     COLLECT_ALL, Successor, await_tool_call, inert_command, offer_tool, reminder_that,
 };
 use agentctl_harness::{self as harness, AgentCli, Capacity, Collector, Grant, Means};
-use agentctl_journal::internal::{Execution, create_private_dir};
-use tempfile::NamedTempFile;
+use agentctl_journal::internal::Execution;
 
 use super::spawn::Input;
 use crate::call::Call;
+use crate::platform::replace_file;
 
 pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
     let Successor { execution, children, outstanding, adopted, .. } = turn;
@@ -72,10 +72,5 @@ pub(super) fn grant_for(call: &Call, execution: &Execution, command: &str) -> Gr
 /// Writes the file that a grant needs. Another turn may be reading it, so it is replaced whole.
 fn write_file_of(grant: &Grant) -> io::Result<()> {
     let Some((path, contents)) = &grant.file else { return Ok(()) };
-    let directory = path.parent().unwrap_or(path);
-    create_private_dir(directory)?;
-    let mut draft = NamedTempFile::new_in(directory)?;
-    draft.write_all(contents.as_bytes())?;
-    draft.persist(path)?;
-    Ok(())
+    replace_file(path, contents.as_bytes())
 }

@@ -18,6 +18,7 @@ mod pipeline;
 mod procargs;
 mod processes;
 mod receipt;
+mod replace;
 pub(crate) mod strays;
 
 use std::fs::File;
@@ -39,6 +40,7 @@ pub use os::head_start_of_shell;
 pub(crate) use pipeline::{ReadEnd, read_ends};
 pub use processes::{Groups, ProcessIdentity, commands_under};
 pub use receipt::Receipt;
+pub(crate) use replace::replace_file;
 pub(crate) use strays::listening_ports;
 
 /// The most that Linux lets a user's pipe hold by default.

@@ -3,19 +3,17 @@
 //! A note is only a hint. Without it, the work is still in the inbox, so failures are ignored.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use agentctl_guard::internal::ChildQuery;
-use agentctl_journal::internal::{
-    Digest, Keys, OpenWork, Scope, SessionIdentity, now, open_private,
-};
+use agentctl_journal::internal::{Digest, Keys, OpenWork, Scope, SessionIdentity, now};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::call::error::Result;
 use crate::call::{Call, input};
-use crate::platform::ProcessIdentity;
+use crate::platform::{ProcessIdentity, replace_file};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
 
@@ -91,12 +89,7 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
 
 /// Replaces the file in one step, since hooks and launches run side by side.
 pub(super) fn replace(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    let draft = path.with_extension(std::process::id().to_string());
-    let write = || {
-        open_private(&draft)?.write_all(&serde_json::to_vec(value)?)?;
-        fs::rename(&draft, path)
-    };
-    write().inspect_err(|_| drop(fs::remove_file(&draft)))
+    replace_file(path, &serde_json::to_vec(value)?)
 }
 
 /// Removes the files of sessions that have nothing open any more.
