@@ -49,6 +49,7 @@ pub mod internal {
         StopReason, StoredPhase, Subscription, SubscriptionLink, Tombstone, Usage, WaiterStatus,
         WaitingFor, Workspace, cut_at_character, milliseconds,
     };
+    pub use crate::record::{AttemptFailure, FailureCause};
     pub use crate::record::{Check, MAX_CHECK_BYTES, MAX_REPAIRS, Verification};
     pub use crate::retention::{
         CleanupPlan, EXECUTIONS_PER_STEP, EXECUTIONS_PER_TRANSACTION, KEYED_TOMBSTONE_LIFE,

@@ -4,7 +4,6 @@
 //! returns, so a whole conversation can be tested without a process.
 
 use std::fmt::Debug;
-use std::time::Duration;
 
 use agentctl_journal::internal::{Ending, Name, NativeSessionId, Session};
 
@@ -137,6 +136,4 @@ pub struct Verdict {
     pub ending: Ending,
     /// `None` leaves the record's session as it was.
     pub session: Option<Session>,
-    /// How long the CLI or its provider has asked to wait before another try.
-    pub retry_delay: Option<Duration>,
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use agentctl_journal::internal::{
     ContentSource, Ending, Failure, FailureCode, MAX_DETAIL_BYTES, MAX_SHORTFALL_NAMES, Name,
-    NativeSessionId, Notice, Session, Shortfalls,
+    NativeSessionId, Notice, Session, Shortfalls, now,
 };
 use serde::Deserialize;
 
@@ -382,7 +382,7 @@ impl Transcript {
     }
 
     fn take_verdict(&mut self, exit: ProcessExit) -> Verdict {
-        let failure = self.failure(exit);
+        let mut failure = self.failure(exit);
         let notices = Vec::from_iter(self.skipped_output.then_some(Notice::OutputLineSkipped));
         let source = match failure.as_ref().map(|failure| failure.code) {
             None => ContentSource::Result,
@@ -396,8 +396,10 @@ impl Transcript {
         self.shortfalls.structured_output_missing =
             failure.is_none() && self.awaits_structured_output;
         let answer = self.structured_output.take().unwrap_or(take(&mut self.text)).finish(source);
-        let named = failure.as_ref().and_then(|failure| retry_delay::named_in(&failure.message));
-        let retry_delay = self.retry_delay.max(named);
+        if let Some(failure) = &mut failure {
+            let delay = self.retry_delay.max(retry_delay::named_in(&failure.message));
+            failure.resets_at = delay.map(|delay| now().after(delay));
+        }
         let (usage, totals) = self.meter.read();
         let shortfalls = take(&mut self.shortfalls);
         let session = self.session.take().map(|id| Session {
@@ -409,7 +411,6 @@ impl Transcript {
         Verdict {
             ending: Ending { failure, answer, usage, notices, shortfalls, ..Ending::default() },
             session,
-            retry_delay,
         }
     }
 

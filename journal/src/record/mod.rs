@@ -23,8 +23,8 @@ pub use index::{ByTime, KeyedRequest, Member, OpenWork, ScopeCount};
 pub use lifecycle::{Acknowledgement, AcknowledgementSource, Event, EventKind, HookClaim};
 pub use meta::{Counts, FORMAT_VERSION, Format, Host};
 pub use outcome::{
-    Availability, Content, ContentSource, Failure, FailureCode, LeftRunning, MAX_ANSWER_BYTES,
-    MAX_DETAIL_BYTES, MAX_LEFT_RUNNING, Notice, Outcome, Usage, cut_at_character,
+    Availability, Content, ContentSource, Failure, FailureCause, FailureCode, LeftRunning,
+    MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, MAX_LEFT_RUNNING, Notice, Outcome, Usage, cut_at_character,
 };
 pub use packed::Packing;
 pub use phase::{Control, ControlKind, ControlState, StopReason, StoredPhase, WaitingFor};

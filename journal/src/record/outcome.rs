@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Record, State, require};
-use crate::value::{Digest, ExecutionId, Table, keywords};
+use crate::value::{Digest, ExecutionId, Table, Timestamp, keywords};
 
 /// A longer answer is cut; the whole stays in the log.
 pub const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -78,13 +78,23 @@ pub struct Failure {
     pub message: String,
     /// Whether the same launch may succeed later.
     pub retryable: bool,
+    /// Why the agent's model could not be used, if that is why it failed and its CLI has said so.
+    pub cause: Option<FailureCause>,
+    /// When another try may succeed, if the CLI or its provider has named a time.
+    pub resets_at: Option<Timestamp>,
     pub stderr_tail: Option<String>,
 }
 
 impl Failure {
     /// A failure that a retry would only repeat.
     pub fn new(code: FailureCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), retryable: false, stderr_tail: None }
+        let message = message.into();
+        Self { code, message, retryable: false, cause: None, resets_at: None, stderr_tail: None }
+    }
+
+    /// Names the cause, which also decides whether the failure is retryable.
+    pub fn caused_by(self, cause: FailureCause) -> Self {
+        Self { cause: Some(cause), retryable: cause.is_retryable(), ..self }
     }
 
     pub fn retryable(self, retryable: bool) -> Self {
@@ -108,6 +118,31 @@ keywords! {
         VerificationFailed = "verification_failed",
         /// Adopted work has ended, and nothing could tell how.
         ExitStatusUnknown = "exit_status_unknown",
+    }
+}
+
+keywords! {
+    /// Why an agent could not use its model.
+    FailureCause {
+        /// An allowance for a period, such as five hours or a day, is used up.
+        UsageLimit = "usage_limit",
+        /// Too many requests or tokens in a short time.
+        RateLimit = "rate_limit",
+        /// The provider has no capacity, or has failed by itself.
+        Overloaded = "overloaded",
+        /// The connection could not be made, was dropped or timed out.
+        Network = "network",
+        /// The account must be paid for.
+        OutOfCredit = "out_of_credit",
+        /// The key or the sign-in is missing or was refused.
+        Authentication = "authentication",
+    }
+}
+
+impl FailureCause {
+    /// Whether it passes without anybody doing anything.
+    pub fn is_retryable(self) -> bool {
+        !matches!(self, Self::OutOfCredit | Self::Authentication)
     }
 }
 
@@ -165,8 +200,12 @@ impl Record for Outcome {
             Notice::StderrLogUnwritten,
             Notice::OutputLineSkipped,
         ];
-        let code = self.failure.as_ref().map(|failure| failure.code);
-        code != Some(FailureCode::VerificationFailed)
+        let is_new = |failure: &Failure| {
+            failure.code == FailureCode::VerificationFailed
+                || failure.cause.is_some()
+                || failure.resets_at.is_some()
+        };
+        !self.failure.as_ref().is_some_and(is_new)
             && self.notices.iter().all(|notice| known.contains(notice))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{FailureCode, MAX_SUMMARY_BYTES, Usage, is_default};
+use super::{FailureCause, FailureCode, MAX_SUMMARY_BYTES, Usage, is_default};
 use crate::value::{ExecutionId, Name, Timestamp, keywords};
 
 /// Every attempt is kept in the execution's record, which must stay small.
@@ -66,6 +66,8 @@ pub struct AttemptFailure {
     pub code: FailureCode,
     /// Its first 200 bytes.
     pub message: String,
+    pub cause: Option<FailureCause>,
+    pub resets_at: Option<Timestamp>,
 }
 
 /// What stands between work and a slot.

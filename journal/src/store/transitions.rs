@@ -89,9 +89,12 @@ impl Ending {
         ended_at: Timestamp,
         stdout_offset: u64,
     ) -> Attempt {
-        let failure = self.failure.as_ref().map(|Failure { code, message, .. }| AttemptFailure {
-            code: *code,
-            message: message[..message.floor_char_boundary(MAX_SUMMARY_BYTES)].into(),
+        let failure = self.failure.as_ref().map(|failure| AttemptFailure {
+            code: failure.code,
+            message: failure.message[..failure.message.floor_char_boundary(MAX_SUMMARY_BYTES)]
+                .into(),
+            cause: failure.cause,
+            resets_at: failure.resets_at,
         });
         let Self { native_exit_code, usage, .. } = *self;
         Attempt { started_at, ended_at, failure, native_exit_code, usage, stdout_offset }

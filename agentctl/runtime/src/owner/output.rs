@@ -176,7 +176,7 @@ impl OutputSink {
     /// Adds what only the owner knows to the driver's verdict, and gives the logs back.
     pub(super) fn finish(mut self, ended: Ended) -> (AttemptEnd, Logs) {
         let Ended { exit, stop, held_outputs, verdict } = ended;
-        let Verdict { mut ending, session, retry_delay } = verdict;
+        let Verdict { mut ending, session } = verdict;
         match exit {
             ProcessExit::Code(code) => ending.native_exit_code = Some(code),
             ProcessExit::Signal(signal) => ending.signal = Some(signal),
@@ -218,7 +218,7 @@ impl OutputSink {
         abandoned_work.iter_mut().for_each(|name| *name = self.concealed(name));
 
         let stdout_offset = self.stdout_offset;
-        (AttemptEnd { ending, session, reported_delay: retry_delay, stdout_offset }, self.logs)
+        (AttemptEnd { ending, session, stdout_offset }, self.logs)
     }
 
     fn stderr_tail(&self) -> Option<String> {

@@ -23,8 +23,6 @@ pub(super) struct Failed<'a> {
     pub failure: &'a Failure,
     /// How many attempts there have been, this one included.
     pub attempts: usize,
-    /// The wait that the CLI has asked for.
-    pub reported_delay: Option<Duration>,
     /// The session in which the agent ran.
     pub session: Option<&'a Session>,
     /// Whether the agent has called a tool, in this attempt or an earlier one.
@@ -55,7 +53,7 @@ pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> O
     let first = schedule.retry_delay_ms.map_or(DEFAULT_DELAY, Duration::from_millis);
     let doubled =
         first.saturating_mul(2_u32.saturating_pow(failed.attempts.saturating_sub(1) as u32));
-    let reported = failed.reported_delay.unwrap_or_default();
+    let reported = failed.failure.resets_at.map_or(Duration::ZERO, |at| at.since(now));
     let delay = doubled.min(LONGEST_DOUBLED_DELAY.max(first)).max(reported);
     let has_time = reported <= LONGEST_REPORTED_DELAY
         && work.deadline_at.is_none_or(|at| now.after(delay) < at);
@@ -86,9 +84,9 @@ mod tests {
             deadline_at: Some(now.after(Duration::from_secs(left))),
             ..Execution::new(id, String::new(), name, Digest::of(b""), now)
         };
-        let (failure, reported_delay) =
-            (&Failure::new(code, "").retryable(true), Some(Duration::from_secs(reported)));
-        let failed = Failed { failure, attempts, reported_delay, session: None, has_worked: false };
+        let resets_at = Some(now.after(Duration::from_secs(reported)));
+        let failure = &Failure { resets_at, ..Failure::new(code, "").retryable(true) };
+        let failed = Failed { failure, attempts, session: None, has_worked: false };
         decide(&work, &failed, now).map(|retry| retry.delay.as_secs())
     }
 

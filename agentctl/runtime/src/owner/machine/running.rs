@@ -277,7 +277,7 @@ impl State {
     }
 
     pub(super) fn attempt_ended(&mut self, end: AttemptEnd, now: Now) {
-        let AttemptEnd { mut ending, session, reported_delay, stdout_offset } = end;
+        let AttemptEnd { mut ending, session, stdout_offset } = end;
         if mem::take(&mut self.turn.is_checking) {
             return self.check_ended(ending, now);
         }
@@ -299,7 +299,7 @@ impl State {
         let attempts =
             result.attempts.iter().filter(|it| !it.has_failed_its_check()).count().max(1);
         let session = result.session.as_ref().or(work.session.as_deref());
-        let failed = Failed { failure, attempts, reported_delay, session, has_worked: *has_worked };
+        let failed = Failed { failure, attempts, session, has_worked: *has_worked };
         let retry = match retry::decide(work, &failed, now.wall) {
             // A new session could make nothing of the prompt of a repair.
             Some(retry) if retry.session.is_some() || !self.is_repairing() => retry,

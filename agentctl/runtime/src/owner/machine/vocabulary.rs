@@ -134,8 +134,6 @@ pub enum Role {
 pub struct AttemptEnd {
     pub ending: Ending,
     pub session: Option<Session>,
-    /// The wait that the CLI has asked for before another attempt.
-    pub reported_delay: Option<Duration>,
     /// Where its output begins in the stdout log.
     pub stdout_offset: u64,
 }
