@@ -76,6 +76,7 @@ mod error;
 mod exit;
 mod fate;
 mod filter;
+mod go_now;
 mod hold;
 mod hook;
 mod inbox;
@@ -133,6 +134,7 @@ pub mod internal {
     pub use crate::filter::{
         Filter, Here, checkout_of, git_dir_of, git_directory, repository_of_worktree,
     };
+    pub use crate::go_now::{request_go_now, waits_for_a_time};
     pub use crate::hold::{Release, skipped_turn};
     pub use crate::hook::{Block, Stop, reminded_since_change};
     pub use crate::inbox::{

@@ -43,11 +43,11 @@ pub mod internal {
         ControlKind, ControlState, Counts, Destination, Disposition, Event, EventKind, Execution,
         ExitEvidence, Expiry, Failure, FailureCode, Fleet, Format, Handover, HookClaim, Host,
         KeyedRequest, LeftRunning, Liveness, MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, MAX_LABELS,
-        MAX_LEFT_RUNNING, MAX_RETRIES, MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Member, Notice,
-        OnParentExit, OpenWork, Outcome, Place, QueuePlace, QueuedNotification, Recipe, Record,
-        Remote, RunSettings, Schedule, ScopeCount, Session, Shortfalls, SshHost, Standing, State,
-        StopReason, StoredPhase, Subscription, SubscriptionLink, Tombstone, Usage, WaiterStatus,
-        WaitingFor, Workspace, cut_at_character, milliseconds,
+        MAX_LEFT_RUNNING, MAX_LIMIT_WAITS, MAX_RETRIES, MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES,
+        Member, Notice, OnParentExit, OpenWork, Outcome, Place, QueuePlace, QueuedNotification,
+        Recipe, Record, Remote, RunSettings, Schedule, ScopeCount, Session, Shortfalls, SshHost,
+        Standing, State, StopReason, StoredPhase, Subscription, SubscriptionLink, Tombstone, Usage,
+        WaiterStatus, WaitingFor, Workspace, cut_at_character, milliseconds,
     };
     pub use crate::record::{AttemptFailure, FailureCause};
     pub use crate::record::{Check, MAX_CHECK_BYTES, MAX_REPAIRS, Verification};

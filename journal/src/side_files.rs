@@ -92,6 +92,11 @@ impl SideFiles {
         self.root.join("slots")
     }
 
+    /// Holds a file for each usage limit that pauses queued work.
+    pub fn pauses(&self) -> PathBuf {
+        self.root.join("pauses")
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.root.join("logs")
     }

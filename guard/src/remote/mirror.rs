@@ -147,6 +147,8 @@ impl Mirror<'_, '_> {
             ..known.clone()
         };
         let queue = report.queue.map(Box::new);
+        // A journal that still waits for its migration shows a pause as a retry.
+        let is_paused = report.is_paused && self.transaction.require_current_format().is_ok();
         // A waiter ignores a request for attention from before its call, so a repeated one counts.
         let renews_attention =
             report.attention.is_some() && !is_confirmed_since(&execution, self.asked_at);
@@ -154,6 +156,7 @@ impl Mirror<'_, '_> {
             || known.observed_at <= Some(now.before(REFRESH))
             || renews_attention
             || execution.remote_queue != queue
+            || execution.remote_is_paused != is_paused
             || execution.attempts.len() != report.attempts.len();
 
         match report.deadline_at {
@@ -192,6 +195,7 @@ impl Mirror<'_, '_> {
             self.transaction.update(&mut execution, Some(EventKind::Started), started_at)?;
         }
         execution.remote_queue = queue;
+        execution.remote_is_paused = is_paused;
         execution.retry_at = report.retry_at.map(|at| clock.planned(at));
         let most_attempts = execution.further_attempts() + 1;
         let in_local_time = |attempt: Attempt| Attempt {

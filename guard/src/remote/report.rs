@@ -21,6 +21,8 @@ pub struct Report {
     pub is_waiting: bool,
     pub queue: Option<QueuePlace>,
     pub retry_at: Option<Timestamp>,
+    /// Whether it waits for a usage limit, until `retry_at`.
+    pub is_paused: bool,
     pub attempts: Vec<Attempt>,
     pub workspace: Option<Box<Workspace>>,
     pub verification: Option<Box<Verification>>,
@@ -106,6 +108,7 @@ impl Report {
             is_waiting: false,
             queue: None,
             retry_at: None,
+            is_paused: false,
             attempts: Vec::new(),
             workspace: None,
             verification: None,

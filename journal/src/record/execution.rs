@@ -102,7 +102,7 @@ pub struct Execution {
     /// When an automatic turn that is held for its children starts at the latest. It stays once
     /// the turn has started.
     pub held_until: Option<Timestamp>,
-    /// While it waits for its next attempt, when that is due.
+    /// While it waits for its next attempt or for a usage limit, when that wait ends.
     pub retry_at: Option<Timestamp>,
     pub cancel_requested_at: Option<Timestamp>,
     pub terminal_at: Option<Timestamp>,
@@ -133,6 +133,8 @@ pub struct Execution {
     pub remote_settings: Option<Box<RunSettings>>,
     /// What remote work waits behind, as its host has reported.
     pub remote_queue: Option<Box<QueuePlace>>,
+    /// Whether remote work waits for a usage limit, as its host has reported.
+    pub remote_is_paused: bool,
     pub shortfalls: Option<Box<Shortfalls>>,
     /// What the work asked for, while its state is `attention`.
     pub attention: Option<String>,
@@ -207,6 +209,7 @@ impl Execution {
             remote: None,
             remote_settings: None,
             remote_queue: None,
+            remote_is_paused: false,
             shortfalls: None,
             attention: None,
             exit: None,

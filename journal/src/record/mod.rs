@@ -32,7 +32,8 @@ pub use recipe::{Access, Recipe, RunSettings, Session};
 pub use remote::{Fleet, Handover, Place, Remote, SshHost};
 pub(crate) use schedule::MAX_ATTEMPT_BYTES;
 pub use schedule::{
-    Attempt, AttemptFailure, MAX_RETRIES, OnParentExit, QueuePlace, Schedule, milliseconds,
+    Attempt, AttemptFailure, MAX_LIMIT_WAITS, MAX_RETRIES, OnParentExit, QueuePlace, Schedule,
+    milliseconds,
 };
 pub use shortfalls::{MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Shortfalls};
 pub use subscription::{Destination, QueuedNotification, Subscription, SubscriptionLink};

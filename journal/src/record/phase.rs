@@ -38,6 +38,8 @@ keywords! {
         Children = "children",
         Slot = "slot",
         Retry = "retry",
+        /// The reset of a usage limit, which it has met itself or which other work has met.
+        UsageLimit = "usage_limit",
     }
 }
 
@@ -63,6 +65,8 @@ pub struct Control {
 
 keywords! {
     ControlKind {
+        /// Stop waiting for the time of a retry or for a usage limit.
+        GoNow = "go_now",
         Cancel = "cancel",
     }
 }
@@ -93,7 +97,11 @@ impl Execution {
             _ => State::Running,
         };
         self.retry_at = match phase {
-            StoredPhase::Waiting { reason: WaitingFor::Retry, until, .. } => until,
+            StoredPhase::Waiting {
+                reason: WaitingFor::Retry | WaitingFor::UsageLimit,
+                until,
+                ..
+            } => until,
             _ => None,
         };
         // The phase of remote work is stored by its own host.
@@ -106,6 +114,7 @@ impl Execution {
         }
         Some(match self.phase {
             Some(StoredPhase::Waiting { reason, .. }) => reason,
+            _ if self.remote_is_paused => WaitingFor::UsageLimit,
             // Records of format 1, and of remote work, have only these times.
             _ if self.retry_at.is_some() => WaitingFor::Retry,
             _ if self.held_until.is_some() => WaitingFor::Children,

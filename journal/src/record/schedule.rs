@@ -10,6 +10,8 @@ use crate::value::{ExecutionId, Name, Timestamp, keywords};
 
 /// Every attempt is kept in the execution's record, which must stay small.
 pub const MAX_RETRIES: u32 = 100;
+/// How often work that has retries may wait for a usage limit. Those waits use up no retry.
+pub const MAX_LIMIT_WAITS: u32 = 30;
 /// The most that one attempt takes there, with every byte of its message escaped.
 pub(crate) const MAX_ATTEMPT_BYTES: usize = 6 * MAX_SUMMARY_BYTES + 600;
 

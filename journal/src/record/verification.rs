@@ -65,10 +65,13 @@ impl Execution {
         self.recipe.as_ref()?.check.as_ref()
     }
 
-    /// How many attempts it may get after the first: its retries and its repairs together.
+    /// How many attempts it may get after the first: its retries, the attempts that follow a usage
+    /// limit, and its repairs together.
     pub fn further_attempts(&self) -> usize {
         let repairs = self.settings().repairs.unwrap_or(0).min(MAX_REPAIRS);
-        self.schedule().retries as usize + repairs as usize
+        let retries = self.schedule().retries;
+        let limit_waits = if retries > 0 { super::MAX_LIMIT_WAITS } else { 0 };
+        retries as usize + limit_waits as usize + repairs as usize
     }
 
     /// Whether the check has passed on the files as this execution left them. This asks Git nothing,

@@ -2,6 +2,7 @@
 //! what it left undone if it dies.
 
 pub mod cancel;
+pub mod go_now;
 pub(crate) mod housekeeping;
 pub(crate) mod owner_note;
 pub mod reconcile;

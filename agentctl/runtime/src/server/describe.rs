@@ -8,7 +8,7 @@ use agentctl_guard::internal::{
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Answer, Ending, Execution, ExitEvidence, Failure, FailureCode, Liveness, Snapshot, State,
-    Tombstone, now,
+    Tombstone, WaitingFor, now,
 };
 
 use crate::call::Call;
@@ -77,6 +77,7 @@ impl Reporter<'_, '_> {
             is_waiting: execution.state == State::Waiting,
             queue: Places::new(self.call).of(execution),
             retry_at: execution.retry_at,
+            is_paused: execution.waiting_for() == Some(WaitingFor::UsageLimit),
             attempts: execution.attempts.clone(),
             workspace: execution.workspace.clone(),
             verification: execution.verification.clone(),

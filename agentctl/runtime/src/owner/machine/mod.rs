@@ -278,6 +278,7 @@ impl State {
             return;
         }
         match control.kind {
+            ControlKind::GoNow => self.go_now(now),
             ControlKind::Cancel => self.is_cancelled = true,
         }
         self.recorder.update(now.steady, |progress| progress.applied_controls.push(control));

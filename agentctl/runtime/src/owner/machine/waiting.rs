@@ -94,6 +94,12 @@ impl State {
         }
     }
 
+    pub(super) fn go_now(&mut self, now: Now) {
+        if let Phase::Waiting(Waiting::Retry { until, .. }) = &mut self.phase {
+            *until = now.wall;
+        }
+    }
+
     pub(super) fn hold_ended(&mut self, release: Release, now: Now) {
         self.turn.is_skipped = release == Release::Skip && !self.is_cancelled;
         if !self.turn.is_skipped {
