@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use agentctl_journal::internal::{
-    Control, ControlKind, ControlState, EventKind, Execution, ExecutionId, OpenWork, Snapshot,
-    State, Timestamp, Transaction, now,
+    Control, ControlKind, EventKind, Execution, ExecutionId, OpenWork, Snapshot, State, Timestamp,
+    Transaction, now,
 };
 use agentctl_journal::{Error as JournalError, Journal};
 
@@ -105,8 +105,7 @@ fn mark(
     let event = execution.cancel_requested_at.is_none().then_some(EventKind::CancelRequested);
     if event.is_some() {
         execution.cancel_requested_at = Some(now);
-        let state = ControlState::Pending;
-        execution.controls.push(Control { kind: ControlKind::Cancel, sent_at: now, state });
+        execution.add_control(Control::new(ControlKind::Cancel, now));
     }
     if is_widened || event.is_some() {
         transaction.update(execution, event, now)?;

@@ -16,6 +16,7 @@ use crate::budget::Limits;
 use crate::children::{ChildQuery, MAX_LISTED_CHILDREN};
 use crate::close_policy;
 use crate::continuation::{Offer, decide, end_of_hold, mark_held, mark_started, successor};
+use crate::control::pass_on_messages;
 use crate::coverage::{Child, unfinished};
 use crate::fate::Fate;
 use crate::verification::require_passed_check;
@@ -154,8 +155,15 @@ impl Exit {
             return Ok(execution);
         }
         let room = room_for_record(transaction, &execution)?;
-        let TurnResult { ending, started_at, session, attempts, workspace, verification } =
-            &self.result;
+        let TurnResult {
+            ending,
+            started_at,
+            session,
+            attempts,
+            workspace,
+            verification,
+            closed_controls,
+        } = &self.result;
         record_start(transaction, &mut execution, *started_at)?;
         if let Some(session) = session {
             let unresumable = session.unresumable.as_deref().map(brief);
@@ -166,6 +174,7 @@ impl Exit {
         }
         execution.workspace = workspace.clone().or(execution.workspace);
         execution.verification.clone_from(verification);
+        execution.note_closed_controls(closed_controls);
         let ending = honour_cancel(&execution, ending);
         let query = ChildQuery { limits: self.limits, ..ChildQuery::at_exit_of(&execution, now) };
         let mut checked = match damage {
@@ -192,6 +201,7 @@ impl Exit {
             if !hold.is_zero() || is_for_check_only {
                 mark_held(&mut turn, &execution, end_of_hold(&execution, hold, now));
             }
+            pass_on_messages(files, &mut execution, &mut turn);
             transaction.insert(&mut turn)?;
             execution.superseded_by = Some(id);
         }

@@ -1,8 +1,6 @@
 //! Records a request that work stop waiting for the time of a retry or for a usage limit.
 
-use agentctl_journal::internal::{
-    Control, ControlKind, ControlState, Execution, ExecutionId, WaitingFor, now,
-};
+use agentctl_journal::internal::{Control, ControlKind, Execution, ExecutionId, WaitingFor, now};
 use agentctl_journal::{Error, Journal};
 
 /// Whether `work` waits for a time, which [`request_go_now`] cuts short.
@@ -23,8 +21,7 @@ pub fn request_go_now(journal: &Journal, ids: &[ExecutionId]) -> Result<Vec<Exec
             transaction.require_current_format()?;
             // Only the latest is kept, so that repeating the request cannot fill the record.
             work.controls.retain(|control| control.kind != ControlKind::GoNow);
-            let state = ControlState::Pending;
-            work.controls.push(Control { kind: ControlKind::GoNow, sent_at: now, state });
+            work.add_control(Control::new(ControlKind::GoNow, now));
             transaction.update(&mut work, None, now)?;
             asked.push(id);
         }

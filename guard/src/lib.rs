@@ -66,6 +66,7 @@ mod cancel;
 mod children;
 mod close_policy;
 mod continuation;
+mod control;
 mod coverage;
 mod delivery;
 mod disposition;
@@ -125,6 +126,7 @@ pub mod internal {
         MAX_AUTOMATIC_TURN, Offer, deadline_from, decide, is_live_held_turn, mark_held,
         mark_started, successor,
     };
+    pub use crate::control::record_control;
     pub use crate::coverage::{Child, judge, ready};
     pub use crate::delivery::acknowledge;
     pub use crate::disposition::{record_disposition, reopen_changes};

@@ -98,7 +98,11 @@ pub fn settle_lost_owner(
         };
         exit.apply(transaction, files, None, clock()).map(Some)
     })?;
-    Ok(settled.inspect(|_| files.remove_spare(id)))
+    if settled.is_some() {
+        files.remove_control_texts(id);
+        files.remove_spare(id);
+    }
+    Ok(settled)
 }
 
 /// Only the owner can run an automatic turn, so a commit that might claim one is left to it.

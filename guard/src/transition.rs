@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    Attempt, Control, ControlState, Ending, EventKind, Execution, ExecutionId, Failure,
-    FailureCode, Session, State, StoredPhase, Timestamp, Transaction, now,
+    Attempt, Control, Ending, EventKind, Execution, ExecutionId, Failure, FailureCode, Session,
+    State, StoredPhase, Timestamp, Transaction, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -24,8 +24,8 @@ pub struct TurnProgress {
     pub attention: Option<String>,
     /// The attempts that have failed and are followed by another.
     pub attempts: Vec<Attempt>,
-    /// The controls on which the owner has acted, as it read them.
-    pub applied_controls: Vec<Control>,
+    /// The controls that the owner has dealt with, each in the state that it is to have.
+    pub closed_controls: Vec<Control>,
 }
 
 impl TurnProgress {
@@ -37,7 +37,7 @@ impl TurnProgress {
             session: record.session.as_deref().cloned(),
             attention: record.attention.clone(),
             attempts: record.attempts.clone(),
-            applied_controls: Vec::new(),
+            closed_controls: Vec::new(),
         }
     }
 }
@@ -68,11 +68,7 @@ fn apply_progress(
     record_start(transaction, record, progress.started_at)?;
     record.session = progress.session.clone().map(Box::new);
     record.attempts.clone_from(&progress.attempts);
-    for control in &mut record.controls {
-        if progress.applied_controls.contains(control) {
-            control.state = ControlState::Applied;
-        }
-    }
+    record.note_closed_controls(&progress.closed_controls);
     if let Some(phase) = progress.phase {
         record.enter(phase);
     }

@@ -51,6 +51,7 @@ pub mod internal {
     };
     pub use crate::record::{AttemptFailure, FailureCause};
     pub use crate::record::{Check, MAX_CHECK_BYTES, MAX_REPAIRS, Verification};
+    pub use crate::record::{MAX_CONTROL_TEXT_BYTES, MAX_MESSAGES};
     pub use crate::retention::{
         CleanupPlan, EXECUTIONS_PER_STEP, EXECUTIONS_PER_TRANSACTION, KEYED_TOMBSTONE_LIFE,
         MAX_REMEMBERED_MEMBERS, Protected, Protection, REST_BETWEEN_PASSES, Removed,
@@ -63,6 +64,7 @@ pub mod internal {
         SPARE_BYTES, Snapshot, Transaction, TurnResult, WorktreeTurns, decode, decode_json, encode,
         seal, spawn_thread, unseal,
     };
+    pub use crate::value::ControlId;
     pub use crate::value::{
         BranchName, Digest, EventId, ExecutionId, GitObjectId, HostId, HostName, IdError, IdPrefix,
         IssueId, Label, Name, NativeSessionId, RequestKey, Scope, SessionIdentity, SubscriptionId,

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::value::{ExecutionId, keywords};
+use crate::value::{ControlId, ExecutionId, keywords};
 
 /// As many links as the kernel follows.
 const MAX_LINKS: usize = 40;
@@ -81,6 +81,36 @@ impl SideFiles {
     /// Holds the state in which running work found its checkout.
     pub fn baseline(&self, id: ExecutionId) -> PathBuf {
         self.baselines().join(id.to_string())
+    }
+
+    fn control_texts(&self, id: ExecutionId) -> PathBuf {
+        self.root.join("texts").join(id.to_string())
+    }
+
+    /// Holds the text of a message or an answer to `id`, for as long as that is pending.
+    pub fn control_text(&self, id: ExecutionId, control: ControlId) -> PathBuf {
+        self.control_texts(id).join(control.to_string())
+    }
+
+    /// Whether `id` may have a pending control with text. This is much cheaper than its record.
+    pub fn has_control_texts(&self, id: ExecutionId) -> bool {
+        fs::read_dir(self.control_texts(id)).is_ok_and(|mut texts| texts.next().is_some())
+    }
+
+    /// Gives the text of a control to another execution too.
+    pub fn share_control_text(
+        &self,
+        control: ControlId,
+        from: ExecutionId,
+        to: ExecutionId,
+    ) -> io::Result<()> {
+        create_private_dir(&self.control_texts(to))?;
+        fs::copy(self.control_text(from, control), self.control_text(to, control)).map(drop)
+    }
+
+    /// Call this only if the execution is terminal or gone.
+    pub fn remove_control_texts(&self, id: ExecutionId) {
+        let _ = fs::remove_dir_all(self.control_texts(id));
     }
 
     pub fn waiters(&self) -> PathBuf {

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    Attempt, AutoContinue, Ending, EventKind, Execution, ExitEvidence, Failure, Handover,
-    LastActivity, Liveness, Remote, RunSettings, SideFiles, State, Timestamp, Tombstone,
-    Transaction, Workspace, now,
+    Attempt, AutoContinue, Control, Ending, EventKind, Execution, ExitEvidence, Failure, Handover,
+    LastActivity, Liveness, MAX_MESSAGES, Remote, RunSettings, SideFiles, State, Timestamp,
+    Tombstone, Transaction, Workspace, now,
 };
 use agentctl_journal::{Error, ExecutionId, Journal};
 
@@ -118,6 +118,20 @@ impl HostClock {
     }
 }
 
+/// Replaces the messages and answers with those that the host has reported. Returns whether they differ.
+fn copy_controls(execution: &mut Execution, reported: Vec<Control>, clock: HostClock) -> bool {
+    let known: Vec<_> = execution.controls.extract_if(.., |it| it.id.is_some()).collect();
+    let in_local_time = |control: Control| {
+        // The time is copied once, or each report would move it by the delay of the network.
+        let earlier = known.iter().find(|it| it.id == control.id).map(|it| it.sent_at);
+        Control { sent_at: earlier.unwrap_or(clock.past(control.sent_at)), ..control }
+    };
+    let with_text = reported.into_iter().filter(|it| it.id.is_some());
+    let copied: Vec<_> = with_text.take(2 * MAX_MESSAGES).map(in_local_time).collect();
+    execution.controls.extend(&copied);
+    copied != known
+}
+
 struct Mirror<'a, 't> {
     transaction: &'a mut Transaction<'t>,
     files: &'a SideFiles,
@@ -152,7 +166,9 @@ impl Mirror<'_, '_> {
         // A waiter ignores a request for attention from before its call, so a repeated one counts.
         let renews_attention =
             report.attention.is_some() && !is_confirmed_since(&execution, self.asked_at);
+        let has_other_controls = copy_controls(&mut execution, report.controls, clock);
         let is_worth_storing = reported != known
+            || has_other_controls
             || known.observed_at <= Some(now.before(REFRESH))
             || renews_attention
             || execution.remote_queue != queue

@@ -2,9 +2,9 @@
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Answer, Attempt, ContentSource, Ending, ExitEvidence, Failure, IssueId, Label, LastActivity,
-    LeftRunning, Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls, Timestamp, Usage,
-    Verification, Workspace,
+    Answer, Attempt, ContentSource, Control, Ending, ExitEvidence, Failure, IssueId, Label,
+    LastActivity, LeftRunning, Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls,
+    Timestamp, Usage, Verification, Workspace,
 };
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,9 @@ pub struct Report {
     /// Whether it waits for a usage limit, until `retry_at`.
     pub is_paused: bool,
     pub attempts: Vec<Attempt>,
+    /// Of these, the mirror keeps the messages and the answers.
+    #[serde(default)]
+    pub controls: Vec<Control>,
     pub workspace: Option<Box<Workspace>>,
     pub verification: Option<Box<Verification>>,
     pub attention: Option<String>,
@@ -110,6 +113,7 @@ impl Report {
             retry_at: None,
             is_paused: false,
             attempts: Vec::new(),
+            controls: Vec::new(),
             workspace: None,
             verification: None,
             attention: None,

@@ -44,6 +44,7 @@ impl OwnerLock {
         if self.spare.is_some() {
             self.files.remove_spare(self.id);
         }
+        self.files.remove_control_texts(self.id);
         let _ = fs::remove_file(self.files.owner_lock(self.id));
     }
 }
@@ -76,11 +77,12 @@ impl SideFiles {
         fs::read(self.owner_lock(id))
     }
 
-    /// Removes the spare and progress files, and a dead owner's lock file. Call this only if the
+    /// Removes the spare, progress and text files, and a dead owner's lock file. Call this only if the
     /// execution is terminal or gone.
     pub fn sweep_owner(&self, id: ExecutionId) {
         self.remove_spare(id);
         self.remove_progress(id);
+        self.remove_control_texts(id);
         let _ = flock::remove_if_free(&self.owner_lock(id));
     }
 }

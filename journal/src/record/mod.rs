@@ -27,7 +27,9 @@ pub use outcome::{
     MAX_ANSWER_BYTES, MAX_DETAIL_BYTES, MAX_LEFT_RUNNING, Notice, Outcome, Usage, cut_at_character,
 };
 pub use packed::Packing;
+pub(crate) use phase::MAX_CONTROLS_BYTES;
 pub use phase::{Control, ControlKind, ControlState, StopReason, StoredPhase, WaitingFor};
+pub use phase::{MAX_CONTROL_TEXT_BYTES, MAX_MESSAGES};
 pub use recipe::{Access, Recipe, RunSettings, Session};
 pub use remote::{Fleet, Handover, Place, Remote, SshHost};
 pub(crate) use schedule::MAX_ATTEMPT_BYTES;

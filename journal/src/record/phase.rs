@@ -3,7 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Execution, State};
-use crate::value::{Timestamp, keywords};
+use crate::value::{ControlId, Timestamp, keywords};
+
+/// The longest text of a message or an answer. Some CLIs take their prompt as one argument, which
+/// Linux limits to twice this.
+pub const MAX_CONTROL_TEXT_BYTES: usize = 64 << 10;
+/// Every message is listed in the execution's record, which must stay small.
+pub const MAX_MESSAGES: usize = 100;
+/// Of the other controls that are no longer pending, a record keeps only the latest.
+const MAX_CLOSED_CONTROLS: usize = 32;
+/// Room in a record for its messages, and for as many other controls.
+pub(crate) const MAX_CONTROLS_BYTES: usize = 2 * MAX_MESSAGES * 200;
 
 /// What the owner was doing when the record was last written.
 ///
@@ -52,15 +62,23 @@ keywords! {
         Lingered = "lingered",
         /// It could get no further.
         Abort = "abort",
+        /// A message was sent with `--interrupt`, and the execution goes on with it.
+        Interrupt = "interrupt",
     }
 }
 
 /// A durable request to an execution's owner.
+#[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Control {
     pub kind: ControlKind,
     pub sent_at: Timestamp,
     pub state: ControlState,
+    /// Present if it carries text. The text is in a side file of this name while the control is
+    /// pending, and is never in the journal.
+    pub id: Option<ControlId>,
+    /// For an answer, the number of the request that it answers.
+    pub request: Option<u32>,
 }
 
 keywords! {
@@ -68,6 +86,12 @@ keywords! {
         /// Stop waiting for the time of a retry or for a usage limit.
         GoNow = "go_now",
         Cancel = "cancel",
+        /// Text for the agent.
+        Message = "message",
+        /// A message for which the agent's turn is stopped first.
+        Interrupt = "interrupt",
+        /// The answer to something that the agent has asked.
+        Answer = "answer",
     }
 }
 
@@ -77,8 +101,28 @@ keywords! {
         Pending = "pending",
         /// It has taken effect.
         Applied = "applied",
-        /// The execution ended in some other way first.
+        /// It has not taken effect and never will, as when the execution ended first.
         Overtaken = "overtaken",
+    }
+}
+
+impl Control {
+    /// A pending control without text.
+    pub fn new(kind: ControlKind, sent_at: Timestamp) -> Self {
+        Self { kind, sent_at, state: ControlState::Pending, id: None, request: None }
+    }
+
+    /// Whether both are the same control, whatever has become of either.
+    pub fn is_same(&self, other: &Self) -> bool {
+        *self == Self { state: self.state, ..*other }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.state == ControlState::Pending
+    }
+
+    pub fn is_message(&self) -> bool {
+        matches!(self.kind, ControlKind::Message | ControlKind::Interrupt)
     }
 }
 
@@ -123,7 +167,33 @@ impl Execution {
     }
 
     pub fn pending_controls(&self) -> impl Iterator<Item = &Control> {
-        self.controls.iter().filter(|control| control.state == ControlState::Pending)
+        self.controls.iter().filter(|control| control.is_pending())
+    }
+
+    /// The messages that it has been sent, oldest first.
+    pub fn messages(&self) -> impl Iterator<Item = &Control> {
+        self.controls.iter().filter(|control| control.is_message())
+    }
+
+    /// Adds a control, and forgets the oldest of those that nobody will ask about again.
+    pub fn add_control(&mut self, control: Control) {
+        let is_history =
+            |it: &Control| !it.is_pending() && !it.is_message() && it.kind != ControlKind::Cancel;
+        if self.controls.iter().filter(|it| is_history(it)).count() >= MAX_CLOSED_CONTROLS
+            && let Some(oldest) = self.controls.iter().position(is_history)
+        {
+            self.controls.remove(oldest);
+        }
+        self.controls.push(control);
+    }
+
+    /// Takes over what the owner says has become of some controls.
+    pub fn note_closed_controls(&mut self, closed: &[Control]) {
+        for control in self.controls.iter_mut().filter(|control| control.is_pending()) {
+            if let Some(closed) = closed.iter().find(|closed| closed.is_same(control)) {
+                control.state = closed.state;
+            }
+        }
     }
 
     /// Says what has become of the controls that were still pending when the execution ended.

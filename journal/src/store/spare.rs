@@ -19,7 +19,7 @@ use super::{Answer, Ending, MAX_RECORD_BYTES, decode, encode, seal, unseal};
 use crate::Error;
 use crate::locks::OwnerLock;
 use crate::record::{
-    Attempt, Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State,
+    Attempt, Control, Execution, MAX_ANSWER_BYTES, Outcome, Record, Session, Shortfalls, State,
     Verification, Workspace,
 };
 use crate::side_files::{SideFiles, open_private};
@@ -63,6 +63,8 @@ pub struct TurnResult {
     /// Replaces the record's.
     pub workspace: Option<Box<Workspace>>,
     pub verification: Option<Box<Verification>>,
+    /// What has become of the controls that the owner has dealt with.
+    pub closed_controls: Vec<Control>,
 }
 
 /// A result that has been read from a spare file.
@@ -85,6 +87,8 @@ struct Kept {
     attempts: Vec<Attempt>,
     workspace: Option<Box<Workspace>>,
     verification: Option<Box<Verification>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    closed_controls: Vec<Control>,
     is_whole: bool,
 }
 
@@ -188,6 +192,7 @@ impl SideFiles {
             attempts,
             workspace,
             verification,
+            closed_controls,
             is_whole,
         } = decode(&id.key(), &stored)?;
         let stored = read_frame(&file, &mut offset)?.unwrap_or_default();
@@ -218,7 +223,15 @@ impl SideFiles {
             shortfalls,
             left_running,
         };
-        let result = TurnResult { ending, started_at, session, attempts, workspace, verification };
+        let result = TurnResult {
+            ending,
+            started_at,
+            session,
+            attempts,
+            workspace,
+            verification,
+            closed_controls,
+        };
         Ok(Some(KeptOutcome { result, is_whole }))
     }
 }
@@ -226,7 +239,15 @@ impl SideFiles {
 impl Kept {
     /// The stored form of `result`, and at most `room` bytes of its answer.
     fn of<'a>(execution: &Execution, result: &'a TurnResult, room: usize) -> (Self, &'a [u8]) {
-        let TurnResult { ending, started_at, session, attempts, workspace, verification } = result;
+        let TurnResult {
+            ending,
+            started_at,
+            session,
+            attempts,
+            workspace,
+            verification,
+            closed_controls,
+        } = result;
         let (outcome, answer) = ending.outcome(execution, room);
         let kept = Self {
             outcome,
@@ -236,6 +257,7 @@ impl Kept {
             attempts: attempts.clone(),
             workspace: workspace.clone(),
             verification: verification.clone(),
+            closed_controls: closed_controls.clone(),
             is_whole: answer.len() == ending.outcome(execution, MAX_ANSWER_BYTES).1.len(),
         };
         (kept, answer)

@@ -117,6 +117,9 @@ impl Execution {
         if self.further_attempts() > 0 {
             growth += (self.further_attempts() + 1) * MAX_ATTEMPT_BYTES;
         }
+        if self.recipe.is_some() {
+            growth += crate::record::MAX_CONTROLS_BYTES;
+        }
         // The evidence repeats the check's command, of which every byte may be escaped.
         growth += self.check().map_or(0, |check| 6 * check.command.len());
         let bytes = encode(&Self { revision: 1, events: 1, ..self.clone() })?.len() + growth;

@@ -80,6 +80,7 @@ impl SideFiles {
     pub fn sweep_spares(&self, is_open: impl Fn(ExecutionId) -> bool) {
         for id in ids_in(&self.spares()).into_iter().chain(ids_in(&self.owners())) {
             if self.probe_owner(id) != Liveness::Alive && !is_open(id) {
+                self.remove_control_texts(id);
                 self.remove_spare(id);
             }
         }

@@ -78,6 +78,11 @@ word_id!(
     "sub"
 );
 word_id!(
+    /// Names one message or answer that was sent to an execution.
+    ControlId,
+    "control"
+);
+word_id!(
     /// Names one lifecycle event.
     EventId,
     "event"

@@ -9,7 +9,7 @@ mod time;
 mod words;
 
 pub use digest::Digest;
-pub use id::{EventId, ExecutionId, HostId, IdError, IdPrefix, SubscriptionId};
+pub use id::{ControlId, EventId, ExecutionId, HostId, IdError, IdPrefix, SubscriptionId};
 pub use scope::{Scope, SessionIdentity};
 pub use table::Table;
 pub use text::{

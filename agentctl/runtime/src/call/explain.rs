@@ -112,6 +112,13 @@ impl Call {
             Error::AccessExceeded { caller, .. } => {
                 new(Code::AuthorizationDenied, "access_exceeds_caller").about(*caller)
             }
+            Error::NotDescendant(id) => {
+                new(Code::AuthorizationDenied, "not_a_descendant").about(*id)
+            }
+            Error::HasMoreAccess { id, .. } => {
+                new(Code::AuthorizationDenied, "access_exceeds_caller").about(*id)
+            }
+            Error::TextTooLong => new(Usage, "text_too_long"),
             Error::CannotOpen { id, .. } => {
                 new(CapabilityUnavailable, "open_unavailable").about(*id)
             }

@@ -6,5 +6,6 @@ pub mod go_now;
 pub(crate) mod housekeeping;
 pub(crate) mod owner_note;
 pub mod reconcile;
+pub mod send;
 pub(crate) mod slots;
 pub(crate) mod wait_monitor;

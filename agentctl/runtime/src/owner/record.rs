@@ -1,9 +1,11 @@
 //! The owner's reads and writes of its record while the turn goes on.
 
+use std::io::ErrorKind::{InvalidData, NotFound};
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use agentctl_guard::internal::{TurnProgress, record_progress};
-use agentctl_journal::internal::{Execution, is_disk_full};
+use agentctl_journal::internal::{Control, Execution, is_disk_full};
 use agentctl_journal::{Error, ExecutionId};
 
 use super::machine::{Check, Event, WriteFailure};
@@ -26,7 +28,14 @@ pub(super) struct Findings {
 pub(super) fn check(call: &Call, parent: &ParentWatch, work: &Execution) -> Findings {
     let record = call.journal().read(Instant::now() + READ_PATIENCE, |it| it.execution(work.id));
     let controls = record.iter().flat_map(Execution::pending_controls);
-    let mut requests: Vec<_> = controls.copied().map(Event::Control).collect();
+    let mut requests = Vec::new();
+    let mut was_read = record.is_ok();
+    for &control in controls {
+        match event_for(call, work.id, control) {
+            Ok(event) => requests.push(event),
+            Err(_) => was_read = false,
+        }
+    }
     let is_cancelled = record.as_ref().is_ok_and(|record| record.cancel_requested_at.is_some());
     if !is_cancelled && parent.cancel_if_closed(call, work) {
         requests.push(Event::Unwanted);
@@ -37,7 +46,17 @@ pub(super) fn check(call: &Call, parent: &ParentWatch, work: &Execution) -> Find
         // After any other error the turn goes on, and a later check finds its controls.
         Ok(_) | Err(_) => Check::Done,
     };
-    Findings { id: work.id, requests, check, was_read: record.is_ok() }
+    Findings { id: work.id, requests, check, was_read }
+}
+
+/// Fails if the control's text cannot be read now, but may be later.
+fn event_for(call: &Call, work: ExecutionId, control: Control) -> io::Result<Event> {
+    let Some(id) = control.id else { return Ok(Event::Control(control)) };
+    match fs::read_to_string(call.journal().side_files().control_text(work, id)) {
+        Ok(text) => Ok(Event::ControlWithText(control, text)),
+        Err(error) if matches!(error.kind(), NotFound | InvalidData) => Ok(Event::Control(control)),
+        Err(error) => Err(error),
+    }
 }
 
 pub(super) fn write(

@@ -79,6 +79,7 @@ impl Reporter<'_, '_> {
             retry_at: execution.retry_at,
             is_paused: execution.waiting_for() == Some(WaitingFor::UsageLimit),
             attempts: execution.attempts.clone(),
+            controls: execution.controls.clone(),
             workspace: execution.workspace.clone(),
             verification: execution.verification.clone(),
             attention: execution.attention.clone(),

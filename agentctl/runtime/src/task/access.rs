@@ -5,13 +5,14 @@
 
 use std::path::PathBuf;
 
-use agentctl_guard::internal::git_directory;
+use agentctl_guard::internal::{ancestors, git_directory};
 use agentctl_harness::AgentCli;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Access, Execution, Snapshot};
+use agentctl_journal::internal::{Access, Execution, Recipe, Snapshot};
 
 use crate::call::Call;
-use crate::call::caller::{Caller, managed};
+use crate::call::caller::{Caller, is_from_agent_cli, is_plain_command, managed};
+use crate::call::confinement::Confinement;
 use crate::call::error::{Error, Result};
 use crate::task::handoff::{CommandLine, Order};
 
@@ -56,12 +57,25 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
         command.program = own.into();
     }
     let Some(sandbox) = call.confinement() else { return Ok(()) };
-    let refuse = |what: String| Err(Error::OutsideSandbox(what));
     if let Some(CommandLine { program, argv, cwd }) = &mut order.command {
         *argv = sandbox.wrap(cwd, program, argv.get(1..).unwrap_or_default());
         *program = sandbox.launcher.clone().into();
         return Ok(());
     }
+    let mut recipe = Box::new(recipe_within(sandbox, turn)?.clone());
+    let flags = flags_to_stay_within(sandbox, &recipe);
+    if !recipe.args.ends_with(&flags) {
+        recipe.args.extend(flags);
+    }
+    // An inherited check is confined too, because it runs files that this agent can write.
+    recipe.check = recipe.check.map(|check| call.confine_check(check));
+    order.request.draft.recipe = Some(recipe);
+    Ok(())
+}
+
+/// The recipe of an agent's turn, if that agent can do no more than `sandbox` allows.
+fn recipe_within<'a>(sandbox: &Confinement, turn: &'a Execution) -> Result<&'a Recipe> {
+    let refuse = |what: String| Err(Error::OutsideSandbox(what));
     let (Some(recipe), None) = (&turn.recipe, &turn.remote) else {
         return refuse("work on another host".into());
     };
@@ -80,18 +94,55 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
     {
         refuse(format!("an agent that writes in {}", recipe.cwd))
     } else {
-        let mut recipe = recipe.clone();
-        let flags = sandbox.codex_flags();
-        let client = AgentCli::named(recipe.harness.as_str()).and_then(|cli| cli.mcp.as_ref());
-        let takes_flags = client.is_some_and(|client| client.sends_sandbox_policy);
-        if takes_flags && wanted > Access::ReadOnly && !recipe.args.ends_with(&flags) {
-            recipe.args.extend(flags);
-        }
-        // An inherited check is confined too, because it runs files that this agent can write.
-        recipe.check = recipe.check.map(|check| call.confine_check(check));
-        order.request.draft.recipe = Some(recipe);
-        Ok(())
+        Ok(recipe)
     }
+}
+
+/// The arguments that keep an agent's own sandbox within its caller's, if it has one that needs any.
+fn flags_to_stay_within(sandbox: &Confinement, recipe: &Recipe) -> Vec<String> {
+    let client = AgentCli::named(recipe.harness.as_str()).and_then(|cli| cli.mcp.as_ref());
+    let takes_flags = client.is_some_and(|client| client.sends_sandbox_policy);
+    let may_write = recipe.access != Some(Access::ReadOnly);
+    if takes_flags && may_write { sandbox.codex_flags() } else { Vec::new() }
+}
+
+/// Refuses a caller that may not steer or answer `work`.
+///
+/// A person may talk to any work. Whatever an agent is told it may do, so another agent may talk only
+/// to a descendant that it could have launched itself.
+#[allow(dead_code, reason = "`steer` and `answer` are about to call it")]
+pub(crate) fn check_talk(call: &Call, snapshot: &Snapshot<'_>, work: &Execution) -> Result<()> {
+    let agent = calling_agent(call, snapshot)?;
+    let own = agent.as_ref().and_then(|agent| agent.recipe.as_ref()?.access);
+    let caller = match agent {
+        Some(agent) => Caller::of_execution(agent),
+        None => Caller::identify(call, snapshot)?,
+    };
+    let is_agent = caller.session().is_some()
+        || caller.execution().is_some_and(|it| !is_plain_command(it))
+        || is_from_agent_cli(call);
+    if !is_agent {
+        return Ok(());
+    }
+    let collector = caller.collector();
+    let above = ancestors(snapshot, work)?;
+    if !above.iter().chain([work]).any(|it| collector.is_launcher_of(it)) {
+        return Err(Error::NotDescendant(work.id));
+    }
+    // As at a launch, an agent that states no level counts as one that may write.
+    let theirs = work.settings().access.unwrap_or(Access::Coding);
+    if let Some(own) = own
+        && theirs > own
+    {
+        return Err(Error::HasMoreAccess { id: work.id, own, theirs });
+    }
+    if let Some(sandbox) = call.confinement() {
+        let recipe = recipe_within(sandbox, work)?;
+        if !recipe.args.ends_with(&flags_to_stay_within(sandbox, recipe)) {
+            return Err(Error::OutsideSandbox("an agent whose own sandbox may be wider".into()));
+        }
+    }
+    Ok(())
 }
 
 /// A caller that is sandboxed or has no shell cannot signal other processes itself. So it may

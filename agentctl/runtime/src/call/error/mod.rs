@@ -93,6 +93,21 @@ pub enum Error {
          this to the person who started it"
     )]
     AccessExceeded { caller: ExecutionId, own: Access, wanted: Access },
+    #[error(
+        "an agent may talk only to its own descendants, and {0} is not one. Leave this to whoever \
+         launched it, or to a person in a shell of their own"
+    )]
+    NotDescendant(ExecutionId),
+    #[error(
+        "{id} runs with {theirs} access, which is more than the caller's {own}. Leave this to the \
+         person who started the caller"
+    )]
+    HasMoreAccess { id: ExecutionId, own: Access, theirs: Access },
+    #[error(
+        "the text is longer than {} KiB. Put it in a file, and name that file instead",
+        agentctl_journal::internal::MAX_CONTROL_TEXT_BYTES >> 10
+    )]
+    TextTooLong,
     #[error("cannot open {id}: {why}")]
     CannotOpen { id: ExecutionId, why: NoTerminalUi },
     #[error("the session is in use by {0}, which has not ended: await it or cancel it first")]

@@ -1,5 +1,6 @@
 //! Carries out each effect, at once or as a job, and queues the event that answers it.
 
+use std::fs;
 use std::sync::Arc;
 
 use agentctl_guard::internal::{
@@ -55,6 +56,9 @@ impl Executor {
                 let id = work.id;
                 let write = move || Event::Recorded(record::write(call, id, &progress));
                 self.jobs.start(move || Finished::Event(write()));
+            }
+            Effect::ForgetText(control) => {
+                let _ = fs::remove_file(call.journal().side_files().control_text(work.id, control));
             }
             Effect::Hold => self.hold(),
             Effect::WakeHold => self.job_interrupt.waker().wake(),

@@ -57,7 +57,8 @@ impl State {
         self.effects.push(Effect::Conclude(Box::new(result)));
     }
 
-    pub(super) fn commit(&mut self, result: TurnResult, now: Now) {
+    pub(super) fn commit(&mut self, mut result: TurnResult, now: Now) {
+        result.closed_controls.clone_from(&self.recorder.progress().closed_controls);
         self.note_agent_failure(&result);
         let latest = now.steady + PATIENCE_WITH_PROGRESS;
         self.phase = Phase::Committing(Committing::Ready { result: Box::new(result), latest });

@@ -30,7 +30,8 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::TurnProgress;
 use agentctl_journal::internal::{
-    Control, ControlKind, Execution, Failure, FailureCode, StopReason, Timestamp, TurnResult,
+    Control, ControlKind, ControlState, Execution, Failure, FailureCode, StopReason, Timestamp,
+    TurnResult,
 };
 
 use self::background::Background;
@@ -192,7 +193,8 @@ impl State {
                 self.is_terminated = true;
                 self.is_cancelled = true;
             }
-            Event::Control(control) => self.take_control(control, now),
+            Event::Control(control) => self.take_control(control, None, now),
+            Event::ControlWithText(control, text) => self.take_control(control, Some(text), now),
             Event::Unwanted => self.is_cancelled = true,
             Event::Output(output) => self.take_output(output, now),
             Event::OutputClosed => self.output_closed(now),
@@ -273,15 +275,33 @@ impl State {
         }
     }
 
-    fn take_control(&mut self, control: Control, now: Now) {
-        if self.recorder.progress().applied_controls.contains(&control) {
+    /// A control stays pending, and so is reported again, until it has been closed.
+    fn take_control(&mut self, control: Control, text: Option<String>, now: Now) {
+        if self.recorder.progress().closed_controls.iter().any(|it| it.is_same(&control)) {
             return;
         }
-        match control.kind {
-            ControlKind::GoNow => self.go_now(now),
-            ControlKind::Cancel => self.is_cancelled = true,
+        match (control.kind, text) {
+            (ControlKind::Cancel, _) => {
+                self.is_cancelled = true;
+                self.close_control(control, ControlState::Applied, now);
+            }
+            (ControlKind::GoNow, _) => {
+                self.go_now(now);
+                self.close_control(control, ControlState::Applied, now);
+            }
+            (ControlKind::Message | ControlKind::Interrupt, Some(_)) => {}
+            (ControlKind::Answer, Some(_)) => {}
+            (ControlKind::Message | ControlKind::Interrupt | ControlKind::Answer, None) => {
+                self.close_control(control, ControlState::Overtaken, now);
+            }
         }
-        self.recorder.update(now.steady, |progress| progress.applied_controls.push(control));
+    }
+
+    /// Records what has become of a control, shortly or with the exit commit, and removes its text.
+    fn close_control(&mut self, control: Control, state: ControlState, now: Now) {
+        let closed = Control { state, ..control };
+        self.recorder.update(now.steady, |progress| progress.closed_controls.push(closed));
+        self.effects.extend(control.id.map(Effect::ForgetText));
     }
 
     fn record_checked(&mut self, check: Check, now: Now) {
@@ -320,6 +340,6 @@ pub fn failure_of(reason: StopReason) -> Option<Failure> {
         StopReason::Deadline => {
             Some(Failure::new(FailureCode::DeadlineExceeded, "it ran past its --timeout"))
         }
-        StopReason::Lingered | StopReason::Abort => None,
+        StopReason::Lingered | StopReason::Abort | StopReason::Interrupt => None,
     }
 }

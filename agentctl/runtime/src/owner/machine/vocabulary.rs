@@ -6,7 +6,7 @@ use agentctl_guard::internal::{Release, TurnProgress};
 use agentctl_harness::{BackgroundCommand, BackgroundEnd};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Control, Ending, Execution, Failure, Session, StopReason, TurnResult,
+    Control, ControlId, Ending, Execution, Failure, Session, StopReason, TurnResult,
 };
 
 use super::{VerifyEffect, VerifyEvent};
@@ -19,6 +19,8 @@ pub enum Event {
     Signal(Signal),
     /// Somebody has asked the owner to do something. It may be reported more than once.
     Control(Control),
+    /// The same for a control that has an `id`. It comes as [`Event::Control`] if its text is lost.
+    ControlWithText(Control, String),
     /// The work is to end without a control: its launcher was interrupted, or its parent has gone.
     Unwanted,
 
@@ -162,6 +164,8 @@ pub enum Effect {
     },
     /// [`Event::Recorded`].
     Record(Box<TurnProgress>),
+    /// Remove the text of a control that is no longer pending.
+    ForgetText(ControlId),
 
     /// Wait for the children, until the record's `held_until` at most. [`Event::HoldEnded`].
     Hold,

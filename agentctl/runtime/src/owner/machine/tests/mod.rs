@@ -10,8 +10,8 @@ use agentctl_guard::internal::{mark_held, successor};
 use agentctl_harness::BackgroundCommand;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Answer, ContentSource, Control, ControlKind, ControlState, Digest, Ending, Execution, Failure,
-    FailureCode, Name, Schedule, Session, StopReason, StoredPhase, Timestamp,
+    Answer, ContentSource, Control, ControlKind, Digest, Ending, Execution, Failure, FailureCode,
+    Name, Schedule, Session, StopReason, StoredPhase, Timestamp,
 };
 use serde_json::json;
 
@@ -76,8 +76,7 @@ fn automatic_turn(parent: &Execution, is_held: bool, now: Timestamp) -> Executio
 }
 
 fn cancel() -> Event {
-    let state = ControlState::Pending;
-    Event::Control(Control { kind: ControlKind::Cancel, sent_at: noon(), state })
+    Event::Control(Control::new(ControlKind::Cancel, noon()))
 }
 
 fn attempt_ended(answer: &str, failure: Option<Failure>) -> Event {

@@ -278,7 +278,7 @@ fn a_cancel_asks_then_terminates_then_kills_and_is_recorded_as_applied() {
     assert_eq!(owner.wait(EXIT_GRACE), [Effect::Terminate]);
     let stopping = StoredPhase::Stopping { reason: StopReason::Cancel, since: noon() };
     assert_eq!(owner.stored_phase(), stopping);
-    assert_eq!(owner.written.last().unwrap().applied_controls.len(), 1);
+    assert_eq!(owner.written.last().unwrap().closed_controls.len(), 1);
 
     // Its descendants outlive it.
     owner.on(Event::OutputClosed);

@@ -170,6 +170,7 @@ impl World {
             | Effect::InterruptJob
             | Effect::BackOff(_)
             | Effect::AnnounceWait(_)
+            | Effect::ForgetText(_)
             | Effect::TidyUp { .. } => {}
         }
     }
