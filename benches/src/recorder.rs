@@ -56,6 +56,7 @@ impl Recorder<'_, '_> {
             executable: "/home/user/.local/bin/claude".into(),
             model: Some("claude-sonnet".into()),
             access: Some(Access::Coding),
+            ask: false,
             args: Vec::new(),
             cwd: "/home/user/projects/service".into(),
             launch_args: Vec::new(),

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use agentctl_journal::internal::AgentRequest;
 use agentctl_journal::internal::{
     Attempt, Control, Ending, EventKind, Execution, ExecutionId, Failure, FailureCode, Session,
     State, StoredPhase, Timestamp, Transaction, now,
@@ -22,6 +23,7 @@ pub struct TurnProgress {
     pub session: Option<Session>,
     /// What the work is asking for.
     pub attention: Option<String>,
+    pub requests: Vec<AgentRequest>,
     /// The attempts that have failed and are followed by another.
     pub attempts: Vec<Attempt>,
     /// The controls that the owner has dealt with, each in the state that it is to have.
@@ -36,6 +38,7 @@ impl TurnProgress {
             started_at: record.started_at,
             session: record.session.as_deref().cloned(),
             attention: record.attention.clone(),
+            requests: record.requests.clone(),
             attempts: record.attempts.clone(),
             closed_controls: Vec::new(),
         }
@@ -75,6 +78,7 @@ fn apply_progress(
     if record.state == State::Waiting {
         // Whatever a failed attempt had asked for has ended with it.
         record.attention = None;
+        record.requests.clear();
         if record.attempts.len() > before.attempts.len() {
             transaction.append_event(record, EventKind::Retry, now)?;
         }
@@ -86,7 +90,7 @@ fn apply_progress(
     if record.state == State::Waiting {
         return Ok(());
     }
-    transaction.set_attention(record, progress.attention.as_deref(), now)
+    transaction.set_attention(record, progress.attention.as_deref(), &progress.requests, now)
 }
 
 /// Makes a claimed turn wait for the children, for `longest` at most. Returns its record.

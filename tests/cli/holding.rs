@@ -184,7 +184,7 @@ fn a_child_that_needs_help_ends_the_hold() {
         sandbox.wait_for_state(id, "running");
         let asked = sandbox.journal().write(|transaction| {
             let mut child = transaction.execution(id.parse().unwrap())?;
-            transaction.set_attention(&mut child, Some("May I?"), now())
+            transaction.set_attention(&mut child, Some("May I?"), &[], now())
         });
         asked.unwrap();
     };

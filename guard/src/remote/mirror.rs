@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use agentctl_journal::internal::{AgentRequest, MAX_REQUESTS};
 use agentctl_journal::internal::{
     Attempt, AutoContinue, Control, Ending, EventKind, Execution, ExitEvidence, Failure, Handover,
     LastActivity, Liveness, MAX_MESSAGES, Remote, RunSettings, SideFiles, State, Timestamp,
@@ -226,7 +227,10 @@ impl Mirror<'_, '_> {
             return self.finish(execution, end, clock);
         }
 
-        self.transaction.set_attention(&mut execution, report.attention.as_deref(), now)?;
+        let requests = report.requests.into_iter().filter(AgentRequest::fits_in_record);
+        let requests: Vec<_> = requests.take(MAX_REQUESTS).collect();
+        let attention = report.attention.as_deref();
+        self.transaction.set_attention(&mut execution, attention, &requests, now)?;
         let was_waiting = execution.state == State::Waiting;
         if report.is_waiting && !was_waiting {
             self.transaction.set_state(&mut execution, State::Waiting, now)?;

@@ -1,6 +1,7 @@
 //! Where an execution stands, as the machine that runs it reports.
 
 use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::AgentRequest;
 use agentctl_journal::internal::{
     Answer, Attempt, ContentSource, Control, Ending, ExitEvidence, Failure, IssueId, Label,
     LastActivity, LeftRunning, Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls,
@@ -30,6 +31,8 @@ pub struct Report {
     pub workspace: Option<Box<Workspace>>,
     pub verification: Option<Box<Verification>>,
     pub attention: Option<String>,
+    #[serde(default)]
+    pub requests: Vec<AgentRequest>,
     pub issue: Option<IssueId>,
     pub settings: Option<RunSettings>,
     pub last_activity: Option<LastActivity>,
@@ -117,6 +120,7 @@ impl Report {
             workspace: None,
             verification: None,
             attention: None,
+            requests: Vec::new(),
             issue: None,
             settings: None,
             last_activity: None,

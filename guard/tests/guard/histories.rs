@@ -119,7 +119,7 @@ impl Play {
                 let message = (work.state == State::Running).then_some("may I?");
                 work.state = message.map_or(State::Running, |_| State::Attention);
                 let id = work.id;
-                self.world.write(|t| t.set_attention(&mut t.execution(id)?, message, now));
+                self.world.write(|t| t.set_attention(&mut t.execution(id)?, message, &[], now));
             }
             Step::KillOwner => {
                 let work = self.pick(which, held).or_else(|| self.pick(which, live))?;

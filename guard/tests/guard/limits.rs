@@ -78,7 +78,7 @@ fn the_largest_admissible_record_can_still_end_in_the_largest_way() {
 
     // JSON spends six bytes on each of these.
     let noise = "\u{1}".repeat(200 << 10);
-    world.write(|t| t.set_attention(&mut t.execution(parent)?, Some(&noise), noon()));
+    world.write(|t| t.set_attention(&mut t.execution(parent)?, Some(&noise), &[], noon()));
     let session = Session::new(Name::builtin("claude"), "\"".repeat(512).parse().unwrap());
     let session = Some(Session { unresumable: Some(noise.clone()), ..session });
     let cause = Failure::new(FailureCode::NonzeroExit, &*noise);

@@ -2,6 +2,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::request::AgentRequest;
 use super::{
     Alarm, Attempt, Control, ExitEvidence, QueuePlace, Recipe, Record, Remote, RunSettings,
     Schedule, Session, Shortfalls, StoredPhase, Verification, Workspace, is_default, require,
@@ -138,6 +139,8 @@ pub struct Execution {
     pub shortfalls: Option<Box<Shortfalls>>,
     /// What the work asked for, while its state is `attention`.
     pub attention: Option<String>,
+    /// What its agent waits to have answered, oldest first.
+    pub requests: Vec<AgentRequest>,
     /// Present if, at exit, a child was open or the check did not finish.
     pub exit: Option<Box<ExitEvidence>>,
 
@@ -212,6 +215,7 @@ impl Execution {
             remote_is_paused: false,
             shortfalls: None,
             attention: None,
+            requests: Vec::new(),
             exit: None,
             events: 0,
             subscriptions: 0,
@@ -228,6 +232,7 @@ impl Execution {
             cwd: if self.remote.is_none() { self.directory().map(Into::into) } else { None },
             model: self.recipe.as_ref().and_then(|recipe| recipe.model.clone()),
             access: self.recipe.as_ref().and_then(|recipe| recipe.access),
+            ask: self.recipe.as_ref().is_some_and(|recipe| recipe.ask),
             verify: self.check().map(|check| check.command.clone()),
             repairs: self.check().map(|check| check.repairs).filter(|&repairs| repairs > 0),
         })

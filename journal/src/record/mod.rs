@@ -10,6 +10,7 @@ mod packed;
 mod phase;
 mod recipe;
 mod remote;
+mod request;
 mod schedule;
 mod shortfalls;
 mod subscription;
@@ -32,6 +33,8 @@ pub use phase::{Control, ControlKind, ControlState, StopReason, StoredPhase, Wai
 pub use phase::{MAX_CONTROL_TEXT_BYTES, MAX_MESSAGES};
 pub use recipe::{Access, Recipe, RunSettings, Session};
 pub use remote::{Fleet, Handover, Place, Remote, SshHost};
+pub(crate) use request::attention_for;
+pub use request::{AgentRequest, MAX_REQUEST_BYTES, MAX_REQUESTS, RequestKind};
 pub(crate) use schedule::MAX_ATTEMPT_BYTES;
 pub use schedule::{
     Attempt, AttemptFailure, MAX_LIMIT_WAITS, MAX_RETRIES, OnParentExit, QueuePlace, Schedule,

@@ -17,6 +17,9 @@ pub struct Recipe {
     pub executable: String,
     pub model: Option<String>,
     pub access: Option<Access>,
+    /// Whether what `access` would refuse, and the agent's questions, wait for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
     /// The user's extra arguments for the harness.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub args: Vec<String>,
@@ -44,6 +47,9 @@ pub struct RunSettings {
     pub model: Option<String>,
     /// Absent if the choice was left to the agent's CLI.
     pub access: Option<Access>,
+    /// What `access` would refuse, and the agent's questions, wait for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
     /// The command that checks the work once its last turn has completed.
     pub verify: Option<String>,
     /// How many times the agent is resumed after a failed check.

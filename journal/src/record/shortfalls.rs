@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::{MAX_REQUEST_BYTES, is_default};
 
 /// A list of names stops here, so that a record stays small.
 pub const MAX_SHORTFALL_NAMES: usize = 8;
@@ -20,6 +20,9 @@ pub struct Shortfalls {
     /// The agent's own commands and subagents that were not seen to end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub abandoned_work: Vec<String>,
+    /// What the agent asked, and got no answer to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unanswered: Vec<String>,
     /// A descendant still held the output when the outcome was taken.
     #[serde(skip_serializing_if = "is_default")]
     pub output_abandoned: bool,
@@ -44,6 +47,7 @@ impl Shortfalls {
         Self {
             denied_tools: union(self.denied_tools, later.denied_tools),
             abandoned_work: union(self.abandoned_work, later.abandoned_work),
+            unanswered: union(self.unanswered, later.unanswered),
             output_abandoned: self.output_abandoned || later.output_abandoned,
             reply_filtered: self.reply_filtered || later.reply_filtered,
             structured_output_missing: later.structured_output_missing,
@@ -56,6 +60,10 @@ impl Shortfalls {
         let first = |names: &[String]| names.iter().take(MAX_SHORTFALL_NAMES).map(cut).collect();
         let denied_tools = first(&self.denied_tools);
         let abandoned_work = first(&self.abandoned_work);
-        (!is_default(self)).then(|| Box::new(Self { denied_tools, abandoned_work, ..*self }))
+        let unanswered = self.unanswered.iter().take(MAX_SHORTFALL_NAMES);
+        let unanswered =
+            unanswered.map(|it| it[..it.floor_char_boundary(MAX_REQUEST_BYTES)].into()).collect();
+        let kept = Self { denied_tools, abandoned_work, unanswered, ..*self };
+        (!is_default(self)).then(|| Box::new(kept))
     }
 }

@@ -9,6 +9,7 @@ use crate::record::{
     Member, Notice, OpenWork, Outcome, QueuedNotification, ScopeCount, Shortfalls, State,
     Subscription, SubscriptionLink, Usage, cut_at_character,
 };
+use crate::record::{AgentRequest, MAX_REQUEST_BYTES, MAX_REQUESTS, attention_for};
 use crate::value::{Digest, ExecutionId, Scope, SessionIdentity, Table, Timestamp};
 
 /// Room for what a record may gain after admission, apart from listed children: times, a session, a
@@ -119,6 +120,10 @@ impl Execution {
         }
         if self.recipe.is_some() {
             growth += crate::record::MAX_CONTROLS_BYTES;
+        }
+        if self.settings().ask {
+            // A request is escaped already, so JSON at most doubles it.
+            growth += MAX_REQUESTS * 2 * MAX_REQUEST_BYTES;
         }
         // The evidence repeats the check's command, of which every byte may be escaped.
         growth += self.check().map_or(0, |check| 6 * check.command.len());
@@ -265,28 +270,43 @@ impl Transaction<'_> {
         execution.retry_at = None;
         execution.remote_queue = None;
         execution.close_controls();
-        execution.shortfalls = ending.shortfalls.stored();
+        let mut shortfalls = ending.shortfalls.clone();
+        let requests = std::mem::take(&mut execution.requests);
+        // An owner reports these itself, and knows better than its record which were answered.
+        if execution.state == State::Orphaned && shortfalls.unanswered.is_empty() {
+            let kept = requests.iter().map(AgentRequest::reminder);
+            shortfalls.unanswered = match execution.omit_result {
+                true => kept.map(|_| "a request".into()).collect(),
+                false => kept.collect(),
+            };
+        }
+        execution.shortfalls = shortfalls.stored();
         self.update(execution, Some(EventKind::Terminal), now)
     }
 
-    /// Enters `attention` with a message, or leaves it with `None`.
+    /// Enters `attention` with a message or with requests, or leaves it with neither. Each new
+    /// request is an event, and one that is answered while others wait is none.
     pub fn set_attention(
         &mut self,
         execution: &mut Execution,
         message: Option<&str>,
+        requests: &[AgentRequest],
         now: Timestamp,
     ) -> Result<(), Error> {
-        let message = message.map(truncate_detail);
-        if execution.attention == message {
+        let message = attention_for(requests).or(message.map(truncate_detail));
+        if execution.attention == message && execution.requests == requests {
             return Ok(());
         }
+        let is_news =
+            requests.is_empty() || requests.iter().any(|it| !execution.requests.contains(it));
+        execution.requests = requests.into();
         let (state, event) = match message {
             Some(_) => (State::Attention, EventKind::Attention),
             None => (State::Running, EventKind::Resumed),
         };
         execution.state = state;
         execution.attention = message;
-        self.update(execution, Some(event), now)
+        self.update(execution, is_news.then_some(event), now)
     }
 
     /// Marks a terminal execution as collected. Returns false if it already was.

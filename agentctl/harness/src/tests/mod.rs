@@ -35,6 +35,7 @@ fn recipe(harness: &str) -> Recipe {
         executable: format!("/bin/{harness}"),
         model: None,
         access: None,
+        ask: false,
         args: Vec::new(),
         cwd: "/home/user/project".into(),
         launch_args: Vec::new(),

@@ -21,6 +21,7 @@ pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
     let Shortfalls {
         denied_tools,
         abandoned_work: _,
+        unanswered,
         output_abandoned,
         reply_filtered,
         structured_output_missing,
@@ -31,6 +32,10 @@ pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
         Warning::new("permissions_denied", message).detail("tools", denied_tools)
     });
     let abandoned = abandoned_work_warning(execution);
+    let asked = (!unanswered.is_empty()).then(|| {
+        let message = format!("{cli} got no answer to: {}", unanswered.join("; "));
+        Warning::new("request_unanswered", message).detail("requests", unanswered)
+    });
     let output = output_abandoned.then(|| {
         let message = "a process that it left behind still held its output, and whatever that \
                        printed later is lost. Have the command wait for what it starts";
@@ -44,6 +49,6 @@ pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
             format!("{cli} was given a schema for its answer, and answered in plain text");
         Warning::new("structured_output_missing", message)
     });
-    let warnings = [denied, abandoned, output, filtered, unstructured].into_iter().flatten();
+    let warnings = [denied, asked, abandoned, output, filtered, unstructured].into_iter().flatten();
     warnings.map(|warning| warning.detail("execution_id", execution.id)).collect()
 }

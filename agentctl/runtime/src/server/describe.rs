@@ -83,6 +83,7 @@ impl Reporter<'_, '_> {
             workspace: execution.workspace.clone(),
             verification: execution.verification.clone(),
             attention: execution.attention.clone(),
+            requests: execution.requests.clone(),
             settings: Some(execution.settings()),
             last_activity: self.call.journal().side_files().last_activity(execution),
             ..Report::new(now())

@@ -244,6 +244,7 @@ fn recipe(args: &Delegation, call: &Call, settings: &Settings) -> Result<Recipe>
         executable: as_text(executable)?,
         model: args.model.clone(),
         access: args.access,
+        ask: false,
         args: args.native_args.clone(),
         cwd: as_text(cwd)?,
         launch_args: configured.args,

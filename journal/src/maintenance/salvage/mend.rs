@@ -76,6 +76,7 @@ impl Job<'_, '_> {
         if outcome.state != execution.state {
             execution.state = outcome.state;
             execution.attention = None;
+            execution.requests.clear();
             execution.terminal_at.get_or_insert(self.now);
         }
         if found.as_ref() == Some(&outcome) { Ok(()) } else { self.target.put(&outcome) }
