@@ -52,6 +52,7 @@ pub mod internal {
     pub use crate::record::{AgentRequest, MAX_REQUEST_BYTES, MAX_REQUESTS, RequestKind};
     pub use crate::record::{AttemptFailure, FailureCause};
     pub use crate::record::{Check, MAX_CHECK_BYTES, MAX_REPAIRS, Verification};
+    pub use crate::record::{InterruptedBy, Resumption};
     pub use crate::record::{MAX_CONTROL_TEXT_BYTES, MAX_MESSAGES};
     pub use crate::retention::{
         CleanupPlan, EXECUTIONS_PER_STEP, EXECUTIONS_PER_TRANSACTION, KEYED_TOMBSTONE_LIFE,
@@ -65,6 +66,7 @@ pub mod internal {
         SPARE_BYTES, Snapshot, Transaction, TurnResult, WorktreeTurns, decode, decode_json, encode,
         seal, spawn_thread, unseal,
     };
+    pub use crate::store::{KeptOrder, OrderClaim};
     pub use crate::value::ControlId;
     pub use crate::value::{
         BranchName, Digest, EventId, ExecutionId, GitObjectId, HostId, HostName, IdError, IdPrefix,

@@ -33,6 +33,7 @@ pub(super) fn spell(action: &Action) -> Option<String> {
         Action::Inbox => ("inbox", json!({})),
         Action::Await(Awaited::Labelled { .. } | Awaited::Ended { .. }, _)
         | Action::Cancel { abandon: true, .. }
+        | Action::Resume { .. }
         | Action::ShellOnly(..)
         | Action::Verbatim => return None,
     };

@@ -20,6 +20,8 @@ pub struct Inventory {
     pub journal_bytes: u64,
     pub log_files: u64,
     pub log_bytes: u64,
+    pub order_files: u64,
+    pub order_bytes: u64,
 }
 
 pub fn inventory(journal: &Journal) -> Result<Inventory, Error> {
@@ -40,6 +42,11 @@ pub fn inventory(journal: &Journal) -> Result<Inventory, Error> {
     for log in logs.filter_map(|log| log.metadata().ok()) {
         inventory.log_files += 1;
         inventory.log_bytes += log.len();
+    }
+    let orders = fs::read_dir(journal.side_files().orders()).into_iter().flatten().flatten();
+    for order in orders.filter_map(|order| order.metadata().ok()).filter(|order| order.len() > 0) {
+        inventory.order_files += 1;
+        inventory.order_bytes += order.len();
     }
     Ok(inventory)
 }

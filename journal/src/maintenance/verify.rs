@@ -254,6 +254,11 @@ impl Verifier<'_, '_> {
             "is superseded by a turn that does not continue it",
         )?;
         related(
+            execution.resumed_by,
+            &|next| execution.superseded_by == Some(next.id),
+            "was resumed by a turn that does not supersede it",
+        )?;
+        related(
             execution.automatic_successor(),
             &|successor| same_session(&successor),
             "claimed a turn of another session",

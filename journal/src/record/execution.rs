@@ -7,6 +7,7 @@ use super::{
     Alarm, Attempt, Control, ExitEvidence, QueuePlace, Recipe, Record, Remote, RunSettings,
     Schedule, Session, Shortfalls, StoredPhase, Verification, Workspace, is_default, require,
 };
+use super::{InterruptedBy, Resumption};
 use crate::value::{
     Digest, ExecutionId, Label, Name, RequestKey, Scope, SessionIdentity, Table, Timestamp,
     keywords,
@@ -95,6 +96,15 @@ pub struct Execution {
     pub depth: u32,
     pub continues: Option<Continuation>,
     pub superseded_by: Option<ExecutionId>,
+    /// Why it stopped short, until it is resumed, continued, dismissed or cancelled. Read it with
+    /// [`Self::interruption`].
+    pub interrupted: Option<InterruptedBy>,
+    /// The turn that `resume` has started in its place. It also supersedes this one.
+    pub resumed_by: Option<ExecutionId>,
+    /// Present if `resume` has started it in place of the turn that it continues.
+    pub resumes: Option<Box<Resumption>>,
+    /// The agent CLI inside whose sandbox it was launched. Its owner was in that sandbox too.
+    pub sandbox: Option<Name>,
 
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -189,6 +199,10 @@ impl Execution {
             depth: 1,
             continues: None,
             superseded_by: None,
+            interrupted: None,
+            resumed_by: None,
+            resumes: None,
+            sandbox: None,
             created_at: now,
             updated_at: now,
             started_at: None,
@@ -247,9 +261,12 @@ impl Execution {
         Scope::Execution(self.first_turn())
     }
 
-    /// The turn that this one continues, if the guard started it.
+    /// The turn that claimed this one, if it is an automatic turn or resumes one.
     pub fn automatic_predecessor(&self) -> Option<ExecutionId> {
-        self.continues.filter(|turn| turn.automatic).map(|turn| turn.previous_turn)
+        match &self.resumes {
+            Some(resumption) => resumption.claimed_by,
+            None => self.continues.filter(|turn| turn.automatic).map(|turn| turn.previous_turn),
+        }
     }
 
     pub fn schedule(&self) -> &Schedule {

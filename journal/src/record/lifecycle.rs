@@ -72,6 +72,8 @@ keywords! {
         Await = "await",
         Result = "result",
         Dismissed = "dismissed",
+        /// Another turn has taken its place, and will have the result.
+        Resumed = "resumed",
     }
 }
 

@@ -11,6 +11,7 @@ mod phase;
 mod recipe;
 mod remote;
 mod request;
+mod resumption;
 mod schedule;
 mod shortfalls;
 mod subscription;
@@ -35,6 +36,7 @@ pub use recipe::{Access, Recipe, RunSettings, Session};
 pub use remote::{Fleet, Handover, Place, Remote, SshHost};
 pub(crate) use request::attention_for;
 pub use request::{AgentRequest, MAX_REQUEST_BYTES, MAX_REQUESTS, RequestKind};
+pub use resumption::{InterruptedBy, Resumption};
 pub(crate) use schedule::MAX_ATTEMPT_BYTES;
 pub use schedule::{
     Attempt, AttemptFailure, MAX_LIMIT_WAITS, MAX_RETRIES, OnParentExit, QueuePlace, Schedule,

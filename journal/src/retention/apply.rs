@@ -155,6 +155,7 @@ fn remove_files(files: &SideFiles, id: ExecutionId) {
     }
     let _ = fs::remove_file(files.opened(id));
     let _ = fs::remove_dir_all(files.baseline(id));
+    files.remove_order(id);
     files.forget_reminder(id);
     files.unmark_remote_worktree(id);
     files.sweep_owner(id);

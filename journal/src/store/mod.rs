@@ -6,6 +6,7 @@ mod free_pages;
 mod handle;
 mod migration;
 mod open;
+mod orders;
 mod outbox;
 mod queries;
 mod rows;
@@ -23,6 +24,7 @@ mod worktrees;
 
 pub use codec::{MAX_RECORD_BYTES, decode, decode_json, encode, seal, unseal};
 pub use handle::{CommitMark, Journal};
+pub use orders::{KeptOrder, OrderClaim};
 pub use outbox::Owed;
 pub use queries::Entry;
 pub use signals::spawn_thread;

@@ -281,6 +281,11 @@ impl Transaction<'_> {
             };
         }
         execution.shortfalls = shortfalls.stored();
+        // A journal that is still in format 1 has only work for which no order was kept.
+        execution.interrupted = match &ending.failure {
+            Some(failure) if self.format_version() > 1 => execution.interrupted_at_end(failure),
+            _ => None,
+        };
         self.update(execution, Some(EventKind::Terminal), now)
     }
 

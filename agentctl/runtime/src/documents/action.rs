@@ -38,6 +38,11 @@ pub enum Action {
         abandon: bool,
     },
     Inbox,
+    /// Goes on with interrupted work. `rerun` also runs again the commands that had begun.
+    Resume {
+        work: Resumed,
+        rerun: bool,
+    },
     /// A command of agentctl that no MCP tool stands for: the words after the global flags.
     ShellOnly(Effect, Vec<String>),
     /// Only its `argv` is known. It runs another program, or it was read from JSON.
@@ -65,6 +70,15 @@ pub enum Awaited {
     },
 }
 
+/// The work that a `resume` is for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Resumed {
+    Named(Vec<ExecutionId>),
+    /// What was launched from the caller's project.
+    Here,
+    All,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct WaitFlags {
     pub content: bool,
@@ -81,6 +95,10 @@ impl Action {
         Self::Log { id, stream, offset: None, follow: false }
     }
 
+    pub fn resume(id: ExecutionId) -> Self {
+        Self::Resume { work: Resumed::Named(vec![id]), rerun: false }
+    }
+
     pub(super) fn effect(&self) -> Effect {
         match self {
             Self::Log { .. } | Self::Inbox | Self::WholeAnswer { was_retried: false, .. } => {
@@ -92,6 +110,7 @@ impl Action {
             | Self::AnswerAgain(_)
             | Self::WholeAnswer { was_retried: true, .. } => Effect::LocalOperationalWrite,
             Self::StopAndCollect(_) | Self::Cancel { .. } | Self::Verbatim => Effect::External,
+            Self::Resume { .. } => Effect::External,
             Self::ShellOnly(effect, _) => *effect,
         }
     }
@@ -132,6 +151,14 @@ impl Action {
                 [start("cancel", id, &[]), flags].concat()
             }
             Self::Inbox => owned(["inbox"]),
+            Self::Resume { work, rerun } => {
+                let chosen = match work {
+                    Resumed::Named(ids) => owned(ids),
+                    Resumed::Here => owned(["--here"]),
+                    Resumed::All => owned(["--all"]),
+                };
+                [owned(["resume"]), chosen, switches([("--rerun", *rerun)])].concat()
+            }
             Self::ShellOnly(_, words) => words.clone(),
             Self::Verbatim => Vec::new(),
         }

@@ -16,7 +16,7 @@ pub mod suggest;
 pub mod tree;
 mod verification;
 
-pub use action::{Action, Awaited, WaitFlags};
+pub use action::{Action, Awaited, Resumed, WaitFlags};
 pub use changes::{ChangesRow, Overlap, repository_of};
 pub use children::{ChildItem, ChildrenDocument, Coverage, StateConsistency, WaiterEvidence};
 pub use decision::{ApplyOptions, Decided, DecidedTask, Decision, SetAside, TaskStatus};

@@ -166,6 +166,9 @@ impl Job<'_, '_> {
                 if fixed.automatic_successor().is_some_and(|next| !ids.contains(&next)) {
                     fixed.exit = None;
                 }
+                if fixed.resumed_by != superseded_by {
+                    fixed.resumed_by = None;
+                }
                 link = turn.as_ref().map(|next| Continuation {
                     first_turn: first,
                     previous_turn: fixed.id,
