@@ -48,16 +48,16 @@ struct Globals {
     #[arg(long, global = true, value_name = "DURATION", value_parser = args::duration)]
     journal_busy_budget: Option<Duration>,
     /// The agent CLI that is calling, such as claude
-    #[arg(long, global = true, value_name = "NAME")]
+    #[arg(long, global = true, value_name = "NAME", help_heading = help::CALLER_FLAGS)]
     provider: Option<Name>,
     /// The calling session's id, with --provider
-    #[arg(long, global = true, value_name = "ID")]
+    #[arg(long, global = true, value_name = "ID", help_heading = help::CALLER_FLAGS)]
     native_session_id: Option<String>,
     /// The calling session's hash, with --provider
-    #[arg(long, global = true, value_name = "sha256:HEX")]
+    #[arg(long, global = true, value_name = "sha256:HEX", help_heading = help::CALLER_FLAGS)]
     caller: Option<Digest>,
     /// The calling subagent's hash, as `identity` shows it
-    #[arg(long, global = true, value_name = "sha256:HEX")]
+    #[arg(long, global = true, value_name = "sha256:HEX", help_heading = help::CALLER_FLAGS)]
     subagent: Option<Digest>,
 }
 
@@ -119,7 +119,19 @@ fn explain(mut error: clap::Error, argv: &[OsString]) -> String {
         error.remove(ContextKind::SuggestedSubcommand);
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
+    drop_hidden_suggestions(&mut error);
     error.to_string().trim_start_matches("error: ").trim().into()
+}
+
+/// clap suggests any command of a similar name, even one that only agentctl itself may run.
+fn drop_hidden_suggestions(error: &mut clap::Error) {
+    const KIND: ContextKind = ContextKind::SuggestedSubcommand;
+    let Some(ContextValue::Strings(mut names)) = error.remove(KIND) else { return };
+    let cli = Cli::command();
+    names.retain(|name| !cli.find_subcommand(name).is_some_and(clap::Command::is_hide_set));
+    if !names.is_empty() {
+        error.insert(KIND, ContextValue::Strings(names));
+    }
 }
 
 /// Whether a command line that cannot be parsed was meant for `hook`.

@@ -132,7 +132,7 @@ fn a_forgetful_agent_is_reminded_once_and_gets_its_childs_result() -> Result<()>
     let heard = String::from_utf8(heard)?;
     assert!(heard.starts_with(&format!("{first_turn} heard: go\n")), "{heard}");
     assert_eq!(heard.matches(" heard: ").count(), 2, "{heard}");
-    assert!(heard.contains(&format!("await {child} --content --follow")), "{heard}");
+    assert!(heard.contains(&format!("await {child} --follow --output brief")), "{heard}");
     assert!(heard.ends_with("child completed:\n40 tests passed\n"), "{heard}");
     assert_eq!(agentctl_guard::inbox(&journal, &Default::default())?.total, 0);
     Ok(())

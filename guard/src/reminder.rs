@@ -15,7 +15,7 @@ pub const WAKE_PROMISE: &str = "you will be woken";
 /// Linux limits one argument to 128 KiB, its terminator included.
 const MAX_ARGUMENT_BYTES: usize = (128 << 10) - 1;
 
-/// The arguments that collect a child, after whatever names the program and the journal.
+/// The arguments with which a program collects a child, after whatever names the program and the journal.
 pub fn collect_args(id: ExecutionId) -> [String; 4] {
     ["await".into(), id.to_string(), "--content".into(), "--follow".into()]
 }
@@ -47,8 +47,9 @@ impl ChildrenPrompt<'_> {
     /// Names as many of `children` as fit, and at least one. `total` counts unlisted ones too.
     pub fn write(&self, children: &[ChildSummary], total: usize) -> Written {
         let item = |ChildSummary { id, name, state, .. }: &ChildSummary| {
-            let collect = collect_args(*id);
-            let command = inert_command(self.agentctl.iter().chain(&collect).map(String::as_str));
+            let id = id.to_string();
+            let collect = ["await", &id, "--follow", "--output", "brief"];
+            let command = inert_command(self.agentctl.iter().map(String::as_str).chain(collect));
             format!("- {} ({state})\n  {command}\n", inert_name(name))
         };
         // Very long paths can leave no room for a child's own command. The one for all still works.

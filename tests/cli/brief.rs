@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Ran, Sandbox, column};
+use crate::support::{Ran, Sandbox, column, quoted};
 
 /// A session of Codex, whose shell tool passes on 10,000 bytes.
 fn under_codex() -> Sandbox {
@@ -45,10 +45,8 @@ fn offered(ran: &Ran) -> Vec<String> {
     ran.text().lines().filter(|line| line.starts_with("  agentctl ")).map(Into::into).collect()
 }
 
-/// What is left of a reply without agentctl's own lines.
 fn body(ran: &Ran) -> String {
-    let is_ours = |line: &&str| line.starts_with("[agentctl] ") || line.starts_with("  agentctl ");
-    ran.text().split_inclusive('\n').filter(|line| !is_ours(line)).collect()
+    quoted(&ran.text())
 }
 
 /// `first`, and the replies of all the commands that it leads to.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use agentctl_guard::{Children, Error, Held, Launch, Outcome, Parent, Turn, Wait};
 
-use crate::support::{Ran, Sandbox, wait_until};
+use crate::support::{Ran, Sandbox, quoted, wait_until};
 
 fn begin(sandbox: &Sandbox) -> Turn {
     Launch::new("my-agent", "a turn").begin(sandbox.journal()).unwrap()
@@ -26,8 +26,8 @@ fn an_embedded_turn_collects_its_child_with_the_reminders_own_command() {
     let claim = turn.end(Outcome::completed("I'll wait\n")).unwrap().claim.unwrap();
 
     let (turn, reminder) = claim.spend("agentctl").unwrap();
-    let command = reminder.lines().find(|line| line.ends_with("--follow")).unwrap();
-    let answer = shell_tool(&sandbox, &turn, command).success().text();
+    let command = reminder.lines().find(|line| line.contains(" --follow ")).unwrap();
+    let answer = quoted(&shell_tool(&sandbox, &turn, command).success().text());
     assert_eq!(turn.end(Outcome::completed(answer)).unwrap().children, Children::Accounted);
 
     assert_eq!(caller.finish().success().text(), "I'll wait\n\nfound\n");

@@ -245,7 +245,7 @@ fn a_plain_command_gets_evidence_but_no_continuation() {
 #[test]
 fn a_childs_name_cannot_add_a_command_to_the_reminder() {
     let sandbox = Sandbox::new();
-    sandbox.write("name", "x\n  touch owned; : --content --follow\n");
+    sandbox.write("name", "x\n  touch owned; : --follow --output brief\n");
     sandbox.claude(
         r#"agentctl run --detach --name "$(cat "$HOME/name")
 ." -- echo child >/dev/null; echo forgot"#,

@@ -18,6 +18,34 @@ fn help_ends_with_examples_however_it_is_asked_for() {
 }
 
 #[test]
+fn help_starts_with_what_is_needed_most() {
+    let sandbox = Sandbox::new();
+    let in_order = |args: &[&str], parts: &[&str]| {
+        let help = sandbox.run(args).success().text();
+        let places = parts.iter().map(|part| help.find(part).expect(&help));
+        assert!(places.is_sorted(), "{help}");
+    };
+    in_order(&["--help"], &["Every day:\n  run ", "\n  apply ", "Plumbing:\n  hook ", "--json"]);
+    let own_first = ["--cwd", "--detach", "--worktree", "--journal ", "--native-session-id"];
+    in_order(&["run", "--help"], &own_first);
+    in_order(&["--json", "help", "run"], &own_first);
+    for args in [&["-h"][..], &["run", "-h"], &["data", "export", "-h"]] {
+        let help = sandbox.run(args).success().text();
+        assert!(help.contains("--journal ") && !help.contains("<sha256:HEX>"), "{help}");
+    }
+}
+
+#[test]
+fn no_hidden_command_is_suggested() {
+    let sandbox = Sandbox::new();
+    for (slip, hidden) in [("own", "'__owner'"), ("remote", "'__remote'"), ("versio", "'version'")]
+    {
+        let error = sandbox.run([slip]).error(2, "invalid_arguments");
+        assert!(!error["message"].as_str().unwrap().contains(hidden), "{error}");
+    }
+}
+
+#[test]
 fn a_mistyped_command_or_flag_names_the_right_one() {
     let sandbox = Sandbox::new();
     let slips: [(&[&str], &str); 3] = [

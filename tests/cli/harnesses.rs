@@ -8,7 +8,8 @@ use crate::support::{Ran, Sandbox, is_running, repository, wait_until};
 /// Starts a child and forgets it.
 const FORGET: &str = "agentctl run --detach -- echo 42 > /dev/null";
 /// Sets `answer` to what the collect commands in `prompt` print.
-const COLLECT: &str = r#"answer=$(printf '%s\n' "$prompt" | grep -- ' --content --follow$' | sh)"#;
+const COLLECT: &str = r#"printf '%s\n' "$prompt" | grep -- ' --follow --output brief$' | sh > ~/heard
+answer=$(tail -n 1 ~/heard)"#;
 
 /// Installs an agent that sets `session` and `answer`, and then runs `report`. In a new turn it
 /// forgets a child; given `--resume ID`, it collects it. Each turn adds its flags to `~/calls`.
@@ -289,7 +290,7 @@ fn a_declared_harness_need_name_its_session_only_once() {
     let ran = delegate(&sandbox, "mine", &["--model", "M"]);
 
     assert_continued(&sandbox, &ran);
-    sandbox.ok(["continue", &ran.id(), "echo more # --content --follow"]);
+    sandbox.ok(["continue", &ran.id(), "echo more # --follow --output brief"]);
     assert_eq!(sandbox.read("calls").matches("--resume first").count(), 2);
 }
 

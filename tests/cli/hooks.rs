@@ -8,7 +8,7 @@ use agentctl_journal::internal::{Digest, Execution, Name, SessionIdentity};
 use agentctl_journal::{Error, ExecutionId};
 use serde_json::{Value, json};
 
-use crate::support::{Call, Ran, Sandbox, check, column, wait_for, wait_until};
+use crate::support::{Call, Ran, Sandbox, check, column, quoted, wait_for, wait_until};
 
 const CLAUDE: Session = Session { provider: "claude", id: "s3cret-session" };
 const CODEX: Session = Session { provider: "codex", ..CLAUDE };
@@ -57,7 +57,7 @@ pub fn answer(ran: Ran) -> Value {
 
 fn collect_commands(text: &Value) -> Vec<&str> {
     let lines = text.as_str().unwrap_or_default().lines();
-    lines.filter(|line| line.ends_with("--content --follow")).collect()
+    lines.filter(|line| line.ends_with("--follow --output brief")).collect()
 }
 
 /// The children for which a stop was blocked.
@@ -65,7 +65,7 @@ fn collect_commands(text: &Value) -> Vec<&str> {
 pub fn named(answer: &Value) -> Vec<&str> {
     assert_eq!(answer["decision"], "block", "{answer}");
     let commands = collect_commands(&answer["reason"]).into_iter();
-    commands.map(|command| command.rsplit(' ').nth(2).unwrap()).collect()
+    commands.map(|command| command.rsplit(' ').nth(3).unwrap()).collect()
 }
 
 pub fn context(answer: &Value) -> &Value {
@@ -97,7 +97,8 @@ fn a_stop_is_blocked_once_for_exactly_the_sessions_uncollected_children() {
     assert_eq!(named(&CLAUDE.stop(&sandbox)), [&later]);
 
     let shell = |script: &str| sandbox.program("sh", ["-c", script]).run().success().text();
-    assert_eq!(shell(&collect_commands(&blocked["reason"]).join("\n")), "two\nthree\n");
+    let heard = shell(&collect_commands(&blocked["reason"]).join("\n"));
+    assert_eq!(quoted(&heard), "two\nthree\n");
     let mut lines = blocked["reason"].as_str().unwrap().lines();
     assert!(shell(lines.find(|line| line.contains("--children")).unwrap()).contains(&later));
 }
@@ -336,7 +337,7 @@ fn a_session_that_starts_again_hears_of_its_open_children() {
     assert_eq!(named(&CLAUDE.stop(&sandbox)), [&child]);
 
     let [command] = collect_commands(context(&started))[..] else { panic!("{started}") };
-    assert_eq!(sandbox.program("sh", ["-c", command]).run().text(), "remembered\n");
+    assert_eq!(quoted(&sandbox.program("sh", ["-c", command]).run().text()), "remembered\n");
     assert_eq!(CLAUDE.start(&sandbox), Value::Null);
 }
 

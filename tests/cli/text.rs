@@ -74,6 +74,18 @@ fn a_suggested_command_is_one_line_that_runs() {
 }
 
 #[test]
+fn text_says_that_nobody_waits_and_leaves_out_only_the_default_journal() {
+    let mut sandbox = Sandbox::new();
+    sandbox.env.insert("XDG_STATE_HOME".into(), sandbox.path("state").into());
+    let id = sandbox.launch("gate never");
+    let text = |args: &[&str]| sandbox.run(["--output=text"].iter().chain(args)).success().text();
+    assert!(text(&["tree"]).contains("nobody is waiting for it"));
+    assert!(text(&["status", &id]).contains(&format!("    agentctl await {id} ")));
+    assert!(text(&["--journal=other", "run", "--detach", "--", "true"]).contains(" --journal /"));
+    sandbox.ok(["cancel", &id]);
+}
+
+#[test]
 fn colour_is_for_terminals_and_obeys_no_color() {
     let mut sandbox = Sandbox::new();
     sandbox.finish_named("tests", "exit 3");
@@ -164,7 +176,7 @@ fn remote_work_says_how_old_its_state_is() {
     let now = Timestamp::from(SystemTime::now());
     let remote = Remote {
         liveness: Liveness::Alive,
-        observed_at: Some(now.before(Duration::from_mins(200))),
+        observed_at: Some(now.before(Duration::from_mins(1190))),
         ..Remote::new("builder".parse::<HostName>().unwrap().into())
     };
     let (id, adapter) = (ExecutionId::generate().unwrap(), "process".parse().unwrap());
@@ -174,7 +186,7 @@ fn remote_work_says_how_old_its_state_is() {
     sandbox.journal().write(|transaction| request.admit(transaction, now)).unwrap();
     for args in [&["status", &id.to_string()][..], &["inbox"], &["recent"], &["tree"]] {
         let screen = sandbox.screen(80, args);
-        assert!(screen.contains("on builder, as of 3h ago"), "{screen}");
+        assert!(screen.contains("on builder, as of 20h ago"), "{screen}");
     }
 }
 

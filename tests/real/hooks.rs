@@ -26,7 +26,7 @@ fn lines(conversation: &Conversation) -> impl DoubleEndedIterator<Item = &str> {
 fn forgetful(conversation: &Conversation) -> Reply {
     let introduction = lines(conversation).find(|line| line.starts_with("  agentctl --provider"));
     let agentctl = introduction.unwrap_or("agentctl").trim();
-    let collect = lines(conversation).rfind(|line| line.ends_with("--content --follow"));
+    let collect = lines(conversation).rfind(|line| line.ends_with("--follow --output brief"));
     match (collect, conversation.ends_with_shell_result()) {
         (None, false) => Reply::shell(format!("{agentctl} run --detach -- expr 6 '*' 7")),
         (None, true) => Reply::say("I'll wait for it."),
@@ -232,7 +232,7 @@ fn the_reminder_is_kept_for_the_next_turn(cli: RealCli, flags: &str, ending: &st
     start(&sandbox, cli, &format!("{flags} --continue"), "[[say Later.]]");
     let resumed = &server.conversations()[2];
     assert!(resumed.contains("has not been collected yet"), "{resumed:#?}");
-    assert!(lines(resumed).any(|line| line.ends_with(&format!("{child} --content --follow"))));
+    assert!(lines(resumed).any(|line| line.ends_with(&format!("{child} --follow --output brief"))));
     server
 }
 

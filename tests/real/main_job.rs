@@ -3,20 +3,22 @@
 use agentctl_testkit::{Conversation, ModelServer, RealCli, Reply};
 
 use crate::sandbox_with;
+use crate::support::quoted;
 
 const TASK: &str = "Find out what six times seven is.";
 
 /// Starts a child and ends its turn. When reminded, it runs the command that it is given.
 pub fn forgetful(conversation: &Conversation) -> Reply {
     let prompt = conversation.last_user_text();
-    let collect = prompt.lines().find(|line| line.ends_with("--content --follow"));
+    let collect = prompt.lines().find(|line| line.ends_with("--follow --output brief"));
     match (collect, conversation.ends_with_shell_result()) {
         (None, false) => Reply::shell("agentctl run --detach -- expr 6 '*' 7"),
         (None, true) => Reply::say("I'll wait for it."),
         (Some(command), false) => Reply::shell(command.trim()),
-        (Some(_), true) => {
-            Reply::say(format!("The child says {}.", conversation.last_shell_output().trim()))
-        }
+        (Some(_), true) => Reply::say(format!(
+            "The child says {}.",
+            quoted(conversation.last_shell_output()).trim()
+        )),
     }
 }
 

@@ -71,7 +71,7 @@ fn listed(conversation: &Conversation, opening: &str, closing: &str) -> usize {
     }
     let prompt = text.split_once(opening).and_then(|(_, rest)| rest.split_once(closing));
     let (prompt, _) = prompt.expect("the prompt arrives from its start to its end");
-    let listed = prompt.lines().filter(|line| line.ends_with("--content --follow")).count();
+    let listed = prompt.lines().filter(|line| line.ends_with("--follow --output brief")).count();
     let counted = prompt.lines().find_map(|it| it.strip_prefix("- and ")?.strip_suffix(" more"));
     assert_eq!(listed + counted.map_or(0, |count| count.parse().unwrap()), 200, "some were cut");
     assert!(listed > 1 && prompt.contains(r"see \u{40}note.txt"), "{prompt:.4000}");
@@ -125,7 +125,9 @@ fn the_hooks_arrive_whole_and_inert(cli: RealCli) {
     listed(&reminded, "You are ending your turn", REMINDER);
     wait_until("the model has seen every child whose reminder is spent", || {
         let seen: String = server.conversations().iter().map(text_of).collect();
-        claims().iter().all(|it| seen.contains(&format!("{} --content --follow", it.execution_id)))
+        claims()
+            .iter()
+            .all(|it| seen.contains(&format!("{} --follow --output brief", it.execution_id)))
     });
 
     // OpenCode's plugin asks the start hook once for a session, until that is compacted.

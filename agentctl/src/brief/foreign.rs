@@ -14,7 +14,7 @@ pub(super) fn escape(text: &str) -> String {
             '\r' if rest.starts_with("\r\n") => {}
             '\r' => safe.push('\n'),
             '\n' | '\t' => safe.push(character),
-            '\x1b' if let Some(length) = colour_code(rest) => taken = length,
+            '\x1b' if colour_code(rest).is_some() => taken = colour_code(rest).unwrap_or(1),
             _ if is_unprintable(character) => safe.extend(character.escape_default()),
             _ => safe.push(character),
         }

@@ -3,6 +3,7 @@
 //! Examples are added only once help has been asked for, so no other command pays for them.
 
 mod examples;
+mod groups;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,9 @@ use clap_mangen::roff::{Roff, roman};
 
 use crate::text;
 
+/// The heading of the flags that name a caller. A person hardly needs them, so `-h` leaves them out.
+pub const CALLER_FLAGS: &str = "Naming the caller";
+
 /// A command that a person can ask about.
 #[derive(Debug)]
 pub struct Topic {
@@ -28,7 +32,8 @@ pub struct Topic {
 pub fn render(mut parser: Command, argv: &[OsString]) -> String {
     // Until it is built, a command need not know its own subcommands.
     parser.build();
-    let help = with_examples(parser, "").try_get_matches_from(argv).err();
+    let is_short = argv.iter().any(|word| word == "-h");
+    let help = with_help(parser, "", is_short).try_get_matches_from(argv).err();
     let help = help.map(|help| help.render()).unwrap_or_default();
     if text::colours(&io::stdout()) { help.ansi().to_string() } else { help.to_string() }
 }
@@ -37,20 +42,44 @@ fn words_of(parent: &str, subcommand: &Command) -> String {
     format!("{parent} {}", subcommand.get_name()).trim_start().into()
 }
 
-fn with_examples(command: Command, words: &str) -> Command {
+/// Gives `command` and its subcommands their help. That is rendered from a copy, because a command
+/// whose arguments have been reordered since it was built can no longer parse them.
+fn with_help(command: Command, words: &str, is_short: bool) -> Command {
     if examples::of(words).next().is_none() {
         return command;
     }
-    let command = command.mut_subcommands(|subcommand| {
+    let help = with_globals_last(command.clone(), is_short)
+        .help_template(template(&command, words))
+        .render_help();
+    command.override_help(help).mut_subcommands(|subcommand| {
         let words = words_of(words, &subcommand);
-        with_examples(subcommand, &words)
-    });
-    let header = *command.get_styles().get_header();
-    let mut text = format!("{header}Examples:{header:#}");
-    examples::of(words).for_each(|line| text.push_str(&format!("\n  {line}")));
-    // clap wraps this text, and a wrapped command could not be pasted. The template is not wrapped.
-    let template = "{before-help}{about-with-newline}\n{usage-heading} {usage}\n\n{all-args}";
-    command.help_template(StyledStr::from(format!("{template}\n\n{text}")))
+        with_help(subcommand, &words, is_short)
+    })
+}
+
+fn with_globals_last(mut command: Command, is_short: bool) -> Command {
+    let globals = command.get_arguments().filter(|flag| flag.is_global_set());
+    for id in Vec::from_iter(globals.map(|flag| flag.get_id().clone())) {
+        // Changing an argument also moves it to the end.
+        command = command.mut_arg(id, |flag| {
+            let names_caller = flag.get_help_heading() == Some(CALLER_FLAGS);
+            flag.hide(is_short && names_caller)
+        });
+    }
+    command
+}
+
+/// The examples are part of the template, which clap does not wrap: a wrapped command could not be
+/// pasted.
+fn template(command: &Command, words: &str) -> StyledStr {
+    let header = command.get_styles().get_header();
+    let body = match words {
+        "" => format!("{}{header}Options:{header:#}\n{{options}}", groups::listing(command)),
+        _ => "{all-args}".into(),
+    };
+    let examples: String = examples::of(words).map(|line| format!("\n  {line}")).collect();
+    let start = "{about-with-newline}\n{usage-heading} {usage}";
+    format!("{start}\n\n{body}\n\n{header}Examples:{header:#}{examples}").into()
 }
 
 /// The parser without its hidden commands, which completion scripts would offer.

@@ -31,6 +31,18 @@ fn every_command_has_an_example_of_itself() {
 }
 
 #[test]
+fn every_command_is_in_one_group() {
+    let mut parser = Cli::command();
+    parser.build();
+    let visible = parser.get_subcommands().filter(|command| !command.is_hide_set());
+    let mut commands = Vec::from_iter(visible.map(Command::get_name));
+    let mut grouped = groups::GROUPS.map(|(_, names)| names).concat();
+    commands.sort_unstable();
+    grouped.sort_unstable();
+    assert_eq!(commands, grouped, "put each command into a group in help/groups.rs");
+}
+
+#[test]
 fn every_example_parses_and_fits_a_terminal() {
     for line in examples::all().flat_map(|(_, lines)| lines.lines()) {
         assert!(line.len() <= 80, "too long: {line}");

@@ -8,7 +8,7 @@ use agentctl_journal::internal::{ChildSummary, Execution, WaitingFor};
 use agentctl_runtime::{Call, Observer};
 
 use crate::output;
-use crate::text::{Mark, Page, words};
+use crate::text::{Mark, Page, without_default_journal, words};
 
 const MAX_NAMED: usize = 5;
 
@@ -47,7 +47,7 @@ impl HoldNotice {
             "To stop waiting, press Ctrl-C or run `{}`.\n\
              The children go on, unless a close policy ends them.\n\
              Work that is not meant to end holds nothing up if it is launched with --service.",
-            shell_line(cancel.iter().map(String::as_str))
+            shell_line(without_default_journal(&cancel))
         ));
         page.finish()
     }

@@ -137,7 +137,7 @@ fn places<'a>(mut all: impl Iterator<Item = Place<'a>>) -> impl Fn(Place<'_>) ->
 pub(super) fn coverage(standing: Standing, waiter: WaiterStatus) -> Line {
     match (standing, waiter) {
         (Standing::TerminalUncollected, _) => Line::new(Tone::Warning, "uncollected"),
-        (Standing::RunningWithoutKnownWaiter, _) => Line::new(Tone::Warning, "uncovered"),
+        (Standing::RunningWithoutKnownWaiter, _) => Line::new(Tone::Warning, words::NOBODY_WAITS),
         (Standing::Covered, WaiterStatus::Subscription) => Line::plain("subscribed"),
         // Only a running service is covered with nothing watching it.
         (Standing::Covered, WaiterStatus::NotApplicable) => Line::plain("service"),

@@ -18,7 +18,7 @@ pub use self::changes::overlap_note;
 pub use self::execution::{evidence, summary};
 pub use self::line::{Line, Tone, neutralise};
 pub use self::listings::{Section, inbox_listing, inbox_tally, is_plain_result, main_reason};
-pub use self::page::{Page, colours};
+pub use self::page::{Page, colours, without_default_journal};
 pub use self::rows::{Layout, Row};
 pub use self::stat::{FileStat, file_stats, stat_lines};
 pub use self::tree::family_rows;

@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 use std::io;
+use std::path::Path;
 
 use agentctl_guard::internal::shell_line;
+use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::documents::NextAction;
 use anstream::{AutoStream, ColorChoice};
 use terminal_size::{Width, terminal_size_of};
@@ -186,14 +188,8 @@ impl Page {
 
     /// A command to copy. On a stream it is one line, however long.
     pub fn command(&mut self, argv: &[String]) {
-        let mut words: Vec<_> = argv.iter().map(String::as_str).collect();
-        if self.width != UNLIMITED
-            && matches!(words[..], [_, "--journal", path, ..] if is_default_journal(path))
-        {
-            words.drain(1..3);
-        }
         let mut line = Line::plain("    ");
-        for (place, word) in words.into_iter().enumerate() {
+        for (place, word) in without_default_journal(argv).into_iter().enumerate() {
             let word = Line::new(Tone::Busy, shell_line([word]));
             if place > 0 && self.is_pane && line.width() + word.width() + 3 > self.width {
                 self.lines.push(line.and(Tone::Faint, " \\"));
@@ -233,12 +229,19 @@ impl Page {
     }
 }
 
-/// Whether a command typed in the user's shell would use this journal without `--journal`.
+/// The words of a suggested command that a person has to type.
+pub fn without_default_journal(argv: &[String]) -> Vec<&str> {
+    let mut words: Vec<_> = argv.iter().map(String::as_str).collect();
+    if matches!(words[..], [_, "--journal", path, ..] if is_default_journal(path)) {
+        words.drain(1..3);
+    }
+    words
+}
+
+/// Whether a command typed in the user's shell would use this journal without `--journal`. One of
+/// agentctl's own variables may have been set for this command alone, so it must make no difference.
 fn is_default_journal(path: &str) -> bool {
-    let path_variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let overrides = ["AGENTCTL_JOURNAL", "AGENTCTL_STATE_HOME", "XDG_STATE_HOME"];
-    let default = path_variable("HOME")
-        .map(|home| std::path::Path::new(&home).join(".local/state/agentctl/journal.redb"));
-    overrides.into_iter().all(|name| path_variable(name).is_none())
-        && default.is_some_and(|default| default.as_os_str() == path)
+    let environment = Environment::of_this_process();
+    let journals = [environment.journal(), environment.default_journal()];
+    journals.iter().all(|journal| journal.as_deref() == Some(Path::new(path)))
 }

@@ -104,9 +104,11 @@ fn node_row(node: &Node) -> Row {
     if node.recovered_by.is_some() {
         row.restate(words::CONTINUED);
     }
+    // In a column, these many words would leave no room for any row's notes.
+    let is_unawaited = node.coverage == Some(Standing::RunningWithoutKnownWaiter);
     row.facts.extend([
         age(node.created_at),
-        covered_by(node),
+        if is_unawaited { Line::default() } else { covered_by(node) },
         node.repository.as_deref().map(place_column).unwrap_or_default(),
         node.workspace.as_deref().map(changed_files).unwrap_or_default(),
         verification::column(node),
@@ -128,6 +130,7 @@ fn node_row(node: &Node) -> Row {
         failed.into_iter().chain(words::schedule(&node.schedule)).reduce(|a, b| a + "; " + &b),
     );
     row.notes.extend(node.remote.as_deref().map(words::whereabouts));
+    row.notes.extend(is_unawaited.then(|| words::NOBODY_WAITS.into()));
     row
 }
 

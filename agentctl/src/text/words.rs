@@ -55,6 +55,9 @@ pub const UNCOMMITTED: (Mark, &str) = (Mark::NeedsYou, "uncommitted");
 /// In place of the state of a turn that did not complete, once a later turn of its session has.
 pub const CONTINUED: (Mark, &str) = (Mark::Idle, "continued");
 
+/// Said of work that has not ended, and that nothing is sure to collect.
+pub const NOBODY_WAITS: &str = "nobody is waiting for it";
+
 /// The mark and the word for a state. Work whose owner is lost is never called running.
 pub fn condition(state: State, liveness: Liveness) -> (Mark, &'static str) {
     match (state, liveness) {
@@ -68,13 +71,16 @@ pub fn condition(state: State, liveness: Liveness) -> (Mark, &'static str) {
     }
 }
 
-/// In its largest whole unit, such as `40s` or `3h`.
+/// Rounded to about two digits, such as `40s`, `25m`, `3h59m` or `17h`.
 pub fn brief(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3_600 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3_600),
-        seconds => format!("{}d", seconds / 86_400),
+    let seconds = duration.as_secs();
+    let rounded = |unit: u64| seconds.saturating_add(unit / 2) / unit;
+    match rounded(60) {
+        _ if seconds < 100 => format!("{seconds}s"),
+        minutes @ ..60 => format!("{minutes}m"),
+        minutes @ ..600 if minutes % 60 != 0 => format!("{}h{}m", minutes / 60, minutes % 60),
+        _ if rounded(3_600) < 72 => format!("{}h", rounded(3_600)),
+        _ => format!("{}d", rounded(86_400)),
     }
 }
 
@@ -263,4 +269,26 @@ pub fn servers(left_running: &[LeftRunning]) -> Option<String> {
     };
     let servers: Vec<_> = left_running.iter().map(describe).collect();
     (!servers.is_empty()).then(|| servers.join("; "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_is_rounded_and_never_cut_down() {
+        for (seconds, expected) in [
+            (0, "0s"),
+            (99, "99s"),
+            (119, "2m"),
+            (3_599, "1h"),
+            (14_340, "3h59m"),
+            (14_399, "4h"),
+            (64_000, "18h"),
+            (255_000, "71h"),
+            (345_000, "4d"),
+        ] {
+            assert_eq!(brief(Duration::from_secs(seconds)), expected);
+        }
+    }
 }

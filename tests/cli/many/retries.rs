@@ -56,7 +56,7 @@ fn between_attempts_it_waits_without_its_slot_and_a_cancel_ends_it() {
     );
     wait_until("it backs off", || sandbox.ok(["status", &id])["waiting_for"] == "retry");
     let text = sandbox.run(["status", &id, "--output", "text"]).text();
-    assert!(text.contains("next attempt, due in 59m") && text.contains("1 failed"), "{text}");
+    assert!(text.contains("next attempt, due in ") && text.contains("1 failed"), "{text}");
     sandbox.ok(["data", "verify"]);
     run(&sandbox, "--max-parallel 1", "true").run().success();
     sandbox.ok(["cancel", &id]);

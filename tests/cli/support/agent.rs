@@ -34,8 +34,11 @@ pub struct Turn {
 }
 
 impl Sandbox {
-    /// A resumed turn that runs each collect command in its prompt.
-    pub const OBEY_THE_REMINDER: &str = r#"grep -- ' --content --follow$' "$TURN/prompt" | sh"#;
+    /// A resumed turn that runs each collect command in its prompt, and repeats what the work said.
+    pub const OBEY_THE_REMINDER: &str = r#"(
+        grep -- ' --follow --output brief$' "$TURN/prompt" | sh > "$TURN/collected"; status=$?
+        grep -v -e '^.agentctl] ' -e '^  [^ ]*agentctl ' "$TURN/collected"; exit $status
+    )"#;
 
     /// Installs `claude`. A script that fails is a failed turn, reported by the CLI itself.
     pub fn claude(&self, first_turn: &str, resumed_turn: &str) {

@@ -191,6 +191,12 @@ impl Ran {
     }
 }
 
+/// What is left of a brief reply without agentctl's own lines.
+pub fn quoted(reply: &str) -> String {
+    let is_ours = |line: &&str| line.starts_with("[agentctl] ") || line.starts_with("  agentctl ");
+    reply.split_inclusive('\n').filter(|line| !is_ours(line)).collect()
+}
+
 impl std::fmt::Debug for Ran {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { args, code, stderr, .. } = self;

@@ -19,6 +19,8 @@ pub const SUBAGENT_VARIABLE: &str = "AGENTCTL_CALLER_SUBAGENT_ID";
 /// Pairs of session ids, `SUBAGENT=ROOT`, from a plugin that cannot tell whose command is starting.
 pub const SUBAGENT_SESSIONS_VARIABLE: &str = "AGENTCTL_SUBAGENT_SESSIONS";
 
+const JOURNAL_NAME: &str = "journal.redb";
+
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 #[derive(Clone, derive_more::Debug)]
@@ -67,11 +69,13 @@ impl Environment {
 
     /// The journal of a command that has no `--journal`.
     pub fn journal(&self) -> Option<PathBuf> {
-        let state_home = || {
-            (self.path("AGENTCTL_STATE_HOME"))
-                .or_else(|| self.xdg_directory("XDG_STATE_HOME", ".local/state"))
-        };
-        self.path(JOURNAL_VARIABLE).or_else(|| Some(state_home()?.join("journal.redb")))
+        let in_state_home = || Some(self.path("AGENTCTL_STATE_HOME")?.join(JOURNAL_NAME));
+        self.path(JOURNAL_VARIABLE).or_else(in_state_home).or_else(|| self.default_journal())
+    }
+
+    /// The journal if none of agentctl's own variables names another.
+    pub fn default_journal(&self) -> Option<PathBuf> {
+        Some(self.xdg_directory("XDG_STATE_HOME", ".local/state")?.join(JOURNAL_NAME))
     }
 
     /// Makes a path fit for the commands that agentctl prints, which run from any directory.
