@@ -1,8 +1,11 @@
 //! The flags by which several commands choose executions.
 
 use agentctl_guard::internal::{Filter, Here};
-use agentctl_journal::internal::{Label, State};
+use agentctl_journal::internal::{Label, Name, State, now};
+use agentctl_runtime::query::HistoryFilter;
 use agentctl_runtime::{Call, Error, Result};
+
+use crate::args::{self, Cutoff};
 
 // A doc comment would replace the command's own help.
 #[derive(Debug, Default, clap::Args)]
@@ -20,6 +23,33 @@ pub struct FilterFlags {
     /// Only work with exactly this name
     #[arg(long, value_name = "TEXT")]
     name: Option<String>,
+}
+
+// What `recent` and `tree` take.
+#[derive(Debug, clap::Args)]
+pub struct HistoryFlags {
+    #[command(flatten)]
+    filter: FilterFlags,
+    /// Only work with this adapter
+    #[arg(long, value_name = "NAME")]
+    adapter: Option<Name>,
+    /// Only work launched at or after this time (RFC 3339), or within this long
+    #[arg(long, value_name = "TIME|AGE")]
+    since: Option<Cutoff>,
+    /// Only those that have ended and are not collected
+    #[arg(long)]
+    unreconciled: bool,
+}
+
+impl HistoryFlags {
+    pub fn filter(&self, call: &Call) -> Result<HistoryFilter> {
+        Ok(HistoryFilter {
+            filter: self.filter.filter(call)?,
+            adapter: args::adapter(call, self.adapter.as_ref()),
+            since: self.since.map(|since| since.at(now())),
+            unreconciled: self.unreconciled,
+        })
+    }
 }
 
 /// The states that one word stands for.

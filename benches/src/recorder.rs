@@ -131,6 +131,8 @@ impl Recorder<'_, '_> {
             created_at: self.now,
             expires_at: self.now.after(30 * DAY),
             cancelled_at: None,
+            configured: false,
+            inherited: false,
         };
         let mut execution = self.transaction.execution(to)?;
         Ok(self.transaction.subscribe(&mut execution, &subscription)?)

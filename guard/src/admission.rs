@@ -25,6 +25,9 @@ pub struct Request {
     /// The turn whose session it goes on with.
     pub continues: Option<ExecutionId>,
     pub max_depth: u32,
+    /// The config file whose `notify.command` is to hear of the work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notify_config: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -67,7 +70,13 @@ pub enum Refusal {
 
 impl Request {
     pub fn new(draft: Execution) -> Self {
-        Self { draft, timeout: None, continues: None, max_depth: DEFAULT_MAX_DEPTH }
+        Self {
+            draft,
+            timeout: None,
+            continues: None,
+            max_depth: DEFAULT_MAX_DEPTH,
+            notify_config: None,
+        }
     }
 
     /// Sets the labels, in an order that does not depend on the order in which they were given.
@@ -158,6 +167,9 @@ impl Request {
                 transaction.update(execution, Some(EventKind::Started), now)?;
             }
             transaction.mark_host_of(execution)?;
+            if let Some(config) = &self.notify_config {
+                transaction.subscribe_notify_command(execution, config)?;
+            }
             if let Some(source) = self.continues {
                 let mut source = transaction.execution(source)?;
                 source.superseded_by = Some(execution.id);

@@ -65,6 +65,12 @@ impl Delivery {
         Self { waiter, ..self }
     }
 
+    /// Holds `waiter` until the acknowledgement, unless the wait has registered one of its own.
+    #[doc(hidden)]
+    pub fn or_holding(self, waiter: Option<WaiterLock>) -> Self {
+        Self { waiter: self.waiter.or(waiter), ..self }
+    }
+
     /// The results, oldest first. A turn that was continued comes before its extra turn.
     pub fn results(&self) -> &[Finished] {
         &self.results

@@ -95,6 +95,7 @@ mod settle;
 mod subscription;
 mod transition;
 mod tree;
+mod unattended;
 mod verification;
 mod wait;
 
@@ -161,6 +162,7 @@ pub mod internal {
     pub use crate::subscription::{cancel_subscription, record_send_attempts, subscribe};
     pub use crate::transition::{TurnProgress, record_progress};
     pub use crate::tree::{Relative, Roots};
+    pub use crate::unattended::is_unattended;
     pub use crate::verification::children_if_any_is_outstanding;
     pub use crate::wait::{ChangeDetector, Monitor, wake_when_released};
 }

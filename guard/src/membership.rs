@@ -29,7 +29,8 @@ impl Open {
             && snapshot
                 .subscriptions(&execution)?
                 .iter()
-                .any(|s| s.wants(EventKind::Terminal, now));
+                // `notify.command` tells a person, and brings no agent back to its child.
+                .any(|s| !s.configured && s.wants(EventKind::Terminal, now));
         Ok(Self { execution, subscribed })
     }
 }

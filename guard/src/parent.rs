@@ -73,7 +73,8 @@ impl Parent {
     }
 
     /// How a waiter's lock names it: the turn itself, not the first turn of its session.
-    pub(crate) fn as_reader(&self) -> Scope {
+    #[doc(hidden)]
+    pub fn as_reader(&self) -> Scope {
         match self {
             Self::Execution(id) => Scope::Execution(*id),
             Self::Session { identity, .. } => identity.scope(),

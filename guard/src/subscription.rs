@@ -5,21 +5,31 @@ use agentctl_journal::{Error as JournalError, Journal};
 
 use crate::error::Error;
 
-/// Stores a subscription. If the event that it asks for has happened already, the same transaction
-/// queues its notification.
+/// Stores a subscription, also on the turns that already follow its execution. If the event that
+/// it asks for has happened already, the same transaction queues its notification.
 pub fn subscribe(journal: &Journal, subscription: &Subscription) -> Result<(), Error> {
     let id = subscription.execution_id;
     journal.write(|transaction| {
         let mut execution = transaction.find(id)?.ok_or(Error::NotFound(id))?;
-        Ok(transaction.subscribe(&mut execution, subscription)?)
+        transaction.subscribe(&mut execution, subscription)?;
+        for mut turn in transaction.turns_following(&execution)? {
+            let copy = subscription.copy_for(turn.id);
+            transaction.require_current_format()?;
+            transaction.subscribe(&mut turn, &copy)?;
+        }
+        Ok(())
     })
 }
 
 /// Ends a subscription and drops its queued notifications. One that is gone needs no ending.
 pub fn cancel_subscription(journal: &Journal, id: SubscriptionId) -> Result<(), JournalError> {
-    journal.write(|transaction| match transaction.find_subscription(id)? {
-        Some(mut subscription) => transaction.cancel_subscription(&mut subscription, now()),
-        None => Ok(()),
+    journal.write(|transaction| {
+        let Some(subscription) = transaction.find_subscription(id)? else { return Ok(()) };
+        let now = now();
+        for mut row in transaction.subscription_rows(&subscription)? {
+            transaction.cancel_subscription(&mut row, now)?;
+        }
+        Ok(())
     })
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use agentctl_journal::internal::AgentRequest;
 use agentctl_journal::internal::{
     Attempt, Control, Ending, EventKind, Execution, ExecutionId, Failure, FailureCode, Session,
-    State, StoredPhase, Timestamp, Transaction, now,
+    State, StoredPhase, Timestamp, Transaction, WaitingFor, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -81,6 +81,10 @@ fn apply_progress(
         record.requests.clear();
         if record.attempts.len() > before.attempts.len() {
             transaction.append_event(record, EventKind::Retry, now)?;
+        }
+        let is_paused = |work: &Execution| work.waiting_for() == Some(WaitingFor::UsageLimit);
+        if is_paused(record) && !is_paused(&before) {
+            transaction.record_pause(record, now)?;
         }
     }
     if *record != before {

@@ -15,10 +15,12 @@ use crate::membership::{Open, members};
 
 /// Which families to read.
 #[derive(Debug, Clone, Copy)]
-pub enum Roots {
+pub enum Roots<'a> {
     /// The turns of this execution's session, and all that they launched. Nothing, if it has
     /// expired.
     At(ExecutionId),
+    /// The families of these executions.
+    Above(&'a [ExecutionId]),
     WithOpenWork,
     WithRunningWork,
 }
@@ -42,7 +44,7 @@ struct Forest {
     tops: BTreeSet<ExecutionId>,
 }
 
-impl Roots {
+impl Roots<'_> {
     /// The families, oldest first. In each, an execution comes before what it launched.
     pub fn read(
         self,
@@ -92,30 +94,53 @@ impl Roots {
             let Some(turn) = snapshot.find(id)? else { return Ok(Vec::new()) };
             return Ok(session(snapshot, &turn)?);
         }
+        if let Self::Above(ids) = self {
+            // They were chosen in an earlier snapshot, so some may have expired since.
+            let mut retained = Vec::new();
+            for &id in ids {
+                retained.extend(snapshot.find(id)?.map(|found| found.id));
+            }
+            return tops_above(snapshot, &retained, budget);
+        }
         snapshot.check_counts()?;
-        let mut tops = BTreeMap::new();
-        let mut climbed = BTreeSet::new();
+        let mut wanted = Vec::new();
         let mut rows = 0;
         for row in snapshot.scan(&Keys::ALL) {
             let row: OpenWork = row?;
             rows += 1;
-            let wanted = matches!(self, Self::WithOpenWork) || !row.state.is_terminal();
-            let mut next = wanted.then_some(row.execution_id);
-            while let Some(id) = next.filter(|&id| climbed.insert(id)) {
-                budget.spend_member(0)?;
-                let execution = snapshot.execution(id)?;
-                next = execution.parent;
-                if next.is_none() && !tops.contains_key(&id) {
-                    // A turn that another agent started is that agent's child, not a root.
-                    let turns = session(snapshot, &execution)?.into_iter();
-                    tops.extend(turns.filter(|turn| turn.parent.is_none()).map(|t| (t.id, t)));
-                }
+            if matches!(self, Self::WithOpenWork) || !row.state.is_terminal() {
+                wanted.push(row.execution_id);
             }
             budget.check_time()?;
         }
         Table::Open.expect_rows(rows, snapshot.sealed_count(Table::Open)?)?;
-        Ok(tops.into_values().collect())
+        tops_above(snapshot, &wanted, budget)
     }
+}
+
+/// The turns at the top of the families of `ids`.
+fn tops_above(
+    snapshot: &Snapshot<'_>,
+    ids: &[ExecutionId],
+    budget: &Budget,
+) -> Result<Vec<Execution>, QueryError> {
+    let mut tops = BTreeMap::new();
+    let mut climbed = BTreeSet::new();
+    for &start in ids {
+        let mut next = Some(start);
+        while let Some(id) = next.filter(|&id| climbed.insert(id)) {
+            budget.spend_member(0)?;
+            let execution = snapshot.execution(id)?;
+            next = execution.parent;
+            if next.is_none() && !tops.contains_key(&id) {
+                // A turn that another agent started is that agent's child, not a root.
+                let turns = session(snapshot, &execution)?.into_iter();
+                tops.extend(turns.filter(|turn| turn.parent.is_none()).map(|t| (t.id, t)));
+            }
+        }
+        budget.check_time()?;
+    }
+    Ok(tops.into_values().collect())
 }
 
 fn session(snapshot: &Snapshot<'_>, turn: &Execution) -> Result<Vec<Execution>, Error> {

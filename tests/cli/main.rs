@@ -46,6 +46,7 @@ mod many;
 mod mcp;
 mod migration;
 mod moving;
+mod notify_command;
 mod output_limits;
 mod phases;
 mod processes;

@@ -295,3 +295,53 @@ fn a_subscription_that_could_never_work_is_refused() {
     let early = subscribe(&sandbox, &id, "unix", "later.sock", &[]);
     assert_eq!(early.warnings(), ["subscription_target_missing"]);
 }
+
+/// An agent whose first turn forgets a child, and so is followed by a held turn.
+fn forgetful_parent(sandbox: &Sandbox) -> String {
+    let forgets = "gate parent; agentctl run --detach -- gate end >/dev/null; echo later";
+    sandbox.claude(forgets, Sandbox::OBEY_THE_REMINDER);
+    sandbox.run(["delegate", "--harness=claude", "--detach", "task"]).id()
+}
+
+#[test]
+fn a_subscription_goes_on_to_the_automatic_turn_and_only_its_end_is_final() {
+    let sandbox = Sandbox::new();
+    let parent = forgetful_parent(&sandbox);
+    let early = subscribe(&sandbox, &parent, "file", "early", &[]).id();
+    let dropped = subscribe(&sandbox, &parent, "file", "dropped", &[]).id();
+    sandbox.open("parent");
+    let held = sandbox.wait_for_end(&parent)["child_exit_guard"]["continuation_id"].take();
+    let late = subscribe(&sandbox, &parent, "file", "late", &[]).id();
+    for file in ["early", "dropped", "late"] {
+        received(&sandbox, file, 1);
+    }
+    let shown = sandbox.ok(["subscribe", "show", &early]);
+    assert_eq!(json!([shown["state"], shown["follows"]]), json!(["active", held]));
+    sandbox.ok(["subscribe", "cancel", &dropped]);
+
+    end(&sandbox, held.as_str().unwrap());
+    let last = subscribe(&sandbox, &parent, "file", "last", &[]).id();
+    for (file, id) in [("early", &early), ("late", &late), ("last", &last)] {
+        let told = received(&sandbox, file, 2);
+        let turn = |n: usize| json!([told[n]["execution_id"], told[n]["final"]]);
+        assert_eq!([turn(0), turn(1)], [json!([parent, false]), json!([held, true])]);
+        assert_eq!(column(&told, "subscription_id"), [id.as_str(); 2]);
+        assert_eq!(told[1].get("name"), None);
+    }
+    received(&sandbox, "dropped", 1);
+    assert_eq!(sandbox.ok(["subscribe", "show", &early])["state"], "finished");
+    assert_eq!(sandbox.ok(["subscribe", "list"])["total"], 4);
+
+    sandbox.run(["data", "verify"]).success();
+    sandbox.run(["data", "salvage", "--to", "salvaged"]).success();
+    sandbox.run(["--journal", "salvaged", "data", "verify"]).success();
+    assert_eq!(sandbox.ok(["--journal", "salvaged", "subscribe", "show", &early])["follows"], held);
+    wait_until("all has arrived", || sandbox.ok(["reconcile"])["undelivered"] == json!([]));
+    sandbox.run(["await", &parent, "--follow"]).success();
+    let cleanup =
+        |flags: &[&str]| sandbox.ok(["data", "cleanup", "--before=0s"].iter().chain(flags));
+    let plan = cleanup(&["--plan"]);
+    cleanup(&["--apply", "--plan-digest", plan["plan_digest"].as_str().unwrap()]);
+    assert_eq!(sandbox.ok(["subscribe", "list"])["total"], 0);
+    sandbox.run(["data", "verify"]).success();
+}

@@ -126,3 +126,61 @@ fn a_tree_that_cannot_be_read_whole_is_an_error() {
         assert_eq!(ran.error(70, "journal_corrupt")["details"]["complete"], false);
     }
 }
+
+#[test]
+fn recent_sums_all_that_its_filters_choose_and_counts_the_silent_turns() {
+    let sandbox = Sandbox::new();
+    sandbox.script("claude", SPENDER);
+    let spends = r#"spent=',"total_cost_usd":0.25,"usage":{"input_tokens":100,"output_tokens":7}'"#;
+    for (label, prompt) in [("night", spends), ("day", spends), ("night", spends), ("night", ":")] {
+        sandbox.run(["delegate", "--harness=claude", "--label", label, prompt]).success();
+    }
+    let command = sandbox.run(["run", "--label=night", "--", "true"]).id();
+    let usage = |flags: &[&str]| {
+        let usage = sandbox.ok(["recent", "--limit=1"].iter().chain(flags))["usage"].take();
+        let members = ["complete", "executions", "without_usage", "input_tokens", "cost_usd"];
+        json!(members.map(|member| &usage[member]))
+    };
+    assert_eq!(usage(&[]), json!([true, 5, 1, 300, 0.75]));
+    assert_eq!(usage(&["--label=night"]), json!([true, 4, 1, 200, 0.5]));
+    assert_eq!(usage(&["--adapter=process"]), json!([true, 1, 0, null, null]));
+    let screen = sandbox.screen(160, &["recent", "--label=night"]);
+    let line = "Usage of 4 executions: 200 tokens in, 14 out, $0.50; 1 turn reported nothing";
+    assert!(screen.contains(line), "{screen}");
+
+    Sandbox::record_siblings(&sandbox.journal(), &command, (0..100).map(|n| n.to_string()));
+    assert_eq!(usage(&[]), json!([false, 1, 0, null, null]));
+    assert_eq!(usage(&["--since=1d"]), json!([true, 105, 1, 300, 0.75]));
+}
+
+#[test]
+#[ignore = "slow"]
+fn exhaustive_a_sum_over_too_many_executions_is_incomplete() {
+    let sandbox = Sandbox::new();
+    let first = sandbox.run(["run", "--", "true"]).id();
+    Sandbox::record_siblings(&sandbox.journal(), &first, (0..10_000).map(|n| n.to_string()));
+    let usage = sandbox.ok(["recent", "--since=1d"])["usage"].take();
+    assert_eq!(json!([usage["complete"], usage["executions"]]), json!([false, 10_000]));
+}
+
+#[test]
+fn filters_choose_executions_with_what_is_above_and_below_them() {
+    let sandbox = Sandbox::new();
+    let script = "agentctl run --name a -- true
+        agentctl run --name b --label x -- agentctl run --name b1 -- true
+        agentctl run --name c -- false; true";
+    let top = sandbox.run(["run", "--name=top", "--", "sh", "-c", script]).id();
+    sandbox.wait_for_end(&sandbox.run(["run", "--detach", "--name=other", "--", "true"]).id());
+    let shapes = |flags: &[&str]| {
+        let tree = sandbox.ok(["tree"].iter().chain(flags));
+        tree["families"].as_array().unwrap().iter().flat_map(shape).collect::<Vec<_>>()
+    };
+
+    assert_eq!(shapes(&["--label=x"]), named(&[(0, "top"), (1, "b"), (2, "b1")]));
+    assert_eq!(shapes(&["--name=b1", "--here"]), named(&[(0, "top"), (1, "b"), (2, "b1")]));
+    assert_eq!(shapes(&[&top, "--state=failed"]), named(&[(0, "top"), (1, "c")]));
+    assert_eq!(shapes(&["--unreconciled"]), named(&[(0, "other")]));
+    assert_eq!(shapes(&["--since=1d"]).len(), 6);
+    assert_eq!(shapes(&["--adapter=claude"]), []);
+    assert_eq!(sandbox.ok(["tree", "--label=x"])["totals"]["executions"], 3);
+}

@@ -41,7 +41,7 @@ pub struct Reconciled {
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let (Repairs { restored, committed, orphaned, merged }, delivered) =
         if args.plan { (reconcile::plan(call)?, 0) } else { reconcile::reconcile(call)? };
-    let queued = call.journal().path().exists().then(|| notify::queued(call, None)).transpose()?;
+    let queued = call.journal().path().exists().then(|| notify::queued(call)).transpose()?;
     let undelivered: Vec<_> = queued.into_iter().flatten().map(Into::into).collect();
     let lost = (!restored.is_empty()).then(|| {
         let message = "the journal had lost records. Work that had already ended, and \

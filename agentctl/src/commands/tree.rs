@@ -1,13 +1,16 @@
-use agentctl_guard::internal::{Limits, QueryError, Roots};
+use agentctl_guard::internal::{Limits, QueryError};
 use agentctl_runtime::call::lookup::Reference;
 use agentctl_runtime::{Call, Result, query};
 
+use crate::filter::HistoryFlags;
 use crate::output::Reply;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The execution [default: every family that has open work]
+    /// The execution [default: every family that has open work, or that the filters choose]
     id: Option<Reference>,
+    #[command(flatten)]
+    filter: HistoryFlags,
 }
 
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
@@ -15,15 +18,16 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
 }
 
 fn show(args: &Args, call: &Call) -> Result<Reply> {
+    let chosen = args.filter.filter(call)?;
     let budget = Limits::default().start();
     let Some(reference) = &args.id else {
-        return query::tree(call, Roots::WithOpenWork, &budget).map(Reply::new);
+        return query::filtered_tree(call, None, &chosen, &budget).map(Reply::new);
     };
     let named = call.journal().read(budget.deadline(), |snapshot| {
         Ok::<_, QueryError>(reference.find(call, snapshot))
     })??;
     let above =
         |parent| call.suggest().read("See its parent's tree", ["tree".into(), format!("{parent}")]);
-    let tree = query::tree(call, Roots::At(named.id), &budget)?;
+    let tree = query::filtered_tree(call, Some(named.id), &chosen, &budget)?;
     Ok(Reply::new(tree).suggest(named.parent.map(above)))
 }

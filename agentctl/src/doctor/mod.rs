@@ -11,10 +11,10 @@ mod wake;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use agentctl_runtime::Call;
 use agentctl_runtime::call::config::Settings;
 use agentctl_runtime::call::program::OWN_NAME;
 use agentctl_runtime::call::sandbox::Sandbox;
+use agentctl_runtime::{Call, notify};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -87,7 +87,9 @@ fn config(call: &Call) -> (Finding, Settings) {
             return (Finding::problem(error.to_string(), fix), Settings::default());
         }
     };
-    let warnings: Vec<_> = settings.warnings.iter().map(|it| it.message.as_str()).collect();
+    let unnotified = notify::configured::program_warning(call, &settings);
+    let warnings = settings.warnings.iter().chain(&unnotified);
+    let warnings: Vec<_> = warnings.map(|it| it.message.as_str()).collect();
     let finding = match call.runtime.config.path() {
         None => Finding::Ok("none, so the defaults apply".into()),
         Some(path) if warnings.is_empty() => Finding::Ok(path.display().to_string()),

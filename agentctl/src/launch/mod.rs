@@ -104,6 +104,7 @@ fn foreground(
         call.observer = None;
     }
     let call = &call;
+    let waiter = launch.register_waiter(call);
     let receipt = launch.start(call).map_err(|error| match (error, launch.id()) {
         (Error::Stopped(CTRL_C), id) => cancelled(id).into(),
         (Error::Stopped(stopped), id) => {
@@ -129,7 +130,10 @@ fn foreground(
         false => wait.wait(call),
     });
     let problem = match waited {
-        Ok(reply) => return Ok(reply),
+        Ok(mut reply) => {
+            reply.delivery = reply.delivery.map(|delivery| delivery.or_holding(waiter));
+            return Ok(reply);
+        }
         Err(Error::Stopped(CTRL_C)) if !receipt.reused => {
             let mut uninterrupted = call.clone();
             uninterrupted.interrupt = Interrupt::default();

@@ -5,7 +5,7 @@ use agentctl_journal::internal::{
 };
 use agentctl_runtime::documents::{
     ChangesRow, ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow,
-    NextAction, Recent, Warning,
+    NextAction, Recent, RecentUsage, Warning,
 };
 
 use super::changes::{overlap_note, pending_summary};
@@ -297,5 +297,24 @@ impl Text for Recent {
         let more = if self.has_more { "; --limit shows older ones" } else { "" };
         headline(page, listing.open_marks(), &(listing.tally() + more), "No executions");
         listing.show(page);
+        if let Some(usage) = describe_usage(&self.usage) {
+            page.heading(&usage);
+        }
     }
+}
+
+/// `None` if no turn has reported anything.
+fn describe_usage(usage: &RecentUsage) -> Option<String> {
+    let RecentUsage { complete, executions, without_usage, sum } = *usage;
+    let spent = words::spent(sum.input_tokens, sum.output_tokens, sum.cost_usd)?;
+    let mut text = match complete {
+        true => {
+            format!("Usage of {}: {spent}", words::count(executions, "execution", "executions"))
+        }
+        false => format!("Usage of only the newest {executions} (--since sums a period): {spent}"),
+    };
+    if without_usage > 0 {
+        text += &format!("; {} reported nothing", words::count(without_usage, "turn", "turns"));
+    }
+    Some(text)
 }

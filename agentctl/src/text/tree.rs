@@ -52,7 +52,7 @@ fn describe_totals(totals: &Totals) -> String {
     let parts = [
         Some(count(totals.executions, "execution", "executions")),
         Some(words::tally(open)).filter(|open| !open.is_empty()),
-        words::spent(totals.input_tokens, totals.output_tokens, totals.cost_usd),
+        words::spent(totals.usage.input_tokens, totals.usage.output_tokens, totals.usage.cost_usd),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
 }

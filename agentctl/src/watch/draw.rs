@@ -181,7 +181,7 @@ fn summary(Board { inbox, running }: &Board, width: usize) -> Vec<Line> {
             );
             parts.extend((queued > 0).then(|| format!("{queued} queued")));
             let totals = running.as_ref().map(|tree| &tree.totals).ok();
-            parts.extend(totals.and_then(|all| all.cost_usd).map(words::dollars));
+            parts.extend(totals.and_then(|all| all.usage.cost_usd).map(words::dollars));
             let marks = listing.0.iter().map(|(_, row)| row.mark);
             let idle = if running_now > 0 { Mark::Running } else { Mark::Done };
             page.headline(marks.fold(idle, Mark::min), parts.join(" · "));

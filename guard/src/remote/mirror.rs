@@ -212,7 +212,7 @@ impl Mirror<'_, '_> {
             self.transaction.update(&mut execution, Some(EventKind::Started), started_at)?;
         }
         execution.remote_queue = queue;
-        execution.remote_is_paused = is_paused;
+        let was_paused = std::mem::replace(&mut execution.remote_is_paused, is_paused);
         execution.retry_at = report.retry_at.map(|at| clock.planned(at));
         let most_attempts = execution.further_attempts() + 1;
         let in_local_time = |attempt: Attempt| Attempt {
@@ -244,6 +244,9 @@ impl Mirror<'_, '_> {
             if self.transaction.require_current_format().is_ok() {
                 self.transaction.update(&mut execution, Some(EventKind::Retry), now)?;
             }
+        }
+        if is_paused && !was_paused {
+            self.transaction.record_pause(&mut execution, now)?;
         }
         if is_worth_storing || execution.revision != revision {
             self.transaction.update(&mut execution, None, now)?;

@@ -177,6 +177,8 @@ impl World {
             created_at: self.now,
             expires_at,
             cancelled_at: None,
+            configured: false,
+            inherited: false,
         };
         self.write(|transaction| {
             transaction.subscribe(&mut transaction.execution(id)?, &subscription)

@@ -188,8 +188,10 @@ impl Verifier<'_, '_> {
                 owned_by(decode::<HookClaim>(key, stored)?.execution_id, &|_| true)
             }
             Table::Subscriptions => {
-                let Subscription { id, execution_id, .. } = decode(key, stored)?;
-                self.has(&SubscriptionLink { id, execution_id }, execution_id)?;
+                let Subscription { id, execution_id, inherited, .. } = decode(key, stored)?;
+                if !inherited {
+                    self.has(&SubscriptionLink { id, execution_id }, execution_id)?;
+                }
                 owned_by(execution_id, &|execution| execution.subscriptions > 0)
             }
             Table::SubscriptionIds => {

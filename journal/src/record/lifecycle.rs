@@ -15,6 +15,8 @@ keywords! {
         Resumed = "resumed",
         /// An attempt has failed, and it waits for the next.
         Retry = "retry",
+        /// It has begun to wait for the reset of a usage limit.
+        Paused = "paused",
         CancelRequested = "cancel_requested",
         Terminal = "terminal",
         /// Read from the acknowledgement, never stored.

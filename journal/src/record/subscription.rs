@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, Record, require};
+use super::{EventKind, Record, is_default, require};
 use crate::value::{ExecutionId, SubscriptionId, Table, Timestamp, keywords};
 
 /// A standing request to be told of an execution's events.
@@ -17,6 +17,14 @@ pub struct Subscription {
     pub expires_at: Timestamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cancelled_at: Option<Timestamp>,
+    /// Whether it stands for `notify.command`. Its target is then the config file, which is read
+    /// when there is something to send, so that no token in that command is stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub configured: bool,
+    /// Whether this row is a copy, with which the subscription goes on to a turn that follows.
+    /// Only the original has a [`SubscriptionLink`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited: bool,
 }
 
 keywords! {
@@ -31,7 +39,16 @@ keywords! {
 impl Subscription {
     /// Whether an event of this kind, at this time, is to be delivered.
     pub fn wants(&self, kind: EventKind, at: Timestamp) -> bool {
-        self.cancelled_at.is_none() && at < self.expires_at && self.kinds.contains(&kind)
+        self.is_active(at) && self.kinds.contains(&kind)
+    }
+
+    pub fn is_active(&self, at: Timestamp) -> bool {
+        self.cancelled_at.is_none() && at < self.expires_at
+    }
+
+    /// The row with which it goes on to `turn`.
+    pub fn copy_for(&self, turn: ExecutionId) -> Self {
+        Self { execution_id: turn, inherited: true, ..self.clone() }
     }
 }
 
@@ -46,6 +63,10 @@ impl Record for Subscription {
         let deliverable = |kind| matches!(kind, &EventKind::Terminal | &EventKind::Attention);
         require(!self.target.is_empty(), "an empty target")?;
         require(!self.kinds.is_empty() && self.kinds.iter().all(deliverable), "unknown kinds")
+    }
+
+    fn fits_format_1(&self) -> bool {
+        !self.configured && !self.inherited
     }
 }
 

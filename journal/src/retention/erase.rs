@@ -48,7 +48,9 @@ impl Transaction<'_> {
         }
         for subscription in self.subscriptions(execution)? {
             self.remove(Table::Subscriptions, &subscription.key())?;
-            self.remove_expected(Table::SubscriptionIds, &subscription.id.key(), id)?;
+            if !subscription.inherited {
+                self.remove_expected(Table::SubscriptionIds, &subscription.id.key(), id)?;
+            }
         }
         Table::Events.expect_rows(self.remove_all::<Event>(&key)?, execution.events.into())?;
         self.remove_all::<QueuedNotification>(&key)?;

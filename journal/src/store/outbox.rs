@@ -1,12 +1,19 @@
 //! Looks up subscriptions, and maintains the queue of undelivered notifications.
 
-use super::{Snapshot, Transaction};
+use std::time::Duration;
+
+use super::{Keys, Snapshot, Transaction};
 use crate::Error;
-use crate::record::{Event, Execution, QueuedNotification, Record, Subscription, SubscriptionLink};
+use crate::record::{
+    Destination, Event, EventKind, Execution, OpenWork, QueuedNotification, Record, State,
+    Subscription, SubscriptionLink, WaitingFor,
+};
 use crate::value::{ExecutionId, SubscriptionId, Table, Timestamp};
 
 /// Error messages are cut to this length, so that they always fit the row.
 const MAX_ERROR_BYTES: usize = 1 << 10;
+/// Turns that meet one limit each hear of its reset for themselves, so their times differ a little.
+const SAME_RESET: Duration = Duration::from_secs(2 * 60);
 
 /// A queued notification, with the records that are needed to send it.
 #[derive(Debug, Clone, PartialEq)]
@@ -27,6 +34,28 @@ impl Snapshot<'_> {
     pub fn find_subscription(&self, id: SubscriptionId) -> Result<Option<Subscription>, Error> {
         let link = self.get_or_prove_absent::<SubscriptionLink>(&id.key())?;
         link.map(|link| self.subscription(link.execution_id, id)).transpose()
+    }
+
+    /// The turns that go on with the work of `first`, in order. Its subscriptions go on to them.
+    pub fn turns_following(&self, first: &Execution) -> Result<Vec<Execution>, Error> {
+        let mut turns: Vec<Execution> = Vec::new();
+        while let Some(id) = turns.last().unwrap_or(first).automatic_successor() {
+            if id == first.id || turns.iter().any(|turn| turn.id == id) {
+                return Err(Table::Executions.damaged(format_args!("{id} follows itself")));
+            }
+            let Some(next) = self.get::<Execution>(&id.key())? else { break };
+            turns.push(next);
+        }
+        Ok(turns)
+    }
+
+    /// A subscription's own row, and then its copy on each turn to which it has gone on.
+    pub fn subscription_rows(&self, first: &Subscription) -> Result<Vec<Subscription>, Error> {
+        let mut rows = vec![first.clone()];
+        for turn in self.turns_following(&self.execution(first.execution_id)?)? {
+            rows.extend(self.get::<Subscription>(&[turn.id.key(), first.id.key()].concat())?);
+        }
+        Ok(rows)
     }
 
     /// The queued notifications of one execution, or of all. Each execution's oldest comes first.
@@ -51,6 +80,78 @@ impl Snapshot<'_> {
 }
 
 impl Transaction<'_> {
+    /// Gives a new turn the active subscriptions of the turn that it follows. The caller stores the
+    /// record, which counts them.
+    pub(super) fn inherit_subscriptions(&mut self, turn: &mut Execution) -> Result<(), Error> {
+        let Some(previous) = turn.automatic_predecessor() else { return Ok(()) };
+        // A journal that still waits for its migration cannot hold the copies.
+        if self.require_current_format().is_err() {
+            return Ok(());
+        }
+        let of_previous = self
+            .get::<Execution>(&previous.key())
+            .and_then(|found| found.map_or(Ok(Vec::new()), |it| self.subscriptions(&it)));
+        let subscriptions = match of_previous {
+            // Failing here would lose the turn too.
+            Err(Error::Damaged(_)) => Vec::new(),
+            other => other?,
+        };
+        for subscription in subscriptions.iter().filter(|it| it.is_active(turn.created_at)) {
+            self.put(&subscription.copy_for(turn.id))?;
+            turn.subscriptions = turn.subscriptions.saturating_add(1);
+        }
+        Ok(())
+    }
+
+    /// Subscribes the `notify.command` of the file `config` to work that is being admitted, unless the
+    /// work has inherited such a subscription.
+    pub fn subscribe_notify_command(
+        &mut self,
+        work: &mut Execution,
+        config: &str,
+    ) -> Result<(), Error> {
+        if self.subscriptions(work)?.iter().any(|subscription| subscription.configured) {
+            return Ok(());
+        }
+        let subscription = Subscription {
+            id: SubscriptionId::generate()?,
+            execution_id: work.id,
+            destination: Destination::Command,
+            target: config.into(),
+            args: Vec::new(),
+            kinds: vec![EventKind::Terminal, EventKind::Attention],
+            created_at: work.created_at,
+            expires_at: work.created_at.after(Duration::MAX),
+            cancelled_at: None,
+            configured: true,
+            inherited: false,
+        };
+        self.subscribe(work, &subscription)
+    }
+
+    /// Adds the `paused` event, and queues it for `notify.command` unless that has been told of the
+    /// same pause through other work. The caller stores the record.
+    pub fn record_pause(&mut self, work: &mut Execution, now: Timestamp) -> Result<(), Error> {
+        self.append_event(work, EventKind::Paused, now)?;
+        // Damage elsewhere must not keep the pause from being recorded.
+        let Some(subscription) = self.notify_subscription(work, now) else { return Ok(()) };
+        let was_told = |row: OpenWork| {
+            row.state == State::Waiting
+                && row.execution_id != work.id
+                && self.execution(row.execution_id).is_ok_and(|other| {
+                    shares_pause(work, &other) && self.notify_subscription(&other, now).is_some()
+                })
+        };
+        if self.scan(&Keys::ALL).map_while(Result::ok).any(was_told) {
+            return Ok(());
+        }
+        self.queue_notification(&subscription, work.events)
+    }
+
+    fn notify_subscription(&self, of: &Execution, now: Timestamp) -> Option<Subscription> {
+        self.subscriptions(of).ok()?.into_iter().find(|it| it.configured && it.is_active(now))
+    }
+
     /// Records an attempt to send: success removes the notification, and failure keeps it queued.
     pub fn record_attempt(
         &mut self,
@@ -84,4 +185,11 @@ impl Transaction<'_> {
         }
         Ok(())
     }
+}
+
+fn shares_pause(work: &Execution, other: &Execution) -> bool {
+    let Some((reset, others_reset)) = work.retry_at.zip(other.retry_at) else { return false };
+    other.waiting_for() == Some(WaitingFor::UsageLimit)
+        && other.adapter == work.adapter
+        && reset.max(others_reset).since(reset.min(others_reset)) <= SAME_RESET
 }

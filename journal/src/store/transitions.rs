@@ -136,6 +136,7 @@ impl Transaction<'_> {
     /// Records a new execution. The caller has shown that its ID and request key are free.
     pub fn insert(&mut self, execution: &mut Execution) -> Result<(), Error> {
         let Execution { id, scope, created_at, .. } = *execution;
+        self.inherit_subscriptions(execution)?;
         self.update(execution, Some(EventKind::Created), created_at)?;
         self.put(&ByTime::from(&*execution))?;
         if let Some(request) = KeyedRequest::of(execution) {
@@ -339,7 +340,9 @@ impl Transaction<'_> {
         subscription: &Subscription,
     ) -> Result<(), Error> {
         self.put(subscription)?;
-        self.put(&SubscriptionLink { id: subscription.id, execution_id: execution.id })?;
+        if !subscription.inherited {
+            self.put(&SubscriptionLink { id: subscription.id, execution_id: execution.id })?;
+        }
         execution.subscriptions = execution.subscriptions.saturating_add(1);
         self.put(execution)?;
         let kind = match execution.state {
@@ -356,7 +359,11 @@ impl Transaction<'_> {
         }
     }
 
-    fn queue_notification(&mut self, to: &Subscription, sequence: u32) -> Result<(), Error> {
+    pub(super) fn queue_notification(
+        &mut self,
+        to: &Subscription,
+        sequence: u32,
+    ) -> Result<(), Error> {
         let Subscription { id: subscription_id, execution_id, .. } = *to;
         self.put(&QueuedNotification {
             execution_id,

@@ -216,6 +216,8 @@ impl History<'_, '_> {
             created_at: self.now,
             expires_at: day(1000),
             cancelled_at: None,
+            configured: false,
+            inherited: false,
         };
         let mut execution = self.get(id);
         self.transaction.subscribe(&mut execution, &subscription).unwrap();

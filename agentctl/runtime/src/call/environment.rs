@@ -48,6 +48,10 @@ impl Environment {
         &self.variables
     }
 
+    pub(crate) fn set(&mut self, name: &str, value: OsString) {
+        Arc::make_mut(&mut self.variables).insert(name.into(), value);
+    }
+
     pub fn get(&self, name: &str) -> Option<OsString> {
         self.variables.get(OsStr::new(name)).cloned()
     }

@@ -12,6 +12,7 @@ pub mod input;
 pub mod lookup;
 pub mod program;
 pub mod sandbox;
+pub(crate) mod session_note;
 pub(crate) mod tool_limits;
 
 use std::ffi::OsStr;

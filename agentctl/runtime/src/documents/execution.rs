@@ -96,6 +96,7 @@ pub struct Recent {
     pub executions: Vec<ExecutionDocument>,
     pub count: usize,
     pub has_more: bool,
+    pub usage: super::RecentUsage,
 }
 
 /// The result of `await --children`.

@@ -14,6 +14,7 @@ mod problem;
 mod shortfalls;
 pub mod suggest;
 pub mod tree;
+mod usage;
 mod verification;
 
 pub use action::{Action, Awaited, Resumed, WaitFlags};
@@ -31,6 +32,7 @@ pub use plan::Plan;
 pub use problem::{Code, Details, Effect, NextAction, Problem, Warning};
 pub(crate) use shortfalls::abandoned_work_warning;
 pub use shortfalls::shortfall_warnings;
+pub use usage::{RecentUsage, UsageSum};
 pub(crate) use verification::stale_check_warning;
 pub use verification::{changed_during_check_warning, deferred_check_warning};
 

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::SCHEMA_VERSION;
 
 /// What a subscription's destination receives, as one line. It holds nothing that the work was
-/// given or said: not even its name, which may be its command line.
+/// given or said. Only `notify.command` gets the work's name, which may be its command line.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Notification {
     schema_version: u32,
@@ -22,6 +22,14 @@ pub struct Notification {
     kind: EventKind,
     /// The execution's state after the event.
     state: State,
+    /// Whether the work has ended, and no automatic or resumed turn follows.
+    r#final: bool,
+    /// Only for `notify.command`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    /// Only for `notify.command`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<NotifyReason>,
     at: Timestamp,
     execution_id: ExecutionId,
     origin_host_id: HostId,
@@ -32,10 +40,38 @@ pub struct Notification {
     collect_argv: Vec<String>,
 }
 
+/// Why `notify.command` is told.
+#[derive(Debug, Clone, Copy, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum NotifyReason {
+    /// The work needs attention.
+    Attention,
+    /// A usage limit has paused the work, and perhaps other work with it.
+    UsageLimit,
+    /// The work has ended, and nobody is going to collect it.
+    Ended,
+}
+
 impl Notification {
+    /// One line for a person. It begins with a fixed word, so no program takes it for an option.
+    pub(crate) fn message(&self) -> String {
+        let news = match self.reason {
+            Some(NotifyReason::Attention) => "needs attention",
+            Some(NotifyReason::UsageLimit) => "paused by a usage limit",
+            Some(NotifyReason::Ended) | None => self.state.as_str(),
+        };
+        let name = self.name.as_deref().unwrap_or_default().replace(char::is_control, " ");
+        format!("{news}: {name}")
+    }
+
     pub(crate) fn new(owed: &Owed, host: HostId, collect_argv: Vec<String>) -> Self {
         let Owed { subscription, event, execution, .. } = owed;
         let event_id = EventId::of(execution.id, event.sequence);
+        let reason = match event.kind {
+            EventKind::Attention => NotifyReason::Attention,
+            EventKind::Paused => NotifyReason::UsageLimit,
+            _ => NotifyReason::Ended,
+        };
         Self {
             schema_version: SCHEMA_VERSION,
             dedupe_key: format!("{}/{event_id}", subscription.id),
@@ -44,6 +80,9 @@ impl Notification {
             event_id,
             kind: event.kind,
             state: event.state,
+            r#final: event.kind == EventKind::Terminal && execution.automatic_successor().is_none(),
+            name: subscription.configured.then(|| execution.name.clone()),
+            reason: subscription.configured.then_some(reason),
             at: event.at,
             execution_id: execution.id,
             origin_host_id: host,

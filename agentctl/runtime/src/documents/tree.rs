@@ -6,7 +6,7 @@ use agentctl_journal::internal::{Liveness, Standing, Timestamp, Usage, WaiterSta
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Overview, Warning, shortfall_warnings};
+use super::{Overview, UsageSum, Warning, shortfall_warnings};
 
 /// The result of `tree`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -60,12 +60,8 @@ pub struct Totals {
     pub owner_lost: usize,
     /// Terminal, and not acknowledged.
     pub uncollected: usize,
-    /// How many of the executions reported any usage.
-    pub with_usage: usize,
-    pub input_tokens: Option<u64>,
-    pub output_tokens: Option<u64>,
-    pub cached_input_tokens: Option<u64>,
-    pub cost_usd: Option<f64>,
+    #[serde(flatten)]
+    pub usage: UsageSum,
 }
 
 impl TreeDocument {
@@ -109,8 +105,10 @@ impl Node {
 
 impl Totals {
     fn of<'a>(nodes: impl Iterator<Item = &'a Node> + Clone) -> Self {
-        let usages = || nodes.clone().filter_map(|node| node.usage);
-        let sum = |figure: fn(Usage) -> _| usages().filter_map(figure).reduce(u64::saturating_add);
+        let mut usage = UsageSum::default();
+        for node in nodes.clone() {
+            usage.add(node.usage);
+        }
         let ended = || nodes.clone().filter(|node| node.state.is_terminal());
         let unfinished = || nodes.clone().filter(|node| !node.state.is_terminal());
         let owner_lost = unfinished().filter(|node| node.liveness == Liveness::Exited).count();
@@ -124,11 +122,7 @@ impl Totals {
             queued: unfinished().filter(is_queued).count(),
             owner_lost,
             uncollected: ended().filter(|node| node.acknowledged_at.is_none()).count(),
-            with_usage: usages().filter(|usage| *usage != Usage::default()).count(),
-            input_tokens: sum(|usage| usage.input_tokens),
-            output_tokens: sum(|usage| usage.output_tokens),
-            cached_input_tokens: sum(|usage| usage.cached_input_tokens),
-            cost_usd: usages().filter_map(|usage| usage.cost_usd).reduce(|sum, cost| sum + cost),
+            usage,
         }
     }
 }

@@ -10,7 +10,7 @@ use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Access, AcknowledgementSource, Digest, Execution, HostName, Name, Recipe, Remote, RequestKey,
-    RunSettings, now,
+    RunSettings, Scope, Waiter, WaiterLock, Watch, now,
 };
 
 use crate::call::caller::Caller;
@@ -24,7 +24,7 @@ use crate::remote::{NewIssue, RemoteTask};
 use crate::task::handoff::{LaunchReceipt, Order};
 use crate::task::{Delegation, LaunchOptions, Overrides, Task, access, handoff};
 use crate::workspace::WorktreeRequest;
-use crate::{collect, remote, sessions, task};
+use crate::{collect, notify, remote, sessions, task};
 
 /// What to run.
 #[derive(Debug)]
@@ -68,6 +68,8 @@ pub struct PreparedLaunch {
     remote: Option<RemoteTask>,
     options: LaunchOptions,
     collector: Collector,
+    /// The turn or session to which a wait for this work would print.
+    reader: Scope,
     /// The caller's sandbox will kill the work when the caller ends.
     pub dies_with_caller: bool,
     /// For the caller, whether or not the launch succeeds.
@@ -130,6 +132,7 @@ impl PreparedLaunch {
             scheduling::resolve(call, &settings, &mut order.request.draft, is_agent_turn)?;
         }
         let unfollowed = follow_session(call, &mut order);
+        let unnotified = notify::configured::add_to(call, &settings, &mut order.request);
 
         let (admission, about_checkout) = task::vet(call, &mut order, worktree.as_ref())?;
         let (Admission::New(turn) | Admission::Reused(turn)) = &admission;
@@ -147,6 +150,7 @@ impl PreparedLaunch {
             .chain(call.bubblewrap().map(|sandbox| sandbox.warning()))
             .chain(caveats)
             .chain(unfollowed)
+            .chain(unnotified)
             .chain(about_checkout)
             .collect();
         if matches!(remote, Some(RemoteTask::Multica(..))) && detached && general.timeout.is_some()
@@ -160,6 +164,7 @@ impl PreparedLaunch {
             remote,
             options,
             collector: caller.collector(),
+            reader: caller.as_parent().as_reader(),
             dies_with_caller: killer.is_some(),
             warnings,
         })
@@ -168,6 +173,14 @@ impl PreparedLaunch {
     /// The ID that new work will have.
     pub fn id(&self) -> ExecutionId {
         self.order.request.draft.id
+    }
+
+    /// For a caller that will wait: registers its waiter before the work exists. Otherwise quick work
+    /// would end with no waiter, and `notify.command` would be told of it.
+    pub fn register_waiter(&self, call: &Call) -> Option<WaiterLock> {
+        self.order.request.notify_config.as_ref()?;
+        let waiter = Waiter { watch: Watch::Follow(self.id()), started_by: self.reader };
+        call.journal().side_files().register_waiter(waiter).ok()
     }
 
     /// Records the work and starts it, unless its request key has done so before.

@@ -3,16 +3,18 @@
 //! A notification leaves the queue only after it has arrived, so a kill at any point can repeat
 //! one but never lose one. Sending acknowledges nothing.
 
+pub mod configured;
 mod notifier;
 mod transport;
 
 use std::collections::HashSet;
+use std::io;
 use std::thread;
 use std::time::Duration;
 
 use agentctl_guard::internal::{collect_args, record_send_attempts};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Owed, QueuedNotification, TransientLock, spawn_thread};
+use agentctl_journal::internal::{Owed, QueuedNotification, Snapshot, TransientLock, spawn_thread};
 
 pub use self::notifier::{SUBCOMMAND, dispatch, dispatch_and_linger, serve};
 use crate::call::Call;
@@ -24,9 +26,11 @@ const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_
 /// How many are sent side by side, so that a stuck destination does not hold up the others.
 const AT_ONCE: usize = 16;
 
-/// Sends what is owed for an execution, trying each a bounded number of times.
+/// Sends what is owed for an execution and the turns that follow it, trying each a bounded number
+/// of times.
 pub fn deliver(call: &Call, id: ExecutionId) -> Result<()> {
-    let mut left = queued(call, Some(id))?;
+    let journal = call.journal();
+    let mut left = journal.read(journal.busy_deadline(), |snapshot| queued_for(snapshot, id))?;
     for pause in [Duration::ZERO].into_iter().chain(RETRY_PAUSES) {
         if !left.is_empty() {
             thread::sleep(pause);
@@ -39,12 +43,23 @@ pub fn deliver(call: &Call, id: ExecutionId) -> Result<()> {
 /// Tries everything that is owed, once. Returns how many arrived.
 pub fn retry_all(call: &Call) -> Result<usize> {
     call.journal().side_files().sweep_senders();
-    Ok(attempt(call, &queued(call, None)?)?.delivered)
+    Ok(attempt(call, &queued(call)?)?.delivered)
 }
 
-pub fn queued(call: &Call, of: Option<ExecutionId>) -> Result<Vec<QueuedNotification>> {
+pub fn queued(call: &Call) -> Result<Vec<QueuedNotification>> {
     let journal = call.journal();
-    Ok(journal.read(journal.busy_deadline(), |snapshot| snapshot.deliveries(of))?)
+    Ok(journal.read(journal.busy_deadline(), |snapshot| snapshot.deliveries(None))?)
+}
+
+/// What is queued for an execution, and for the turns that follow it.
+fn queued_for(snapshot: &Snapshot<'_>, id: ExecutionId) -> Result<Vec<QueuedNotification>> {
+    let mut queued = snapshot.deliveries(Some(id))?;
+    if let Some(first) = snapshot.find(id)?.filter(|first| first.subscriptions > 0) {
+        for turn in snapshot.turns_following(&first)? {
+            queued.extend(snapshot.deliveries(Some(turn.id))?);
+        }
+    }
+    Ok(queued)
 }
 
 #[derive(Debug, Default)]
@@ -59,27 +74,42 @@ fn attempt(call: &Call, deliveries: &[QueuedNotification]) -> Result<Attempted> 
         let (_locks, claimed) = claim(call, &wave)?;
         let start = |(owed, notification): (Owed, Notification)| {
             let call = call.clone();
-            let Owed { delivery, subscription, .. } = owed;
-            let send = move || transport::send(&call, &subscription, json_line(&notification));
-            (delivery, spawn_thread(send))
+            (owed.delivery.clone(), spawn_thread(move || send(&call, &owed, &notification)))
         };
         let sending: Vec<_> = claimed.into_iter().map(start).collect();
         let mut results = Vec::new();
         for (delivery, sender) in sending {
             let sent = sender.and_then(|sender| sender.join().unwrap_or_else(|_| Err(lost())));
+            attempted.delivered += usize::from(matches!(sent, Ok(Sent::Arrived)));
             results.push((delivery, sent.err().map(|error| error.to_string())));
         }
         record_send_attempts(call.journal(), &results)?;
         for (delivery, error) in results {
-            attempted.delivered += usize::from(error.is_none());
             attempted.failed.extend(error.map(|_| delivery));
         }
     }
     Ok(attempted)
 }
 
-fn lost() -> std::io::Error {
-    std::io::Error::other("the thread that was sending it failed")
+/// Why a notification may leave the queue.
+enum Sent {
+    Arrived,
+    Needless,
+}
+
+fn send(call: &Call, owed: &Owed, notification: &Notification) -> io::Result<Sent> {
+    let line = json_line(notification);
+    if !owed.subscription.configured {
+        return transport::send(call, &owed.subscription, line).map(|()| Sent::Arrived);
+    }
+    match configured::command(call, owed, notification)? {
+        Some(command) => transport::run(command, &line, transport::TIMEOUT).map(|()| Sent::Arrived),
+        None => Ok(Sent::Needless),
+    }
+}
+
+fn lost() -> io::Error {
+    io::Error::other("the thread that was sending it failed")
 }
 
 /// Groups to send side by side. One subscription's notifications keep their order.

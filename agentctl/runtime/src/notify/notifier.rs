@@ -20,14 +20,20 @@ const LINGER: Duration = Duration::from_secs(1);
 ///
 /// The socket reaches its end when the notifier does.
 pub fn dispatch(call: &Call, id: ExecutionId) -> Option<UnixStream> {
-    let owed = call.read(|snapshot| Ok(snapshot.deliveries(Some(id))?));
+    let owed = call.read(|snapshot| super::queued_for(snapshot, id));
     owed.ok().filter(|owed| !owed.is_empty()).and_then(|_| start(call, id).ok())
 }
 
 /// As [`dispatch`], but waits briefly, so that a quick destination has the notification by the
-/// time the call returns.
+/// time the call returns. Nothing waits for `notify.command`, which no program depends on.
 pub fn dispatch_and_linger(call: &Call, id: ExecutionId) {
     let Some(mut notifier) = dispatch(call, id) else { return };
+    let has_subscriber = call.read(|snapshot| {
+        Ok(snapshot.subscriptions(&snapshot.execution(id)?)?.iter().any(|it| !it.configured))
+    });
+    if !has_subscriber.unwrap_or(false) {
+        return;
+    }
     let until = call.notifications_deadline.get_or_init(|| Instant::now() + LINGER);
     // A timeout of zero is refused, which is just as good.
     if notifier.set_read_timeout(Some(until.saturating_duration_since(Instant::now()))).is_ok() {

@@ -15,7 +15,7 @@ use nix::libc::{O_NOCTTY, O_NONBLOCK};
 use crate::call::Call;
 use crate::platform::helper::{Finished, Setup, Stdin};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 /// How much of a failed command's stderr explains the failure.
 const STDERR_BYTES: usize = 512;
 
@@ -69,7 +69,7 @@ fn append(path: &Path, mut line: Vec<u8>) -> io::Result<()> {
 }
 
 /// The line is the command's stdin. Exit status 0 means that it arrived.
-fn run(command: Command, line: &[u8], timeout: Duration) -> io::Result<()> {
+pub(super) fn run(command: Command, line: &[u8], timeout: Duration) -> io::Result<()> {
     let stdin = Stdin::Bytes(line.into());
     let Finished { status, stderr_tail, .. } =
         Setup { stdin, stdout: Stdio::null(), ..Setup::within(timeout) }.run(command)?;

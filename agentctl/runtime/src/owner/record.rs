@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use agentctl_guard::internal::{TurnProgress, record_progress};
-use agentctl_journal::internal::{Control, Execution, is_disk_full};
+use agentctl_journal::internal::{Control, Execution, StoredPhase, WaitingFor, is_disk_full};
 use agentctl_journal::{Error, ExecutionId};
 
 use super::machine::{Check, Event, WriteFailure};
@@ -68,7 +68,9 @@ pub(super) fn write(
         true => WriteFailure::Temporary,
         false => WriteFailure::Other,
     })?;
-    if progress.attention.is_some() {
+    let is_paused =
+        matches!(progress.phase, Some(StoredPhase::Waiting { reason: WaitingFor::UsageLimit, .. }));
+    if progress.attention.is_some() || is_paused {
         notify::dispatch(call, id);
     }
     Ok(())

@@ -14,9 +14,9 @@ use crate::call::error::Result;
 use crate::control::slots::scheduling;
 use crate::remote::never_started;
 use crate::remote::protocol::{Finding, Message, RemoteLaunch};
-use crate::task;
 use crate::task::handoff::Order;
 use crate::task::{Task, handoff};
+use crate::{notify, task};
 
 const NOT_ARRIVED: &str = "its request did not reach its host. Launch it anew";
 
@@ -39,12 +39,14 @@ pub(super) fn prepare(
     let is_agent_turn = !matches!(work.task, Task::Command { .. });
     let caveats = expand_home(call, work.task).resolve(call, &settings, &mut order)?;
     scheduling::resolve(call, &settings, &mut order.request.draft, is_agent_turn)?;
+    let unnotified = notify::configured::add_to(call, &settings, &mut order.request);
     let (admission, about_checkout) =
         task::vet(call, &mut order, work.options.worktree().as_ref())?;
     settings
         .warnings
         .into_iter()
         .chain(caveats)
+        .chain(unnotified)
         .chain(about_checkout)
         .for_each(|note| connection.send(&Message::Warning(note)));
     Ok(matches!(admission, Admission::New(_)).then_some(order))

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use agentctl_harness::{AgentCli, Unloading};
 
 use super::Session;
-use super::note::SessionNote;
 use crate::call::Call;
+use crate::call::session_note::SessionNote;
 use crate::platform::ProcessIdentity;
 
 /// Added to the time after which a CLI unloads a session, in case the machine is busy.

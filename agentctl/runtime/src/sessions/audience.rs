@@ -4,8 +4,8 @@ use agentctl_harness::{AgentCli, Processes};
 
 use super::Session;
 use super::host::{clients, has_any};
-use super::note::SessionNote;
 use crate::call::Call;
+use crate::call::session_note::SessionNote;
 use crate::platform::Description;
 
 impl Session {

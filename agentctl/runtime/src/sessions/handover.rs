@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use agentctl_guard::internal::{Bound, QueryError, inherit};
 use agentctl_journal::internal::{Digest, SessionIdentity};
 
-use super::note::{self, SessionNote};
 use crate::call::Call;
+use crate::call::session_note::{self, SessionNote};
 
 const EXTENSION: &str = "heir";
 
@@ -25,7 +25,7 @@ pub(super) fn hand_over(
         if let Err(error) = inherit(call.journal(), origin, heir) {
             for &owing in &origins[done..] {
                 // If this fails too, the error is still reported, and the inbox has the work.
-                let _ = note::replace(&path(call, owing), heir);
+                let _ = session_note::replace(&path(call, owing), heir);
             }
             return Err(error);
         }
@@ -52,9 +52,12 @@ pub fn check_handover(call: &Call, heir: &SessionIdentity) -> Result<(), QueryEr
 fn owing(call: &Call, heir: &SessionIdentity) -> Vec<Digest> {
     let names_heir = |path: &PathBuf| {
         path.extension().is_some_and(|it| it == EXTENSION)
-            && note::read::<SessionIdentity>(path).as_ref() == Some(heir)
+            && session_note::read::<SessionIdentity>(path).as_ref() == Some(heir)
     };
-    note::files(call).filter(|(_, path)| names_heir(path)).map(|(origin, _)| origin).collect()
+    session_note::files(call)
+        .filter(|(_, path)| names_heir(path))
+        .map(|(origin, _)| origin)
+        .collect()
 }
 
 fn path(call: &Call, origin: Digest) -> PathBuf {

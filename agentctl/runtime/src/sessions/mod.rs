@@ -5,7 +5,6 @@ mod audience;
 pub mod caller_shell;
 mod handover;
 mod host;
-mod note;
 mod rollout;
 mod succession;
 mod wake;
@@ -18,11 +17,11 @@ use agentctl_journal::internal::SessionIdentity;
 pub use self::handover::{check_handover, finish_handover};
 use self::host::HostProcess;
 pub(crate) use self::host::{nearest_process, runs};
-use self::note::SessionNote;
 use self::rollout::Origin;
 pub use self::succession::Beginning;
 pub use self::wake::News;
 use crate::call::Call;
+use crate::call::session_note::{self, SessionNote};
 use crate::platform::ProcessIdentity;
 
 /// A session, as seen from a hook or a command that its CLI has started.
@@ -75,7 +74,7 @@ impl Session {
             None => {}
         }
         if before.as_ref() != Some(&note)
-            && note::has_open_work(call, self.identity.digest).unwrap_or(false)
+            && session_note::has_open_work(call, self.identity.digest).unwrap_or(false)
         {
             note.write(call);
         }
@@ -115,7 +114,7 @@ pub(crate) fn note_launch(call: &Call, session: &SessionIdentity) {
     match SessionNote::read(call, session.digest) {
         Some(note) if !note.has_ended() => return,
         Some(_) => {}
-        None => note::sweep(call),
+        None => session_note::sweep(call),
     }
     Session::find(call, session, None, None).note(call, true);
 }

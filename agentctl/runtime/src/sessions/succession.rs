@@ -4,10 +4,10 @@ use agentctl_guard::Child;
 use agentctl_guard::internal::{Bound, ChildQuery, QueryError};
 use agentctl_journal::internal::{Digest, SessionIdentity, now};
 
-use super::note::{self, SessionNote};
 use super::{Session, handover};
 use crate::call::Call;
 use crate::call::error::Result;
+use crate::call::session_note::{self, SessionNote};
 
 /// How a session came to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl Session {
             note.write(call);
         }
         self.note(call, true);
-        note::sweep(call);
+        session_note::sweep(call);
         Ok(())
     }
 

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Session;
 use super::attendance::{Attendance, Presence};
-use super::note::{self, SessionNote};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
+use crate::call::session_note::{self, SessionNote};
 use crate::control::wait_monitor::{CallMonitor, begin_wait};
 use crate::platform::ProcessIdentity;
 
@@ -148,12 +148,15 @@ impl Session {
     }
 
     fn post(&self, call: &Call) -> Option<Post> {
-        note::read(&SessionNote::path(call, self.identity.digest).with_extension("wake"))
+        session_note::read(&SessionNote::path(call, self.identity.digest).with_extension("wake"))
     }
 
     fn write_post(&self, call: &Call, post: &Post) -> Result<()> {
-        note::replace(&SessionNote::path(call, self.identity.digest).with_extension("wake"), post)
-            .map_err(|error| Error::system("record the session's waiter", error))
+        session_note::replace(
+            &SessionNote::path(call, self.identity.digest).with_extension("wake"),
+            post,
+        )
+        .map_err(|error| Error::system("record the session's waiter", error))
     }
 }
 

@@ -29,7 +29,7 @@ pub use self::checked_files::changed_since_check;
 pub(crate) use self::checked_files::{CheckedFiles, FilesAfterCheck};
 pub use self::diff::incomplete_diff_warning;
 pub(crate) use self::diff::{diff, warnings};
-pub(crate) use self::git::LOCATION_VARIABLES;
+pub(crate) use self::git::{LOCATION_VARIABLES, path_out_of_reach};
 pub(crate) use self::sharing::shared_with_others;
 pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};
 pub use self::worktree::record_or_stand_in;

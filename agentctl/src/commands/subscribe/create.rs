@@ -77,6 +77,8 @@ pub(super) fn run(args: &Args, call: &Call) -> Result<Reply> {
         created_at,
         expires_at: created_at.after(args.ttl),
         cancelled_at: None,
+        configured: false,
+        inherited: false,
     };
     subscribe(call.journal(), &subscription)?;
     notify::dispatch_and_linger(call, execution.id);

@@ -1,6 +1,7 @@
 mod create;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use agentctl_guard::internal::{cancel_subscription, shell_line};
 use agentctl_journal::ExecutionId;
@@ -52,6 +53,12 @@ pub enum Args {
 pub struct SubscriptionDocument {
     id: SubscriptionId,
     execution_id: ExecutionId,
+    /// The automatic or resumed turn to which it has gone on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    follows: Option<ExecutionId>,
+    /// It stands for `notify.command`, and its target is the config file.
+    #[serde(skip_serializing_if = "std::ops::Not::not", default)]
+    configured: bool,
     state: SubscriptionState,
     destination: Destination,
     /// An absolute path.
@@ -69,7 +76,7 @@ pub struct SubscriptionDocument {
 #[serde(rename_all = "snake_case")]
 enum SubscriptionState {
     Active,
-    /// Its execution ended within its time to live.
+    /// Its last turn ended within its time to live.
     Finished,
     Expired,
     Cancelled,
@@ -123,6 +130,12 @@ fn list(call: &Call, of: Option<ExecutionId>, limit: usize) -> Result<Reply> {
             Some(id) => snapshot.subscriptions(&lookup::by_id(snapshot, id)?)?,
             None => snapshot.list_all()?,
         };
+        // Work has one for `notify.command` whether or not anything is sent, which would be noise.
+        let owed: HashSet<_> =
+            snapshot.deliveries(None)?.into_iter().map(|owed| owed.subscription_id).collect();
+        all.retain(|it| {
+            (of.is_some() || !it.inherited) && (!it.configured || owed.contains(&it.id))
+        });
         all.sort_by_key(|subscription| Reverse(subscription.created_at));
         let total = all.len();
         let listed =
@@ -136,16 +149,24 @@ fn list(call: &Call, of: Option<ExecutionId>, limit: usize) -> Result<Reply> {
 impl SubscriptionDocument {
     fn read(snapshot: &Snapshot<'_>, subscription: Subscription) -> Result<Self> {
         let Subscription { id, execution_id, expires_at, cancelled_at, .. } = subscription;
-        let state = match snapshot.execution(execution_id)?.terminal_at {
+        let rows = snapshot.subscription_rows(&subscription)?;
+        let last = snapshot.execution(rows.last().map_or(execution_id, |row| row.execution_id))?;
+        let state = match last.terminal_at {
             _ if cancelled_at.is_some() => SubscriptionState::Cancelled,
             Some(ended) if ended < expires_at => SubscriptionState::Finished,
             _ if now() < expires_at => SubscriptionState::Active,
             _ => SubscriptionState::Expired,
         };
-        let owed = snapshot.deliveries(Some(execution_id))?.into_iter();
+        let mut owed = Vec::new();
+        for row in &rows {
+            owed.extend(snapshot.deliveries(Some(row.execution_id))?);
+        }
+        owed.retain(|owed| owed.subscription_id == id);
         Ok(Self {
             id,
             execution_id,
+            follows: (last.id != execution_id).then_some(last.id),
+            configured: subscription.configured,
             state,
             destination: subscription.destination,
             target: subscription.target,
@@ -154,7 +175,7 @@ impl SubscriptionDocument {
             created_at: subscription.created_at,
             expires_at,
             cancelled_at,
-            undelivered: owed.filter(|owed| owed.subscription_id == id).map(Into::into).collect(),
+            undelivered: owed.into_iter().map(Into::into).collect(),
         })
     }
 
@@ -176,6 +197,9 @@ impl SubscriptionDocument {
     }
 
     fn route(&self) -> String {
+        if self.configured {
+            return format!("notify.command of {}", self.target);
+        }
         let words = [&self.target].into_iter().chain(&self.args).map(String::as_str);
         format!("{} {}", self.destination, shell_line(words))
     }
@@ -187,9 +211,10 @@ impl Text for SubscriptionDocument {
         page.headline(self.mark(), format_args!("{}: {}", self.standing(), self.id));
         page.fields([
             ("execution", Some(self.execution_id.to_string())),
+            ("follows", self.follows.map(|turn| turn.to_string())),
             ("to", Some(self.route())),
             ("kinds", Some(kinds.join(", "))),
-            ("expires", Some(relative(self.expires_at))),
+            ("expires", (!self.configured).then(|| relative(self.expires_at))),
         ]);
         if !self.undelivered.is_empty() {
             page.heading("Undelivered");

@@ -116,7 +116,9 @@ impl Job<'_, '_> {
         let execution_id = execution.id;
         let mut kept = Vec::new();
         for subscription in self.target.list::<Subscription>(&execution_id.key())? {
-            if self.target.get::<SubscriptionLink>(&subscription.id.key())?.is_some() {
+            if subscription.inherited {
+                kept.push(subscription);
+            } else if self.target.get::<SubscriptionLink>(&subscription.id.key())?.is_some() {
                 self.target.remove(Table::Subscriptions, &subscription.key())?;
             } else {
                 self.target.put(&SubscriptionLink { id: subscription.id, execution_id })?;

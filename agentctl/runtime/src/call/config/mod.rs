@@ -53,6 +53,11 @@ impl ConfigSource {
         Ok(Self { given, default: directory.map(|it| it.join("config.json")), profile })
     }
 
+    /// The default profile of this file.
+    pub(crate) fn of_file(path: PathBuf) -> Self {
+        Self { given: Some(path), default: None, profile: None }
+    }
+
     /// The file in force. One that was named must exist; the default need not.
     pub fn path(&self) -> Option<&Path> {
         let default = || self.default.as_deref().filter(|path| path.symlink_metadata().is_ok());

@@ -20,6 +20,15 @@ pub struct Config {
     pub pools: BTreeMap<Name, Pool>,
     pub limits: Limits,
     pub journal: JournalSettings,
+    pub notify: Notify,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Notify {
+    /// A program and its arguments. It is run when work needs attention, is paused by a usage limit,
+    /// or ends with nobody to collect it, and gets the notification on stdin.
+    pub command: Vec<String>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -12,6 +12,7 @@ use super::{Adopted, Stray};
 use crate::call::Call;
 use crate::call::caller::is_plain_command;
 use crate::control::owner_note;
+use crate::notify;
 use crate::task::command_name;
 
 /// This much of a prompt is enough to recognise it in a command line.
@@ -113,7 +114,10 @@ impl Origin {
             ..Execution::new(id, name.into(), harness::detect(&[]), Digest::of(b""), now())
         };
         // The limit on depth stops launches. This work is running already.
-        let request = Request { max_depth: u32::MAX, ..Request::new(draft) };
+        let mut request = Request { max_depth: u32::MAX, ..Request::new(draft) };
+        if let Ok(settings) = call.settings() {
+            notify::configured::add_to(call, &settings, &mut request);
+        }
         let leave_note = |lock: &OwnerLock| owner_note::write_adopted(lock, stray.roots());
         match request.admit_as_owner(call.journal(), leave_note) {
             Ok((Admission::New(execution), _, Some(lock))) => {

@@ -142,11 +142,7 @@ impl<'a> Git<'a> {
     /// project's `node_modules/.bin` or `.venv/bin`.
     pub fn without_programs_in(self, writable: &Writable) -> Self {
         let Some(path) = self.environment.get("PATH") else { return self };
-        let is_outside = |entry: &PathBuf| {
-            entry.is_absolute() && entry.canonicalize().is_ok_and(|it| !writable.contains(&it))
-        };
-        let outside = env::join_paths(env::split_paths(&path).filter(is_outside));
-        self.variable("PATH", outside.unwrap_or_default())
+        self.variable("PATH", writable.leave_out_of(&path))
     }
 
     pub fn bytes(&self, args: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {

@@ -20,3 +20,4 @@ pub(crate) use self::command::LOCATION_VARIABLES;
 pub(super) use self::command::{Git, Limit, Running, items};
 pub(super) use self::shadow::Shadow;
 pub(super) use self::trust::Writable;
+pub(crate) use self::trust::path_out_of_reach;

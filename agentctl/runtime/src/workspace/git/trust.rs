@@ -1,10 +1,12 @@
 //! Which files a sandboxed agent may write, and so which programs and settings cannot be trusted.
 
+use std::env;
+use std::ffi::{OsStr, OsString};
 use std::iter::successors;
 use std::path::{Path, PathBuf};
 
 use agentctl_guard::internal::{checkout_of, git_directory};
-use agentctl_journal::internal::Workspace;
+use agentctl_journal::internal::{Execution, Workspace};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -46,9 +48,27 @@ impl Writable {
         is_under(&self.directories) && !is_under(&self.protected)
     }
 
+    /// The entries of the search path `path` in which no program can have been written.
+    pub(super) fn leave_out_of(&self, path: &OsStr) -> OsString {
+        let is_outside = |entry: &PathBuf| {
+            entry.is_absolute() && entry.canonicalize().is_ok_and(|it| !self.contains(&it))
+        };
+        env::join_paths(env::split_paths(path).filter(is_outside)).unwrap_or_default()
+    }
+
     /// Looking for a directory's own name finds `/home/me/app/x`, `~/app/x` and `$HOME/app/x` alike.
     pub(super) fn is_named_in(&self, command: &str) -> bool {
         let mut names = self.directories.iter().filter_map(|it| it.file_name());
         names.any(|name| command.contains(&format!("/{}/", name.display())))
     }
+}
+
+/// The search path `path` without the directories that `work` could write, such as a project's
+/// `node_modules/.bin`.
+pub(crate) fn path_out_of_reach(work: &Execution, path: &OsStr, home: Option<&Path>) -> OsString {
+    let mut writable = work.workspace.as_deref().map(Writable::by_caller_of).unwrap_or_default();
+    if let Some(directory) = work.directory() {
+        writable = writable.and_around(directory.as_ref(), home);
+    }
+    writable.leave_out_of(path)
 }
