@@ -12,7 +12,7 @@ pub fn subscribe(journal: &Journal, subscription: &Subscription) -> Result<(), E
     journal.write(|transaction| {
         let mut execution = transaction.find(id)?.ok_or(Error::NotFound(id))?;
         transaction.subscribe(&mut execution, subscription)?;
-        for mut turn in transaction.turns_following(&execution)? {
+        for mut turn in transaction.with_follow_ups(execution)?.into_iter().skip(1) {
             let copy = subscription.copy_for(turn.id);
             transaction.require_current_format()?;
             transaction.subscribe(&mut turn, &copy)?;

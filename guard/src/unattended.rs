@@ -38,11 +38,12 @@ pub fn is_unattended(
 fn watches_on(snapshot: &Snapshot<'_>, work: &Execution) -> Result<HashSet<Watch>, Error> {
     let mut watches: HashSet<_> = launchers(work).map(Watch::Children).collect();
     watches.extend([Watch::Exact(work.id), Watch::Follow(work.id)]);
-    let mut earlier = work.automatic_predecessor();
+    let turn_before = |turn: &Execution| turn.resumed_from().or(turn.automatic_predecessor());
+    let mut earlier = turn_before(work);
     while let Some(id) = earlier
         && watches.insert(Watch::Follow(id))
     {
-        earlier = snapshot.find(id)?.and_then(|turn| turn.automatic_predecessor());
+        earlier = snapshot.find(id)?.as_ref().and_then(turn_before);
     }
     Ok(watches)
 }

@@ -299,7 +299,7 @@ fn a_subscription_that_could_never_work_is_refused() {
 /// An agent whose first turn forgets a child, and so is followed by a held turn.
 fn forgetful_parent(sandbox: &Sandbox) -> String {
     let forgets = "gate parent; agentctl run --detach -- gate end >/dev/null; echo later";
-    sandbox.claude(forgets, Sandbox::OBEY_THE_REMINDER);
+    sandbox.claude(forgets, &format!("{}; echo done", Sandbox::OBEY_THE_REMINDER));
     sandbox.run(["delegate", "--harness=claude", "--detach", "task"]).id()
 }
 

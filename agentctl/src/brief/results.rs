@@ -203,9 +203,11 @@ impl Brief<'_> {
         let Advice { warnings, next_actions } = &result.advice;
         let warnings = warnings.iter().filter(|warning| !warning.is_about_cut_answer);
         notes.extend(warnings.map(|warning| self.warning(warning)));
+        let (resume, others): (Vec<_>, Vec<_>) =
+            next_actions.iter().partition(|next| matches!(next.action, Action::Resume { .. }));
         let action =
-            next_actions.iter().find(|next| !matches!(next.action, Action::WholeAnswer { .. }));
-        notes.extend(action.map(|action| self.action(action)));
+            others.into_iter().find(|next| !matches!(next.action, Action::WholeAnswer { .. }));
+        notes.extend(action.into_iter().chain(resume).map(|action| self.action(action)));
 
         let room = room.saturating_sub(self.cost(&heading) + self.cost(&notes));
         // Dropping colours may shorten a text, but not so much that a far longer one would fit.

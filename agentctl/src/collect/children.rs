@@ -7,7 +7,7 @@ use agentctl_runtime::call::caller::{Caller, naming_flags};
 use agentctl_runtime::collect::{CollectedChildren, Selection};
 use agentctl_runtime::documents::{
     Action, Advice, Awaited, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem,
-    WaitFlags, Warning,
+    ResumeOffer, WaitFlags, Warning,
 };
 use agentctl_runtime::{Call, Error, Result, ToolLimits, collect, query};
 
@@ -72,10 +72,11 @@ impl AwaitChildren {
         let shortfall = self.shortfall(call, &delivery)?;
         let count = executions.len();
         let pending_count = pending.len();
-        let advice = match count + pending_count {
+        let mut advice = match count + pending_count {
             0 => self.advice_on_nothing(call)?,
             _ => Advice::gather(&executions),
         };
+        ResumeOffer::merge(&mut advice.next_actions, call.suggest());
         let are_children = matches!(self.selection, Selection::Children(_));
         let stuck = query::uncommitted_warnings(call, pending.iter().map(|child| &child.execution));
         let pending = list(call, &pending, list_room);

@@ -31,6 +31,7 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
     let collect_all = (document.count > 0)
         .then(|| children_command(call, &parent, "Collect them all", Checks::default()));
     let warnings = std::mem::take(&mut document.warnings);
+    let resume = std::mem::take(&mut document.resume);
     let earlier = query::left_by_ended_servers(call, &parent)?;
-    Ok(Reply::new(document).warn(warnings).suggest(collect_all).advise(earlier))
+    Ok(Reply::new(document).warn(warnings).suggest(collect_all).suggest(resume).advise(earlier))
 }

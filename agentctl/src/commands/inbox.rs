@@ -94,6 +94,7 @@ fn count(args: &Args, call: &Call) -> Reply {
 fn list(args: &Args, call: &Call) -> Result<Reply> {
     let document = query::inbox(call, &query(args, call)?)?;
     let warnings = document.warnings.clone();
+    let resume = document.resume.clone();
     let next_page = document.next_cursor.as_ref().map(|cursor| {
         let mut words =
             vec!["inbox".into(), format!("--cursor={cursor}"), format!("--limit={}", args.limit)];
@@ -103,5 +104,5 @@ fn list(args: &Args, call: &Call) -> Result<Reply> {
         words.extend(args.adapter.iter().map(|adapter| format!("--adapter={adapter}")));
         call.suggest().read("See the next page", words)
     });
-    Ok(Reply::new(document).warn(warnings).suggest(next_page))
+    Ok(Reply::new(document).warn(warnings).suggest(next_page).suggest(resume))
 }

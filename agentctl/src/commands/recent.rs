@@ -1,4 +1,4 @@
-use agentctl_runtime::documents::{Advice, ExecutionDocument};
+use agentctl_runtime::documents::{Advice, ExecutionDocument, ResumeOffer};
 use agentctl_runtime::{Call, Result, query};
 
 use crate::filter::HistoryFlags;
@@ -17,8 +17,12 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let recent = query::recent(call, &args.filter.filter(call)?, args.limit as usize)?;
     // Whoever collected a result has been warned of its shortfalls, and its row still notes them.
     let is_news = |it: &&ExecutionDocument| {
-        it.acknowledged_at.is_none() || it.shortfalls.is_empty() || it.child_exit_guard.is_some()
+        let is_replaced = it.resumed_by.is_some();
+        let needs_somebody = it.acknowledged_at.is_none() || it.interrupted.is_some();
+        !is_replaced
+            && (needs_somebody || it.shortfalls.is_empty() || it.child_exit_guard.is_some())
     };
-    let advice = Advice::gather(recent.executions.iter().filter(is_news));
+    let mut advice = Advice::gather(recent.executions.iter().filter(is_news));
+    ResumeOffer::merge(&mut advice.next_actions, call.suggest());
     Ok(Reply::new(recent).advise(advice))
 }

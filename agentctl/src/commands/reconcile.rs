@@ -2,7 +2,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_runtime::control::reconcile;
 use agentctl_runtime::control::reconcile::Repairs;
 use agentctl_runtime::documents::{Undelivered, Warning};
-use agentctl_runtime::{Call, Result, notify};
+use agentctl_runtime::{Call, Result, notify, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -54,10 +54,15 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
                        again, or cancel their subscriptions";
         Warning::new("notifications_undelivered", message)
     });
+    // What is to be recorded again cannot be read yet, and that must not hide the plan.
+    let interrupted = query::interrupted(call, |_, _| Ok(true)).unwrap_or_default();
     let plan = args.plan;
     let document =
         Reconciled { plan, orphaned, committed, restored, merged, delivered, undelivered };
-    Ok(Reply::new(document).warn(lost).warn(left))
+    Ok(Reply::new(document)
+        .warn(lost)
+        .warn(left)
+        .suggest(interrupted.offer.actions(call.suggest())))
 }
 
 impl Text for Reconciled {

@@ -2,6 +2,7 @@
 
 mod guards;
 mod harnesses;
+mod interrupted;
 mod journal;
 mod mcp;
 mod switches;
@@ -70,6 +71,7 @@ pub fn examine(call: &Call, timeout: Duration) -> Vec<Check> {
     let (config, settings) = config(call);
     let mut checks = Vec::from(journal::examine(call));
     checks.extend([
+        interrupted::examine(call).named("interrupted"),
         config.named("config"),
         on_path(call).named("path"),
         sandbox(call).named("sandbox"),

@@ -3,6 +3,7 @@
 //! They speak the CLI's own JSON and exit 0, because a CLI treats exit 2 as a block. The one
 //! exception is the waiter that wakes Claude Code.
 
+mod interrupted;
 mod launch_call;
 mod leftovers;
 mod protocol;
@@ -19,7 +20,7 @@ use agentctl_guard::internal::{
     WAKE_PROMISE, Written, inert_command, offer_all, ready,
 };
 use agentctl_journal::internal::{LeftBehind, now};
-use agentctl_runtime::{Call, Result, sessions};
+use agentctl_runtime::{Call, Result, query, sessions};
 
 pub use self::protocol::{Answer, Payload};
 pub use self::session::HookSession;
@@ -114,12 +115,14 @@ fn reminder(call: &Call, session: &HookSession, block: &Block, stop: Stop) -> Wr
                   to collect it. No second reminder will come.";
         (offer_waiting(call, session), closing)
     };
+    let agentctl = session.agentctl_as_itself(call);
+    let resume = query::resume_paragraph(call, &agentctl, &block.named);
     let prompt = ChildrenPrompt {
         opening: format!(
             "You are ending your turn without collecting work that you started with agentctl. {offer}"
         ),
-        agentctl: &session.agentctl_as_itself(call),
-        closing,
+        agentctl: &agentctl,
+        closing: &format!("{resume}{closing}"),
         fits: &|text| session.capacity(|cli| cli.stop_reason).holds(text),
     };
     prompt.write(&block.named, block.outstanding)
@@ -169,16 +172,22 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
     let mut open = ChildQuery::new(session.caller.collector(), now()).read(call.journal());
     // The command under each item would wait for a service for ever.
     open.iter_mut().for_each(|children| children.retain(|child| !child.is_running_service()));
-    match open {
-        Ok(children) if children.is_empty() => {}
-        Ok(children) => {
-            paragraphs.push(open_children(call, session, &children, is_woken, &paragraphs))
-        }
-        Err(error) => answer.system_message = Some(unchecked(&cause(call, error))),
+    let own = open.unwrap_or_else(|error| {
+        answer.system_message = Some(unchecked(&cause(call, error)));
+        Vec::new()
+    });
+    if !own.is_empty() {
+        paragraphs.push(open_children(call, session, &own, is_woken, &paragraphs));
+    }
+    if begun.is_some() {
+        paragraphs.extend(interrupted::paragraph(call, session, payload, &own, &paragraphs));
     }
     let warn = |warning| _ = answer.system_message.get_or_insert(warning);
     let left = begun.and_then(|it| leftovers::paragraph(call, session, it, &paragraphs, warn));
     paragraphs.extend(left);
+    if begun.is_some() && answer.system_message.is_none() {
+        answer.system_message = interrupted::message(call);
+    }
     answer.names_children = session.has_plugin() && paragraphs.len() > lasting;
     if !paragraphs.is_empty() {
         answer.add_context(payload, paragraphs.join("\n"));
@@ -216,12 +225,15 @@ fn open_children(
         true => offer_ready(call, session, children.iter().filter(|it| !is_ready(it)).count()),
         false => offer_waiting(call, session),
     };
+    let agentctl = session.agentctl_as_itself(call);
+    let all: Vec<_> = children.iter().map(Child::summary).collect();
+    let resume = query::resume_paragraph(call, &agentctl, &all);
     let prompt = ChildrenPrompt {
         opening: format!(
             "This session started work with agentctl that has not been collected yet. {offer}"
         ),
-        agentctl: &session.agentctl_as_itself(call),
-        closing: "\nEach prints the result.\n",
+        agentctl: &agentctl,
+        closing: &format!("\nEach prints the result.\n{resume}"),
         fits: &|text| session.has_room_at_start(before, text),
     };
     prompt.write(&listed, children.len()).text

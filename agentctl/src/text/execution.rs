@@ -38,6 +38,7 @@ fn describe(
 ) {
     let (mark, state) = match execution.uncommitted {
         Some(_) => words::UNCOMMITTED,
+        None if execution.resumed_by.is_some() => words::RESUMED,
         None if execution.recovered_by.is_some() => words::CONTINUED,
         None => condition(execution.state, execution.liveness),
     };
@@ -74,6 +75,7 @@ fn describe(
         ("activity", execution.last_activity.as_ref().map(words::doing)),
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
+        ("interrupted", execution.interrupted.as_ref().map(words::interruption)),
         ("check", verification::check(execution)),
         ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
         ("time", Some(times(execution))),

@@ -5,7 +5,7 @@ use agentctl_journal::internal::{
 };
 use agentctl_runtime::documents::{
     ChangesRow, ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow,
-    NextAction, Recent, RecentUsage, Warning,
+    InterruptionDocument, NextAction, Recent, RecentUsage, Warning,
 };
 
 use super::changes::{overlap_note, pending_summary};
@@ -27,12 +27,21 @@ pub enum Section {
     Ready,
     /// Worktrees with pending changes, unless their work is listed in another section.
     Changes,
+    /// Work that has been collected, and can still be resumed.
+    Interrupted,
     Collected,
 }
 
 impl Section {
-    const ALL: [Self; 6] =
-        [Self::NeedsYou, Self::Failed, Self::Running, Self::Ready, Self::Changes, Self::Collected];
+    const ALL: [Self; 7] = [
+        Self::NeedsYou,
+        Self::Failed,
+        Self::Running,
+        Self::Ready,
+        Self::Changes,
+        Self::Interrupted,
+        Self::Collected,
+    ];
 
     /// The section for work that has not been collected.
     fn of(mark: Mark) -> Self {
@@ -51,6 +60,7 @@ impl Section {
             Self::Running => "Running",
             Self::Ready => "Ready to collect",
             Self::Changes => "Changes to review",
+            Self::Interrupted => "Collected, and can be resumed",
             Self::Collected => "Collected",
         }
     }
@@ -76,7 +86,7 @@ impl Listing {
     pub fn tally(&self) -> String {
         let needs =
             if self.within(Section::NeedsYou).count() == 1 { "needs you" } else { "need you" };
-        let words = [needs, "failed", "running", "ready", "to review", "collected"];
+        let words = [needs, "failed", "running", "ready", "to review", "interrupted", "collected"];
         words::tally(
             Section::ALL.map(|section| self.within(section).count()).into_iter().zip(words),
         )
@@ -109,6 +119,19 @@ pub(super) fn annotate(row: &mut Row, last: Option<&LastActivity>, warnings: &[W
     row.facts.extend(warnings.first().map(|_| Line::new(Tone::Warning, "warning")));
     row.notes.extend(last.filter(|last| last.activity.is_some()).map(words::doing));
     row.notes.extend(warnings.iter().map(|warning| warning.message.clone()));
+}
+
+/// Says that work can be resumed, or what has resumed it.
+pub(super) fn note_interruption(
+    row: &mut Row,
+    interrupted: Option<&InterruptionDocument>,
+    resumed_by: Option<ExecutionId>,
+) {
+    row.notes.extend(interrupted.map(|why| format!("interrupted {}", words::interruption(why))));
+    if let Some(turn) = resumed_by {
+        row.restate(words::RESUMED);
+        row.notes.push(format!("goes on as {turn}"));
+    }
 }
 
 /// The last part of a path, as a column.
@@ -196,6 +219,7 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
     row.facts.extend(item.service.then(|| Line::plain("service")));
     row.facts.extend(item.adopted.then(|| Line::plain("adopted")));
     row.notes.extend(main_reason(item).map(Into::into));
+    note_interruption(&mut row, item.interrupted.as_ref(), None);
     row.notes.extend(changes.and_then(overlap_note));
     annotate(&mut row, item.last_activity.as_ref(), &item.warnings);
     let children = item.uncollected_children.as_deref().unwrap_or_default();
@@ -227,7 +251,8 @@ fn unlisted_changes(inbox: &InboxDocument) -> impl Iterator<Item = &ChangesRow> 
     inbox.changes.iter().filter(|changes| inbox.executions.iter().all(|it| it.id != changes.id))
 }
 
-/// The inbox's executions in their order, and then its other changes. No work has two rows.
+/// The inbox's executions in their order, then its other changes, and then its other interrupted
+/// work. No work has two rows.
 pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
     let of_items = inbox.executions.iter().map(|item| place(&item.repository, &item.settings));
     let of_changes = inbox.changes.iter().map(|changes| (changes.repository.as_deref(), None));
@@ -239,6 +264,14 @@ pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
     listing.0.extend(unlisted_changes(inbox).map(|changes| {
         (Section::Changes, changes_row(changes, column((changes.repository.as_deref(), None))))
     }));
+    for work in inbox.interrupted.iter().filter(|work| work.collected) {
+        if listing.0.iter().all(|(_, row)| row.id != work.id) {
+            let mut row = row(work.id, &work.name, work.state, work.liveness);
+            row.mark = Mark::Idle;
+            row.facts.push(age(work.created_at));
+            listing.0.push((Section::Interrupted, row));
+        }
+    }
     listing
 }
 
@@ -264,6 +297,7 @@ impl Text for InboxDocument {
             page.headline(Mark::NeedsYou, format_args!("Incomplete. {summary}"));
         }
         listing.show(page);
+        page.next_actions(&self.resume);
         let items = self.executions.iter().map(|item| (&item.name, &item.next_actions));
         let changes = unlisted_changes(self).map(|changes| (&changes.name, &changes.next_actions));
         for (name, actions) in items.take(MAX_SPELLED_OUT).chain(changes.take(MAX_SPELLED_OUT)) {
@@ -288,6 +322,7 @@ impl Text for Recent {
             row.facts.push(verification::column(execution));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.facts.extend(execution.adopted.then(|| Line::plain("adopted")));
+            note_interruption(&mut row, execution.interrupted.as_ref(), execution.resumed_by);
             row.notes.extend(execution.attention_message.clone());
             annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));

@@ -5,7 +5,7 @@ use agentctl_runtime::documents::tree::{Family, Node, Totals, TreeDocument};
 
 use super::changes::changed_files;
 use super::line::{Line, Tone};
-use super::listings::{annotate, coverage, headline, place_column, row};
+use super::listings::{annotate, coverage, headline, note_interruption, place_column, row};
 use super::rows::Row;
 use super::words::{self, Mark, age, condition, count};
 use super::{Page, Text, verification};
@@ -92,6 +92,7 @@ pub fn family_rows(family: &Family) -> Vec<Row> {
 
 fn node_row(node: &Node) -> Row {
     let name = match (node.auto_continuation_of, &node.supersedes[..]) {
+        _ if node.resumes.is_some() => format!("resumed: {}", node.name),
         (Some(_), _) => format!("follow-up: {}", node.name),
         (None, [_, ..]) => format!("next turn: {}", node.name),
         (None, []) if node.adopted => format!("adopted: {}", node.name),
@@ -115,6 +116,7 @@ fn node_row(node: &Node) -> Row {
         tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);
+    note_interruption(&mut row, node.interrupted.as_ref(), node.resumed_by);
     annotate(&mut row, node.last_activity.as_ref(), &node.warnings);
     let hold = node.stands_in_for().and(words::hold(node.waiting_for, node.held_until));
     row.notes.extend(hold.map(|hold| format!("held {hold}")));

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use agentctl_guard::internal::inert_name;
 use agentctl_journal::internal::{
-    Attempt, AutoContinue, LastActivity, LeftRunning, Liveness, QueuePlace, Remote, Schedule,
-    State, Timestamp, WaitingFor, Workspace, now,
+    Attempt, AutoContinue, InterruptedBy, LastActivity, LeftRunning, Liveness, QueuePlace, Remote,
+    Schedule, State, Timestamp, WaitingFor, Workspace, now,
 };
-use agentctl_runtime::documents::GuardDocument;
+use agentctl_runtime::documents::{GuardDocument, InterruptedRow, InterruptionDocument};
 
 use super::line::{Line, Tone};
 
@@ -57,6 +58,34 @@ pub const CONTINUED: (Mark, &str) = (Mark::Idle, "continued");
 
 /// Said of work that has not ended, and that nothing is sure to collect.
 pub const NOBODY_WAITS: &str = "nobody is waiting for it";
+
+/// In place of the state of interrupted work, once `resume` has started another turn in its place.
+pub const RESUMED: (Mark, &str) = (Mark::Idle, "resumed");
+
+/// Why work has stopped short, and what it was if it never began.
+pub fn interruption(InterruptionDocument { by, task, .. }: &InterruptionDocument) -> String {
+    let cause = match by {
+        InterruptedBy::OwnerLost => "by the loss of its owner, as in a reboot",
+        InterruptedBy::Signal => "by a signal, as at a shutdown",
+        InterruptedBy::PassingCause => "by a failure that passes",
+        InterruptedBy::Parent => "with its parent",
+    };
+    match task {
+        Some(task) => format!("before it began: {task}"),
+        None => cause.into(),
+    }
+}
+
+/// How much work was interrupted, and the first few names, which are safe in a prompt.
+pub fn interrupted_work(work: &[InterruptedRow]) -> String {
+    const MAX_NAMED: usize = 3;
+    let mut names: Vec<_> = work.iter().take(MAX_NAMED).map(|it| inert_name(&it.name)).collect();
+    if work.len() > MAX_NAMED {
+        names.push(format!("and {} more", work.len() - MAX_NAMED));
+    }
+    let subject = count(work.len(), "execution was", "executions were");
+    format!("{subject} interrupted, and nothing restarts by itself: {}", names.join(", "))
+}
 
 /// The mark and the word for a state. Work whose owner is lost is never called running.
 pub fn condition(state: State, liveness: Liveness) -> (Mark, &'static str) {

@@ -29,6 +29,9 @@ pub(super) enum Verb {
     ForceApply,
     Discard,
     Continue,
+    Resume,
+    /// Resumes a command that had begun, by running it again.
+    Rerun,
 }
 
 /// The execution that a key acts on.
@@ -59,6 +62,8 @@ impl Verb {
             Self::ForceApply => &["apply", "--force", "--json"],
             Self::Continue => &["continue", "--detach", "--json"],
             Self::Discard => &["discard", "--json"],
+            Self::Resume => &["resume", "--json"],
+            Self::Rerun => &["resume", "--rerun", "--json"],
         }
     }
 
@@ -74,6 +79,7 @@ impl Verb {
             Self::Apply | Self::ApplyAndCommit | Self::ForceApply => ("Applying", "Applied"),
             Self::Continue => ("Continuing", "The agent is rebasing"),
             Self::Discard => ("Discarding", "Discarded"),
+            Self::Resume | Self::Rerun => ("Resuming", "Resumed"),
         }
     }
 }
@@ -107,6 +113,10 @@ impl Action {
             Verb::Collect | Verb::Dismiss | Verb::Cancel | Verb::CancelAll | Verb::Continue => {
                 Event::Report(failure(&output).unwrap_or(Line::new(Tone::Good, done)))
             }
+            Verb::Resume | Verb::Rerun => {
+                let refusal = skipped(&output).or_else(|| failure(&output));
+                Event::Report(refusal.unwrap_or(Line::new(Tone::Good, done)))
+            }
             Verb::ShowDiff | Verb::ShowCheck if !has_succeeded => {
                 Event::Report(failure(&output).unwrap_or_default())
             }
@@ -139,6 +149,13 @@ pub(super) fn command(call: &Call, words: &[&str], id: ExecutionId) -> io::Resul
     let mut command = Command::new(program);
     command.args(arguments).arg(id.to_string());
     Ok(command)
+}
+
+/// Why `resume` has passed over the work, if it has.
+fn skipped(output: &Output) -> Option<Line> {
+    let document: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
+    let reason = document["result"]["skipped"][0]["message"].as_str()?;
+    Some(Line::new(Tone::Bad, format_args!("Not resumed: {reason}")))
 }
 
 fn failure(Output { status, stdout, stderr }: &Output) -> Option<Line> {

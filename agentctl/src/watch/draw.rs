@@ -40,6 +40,14 @@ const REVIEW_KEYS: Hints = &[
     ("o", "open"),
     ("q", "quit"),
 ];
+const INTERRUPTED_KEYS: Hints = &[
+    ("↑↓", "move"),
+    ("R", "resume"),
+    ("enter", "read"),
+    ("d", "dismiss"),
+    ("tab", "detail"),
+    ("q", "quit"),
+];
 const PAGER_KEYS: Hints = &[("space", "next page"), ("↑↓", "scroll"), ("q", "back")];
 const PAGER_REVIEW_KEYS: Hints = &[
     ("space", "next page"),
@@ -72,6 +80,10 @@ fn question(Action { verb, target }: &Action, view: &View) -> (String, Hints) {
                 ("n", "leave it"),
             ];
             (format!("Apply {name} to {}?", repository.unwrap_or("its checkout")), hints)
+        }
+        Verb::Rerun => {
+            let hints = &[("y", "run it again from the start"), ("n", "leave it")];
+            (format!("{name} had begun. Is it safe to repeat?"), hints)
         }
         Verb::Discard => {
             let hints =
@@ -115,6 +127,9 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     let mut report = view.report.clone();
     let has_changes = view.target().is_some_and(|it| view.pending_changes(it.id).is_some());
     let mut hints = if has_changes { REVIEW_KEYS } else { LIST_KEYS };
+    if view.selected().is_some_and(|id| view.interruption(id).is_some()) {
+        hints = INTERRUPTED_KEYS;
+    }
     if let Some(pager) = &mut view.pager {
         canvas.paint(body, pager.page(width, body.height.into()));
         report = report.or_else(|| Some(pager.progress()));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use agentctl_journal::{ExecutionId, State};
 use agentctl_runtime::Result;
-use agentctl_runtime::documents::{ChangesRow, Problem};
+use agentctl_runtime::documents::{ChangesRow, InterruptionDocument, Problem};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::action::{Action, Target, Verb};
@@ -64,6 +64,11 @@ impl View {
     pub(super) fn pending_changes(&self, id: ExecutionId) -> Option<&ChangesRow> {
         let inbox = self.board.as_ref()?.inbox.as_ref().ok()?;
         inbox.changes.iter().find(|changes| changes.id == id)
+    }
+
+    pub(super) fn interruption(&self, id: ExecutionId) -> Option<&InterruptionDocument> {
+        let inbox = self.board.as_ref()?.inbox.as_ref().ok()?;
+        inbox.interrupted.iter().find(|work| work.id == id).map(|work| &work.interruption)
     }
 
     pub(super) fn show(&mut self, pager: Box<Pager>) {
@@ -159,6 +164,7 @@ impl View {
         }
         match key.code {
             KeyCode::Char(key @ ('v' | 't' | 'a' | 'x' | 'o')) => return self.review(key),
+            KeyCode::Char('R') => return self.resume(),
             KeyCode::Char('m') => {
                 let reply = self.last_reply.take()?;
                 self.show(reply);
@@ -211,6 +217,17 @@ impl View {
         None
     }
 
+    /// It asks first if that would run a command a second time.
+    fn resume(&mut self) -> Option<Intent> {
+        let target = self.target()?;
+        if self.interruption(target.id).is_some_and(|it| it.needs_rerun) {
+            self.question = Some(Action { verb: Verb::Rerun, target });
+            return None;
+        }
+        self.close_pager();
+        Some(Intent::Act(Action { verb: Verb::Resume, target }))
+    }
+
     fn act(&mut self, key: KeyCode) -> Option<Intent> {
         let Entry { row, has_ended, is_collected, .. } = self.entries.get(self.cursor)?;
         let target = self.target()?;
@@ -228,7 +245,7 @@ impl View {
                 let refusal = "Its changes are pending: a applies them, and x discards them";
                 self.report = Some(Line::new(Tone::Warning, refusal));
             }
-            (KeyCode::Char('d'), true) if *is_collected => {
+            (KeyCode::Char('d'), true) if *is_collected && self.interruption(row.id).is_none() => {
                 let refusal =
                     "It is already collected: any children of it are collected one by one";
                 self.report = Some(Line::new(Tone::Warning, refusal));

@@ -358,7 +358,8 @@ impl InboxQuery {
             && journal.side_files().last_activity(execution).is_some_and(|it| is_stale(it.progress_at))
     }
 
-    fn matches(&self, snapshot: &Snapshot<'_>, execution: &Execution) -> Result<bool, Error> {
+    #[doc(hidden)]
+    pub fn matches(&self, snapshot: &Snapshot<'_>, execution: &Execution) -> Result<bool, Error> {
         Ok(self.passes_filters(execution) && self.is_in_scope(snapshot, execution)?)
     }
 

@@ -125,6 +125,17 @@ impl SideFiles {
         }))
     }
 
+    /// As [`KeptOrder::may_have_begun`], without reading the order itself. `None` if none is kept.
+    pub fn may_have_begun(&self, work: &Execution) -> Option<bool> {
+        let claim = OrderClaim::NoAttemptUnderWay;
+        let mut found = [0; SEAL_BYTES];
+        File::open(self.order(work.id))
+            .ok()?
+            .read_exact_at(&mut found, claim.offset() as u64)
+            .ok()?;
+        Some(found[..] != claim.seal(work))
+    }
+
     /// Takes a claim back for good, before doing what would make it false. If the file cannot be
     /// written, it is removed: work that cannot be resumed is better than work that runs twice.
     pub fn retract_claim(&self, id: ExecutionId, claim: OrderClaim) -> io::Result<()> {

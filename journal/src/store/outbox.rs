@@ -36,23 +36,10 @@ impl Snapshot<'_> {
         link.map(|link| self.subscription(link.execution_id, id)).transpose()
     }
 
-    /// The turns that go on with the work of `first`, in order. Its subscriptions go on to them.
-    pub fn turns_following(&self, first: &Execution) -> Result<Vec<Execution>, Error> {
-        let mut turns: Vec<Execution> = Vec::new();
-        while let Some(id) = turns.last().unwrap_or(first).automatic_successor() {
-            if id == first.id || turns.iter().any(|turn| turn.id == id) {
-                return Err(Table::Executions.damaged(format_args!("{id} follows itself")));
-            }
-            let Some(next) = self.get::<Execution>(&id.key())? else { break };
-            turns.push(next);
-        }
-        Ok(turns)
-    }
-
     /// A subscription's own row, and then its copy on each turn to which it has gone on.
     pub fn subscription_rows(&self, first: &Subscription) -> Result<Vec<Subscription>, Error> {
-        let mut rows = vec![first.clone()];
-        for turn in self.turns_following(&self.execution(first.execution_id)?)? {
+        let mut rows = Vec::new();
+        for turn in self.with_follow_ups(self.execution(first.execution_id)?)? {
             rows.extend(self.get::<Subscription>(&[turn.id.key(), first.id.key()].concat())?);
         }
         Ok(rows)
@@ -83,7 +70,9 @@ impl Transaction<'_> {
     /// Gives a new turn the active subscriptions of the turn that it follows. The caller stores the
     /// record, which counts them.
     pub(super) fn inherit_subscriptions(&mut self, turn: &mut Execution) -> Result<(), Error> {
-        let Some(previous) = turn.automatic_predecessor() else { return Ok(()) };
+        let Some(previous) = turn.resumed_from().or(turn.automatic_predecessor()) else {
+            return Ok(());
+        };
         // A journal that still waits for its migration cannot hold the copies.
         if self.require_current_format().is_err() {
             return Ok(());

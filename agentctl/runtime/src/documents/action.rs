@@ -165,7 +165,7 @@ impl Action {
     }
 
     /// The same words, but asking for brief output.
-    pub(super) fn words_in_brief(&self) -> Vec<String> {
+    pub(crate) fn words_in_brief(&self) -> Vec<String> {
         let mut words = self.words();
         // The two forms of output exclude each other.
         words.retain(|word| word != "--content");

@@ -33,6 +33,9 @@ pub struct ChildrenDocument {
     pub executions: Vec<ChildItem>,
     #[serde(skip)]
     pub warnings: Vec<Warning>,
+    /// The commands that resume those that were interrupted.
+    #[serde(skip)]
+    pub resume: Vec<super::NextAction>,
 }
 
 /// What the answer speaks of.

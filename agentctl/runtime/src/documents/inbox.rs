@@ -7,7 +7,9 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
-use super::{ChangesRow, ChildItem, GuardDocument, NextAction, Warning};
+use super::{
+    ChangesRow, ChildItem, GuardDocument, InterruptedRow, InterruptionDocument, NextAction, Warning,
+};
 
 /// The result of `inbox`.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -24,6 +26,13 @@ pub struct InboxDocument {
     pub changes: Vec<ChangesRow>,
     /// How many such worktrees there are.
     pub changes_total: usize,
+    /// The oldest 200 executions that `resume` can go on with, collected or not. Every page has them.
+    pub interrupted: Vec<InterruptedRow>,
+    /// How many such executions there are.
+    pub interrupted_total: usize,
+    /// The commands that resume those of them that the caller may.
+    #[serde(skip)]
+    pub resume: Vec<NextAction>,
     /// False if some parent's children, or some worktree, could not be checked.
     pub complete: bool,
     /// Why it is not complete, or does not list all changes.
@@ -55,6 +64,9 @@ pub struct InboxRow {
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
+    /// Present for as long as it can be resumed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<InterruptionDocument>,
     /// What the last run of its check has shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verification: Option<Box<Verification>>,

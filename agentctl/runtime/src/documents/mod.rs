@@ -6,6 +6,7 @@ mod children;
 mod decision;
 mod execution;
 mod inbox;
+mod interrupted;
 mod notification;
 mod outcome;
 mod overview;
@@ -25,6 +26,7 @@ pub use execution::{
     Advice, CheckError, Collected, ExecutionDocument, GuardDocument, Recent, is_command_adapter,
 };
 pub use inbox::{Domain, Health, InboxDocument, InboxRow, Mode, ReasonDocument};
+pub use interrupted::{InterruptedRow, InterruptionDocument, ResumeOffer};
 pub use notification::{Notification, Undelivered};
 pub use outcome::{AnswerText, OutcomeDocument, notice_warning};
 pub use overview::Overview;

@@ -80,7 +80,7 @@ impl Notification {
             event_id,
             kind: event.kind,
             state: event.state,
-            r#final: event.kind == EventKind::Terminal && execution.automatic_successor().is_none(),
+            r#final: event.kind == EventKind::Terminal && execution.follow_up().is_none(),
             name: subscription.configured.then(|| execution.name.clone()),
             reason: subscription.configured.then_some(reason),
             at: event.at,

@@ -6,7 +6,7 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::repository_of;
+use super::{InterruptionDocument, repository_of};
 
 // What `status` and `tree` both say of an execution. Its fields stand among theirs.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -27,6 +27,15 @@ pub struct Overview {
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
+    /// Present for as long as it can be resumed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<InterruptionDocument>,
+    /// The execution that `resume` has started in its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed_by: Option<ExecutionId>,
+    /// The interrupted execution whose place it has taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<ExecutionId>,
     /// The agent has finished, and its check is running.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub verifying: bool,
@@ -79,6 +88,9 @@ impl Overview {
             repository: repository_of(execution),
             state: execution.state,
             recovered_by: None,
+            interrupted: None,
+            resumed_by: execution.resumed_by,
+            resumes: execution.resumed_from(),
             verifying: matches!(execution.phase, Some(StoredPhase::Verifying { .. })),
             verification: execution.verification.clone(),
             waiting_for: execution.waiting_for(),

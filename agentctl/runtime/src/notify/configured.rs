@@ -86,7 +86,7 @@ fn is_news(call: &Call, Owed { event, execution, .. }: &Owed) -> Result<bool> {
         return Ok(!execution.state.is_terminal());
     }
     // Whoever has asked for a cancel knows of it.
-    if execution.cancel_requested_at.is_some() || execution.automatic_successor().is_some() {
+    if execution.cancel_requested_at.is_some() || execution.follow_up().is_some() {
         return Ok(false);
     }
     Ok(is_unattended(call.journal(), execution, |work| has_open_session(call, work))?)

@@ -55,7 +55,7 @@ pub fn queued(call: &Call) -> Result<Vec<QueuedNotification>> {
 fn queued_for(snapshot: &Snapshot<'_>, id: ExecutionId) -> Result<Vec<QueuedNotification>> {
     let mut queued = snapshot.deliveries(Some(id))?;
     if let Some(first) = snapshot.find(id)?.filter(|first| first.subscriptions > 0) {
-        for turn in snapshot.turns_following(&first)? {
+        for turn in snapshot.with_follow_ups(first)?.iter().skip(1) {
             queued.extend(snapshot.deliveries(Some(turn.id))?);
         }
     }

@@ -11,6 +11,7 @@ use agentctl_journal::internal::Execution;
 use super::spawn::Input;
 use crate::call::Call;
 use crate::platform::replace_file;
+use crate::query;
 
 pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
     let Successor { execution, children, outstanding, adopted, .. } = turn;
@@ -29,7 +30,8 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
 
     // A harness that the config declares reads its prompt on stdin.
     let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
-    let fits = |text: &str| route.holds(text);
+    let resume = query::resume_paragraph(call, std::slice::from_ref(program), children);
+    let fits = |text: &str| route.holds(&format!("{text}{resume}"));
     let tool_call = await_tool_call(only_ready);
     let prompt = if adopted.is_empty() {
         let advice = match grant.means {
@@ -49,7 +51,12 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
         };
         turn.explanation(&fits, &offer)
     };
-    Input { command: None, prompt: prompt.into(), is_own_prompt: true, grant: Some(grant) }
+    Input {
+        command: None,
+        prompt: (prompt + &resume).into(),
+        is_own_prompt: true,
+        grant: Some(grant),
+    }
 }
 
 /// What a turn of `execution` needs in order to run `command`, which its prompt offers.

@@ -56,6 +56,7 @@ pub fn children(
         covered,
         has_more,
         executions: listed.iter().map(|child| child_item(call, child.summary())).collect(),
+        resume: super::interrupted::resume_children(call, &children),
         warnings: uncommitted_warnings(call, children.iter().map(|child| &child.execution)),
     })
 }

@@ -8,7 +8,7 @@ use agentctl_journal::internal::{
 
 use super::children::advice_on_children;
 use super::shortfalls::widen_access;
-use super::trouble;
+use super::{interrupted, trouble};
 use crate::call::Call;
 use crate::call::error::Result;
 use crate::call::lookup::Reference;
@@ -85,7 +85,9 @@ pub fn execution(
         .unwrap_or_default();
     let uncommitted = uncommitted(call.journal().side_files(), record);
     let runs_without_owner = trouble::runs_on(call, record, own_liveness);
-    let Advice { warnings, next_actions } = trouble::advice(call, record, runs_without_owner);
+    let interrupted = interrupted::described(call, record, own_liveness);
+    let Advice { warnings, next_actions } =
+        trouble::advice(call, record, runs_without_owner, interrupted.as_ref());
     advice.warnings.extend(warnings);
     advice.next_actions.extend(next_actions);
     advice.next_actions.extend(widen_access(call, record));
@@ -103,6 +105,7 @@ pub fn execution(
     let mut overview =
         Overview::new(&entry, own_liveness).observed(Places::new(call).of(record), last_activity);
     overview.recovered_by = trouble::recovered_by(call, record);
+    overview.interrupted = interrupted;
     let plain = ExecutionDocument::new(overview, entry, snapshot.host()?);
     advice.warnings.extend(plain.shortfalls.iter().cloned());
     Ok(ExecutionDocument {

@@ -3,19 +3,26 @@ use agentctl_guard::{Error as GuardError, Inbox, InboxItem, InboxQuery, Reason};
 use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{Authority, Execution, Liveness, Stream, Table, Timestamp};
 
-use super::{Changes, changes, child_item, trouble};
+use super::{Changes, changes, child_item, interrupted, trouble};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::documents::suggest::Suggest;
 use crate::documents::{
     Action, Awaited, Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction,
-    ReasonDocument, WaitFlags, Warning, is_command_adapter, repository_of, shortfall_warnings,
+    ReasonDocument, ResumeOffer, WaitFlags, Warning, is_command_adapter, repository_of,
+    shortfall_warnings,
 };
+
+const MAX_LISTED_INTERRUPTED: usize = 200;
 
 pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
     let inbox = agentctl_guard::inbox(call.journal(), query);
     let Inbox { items, total, next, complete, .. } = inbox.map_err(|error| explain(call, error))?;
     let changes = changes(call, query)?;
+    let mut interrupted =
+        interrupted::interrupted(call, |snapshot, it| Ok(query.matches(snapshot, &it.execution)?))?;
+    let interrupted_total = interrupted.rows.len();
+    interrupted.rows.truncate(MAX_LISTED_INTERRUPTED);
     Ok(InboxDocument {
         count: items.len(),
         executions: items.into_iter().map(|item| row(call, item, query.now)).collect(),
@@ -26,6 +33,9 @@ pub fn inbox(call: &Call, query: &InboxQuery) -> Result<InboxDocument> {
         warnings: warnings(complete, &changes),
         changes_total: changes.total,
         changes: changes.rows,
+        interrupted: interrupted.rows,
+        interrupted_total,
+        resume: interrupted.offer.actions(call.suggest()),
         as_of: query.now,
         host_local: true,
         stale_after_seconds: query.stale_after.as_secs_f64(),
@@ -80,6 +90,9 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         .flat_map(|&reason| actions(call.suggest(), reason, &item, runs_on))
         .collect();
     next_actions.dedup_by(|later, earlier| later.argv == earlier.argv);
+    let interrupted = interrupted::described(call, &item.entry.execution, item.liveness);
+    let resume = ResumeOffer::of(interrupted.as_ref().map(|why| (item.id(), why)));
+    next_actions.extend(resume.actions(call.suggest()));
     let InboxItem { entry, liveness, children, outstanding, auto_continue, .. } = item;
     let execution = entry.execution;
     let children = children.into_iter().map(|child| child_item(call, child));
@@ -89,6 +102,7 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         settings: execution.settings(),
         repository: repository_of(&execution),
         recovered_by: trouble::recovered_by(call, &execution),
+        interrupted,
         last_activity: call.journal().side_files().last_activity(&execution),
         warnings: shortfall_warnings(&execution),
         mode: match execution.authority() {

@@ -2,7 +2,7 @@ use agentctl_guard::internal::{Budget, QueryError, Relative, Roots};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::now;
 
-use super::{HistoryFilter, trouble};
+use super::{HistoryFilter, interrupted, trouble};
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::control::slots::Places;
@@ -59,6 +59,7 @@ fn read(
         let mut overview = Overview::new(&relative.entry, relative.liveness)
             .observed(places.of(execution), last_activity);
         overview.recovered_by = trouble::recovered_by(call, execution);
+        overview.interrupted = interrupted::described(call, execution, relative.liveness);
         let kept_aside = trouble::uncommitted_warnings(call, [execution]);
         let mut node = Node::new(overview, relative);
         node.warnings.extend(kept_aside);

@@ -7,7 +7,7 @@ use agentctl_journal::internal::{Execution, FailedCommit, Liveness, State};
 
 use crate::call::Call;
 use crate::control::owner_note;
-use crate::documents::{Advice, Effect, NextAction, Warning};
+use crate::documents::{Advice, Effect, InterruptionDocument, NextAction, ResumeOffer, Warning};
 
 /// They nearly always share one cause, and `inbox` lists them all.
 const MAX_WARNINGS: usize = 3;
@@ -38,15 +38,26 @@ pub(super) fn runs_on(call: &Call, work: &Execution, liveness: Liveness) -> bool
         && owner_note::is_work_still_running(call, work.id)
 }
 
-pub(super) fn advice(call: &Call, work: &Execution, runs_on: bool) -> Advice {
+pub(super) fn advice(
+    call: &Call,
+    work: &Execution,
+    runs_on: bool,
+    interrupted: Option<&InterruptionDocument>,
+) -> Advice {
     let mut warnings = uncommitted_warnings(call, [work]);
     let lost = || Warning::new("owner_lost", format!("{}: {RUNS_ON}", work.id));
     warnings.extend(runs_on.then(|| lost().detail("execution_id", work.id)));
-    Advice { warnings, next_actions: resume(call, work).into_iter().collect() }
+    let next_actions = match (interrupted, work.resumed_by) {
+        (Some(why), _) => ResumeOffer::of([(work.id, why)]).actions(call.suggest()),
+        (None, Some(turn)) => vec![call.suggest().collect("It was resumed. Collect that", turn)],
+        (None, None) => continue_session(call, work).into_iter().collect(),
+    };
+    Advice { warnings, next_actions }
 }
 
-/// An agent's session outlives the owner of its turn, with all that it had done.
-fn resume(call: &Call, turn: &Execution) -> Option<NextAction> {
+/// An agent's session outlives the owner of its turn, with all that it had done. So it can go on
+/// even if no order was kept for `resume`.
+fn continue_session(call: &Call, turn: &Execution) -> Option<NextAction> {
     let recipe = turn.recipe.as_deref()?;
     let session = turn.session.as_deref()?;
     let can_resume = turn.state == State::Orphaned

@@ -125,7 +125,11 @@ impl<'a> Choice<'a> {
         Error::NoMatch { description, is_own_only: self.collector.is_some() }
     }
 
-    fn includes(&self, snapshot: &Snapshot<'_>, work: &Execution) -> Result<bool, JournalError> {
+    pub(crate) fn includes(
+        &self,
+        snapshot: &Snapshot<'_>,
+        work: &Execution,
+    ) -> Result<bool, JournalError> {
         if !(self.matches)(work) || self.lineage.contains(&work.children_scope()) {
             return Ok(false);
         }
