@@ -20,6 +20,7 @@ mod launch;
 mod mcp;
 mod output;
 mod panics;
+mod pattern;
 mod probe;
 mod setup;
 mod text;

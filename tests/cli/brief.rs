@@ -183,7 +183,7 @@ fn both_turns_of_an_unattributed_agent_are_reached_by_following_the_offers() {
 #[test]
 fn a_failures_stderr_that_is_cut_leads_to_the_rest() {
     let sandbox = under_codex();
-    for (script, left_out) in [("seq 50000 >&2", "\n1\n2\n"), ("seq 5000; seq 1500 >&2", "\n700\n")]
+    for (script, left_out) in [("seq 50000 >&2", "\n1000\n"), ("seq 5000; seq 1500 >&2", "\n700\n")]
     {
         let id = ended(&sandbox, "n", &format!("{script}; echo VERDICT >&2; exit 1"));
         let text = brief(&sandbox, &["await", &id]).exits(11).text();

@@ -18,7 +18,9 @@ mod cost;
 mod crash;
 mod cut_logs;
 mod data;
+mod digests;
 mod doctor;
+mod early_returns;
 mod embedding;
 #[cfg(target_os = "linux")]
 mod expiring;
@@ -38,6 +40,7 @@ mod kept_outcomes;
 mod launching;
 mod layers;
 mod leftovers;
+mod log_lines;
 mod looking;
 mod lost_journal;
 mod lost_owner;

@@ -36,7 +36,8 @@ fn launch(call: &Call, script: &str) -> ExecutionId {
 
 fn collect_children(call: &Call) -> Result<collect::CollectedChildren, Error> {
     let caller = call.read(|snapshot| Caller::identify(call, snapshot))?;
-    collect::children(call, &collect::Selection::Children(caller), false, false, |_, _, _| true)
+    let patience = collect::Patience::UntilAllEnd;
+    collect::children(call, &collect::Selection::Children(caller), false, patience, |_, _, _| true)
 }
 
 #[test]

@@ -49,7 +49,16 @@ fn a_service_is_outstanding_only_once_its_owner_is_lost() {
     let children = in_session(&sandbox, "children --all").result();
     assert_eq!((&children["count"], &children["covered"]), (&json!(0), &json!(1)));
     assert_eq!(children["executions"][0]["service"], true);
-    assert_eq!(hook(&sandbox, "stop") + &hook(&sandbox, "session-start"), "");
+    assert_eq!(hook(&sandbox, "stop"), "");
+    let started = hook(&sandbox, "session-start");
+    assert!(started.contains(&service) && !started.contains("agentctl await"), "{started}");
+    let children = in_session(&sandbox, "children").result();
+    assert_eq!(column(&children["services"], "id"), [service.as_str()]);
+    assert_eq!(children["executions"], json!([]));
+    for line in ["children --output brief", "children --all --output text"] {
+        let text = in_session(&sandbox, line).text();
+        assert!(text.contains("1 service") && text.matches(&service).count() == 1, "{text}");
+    }
 
     sandbox.work_pid(&service);
     sandbox.kill_owner(&service);

@@ -128,7 +128,7 @@ pub fn server_arguments(raised: bool) -> Vec<String> {
 pub fn codex_entry<'a>(
     program: &str,
     variables: impl IntoIterator<Item = &'a str>,
-) -> [(&'static str, Value); 9] {
+) -> [(&'static str, Value); 11] {
     [
         ("command", json!(program)),
         ("args", json!(server_arguments(true))),
@@ -142,6 +142,9 @@ pub fn codex_entry<'a>(
         // An agent CLI cannot work inside that sandbox, so the person decides.
         ("tools.delegate.approval_mode", json!("prompt")),
         ("tools.continue.approval_mode", json!("prompt")),
+        // The person decides what becomes of an agent's changes, too.
+        ("tools.apply.approval_mode", json!("prompt")),
+        ("tools.discard.approval_mode", json!("prompt")),
     ]
 }
 

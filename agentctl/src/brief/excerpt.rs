@@ -1,15 +1,22 @@
 //! The part of a long output that fits: one page of it, or its start and its real end.
 
+use std::ops::Range;
+
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Notice, Stream, cut_at_character};
 use agentctl_runtime::documents::{Action, Code, ExecutionDocument, NextAction, Problem};
 use agentctl_runtime::logs::{CUT_AT, LogEnd, LogQuery};
 use agentctl_runtime::{Call, Result, query};
 
-use super::Brief;
+use super::errors::first_errors;
+use super::{Brief, Style, View};
 
 /// Kept free for the line that says what was left out, which holds a command.
 const GAP_BYTES: usize = 300;
+/// The most room that errors from the middle take from the two ends.
+const MAX_ERROR_BYTES: usize = 1000;
+/// How much more than its room a page reads of output that may be mostly frames.
+const FRAME_BYTES: usize = 256 << 10;
 
 /// One stream of an execution, wherever its bytes are kept.
 #[derive(Debug)]
@@ -113,6 +120,11 @@ impl<'a> Output<'a> {
         }
     }
 
+    /// All of it, as it is to be shown.
+    pub fn view(&self, style: Style) -> Result<View> {
+        Ok(View::new(&self.bytes_from(0)?, 0, style))
+    }
+
     /// Every byte from `offset` to the end.
     pub fn bytes_from(&self, offset: u64) -> Result<Vec<u8>> {
         self.bytes(offset, (self.total - offset) as usize)
@@ -139,68 +151,123 @@ impl Brief<'_> {
     pub fn page(
         &self,
         output: &Output<'_>,
+        style: Style,
         offset: u64,
         room: usize,
     ) -> Result<(String, Option<u64>)> {
+        let spare = if style == Style::Verbatim { MAX_CHARACTER_BYTES } else { FRAME_BYTES };
         let (offset, bytes) =
-            output.read(offset, room.saturating_add(4).min(output.total as usize))?;
+            output.read(offset, room.saturating_add(spare).min(output.total as usize))?;
         let is_last = offset + bytes.len() as u64 >= output.total;
-        let (text, length) = self.fit(&bytes, room, End::Start, !is_last);
-        let next = offset + length as u64;
+        let view = View::new(&bytes, offset, style);
+        let (text, shown) = self.fit(&view, 0..view.bytes.len(), room, End::Start, !is_last);
+        let next = view.offset_of(shown.end);
         Ok((text, (next < output.total).then_some(next)))
     }
 
     /// All of `output` if it fits, and else its start and its end.
-    pub fn excerpt(&self, output: &Output<'_>, room: usize) -> Result<String> {
-        let most = room.min(output.total as usize);
-        let (_, start) = output.read(0, most)?;
-        let (_, end) = output.read(output.total - most as u64, most + 4)?;
-        Ok(self
-            .start_and_end(&start, &end, output.total, room, |offset| Some(output.read_on(offset))))
+    pub fn excerpt(&self, output: &Output<'_>, style: Style, room: usize) -> Result<String> {
+        Ok(self.start_and_end(&output.view(style)?, room, |offset| Some(output.read_on(offset))))
     }
 
-    /// `start` and `end` are the two ends of `total` bytes. The end gets more of the room, because
-    /// that is where a command gives its verdict.
-    pub(super) fn start_and_end(
+    /// All of `view`, unless that costs more than `room`.
+    pub(super) fn whole(&self, view: &View, room: usize) -> Option<String> {
+        // Dropping colours may shorten a text, but not so much that a far longer one would fit.
+        let text = (view.bytes.len() / 2 <= room).then(|| self.show(view, 0..view.bytes.len()))?;
+        (self.cost(&text) <= room).then_some(text)
+    }
+
+    /// All of `view` if it fits. Otherwise its two ends, and the first errors between them.
+    /// `read_on` gives the command that shows the output from an offset on.
+    pub fn start_and_end(
         &self,
-        start: &[u8],
-        end: &[u8],
-        total: u64,
+        view: &View,
         room: usize,
         read_on: impl Fn(u64) -> Option<NextAction>,
     ) -> String {
-        let (whole, length) = self.fit(start, room, End::Start, false);
-        if length as u64 == total {
+        if let Some(whole) = self.whole(view, room) {
             return whole;
         }
         let room = room.saturating_sub(GAP_BYTES + self.command_overhead());
-        let (head, head_bytes) = self.fit(start, room / 3, End::Start, true);
-        let unshown = (total - head_bytes as u64).min(end.len() as u64) as usize;
-        let (tail, tail_bytes) =
-            self.fit(&end[end.len() - unshown..], room - room / 3, End::End, true);
-        let left_out = total - (head_bytes + tail_bytes) as u64;
-        let command = read_on(head_bytes as u64)
-            .map(|it| format!(" If you need them: {}", self.command(&it)));
-        head + &self
-            .line(&format!("{left_out} bytes are left out here.{}", command.unwrap_or_default()))
-            + &tail
+        // The errors are sought between ends that leave room for them. If there are none, the ends
+        // get that room too.
+        let for_errors = MAX_ERROR_BYTES.min(room / 2);
+        let (_, widest_middle, _) = self.ends(view, room - for_errors);
+        let errors = self.errors(view, widest_middle, for_errors);
+        let taken = if errors.is_empty() { 0 } else { for_errors };
+        let (head, middle, tail) = self.ends(view, room - taken);
+        let from = view.offset_of(middle.start);
+        let left_out = view.offset_of(middle.end).saturating_sub(from);
+        let command = read_on(from).map(|it| format!(" If you need them: {}", self.command(&it)));
+        let gap = format!("{left_out} bytes are left out here.{}", command.unwrap_or_default());
+        head + &self.line(&gap) + &errors + &tail
     }
 
-    /// Quotes as much of one end of `bytes` as costs no more than `room`, but at least a character.
-    /// Returns that, and how many bytes it stands for. `goes_on` says that there is more beyond
-    /// `bytes`, so that even all of it should stop at a line break.
-    fn fit(&self, bytes: &[u8], room: usize, end: End, goes_on: bool) -> (String, usize) {
+    /// The start, the range that is left out, and the end. The end gets more of the room, because
+    /// that is where a command gives its verdict.
+    fn ends(&self, view: &View, room: usize) -> (String, Range<usize>, String) {
+        let length = view.bytes.len();
+        let (head, first) = self.fit(view, 0..length, room / 3, End::Start, true);
+        let (tail, last) = self.fit(view, first.end..length, room - room / 3, End::End, true);
+        (head, first.end..last.start, tail)
+    }
+
+    /// As many of the first errors in `range` as fit, between two lines of ours.
+    fn errors(&self, view: &View, range: Range<usize>, room: usize) -> String {
+        if view.style == Style::Verbatim {
+            return String::new();
+        }
+        let heading = self.line("these of them look like errors:");
+        let closing = self.line("it ends:");
+        let mut errors = String::new();
+        for error in first_errors(&view.bytes[range]) {
+            let with_it = errors.clone() + &self.quote(&error);
+            if self.cost(&heading) + self.cost(&with_it) + self.cost(&closing) > room {
+                break;
+            }
+            errors = with_it;
+        }
+        if errors.is_empty() { errors } else { heading + &errors + &closing }
+    }
+
+    fn show(&self, view: &View, Range { mut start, end }: Range<usize>) -> String {
+        let quote = |part: Range<usize>| self.quote(&String::from_utf8_lossy(&view.bytes[part]));
+        let mut text = String::new();
+        for (at, lines) in view.routine_within(start..end) {
+            text += &quote(start..at);
+            text += &self.line(&format!("{lines} more such lines are only in the log"));
+            start = at;
+        }
+        text + &quote(start..end)
+    }
+
+    /// Shows as much of one end of `range` as costs no more than `room`, but at least a character.
+    /// Returns that, and the range that it stands for. `goes_on` says that there is more beyond
+    /// `range`, so that even all of it should stop at a line break.
+    fn fit(
+        &self,
+        view: &View,
+        range: Range<usize>,
+        room: usize,
+        end: End,
+        goes_on: bool,
+    ) -> (String, Range<usize>) {
+        let bytes = &view.bytes[range.clone()];
         let mut length = bytes.len().min(room.max(MAX_CHARACTER_BYTES));
         loop {
-            let part =
-                if length < bytes.len() || goes_on { end.take(bytes, length) } else { bytes };
-            let text = self.quote(&String::from_utf8_lossy(part));
+            let is_cut = length < bytes.len() || goes_on;
+            let taken = if is_cut { end.take(bytes, length).len() } else { length };
+            let part = match end {
+                End::Start => range.start..range.start + taken,
+                End::End => range.end - taken..range.end,
+            };
+            let text = self.show(view, part.clone());
             let cost = self.cost(&text);
             if cost <= room || length <= MAX_CHARACTER_BYTES {
-                return (text, part.len());
+                return (text, part);
             }
             // Escapes and line breaks have made it longer, by about this ratio.
-            length = (part.len() * room / cost).max(MAX_CHARACTER_BYTES);
+            length = (taken * room / cost).max(MAX_CHARACTER_BYTES);
         }
     }
 }

@@ -3,10 +3,14 @@
 //! Every line that agentctl itself says starts with [`MARK`], except a command, which follows such
 //! a line. The mark never appears in anybody else's text, so no result can pass for a heading.
 
+mod errors;
 mod excerpt;
 mod foreign;
+mod material;
 mod results;
+mod terminal;
 mod tool_call;
+mod view;
 
 use agentctl_guard::internal::shell_line;
 use agentctl_runtime::Call;
@@ -16,6 +20,7 @@ use agentctl_runtime::documents::{Code, NextAction, Problem, Warning};
 pub use self::excerpt::Output;
 use self::foreign::{MARK, escape, fold};
 pub use self::results::{Layout, Rest};
+pub use self::view::{Style, View};
 
 /// A message may quote 8 KiB of a failure, which would crowd out the rest.
 const MAX_MESSAGE_BYTES: usize = 1200;
@@ -80,7 +85,7 @@ impl<'a> Brief<'a> {
     }
 
     /// Somebody else's text, ending in a newline unless it is empty.
-    fn quote(&self, text: &str) -> String {
+    pub fn quote(&self, text: &str) -> String {
         fold(&escape(text), self.limits.line_bytes)
     }
 
@@ -114,6 +119,12 @@ impl<'a> Brief<'a> {
         format!("{}  {}\n", self.line(&format!("{}:", action.label)), self.command(action))
     }
 
+    /// A command that the reader may not need. It stands inside a line, so that it is not taken for
+    /// the next step.
+    pub fn aside(&self, purpose: &str, action: &NextAction) -> String {
+        self.line(&format!("{purpose}: {}", self.command(action)))
+    }
+
     pub fn warnings(&self, warnings: &[Warning]) -> String {
         warnings.iter().take(MAX_NOTES).map(|warning| self.warning(warning)).collect()
     }
@@ -129,6 +140,6 @@ impl<'a> Brief<'a> {
 
     /// The text form of any other document, without its middle if it is longer than `room`.
     pub fn document(&self, text: &str, room: usize) -> String {
-        self.start_and_end(text.as_bytes(), text.as_bytes(), text.len() as u64, room, |_| None)
+        self.start_and_end(&View::new(text.as_bytes(), 0, Style::Verbatim), room, |_| None)
     }
 }

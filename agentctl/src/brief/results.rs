@@ -1,16 +1,21 @@
 //! Fits results into one reply, and says which of them the reader then has.
 
-use agentctl_journal::internal::{Availability, MAX_DETAIL_BYTES, Stream};
+use agentctl_journal::internal::{Availability, Stream};
 use agentctl_journal::{ExecutionId, State};
 use agentctl_runtime::documents::{Action, Advice, ExecutionDocument};
+use agentctl_runtime::workspace::ChangedFiles;
 use agentctl_runtime::{Call, Result};
 
 use super::excerpt::read_on;
-use super::{Brief, Output};
+use super::material::{Material, Stderr, style_of, was_retried};
+use super::{Brief, Output, Style};
 use crate::text::{verification, words};
 
 /// The least that is worth showing of a command whose output has to be cut.
 const MIN_EXCERPT_BYTES: usize = 2000;
+/// The most that is shown of the stderr of a command that has succeeded.
+const STDERR_BYTES_ON_SUCCESS: usize = 1500;
+const MAX_NAMED_FILES: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct Layout {
@@ -42,7 +47,7 @@ struct Block<'a> {
 impl Brief<'_> {
     /// The least that `result` takes of a reply. It lets a caller stop reading results early.
     pub fn least_cost(&self, result: &ExecutionDocument) -> usize {
-        self.needs(&self.block(result, self.room(true)))
+        self.needs(&self.block(&Material::stored(result), self.room(true)))
     }
 
     /// Lays out as many of `results` as fit. `succeeds` is whether the command exits 0 if all do,
@@ -54,7 +59,8 @@ impl Brief<'_> {
         succeeds: bool,
     ) -> Result<Layout> {
         let roomy = self.room(succeeds);
-        let blocks: Vec<_> = results.iter().map(|result| self.block(result, roomy)).collect();
+        let material = Material::gather(call, results);
+        let blocks: Vec<_> = material.iter().map(|result| self.block(result, roomy)).collect();
         let needed: usize = blocks.iter().map(|block| self.needs(block)).sum();
         if needed <= roomy && !blocks.iter().any(Block::is_paged) {
             return self.lay_out(call, &blocks, roomy);
@@ -62,7 +68,7 @@ impl Brief<'_> {
         let room = self.room(false);
         self.lay_out(
             call,
-            &Vec::from_iter(results.iter().map(|result| self.block(result, room))),
+            &Vec::from_iter(material.iter().map(|result| self.block(result, room))),
             room,
         )
     }
@@ -76,7 +82,9 @@ impl Brief<'_> {
     ) -> Result<Layout> {
         let room = self.room(false);
         let mut layout = Layout::default();
-        self.add_page(call, &self.block(result, room), offset, room, &mut layout)?;
+        for material in Material::gather(call, std::slice::from_ref(result)) {
+            self.add_page(call, &self.block(&material, room), offset, room, &mut layout)?;
+        }
         Ok(layout)
     }
 
@@ -97,7 +105,8 @@ impl Brief<'_> {
         let mut layout = Layout::default();
         for block in &taken {
             let excerpt = || {
-                self.excerpt(&Output::answer(call, block.result)?, MIN_EXCERPT_BYTES + room / cut)
+                let output = Output::answer(call, block.result)?;
+                self.excerpt(&output, style_of(block.result), MIN_EXCERPT_BYTES + room / cut)
             };
             let answer = match block.answer.clone().map_or_else(excerpt, Ok) {
                 Ok(answer) => {
@@ -143,7 +152,8 @@ impl Brief<'_> {
         let output = Output::answer(call, block.result)?;
         output.check_offset(offset)?;
         let room = room.saturating_sub(self.cost(&block.heading) + self.cost(&block.notes));
-        let (page, next) = self.page(&output, offset, room)?;
+        let style = if block.result.is_command() { Style::Terminal } else { Style::Verbatim };
+        let (page, next) = self.page(&output, style, offset, room)?;
         layout.text.extend([&*block.heading, &page]);
         match next {
             Some(offset) => layout.rest = Some(Rest::Page { id, offset, total: output.total }),
@@ -160,7 +170,8 @@ impl Brief<'_> {
         self.cost(&block.heading) + answer + self.cost(&block.notes)
     }
 
-    fn block<'r>(&self, result: &'r ExecutionDocument, room: usize) -> Block<'r> {
+    fn block<'r>(&self, material: &Material<'r>, room: usize) -> Block<'r> {
+        let result = material.result;
         let outcome = result.outcome.as_ref();
         let failure = outcome.and_then(|outcome| outcome.failure.as_ref());
         let cause = if result.state == State::Cancelled { None } else { failure };
@@ -168,18 +179,22 @@ impl Brief<'_> {
         let heading =
             self.line(&format!("{} \"{}\" {}{cause}", result.state, result.name, result.id));
 
-        let stored = outcome.map_or(&[][..], |outcome| &outcome.answer);
+        let stored = &material.answer.bytes;
         let mut notes = String::new();
-        if let Some(stderr) = failure.and_then(|failure| failure.stderr_tail.as_ref()) {
+        if let Some(stderr) = &material.stderr {
             // Without any other output, stderr is the result.
             let share = room.saturating_sub(stored.len()).clamp(room / 4, room * 3 / 4);
-            let was_retried = outcome.is_some_and(|outcome| outcome.attempts.len() > 1);
             notes = if outcome.is_some_and(|outcome| outcome.has_ended_in_check()) {
-                self.check_output(stderr, share)
+                // The result's suggestion leads to the rest.
+                self.line("the end of the check's output:")
+                    + &self.start_and_end(&stderr.view, share, |_| None)
+            } else if failure.is_some() {
+                self.stderr(result, stderr, share)
             } else {
-                self.stderr(result.id, stderr, was_retried, share)
+                self.stderr(result, stderr, share.min(STDERR_BYTES_ON_SUCCESS))
             };
         }
+        notes.extend(material.changed.as_ref().map(|changed| self.line(&changed_files(changed))));
         if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
             notes += &self.line("its answer was not kept (--no-store-result)");
         } else if result.held_until.is_some() && failure.is_none() && stored.is_empty() {
@@ -210,40 +225,40 @@ impl Brief<'_> {
         notes.extend(action.into_iter().chain(resume).map(|action| self.action(action)));
 
         let room = room.saturating_sub(self.cost(&heading) + self.cost(&notes));
-        // Dropping colours may shorten a text, but not so much that a far longer one would fit.
-        let answer = (stored.len() / 2 <= room && !result.is_truncated())
-            .then(|| self.quote(&String::from_utf8_lossy(stored)))
-            .filter(|answer| self.cost(answer) <= room);
+        let answer = if result.is_truncated() { None } else { self.whole(&material.answer, room) };
         Block { result, heading, notes, answer }
     }
 
-    /// The result's suggestion leads to the rest.
-    fn check_output(&self, tail: &str, room: usize) -> String {
-        let bytes = tail.as_bytes();
-        self.line("the end of the check's output:")
-            + &self.start_and_end(bytes, bytes, bytes.len() as u64, room, |_| None)
-    }
-
-    /// `tail` is as much of the end of stderr as a failure keeps. The log has the rest.
-    fn stderr(&self, id: ExecutionId, tail: &str, was_retried: bool, room: usize) -> String {
-        let log = |offset| self.call.map(|call| read_on(call, id, Stream::Stderr, offset));
-        // A tail that was cut has also lost any part of a character at its start. After a retry, the
-        // log begins with earlier attempts, so an offset in the tail is none in the log.
-        let is_whole = !was_retried && tail.len() + char::MAX.len_utf8() <= MAX_DETAIL_BYTES;
+    fn stderr(&self, result: &ExecutionDocument, stderr: &Stderr, room: usize) -> String {
+        let Stderr { view, is_whole } = stderr;
+        if view.bytes.trim_ascii().is_empty() {
+            return String::new();
+        }
+        let log = |offset| self.call.map(|call| read_on(call, result.id, Stream::Stderr, offset));
         let heading = match log(0) {
             Some(all) if !is_whole => {
                 format!("the end of stderr. If you need all: {}", self.command(&all))
             }
+            _ if was_retried(result) => "stderr, of all its attempts:".into(),
             _ => "stderr:".into(),
         };
-        let bytes = tail.as_bytes();
-        let rest = |offset| if is_whole { log(offset) } else { None };
-        self.line(&heading) + &self.start_and_end(bytes, bytes, bytes.len() as u64, room, rest)
+        let rest = |offset| if *is_whole { log(offset) } else { None };
+        self.line(&heading) + &self.start_and_end(view, room, rest)
     }
 }
 
+fn changed_files(changed: &ChangedFiles) -> String {
+    let ChangedFiles::Known(files) = changed else {
+        return "there was no time to see whether files have changed since it started".into();
+    };
+    let named = files[..files.len().min(MAX_NAMED_FILES)].join(", ");
+    let more = if files.len() > MAX_NAMED_FILES { ", …" } else { "" };
+    let count = words::count(files.len(), "file has", "files have");
+    format!("{count} changed since it started: {named}{more}")
+}
+
 impl Block<'_> {
-    /// Every word of an agent's answer may matter, while a command's log is mostly noise.
+    /// An agent's answer is never cut.
     fn is_paged(&self) -> bool {
         self.answer.is_none() && !self.result.is_command()
     }

@@ -11,12 +11,13 @@ pub(super) fn spell(action: &Action) -> Option<String> {
             ("await", json!({"ids": [id]}))
         }
         Action::Await(_, flags) if flags.ignore_attention => return None,
-        Action::Await(Awaited::Named(ids), flags) => {
-            ("await", json!({"ids": ids, "ready": flags.only_ready}))
-        }
+        Action::Await(Awaited::Named(ids), flags) => (
+            "await",
+            json!({"ids": ids, "ready": flags.only_ready, "fail_fast": flags.fail_fast, "until": flags.until}),
+        ),
         // A caller's children include whatever its collected children have left open.
         Action::Await(Awaited::Children { .. } | Awaited::OwnChildren, flags) => {
-            ("await", json!({"ready": flags.only_ready}))
+            ("await", json!({"ready": flags.only_ready, "fail_fast": flags.fail_fast}))
         }
         Action::AnswerPage { id, offset, .. } => ("await", json!({"ids": [id], "offset": offset})),
         Action::WholeAnswer { id, was_retried: true } => ("await", json!({"ids": [id]})),
@@ -30,6 +31,8 @@ pub(super) fn spell(action: &Action) -> Option<String> {
         Action::Cancel { id, recursive, abandon: false } => {
             ("cancel", json!({"id": id, "recursive": recursive}))
         }
+        Action::Apply { id, force } => ("apply", json!({"ids": [id], "force": force})),
+        Action::Discard(id) => ("discard", json!({"ids": [id]})),
         Action::Inbox => ("inbox", json!({})),
         Action::Await(Awaited::Labelled { .. } | Awaited::Ended { .. }, _)
         | Action::Cancel { abandon: true, .. }

@@ -4,7 +4,7 @@
 use agentctl_guard::{Child, Delivery, Finished};
 use agentctl_journal::State;
 use agentctl_runtime::call::caller::{Caller, naming_flags};
-use agentctl_runtime::collect::{CollectedChildren, Selection};
+use agentctl_runtime::collect::{CollectedChildren, Patience, Selection};
 use agentctl_runtime::documents::{
     Action, Advice, Awaited, ChildItem, Code, Collected, ExecutionDocument, NextAction, Problem,
     ResumeOffer, WaitFlags, Warning,
@@ -14,6 +14,7 @@ use agentctl_runtime::{Call, Error, Result, ToolLimits, collect, query};
 use super::Checks;
 use crate::brief::{Brief, Rest};
 use crate::output::{self, Format, Reply};
+use crate::text::words;
 use crate::waiting;
 
 /// The size of a reply to a caller that is no known agent CLI.
@@ -30,7 +31,7 @@ pub struct AwaitChildren {
     pub checks: Checks,
     pub max_bytes: Option<usize>,
     pub ignore_attention: bool,
-    pub only_ready: bool,
+    pub patience: Patience,
     pub format: Format,
 }
 
@@ -38,6 +39,19 @@ pub struct AwaitChildren {
 pub fn command(call: &Call, parent: &Caller, label: &str, checks: Checks) -> NextAction {
     let children = Awaited::Children { caller: parent.flags() };
     call.suggest().offer(label, Action::Await(children, checks.wait_flags()))
+}
+
+/// A brief reply to a session's own shell has no flags that name the session. That leaves the very
+/// command that a wake offers, which `setup` has allowed to run unasked.
+pub fn children_of(call: &Call, parent: &Caller, format: Format) -> Awaited {
+    let is_own_shell = parent.session().is_some()
+        && parent.subagent().is_none()
+        && call.named.provider.is_none()
+        && call.client.is_none();
+    match format {
+        Format::Brief if is_own_shell => Awaited::OwnChildren,
+        _ => Awaited::Children { caller: parent.flags() },
+    }
 }
 
 impl AwaitChildren {
@@ -69,7 +83,7 @@ impl AwaitChildren {
                 std::mem::take(&mut is_first) || bytes + list_room.min(*left) <= max_bytes
             })?;
         let failure = self.failure(call, cut_short, &executions, pending.len());
-        let shortfall = self.shortfall(call, &delivery)?;
+        let shortfall = self.shortfall(call, &delivery, &pending)?;
         let count = executions.len();
         let pending_count = pending.len();
         let mut advice = match count + pending_count {
@@ -113,18 +127,19 @@ impl AwaitChildren {
         let failure = self.failure(call, cut_short, &executions, pending.len());
         let running = not_ended(&brief, &pending);
         // Names, and a request for attention, can be longer than the usual last lines.
-        let shortfall = self.shortfall(call, &delivery)?;
+        let shortfall = self.shortfall(call, &delivery, &pending)?;
         let error = shortfall.as_ref().or(failure.as_ref()).map_or(0, |it| brief.problem(it).len());
         let succeeds = failure.is_none() && shortfall.is_none();
         let mut layout =
             brief.leaving(running.len() + error).results(call, &executions, succeeds)?;
         let mut advice = Advice::default();
-        if layout.rest.is_none() && !running.is_empty() {
+        let has_failed_fast = self.patience == Patience::UntilOneFails && shortfall.is_some();
+        if (layout.rest.is_none() || has_failed_fast) && !running.is_empty() {
             layout.text += &running;
         } else if executions.is_empty() && !earlier.warnings.is_empty() {
             layout.text =
                 brief.line("nothing that was launched since this server started is ready");
-        } else if executions.is_empty() && self.only_ready {
+        } else if executions.is_empty() && self.patience == Patience::OnlyReady {
             layout.text = brief.line("no child is ready to collect");
         } else if executions.is_empty() {
             layout.text = brief.line(&format!("no {} are left to collect", self.noun()));
@@ -150,7 +165,7 @@ impl AwaitChildren {
         call: &Call,
         fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
     ) -> Result<CollectedChildren> {
-        collect::children(call, &self.selection, self.ignore_attention, self.only_ready, fits)
+        collect::children(call, &self.selection, self.ignore_attention, self.patience, fits)
             .map_err(|error| self.explain(call, &error).incomplete().into())
     }
 
@@ -188,7 +203,22 @@ impl AwaitChildren {
     /// Why these results fail the checks. It outranks "more to come", because the reply that
     /// brings the rest will know nothing of them, unless they were named. Named work is judged
     /// each time, so that repeating a check that failed does not make it pass.
-    fn shortfall(&self, call: &Call, delivery: &Delivery) -> Result<Option<Problem>> {
+    fn shortfall(
+        &self,
+        call: &Call,
+        delivery: &Delivery,
+        pending: &[Child],
+    ) -> Result<Option<Problem>> {
+        let states = delivery.results().iter().map(Finished::state);
+        if self.patience == Patience::UntilOneFails
+            && !pending.is_empty()
+            && let Some(mut failure) = self.not_completed(states)
+        {
+            let others = words::count(pending.len(), "other is", "others are");
+            failure.message =
+                format!("the wait has ended at a failure, and {others} still to collect");
+            return Ok(Some(failure));
+        }
         if self.checks == Checks::default() {
             return Ok(None);
         }
@@ -203,7 +233,8 @@ impl AwaitChildren {
     fn advice_on_nothing(&self, call: &Call) -> Result<Advice> {
         let Selection::Children(parent) = &self.selection else {
             let message = "all of it has been collected, or runs as a service. `result ID` reads a result again";
-            let would_wait = !self.only_ready && !matches!(self.selection, Selection::Ended(_));
+            let would_wait = self.patience != Patience::OnlyReady
+                && !matches!(self.selection, Selection::Ended(_));
             let warnings = would_wait.then(|| Warning::new("nothing_to_await", message));
             return Ok(Advice {
                 warnings: warnings.into_iter().collect(),
@@ -230,7 +261,8 @@ impl AwaitChildren {
         WaitFlags {
             max_bytes: self.max_bytes,
             ignore_attention: self.ignore_attention,
-            only_ready: self.only_ready,
+            only_ready: self.patience == Patience::OnlyReady,
+            fail_fast: self.patience == Patience::UntilOneFails,
             ..self.checks.wait_flags()
         }
     }
@@ -239,21 +271,11 @@ impl AwaitChildren {
         call.suggest().offer(THE_REST, Action::Await(self.awaited(call), self.flags()))
     }
 
-    /// As [`Self::again`], but a brief reply to a session's own shell has no flags that name it. That
-    /// leaves the very command that a wake offers, which `setup` has allowed to run unasked.
+    /// As [`Self::again`], in the shortest words that reach the same work.
     fn for_the_rest(&self, call: &Call) -> NextAction {
-        if let Selection::Children(parent) = &self.selection
-            && self.format == Format::Brief
-            && parent.session().is_some()
-            && parent.subagent().is_none()
-            && call.named.provider.is_none()
-            && call.client.is_none()
-        {
-            return call
-                .suggest()
-                .offer(THE_REST, Action::Await(Awaited::OwnChildren, self.flags()));
-        }
-        self.again(call)
+        let Selection::Children(parent) = &self.selection else { return self.again(call) };
+        let children = children_of(call, parent, self.format);
+        call.suggest().offer(THE_REST, Action::Await(children, self.flags()))
     }
 
     fn explain(&self, call: &Call, error: &Error) -> Problem {

@@ -5,6 +5,7 @@ mod checks;
 mod children;
 #[cfg(test)]
 mod tests;
+mod until;
 
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Availability, State};
@@ -18,7 +19,7 @@ use agentctl_runtime::{Call, Error, Result, Stopped, query};
 pub use self::brief::page;
 pub use self::checks::Checks;
 use self::checks::unverified;
-pub use self::children::{AwaitChildren, command as children_command};
+pub use self::children::{AwaitChildren, children_of};
 use crate::output::{Aside, Format, Reply};
 use crate::waiting;
 
@@ -73,13 +74,16 @@ impl AwaitOne {
     }
 
     fn again(&self, call: &Call, label: &str) -> NextAction {
-        let flags = WaitFlags {
+        call.suggest().offer(label, Action::Await(Awaited::Named(vec![self.id]), self.flags()))
+    }
+
+    fn flags(&self) -> WaitFlags {
+        WaitFlags {
             content: self.format == Format::Content,
             follow: self.follow,
             ignore_attention: self.ignore_attention,
             ..self.checks.wait_flags()
-        };
-        call.suggest().offer(label, Action::Await(Awaited::Named(vec![self.id]), flags))
+        }
     }
 }
 

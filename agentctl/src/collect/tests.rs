@@ -11,7 +11,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{OwnerLock, now};
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::call::environment::Environment;
-use agentctl_runtime::collect::{Candidates, Selection, any};
+use agentctl_runtime::collect::{Candidates, Patience, Selection, any};
 use agentctl_runtime::{Call, Error, Options, Runtime, Stopped};
 use tempfile::TempDir;
 
@@ -87,7 +87,7 @@ impl Family {
             checks: Checks::default(),
             max_bytes,
             ignore_attention: false,
-            only_ready: false,
+            patience: Patience::UntilAllEnd,
             format,
         };
         let reply = wait.wait(&self.call).unwrap();

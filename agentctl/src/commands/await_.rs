@@ -4,12 +4,13 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Label, now};
 use agentctl_runtime::call::lookup;
 use agentctl_runtime::call::lookup::Reference;
-use agentctl_runtime::collect::Selection;
+use agentctl_runtime::collect::{Patience, Selection};
 use agentctl_runtime::documents::Problem;
 use agentctl_runtime::{Call, Error, Result};
 
 use crate::collect::{AwaitChildren, AwaitOne, Checks};
 use crate::output::{Format, Reply};
+use crate::pattern::Pattern;
 use crate::{args, waiting};
 
 /// At its deadline, work still has 5 s to stop, and its owner has the outcome to commit.
@@ -50,6 +51,12 @@ pub struct Args {
     /// Of several: only those that have ended or need attention, without waiting for the rest
     #[arg(long, conflicts_with = "ignore_attention")]
     ready: bool,
+    /// Of several: return as soon as one has not completed, and say what still runs
+    #[arg(long, conflicts_with = "ready")]
+    fail_fast: bool,
+    /// Return as soon as a line of its output matches this. That collects nothing, and the work goes on
+    #[arg(long, value_name = "REGEX", allow_hyphen_values = true)]
+    until: Option<Pattern>,
     /// With --children: those of this execution instead
     #[arg(long, value_name = "ID", conflicts_with_all = ["ids", "labels"])]
     execution: Option<Reference>,
@@ -76,9 +83,14 @@ impl Args {
         let for_one = [
             ("--content", self.content),
             ("--exit-code", self.checks.exit_code),
+            ("--until", self.until.is_some()),
             ("--through-execution-deadline", self.through_execution_deadline),
         ];
-        let for_several = [("--ready", self.ready), ("--max-bytes", self.max_bytes.is_some())];
+        let for_several = [
+            ("--ready", self.ready),
+            ("--fail-fast", self.fail_fast),
+            ("--max-bytes", self.max_bytes.is_some()),
+        ];
         let (flags, needs) = match is_one {
             true => (&for_several[..], "several IDs, --label or --children"),
             false => (&for_one[..], "a single ID"),
@@ -107,7 +119,8 @@ fn limit(args: &Args, id: Option<ExecutionId>, call: &Call) -> Result<Option<Dur
 fn one(args: &Args, id: ExecutionId, call: &Call, format: Format) -> Result<Reply> {
     let Args { follow, checks, ignore_attention, .. } = *args;
     let one = AwaitOne { id, follow, checks, ignore_attention, reused: None, format };
-    match one.wait(call) {
+    let reply = args.until.as_ref().map_or_else(|| one.wait(call), |it| one.wait_until(call, it));
+    match reply {
         Err(Error::Stopped(stopped)) => Err(one.explain(call, stopped).into()),
         reply => reply,
     }
@@ -121,6 +134,11 @@ fn several(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     } else {
         Selection::Named(args.ids.iter().map(|it| it.id(call)).collect::<Result<_>>()?)
     };
-    let Args { checks, max_bytes, ignore_attention, ready: only_ready, .. } = *args;
-    AwaitChildren { selection, checks, max_bytes, ignore_attention, only_ready, format }.wait(call)
+    let patience = match (args.ready, args.fail_fast) {
+        (true, _) => Patience::OnlyReady,
+        (_, true) => Patience::UntilOneFails,
+        _ => Patience::UntilAllEnd,
+    };
+    let Args { checks, max_bytes, ignore_attention, .. } = *args;
+    AwaitChildren { selection, checks, max_bytes, ignore_attention, patience, format }.wait(call)
 }

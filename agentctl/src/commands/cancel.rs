@@ -1,28 +1,33 @@
-use agentctl_guard::internal::CancelRequest;
+use agentctl_guard::internal::{CancelRequest, Cancellation};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::Label;
 use agentctl_runtime::call::caller::naming_flags;
-use agentctl_runtime::call::lookup::Reference;
+use agentctl_runtime::call::lookup::{self, Reference};
 use agentctl_runtime::control::cancel::{
-    cancel, carry_out, request_by_labels, running_with, targets,
+    cancel, carry_out, request_by_labels, request_each, running_children, running_with, targets,
 };
 use agentctl_runtime::documents::{Action, Awaited, ExecutionDocument, Problem, WaitFlags};
 use agentctl_runtime::{Call, Error, Result, query, remote};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::output::Reply;
+use crate::collect::children_of;
+use crate::output::{Format, Reply};
 use crate::text::{Mark, Page, Text};
 use crate::waiting;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
+#[command(group = clap::ArgGroup::new("work").required(true))]
 pub struct Args {
-    /// The execution to stop
-    #[arg(required_unless_present = "labels", conflicts_with = "labels")]
-    id: Option<Reference>,
+    /// The executions to stop
+    #[arg(value_name = "ID", group = "work")]
+    ids: Vec<Reference>,
     /// Stop all running work with this label instead; may be repeated
-    #[arg(long = "label", value_name = "LABEL")]
+    #[arg(long = "label", value_name = "LABEL", group = "work")]
     labels: Vec<Label>,
+    /// Stop all running children of the caller instead, its services too
+    #[arg(long, group = "work")]
+    children: bool,
     /// Show what would be stopped, and change nothing
     #[arg(long)]
     plan: bool,
@@ -43,7 +48,7 @@ pub struct Cancelled {
     stopped: Vec<ExecutionId>,
 }
 
-/// The result of `cancel --label`, and of `cancel --plan`.
+/// The result of `cancel` with `--plan`, `--label`, `--children` or several IDs.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct CancelledMany {
     /// Whether nothing was changed.
@@ -55,13 +60,36 @@ pub struct CancelledMany {
     names: Vec<String>,
 }
 
-pub fn run(args: &Args, call: &Call) -> Result<Reply> {
-    let named = args.id.as_ref().map(|id| call.read(|snapshot| Ok(id.find(call, snapshot)?.id)));
-    match named.transpose()? {
-        Some(id) if args.plan => plan(call, &[id], args.recursive),
-        Some(id) => one(call, id, args.recursive, args.abandon),
-        None if args.plan => plan(call, &running_with(call, &args.labels)?, args.recursive),
-        None => by_labels(args, call),
+impl Args {
+    /// For the work that `ids` name or, if there are none, for the caller's children.
+    pub fn new(ids: Vec<Reference>, recursive: bool) -> Self {
+        Self { children: ids.is_empty(), ids, recursive, ..Self::default() }
+    }
+}
+
+pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
+    let Args { recursive, abandon, .. } = *args;
+    if !args.labels.is_empty() {
+        if args.plan {
+            return plan(call, &running_with(call, &args.labels)?, recursive);
+        }
+        let awaited = Awaited::Labelled { labels: args.labels.clone(), caller: naming_flags(call) };
+        return several(call, abandon, awaited, || {
+            request_by_labels(call, &args.labels, recursive)
+        });
+    }
+    let (ids, awaited) = if args.children {
+        let parent = call.read(|snapshot| lookup::parent(call, snapshot, None))?;
+        (running_children(call, &parent)?, children_of(call, &parent, format))
+    } else {
+        let find = |id: &Reference| call.read(|snapshot| Ok(id.find(call, snapshot)?.id));
+        let ids = args.ids.iter().map(find).collect::<Result<Vec<_>>>()?;
+        (ids.clone(), Awaited::Named(ids))
+    };
+    match ids[..] {
+        _ if args.plan => plan(call, &ids, recursive),
+        [id] if !args.children => one(call, id, recursive, abandon),
+        _ => several(call, abandon, awaited, || request_each(call, &ids, recursive)),
     }
 }
 
@@ -71,12 +99,18 @@ fn plan(call: &Call, ids: &[ExecutionId], recursive: bool) -> Result<Reply> {
     Ok(Reply::new(CancelledMany { plan: true, count: stopped.len(), stopped, names }))
 }
 
-fn by_labels(args: &Args, call: &Call) -> Result<Reply> {
+/// Carries out what `request` records. `awaited` names the same work to the command that collects it.
+fn several(
+    call: &Call,
+    abandon: bool,
+    awaited: Awaited,
+    request: impl FnOnce() -> Result<Cancellation>,
+) -> Result<Reply> {
     let waiting = waiting::begin(call, None)?;
-    let cancellation = request_by_labels(call, &args.labels, args.recursive)?;
+    let cancellation = request()?;
     let warning = match carry_out(&waiting, &cancellation) {
         Ok(()) => None,
-        Err(Error::CancelPending { .. }) if args.abandon => {
+        Err(Error::CancelPending { .. }) if abandon => {
             Some(remote::abandon(call, &cancellation.requests)?)
         }
         Err(error) => {
@@ -86,8 +120,7 @@ fn by_labels(args: &Args, call: &Call) -> Result<Reply> {
         }
     };
     let stopped = cancellation.marked;
-    let labelled = Awaited::Labelled { labels: args.labels.clone(), caller: naming_flags(call) };
-    let collect = Action::Await(labelled, WaitFlags::default());
+    let collect = Action::Await(awaited, WaitFlags::default());
     let collect = (!stopped.is_empty()).then(|| call.suggest().offer("Collect them", collect));
     let names = query::names(call, &stopped)?;
     let document = CancelledMany { plan: false, count: stopped.len(), stopped, names };
@@ -102,7 +135,7 @@ fn not_ended(call: &Call, id: ExecutionId, error: &Error) -> Problem {
     problem
 }
 
-pub fn one(call: &Call, id: ExecutionId, recursive: bool, abandon: bool) -> Result<Reply> {
+fn one(call: &Call, id: ExecutionId, recursive: bool, abandon: bool) -> Result<Reply> {
     let (stopped, warning) = match cancel(&waiting::begin(call, None)?, id, recursive) {
         Err(Error::CancelPending { .. }) if abandon => {
             (Vec::new(), Some(remote::abandon(call, &[CancelRequest { id, recursive }])?))

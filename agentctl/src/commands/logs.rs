@@ -7,10 +7,11 @@ use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::brief::Output;
+use super::log_lines::{LineChoice, lines, whole_lines};
+use crate::brief::{Output, Style, View};
 use crate::output;
 use crate::output::{Format, Reply};
-use crate::text::{Page, Text};
+use crate::text::{Page, Text, words};
 
 const DEFAULT_PAGE_BYTES: u64 = 1 << 20;
 
@@ -30,6 +31,8 @@ pub struct Args {
     /// Show what its check printed when it was last run
     #[arg(long, conflicts_with_all = ["stderr", "activity"])]
     verify: bool,
+    #[command(flatten)]
+    lines: LineChoice,
     /// Start at this byte [default: 0; in brief output, the start and the end are shown]
     #[arg(long, value_name = "N")]
     offset: Option<u64>,
@@ -46,7 +49,7 @@ pub struct Args {
 pub struct LogPage {
     execution_id: ExecutionId,
     stream: Stream,
-    /// With U+FFFD for any bytes that are not UTF-8.
+    /// With U+FFFD for any bytes that are not UTF-8. With `--tail` or `--grep`, only those lines.
     pub text: String,
     offset: u64,
     next_offset: u64,
@@ -78,23 +81,32 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
     let no_check = || Warning::new("no_check", "it was launched without --verify");
     let omitted = omitted.or_else(|| has_no_check.then(no_check));
     if format == Format::Brief {
+        let Args { lines, offset, limit, .. } = args;
         return Ok(
-            in_brief(call, &execution, stream, args.offset, args.limit, follow)?.warn(omitted)
+            in_brief(call, &execution, stream, lines, *offset, *limit, follow)?.warn(omitted)
         );
     }
     let raw = format != Format::Json;
-    let limit = args.limit.unwrap_or(if raw { u64::MAX } else { DEFAULT_PAGE_BYTES });
+    let takes_all = raw || args.lines.is_set();
+    let limit = args.limit.unwrap_or(if takes_all { u64::MAX } else { DEFAULT_PAGE_BYTES });
     let live = raw && follow;
     let query = LogQuery { id, stream, offset, limit, follow, live };
     let mut bytes = Vec::new();
-    let mut sink = |more: &[u8]| {
-        if live {
-            return Ok(output::write_stdout(more)?);
-        }
-        bytes.extend(more);
-        Ok(())
+    let LogEnd { total_bytes, notices, .. } = if live {
+        print_live(call, query, &args.lines)?
+    } else {
+        query::copy_log(call, &query, &mut |more| {
+            bytes.extend(more);
+            Ok(())
+        })?
     };
-    let LogEnd { total_bytes, notices, .. } = query::copy_log(call, &query, &mut sink)?;
+    let next_offset = offset + bytes.len() as u64;
+    if args.lines.is_set() {
+        bytes = args.lines.choose(&bytes).bytes;
+    }
+    // A script that asks for the bytes alone knows which stream it wants.
+    let mentions_other = format != Format::Content && args.offset.is_none();
+    let other = mentions_other.then(|| other_stream(call, id, stream, &args.lines)).flatten();
 
     let [cut, unwritten] = notices_about(stream);
     let truncated = match stream {
@@ -102,7 +114,6 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         // An outcome that was stored in format 1 has no notice about these, so the size decides.
         Stream::Activity | Stream::Diff | Stream::Verify => is_full(total_bytes),
     };
-    let next_offset = offset + bytes.len() as u64;
     let reply = if raw {
         Reply::raw(bytes)
     } else {
@@ -118,7 +129,56 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             write_failed: unwritten.is_some_and(|it| notices.contains(&it)),
         })
     };
-    Ok(reply.warn(what_it_lacks(stream, total_bytes, &notices)).warn(omitted))
+    Ok(reply.warn(what_it_lacks(stream, total_bytes, &notices)).warn(omitted).warn(other))
+}
+
+/// Prints the chosen lines that the log has now, and then whatever more comes and matches.
+fn print_live(call: &Call, mut query: LogQuery, choice: &LineChoice) -> Result<LogEnd> {
+    if choice.tail.is_some() {
+        let mut so_far = query::read_log(call, query.id, query.stream, 0, u64::MAX)?;
+        if choice.grep.is_some() {
+            so_far.truncate(whole_lines(&so_far));
+        }
+        output::write_stdout(&choice.choose(&so_far).bytes)?;
+        query.offset = so_far.len() as u64;
+    }
+    let print = |text: &[u8]| {
+        let kept = Vec::from_iter(lines(text).filter(|line| choice.keeps(line)));
+        output::write_stdout(&kept.concat())
+    };
+    let mut unfinished = Vec::new();
+    let end = query::copy_log(call, &query, &mut |more| {
+        if choice.grep.is_none() {
+            return Ok(output::write_stdout(more)?);
+        }
+        unfinished.extend(more);
+        let rest = unfinished.split_off(whole_lines(&unfinished));
+        Ok(print(&std::mem::replace(&mut unfinished, rest))?)
+    })?;
+    print(&unfinished)?;
+    Ok(end)
+}
+
+/// Says so if the other of stdout and stderr has text too. That is only a hint, so it never fails.
+fn other_stream(
+    call: &Call,
+    id: ExecutionId,
+    shown: Stream,
+    choice: &LineChoice,
+) -> Option<Warning> {
+    let (stream, advice) = match shown {
+        Stream::Stdout => (Stream::Stderr, "add --stderr"),
+        Stream::Stderr => (Stream::Stdout, "leave out --stderr"),
+        Stream::Activity | Stream::Diff | Stream::Verify => return None,
+    };
+    let log = Output::log(call, id, stream, false).ok().filter(|log| log.total > 0)?;
+    let mut message = format!("its {stream} has {} bytes", log.total);
+    if choice.grep.is_some() {
+        let matching = choice.choose(&log.view(Style::Terminal).ok()?.bytes).matching;
+        message += &format!(", with {}", words::count(matching, "matching line", "matching lines"));
+    }
+    let warning = Warning::new("other_stream_has_text", format!("{message}: {advice}"));
+    Some(warning.detail("stream", stream).detail("total_bytes", log.total))
 }
 
 /// The notices that say that this log was cut, and that it could not be written.
@@ -143,11 +203,12 @@ fn what_it_lacks(stream: Stream, total_bytes: u64, notices: &[Notice]) -> Vec<Wa
     warnings
 }
 
-/// The page at `offset`, or without one, the start and the end.
+/// The chosen lines, or the page at `offset`, or else the start and the end.
 pub fn in_brief(
     call: &Call,
     execution: &Execution,
     stream: Stream,
+    choice: &LineChoice,
     offset: Option<u64>,
     limit: Option<u64>,
     follow: bool,
@@ -156,7 +217,48 @@ pub fn in_brief(
         return super::diff::in_brief(call, execution, offset);
     }
     let log = Output::log(call, execution.id, stream, follow)?;
-    page_in_brief(call, execution, stream, &log, offset, limit)
+    let reply = if choice.is_set() {
+        lines_in_brief(call, execution, stream, &log, choice)?
+    } else {
+        page_in_brief(call, execution, stream, &log, offset, limit)?
+    };
+    let other = offset.is_none().then(|| other_stream(call, execution.id, stream, choice));
+    Ok(reply.warn(other.flatten()))
+}
+
+/// Only a program draws on a terminal. What an agent says, and a patch, are shown byte for byte.
+fn style_of(execution: &Execution, stream: Stream) -> Style {
+    match stream {
+        Stream::Stdout if is_command_adapter(&execution.adapter) => Style::Terminal,
+        Stream::Stderr | Stream::Verify => Style::Terminal,
+        Stream::Stdout | Stream::Activity | Stream::Diff => Style::Verbatim,
+    }
+}
+
+fn lines_in_brief(
+    call: &Call,
+    execution: &Execution,
+    stream: Stream,
+    log: &Output<'_>,
+    choice: &LineChoice,
+) -> Result<Reply> {
+    let brief = output::brief(call);
+    let view = log.view(style_of(execution, stream))?;
+    let chosen = choice.choose(&view.bytes);
+    let mut summary = match choice.grep {
+        Some(_) => words::count(chosen.matching, "matching line", "matching lines"),
+        None => words::count(chosen.matching, "line", "lines"),
+    };
+    if chosen.count < chosen.matching {
+        summary = format!("the last {} of {summary}", chosen.count);
+    }
+    let mut heading = brief.line(&format!("{stream} of \"{}\", {summary}", execution.name));
+    if let (Some(_), Some(at)) = (&choice.grep, chosen.first_at) {
+        heading += &brief.aside("For what follows the first", &log.read_on(view.offset_of(at)));
+    }
+    let room = brief.room(true).saturating_sub(heading.len());
+    let text = brief.start_and_end(&View::new(&chosen.bytes, 0, Style::Verbatim), room, |_| None);
+    Ok(Reply::brief(heading + &text).warn(what_it_lacks(stream, log.total, &log.notices)))
 }
 
 pub(super) fn page_in_brief(
@@ -172,11 +274,12 @@ pub(super) fn page_in_brief(
     let heading = brief.line(&format!("{stream} of \"{}\", {} bytes", execution.name, log.total));
     let room = brief.room(true).saturating_sub(heading.len());
     let room = limit.map_or(room, |limit| room.min(limit as usize));
+    let style = style_of(execution, stream);
     let Some(offset) = offset else {
-        return Ok(Reply::brief(heading + &brief.excerpt(log, room)?).warn(warnings));
+        return Ok(Reply::brief(heading + &brief.excerpt(log, style, room)?).warn(warnings));
     };
     log.check_offset(offset)?;
-    let (page, next) = brief.page(log, offset, room)?;
+    let (page, next) = brief.page(log, style, offset, room)?;
     Ok(Reply::brief(heading + &page).warn(warnings).suggest(next.map(|offset| log.read_on(offset))))
 }
 

@@ -20,6 +20,7 @@ mod hook;
 mod id;
 mod identity;
 pub mod inbox;
+pub mod log_lines;
 pub mod logs;
 mod man;
 mod mcp;
@@ -164,11 +165,11 @@ impl Command {
             Self::AwaitAny(args) => await_any::run(args, call, format),
             Self::Result(args) => result::run(args, call, format),
             Self::Dismiss(args) => dismiss::run(args, call),
-            Self::Cancel(args) => cancel::run(args, call),
+            Self::Cancel(args) => cancel::run(args, call, format),
             Self::Apply(args) => apply::run(args, call),
             Self::Discard(args) => discard::run(args, call),
             Self::Inbox(args) => inbox::run(args, call),
-            Self::Children(args) => children::run(args, call),
+            Self::Children(args) => children::run(args, call, format),
             Self::Status(args) => status::run(args, call),
             Self::Recent(args) => recent::run(args, call),
             Self::Tree(args) => tree::run(args, call),

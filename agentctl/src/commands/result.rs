@@ -1,6 +1,6 @@
 use agentctl_journal::internal::{Label, MAX_ANSWER_BYTES};
 use agentctl_runtime::call::lookup::Reference;
-use agentctl_runtime::collect::{Selection, result};
+use agentctl_runtime::collect::{Patience, Selection, result};
 use agentctl_runtime::{Call, Result};
 
 use crate::brief::Output;
@@ -40,7 +40,7 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             checks,
             max_bytes: None,
             ignore_attention: false,
-            only_ready: false,
+            patience: Patience::UntilAllEnd,
             format,
         };
         return all.wait(call);

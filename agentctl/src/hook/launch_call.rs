@@ -19,7 +19,9 @@ pub(super) fn describe_shell(
     payload: &Payload,
     input: &mut Map<String, Value>,
 ) {
-    if !SIGNS_OF_LAUNCH.iter().any(|&name| input.contains_key(name)) {
+    // The tool `apply` launches nothing, but may run a check.
+    let is_apply = payload.tool_name.as_deref().is_some_and(|tool| tool.ends_with("_apply"));
+    if !is_apply && !SIGNS_OF_LAUNCH.iter().any(|&name| input.contains_key(name)) {
         return;
     }
     let directory = payload.cwd.as_deref().and_then(|it| it.to_str()).unwrap_or_default();

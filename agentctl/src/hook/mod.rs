@@ -7,6 +7,7 @@ mod interrupted;
 mod launch_call;
 mod leftovers;
 mod protocol;
+mod services;
 mod session;
 pub mod subagent;
 pub mod tool_call;
@@ -169,13 +170,13 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
         payload.is_start() && place.as_ref().is_some_and(|it| wake::is_expected(call, session, it));
     paragraphs.extend(is_woken.then(how_to_wait));
     let lasting = paragraphs.len();
-    let mut open = ChildQuery::new(session.caller.collector(), now()).read(call.journal());
-    // The command under each item would wait for a service for ever.
-    open.iter_mut().for_each(|children| children.retain(|child| !child.is_running_service()));
-    let own = open.unwrap_or_else(|error| {
+    let open = ChildQuery::new(session.caller.collector(), now()).read(call.journal());
+    let open = open.unwrap_or_else(|error| {
         answer.system_message = Some(unchecked(&cause(call, error)));
         Vec::new()
     });
+    // The command under each item would wait for a service for ever.
+    let (services, own): (Vec<_>, Vec<_>) = open.into_iter().partition(Child::is_running_service);
     if !own.is_empty() {
         paragraphs.push(open_children(call, session, &own, is_woken, &paragraphs));
     }
@@ -188,6 +189,7 @@ pub fn start(call: &Call, session: &HookSession, payload: &Payload) -> Option<An
     if begun.is_some() && answer.system_message.is_none() {
         answer.system_message = interrupted::message(call);
     }
+    paragraphs.extend(services::paragraph(session, &services, &paragraphs));
     answer.names_children = session.has_plugin() && paragraphs.len() > lasting;
     if !paragraphs.is_empty() {
         answer.add_context(payload, paragraphs.join("\n"));

@@ -37,7 +37,7 @@ pub struct Payload {
     /// The subagent that caused the event.
     pub(super) agent_id: Option<String>,
     /// Before a tool call, the tool.
-    tool_name: Option<String>,
+    pub tool_name: Option<String>,
     /// Before a tool call, its arguments.
     pub(super) tool_input: Option<Map<String, Value>>,
     /// At a stop, the subagents and commands that still run.

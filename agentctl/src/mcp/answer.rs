@@ -9,6 +9,7 @@ use agentctl_runtime::{Call, Error, Result, Stopped};
 use super::arguments::Arguments;
 use super::caller::{Callers, Request};
 use super::tools::{Effect, Tool};
+use super::wording::with_parameters;
 use crate::deliver::{self, Doubt};
 use crate::output::{self, Format, Reply};
 use crate::{panics, text};
@@ -35,6 +36,10 @@ pub(super) fn answer(callers: &Callers, tool: &Tool, request: Request) -> Answer
     let mut call = callers.call(&request);
     let reply = panics::catch(|| operate(callers, &mut call, tool, &request));
     let mut reply = reply.unwrap_or_else(|error| call.explain(&error).into());
+    let error = reply.failure.iter_mut().map(|problem| &mut problem.message);
+    for message in error.chain(reply.warnings.iter_mut().map(|warning| &mut warning.message)) {
+        *message = with_parameters(message);
+    }
     let is_error = reply.failure.as_ref().is_some_and(|problem| {
         !matches!(problem.code, Code::Timeout | Code::AttentionRequired)
             && reply.delivery.as_ref().is_none_or(|it| it.results().is_empty())

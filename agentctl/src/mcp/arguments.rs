@@ -16,6 +16,8 @@ pub(super) struct Parameter {
     pub name: &'static str,
     kind: Kind,
     pub is_required: bool,
+    /// What its name and its tool's description leave unsaid.
+    meaning: Option<&'static str>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -32,22 +34,30 @@ pub(super) struct Arguments<'a>(&'a Map<String, Value>);
 
 impl Kind {
     pub(super) const fn optional(self, name: &'static str) -> Parameter {
-        Parameter { name, kind: self, is_required: false }
+        Parameter { name, kind: self, is_required: false, meaning: None }
     }
 
     pub(super) const fn required(self, name: &'static str) -> Parameter {
-        Parameter { name, kind: self, is_required: true }
+        Parameter { name, kind: self, is_required: true, meaning: None }
     }
 }
 
 impl Parameter {
+    pub(super) const fn means(self, meaning: &'static str) -> Self {
+        Self { meaning: Some(meaning), ..self }
+    }
+
     pub(super) fn schema(self) -> Value {
-        match self.kind {
+        let mut schema = match self.kind {
             Kind::Text | Kind::Duration => json!({"type": "string"}),
             Kind::Texts => json!({"type": "array", "items": {"type": "string"}}),
             Kind::Count => json!({"type": "integer"}),
             Kind::Switch => json!({"type": "boolean"}),
+        };
+        if let Some(meaning) = self.meaning {
+            schema["description"] = meaning.into();
         }
+        schema
     }
 
     fn check(self, given: Option<&Value>) -> Result<(), Problem> {

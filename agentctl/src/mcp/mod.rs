@@ -11,6 +11,7 @@ mod operations;
 mod policy;
 mod stdio;
 mod tools;
+mod wording;
 
 use std::borrow::Cow;
 use std::sync::Arc;

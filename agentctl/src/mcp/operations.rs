@@ -4,16 +4,19 @@ use std::str::FromStr;
 
 use agentctl_journal::internal::Stream;
 use agentctl_runtime::call::caller::Caller;
-use agentctl_runtime::call::lookup::Reference;
-use agentctl_runtime::collect::{self as runtime_collect, Selection};
+use agentctl_runtime::call::lookup::{self, Reference};
+use agentctl_runtime::collect::{self as runtime_collect, Patience, Selection};
+use agentctl_runtime::documents::{ApplyOptions, Decision};
 use agentctl_runtime::launch::{Launch, Work};
 use agentctl_runtime::task::{Delegation, LaunchOptions};
 use agentctl_runtime::{Call, Error, Result};
 
 use super::arguments::{Arguments, invalid};
 use crate::collect::{self, AwaitChildren, AwaitOne, Checks};
+use crate::commands::log_lines::LineChoice;
 use crate::output::{Format, Reply};
-use crate::{args, commands, launch, waiting};
+use crate::pattern::Pattern;
+use crate::{args, commands, deciding, launch, waiting};
 
 pub(super) fn run(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
     let argv: Vec<_> = given.texts("argv").map(Into::into).collect();
@@ -50,14 +53,26 @@ fn start(call: &Call, work: Work, input: Vec<u8>, given: &Arguments<'_>) -> Resu
     launch::in_brief(call, Launch { work, options, input, detached: true })
 }
 
+fn references(given: &Arguments<'_>) -> Result<Vec<Reference>> {
+    given.texts("ids").map(|text| Ok(text.parse().map_err(|why| invalid("ids", why))?)).collect()
+}
+
 pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
-    let find = |text: &str| text.parse::<Reference>().map_err(|why| invalid("ids", why))?.id(call);
-    let ids = given.texts("ids").map(find).collect::<Result<Vec<_>>>()?;
+    let ids = references(given)?.iter().map(|it| it.id(call)).collect::<Result<Vec<_>>>()?;
     let timeout = given.parsed("timeout", args::duration)?;
     let call = &call.with_timeout(timeout.into_iter().chain(waiting::tool_limit(call)).min());
     let checks = Checks::default();
     let format = Format::Brief;
     let only_ready = given.switch("ready");
+    let patience = match (only_ready, given.switch("fail_fast")) {
+        (true, _) => Patience::OnlyReady,
+        (_, true) => Patience::UntilOneFails,
+        _ => Patience::UntilAllEnd,
+    };
+    let until = given.parsed("until", Pattern::from_str)?;
+    if until.is_some() && (ids.len() != 1 || only_ready) {
+        return Err(invalid("until", "it goes only with a single ID, and not with ready").into());
+    }
     let selection = match (&ids[..], given.count("offset").filter(|&offset| offset > 0)) {
         (&[id], Some(offset)) => {
             return collect::page(call, runtime_collect::result(call, id)?, checks, offset);
@@ -72,7 +87,8 @@ pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
                 reused: None,
                 format,
             };
-            return match one.wait(call) {
+            let reply = until.map_or_else(|| one.wait(call), |it| one.wait_until(call, &it));
+            return match reply {
                 Err(Error::Stopped(stopped)) => Err(one.explain(call, stopped).into()),
                 reply => reply,
             };
@@ -82,19 +98,12 @@ pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
         }
         (_, None) => Selection::Named(ids),
     };
-    AwaitChildren {
-        selection,
-        checks,
-        max_bytes: None,
-        ignore_attention: false,
-        only_ready,
-        format,
-    }
-    .wait(call)
+    AwaitChildren { selection, checks, max_bytes: None, ignore_attention: false, patience, format }
+        .wait(call)
 }
 
 pub(super) fn children(call: &Call, _: &Arguments<'_>) -> Result<Reply> {
-    commands::children::run(&commands::children::Args::default(), call)
+    commands::children::run(&commands::children::Args::default(), call, Format::Brief)
 }
 
 pub(super) fn inbox(call: &Call, _: &Arguments<'_>) -> Result<Reply> {
@@ -105,10 +114,42 @@ pub(super) fn logs(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
     let stream = given.parsed("stream", Stream::from_str)?.unwrap_or(Stream::Stdout);
     let reference: Reference = given.required("id")?;
     let execution = call.read(|snapshot| reference.find(call, snapshot))?;
-    commands::logs::in_brief(call, &execution, stream, given.count("offset"), None, false)
+    let tail = given.count("tail").filter(|&lines| lines > 0).map(|lines| lines as usize);
+    let lines = LineChoice { tail, grep: given.parsed("grep", Pattern::from_str)? };
+    let offset = given.count("offset");
+    if lines.is_set() && (offset > Some(0) || stream == Stream::Diff) {
+        let name = if tail.is_some() { "tail" } else { "grep" };
+        return Err(invalid(name, "it goes with neither offset nor the stream diff").into());
+    }
+    commands::logs::in_brief(call, &execution, stream, &lines, offset, None, false)
 }
 
 pub(super) fn cancel(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
-    let id = given.required::<Reference>("id")?.id(call)?;
-    commands::cancel::one(call, id, given.switch("recursive"), false)
+    let mut ids = references(given)?;
+    ids.extend(given.parsed("id", Reference::from_str)?);
+    if ids.is_empty() != given.switch("children") {
+        return Err(invalid("id", "give either id, ids or children: true").into());
+    }
+    commands::cancel::run(
+        &commands::cancel::Args::new(ids, given.switch("recursive")),
+        call,
+        Format::Brief,
+    )
+}
+
+pub(super) fn apply(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
+    let options = ApplyOptions { commit: false, force: given.switch("force"), check_time: None };
+    decide(call, given, Decision::Apply(options))
+}
+
+pub(super) fn discard(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
+    decide(call, given, Decision::Discard)
+}
+
+fn decide(call: &Call, given: &Arguments<'_>, decision: Decision) -> Result<Reply> {
+    let ids = lookup::ids(call, &references(given)?)?;
+    if ids.is_empty() {
+        return Err(invalid("ids", "it is empty").into());
+    }
+    deciding::reply(call, &ids, decision, given.switch("plan"))
 }

@@ -73,6 +73,7 @@ fn describe(
         ("waits", waits),
         ("attempts", words::attempts(outcome.map_or(&execution.attempts, |it| &it.attempts))),
         ("activity", execution.last_activity.as_ref().map(words::doing)),
+        ("matched", execution.matched_line.clone()),
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
         ("interrupted", execution.interrupted.as_ref().map(words::interruption)),

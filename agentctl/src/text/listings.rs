@@ -178,14 +178,22 @@ pub(super) fn child_row(child: &ChildItem) -> Row {
 
 impl Text for ChildrenDocument {
     fn text(&self, page: &mut Page) {
-        let mut summary = words::tally([(self.count, "outstanding"), (self.covered, "covered")]);
+        let services = self.services.len();
+        let mut summary = words::tally([
+            (self.count, "outstanding"),
+            (self.covered.saturating_sub(services), "covered"),
+            (services, if services == 1 { "service" } else { "services" }),
+        ]);
         if self.has_more && !self.executions.is_empty() {
             summary.push_str(&format!("; the oldest {} are listed", self.executions.len()));
         }
         let marks = [(self.count, Mark::NeedsYou), (self.covered, Mark::Running)];
         let marks = marks.into_iter().filter_map(|(count, mark)| (count > 0).then_some(mark));
         headline(page, marks, &summary, "No open children");
-        Listing::of_open(self.executions.iter().map(child_row)).show(page);
+        let is_unlisted =
+            |service: &&ChildItem| self.executions.iter().all(|it| it.id != service.id);
+        let listed = self.executions.iter().chain(self.services.iter().filter(is_unlisted));
+        Listing::of_open(listed.map(child_row)).show(page);
     }
 }
 

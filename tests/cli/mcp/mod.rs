@@ -1,8 +1,10 @@
 //! `agentctl mcp`, driven over its stdio.
 
 mod callers;
+mod deciding;
 mod delivery;
 mod many;
+mod options;
 mod protocol;
 #[cfg(target_os = "linux")]
 mod receipts;

@@ -9,10 +9,13 @@ fn the_tool_list_is_small_truthful_and_needs_neither_journal_nor_config() {
     sandbox.write(".config/agentctl/config.json", "not JSON");
     let mut client = sandbox.mcp("any");
     let tools = client.request("tools/list", json!({}))["result"]["tools"].take();
-    let names = ["run", "delegate", "continue", "await", "children", "inbox", "logs", "cancel"];
+    let names = [
+        "run", "delegate", "continue", "await", "children", "inbox", "logs", "cancel", "apply",
+        "discard",
+    ];
     assert_eq!(column(&tools, "name"), names);
     let bytes = tools.to_string().len() + client.greeting["instructions"].as_str().unwrap().len();
-    assert!(bytes <= 4000, "{bytes}");
+    assert!(bytes <= 7000, "{bytes}");
     assert!(!sandbox.path(".local").exists());
 
     let named = |hint: &str, value: bool| {
@@ -35,7 +38,7 @@ fn each_tool_does_what_its_command_does() {
     crate::support::wait_until("it prints", || {
         client.ok("logs", json!({"id": slow, "stream": "stderr"})).contains("\ncomplaint\n")
     });
-    assert!(client.ok("logs", json!({"id": "name:slow one"})).ends_with("/bin\n"));
+    assert!(client.ok("logs", json!({"id": "name:slow one"})).contains("/bin\n"));
     assert!(client.ok("children", json!({})).contains("slow one"));
     assert!(client.ok("await", json!({"timeout": "10ms"})).ends_with("  tool await {}\n"));
     client.ok("cancel", json!({"id": slow}));

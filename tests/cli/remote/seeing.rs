@@ -35,6 +35,23 @@ fn settings_activity_and_warnings_come_from_the_host() {
 }
 
 #[test]
+fn the_output_of_remote_work_is_awaited_searched_and_digested() {
+    let hosts = Hosts::new();
+    let launch = |script| hosts.call(&["--detach"], script).run().id();
+    let id = launch(r"echo ready; gate end; printf '1/2\r2/2\n' >&2");
+    let [failing, slow] = ["exit 1", "gate never"].map(launch);
+    let near = &hosts.near;
+    assert_eq!(near.ok(["await", &id, "--until", "^rea"])["matched_line"], "ready");
+    assert_eq!(near.ok(["logs", &id, "--grep", "dy$", "--tail", "1"])["text"], "ready\n");
+    hosts.far.open("end");
+    let reply = near.run(["await", &id, "--output", "brief"]).success().text();
+    assert!(reply.ends_with("\nready\n[agentctl] stderr:\n2/2\n"), "{reply}");
+
+    near.run(["await", &slow, &failing, "--fail-fast"]).error(11, "children_failed");
+    assert_eq!(near.ok(["cancel", &slow, &failing])["stopped"], json!([slow]));
+}
+
+#[test]
 fn a_remote_command_is_streamed_and_gives_its_own_status() {
     let hosts = Hosts::new();
     let launch =

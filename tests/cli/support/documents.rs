@@ -80,7 +80,9 @@ fn result_schema(args: &[String], result: &Value) -> String {
             }
             .into();
         }
-        if word == "cancel" && (has("--label") || has("--plan")) {
+        let ids = args.iter().filter(|it| it.starts_with("exec-") || it.starts_with("name:"));
+        let is_many = has("--label") || has("--plan") || has("--children") || ids.count() > 1;
+        if word == "cancel" && is_many {
             return "cancel-many-result".into();
         }
         let with_subcommand = args.get(place + 1).map(|next| format!("{word}-{next}-result"));

@@ -59,11 +59,12 @@ export async function callHook(hook, provider, payload) {
 export const HOLD_VARIABLES = [PROGRAM, "__hold-variables"];
 
 /**
- * Whether these are the arguments of an MCP tool that launches work.
+ * Whether this call of an MCP tool launches work, or may run a check as `apply` does.
+ * @param {string} tool
  * @param {object} args
  */
-export function isLaunch(args) {
-  return "argv" in args || "prompt" in args;
+export function isLaunch(tool, args) {
+  return "argv" in args || "prompt" in args || tool.endsWith("_apply");
 }
 
 /**

@@ -165,7 +165,7 @@ export default function guard(omp) {
     /** @type {Caller} */
     const caller = { ...(exportSession && { session: root }), ...(root !== own && { subagent: own }) };
     if (toolName.startsWith("mcp__agentctl_")) {
-      const shell = isLaunch(input) ? await describeSessionShell(omp, context) : {};
+      const shell = isLaunch(toolName, input) ? await describeSessionShell(omp, context) : {};
       return { input: { ...input, ...caller, ...shell } };
     }
     if (!caller.session && !caller.subagent) return;

@@ -58,7 +58,7 @@ function guardOn(host) {
     async nameCaller(tool, session, args, shellVariables) {
       if (!tool.startsWith("agentctl_")) return;
       Object.assign(args, { session: await rootOf(session), subagent: session });
-      if (isLaunch(args)) Object.assign(args, await describeShell("opencode", host.directory, await shellVariables()));
+      if (isLaunch(tool, args)) Object.assign(args, await describeShell("opencode", host.directory, await shellVariables()));
     },
 
     /** @param {string} session */

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{Bound, Limits, QueryError, ready, unless_expired};
 use agentctl_guard::{Child, Delivery, Finished};
-use agentctl_journal::internal::{AcknowledgementSource, Watch};
+use agentctl_journal::internal::{AcknowledgementSource, State, Until, Watch};
 
 use super::{Selection, begin_collecting, late_reader};
 use crate::call::Call;
@@ -21,16 +21,24 @@ pub struct CollectedChildren {
     pub delivery: Delivery,
 }
 
+/// How long a wait for several executions goes on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Patience {
+    UntilAllEnd,
+    /// Or until one has ended without completing. That result then comes first.
+    UntilOneFails,
+    /// It passes over the work that it would have to wait for.
+    OnlyReady,
+}
+
 /// Waits for all of `selection` that is open, but for running services, and returns their results,
 /// oldest first, until `fits` refuses one. `fits` is also given all the open children, and the
 /// result's place among them.
-///
-/// With `only_ready`, it passes over the children that it would have to wait for.
 pub fn children(
     call: &Call,
     selection: &Selection,
     ignore_attention: bool,
-    only_ready: bool,
+    patience: Patience,
     mut fits: impl FnMut(&ExecutionDocument, &[Child], usize) -> bool,
 ) -> Result<CollectedChildren> {
     let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
@@ -57,7 +65,15 @@ pub fn children(
         let is_ready = ready(&children);
         let (services, mut children): (Vec<_>, Vec<_>) =
             children.into_iter().partition(Child::is_running_service);
-        children.retain(|child| !only_ready || is_ready(child));
+        children.retain(|child| patience != Patience::OnlyReady || is_ready(child));
+        // A turn that has failed is not final while its automatic turn runs.
+        let has_failed = |child: &Child| {
+            child.state().is_terminal() && child.state() != State::Completed && is_ready(child)
+        };
+        if patience == Patience::UntilOneFails && children.iter().any(has_failed) {
+            children.sort_by_key(|child| !has_failed(child));
+            break (children, None);
+        }
         let services = services.into_iter().map(|service| service.execution);
         if !std::mem::replace(&mut has_asked, true)
             && remote::refresh_services(call, services.collect())?
@@ -74,7 +90,15 @@ pub fn children(
         }
         let waited = (running.iter())
             .try_for_each(|child| Ok(wait.check_attention(&child.execution, &monitor)?))
-            .and_then(|()| wait.until_children_change(&running, &children, &mut monitor));
+            .and_then(|()| {
+                if patience != Patience::UntilOneFails {
+                    return wait.until_children_change(&running, &children, &mut monitor);
+                }
+                // The end of any one may end this wait, so it watches the owners of all.
+                let all = Vec::from_iter(running.iter().map(|child| &child.execution));
+                wait.lend_slot(all.iter().copied(), Until::AllEnd, &mut monitor);
+                wait.until_commit(&all, &mut monitor, || true)
+            });
         match waited {
             Ok(()) => {}
             // Nobody is listening any more.

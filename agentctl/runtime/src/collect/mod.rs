@@ -9,15 +9,17 @@ mod dismiss;
 pub mod late_reader;
 pub mod output_reader;
 mod selection;
+mod until;
 
 use agentctl_guard::{Delivery, Finished, Wait};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Execution};
 
 pub use self::any::{Candidates, any};
-pub use self::children::{CollectedChildren, children};
+pub use self::children::{CollectedChildren, Patience, children};
 pub use self::dismiss::{dismiss, ended, still_open};
 pub use self::selection::Selection;
+pub use self::until::{Sighting, until_line};
 use crate::call::caller::Caller;
 use crate::call::error::{Error, Result};
 use crate::call::{Call, lookup};

@@ -9,6 +9,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Label, Snapshot};
 
 use crate::call::Call;
+use crate::call::caller::Caller;
 use crate::call::error::{Error, Result};
 use crate::call::lookup::choice::Choice;
 use crate::control::owner_note;
@@ -41,6 +42,26 @@ pub fn request_by_labels(call: &Call, labels: &[Label], recursive: bool) -> Resu
         let running = choice.open(snapshot, |row| !row.state.is_terminal())?;
         Ok(running.iter().map(|work| CancelRequest { id: work.id, recursive }).collect())
     })
+}
+
+/// Records a cancel of all of `ids`, or of none if the caller may not cancel one of them.
+pub fn request_each(call: &Call, ids: &[ExecutionId], recursive: bool) -> Result<Cancellation> {
+    ids.iter().try_for_each(|&id| access::check_cancel(call, id))?;
+    let requests = Vec::from_iter(ids.iter().map(|&id| CancelRequest { id, recursive }));
+    if requests.is_empty() {
+        return Ok(Cancellation { requests, marked: Vec::new() });
+    }
+    cancel_together(call.journal(), |_| Ok(requests))
+}
+
+/// The children of `parent` that have not ended, its services among them, oldest first.
+pub fn running_children(call: &Call, parent: &Caller) -> Result<Vec<ExecutionId>> {
+    let mut children = agentctl_guard::children(call.journal(), parent.as_parent())?;
+    // A script such as `(agentctl cancel --children; …) &` must not stop itself.
+    children.retain(|child| {
+        !child.state().is_terminal() && !owner_note::runs_inside_adopted(call, &child.execution)
+    });
+    Ok(children.iter().map(|child| child.id()).collect())
 }
 
 /// The work that has these labels and has not ended, oldest first.

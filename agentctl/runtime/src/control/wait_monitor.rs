@@ -26,6 +26,8 @@ pub(crate) struct CallMonitor<'a> {
     pub(crate) reports_uncommitted: bool,
     /// Runs about once a second.
     pub(crate) each_poll: Option<&'a dyn Fn()>,
+    /// For a wait that also watches something that does not wake it.
+    pub(crate) longest_sleep: Duration,
     pub(crate) remote: RemoteMonitor,
 }
 
@@ -38,7 +40,13 @@ pub(crate) fn begin_wait(call: &Call) -> (Wait, CallMonitor<'_>) {
         wait = wait.within(id);
     }
     let remote = RemoteMonitor::new(call.interrupt.waker());
-    let monitor = CallMonitor { call, reports_uncommitted: false, each_poll: None, remote };
+    let monitor = CallMonitor {
+        call,
+        reports_uncommitted: false,
+        each_poll: None,
+        longest_sleep: Duration::MAX,
+        remote,
+    };
     (wait.timeout(left.unwrap_or(Duration::MAX)), monitor)
 }
 
@@ -57,7 +65,7 @@ impl Monitor for CallMonitor<'_> {
             stuck.map_or(Ok(()), |why| Err(Error::Uncommitted(Box::new(why))))?;
         }
         platform::release_memory();
-        self.remote.advance(self.call, running)
+        Ok(self.remote.advance(self.call, running)?.min(self.longest_sleep))
     }
 
     fn is_current(&self, execution: &Execution) -> bool {

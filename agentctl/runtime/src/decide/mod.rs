@@ -21,6 +21,7 @@ use crate::{control, remote};
 pub fn decide(call: &Call, ids: &[ExecutionId], decision: Decision, plan: bool) -> Result<Decided> {
     if !plan {
         access::check(call, Access::Coding, Access::Full)?;
+        ids.iter().try_for_each(|&id| access::check_decision(call, id))?;
     }
     let records = call.read(|snapshot| {
         let find = |&id| match decision {

@@ -13,8 +13,9 @@ pub(super) fn next_steps(call: &Call, work: &Execution, problem: &Problem) -> Ve
     let details = &problem.details.more;
     let external = |label: &str, words: &[&str]| suggest.action(label, Effect::External, words);
     let diff = suggest.offer("See its changes", Action::log(work.id, Stream::Diff));
-    let discard = external("Give its changes up", &["discard", &id]);
-    let force = external("Apply it anyway", &["apply", &id, "--force"]);
+    let discard = suggest.offer("Give its changes up", Action::Discard(work.id));
+    let apply = |label, force| suggest.offer(label, Action::Apply { id: work.id, force });
+    let force = apply("Apply it anyway", true);
     let rebase = |task: &str| {
         let onto = details.get("onto")?.as_str()?;
         work.recipe.as_ref()?;
@@ -44,7 +45,7 @@ pub(super) fn next_steps(call: &Call, work: &Execution, problem: &Problem) -> Ve
         "checkout_gone" => vec![Some(diff), Some(discard)],
         "repository_moved" => vec![Some(discard)],
         "changes_discarded" => vec![Some(external("Bring them back", &["data", "restore", &id]))],
-        "checkout_busy" => vec![Some(external("Then apply it", &["apply", &id]))],
+        "checkout_busy" => vec![Some(apply("Then apply it", false))],
         "execution_not_terminal" if problem.next_actions.is_empty() => {
             vec![Some(suggest.collect("Wait for it", work.id))]
         }

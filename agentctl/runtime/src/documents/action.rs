@@ -37,6 +37,11 @@ pub enum Action {
         recursive: bool,
         abandon: bool,
     },
+    Apply {
+        id: ExecutionId,
+        force: bool,
+    },
+    Discard(ExecutionId),
     Inbox,
     /// Goes on with interrupted work. `rerun` also runs again the commands that had begun.
     Resume {
@@ -86,6 +91,8 @@ pub struct WaitFlags {
     pub max_bytes: Option<usize>,
     pub ignore_attention: bool,
     pub only_ready: bool,
+    pub fail_fast: bool,
+    pub until: Option<String>,
     /// Flags such as `--strict`, which change only the exit status.
     pub checks: Vec<&'static str>,
 }
@@ -111,6 +118,7 @@ impl Action {
             | Self::WholeAnswer { was_retried: true, .. } => Effect::LocalOperationalWrite,
             Self::StopAndCollect(_) | Self::Cancel { .. } | Self::Verbatim => Effect::External,
             Self::Resume { .. } => Effect::External,
+            Self::Apply { .. } | Self::Discard(_) => Effect::External,
             Self::ShellOnly(effect, _) => *effect,
         }
     }
@@ -150,6 +158,10 @@ impl Action {
                 let flags = switches([("--recursive", *recursive), ("--abandon", *abandon)]);
                 [start("cancel", id, &[]), flags].concat()
             }
+            Self::Apply { id, force } => {
+                [start("apply", id, &[]), switches([("--force", *force)])].concat()
+            }
+            Self::Discard(id) => start("discard", id, &[]),
             Self::Inbox => owned(["inbox"]),
             Self::Resume { work, rerun } => {
                 let chosen = match work {
@@ -202,7 +214,9 @@ impl WaitFlags {
             ("--follow", self.follow),
             ("--ignore-attention", self.ignore_attention),
             ("--ready", self.only_ready),
+            ("--fail-fast", self.fail_fast),
         ]));
+        words.extend(self.until.iter().map(|pattern| format!("--until={pattern}")));
         words.extend(owned(&self.checks));
         words
     }

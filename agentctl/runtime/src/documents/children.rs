@@ -31,6 +31,9 @@ pub struct ChildrenDocument {
     pub has_more: bool,
     /// The oldest 200.
     pub executions: Vec<ChildItem>,
+    /// The services that still run: the oldest 200. They are not outstanding.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub services: Vec<ChildItem>,
     #[serde(skip)]
     pub warnings: Vec<Warning>,
     /// The commands that resume those that were interrupted.

@@ -52,6 +52,9 @@ pub struct ExecutionDocument {
     /// Only from a launch: whether its request key had already started this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reused: Option<bool>,
+    /// Only from `await --until`: the line that ended the wait while the work still ran.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched_line: Option<String>,
     /// Only with `--follow`: the turn that this one automatically continues.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub followed: Vec<ExecutionDocument>,
@@ -155,6 +158,7 @@ impl ExecutionDocument {
             uncollected_children: None,
             child_exit_guard: None,
             reused: None,
+            matched_line: None,
             followed: Vec::new(),
             advice: Advice::default(),
         }

@@ -7,7 +7,7 @@ use agentctl_journal::internal::{Execution, Liveness, State, Stream, WorktreeTur
 use crate::call::Call;
 use crate::call::error::Result;
 use crate::documents::suggest::Suggest;
-use crate::documents::{Action, ChangesRow, Effect, NextAction, Overlap, repository_of};
+use crate::documents::{Action, ChangesRow, NextAction, Overlap, repository_of};
 use crate::workspace;
 
 #[derive(Debug)]
@@ -66,12 +66,11 @@ fn row(suggest: &Suggest, change: PendingChange) -> ChangesRow {
 /// The likeliest step comes first.
 fn next_steps(suggest: &Suggest, latest: &Execution, liveness: Liveness) -> Vec<NextAction> {
     let id = latest.id;
-    let decide =
-        |label, command: &str| suggest.action(label, Effect::External, [command, &id.to_string()]);
+    let apply = suggest.offer("Apply its changes", Action::Apply { id, force: false });
     let diff = suggest.offer("See its changes", Action::log(id, Stream::Diff));
-    let discard = decide("Discard its changes", "discard");
+    let discard = suggest.offer("Discard its changes", Action::Discard(id));
     match latest.state {
-        State::Completed => vec![decide("Apply its changes", "apply"), diff, discard],
+        State::Completed => vec![apply, diff, discard],
         state if !state.is_terminal() => {
             let label = if liveness == Liveness::Exited { "Collect it" } else { "Wait for it" };
             vec![suggest.collect(label, id), diff]

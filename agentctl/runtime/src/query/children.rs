@@ -41,6 +41,7 @@ pub fn children(
     // Covered children must not crowd out an outstanding one.
     listed.sort_by_key(|child| !child.is_outstanding());
     listed.truncate(room);
+    let services = children.iter().filter(|child| child.is_running_service());
     Ok(ChildrenDocument {
         schema_version: SCHEMA_VERSION,
         complete: true,
@@ -57,6 +58,7 @@ pub fn children(
         has_more,
         executions: listed.iter().map(|child| child_item(call, child.summary())).collect(),
         resume: super::interrupted::resume_children(call, &children),
+        services: services.take(room).map(|child| child_item(call, child.summary())).collect(),
         warnings: uncommitted_warnings(call, children.iter().map(|child| &child.execution)),
     })
 }

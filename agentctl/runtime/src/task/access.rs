@@ -148,6 +148,19 @@ pub(crate) fn check_talk(call: &Call, snapshot: &Snapshot<'_>, work: &Execution)
 /// A caller that is sandboxed or has no shell cannot signal other processes itself. So it may
 /// cancel only the work that it is responsible for.
 pub(crate) fn check_cancel(call: &Call, id: ExecutionId) -> Result<()> {
+    check_responsible(call, id, "a cancel of")
+}
+
+/// A caller in a sandbox decides only on the worktrees of its own work.
+pub(crate) fn check_decision(call: &Call, id: ExecutionId) -> Result<()> {
+    match &call.client {
+        Some(client) if client.is_sandboxed => check_responsible(call, id, "a decision on"),
+        _ => Ok(()),
+    }
+}
+
+/// `deed` is what the caller is refused, up to the ID.
+fn check_responsible(call: &Call, id: ExecutionId, deed: &str) -> Result<()> {
     let is_sandboxed = call.client.as_ref().is_some_and(|client| client.is_sandboxed);
     if !is_sandboxed && check_unconfined_tool(call).is_ok() {
         return Ok(());
@@ -162,6 +175,6 @@ pub(crate) fn check_cancel(call: &Call, id: ExecutionId) -> Result<()> {
             let Some(parent) = work.parent else { break };
             work = snapshot.execution(parent)?;
         }
-        Err(Error::OutsideSandbox(format!("a cancel of {id}, which another caller launched")))
+        Err(Error::OutsideSandbox(format!("{deed} {id}, which another caller launched")))
     })
 }

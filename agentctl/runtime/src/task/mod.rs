@@ -7,6 +7,7 @@ mod name;
 pub mod open;
 mod options;
 pub(crate) mod relocate;
+mod shell_syntax;
 pub mod values;
 
 use std::collections::BTreeMap;
@@ -67,14 +68,17 @@ impl Task {
         let recipe = match self {
             Self::Command { argv, cwd } => {
                 let cwd = working_directory(call, cwd.as_deref())?;
-                let program =
-                    call.programs().locate(argv.first().map_or("".as_ref(), |name| name), &cwd)?;
+                let program = call
+                    .programs()
+                    .locate(argv.first().map_or("".as_ref(), |name| name), &cwd)
+                    .map_err(|error| shell_syntax::explain(call, error))?;
+                let warning = shell_syntax::warning(argv);
                 order.request.draft.cwd = Some(cwd.display().to_string());
                 let program = program.into();
                 let argv = argv.clone();
                 let cwd = cwd.into();
                 order.command = Some(CommandLine { program, argv, cwd });
-                return Ok(Vec::new());
+                return Ok(Vec::from_iter(warning));
             }
             Self::Agent(delegation) => recipe(delegation, call, settings)?,
             Self::Turn { after, overrides } if overrides.is_empty() => {

@@ -9,6 +9,7 @@
 //! | `worktree` | Plans, makes and removes worktrees. |
 //! | `tracker` | What an owner does before and after a turn. |
 //! | `checked_files` | Says which files a check has run on, and whether they have changed since. |
+//! | `freshness` | Says which files have changed since a command started. |
 //! | `diff` | Answers `agentctl diff`. |
 //! | `apply` | Merges a worktree's changes into the user's checkout, or gives them up. |
 
@@ -18,6 +19,7 @@ mod checked_files;
 mod diff;
 mod dir_lock;
 mod disk;
+mod freshness;
 mod git;
 mod sharing;
 mod tracker;
@@ -29,6 +31,7 @@ pub use self::checked_files::changed_since_check;
 pub(crate) use self::checked_files::{CheckedFiles, FilesAfterCheck};
 pub use self::diff::incomplete_diff_warning;
 pub(crate) use self::diff::{diff, warnings};
+pub use self::freshness::{ChangedFiles, Freshness};
 pub(crate) use self::git::{LOCATION_VARIABLES, path_out_of_reach};
 pub(crate) use self::sharing::shared_with_others;
 pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};

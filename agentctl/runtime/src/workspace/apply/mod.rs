@@ -190,7 +190,9 @@ impl Task<'_> {
     }
 
     fn top(&self) -> Result<PathBuf> {
-        target::find_top(self.call, self.worktree, &self.batch.caller_is_in)
+        let top = target::find_top(self.call, self.worktree, &self.batch.caller_is_in)?;
+        target::check_sandbox(self.call, &top)?;
+        Ok(top)
     }
 
     /// It is read again, because a recovery may just have recorded one.

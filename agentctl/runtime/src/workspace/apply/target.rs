@@ -50,6 +50,16 @@ pub(super) fn find_top(call: &Call, worktree: &Workspace, caller_is_in: &Path) -
     if belongs(&top) { Ok(top) } else { Err(NotApplied::CheckoutGone(top).into()) }
 }
 
+/// The MCP server runs outside its caller's sandbox. It writes in a checkout for such a caller only
+/// if the caller has sent a policy that allows that.
+pub(super) fn check_sandbox(call: &Call, top: &Path) -> Result<()> {
+    let is_sandboxed = call.client.as_ref().is_some_and(|client| client.is_sandboxed);
+    if is_sandboxed && !call.confinement().is_some_and(|policy| policy.may_write(top)) {
+        return Err(Error::OutsideSandbox(format!("changes to the checkout {}", top.display())));
+    }
+    Ok(())
+}
+
 /// A child's worktree is made from its parent's, which may have been removed or set aside since.
 /// The child's changes then belong where the parent's would.
 fn outliving(call: &Call, mut top: PathBuf) -> Result<PathBuf> {

@@ -116,7 +116,7 @@ impl<'a> Git<'a> {
     }
 
     /// Without hooks, and without the fetch that a missing object starts in a partial clone.
-    pub(super) fn inert(self) -> Self {
+    pub fn inert(self) -> Self {
         self.without_hooks().variable("GIT_ALLOW_PROTOCOL", "none")
     }
 

@@ -29,7 +29,7 @@ impl Writable {
 
     /// Adds every checkout that `directory` is in. In a repository of dotfiles, which holds the
     /// whole `home`, an agent gets only `directory` itself.
-    pub(super) fn and_around(mut self, directory: &Path, home: Option<&Path>) -> Self {
+    pub fn and_around(mut self, directory: &Path, home: Option<&Path>) -> Self {
         let holds_home = |top: &Path| home.is_some_and(|home| home.starts_with(top));
         let tops = successors(checkout_of(directory), |top| checkout_of(top.parent()?));
         let projects = Vec::from_iter(tops.take_while(|top| !holds_home(top)));

@@ -1,0 +1,97 @@
+//! Waits until running work has printed some line.
+
+use std::time::Duration;
+
+use agentctl_journal::ExecutionId;
+use agentctl_journal::internal::{Stream, Until};
+
+use super::begin_collecting;
+use crate::call::error::{Error, Result};
+use crate::call::{Call, lookup};
+use crate::documents::{Problem, is_command_adapter};
+use crate::query;
+
+/// Nothing announces new output, so a local log is read this often.
+const POLL: Duration = Duration::from_millis(100);
+/// Of a line that has not ended yet, this many of the last bytes are matched again with what follows.
+const MAX_UNFINISHED_BYTES: usize = 64 << 10;
+
+#[derive(Debug)]
+pub enum Sighting {
+    /// The work still runs, and has printed this line.
+    Line(String),
+    Ended {
+        has_matched: bool,
+    },
+}
+
+/// Reads the work's logs from their start. It registers no waiter, because a match collects nothing.
+pub fn until_line(
+    call: &Call,
+    id: ExecutionId,
+    ignore_attention: bool,
+    is_wanted: &dyn Fn(&[u8]) -> bool,
+) -> Result<Sighting> {
+    let (mut wait, mut monitor) = begin_collecting(call, ignore_attention)?;
+    let look = || call.read(|snapshot| lookup::by_id(snapshot, id));
+    let first = look()?;
+    if first.omit_result {
+        let message = format!("{id} has no logs to match, because of --no-store-result");
+        return Err(Problem::usage("logs_omitted", message).about(id).into());
+    }
+    if first.remote.is_none() {
+        monitor.longest_sleep = POLL;
+    }
+    let activity = (!is_command_adapter(&first.adapter)).then_some(Stream::Activity);
+    let streams = [Stream::Stdout, Stream::Stderr].into_iter().chain(activity);
+    let mut readers = Vec::from_iter(streams.map(LineReader::new));
+    loop {
+        // The state first, so that what was written before the end is still read.
+        let work = look()?;
+        let mut found = None;
+        for reader in &mut readers {
+            match query::read_log(call, id, reader.stream, reader.offset, u64::MAX) {
+                Ok(more) => found = found.or(reader.find(&more, is_wanted)),
+                Err(error @ Error::MulticaHasTheLogs) => return Err(error),
+                // The wait below deals with a host that is out of reach, or has not begun yet.
+                Err(_) if work.remote.is_some() => break,
+                Err(error) => return Err(error),
+            }
+        }
+        if work.state.is_terminal() {
+            return Ok(Sighting::Ended { has_matched: found.is_some() });
+        }
+        if let Some(line) = found {
+            return Ok(Sighting::Line(line));
+        }
+        wait.check_attention(&work, &monitor)?;
+        wait.lend_slot([&work], Until::OneEnds, &mut monitor);
+        wait.until_change(&[&work], &mut monitor)?;
+    }
+}
+
+struct LineReader {
+    stream: Stream,
+    offset: u64,
+    unfinished: Vec<u8>,
+}
+
+impl LineReader {
+    fn new(stream: Stream) -> Self {
+        Self { stream, offset: 0, unfinished: Vec::new() }
+    }
+
+    /// Each frame of a progress bar counts as a line, and so does a prompt that has no line break.
+    fn find(&mut self, more: &[u8], is_wanted: &dyn Fn(&[u8]) -> bool) -> Option<String> {
+        if more.is_empty() {
+            return None;
+        }
+        self.offset += more.len() as u64;
+        let text = [&self.unfinished, more].concat();
+        let lines = || text.split(|byte| matches!(byte, b'\n' | b'\r'));
+        let last = lines().next_back().unwrap_or_default();
+        self.unfinished = last[last.len().saturating_sub(MAX_UNFINISHED_BYTES)..].into();
+        let found = lines().find(|line| !line.is_empty() && is_wanted(line))?;
+        Some(String::from_utf8_lossy(found).into())
+    }
+}

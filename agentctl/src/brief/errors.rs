@@ -1,0 +1,83 @@
+//! Finds the lines of some output that look like errors.
+
+use memchr::{memchr, memrchr};
+use regex::bytes::Regex;
+
+use super::view::is_routine;
+
+const MAX_ERRORS: usize = 5;
+const MAX_LINE_BYTES: usize = 200;
+
+/// The word "error" alone would not do: it is in the names of files, packages and tests.
+const ERROR: &str = r"(?mx-u)
+      (?i: \b (error|fatal) (\[\w+\] | \x20[a-z]*\d+)? : \s )  # rustc, gcc, tsc, git
+    | \w (Error|Exception) (:|\r?$)
+    | \b (ERROR|FATAL|FAIL|FAILED|FAILURE) \b
+    | ^ (panic: | not\x20ok\x20 | npm\x20(error|ERR!) | E\x20{3} | curl:\x20\()
+    | \x20panicked\x20at\x20 | :\x20\*\*\*\x20 | Segmentation\x20fault | undefined\x20reference
+    | command\x20not\x20found";
+
+/// The first few, each once and with the next line if that belongs to it.
+pub(super) fn first_errors(text: &[u8]) -> Vec<String> {
+    let Ok(pattern) = Regex::new(ERROR) else { return Vec::new() };
+    let mut errors = Vec::new();
+    let mut from = 0;
+    while errors.len() < MAX_ERRORS
+        && let Some(found) = pattern.find_at(text, from)
+    {
+        let start = memrchr(b'\n', &text[..found.start()]).map_or(0, |at| at + 1);
+        let line = line_at(text, start);
+        from = start + line.len();
+        if is_routine(line) {
+            continue;
+        }
+        // Of a long line, the part that matters is the one with the error.
+        let skipped = (found.start() - start).saturating_sub(MAX_LINE_BYTES / 2);
+        let mut error = shortened(&line[if line.len() > MAX_LINE_BYTES { skipped } else { 0 }..]);
+        let next = line_at(text, from);
+        if line.trim_ascii_end().ends_with(b":") || next.trim_ascii_start().starts_with(b"-->") {
+            error += &shortened(next);
+            from += next.len();
+        }
+        if !errors.contains(&error) {
+            errors.push(error);
+        }
+    }
+    errors
+}
+
+fn line_at(text: &[u8], start: usize) -> &[u8] {
+    let rest = &text[start..];
+    memchr(b'\n', rest).map_or(rest, |end| &rest[..=end])
+}
+
+fn shortened(line: &[u8]) -> String {
+    let line = String::from_utf8_lossy(line.trim_ascii_end());
+    let end = line.floor_char_boundary(MAX_LINE_BYTES);
+    format!("{}{}\n", &line[..end], if end < line.len() { " …" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn errors_are_told_from_lines_that_only_have_the_word() {
+        for error in [
+            "error[E0308]: mismatched types\n --> src/lib.rs:1:2\n",
+            "a.c:3:1: fatal error: b.h: No such file\n",
+            "a.ts(1,2): error TS2322: Type 'x'\n",
+            "thread 't' panicked at src/lib.rs:3:5:\nassertion failed\n",
+            "test parse ... FAILED\n",
+            "ValueError: bad\n",
+            "E   assert 1 == 2\n",
+            "npm error code E404\n",
+            "make: *** [all] Error 2\n",
+        ] {
+            let text = format!(
+                "   Compiling thiserror v2\nsrc/error.rs\ntest error::FAIL ... ok\n{error}0 failed\n{error}"
+            );
+            assert_eq!(first_errors(text.as_bytes()), [error]);
+        }
+    }
+}

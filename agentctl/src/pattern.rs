@@ -1,0 +1,38 @@
+//! A regular expression that is matched against lines of output.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use anstream::adapter::strip_bytes;
+use regex::bytes::{Regex, RegexBuilder};
+
+/// A pattern that compiles to more than this is refused.
+const MAX_COMPILED_BYTES: usize = 2 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Pattern(Regex);
+
+impl Pattern {
+    /// Colours and the line's ending do not count.
+    pub fn matches(&self, line: &[u8]) -> bool {
+        let line = line.strip_suffix(b"\n").unwrap_or(line);
+        let line = line.strip_suffix(b"\r").unwrap_or(line);
+        let plain = match line.contains(&0x1b) {
+            true => Cow::Owned(strip_bytes(line).into_vec()),
+            false => Cow::Borrowed(line),
+        };
+        self.0.is_match(&plain)
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = regex::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build().map(Self)
+    }
+}

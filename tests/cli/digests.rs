@@ -1,0 +1,124 @@
+//! What the brief result of a command leaves out, and what it adds.
+
+use crate::support::{Sandbox, quoted, wait_for};
+
+/// The first reply about a script.
+fn result_of(sandbox: &Sandbox, script: &str) -> String {
+    sandbox.run(["run", "--output", "brief", "--name", "n", "--", "sh", "-c", script]).text()
+}
+
+#[test]
+fn a_progress_bar_leaves_its_last_frame_on_either_stream() {
+    let sandbox = Sandbox::new();
+    let bar = r"seq 10000 | sed 's/.*/got & of 10000/' | tr '\n' '\r'; echo";
+    let reply = result_of(&sandbox, &format!("echo start; {bar}; ({bar}; echo why) >&2; exit 1"));
+    assert_eq!(quoted(&reply), "start\ngot 10000 of 10000\ngot 10000 of 10000\nwhy\n");
+    for flags in [&[][..], &["--offset", "0"], &["--tail", "2"]] {
+        let logs = sandbox.run(["logs", "name:n", "--output", "brief"].iter().chain(flags));
+        assert_eq!(quoted(&logs.success().text()), "start\ngot 10000 of 10000\n");
+    }
+    assert!(sandbox.run(["logs", "name:n", "--content"]).text().contains("\rgot 2 of 10000\r"));
+}
+
+#[test]
+fn a_carriage_return_hides_nothing_in_an_answer_or_a_patch() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    let turn = r#"printf 'hidden words\rshown in their place\n' > notes
+        printf '%s\n' '{"type":"result","result":"hidden words\rshown in their place"}'"#;
+    sandbox.script("claude", turn);
+    let delegate = ["delegate", "--harness", "claude", "--name", "n", "--worktree", "task"];
+    for command in [&delegate[..], &["diff", "name:n"]] {
+        let reply = sandbox.run(["--output", "brief"].iter().chain(command)).success().text();
+        assert!(reply.contains("hidden words\nshown in their place"), "{reply}");
+    }
+}
+
+#[test]
+fn a_success_shows_the_end_of_stderr() {
+    let sandbox = Sandbox::new();
+    let reply = result_of(&sandbox, "echo out; echo 'warning: deprecated' >&2");
+    assert!(reply.ends_with("\nout\n[agentctl] stderr:\nwarning: deprecated\n"), "{reply}");
+    let reply = result_of(&sandbox, "seq 50000 >&2");
+    assert!(reply.ends_with("\n49999\n50000\n") && reply.len() < 1800, "{reply}");
+}
+
+#[test]
+fn the_first_errors_of_a_middle_that_is_left_out_are_shown() {
+    let sandbox = Sandbox::new();
+    let log = r"seq 20000; seq 9 | sed 's/.*/error: cause &/'; seq 20000";
+    for script in [format!("{log}; exit 1"), format!("({log}) >&2; exit 1")] {
+        let reply = result_of(&sandbox, &script);
+        let (_, after_gap) = reply.split_once(" bytes are left out here").expect(&reply);
+        assert!(after_gap.contains("like errors:\nerror: cause 1\nerror: cause 2\n"), "{reply}");
+        assert!(!reply.contains("cause 6") && reply.ends_with("\n20000\n"), "{reply}");
+    }
+    assert_eq!(sandbox.ok(["inbox"])["total"], 0);
+}
+
+#[test]
+fn a_long_run_of_passes_is_only_in_the_log() {
+    let sandbox = Sandbox::new();
+    let passes = |range| format!("seq {range} | sed 's/.*/test case_& ... ok/'");
+    let script = format!("{}; echo 'test odd ... FAILED'; {}", passes("1 100"), passes("101 102"));
+    let reply = result_of(&sandbox, &script);
+    let expected = "test case_1 ... ok\n[agentctl] 98 more such lines are only in the log\n\
+        test case_100 ... ok\ntest odd ... FAILED\ntest case_101 ... ok\ntest case_102 ... ok\n";
+    assert_eq!(reply.split_once('\n').unwrap().1, expected);
+    assert!(sandbox.run(["logs", "name:n", "--output", "brief"]).text().contains("case_50 "));
+}
+
+#[test]
+fn a_result_names_the_files_that_have_changed_since_its_command_started() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox.shell("echo early > uncommitted; git config core.fsmonitor 'touch ~/ran; false'");
+    let id = sandbox.launch("gate end; echo passed");
+    let started = sandbox.wait_for_state(&id, "running")["started_at"].clone();
+    sandbox.open("end");
+    sandbox.wait_for_end(&id);
+    // On a busy machine, the look at the files may run out of time, and then says so.
+    let note = || {
+        wait_for("the files are looked at in time", || {
+            let reply = sandbox.run(["result", &id, "--output", "brief"]).success().text();
+            let (_, note) = reply.split_once("\npassed\n").expect(&reply);
+            (!note.contains("no time")).then(|| note.to_owned())
+        })
+    };
+    assert_eq!(note(), "", "it started at {started}");
+
+    sandbox.shell("echo ignored > build.log; echo edit >> notes");
+    assert_eq!(note(), "[agentctl] 1 file has changed since it started: notes\n");
+    sandbox.shell("rm src/old; touch -t 200001010000 a b");
+    let note = note();
+    assert!(note.starts_with("[agentctl] 4 files have changed since it started: "), "{note}");
+    assert!(note.matches(", ").count() == 3 && note.ends_with(", …\n"), "{note}");
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn a_git_that_hangs_does_not_hold_up_the_result() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox.script("git", "gate never");
+    let reply = result_of(&sandbox, "echo passed");
+    assert!(reply.contains("\npassed\n[agentctl] there was no time to see whether"), "{reply}");
+}
+
+#[test]
+fn a_line_for_a_shell_gets_the_advice_to_use_one() {
+    let sandbox = Sandbox::new();
+    for (argv, advice) in [
+        (&["MODE=fast", "true"][..], "Put env before it"),
+        (&["PATH=/bin", "true"], "Put env before it"),
+        (&["true && false"], "sh -c"),
+        (&["echo a/b"], "sh -c"),
+        (&["cd", "src"], "sh -c"),
+        (&["no such program"], "install it"),
+    ] {
+        let refused = sandbox.run(["run", "--"].iter().chain(argv)).error(6, "program_not_found");
+        assert!(refused["message"].as_str().unwrap().contains(advice), "{refused}");
+    }
+    let ran = sandbox.run(["run", "--", "echo", "a", "&&", "b"]);
+    assert_eq!(ran.success().warnings(), ["shell_syntax_in_arguments"]);
+}
