@@ -2,7 +2,7 @@
 
 use crate::conversation::count_replies;
 use crate::wire::subagent;
-use crate::{Conversation, Entry, Reply};
+use crate::{Conversation, Entry, Outage, Reply};
 
 /// Plays the directives in the latest user message that has any, one for each reply.
 ///
@@ -19,6 +19,7 @@ use crate::{Conversation, Entry, Reply};
 /// | `[[subagent PROMPT]]` | starts a subagent and waits for it, which takes Codex two replies |
 /// | `[[spawn PROMPT]]` | starts a subagent in the background |
 /// | `[[fail STATUS]]` | fails with that HTTP status |
+/// | `[[outage NAME]]` | meets an [`Outage`], such as `out-of-credit` or `usage-limit RESETS_AT` |
 /// | `[[hang]]` | never answers |
 ///
 /// A subagent plays the directives in its prompt. In a terminal, Claude Code runs every subagent in
@@ -127,6 +128,7 @@ fn parse_directive(directive: &str) -> Option<Vec<Reply>> {
         ("subagent", prompt) => vec![subagent(prompt, false), Reply::WaitForSubagent],
         ("spawn", prompt) => vec![subagent(prompt, true)],
         ("fail", status) => vec![Reply::Fail(status.parse().ok()?)],
+        ("outage", words) => vec![Reply::Outage(Outage::parse(words)?)],
         ("hang", "") => vec![Reply::Hang],
         _ => return None,
     })

@@ -1,5 +1,6 @@
 //! As much HTTP/1.1 as the CLIs need: one request for each connection.
 
+use std::fmt::Display;
 use std::io::{self, BufRead, Write};
 
 use serde_json::{Value, json};
@@ -61,18 +62,51 @@ fn parse_size(text: &str, radix: u32) -> io::Result<usize> {
 pub(crate) struct Response {
     status: u16,
     content_type: &'static str,
+    /// Further header lines, each with its line end.
+    headers: String,
     body: String,
+    delivery: Delivery,
+}
+
+/// How much of a response is sent before the connection is closed.
+enum Delivery {
+    Whole,
+    /// The first event, or half of the body if that is less.
+    Beginning,
+    Nothing,
 }
 
 impl Response {
+    fn new(content_type: &'static str, body: String) -> Self {
+        Self { status: 200, content_type, headers: String::new(), body, delivery: Delivery::Whole }
+    }
+
     pub fn json(document: &Value) -> Self {
-        Self { status: 200, content_type: "application/json", body: document.to_string() }
+        Self::new("application/json", document.to_string())
+    }
+
+    pub fn failure(status: u16, document: &Value) -> Self {
+        Self { status, ..Self::json(document) }
+    }
+
+    /// Closes the connection without a word.
+    pub fn none() -> Self {
+        Self { delivery: Delivery::Nothing, ..Self::json(&Value::Null) }
+    }
+
+    pub fn cut_short(self) -> Self {
+        Self { delivery: Delivery::Beginning, ..self }
+    }
+
+    pub fn header(mut self, name: &str, value: impl Display) -> Self {
+        self.headers += &format!("{name}: {value}\r\n");
+        self
     }
 
     /// An error in a shape that the clients of all four APIs understand.
     pub fn error(status: u16, message: &str) -> Self {
         let error = json!({"type": "api_error", "code": status, "message": message});
-        Self { status, ..Self::json(&json!({"type": "error", "error": error})) }
+        Self::failure(status, &json!({"type": "error", "error": error}))
     }
 
     /// Server-sent events without names.
@@ -87,20 +121,26 @@ impl Response {
         }))
     }
 
-    fn event_stream(frames: impl Iterator<Item = String>) -> Self {
-        Self { status: 200, content_type: "text/event-stream", body: frames.collect() }
+    pub fn event_stream(frames: impl Iterator<Item = String>) -> Self {
+        Self::new("text/event-stream", frames.collect())
     }
 
     pub fn write(&self, output: &mut impl Write) -> io::Result<()> {
-        let Self { status, content_type, body } = self;
+        let Self { status, content_type, headers, body, delivery } = self;
+        let sent = match delivery {
+            Delivery::Whole => body.len(),
+            Delivery::Beginning => body.find("\n\n").map_or(0, |end| end + 2).min(body.len() / 2),
+            Delivery::Nothing => return Ok(()),
+        };
         // Some CLIs cannot be told not to retry, but they can be told not to wait.
-        let retry = if *status == 200 { "" } else { "Retry-After-Ms: 1\r\n" };
-        let message = format!(
-            "HTTP/1.1 {status} Scripted\r\nContent-Type: {content_type}\r\n{retry}\
-             Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+        let retry =
+            if *status == 200 || !headers.is_empty() { "" } else { "Retry-After-Ms: 1\r\n" };
+        let head = format!(
+            "HTTP/1.1 {status} Scripted\r\nContent-Type: {content_type}\r\n{retry}{headers}\
+             Content-Length: {}\r\nConnection: close\r\n\r\n",
             body.len()
         );
-        output.write_all(message.as_bytes())
+        output.write_all(&[head.as_bytes(), &body.as_bytes()[..sent]].concat())
     }
 }
 

@@ -40,6 +40,8 @@ pub enum Reply {
     Tool(String, serde_json::Value),
     /// Fails with this HTTP status. Prefer 400: OpenCode 2 retries 429 and 500 for over a minute.
     Fail(u16),
+    /// Fails as the API's real provider does.
+    Outage(crate::Outage),
     /// Sends nothing until the server is dropped.
     Hang,
 }

@@ -9,7 +9,7 @@ use std::{fmt, thread};
 
 use crate::http::{Request, Response};
 use crate::wire::{self, Message, Stop, shell, subagent};
-use crate::{Conversation, Reply};
+use crate::{Conversation, Outage, Reply};
 
 /// A model on a loopback port, played by a script. It stops when dropped.
 pub struct ModelServer {
@@ -179,6 +179,13 @@ impl Shared {
             Reply::Structured(answer) => (None, wire::structured_output(tools, answer)),
             Reply::WaitForSubagent => (None, subagent::wait(&conversation)),
             Reply::Fail(status) => return Response::error(status, "scripted failure"),
+            Reply::Outage(Outage::DroppedInStream) if body["stream"] != false => {
+                let text = Some("Half an".into());
+                let message =
+                    Message { serial: 0, model: conversation.model, text, call: None, stop };
+                return wire.render(&message).cut_short();
+            }
+            Reply::Outage(outage) => return wire.error(outage, &body),
             Reply::Hang => {
                 drop(self.changed.wait_while(self.state(), |state| !state.stopped));
                 return Response::error(400, "the model server has stopped");

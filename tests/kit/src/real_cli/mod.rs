@@ -54,6 +54,11 @@ impl RealCli {
         Self::Gemini,
     ];
 
+    /// The variables that sign Claude Code in with a subscription, in place of an API key. Only
+    /// then does it know of usage limits.
+    pub const CLAUDE_SUBSCRIPTION: [(&'static str, &'static str); 2] =
+        [("ANTHROPIC_API_KEY", ""), ("CLAUDE_CODE_OAUTH_TOKEN", API_KEY)];
+
     /// The name that `tests/install-clis` knows it by.
     pub fn name(self) -> &'static str {
         match self {

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, items, string, text, tool,
+    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, errors, items, string, text, tool,
 };
-use crate::Conversation;
 use crate::http::Response;
+use crate::{Conversation, Outage};
 
 pub(super) struct Messages;
 
@@ -30,6 +30,10 @@ impl Wire for Messages {
             }
         }
         conversation
+    }
+
+    fn error(&self, outage: Outage, request: &Value) -> Response {
+        errors::anthropic(outage, request["stream"] == true)
     }
 
     fn render(&self, message: &Message) -> Response {

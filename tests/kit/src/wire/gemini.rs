@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, items, string, text, tool,
+    INPUT_TOKENS, Message, OUTPUT_TOKENS, Stop, Wire, call_entry, errors, items, string, text, tool,
 };
-use crate::Conversation;
 use crate::http::Response;
+use crate::{Conversation, Outage};
 
 pub(super) struct GenerateContent {
     model: String,
@@ -49,6 +49,10 @@ impl Wire for GenerateContent {
             }
         }
         conversation
+    }
+
+    fn error(&self, outage: Outage, _: &Value) -> Response {
+        errors::google(outage)
     }
 
     fn render(&self, message: &Message) -> Response {

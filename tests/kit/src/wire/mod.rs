@@ -2,6 +2,7 @@
 
 mod anthropic;
 mod chat;
+mod errors;
 mod gemini;
 pub(crate) mod mcp;
 mod responses;
@@ -12,7 +13,7 @@ mod text;
 use serde_json::Value;
 
 use crate::http::Response;
-use crate::{Conversation, Entry, Tool};
+use crate::{Conversation, Entry, Outage, Tool};
 
 /// The usage reported for every reply.
 const INPUT_TOKENS: u32 = 100;
@@ -21,6 +22,7 @@ const OUTPUT_TOKENS: u32 = 10;
 pub(crate) trait Wire {
     fn parse(&self, request: &Value) -> Conversation;
     fn render(&self, message: &Message) -> Response;
+    fn error(&self, outage: Outage, request: &Value) -> Response;
 }
 
 /// A reply to send: text, a tool call, or text and then a call.
