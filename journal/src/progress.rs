@@ -20,11 +20,15 @@ const FILE_BYTES: usize = 7 * MAX_SUMMARY_BYTES;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct LastActivity {
-    /// When it last printed anything, or else when it started.
+    /// When it last printed anything, or else when it started. What it prints while it is
+    /// `retrying` does not count.
     pub progress_at: Timestamp,
     /// One line on what it is doing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub activity: Option<String>,
+    /// Its CLI has reported a failed request to its model, and the agent has done nothing since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retrying: bool,
 }
 
 #[derive(Debug)]

@@ -190,3 +190,13 @@ fn a_kept_outcome_has_its_attempts_and_what_it_changed() {
     assert_eq!(ended["workspace"]["changed_files"], json!(["tried"]));
     assert_ended_once(&sandbox, &id);
 }
+
+#[test]
+fn a_kept_outcome_has_its_cause_and_its_reset() {
+    let sandbox = Sandbox::new();
+    let flags = ["--adapter", "generic-process"];
+    let id = launch_impatient(&sandbox, &flags, &crate::causes::report_limit());
+    while_kept(&sandbox, &id, || sandbox.terminate_owner(&id));
+    let failed = sandbox.run(["await", &id]).error(11, "native_turn_failed");
+    crate::causes::assert_limited(&failed["details"]);
+}

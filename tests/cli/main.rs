@@ -8,6 +8,7 @@ mod bad_input;
 mod bounds;
 mod brief;
 mod callers;
+mod causes;
 mod choosing;
 mod collecting;
 mod continuing;

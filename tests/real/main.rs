@@ -18,6 +18,7 @@ mod many;
 mod mcp;
 mod mcp_sandbox;
 mod mcp_shell;
+mod outages;
 mod prompts;
 mod received;
 mod sandboxes;

@@ -9,6 +9,7 @@ use crate::driver::{Driver, Input};
 use crate::json::{Any, Block, Field, List, Map, Text, shapes};
 use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
+use crate::outage::ModelError;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
@@ -157,8 +158,11 @@ impl Events {
             output: usage.output_tokens.get(),
         };
         transcript.meter.add(tokens, None);
-        if event.is_error.is_set() {
-            transcript.fail(event.result.short(), None);
+        if event.is_error.is_set() && self.has_spoken {
+            // The result may then hold the agent's own words.
+            transcript.fail(event.result.short());
+        } else if event.is_error.is_set() {
+            transcript.fail_request(ModelError::worded(event.result.short()));
         } else {
             // `result` joins all that the agent said, including its remarks before tool calls.
             if !self.has_spoken {

@@ -48,6 +48,9 @@ pub enum Input<'a, Output: ?Sized = [u8]> {
 pub enum Effect {
     Session(NativeSessionId),
     Activity(Activity),
+    /// The CLI has begun to repeat a failed request to its model, or the model has answered again.
+    /// Nothing that the CLI prints in between is progress.
+    Retrying(bool),
     Attention(String),
     /// The work no longer needs attention.
     Progress,

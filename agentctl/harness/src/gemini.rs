@@ -1,6 +1,6 @@
 //! Gemini CLI.
 
-use agentctl_journal::internal::{Access, Failure};
+use agentctl_journal::internal::{Access, Failure, FailureCause};
 
 use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy, refuse};
@@ -9,10 +9,13 @@ use crate::driver::{Driver, Input, ProcessExit, RunningCommand};
 use crate::json::{Text, shapes};
 use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
+use crate::outage::{ModelError, next_pacific_midnight};
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 
-/// Gemini's exit status for bad input, which includes a session that it cannot find.
+/// Gemini's exit status if it has no key or sign-in.
+const AUTHENTICATION_ERROR: i32 = 41;
+/// Its exit status for bad input, which includes a session that it cannot find.
 const INPUT_ERROR: i32 = 42;
 /// Its exit status in a folder that nobody has told it to trust.
 const UNTRUSTED_FOLDER: i32 = 55;
@@ -20,6 +23,8 @@ const UNTRUSTED_FOLDER: i32 = 55;
 const HALTING_WARNINGS: [&str; 2] = ["Loop detected", "Agent execution blocked"];
 /// Run headless, Gemini does not offer a tool for which it would have to ask.
 const TOOLS_THAT_ASK: [&str; 4] = ["run_shell_command", "write_file", "replace", "web_fetch"];
+/// Gemini's own words, which replace whatever time Google has named.
+const DAILY_QUOTA: &str = "You have exhausted your daily quota on this model.";
 const MOVED_TO_BACKGROUND: &str = "Command moved to background";
 
 pub const HARNESS: Harness = Harness {
@@ -109,13 +114,14 @@ struct ToolCall {
 }
 
 fn driver(transcript: Transcript) -> Box<dyn Driver> {
-    LineDriver::new(Events::default(), Events::on, transcript)
+    LineDriver::new(Events::default(), Events::on, transcript).with_stderr()
 }
 
 impl Events {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Stderr(line) => note_retry(line, transcript),
             Input::Commands(running) => self.on_commands(running, transcript),
             Input::Exit(exit) => self.on_exit(exit, transcript),
             _ => {}
@@ -175,11 +181,16 @@ impl Events {
     fn on_exit(&mut self, exit: ProcessExit, transcript: &mut Transcript) {
         transcript.abandoned(self.background.names());
         if let Some(cause) = self.failure.take() {
-            transcript.fail(cause.or(self.halt.take()), http_status(exit));
+            fail(cause.or(self.halt.take()), exit, transcript);
         } else if let Some(reason) = self.halt.take() {
-            transcript.fail(Some(format!("gemini halted the turn: {reason}")), None);
+            transcript.fail(Some(format!("gemini halted the turn: {reason}")));
         } else if exit == ProcessExit::Code(INPUT_ERROR) && transcript.awaits_session() {
             transcript.session_not_found();
+        } else if exit == ProcessExit::Code(AUTHENTICATION_ERROR) {
+            transcript.blame_exit_on(ModelError {
+                cause: Some(FailureCause::Authentication),
+                ..ModelError::worded(Some("it could not sign in".into()))
+            });
         } else if exit == ProcessExit::Code(UNTRUSTED_FOLDER) {
             transcript.untrusted_folder("--skip-trust");
         }
@@ -208,6 +219,36 @@ impl Events {
             _ => {}
         }
     }
+}
+
+/// Gemini tells of its own retries only on stderr, as in `Attempt 2 failed with status 500.`
+fn note_retry(line: &str, transcript: &mut Transcript) {
+    let numbered = line.strip_prefix("Attempt ").and_then(|rest| rest.split_once(" failed"));
+    let Some((attempt, why)) = numbered else { return };
+    if let Ok(attempt) = attempt.parse()
+        && !why.contains("Max attempts reached")
+    {
+        // After these words comes a dump of the error.
+        let why =
+            why.split(". Retrying ").next().unwrap_or(why).trim_start_matches([':', '.', ' ']);
+        transcript.retrying(activity::retry(Some(attempt), None, Some(why.into())), None);
+    }
+}
+
+/// Only an error of the API's is interpreted, because the others may quote a tool or a hook.
+fn fail(message: Option<String>, exit: ProcessExit, transcript: &mut Transcript) {
+    let status = http_status(exit);
+    let wrapped = message.as_deref().and_then(|message| message.strip_prefix("[API Error: "));
+    if wrapped.is_none() && status.is_none() {
+        return transcript.fail(message);
+    }
+    // What follows the bracket is the same advice for every limit.
+    let inner = wrapped.and_then(|text| text.rsplit_once(']')).map(|(inner, _)| inner.to_owned());
+    let mut error = ModelError { status, ..ModelError::worded(inner.or(message)) };
+    if error.message.as_deref() == Some(DAILY_QUOTA) {
+        error.resets_at = next_pacific_midnight(&transcript.now());
+    }
+    transcript.fail_request(error);
 }
 
 /// Gemini exits with the HTTP status, which the system truncates to its low byte.

@@ -1,8 +1,11 @@
 //! The JSON lines that any program can print to report its result and state to agentctl.
 
+use agentctl_journal::internal::{FailureCause, Timestamp};
+
 use crate::driver::{Driver, Effect, Input};
 use crate::json::{Text, shapes};
 use crate::line_driver::LineDriver;
+use crate::outage::ModelError;
 use crate::transcript::Transcript;
 
 pub const NAME: &str = "generic-process";
@@ -14,6 +17,8 @@ shapes! {
         result: Text,
         is_error: bool,
         message: Text,
+        cause: FailureCause,
+        resets_at: Timestamp,
     }
 }
 
@@ -35,7 +40,7 @@ impl Events {
             "result" => {
                 transcript.set_message(event.result);
                 if event.is_error.is_set() {
-                    transcript.fail(event.message.short().or_else(|| event.result.short()), None);
+                    fail(&event, transcript);
                 } else {
                     transcript.complete();
                 }
@@ -53,4 +58,18 @@ impl Events {
             _ => {}
         }
     }
+}
+
+/// The words in `result` are not interpreted, because they may be an agent's answer.
+fn fail(event: &Event, transcript: &mut Transcript) {
+    let cause = event.cause.get();
+    let message = event.message.short();
+    if cause.is_none() && message.is_none() {
+        return transcript.fail(event.result.short());
+    }
+    transcript.fail_request(ModelError {
+        cause,
+        resets_at: event.resets_at.get(),
+        ..ModelError::worded(message.or_else(|| event.result.short()))
+    });
 }

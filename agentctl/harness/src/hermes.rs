@@ -4,6 +4,7 @@ use agentctl_journal::internal::{Access, Failure};
 
 use crate::adapter::{Harness, refuse};
 use crate::args::{CommandLine, Reserved};
+use crate::outage::{ModelError, leading_status};
 use crate::plain_text::{self, Remarks};
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
@@ -54,7 +55,7 @@ fn notice(line: &str, transcript: &mut Transcript) -> bool {
     } else if line.starts_with("⚠️  Reached maximum iterations (") {
         let cause: &str =
             "hermes reached its limit of tool calls. Raise it with `-- --max-turns N`";
-        transcript.fail(Some(cause.into()), None);
+        transcript.fail(Some(cause.into()));
     } else {
         return line == "⏱ Timeout — continuing without sudo"
             || line.starts_with("(clarify timed out after ");
@@ -65,6 +66,13 @@ fn notice(line: &str, transcript: &mut Transcript) -> bool {
 /// When a turn ends without a whole reply, Hermes exits 0, and prints why after whatever it has.
 fn last_line(line: &str, transcript: &mut Transcript) {
     if let Some(cause) = line.strip_prefix("⚠️ No reply: ") {
-        transcript.fail(Some(format!("hermes has no reply: {cause}")), None);
+        transcript.fail(Some(format!("hermes has no reply: {cause}")));
+    }
+    // After a failed request it prints the error in place of an answer, and exits with a failure.
+    let retried = line.strip_prefix("API call failed after ").and_then(|it| it.split_once(": "));
+    let error = retried.map_or(line, |(_, error)| error);
+    let status = error.strip_prefix("HTTP ").and_then(leading_status);
+    if retried.is_some() || status.is_some() {
+        transcript.blame_exit_on(ModelError { status, ..ModelError::worded(Some(error.into())) });
     }
 }

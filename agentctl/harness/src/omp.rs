@@ -2,15 +2,15 @@
 
 use agentctl_journal::internal::{Access, Failure};
 
-use crate::activity::{self, ActivityKind, ToolInput};
+use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
 use crate::driver::{Driver, Input};
 use crate::json::{Block, List, Text, shapes};
 use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
+use crate::outage::ModelError;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
-use crate::retry_delay;
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
 
@@ -140,11 +140,11 @@ impl Events {
             "tool_execution_end" => self.end_call(&event, transcript),
             // Nothing is pending, so the agent has collected or stopped every job by other means.
             "agent_end" if event.is_terminal.get() == Some(true) => self.jobs.clear(),
+            "message_update" => transcript.model_replied(),
             "auto_retry_start" => {
                 let (attempt, limit) = (event.attempt.get(), event.max_attempts.get());
                 let retry = activity::retry(attempt, limit, event.error_message.short());
-                transcript.activity(ActivityKind::Retry, retry);
-                transcript.retry_delay = retry_delay::of_milliseconds(event.delay_ms.get());
+                transcript.retrying(retry, event.delay_ms.get());
             }
             _ => {}
         }
@@ -189,7 +189,10 @@ fn end_message(message: &Message, transcript: &mut Transcript) {
     transcript.set_message_blocks(message.content);
     match message.stop_reason.or_default() {
         "stop" => transcript.complete(),
-        "error" => transcript.fail(message.error_message.short(), message.error_status.get()),
+        "error" => transcript.fail_request(ModelError {
+            status: message.error_status.get(),
+            ..ModelError::worded(message.error_message.short())
+        }),
         reason @ ("length" | "aborted") => transcript.stopped_early(reason),
         _ => transcript.reopen(),
     }

@@ -8,6 +8,7 @@ use crate::document::Documents;
 use crate::driver::Driver;
 use crate::json::{Block, ErrorObject, List, Text, shapes};
 use crate::line_driver::LineDriver;
+use crate::outage::ModelError;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 use crate::usage::CallUsage;
@@ -85,7 +86,7 @@ fn interpret(text: &str, transcript: &mut Transcript) {
     if ok && document.status.get().is_none_or(|status| status == "ok") {
         transcript.complete();
     } else {
-        transcript.fail(document.error.or_default().message.short(), None);
+        transcript.fail_request(ModelError::worded(document.error.or_default().message.short()));
     }
 }
 
@@ -100,7 +101,7 @@ fn interpret_local(document: &Document, transcript: &mut Transcript) {
     transcript.end_message();
     document.payloads.for_each(|payload| transcript.append_paragraph(payload.text));
     if meta.aborted.is_set() || meta.error.is_present() {
-        transcript.fail(meta.error.or_default().message.short(), None);
+        transcript.fail_request(ModelError::worded(meta.error.or_default().message.short()));
     } else {
         transcript.complete();
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use agentctl_journal::internal::{Failure, Recipe, Session};
 
 use crate::driver::{Driver, ProcessExit};
+use crate::outage::Clock;
 
 /// Looks up an environment variable of the process that is asking.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
@@ -26,6 +27,7 @@ pub struct TurnRequest<'a> {
     pub variables: Variables<'a>,
     /// What an automatic turn is allowed beyond its access level.
     pub grant: Option<&'a Grant>,
+    pub clock: Clock,
 }
 
 impl<'a> TurnRequest<'a> {
@@ -39,6 +41,7 @@ impl<'a> TurnRequest<'a> {
             resume,
             variables: &|_| None,
             grant: None,
+            clock: jiff::ZonedDateTime::now,
         }
     }
 }

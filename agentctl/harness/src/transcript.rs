@@ -2,12 +2,12 @@
 //! harnesses share.
 
 use std::mem::take;
-use std::time::Duration;
 
 use agentctl_journal::internal::{
     ContentSource, Ending, Failure, FailureCode, MAX_DETAIL_BYTES, MAX_SHORTFALL_NAMES, Name,
-    NativeSessionId, Notice, Session, Shortfalls, now,
+    NativeSessionId, Notice, Session, Shortfalls, Timestamp,
 };
+use jiff::ZonedDateTime;
 use serde::Deserialize;
 
 use crate::activity::{self, Activity, ActivityKind};
@@ -15,15 +15,18 @@ use crate::answer::{AnswerText, MAX_TEXT_BYTES, PARAGRAPH_BREAK};
 use crate::driver::{Effect, ProcessExit, Verdict};
 use crate::json::{self, Block, Field, List, Text};
 use crate::mentions::only_awaits;
+use crate::outage::{Clock, ModelError, after_milliseconds};
+use crate::process;
 use crate::protocol::TurnRequest;
 use crate::usage::Meter;
-use crate::{process, retry_delay};
 
 #[derive(Debug)]
 pub struct Transcript {
     pub meter: Meter,
-    /// The wait that the harness last asked for, after a request that failed.
-    pub retry_delay: Option<Duration>,
+    /// When the harness last said that it would repeat a request that had failed.
+    next_request_at: Option<Timestamp>,
+    is_retrying: bool,
+    clock: Clock,
     /// Whether the harness's events leave open which commands it is running.
     pub needs_commands: bool,
     /// What the owner was last told about `needs_commands`.
@@ -45,6 +48,8 @@ pub struct Transcript {
     report: Option<Result<(), Failure>>,
     /// Why the harness fails, where it says so only on stderr or by its exit status.
     exit_cause: Option<String>,
+    /// The failed request that is to blame in that case.
+    exit_error: Option<ModelError>,
     /// Whether the report is final, whatever else the process prints.
     closed: bool,
     skipped_output: bool,
@@ -55,7 +60,9 @@ impl Transcript {
     pub fn new(provider: Name, resume: Option<&Session>) -> Self {
         Self {
             meter: Meter::after(resume.and_then(|session| session.totals)),
-            retry_delay: None,
+            next_request_at: None,
+            is_retrying: false,
+            clock: ZonedDateTime::now,
             needs_commands: false,
             watches_commands: false,
             provider,
@@ -68,6 +75,7 @@ impl Transcript {
             shortfalls: Shortfalls::default(),
             report: None,
             exit_cause: None,
+            exit_error: None,
             closed: false,
             skipped_output: false,
             effects: Vec::new(),
@@ -75,7 +83,11 @@ impl Transcript {
     }
 
     pub fn of(turn: &TurnRequest) -> Self {
-        Self::new(turn.recipe.harness.clone(), turn.resume)
+        Self { clock: turn.clock, ..Self::new(turn.recipe.harness.clone(), turn.resume) }
+    }
+
+    pub fn now(&self) -> ZonedDateTime {
+        (self.clock)()
     }
 
     /// Assumes that a resumed turn is in the expected session, unless it names another.
@@ -188,6 +200,7 @@ impl Transcript {
     }
 
     pub fn append_bytes(&mut self, bytes: &[u8]) {
+        self.model_replied();
         self.text.append(bytes);
     }
 
@@ -239,8 +252,7 @@ impl Transcript {
     pub fn tool(&mut self, call: String) {
         self.activity(ActivityKind::Tool, call);
         self.text.drop_carried();
-        // A request has gone through since any wait was asked for.
-        self.retry_delay = None;
+        self.model_replied();
     }
 
     /// One of the agent's commands has ended. `call` is how [`Self::tool`] has named it.
@@ -292,12 +304,49 @@ impl Transcript {
         self.report(Some(Ok(())));
     }
 
-    /// The harness reported a failure, perhaps with the HTTP status that caused it.
-    pub fn fail(&mut self, cause: Option<String>, status: Option<u16>) {
-        let message = cause.unwrap_or_else(|| format!("{} reported a failed turn", self.provider));
-        let retryable = matches!(status, Some(408 | 429 | 500..=599));
-        let failure = Failure::new(FailureCode::NativeTurnFailed, message).retryable(retryable);
-        self.report(Some(Err(failure)));
+    /// The harness reported a failure that is not its model's. The words are never interpreted.
+    pub fn fail(&mut self, message: Option<String>) {
+        self.report(Some(Err(self.failed_turn(message))));
+    }
+
+    /// The harness gave up on a request to its model.
+    pub fn fail_request(&mut self, error: ModelError) {
+        let now = self.now();
+        // A wait that the harness has announced counts unless the harness has already sat it out.
+        let announced = self.next_request_at.filter(|&at| at > after_milliseconds(&now, 0.0));
+        let resets_at = error.resets_at.or_else(|| error.named_reset(&now).max(announced));
+        let failure = self.failed_turn(error.message.clone());
+        self.report(Some(Err(ModelError { resets_at, ..error }.explain(failure, &now))));
+    }
+
+    fn failed_turn(&self, message: Option<String>) -> Failure {
+        let message =
+            message.unwrap_or_else(|| format!("{} reported a failed turn", self.provider));
+        Failure::new(FailureCode::NativeTurnFailed, message)
+    }
+
+    /// The harness repeats a request to its model, perhaps after a wait that it has named.
+    pub fn retrying(&mut self, notice: String, wait_ms: Option<f64>) {
+        self.activity(ActivityKind::Retry, notice);
+        self.is_retrying = true;
+        self.emit(Effect::Retrying(true));
+        self.next_request_at = wait_ms.map(|wait_ms| after_milliseconds(&self.now(), wait_ms));
+    }
+
+    /// A request has gone through. Text and tool calls imply this, but a model may first think long.
+    pub fn model_replied(&mut self) {
+        self.next_request_at = None;
+        if take(&mut self.is_retrying) {
+            self.emit(Effect::Retrying(false));
+        }
+    }
+
+    /// As [`Self::explain_exit`], for a request to the model that failed.
+    pub fn blame_exit_on(&mut self, error: ModelError) {
+        if let Some(message) = &error.message {
+            self.explain_exit(message);
+        }
+        self.exit_error = Some(error);
     }
 
     /// Gives the cause to name if the process exits with an error, and no event reports one.
@@ -318,7 +367,7 @@ impl Transcript {
     /// The model stopped for a reason other than having finished.
     pub fn stopped_early(&mut self, reason: &str) {
         let reason = &reason[..reason.floor_char_boundary(MAX_DETAIL_BYTES)];
-        self.fail(Some(format!("the model stopped before it had finished: {reason}")), None);
+        self.fail(Some(format!("the model stopped before it had finished: {reason}")));
     }
 
     /// The harness started working again, so its last report is discarded.
@@ -382,7 +431,7 @@ impl Transcript {
     }
 
     fn take_verdict(&mut self, exit: ProcessExit) -> Verdict {
-        let mut failure = self.failure(exit);
+        let failure = self.failure(exit);
         let notices = Vec::from_iter(self.skipped_output.then_some(Notice::OutputLineSkipped));
         let source = match failure.as_ref().map(|failure| failure.code) {
             None => ContentSource::Result,
@@ -396,10 +445,6 @@ impl Transcript {
         self.shortfalls.structured_output_missing =
             failure.is_none() && self.awaits_structured_output;
         let answer = self.structured_output.take().unwrap_or(take(&mut self.text)).finish(source);
-        if let Some(failure) = &mut failure {
-            let delay = self.retry_delay.max(retry_delay::named_in(&failure.message));
-            failure.resets_at = delay.map(|delay| now().after(delay));
-        }
         let (usage, totals) = self.meter.read();
         let shortfalls = take(&mut self.shortfalls);
         let session = self.session.take().map(|id| Session {
@@ -423,7 +468,13 @@ impl Transcript {
             (Some(Err(failure)), _) => Some(failure),
             (_, Some(Failure { code, message, .. })) if self.exit_cause.is_some() => {
                 let cause: &str = self.exit_cause.as_deref().unwrap_or_default();
-                Some(Failure::new(code, format!("{message}: {cause}")))
+                let failure = Failure::new(code, format!("{message}: {cause}"));
+                Some(match &self.exit_error {
+                    Some(error) if code == FailureCode::NonzeroExit => {
+                        error.explain(failure, &self.now())
+                    }
+                    _ => failure,
+                })
             }
             // Some CLIs report an unknown session only as text on stderr, so it cannot be told
             // apart from a bad flag or a failed login.

@@ -8,6 +8,7 @@ use crate::document::Documents;
 use crate::driver::{Driver, Input};
 use crate::json::{Any, Field, List, Text, shapes};
 use crate::line_driver::LineDriver;
+use crate::outage::ModelError;
 use crate::protocol::{Caveat, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 use crate::version::{self, Version};
@@ -76,7 +77,7 @@ fn on_input(documents: &mut Documents, input: Input<'_, str>, transcript: &mut T
     if let Input::Stderr(line) = input
         && let Some(cause) = line.strip_prefix("Error: ")
     {
-        transcript.explain_exit(cause.trim_end());
+        transcript.blame_exit_on(ModelError::worded(Some(cause.trim_end().into())));
     }
     documents.on(input, transcript);
 }

@@ -195,6 +195,9 @@ impl Brief<'_> {
             };
         }
         notes.extend(material.changed.as_ref().map(|changed| self.line(&changed_files(changed))));
+        if let Some(cause) = failure.and_then(|it| words::cause(it.cause, it.resets_at)) {
+            notes += &self.line(&format!("cause: {cause}"));
+        }
         if outcome.is_some_and(|outcome| outcome.availability == Availability::OmittedByPolicy) {
             notes += &self.line("its answer was not kept (--no-store-result)");
         } else if result.held_until.is_some() && failure.is_none() && stored.is_empty() {

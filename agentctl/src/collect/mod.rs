@@ -21,6 +21,7 @@ pub use self::checks::Checks;
 use self::checks::unverified;
 pub use self::children::{AwaitChildren, children_of};
 use crate::output::{Aside, Format, Reply};
+use crate::text::words;
 use crate::waiting;
 
 /// A wait for one execution, with the flags that would repeat it.
@@ -181,7 +182,9 @@ fn not_completed(document: &ExecutionDocument) -> Option<Problem> {
         State::Orphaned => (Code::ExecutionUnknown, "was orphaned"),
         _ => (Code::ExecutionFailed, "failed"),
     };
-    let message = format!("{} {ended}: {}", document.id, failure.message);
+    let cause = words::cause(failure.cause, failure.resets_at).map(|cause| format!(" ({cause})"));
+    let message =
+        format!("{} {ended}{}: {}", document.id, cause.unwrap_or_default(), failure.message);
     Some(
         Problem::new(code, failure.code.as_str(), message)
             .retryable_if(failure.retryable)

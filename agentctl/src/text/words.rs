@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use agentctl_guard::internal::inert_name;
 use agentctl_journal::internal::{
-    Attempt, AutoContinue, InterruptedBy, LastActivity, LeftRunning, Liveness, QueuePlace, Remote,
-    Schedule, State, Timestamp, WaitingFor, Workspace, now,
+    Attempt, AutoContinue, FailureCause, InterruptedBy, LastActivity, LeftRunning, Liveness,
+    QueuePlace, Remote, Schedule, State, Timestamp, WaitingFor, Workspace, now,
 };
 use agentctl_runtime::documents::{GuardDocument, InterruptedRow, InterruptionDocument};
 
@@ -169,8 +169,12 @@ pub fn whereabouts(remote: &Remote) -> String {
 }
 
 /// What running work last did, with the age first so that a narrow terminal keeps it.
-pub fn doing(LastActivity { progress_at, activity }: &LastActivity) -> String {
+pub fn doing(LastActivity { progress_at, activity, retrying }: &LastActivity) -> String {
     match activity {
+        _ if *retrying => {
+            let stalled = brief(now().since(*progress_at));
+            format!("no progress for {stalled}: {}", activity.as_deref().unwrap_or("retry"))
+        }
         Some(line) => format!("{}: {line}", relative(*progress_at)),
         None => format!("silent for {}", brief(now().since(*progress_at))),
     }
@@ -266,7 +270,24 @@ pub fn workspace(workspace: &Workspace) -> String {
 /// How many attempts have failed, and why the last did.
 pub fn attempts(attempts: &[Attempt]) -> Option<String> {
     let failures: Vec<_> = attempts.iter().filter_map(|attempt| attempt.failure.as_ref()).collect();
-    Some(format!("{} failed, most recently: {}", failures.len(), failures.last()?.message))
+    let last = failures.last()?;
+    let cause = cause(last.cause, last.resets_at).map(|cause| format!(" ({cause})"));
+    Some(format!(
+        "{} failed, most recently{}: {}",
+        failures.len(),
+        cause.unwrap_or_default(),
+        last.message
+    ))
+}
+
+/// Why an agent could not use its model, and when that passes.
+pub fn cause(cause: Option<FailureCause>, resets_at: Option<Timestamp>) -> Option<String> {
+    let cause = cause?;
+    Some(match resets_at {
+        Some(time) if time > now() => format!("{cause}, resets {}", relative(time)),
+        Some(time) => format!("{cause}, reset {}", relative(time)),
+        None => cause.to_string(),
+    })
 }
 
 /// Why the guard did or did not give a parent another turn.

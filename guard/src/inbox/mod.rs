@@ -13,8 +13,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, FailedCommit, Liveness,
-    Name, Scope, Snapshot, State, Timestamp, now,
+    AutoContinue, ChildSummary, Digest, Entry, Execution, ExecutionId, FailedCommit, LastActivity,
+    Liveness, Name, Scope, Snapshot, State, Timestamp, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -31,6 +31,8 @@ use crate::filter::Filter;
 use crate::responsibility::Collector;
 use crate::settle::uncommitted;
 
+/// Silence may be a long command, but a CLI that retries its model is known to be getting nowhere.
+const PATIENCE_WITH_RETRIES: Duration = Duration::from_secs(30);
 /// Reads one page of everything that needs somebody, most urgent first. It writes nothing.
 pub fn inbox(journal: &Journal, query: &InboxQuery) -> Result<Inbox, crate::Error> {
     Ok(query.read(journal)?)
@@ -349,13 +351,20 @@ impl InboxQuery {
     /// Remote work is judged as of the last contact with its host.
     fn is_silent(&self, journal: &Journal, Child { execution, liveness, .. }: &Child) -> bool {
         let seen = execution.remote.as_ref().map_or(Some(self.now), |remote| remote.observed_at);
-        let is_stale = |at| seen.is_some_and(|seen| seen.since(at) > self.stale_after);
+        let is_older = |at, patience| seen.is_some_and(|seen| seen.since(at) > patience);
+        let least_patience = self.stale_after.min(PATIENCE_WITH_RETRIES);
+        let is_stale = |last: LastActivity| {
+            is_older(
+                last.progress_at,
+                if last.retrying { least_patience } else { self.stale_after },
+            )
+        };
         execution.state == State::Running
             && *liveness == Liveness::Alive
             && !execution.service
             // Work that began lately cannot be, and then no file is read.
-            && is_stale(execution.created_at)
-            && journal.side_files().last_activity(execution).is_some_and(|it| is_stale(it.progress_at))
+            && is_older(execution.created_at, least_patience)
+            && journal.side_files().last_activity(execution).is_some_and(is_stale)
     }
 
     #[doc(hidden)]

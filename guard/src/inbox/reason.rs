@@ -22,7 +22,7 @@ pub enum Reason {
     RunningObservationStale,
     /// It has ended, and its outcome is kept aside because the journal did not take it.
     OutcomeUncommitted,
-    /// It is alive, and has printed nothing for a long time.
+    /// It is alive, and has printed nothing for a long time, or its CLI keeps retrying its model.
     RunningWithoutProgress,
 }
 

@@ -252,3 +252,10 @@ fn a_signal_that_comes_while_a_reply_is_put_together_leaves_all_of_it_open() {
     assert!(reply.contains("\nshort\n") && reply.contains("(result_left_uncollected)"), "{reply}");
     assert_eq!(hosts.inboxes()[0], 2);
 }
+
+#[test]
+fn a_failure_comes_back_with_its_cause_and_its_reset() {
+    let hosts = Hosts::new();
+    let ran = hosts.run(&["--adapter", "generic-process"], &crate::causes::report_limit());
+    crate::causes::assert_limited(&ran.error(11, "native_turn_failed")["details"]);
+}

@@ -1,6 +1,6 @@
 //! The client for one turn. It initialises, opens the session, sets the model and sends the prompt.
 
-use agentctl_journal::internal::{Failure, FailureCode, NativeSessionId};
+use agentctl_journal::internal::{Failure, FailureCause, FailureCode, NativeSessionId};
 use serde_json::{Value, json};
 
 use super::model::Settings;
@@ -12,6 +12,7 @@ use crate::json::{Any, Block, Field, Text, shapes};
 use crate::json_rpc::{self, Incoming, Message, Peer};
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
+use crate::outage::ModelError;
 use crate::protocol::TurnRequest;
 use crate::transcript::Transcript;
 
@@ -209,9 +210,14 @@ impl Client {
             Step::SetOption { .. } | Step::SetListedModel => {
                 abort(format!("refused the model ({})", cause.unwrap_or_default()), transcript);
             }
-            // Some agents give the model's HTTP status as the code.
             _ => {
-                transcript.fail(cause, error.code.cast().get());
+                transcript.fail_request(ModelError {
+                    // Some agents give the model's HTTP status as the code.
+                    status: error.code.cast().get(),
+                    likely_cause: (code == Some(AUTHENTICATION_REQUIRED))
+                        .then_some(FailureCause::Authentication),
+                    ..ModelError::worded(cause)
+                });
                 close_connection(transcript);
             }
         }

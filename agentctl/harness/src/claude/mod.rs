@@ -1,12 +1,14 @@
 //! Claude Code.
 
 mod background;
+mod errors;
 mod exits;
 mod route;
 
 use agentctl_journal::internal::{Access, Failure};
 
 use self::background::Background;
+use self::errors::Errors;
 use self::exits::Exits;
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
@@ -15,7 +17,6 @@ use crate::driver::{Driver, Input};
 use crate::json::{Any, Field, List, Map, Text, shapes};
 use crate::line_driver::LineDriver;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
-use crate::retry_delay;
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
 
@@ -89,11 +90,9 @@ shapes! {
         attempt: u64,
         max_retries: u64,
         retry_delay_ms: f64,
-        rate_limit_info: RateLimit<'a>,
         error: Text,
         num_turns: u64,
         errors: List<Field<'a, Text>>,
-        api_error_status: u16,
         startup_failure_reason: &'a str,
         usage: Usage<'a>,
         total_cost_usd: f64,
@@ -115,13 +114,6 @@ shapes! {
         is_backgrounded: bool,
         status: &'a str,
         patch: Patch<'a>,
-    }
-
-    struct RateLimit<'a> {
-        status: &'a str,
-        /// In seconds since 1970.
-        #[serde(rename = "resetsAt")]
-        resets_at: u64,
     }
 
     struct Denial<'a> {
@@ -228,6 +220,7 @@ struct Events {
     model: Option<String>,
     /// Each block of a message comes as an event of its own, under the message's id.
     message_id: Option<String>,
+    errors: Errors,
     exits: Exits,
     has_completed_a_round: bool,
     /// Whether the last thing that the agent did in this round was to call a tool.
@@ -266,7 +259,7 @@ impl Events {
             }),
             "assistant" => {
                 if let Some(message) = event.message.get() {
-                    self.assistant(&message, transcript);
+                    self.assistant(line, &message, transcript);
                 }
             }
             "user" if event.is_synthetic.is_set() && !is_subagent => resume(&event, transcript),
@@ -274,14 +267,9 @@ impl Events {
             "result" if event.startup_failure_reason.is("resume_target_not_found") => {
                 transcript.session_not_found();
             }
-            "rate_limit_event" => {
-                let limit = event.rate_limit_info.or_default();
-                let resets_at =
-                    if limit.status.is("rejected") { limit.resets_at.get() } else { None };
-                transcript.retry_delay = resets_at.and_then(retry_delay::until);
-            }
+            "rate_limit_event" => self.errors.note_limit(line),
             "result" if event.is_empty_round() && !self.has_completed_a_round => {}
-            "result" => self.result(&event, transcript),
+            "result" => self.result(line, &event, transcript),
             _ => {}
         }
     }
@@ -301,22 +289,21 @@ impl Events {
             "api_retry" => {
                 let (attempt, limit) = (event.attempt.get(), event.max_retries.get());
                 let retry = activity::retry(attempt, limit, event.error.short());
-                transcript.activity(ActivityKind::Retry, retry);
-                transcript.retry_delay = transcript
-                    .retry_delay
-                    .max(retry_delay::of_milliseconds(event.retry_delay_ms.get()));
+                transcript.retrying(retry, event.retry_delay_ms.get());
             }
             "permission_denied" => transcript.refused(event.tool_name.short()),
             _ => self.background.take(event, self.is_in_call, transcript),
         }
     }
 
-    fn assistant(&mut self, message: &Message, transcript: &mut Transcript) {
+    fn assistant(&mut self, line: &str, message: &Message, transcript: &mut Transcript) {
         let model = message.model.short();
         // Claude Code prints its own errors as messages from this model.
         if model.as_deref() == Some("<synthetic>") {
-            return;
+            return self.errors.note_own_message(line);
         }
+        self.errors.note_agents_message();
+        transcript.model_replied();
         let earlier_id = std::mem::replace(&mut self.message_id, message.id.short());
         if earlier_id.is_none() || earlier_id != self.message_id {
             transcript.end_message();
@@ -339,7 +326,7 @@ impl Events {
         }
     }
 
-    fn result(&mut self, event: &Event, transcript: &mut Transcript) {
+    fn result(&mut self, line: &str, event: &Event, transcript: &mut Transcript) {
         transcript.session(event.session_id);
         self.is_in_call = false;
         self.measure(event, transcript);
@@ -358,9 +345,9 @@ impl Events {
             if cause.is_none() && subtype.is_some() {
                 cause = event.subtype.cast().short();
             }
-            transcript.fail(cause, event.api_error_status.get());
+            self.errors.fail(line, cause, transcript);
         } else if let Some(reason) = veto.or_else(|| event.halt()) {
-            transcript.fail(Some(reason), None);
+            transcript.fail(Some(reason));
         } else {
             match event.structured_output.json() {
                 Some(json) => transcript.structured_output(json),

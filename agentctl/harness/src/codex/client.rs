@@ -3,15 +3,16 @@
 
 use std::mem::take;
 
-use agentctl_journal::internal::{Failure, FailureCode, Usage};
+use agentctl_journal::internal::{Failure, FailureCode, Timestamp, Usage};
 use serde_json::{Value, json};
 
+use super::errors::{self, RateLimits};
 use super::item::Item;
 use super::options::Options;
 use super::running::Running;
 use super::shell_jobs::leaves_job;
 use super::{SUBAGENT, requests, wording};
-use crate::activity::{self, ActivityKind};
+use crate::activity;
 use crate::args::CommandLine;
 use crate::driver::{Effect, Input};
 use crate::json::{Any, Field, Text, shapes};
@@ -42,6 +43,7 @@ shapes! {
         token_usage: TokenUsage<'a>,
         error: TurnError<'a>,
         will_retry: bool,
+        rate_limits: RateLimits<'a>,
         summary: Text,
         details: Text,
         @item: Item<'a>,
@@ -65,6 +67,7 @@ shapes! {
     struct TurnError<'a> {
         message: Text,
         additional_details: Text,
+        codex_error_info: Any,
     }
 
     #[serde(rename_all = "camelCase")]
@@ -119,6 +122,8 @@ struct Client {
     thread: Option<String>,
     phase: Phase,
     has_sandbox: bool,
+    /// When the allowances that the account has used up start afresh.
+    limits_reset_at: Option<Timestamp>,
     is_cancelled: bool,
     running: Running,
 }
@@ -150,6 +155,7 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
         thread: turn.resume.map(|session| session.id.as_str().into()),
         phase: Phase::Opening,
         has_sandbox: true,
+        limits_reset_at: None,
         is_cancelled: false,
         running: Running::default(),
     };
@@ -242,6 +248,9 @@ impl Client {
         if method == "configWarning" {
             return check_warning(payload, transcript);
         }
+        if method == "account/rateLimits/updated" {
+            self.limits_reset_at = payload.rate_limits.or_default().resets_at();
+        }
         let Some(thread) = payload.thread_id.short() else { return };
         let is_main = self.thread.as_ref() == Some(&thread);
         match method {
@@ -280,6 +289,9 @@ impl Client {
         item: &Item,
         transcript: &mut Transcript,
     ) {
+        if is_main {
+            transcript.model_replied();
+        }
         let Some(call) = item.call() else { return };
         if !is_main && !item.is_command() || !self.running.begin(thread, item, call.clone()) {
             return;
@@ -339,9 +351,10 @@ impl Client {
             }
             "interrupted" => transcript.stopped_early("its turn was interrupted"),
             _ => {
-                let message = turn.error.or_default().message.short();
-                let status = message.as_deref().and_then(wording::http_status);
-                transcript.fail(message, status);
+                let TurnError { message, codex_error_info: info, .. } = turn.error.or_default();
+                let error =
+                    errors::from_server(message.short(), info, self.limits_reset_at, transcript);
+                transcript.fail_request(error);
             }
         }
         // No model would read what these two bring. A waiter would even mark a result as collected.
@@ -398,7 +411,7 @@ impl Client {
                 transcript.wrong_session(&format!("{SESSION_NOT_FOUND} ({cause})"));
             }
             _ => {
-                transcript.fail(cause, None);
+                transcript.fail(cause);
                 self.end_server(transcript);
             }
         }
@@ -424,7 +437,7 @@ fn check_warning(warning: &Payload, transcript: &mut Transcript) {
 fn note_retry(error: &TurnError, transcript: &mut Transcript) {
     let notice = error.message.short().unwrap_or_default();
     let text = activity::labelled(notice, error.additional_details.short());
-    transcript.activity(ActivityKind::Retry, text);
+    transcript.retrying(text, None);
 }
 
 fn record_usage(usage: &TokenUsage, transcript: &mut Transcript) {

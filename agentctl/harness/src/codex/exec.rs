@@ -4,9 +4,9 @@ use agentctl_journal::internal::Usage;
 
 use super::item::shell_line;
 use super::shell_jobs::leaves_job;
-use super::wording::{http_status, note_rejection};
-use super::{SCHEMA_FLAG, SUBAGENT, sandbox_mode};
-use crate::activity::{self, ActivityKind};
+use super::wording::note_rejection;
+use super::{SCHEMA_FLAG, SUBAGENT, errors, sandbox_mode};
+use crate::activity;
 use crate::args::{Args, CommandLine};
 use crate::driver::{Driver, Input};
 use crate::json::{ErrorObject, List, Map, Text, shapes};
@@ -121,7 +121,7 @@ impl Events {
                 if let Some(notice) =
                     event.message.short().filter(|it| it.starts_with("Reconnecting"))
                 {
-                    transcript.activity(ActivityKind::Retry, activity::summary(&notice));
+                    transcript.retrying(activity::summary(&notice), None);
                 }
             }
             "item.started" => {
@@ -148,8 +148,7 @@ impl Events {
             }
             "turn.failed" => {
                 let message = event.error.or_default().message.short();
-                let status = message.as_deref().and_then(http_status);
-                transcript.fail(message, status);
+                transcript.fail_request(errors::from_message(message));
             }
             _ => {}
         }

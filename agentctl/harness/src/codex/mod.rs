@@ -1,6 +1,7 @@
 //! Codex. A turn runs in an app server of its own where it can, and otherwise in `codex exec`.
 
 mod client;
+mod errors;
 mod exec;
 mod item;
 mod options;

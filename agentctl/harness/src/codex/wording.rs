@@ -17,15 +17,6 @@ pub fn note_rejection(line: &str, transcript: &mut Transcript) {
     }
 }
 
-/// The HTTP status in the message of a failed turn. Codex has no member that always holds it.
-pub fn http_status(message: &str) -> Option<u16> {
-    if message.contains("currently experiencing high demand") {
-        return Some(500);
-    }
-    let openings = ["exceeded retry limit, last status: ", "unexpected status "];
-    openings.into_iter().find_map(|opening| message.strip_prefix(opening))?.get(..3)?.parse().ok()
-}
-
 /// Whether a warning says that the user's rules, which may forbid commands, do not apply.
 pub fn drops_rules(warning: &str) -> bool {
     warning.starts_with("Error parsing rules")

@@ -17,7 +17,7 @@ fn a_bare_recipe_passes_no_permission_flag_and_delivers_the_prompt_once() {
     for (harness, expected) in [
         ("claude", "-p --output-format stream-json --verbose"),
         ("codex", "exec --json --skip-git-repo-check -"),
-        ("opencode", "run --format json"),
+        ("opencode", "run --format json --print-logs --log-level ERROR"),
         ("omp", "-p --mode json --allow-home"),
         ("gemini", "-o stream-json"),
         ("cursor", "--print --output-format stream-json"),
@@ -42,7 +42,7 @@ fn a_resumed_turn_repeats_the_wrapper_model_access_and_extra_arguments() {
              --permission-mode acceptEdits --allowedTools Bash --extra",
         ),
         ("codex", "exec --extra --json --skip-git-repo-check -m M -s workspace-write resume ID -"),
-        ("opencode", "run --format json -m M --session ID --extra"),
+        ("opencode", "run --format json --print-logs --log-level ERROR -m M --session ID --extra"),
         ("omp", "-p --mode json --allow-home --model M --resume ID --extra"),
         (
             "gemini",

@@ -6,6 +6,7 @@ mod claude_routes;
 mod codex_server;
 mod launching;
 mod limits;
+mod outages;
 mod properties;
 mod recordings;
 mod resuming;
@@ -63,6 +64,7 @@ fn session(harness: &str, id: &str) -> Session {
 
 /// Starts a turn of a CLI whose every probe succeeds and prints `version`.
 fn start_version(turn: &TurnRequest, version: &str) -> Result<PreparedTurn, Failure> {
+    let turn = &TurnRequest { clock: outages::clock, ..*turn };
     start(turn, &mut |_| Ok(Probed { exit: SUCCESS, stdout: version.into() }))
 }
 
@@ -123,7 +125,7 @@ fn feed<'a>(
             activity.push((*kind, text.clone()));
             false
         }
-        Effect::WatchCommands { .. } | Effect::UnwatchCommands => false,
+        Effect::WatchCommands { .. } | Effect::UnwatchCommands | Effect::Retrying(_) => false,
         _ => true,
     });
     Played { effects, activity, ending, session }

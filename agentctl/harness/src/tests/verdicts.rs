@@ -48,8 +48,10 @@ fn a_reported_success_still_needs_a_clean_exit() {
 fn words_in_text_decide_nothing() {
     let alarming = "API Error: 429 rate limit, timed out";
     assert_eq!(play_events("claude", &[result(alarming)]).result(), alarming);
+    let said =
+        json!({"type": "item.completed", "item": {"type": "agent_message", "text": alarming}});
     let failed =
-        play_events("codex", &[json!({"type": "turn.failed", "error": {"message": alarming}})]);
+        play_events("codex", &[said, json!({"type": "turn.failed", "error": {"message": "No."}})]);
     assert!(!failed.failure().retryable);
 }
 

@@ -7,7 +7,7 @@ use agentctl_harness::{
 };
 use agentctl_journal::internal::{
     Attempt, Execution, Failure, LastActivity, LeftRunning, MAX_DETAIL_BYTES, MAX_LEFT_RUNNING,
-    Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream, now,
+    Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream, Timestamp, now,
 };
 
 use super::machine::{AttemptEnd, Output, Sighting, failure_of, how_it_ended};
@@ -29,6 +29,8 @@ pub(super) struct OutputSink {
     progress: Option<ProgressFile>,
     /// What the work was last seen to do, for the progress file.
     latest: Option<String>,
+    /// When the CLI first reported a failed request, if the agent has done nothing since.
+    retrying_since: Option<Timestamp>,
     /// Under `--no-store-result`, only the time of an activity is kept.
     keeps_text: bool,
     /// The sessions whose ids must not show: the one that was resumed, and the one reported.
@@ -95,6 +97,7 @@ impl OutputSink {
             stderr_tail: VecDeque::new(),
             progress: call.journal().side_files().open_progress(work.id).ok(),
             latest: None,
+            retrying_since: None,
             keeps_text: !work.omit_result,
             sessions: [work.session.as_deref().cloned(), None],
             servers: Vec::new(),
@@ -235,6 +238,11 @@ impl OutputSink {
         let mut entries = String::new();
         let mut last = None;
         for effect in effects {
+            match effect {
+                Effect::Retrying(true) => _ = self.retrying_since.get_or_insert(progress_at),
+                Effect::Retrying(false) => self.retrying_since = None,
+                _ => {}
+            }
             if let Effect::Activity(activity) = effect
                 && self.keeps_text
             {
@@ -253,7 +261,11 @@ impl OutputSink {
         }
         if let Some(file) = &self.progress {
             let activity = if self.keeps_text { self.latest.clone() } else { None };
-            file.write(&LastActivity { progress_at, activity });
+            file.write(&LastActivity {
+                progress_at: self.retrying_since.unwrap_or(progress_at),
+                activity,
+                retrying: self.retrying_since.is_some(),
+            });
         }
     }
 

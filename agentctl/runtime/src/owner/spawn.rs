@@ -109,6 +109,8 @@ impl Spawner<'_> {
             resume: self.work.session.as_deref(),
             variables: &variables,
             grant,
+            // The work inherits our environment, and with it our time zone.
+            clock: jiff::ZonedDateTime::now,
         };
 
         let mut answers = self.probed.iter().cloned();

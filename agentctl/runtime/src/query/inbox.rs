@@ -83,7 +83,8 @@ fn explain(call: &Call, error: GuardError) -> Error {
 
 fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
     let runs_on = trouble::runs_on(call, &item.entry.execution, item.liveness);
-    let described: Vec<_> = item.reasons.iter().map(|&it| describe(it, &item, runs_on)).collect();
+    let described: Vec<_> =
+        item.reasons.iter().map(|&it| describe(call, it, &item, runs_on)).collect();
     let mut next_actions: Vec<_> = item
         .reasons
         .iter()
@@ -142,7 +143,12 @@ fn observed_at(execution: &Execution, liveness: Liveness, now: Timestamp) -> Tim
     }
 }
 
-fn describe(reason: Reason, item: &InboxItem, runs_on: bool) -> (ReasonDocument, Health) {
+fn describe(
+    call: &Call,
+    reason: Reason,
+    item: &InboxItem,
+    runs_on: bool,
+) -> (ReasonDocument, Health) {
     use Domain::{Collection, Observation, Work};
     let (domain, health, summary) = match reason {
         Reason::ChildrenQueryIncomplete => {
@@ -173,7 +179,12 @@ fn describe(reason: Reason, item: &InboxItem, runs_on: bool) -> (ReasonDocument,
             (Observation, Health::ObservationStale, summary)
         }
         Reason::RunningWithoutProgress => {
-            let summary = "it is alive, but has printed nothing for longer than --stale-after";
+            let last = call.journal().side_files().last_activity(&item.entry.execution);
+            let summary = if last.is_some_and(|last| last.retrying) {
+                "it makes no progress: its CLI is retrying a request to its model"
+            } else {
+                "it is alive, but has printed nothing for longer than --stale-after"
+            };
             (Observation, Health::ObservationStale, summary.into())
         }
         _ => (Collection, Health::ResultReady, "nobody has collected its result".into()),

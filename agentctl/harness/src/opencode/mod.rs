@@ -1,10 +1,13 @@
 //! OpenCode 1 and 2, which share a program name and their events, but not their flags.
 
+mod errors;
+
 use agentctl_journal::internal::{Access, Failure, FailureCode, Session};
 
+use self::errors::{Error, LOG_FLAGS, LoggedError};
 use crate::activity::{self, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
-use crate::args::{CommandLine, Reserved};
+use crate::args::{Args, CommandLine, Reserved};
 use crate::driver::{Driver, Input, ProcessExit, RunningCommand};
 use crate::json::{Text, shapes};
 use crate::line_driver::LineDriver;
@@ -15,6 +18,8 @@ use crate::transcript::{SESSION_NOT_FOUND, Transcript, session_mismatch};
 use crate::usage::{Tokens, sum};
 use crate::version::{self, Version};
 
+/// Older versions log the whole of a failed request, with the prompt.
+const MIN_VERSION_TO_LOG: Version = [1, 19, 5];
 const MIN_VERSION_2: Version = [2, 2, 5];
 
 /// The built-in `plan` agent is not read-only, because its shell can write files. `task` is denied
@@ -47,7 +52,9 @@ pub const HARNESS: Harness = Harness {
 };
 
 fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure> {
-    let standalone: &[&str] = match version::ask(turn, probe)? {
+    let sets_log = LOG_FLAGS[..2].iter().any(|flag| Args(&turn.recipe.args).find(flag).is_some());
+    let version_flags: &[&str] = match version::ask(turn, probe)? {
+        Some(version @ [1, ..]) if version >= MIN_VERSION_TO_LOG && !sets_log => &LOG_FLAGS,
         Some([1, ..]) => &[],
         Some(version) if version >= MIN_VERSION_2 => {
             turn.resume.map_or(Ok(()), |session| require_session(session, turn, probe))?;
@@ -62,7 +69,7 @@ fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>
     let read_only = turn.recipe.access == Some(Access::ReadOnly);
     let invocation = CommandLine::new(turn)
         .args(&["run", "--format", "json"])
-        .args(standalone)
+        .args(version_flags)
         .model("-m")
         .session("--session")
         .access(|access| if access == Access::Full { &["--auto"] } else { &[] })
@@ -135,14 +142,6 @@ shapes! {
         read: u64,
         write: u64,
     }
-
-    struct Error<'a> {
-        message: Text,
-        #[serde(alias = "statusCode")]
-        status: u16,
-        /// Where version 1 puts the two members above.
-        data: Error<'a>,
-    }
 }
 
 /// OpenCode prints a tool call only once it is over, and never says that background work has ended.
@@ -150,6 +149,7 @@ shapes! {
 #[derive(Debug, Default)]
 struct Events {
     is_in_step: bool,
+    has_named_session: bool,
     /// The commands that were running at the last look.
     seen: Vec<u32>,
     /// How many commands of this step have been reported before their event.
@@ -161,13 +161,14 @@ struct Events {
 }
 
 fn driver(transcript: Transcript) -> Box<dyn Driver> {
-    LineDriver::new(Events::default(), Events::on, transcript)
+    LineDriver::new(Events::default(), Events::on, transcript).with_stderr()
 }
 
 impl Events {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Stderr(line) => self.on_log(line, transcript),
             Input::Commands(running) => self.on_commands(running, transcript),
             Input::Exit(_) => {
                 transcript.abandoned(self.background_commands.names());
@@ -184,6 +185,7 @@ impl Events {
             "step_start" => {
                 self.is_in_step = true;
                 self.reported = 0;
+                transcript.model_replied();
                 transcript.end_message();
                 transcript.reopen();
             }
@@ -197,13 +199,24 @@ impl Events {
                 finish_step(&event.part, transcript);
             }
             "error" => {
-                let error = event.error.or_default();
-                let error = error.data.get().unwrap_or(error);
-                transcript.fail(error.message.short(), error.status.get());
+                let error = event.error.or_default().to_model_error(transcript);
+                // Version 2 may go on after an error, and still exits with a failure.
+                transcript.blame_exit_on(error.clone());
+                transcript.fail_request(error);
             }
             _ => return,
         }
         transcript.session(event.session_id);
+        self.has_named_session = true;
+    }
+
+    fn on_log(&mut self, line: &str, transcript: &mut Transcript) {
+        let Some(LoggedError { session, message }) = LoggedError::parse(line) else { return };
+        // Once an event has come, the line may be about a subagent's session.
+        if !std::mem::replace(&mut self.has_named_session, true) {
+            transcript.set_session(session);
+        }
+        transcript.retrying(activity::summary(message), None);
     }
 
     fn on_commands(&mut self, running: &[RunningCommand], transcript: &mut Transcript) {
