@@ -69,6 +69,7 @@ mod session_hosts;
 mod setup;
 mod skill;
 mod status_line;
+mod steering;
 mod streaming;
 mod subagents;
 mod subscriptions;

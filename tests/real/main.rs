@@ -26,6 +26,7 @@ mod settings;
 mod ssh;
 mod ssh_server;
 mod status_line;
+mod steering;
 mod subagents;
 #[path = "../cli/support/mod.rs"]
 mod support;

@@ -31,6 +31,8 @@ pub enum ActivityKind {
     Refusal,
     /// It has answered, and its CLI stays for background work.
     Waiting,
+    /// A message of `steer` has reached it, or has stopped its turn.
+    Steer,
     /// Its check has begun.
     Check,
     /// A command of its own, or its check, has ended with this status.
@@ -45,6 +47,7 @@ impl ActivityKind {
             Self::Retry => "retry",
             Self::Refusal => "refused",
             Self::Waiting => "waiting",
+            Self::Steer => "steer",
             Self::Check => "check",
             Self::Exit => "exit",
         }

@@ -5,6 +5,7 @@ use agentctl_journal::internal::{Access, Failure, Recipe};
 use crate::args::{Args, CommandLine, Reserved};
 use crate::driver::Driver;
 use crate::grant::Collector;
+use crate::literal::Attaches;
 use crate::protocol::{Caveat, Grant, PreparedTurn, Probe, TurnRequest, Unsupported};
 use crate::transcript::Transcript;
 
@@ -25,6 +26,8 @@ pub struct Harness {
     pub resumes: fn(&Recipe) -> Result<ResumePolicy, String>,
     /// What an automatic turn of this recipe needs in order to collect.
     pub grant: fn(&Recipe, &Collector) -> Grant,
+    /// Where it takes an `@` in its prompt for the name of a file to attach.
+    pub attaches: Attaches,
     /// Whether it exits without writing what its stdout had no room for.
     pub drops_unsent_output: bool,
     /// The flag that gives the agent a schema for its answer, if no event shows that it has one.
@@ -55,6 +58,7 @@ impl Harness {
             start,
             resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
             grant: |_, _| Grant::default(),
+            attaches: Attaches::Anywhere,
             drops_unsent_output: false,
             schema_flag: "",
             changes_directory: false,

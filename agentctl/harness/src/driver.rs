@@ -5,7 +5,7 @@
 
 use std::fmt::Debug;
 
-use agentctl_journal::internal::{Ending, Name, NativeSessionId, Session};
+use agentctl_journal::internal::{ControlId, Ending, Name, NativeSessionId, Session};
 
 use crate::activity::{Activity, summary};
 use crate::mentions::without_prompt;
@@ -35,6 +35,14 @@ pub enum Input<'a, Output: ?Sized = [u8]> {
     StopWaiting {
         servers: &'a [String],
     },
+    /// Text for the model. It is given only after [`Effect::PromptReceived`]. A driver that can no
+    /// longer pass it on ignores it, and the message then gets a further round.
+    Message {
+        id: ControlId,
+        text: &'a str,
+    },
+    /// The [`Self::Stop`] that follows is for a message, and the session will be resumed at once.
+    Interrupting,
     /// The turn is to be stopped. A driver whose protocol can ask for that answers with
     /// [`Effect::Send`], and the process then gets time to obey before it is signalled.
     Stop,
@@ -47,6 +55,8 @@ pub enum Input<'a, Output: ?Sized = [u8]> {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
     Session(NativeSessionId),
+    /// The session cannot be resumed, so its turn must not be interrupted.
+    Unresumable,
     Activity(Activity),
     /// The CLI has begun to repeat a failed request to its model, or the model has answered again.
     /// Nothing that the CLI prints in between is progress.
@@ -57,6 +67,10 @@ pub enum Effect {
     /// Write these bytes to the work's stdin.
     Send(Vec<u8>),
     CloseStdin,
+    /// The CLI has confirmed that its session has the prompt, and it takes [`Input::Message`].
+    PromptReceived,
+    /// The CLI has confirmed that this message is in its session, and goes to the model next.
+    MessageReceived(ControlId),
     /// The CLI's events leave open which commands it is running, so give [`Input::Commands`] once
     /// a second. A process that is named after `cli` is a server of its own, not a command.
     WatchCommands {

@@ -20,6 +20,7 @@ mod json;
 mod json_rpc;
 mod line_driver;
 mod lines;
+mod literal;
 mod mcp;
 mod mentions;
 mod native_work;
@@ -229,6 +230,16 @@ pub fn drops_unsent_output(adapter: &Name) -> bool {
 /// Whether any session of this recipe could be resumed.
 pub fn has_resume_route(recipe: &Recipe) -> bool {
     (harness_of(recipe).resumes)(recipe).is_ok()
+}
+
+/// Whether a session of this recipe could be resumed after its turn was stopped.
+pub fn can_be_interrupted(recipe: &Recipe) -> bool {
+    (harness_of(recipe).resumes)(recipe).is_ok_and(|policy| policy != ResumePolicy::OnlyCompleted)
+}
+
+/// `text`, spelled so that this recipe's CLI expands none of it when it stands at the end of a prompt.
+pub fn as_literal(recipe: &Recipe, text: &str) -> String {
+    literal::escape(text, harness_of(recipe).attaches)
 }
 
 /// Whether `continue` can resume the session after a turn that ended in `last`, and if not, why.

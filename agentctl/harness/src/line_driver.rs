@@ -54,6 +54,8 @@ impl<State: Debug> Driver for LineDriver<State> {
             }
             Input::Commands(running) => hand_over(Input::Commands(running)),
             Input::StopWaiting { servers } => hand_over(Input::StopWaiting { servers }),
+            Input::Message { id, text } => hand_over(Input::Message { id, text }),
+            Input::Interrupting => hand_over(Input::Interrupting),
             Input::Stop => hand_over(Input::Stop),
             Input::Exit(exit) => {
                 if let Some(stderr) = stderr {

@@ -32,10 +32,10 @@ pub fn mentioned_program(command_line: &str) -> Option<&'static str> {
     })
 }
 
-/// The agent that a command line starts, by itself or through agentctl.
+/// The agent that a command line starts or steers, by itself or through agentctl.
 pub fn mentioned_agent(command: &str) -> Option<String> {
     let launches = || {
-        let verbs = ["delegate", "continue", "dispatch"];
+        let verbs = ["delegate", "continue", "dispatch", "steer"];
         let mut after_agentctl = command.split_once("agentctl")?.1.split_whitespace();
         let verb = after_agentctl.find(|word| verbs.contains(word))?;
         Some(format!("agentctl {verb}"))

@@ -8,6 +8,7 @@ use crate::args::{CommandLine, Reserved};
 use crate::driver::{Driver, Input};
 use crate::json::{Block, List, Text, shapes};
 use crate::line_driver::LineDriver;
+use crate::literal::Attaches;
 use crate::native_work::NativeWork;
 use crate::outage::ModelError;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
@@ -24,6 +25,7 @@ pub const HARNESS: Harness = Harness {
         access: "--tools --approval-mode --auto-approve --yolo --plan-yolo",
     },
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    attaches: Attaches::AtWordStart,
     opens: Some(|line| line.args(&["--allow-home"]).model("--model").session("--resume")),
     recognises: |args| args.sets(&["--mode"], "json"),
     driver: Some(driver),

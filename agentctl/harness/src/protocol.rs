@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use agentctl_journal::internal::{Failure, Recipe, Session};
+use agentctl_journal::internal::{ControlId, Failure, Recipe, Session};
 
 use crate::driver::{Driver, ProcessExit};
 use crate::outage::Clock;
@@ -21,6 +21,11 @@ pub struct TurnRequest<'a> {
     /// Whether agentctl has written the prompt. It may then quote any program's output, so the CLI
     /// must not expand an `@path` or a slash command in it.
     pub is_own_prompt: bool,
+    /// If the prompt ends with messages that were escaped, the same without the escapes. It is for a
+    /// route that can turn expansion off.
+    pub unescaped_prompt: Option<&'a str>,
+    /// New for each process, so that its CLI can say when it has taken the prompt.
+    pub prompt_id: Option<ControlId>,
     /// The session to resume, as its previous turn left it.
     pub resume: Option<&'a Session>,
     /// The environment that the CLI will inherit.
@@ -38,6 +43,8 @@ impl<'a> TurnRequest<'a> {
             program: Program::Direct,
             prompt,
             is_own_prompt: false,
+            unescaped_prompt: None,
+            prompt_id: None,
             resume,
             variables: &|_| None,
             grant: None,

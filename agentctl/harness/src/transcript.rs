@@ -152,6 +152,7 @@ impl Transcript {
 
     pub fn unresumable(&mut self, reason: impl Into<String>) {
         self.unresumable.get_or_insert(reason.into());
+        self.emit(Effect::Unresumable);
     }
 
     /// Starts a new message with this text.

@@ -33,6 +33,7 @@ mod run;
 mod schema;
 mod setup;
 mod status;
+pub mod steer;
 mod subscribe;
 mod tree;
 mod version;
@@ -60,6 +61,8 @@ pub enum Command {
     Delegate(delegate::Args),
     /// Give an agent's session another turn
     Continue(continue_::Args),
+    /// Give a message to an agent that has not ended
+    Steer(steer::Args),
     /// Go on with an agent's session yourself, in its own terminal UI
     Open(open::Args),
     /// Hand a task to a Multica fleet
@@ -159,6 +162,7 @@ impl Command {
             Self::Run(args) => run::run(args, call, format),
             Self::Delegate(args) => delegate::run(args, call, format),
             Self::Continue(args) => continue_::run(args, call, format),
+            Self::Steer(args) => steer::run(args, call),
             Self::Open(args) => open::run(args, call),
             Self::Dispatch(args) => dispatch::run(args, call, format),
             Self::Await(args) => await_::run(args, call, format),

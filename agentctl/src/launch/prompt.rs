@@ -79,6 +79,10 @@ impl PromptSource {
 }
 
 impl Prompt {
+    pub fn text(&self) -> Result<String, Problem> {
+        Ok(String::from_utf8_lossy(&self.input()?.bytes).into())
+    }
+
     pub fn input(&self) -> Result<Input, Problem> {
         let Input { bytes, took_stdin } = self.source.input()?;
         let read = input::decode(bytes).map_err(|error| self.source.unreadable(&error))?;

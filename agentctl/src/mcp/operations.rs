@@ -41,6 +41,12 @@ pub(super) fn next_turn(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
     start(call, work, prompt(given)?, given)
 }
 
+pub(super) fn steer(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
+    let id = given.required::<Reference>("id")?.id(call)?;
+    let text = given.text("text").unwrap_or_default();
+    commands::steer::send(call, id, text, given.switch("interrupt"))
+}
+
 fn prompt(given: &Arguments<'_>) -> Result<Vec<u8>> {
     Ok(launch::check_prompt(given.text("prompt").unwrap_or_default())?.into())
 }

@@ -74,6 +74,13 @@ pub(super) static ALL: &[Tool] = &[
         operation: operations::next_turn,
     },
     Tool {
+        name: "steer",
+        description: "Message a running agent. interrupt: stop its command first.",
+        effect: Effect::Talks,
+        parameters: &[ID, &[Text.required("text"), Switch.optional("interrupt")]],
+        operation: operations::steer,
+    },
+    Tool {
         name: "await",
         description: "Wait for results and collect them, before you answer. No ids: all your children.",
         effect: Effect::Collects,
@@ -168,6 +175,8 @@ pub(super) enum Effect {
     Stops,
     /// It may also run a check, which needs the variables of the caller's shell as a command does.
     ChangesCheckout,
+    /// It tells a running agent something.
+    Talks,
     StartsAgent,
     StartsCommand,
 }
@@ -188,7 +197,7 @@ impl Tool {
         match self.effect {
             Effect::StartsCommand | Effect::ChangesCheckout => Some(Launch::Command),
             Effect::StartsAgent => Some(Launch::Agent),
-            Effect::Reads | Effect::Collects | Effect::Stops => None,
+            Effect::Reads | Effect::Collects | Effect::Stops | Effect::Talks => None,
         }
     }
 
@@ -209,6 +218,7 @@ impl Tool {
             Effect::Reads => Some(ToolAnnotations::new().read_only(true)),
             Effect::Collects => Some(ToolAnnotations::new().destructive(false).open_world(false)),
             Effect::Stops
+            | Effect::Talks
             | Effect::ChangesCheckout
             | Effect::StartsAgent
             | Effect::StartsCommand => None,

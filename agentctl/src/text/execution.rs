@@ -72,6 +72,7 @@ fn describe(
         ("held", held),
         ("waits", waits),
         ("attempts", words::attempts(outcome.map_or(&execution.attempts, |it| &it.attempts))),
+        ("messages", words::messages(&execution.messages)),
         ("activity", execution.last_activity.as_ref().map(words::doing)),
         ("matched", execution.matched_line.clone()),
         ("needs", execution.attention_message.clone()),

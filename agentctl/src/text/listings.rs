@@ -230,6 +230,7 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
     note_interruption(&mut row, item.interrupted.as_ref(), None);
     row.notes.extend(changes.and_then(overlap_note));
     annotate(&mut row, item.last_activity.as_ref(), &item.warnings);
+    row.notes.extend(words::queued_messages(&item.messages));
     let children = item.uncollected_children.as_deref().unwrap_or_default();
     let named = children.iter().take(MAX_SPELLED_OUT);
     row.notes.extend(named.map(|child| format!("└ {} ({})", child.name, child.state)));

@@ -118,6 +118,7 @@ fn node_row(node: &Node) -> Row {
     ]);
     note_interruption(&mut row, node.interrupted.as_ref(), node.resumed_by);
     annotate(&mut row, node.last_activity.as_ref(), &node.warnings);
+    row.notes.extend(words::queued_messages(&node.messages));
     let hold = node.stands_in_for().and(words::hold(node.waiting_for, node.held_until));
     row.notes.extend(hold.map(|hold| format!("held {hold}")));
     if row.mark == Mark::Running

@@ -7,7 +7,9 @@ use agentctl_journal::internal::{
     Attempt, AutoContinue, FailureCause, InterruptedBy, LastActivity, LeftRunning, Liveness,
     QueuePlace, Remote, Schedule, State, Timestamp, WaitingFor, Workspace, now,
 };
-use agentctl_runtime::documents::{GuardDocument, InterruptedRow, InterruptionDocument};
+use agentctl_runtime::documents::{
+    GuardDocument, InterruptedRow, InterruptionDocument, MessageDocument, MessageState,
+};
 
 use super::line::{Line, Tone};
 
@@ -265,6 +267,24 @@ pub fn workspace(workspace: &Workspace) -> String {
             format!("{changes}. The diff lacks the changes in {}{more}", paths.join(", "))
         }
     }
+}
+
+/// What has become of the messages of `steer`, if there are any.
+pub fn messages(messages: &[MessageDocument]) -> Option<String> {
+    let number = |state| messages.iter().filter(|message| message.state == state).count();
+    (!messages.is_empty()).then(|| {
+        tally([
+            (number(MessageState::Queued), "queued"),
+            (number(MessageState::Delivered), "delivered"),
+            (number(MessageState::Undelivered), "undelivered"),
+        ])
+    })
+}
+
+/// The note for a row. An undelivered message has a warning instead.
+pub fn queued_messages(messages: &[MessageDocument]) -> Option<String> {
+    let queued = messages.iter().filter(|message| message.state == MessageState::Queued).count();
+    (queued > 0).then(|| format!("{} queued", count(queued, "message", "messages")))
 }
 
 /// How many attempts have failed, and why the last did.

@@ -32,6 +32,8 @@ pub(super) enum Verb {
     Resume,
     /// Resumes a command that had begun, by running it again.
     Rerun,
+    Steer,
+    Interrupt,
 }
 
 /// The execution that a key acts on.
@@ -61,6 +63,8 @@ impl Verb {
             Self::ApplyAndCommit => &["apply", "--commit", "--json"],
             Self::ForceApply => &["apply", "--force", "--json"],
             Self::Continue => &["continue", "--detach", "--json"],
+            Self::Steer => &["steer", "--json", "--"],
+            Self::Interrupt => &["steer", "--interrupt", "--json", "--"],
             Self::Discard => &["discard", "--json"],
             Self::Resume => &["resume", "--json"],
             Self::Rerun => &["resume", "--rerun", "--json"],
@@ -78,6 +82,7 @@ impl Verb {
             Self::ShowCheck => ("Reading the check of", "Check of"),
             Self::Apply | Self::ApplyAndCommit | Self::ForceApply => ("Applying", "Applied"),
             Self::Continue => ("Continuing", "The agent is rebasing"),
+            Self::Steer | Self::Interrupt => ("Steering", "Sent to"),
             Self::Discard => ("Discarding", "Discarded"),
             Self::Resume | Self::Rerun => ("Resuming", "Resumed"),
         }
@@ -85,7 +90,7 @@ impl Verb {
 }
 
 impl Action {
-    /// Returns what to show meanwhile. The end is reported as an event. Only `Continue` has a `prompt`.
+    /// Returns what to show meanwhile. The end is reported as an event. A `prompt` follows the ID.
     pub(super) fn start(self, call: &Call, prompt: Option<&str>, events: Sender<Event>) -> Line {
         let (doing, _) = self.verb.phrases();
         let meanwhile = Line::new(Tone::Busy, format_args!("{doing} {}…", self.target.name));
@@ -110,7 +115,13 @@ impl Action {
         let has_succeeded = output.status.success();
         let notes = String::from_utf8_lossy(&output.stderr).into_owned();
         match verb {
-            Verb::Collect | Verb::Dismiss | Verb::Cancel | Verb::CancelAll | Verb::Continue => {
+            Verb::Collect
+            | Verb::Dismiss
+            | Verb::Cancel
+            | Verb::CancelAll
+            | Verb::Continue
+            | Verb::Steer
+            | Verb::Interrupt => {
                 Event::Report(failure(&output).unwrap_or(Line::new(Tone::Good, done)))
             }
             Verb::Resume | Verb::Rerun => {

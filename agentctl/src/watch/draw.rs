@@ -30,6 +30,8 @@ const LIST_KEYS: Hints = &[
     ("tab", "detail"),
     ("q", "quit"),
 ];
+const RUNNING_AGENT_KEYS: Hints =
+    &[("↑↓", "move"), ("s", "steer"), ("c", "cancel"), ("tab", "detail"), ("q", "quit")];
 const REVIEW_KEYS: Hints = &[
     ("↑↓", "move"),
     ("enter", "read"),
@@ -129,6 +131,8 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     let mut hints = if has_changes { REVIEW_KEYS } else { LIST_KEYS };
     if view.selected().is_some_and(|id| view.interruption(id).is_some()) {
         hints = INTERRUPTED_KEYS;
+    } else if view.can_steer() {
+        hints = RUNNING_AGENT_KEYS;
     }
     if let Some(pager) = &mut view.pager {
         canvas.paint(body, pager.page(width, body.height.into()));
@@ -158,6 +162,10 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
         let (text, answers) = question(asked, view);
         report = Some(Line::new(Tone::Warning, text));
         hints = answers;
+    }
+    if let Some(draft) = &view.draft {
+        report = Some(draft.line(width));
+        hints = draft.hints();
     }
     let place = view.cursor + 1;
     let rows = view.entries.len();

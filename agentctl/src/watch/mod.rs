@@ -6,6 +6,7 @@
 mod action;
 mod bell;
 mod decision;
+mod draft;
 mod draw;
 mod open;
 mod pager;
@@ -26,7 +27,6 @@ use ratatui::crossterm::event::{self as terminal, KeyEvent};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use self::action::{Action, Verb};
 use self::bell::Bell;
 use self::pager::Pager;
 use self::screen::Screen;
@@ -38,6 +38,7 @@ enum Event {
     /// No further key is read until the sender is dropped, so that none is taken from a program
     /// which this one starts.
     Key(KeyEvent, Sender<()>),
+    Pasted(String),
     Resized,
     Signal(i32),
     Board(Box<Board>),
@@ -93,6 +94,7 @@ impl EventLoop<'_> {
     /// Returns the signal that ended it, if one did.
     fn run(mut self, screen: &mut Screen, inbox: &Receiver<Event>) -> io::Result<Option<i32>> {
         loop {
+            screen.mark_pastes(self.view.draft.is_some())?;
             screen.draw(|frame| draw::frame(frame, &mut self.view))?;
             // Only now is it on the screen.
             if let Some(intent) = self.view.pager.as_mut().and_then(|pager| pager.shown()) {
@@ -121,6 +123,7 @@ impl EventLoop<'_> {
                     self.view.report = Some(report);
                     self.ask(Request::Refresh);
                 }
+                Event::Pasted(text) => self.view.draft.iter_mut().for_each(|it| it.paste(&text)),
                 Event::Resized => {}
                 Event::Signal(signal) => return Ok(Some(signal)),
                 Event::Crashed => return Ok(None),
@@ -137,8 +140,7 @@ impl EventLoop<'_> {
             Intent::Act(action) => {
                 self.view.report = Some(action.start(self.call, None, self.events.clone()));
             }
-            Intent::Continue { target, prompt } => {
-                let action = Action { verb: Verb::Continue, target };
+            Intent::Tell(action, prompt) => {
                 self.view.report =
                     Some(action.start(self.call, Some(&prompt), self.events.clone()));
             }
@@ -174,6 +176,10 @@ fn relay_signals(events: Sender<Event>, is_lent: Arc<AtomicBool>) -> io::Result<
 fn relay_keys(events: Sender<Event>) -> io::Result<()> {
     let relay = move || {
         while let Ok(event) = terminal::read() {
+            if let terminal::Event::Paste(text) = event {
+                events.send(Event::Pasted(text)).ok()?;
+                continue;
+            }
             let (hold, released) = mpsc::channel();
             let key = event.as_key_press_event().map(move |key| Event::Key(key, hold));
             events.send(key.unwrap_or(Event::Resized)).ok()?;

@@ -7,6 +7,7 @@ use std::os::fd::AsFd;
 
 use nix::sys::termios::{self, SetArg, Termios};
 use ratatui::backend::CrosstermBackend;
+use ratatui::crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use ratatui::crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
 use ratatui::crossterm::{cursor, execute};
 use ratatui::{Frame, Terminal};
@@ -15,11 +16,12 @@ use ratatui::{Frame, Terminal};
 struct Takeover {
     tty: File,
     before: Termios,
+    marks_pastes: bool,
 }
 
 impl Takeover {
     fn begin(tty: File) -> io::Result<Self> {
-        let mut takeover = Self { before: termios::tcgetattr(&tty)?, tty };
+        let mut takeover = Self { before: termios::tcgetattr(&tty)?, tty, marks_pastes: false };
         takeover.seize()?;
         Ok(takeover)
     }
@@ -31,8 +33,17 @@ impl Takeover {
         execute!(self.tty, EnterAlternateScreen)
     }
 
+    fn mark_pastes(&mut self, is_wanted: bool) -> io::Result<()> {
+        match (std::mem::replace(&mut self.marks_pastes, is_wanted), is_wanted) {
+            (false, true) => execute!(self.tty, EnableBracketedPaste),
+            (true, false) => execute!(self.tty, DisableBracketedPaste),
+            _ => Ok(()),
+        }
+    }
+
     /// Errors are ignored: after a hang-up there is no terminal left to restore.
     fn restore(&mut self) {
+        let _ = self.mark_pastes(false);
         let _ = execute!(self.tty, LeaveAlternateScreen, cursor::Show);
         let _ = termios::tcsetattr(&self.tty, SetArg::TCSANOW, &self.before);
     }
@@ -72,6 +83,11 @@ impl Screen {
         let size = self.terminal.size()?;
         self.terminal.resize(size.into())?;
         Ok(result)
+    }
+
+    /// Has the terminal send pasted text in one piece, so that a line break in it is not taken for Enter.
+    pub(super) fn mark_pastes(&mut self, is_wanted: bool) -> io::Result<()> {
+        self.takeover.mark_pastes(is_wanted)
     }
 
     pub(super) fn ring(&mut self) -> io::Result<()> {

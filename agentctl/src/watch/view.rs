@@ -8,6 +8,7 @@ use agentctl_runtime::documents::{ChangesRow, InterruptionDocument, Problem};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::action::{Action, Target, Verb};
+use super::draft::{Draft, Typed};
 use super::pager::Pager;
 use super::source::{Board, Detail};
 use crate::text::{Line, Row, Section, Tone, family_rows, inbox_listing};
@@ -17,7 +18,8 @@ pub(super) enum Intent {
     Read(ExecutionId),
     Act(Action),
     Open(Target),
-    Continue { target: Target, prompt: String },
+    /// Acts with some text for the agent.
+    Tell(Action, String),
 }
 
 /// A row of the list.
@@ -44,6 +46,7 @@ pub(super) struct View {
     last_reply: Option<Box<Pager>>,
     /// An action that awaits confirmation. Its target stays the same even if the list is reordered.
     pub question: Option<Action>,
+    pub draft: Option<Draft>,
     pub report: Option<Line>,
 }
 
@@ -85,7 +88,8 @@ impl View {
 
     /// A reply never replaces what the person is reading or being asked.
     pub(super) fn note_decision(&mut self, report: Line, reply: Box<Pager>, needs_reading: bool) {
-        if needs_reading && self.pager.is_none() && self.question.is_none() {
+        if needs_reading && self.pager.is_none() && self.question.is_none() && self.draft.is_none()
+        {
             self.last_reply = None;
             self.pager = Some(reply);
             self.report = Some(report);
@@ -147,6 +151,14 @@ impl View {
     }
 
     pub(super) fn press(&mut self, key: KeyEvent) -> Option<Intent> {
+        if let Some(mut draft) = self.draft.take() {
+            match draft.press(key) {
+                Typed::More => self.draft = Some(draft),
+                Typed::Send => return Some(Intent::Tell(draft.action, draft.text)),
+                Typed::GiveUp => {}
+            }
+            return None;
+        }
         if key.modifiers.intersects(KeyModifiers::CONTROL | KeyModifiers::ALT) {
             return (key.code == KeyCode::Char('c')).then_some(Intent::Quit);
         }
@@ -179,7 +191,7 @@ impl View {
                     let prompt = pager.rebase_prompt()?.into();
                     let target = pager.target.clone();
                     self.pager = None;
-                    return Some(Intent::Continue { target, prompt });
+                    return Some(Intent::Tell(Action { verb: Verb::Continue, target }, prompt));
                 }
                 code => pager.scroll(steps(code, pager.height)?),
             }
@@ -187,6 +199,7 @@ impl View {
         }
         match key.code {
             KeyCode::Char('q') => return Some(Intent::Quit),
+            KeyCode::Char('s') => self.begin_message(),
             KeyCode::Tab => self.zoomed = !self.zoomed,
             KeyCode::Esc => self.zoomed = false,
             KeyCode::Enter | KeyCode::Char('r' | 'd' | 'c') => return self.act(key.code),
@@ -196,6 +209,19 @@ impl View {
             }
         }
         None
+    }
+
+    /// Whether the selected execution is an agent that has not ended.
+    pub(super) fn can_steer(&self) -> bool {
+        let Some((id, Ok(detail))) = &self.detail else { return false };
+        let work = &detail.execution;
+        Some(*id) == self.selected() && !work.is_command() && !work.state.is_terminal()
+    }
+
+    /// It begins whatever is selected, or the words that follow would be taken for keys. `steer` then
+    /// says if the work takes no messages.
+    fn begin_message(&mut self) {
+        self.draft = self.target().map(|target| Draft::new(Action { verb: Verb::Steer, target }));
     }
 
     /// The keys that work in the list and in the pager alike.

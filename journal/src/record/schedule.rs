@@ -109,14 +109,21 @@ pub fn milliseconds(duration: Duration) -> u64 {
 impl Attempt {
     /// What they cost together. The size of the context is that of the last one to report any usage.
     pub fn total_usage(attempts: &[Self]) -> Option<Usage> {
+        attempts.iter().filter_map(|attempt| attempt.usage).reduce(Usage::followed_by)
+    }
+}
+
+impl Usage {
+    /// What two runs cost together. The size of the context is that of the later one.
+    pub fn followed_by(self, later: Self) -> Self {
         let sum =
             |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).reduce(u64::saturating_add);
-        attempts.iter().filter_map(|attempt| attempt.usage).reduce(|total, usage| Usage {
-            input_tokens: sum(total.input_tokens, usage.input_tokens),
-            output_tokens: sum(total.output_tokens, usage.output_tokens),
-            cached_input_tokens: sum(total.cached_input_tokens, usage.cached_input_tokens),
-            cost_usd: total.cost_usd.into_iter().chain(usage.cost_usd).reduce(|a, b| a + b),
-            ..usage
-        })
+        Self {
+            input_tokens: sum(self.input_tokens, later.input_tokens),
+            output_tokens: sum(self.output_tokens, later.output_tokens),
+            cached_input_tokens: sum(self.cached_input_tokens, later.cached_input_tokens),
+            cost_usd: self.cost_usd.into_iter().chain(later.cost_usd).reduce(|a, b| a + b),
+            ..later
+        }
     }
 }

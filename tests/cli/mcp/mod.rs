@@ -12,6 +12,7 @@ mod restarts;
 mod sandbox;
 mod setup;
 mod shell;
+mod steering;
 mod verifying;
 
 use serde_json::{Value, json};

@@ -7,6 +7,7 @@ mod launching;
 mod many;
 mod request_keys;
 mod seeing;
+mod steering;
 mod verifying;
 
 use serde_json::Value;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 /// The commands whose result is one execution.
 const SHOW_AN_EXECUTION: &[&str] =
-    &["run", "delegate", "continue", "dispatch", "await", "await-any", "result", "status"];
+    &["run", "delegate", "continue", "steer", "dispatch", "await", "await-any", "result", "status"];
 
 pub fn repository() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).parent().unwrap().into()

@@ -144,6 +144,8 @@ impl Client {
             Input::Stop => self.cancel(transcript),
             Input::Exit(_) => transcript.abandoned(self.calls.names()),
             Input::Stderr(_) | Input::Commands(_) | Input::StopWaiting { .. } => {}
+            // A second prompt would cancel the turn in some agents, so messages get a further round.
+            Input::Message { .. } | Input::Interrupting => {}
         }
     }
 

@@ -40,6 +40,10 @@ impl Background {
         Self { is_stdin_open, ..Self::default() }
     }
 
+    pub(super) fn is_stdin_open(&self) -> bool {
+        self.is_stdin_open
+    }
+
     pub(super) fn note_call(&mut self, block: &Block) {
         if block.name.short().as_deref() == Some("Bash")
             && let Some(call) = block.id.short().zip(block.input.or_default().command.short())

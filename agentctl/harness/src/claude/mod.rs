@@ -3,6 +3,7 @@
 mod background;
 mod errors;
 mod exits;
+mod messages;
 mod route;
 
 use agentctl_journal::internal::{Access, Failure};
@@ -10,12 +11,14 @@ use agentctl_journal::internal::{Access, Failure};
 use self::background::Background;
 use self::errors::Errors;
 use self::exits::Exits;
+use self::messages::Messages;
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
 use crate::driver::{Driver, Input};
 use crate::json::{Any, Field, List, Map, Text, shapes};
 use crate::line_driver::LineDriver;
+use crate::literal::Attaches;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 use crate::usage::Tokens;
@@ -42,6 +45,7 @@ pub const HARNESS: Harness = Harness {
     },
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
     changes_directory: true,
+    attaches: Attaches::AtWordStart,
     opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
     driver: Some(driver),
@@ -69,7 +73,11 @@ fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>
         })
         .extras();
     let invocation = route::choose(line, turn, probe)?;
-    let events = Events { background: Background::new(invocation.converses), ..Events::default() };
+    let events = Events {
+        background: Background::new(invocation.converses),
+        messages: Messages::of(turn),
+        ..Events::default()
+    };
     let driver = LineDriver::new(events, Events::on, Transcript::of(turn));
     Ok(PreparedTurn { invocation, driver })
 }
@@ -109,6 +117,7 @@ shapes! {
         task_id: Text,
         tool_use_id: Text,
         state: &'a str,
+        command_uuid: &'a str,
         origin: Origin<'a>,
         description: Text,
         is_backgrounded: bool,
@@ -226,6 +235,7 @@ struct Events {
     /// Whether the last thing that the agent did in this round was to call a tool.
     is_in_call: bool,
     background: Background,
+    messages: Messages,
 }
 
 fn driver(transcript: Transcript) -> Box<dyn Driver> {
@@ -237,6 +247,14 @@ impl Events {
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
             Input::StopWaiting { servers } => self.background.stop_waiting(servers, transcript),
+            Input::Message { id, text } if self.background.is_stdin_open() => {
+                self.messages.send(id, text, transcript);
+                self.background.round_began(transcript);
+            }
+            Input::Interrupting => self.messages.expect_interrupt(),
+            Input::Stop if self.messages.is_interrupting() && self.background.is_stdin_open() => {
+                self.messages.interrupt(transcript);
+            }
             Input::Stop => self.background.abandon_if_waiting(transcript),
             Input::Exit(_) => self.background.abandon_all_but(&[], transcript),
             _ => {}
@@ -267,6 +285,7 @@ impl Events {
             "result" if event.startup_failure_reason.is("resume_target_not_found") => {
                 transcript.session_not_found();
             }
+            "command_lifecycle" => self.messages.follow(&event, transcript),
             "rate_limit_event" => self.errors.note_limit(line),
             "result" if event.is_empty_round() && !self.has_completed_a_round => {}
             "result" => self.result(line, &event, transcript),
@@ -292,6 +311,12 @@ impl Events {
                 transcript.retrying(retry, event.retry_delay_ms.get());
             }
             "permission_denied" => transcript.refused(event.tool_name.short()),
+            "session_state_changed" if event.state.is("idle") => {
+                self.messages.note_idle();
+                if !self.messages.are_waiting() {
+                    self.background.take(event, self.is_in_call, transcript);
+                }
+            }
             _ => self.background.take(event, self.is_in_call, transcript),
         }
     }
@@ -356,7 +381,9 @@ impl Events {
             transcript.complete();
             self.has_completed_a_round = true;
         }
-        self.background.round_ended(transcript);
+        if !self.messages.are_waiting() {
+            self.background.round_ended(transcript);
+        }
     }
 
     /// `usage` leaves out the subagents, which the cost and the totals by model include.

@@ -7,6 +7,7 @@
 use agentctl_journal::internal::Failure;
 use serde_json::{Value, json};
 
+use super::messages;
 use crate::args::{Args, CommandLine};
 use crate::protocol::{Invocation, Probe, TurnRequest};
 use crate::version::{self, Version};
@@ -40,7 +41,7 @@ pub(super) fn choose(
     // These go ahead of the user's arguments, the last of which may be a flag that lacks its value.
     let place = invocation.args.len() - recipe.args.len();
     invocation.args.splice(place..place, ["--input-format", "stream-json"].map(String::from));
-    Ok(Invocation { stdin: prompt_message(turn), converses: true, ..invocation })
+    Ok(Invocation { stdin: messages::prompt(turn), converses: true, ..invocation })
 }
 
 fn needs_one_way(args: &[String]) -> bool {
@@ -69,22 +70,12 @@ fn may_have_operand(args: &[String]) -> bool {
     false
 }
 
-/// It has no `uuid`, because a resumed session silently drops a message whose `uuid` it has seen.
-fn prompt_message(turn: &TurnRequest) -> Vec<u8> {
-    let mut message = json!({"type": "user", "message": {"role": "user", "content": turn.prompt}});
-    if turn.is_own_prompt {
-        // This turns off `@path` and slash commands.
-        message["client_composed"] = true.into();
-    }
-    json_line(&message)
-}
-
 /// Makes Claude Code stop its background work and exit, without telling the model.
 pub(super) fn end_session() -> Vec<u8> {
     let request = json!({"subtype": "end_session"});
     json_line(&json!({"type": "control_request", "request_id": "end", "request": request}))
 }
 
-fn json_line(message: &Value) -> Vec<u8> {
+pub(super) fn json_line(message: &Value) -> Vec<u8> {
     format!("{message}\n").into_bytes()
 }

@@ -3,11 +3,12 @@
 
 use std::mem::take;
 
-use agentctl_journal::internal::{Failure, FailureCode, Timestamp, Usage};
+use agentctl_journal::internal::{ControlId, Failure, FailureCode, Timestamp, Usage};
 use serde_json::{Value, json};
 
 use super::errors::{self, RateLimits};
 use super::item::Item;
+use super::messages::Messages;
 use super::options::Options;
 use super::running::Running;
 use super::shell_jobs::leaves_job;
@@ -93,6 +94,9 @@ enum Purpose {
     ReadConfig,
     OpenThread,
     StartTurn,
+    Steer(ControlId),
+    /// Starts another turn with a message, when the last one has ended.
+    StartTurnForMessage,
     Interrupt,
     /// Stops a subagent or a waiter. Its failure means only that it has ended by itself.
     TidyUp,
@@ -126,6 +130,9 @@ struct Client {
     limits_reset_at: Option<Timestamp>,
     is_cancelled: bool,
     running: Running,
+    messages: Messages,
+    /// Whether the owner has been told of background commands, and so may have adopted some.
+    has_waited: bool,
 }
 
 pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
@@ -158,6 +165,8 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
         limits_reset_at: None,
         is_cancelled: false,
         running: Running::default(),
+        messages: Messages::default(),
+        has_waited: false,
     };
     let driver = LineDriver::new(client, Client::on, transcript).with_stderr();
     PreparedTurn { invocation, driver }
@@ -166,16 +175,22 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
 impl Client {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
         match input {
-            Input::Stdout(_) if self.phase == Phase::Ending => {}
+            Input::Stdout(line) if self.phase == Phase::Ending => {
+                self.on_late_line(line, transcript)
+            }
             Input::Stdout(line) => self.on_line(line, transcript),
             Input::Stderr(line) => wording::note_rejection(line, transcript),
+            Input::Message { id, text } => {
+                self.messages.add(id, text);
+                self.send_message(id, transcript);
+            }
             Input::Stop => self.cancel(transcript),
             Input::StopWaiting { servers } if self.phase == Phase::Waiting => {
                 self.running.forget(servers);
                 self.end_server(transcript);
             }
             Input::Exit(_) => transcript.abandoned(self.running.names()),
-            Input::StopWaiting { .. } | Input::Commands(_) => {}
+            Input::StopWaiting { .. } | Input::Commands(_) | Input::Interrupting => {}
         }
     }
 
@@ -195,6 +210,41 @@ impl Client {
             }
             None => {}
         }
+    }
+
+    /// A receipt still counts while the server ends, or its message would be delivered again.
+    fn on_late_line(&mut self, line: &str, transcript: &mut Transcript) {
+        let Some(message) = crate::json::object::<Message>(line) else { return };
+        if let Some(Incoming::Notification { method, params }) = self.peer.receive(&message)
+            && method == "item/completed"
+        {
+            let payload: Payload = params.cast().or_default();
+            self.messages.follow(&payload.item, transcript);
+        }
+    }
+
+    fn send_message(&mut self, id: ControlId, transcript: &mut Transcript) {
+        let Phase::Working { turn } = &self.phase else {
+            return self.start_turn_for_message(id, transcript);
+        };
+        if let Some(mut params) = self.messages.params(id, self.thread.as_deref()) {
+            params["expectedTurnId"] = turn.as_str().into();
+            self.ask(Purpose::Steer(id), "turn/steer", params, transcript);
+        }
+    }
+
+    /// If a turn has begun meanwhile, the message joins that one.
+    fn start_turn_for_message(&mut self, id: ControlId, transcript: &mut Transcript) {
+        if self.phase == Phase::Ending || self.is_cancelled {
+            return;
+        }
+        let Some(mut params) = self.messages.params(id, self.thread.as_deref()) else { return };
+        params["outputSchema"] = json!(self.options.output_schema);
+        if self.phase == Phase::Waiting {
+            self.begin_round(transcript);
+            self.phase = Phase::Opening;
+        }
+        self.ask(Purpose::StartTurnForMessage, "turn/start", params, transcript);
     }
 
     fn ask(&mut self, purpose: Purpose, method: &str, params: Value, transcript: &mut Transcript) {
@@ -225,10 +275,11 @@ impl Client {
                 self.has_sandbox = !result.sandbox.or_default().r#type.is("dangerFullAccess");
                 self.start_turn(result.thread.or_default().id, transcript);
             }
-            Purpose::StartTurn if self.phase == Phase::Opening => {
+            Purpose::StartTurn | Purpose::StartTurnForMessage if self.phase == Phase::Opening => {
                 self.begin_work(&result.turn.or_default(), transcript);
             }
-            Purpose::StartTurn | Purpose::Interrupt | Purpose::TidyUp => {}
+            Purpose::StartTurn | Purpose::StartTurnForMessage | Purpose::Steer(_) => {}
+            Purpose::Interrupt | Purpose::TidyUp => {}
         }
     }
 
@@ -308,6 +359,9 @@ impl Client {
     }
 
     fn end_item(&mut self, thread: &str, is_main: bool, item: &Item, transcript: &mut Transcript) {
+        if is_main {
+            self.messages.follow(item, transcript);
+        }
         self.running.follow_subagents(item);
         let call = self.running.end(thread, item);
         if is_main && let Some((status, call)) = item.exit_code.get().zip(item.call()) {
@@ -317,9 +371,14 @@ impl Client {
         if has_run && leaves_job(&item.shell_line(), !self.has_sandbox) {
             transcript.abandoned(item.call().as_deref());
         }
+        // A command that was adopted during a wait may end in a later round.
+        let end = if self.has_waited { call.and_then(|call| call.into_end(item)) } else { None };
+        let has_command_ended = end.is_some();
+        if let Some(end) = end {
+            transcript.emit(Effect::BackgroundEnded(end));
+        }
         if self.phase == Phase::Waiting {
-            if let Some(end) = call.and_then(|call| call.into_end(item)) {
-                transcript.emit(Effect::BackgroundEnded(end));
+            if has_command_ended {
                 self.wait_for_commands(transcript);
             }
         } else if is_main && item.r#type.is("agentMessage") {
@@ -336,11 +395,19 @@ impl Client {
     fn begin_work(&mut self, turn: &Turn, transcript: &mut Transcript) {
         // Codex may start another turn by itself, as it does for a goal that the model has set.
         if self.phase == Phase::Waiting {
-            transcript.emit(Effect::Background(Vec::new()));
-            transcript.end_round();
-            transcript.reopen();
+            self.begin_round(transcript);
         }
         self.phase = Phase::Working { turn: turn.id.short().unwrap_or_default() };
+    }
+
+    /// Ends the wait for commands, because the model works again.
+    fn begin_round(&self, transcript: &mut Transcript) {
+        transcript.emit(Effect::Background(Vec::new()));
+        // Two answers in a row would not fit a schema.
+        if self.options.output_schema.is_none() {
+            transcript.end_round();
+        }
+        transcript.reopen();
     }
 
     fn end_work(&mut self, turn: &Turn, transcript: &mut Transcript) {
@@ -373,6 +440,7 @@ impl Client {
         }
         self.stop_subagents(transcript);
         self.phase = Phase::Waiting;
+        self.has_waited = true;
         self.wait_for_commands(transcript);
     }
 
@@ -406,6 +474,9 @@ impl Client {
     fn on_error(&mut self, purpose: Purpose, cause: Option<String>, transcript: &mut Transcript) {
         match (purpose, &cause) {
             (Purpose::TidyUp, _) => {}
+            (Purpose::Steer(id), _) => self.start_turn_for_message(id, transcript),
+            // The turn that is running goes on, and the message gets a further round after it.
+            (Purpose::StartTurnForMessage, _) if self.phase != Phase::Opening => {}
             (Purpose::Interrupt, _) => self.end_server(transcript),
             (Purpose::OpenThread, Some(cause)) if wording::is_unknown_thread(cause) => {
                 transcript.wrong_session(&format!("{SESSION_NOT_FOUND} ({cause})"));

@@ -12,6 +12,7 @@ shapes! {
         pub r#type: &'a str,
         pub status: &'a str,
         pub text: Text,
+        pub client_id: &'a str,
         command: Text,
         pub process_id: Text,
         pub exit_code: i32,

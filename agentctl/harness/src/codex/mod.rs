@@ -4,6 +4,7 @@ mod client;
 mod errors;
 mod exec;
 mod item;
+mod messages;
 mod options;
 mod requests;
 mod running;
@@ -15,6 +16,7 @@ use agentctl_journal::internal::{Access, Failure};
 use self::options::Options;
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::Reserved;
+use crate::literal::Attaches;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::version::{self, Version};
 
@@ -36,6 +38,7 @@ pub const HARNESS: Harness = Harness {
                      --dangerously-bypass-approvals-and-sandbox",
     },
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
+    attaches: Attaches::Nowhere,
     opens: Some(|line| line.session("resume").model("-m")),
     recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
     driver: Some(exec::driver),

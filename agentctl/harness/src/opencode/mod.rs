@@ -11,6 +11,7 @@ use crate::args::{Args, CommandLine, Reserved};
 use crate::driver::{Driver, Input, ProcessExit, RunningCommand};
 use crate::json::{Text, shapes};
 use crate::line_driver::LineDriver;
+use crate::literal::Attaches;
 use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
@@ -44,6 +45,7 @@ pub const HARNESS: Harness = Harness {
         access: "--auto --agent --yolo --dangerously-skip-permissions",
     },
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
+    attaches: Attaches::Nowhere,
     opens: Some(|line| line.session("--session")),
     recognises: |args| args.has(&["run"]) && args.sets(&["--format"], "json"),
     driver: Some(driver),

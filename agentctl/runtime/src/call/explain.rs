@@ -118,6 +118,7 @@ impl Call {
             Error::HasMoreAccess { id, .. } => {
                 new(Code::AuthorizationDenied, "access_exceeds_caller").about(*id)
             }
+            Error::NotSteered(why) => why.explain(),
             Error::TextTooLong => new(Usage, "text_too_long"),
             Error::CannotOpen { id, .. } => {
                 new(CapabilityUnavailable, "open_unavailable").about(*id)

@@ -8,4 +8,5 @@ pub(crate) mod owner_note;
 pub mod reconcile;
 pub mod send;
 pub(crate) mod slots;
+pub mod steer;
 pub(crate) mod wait_monitor;

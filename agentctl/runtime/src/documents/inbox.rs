@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use super::{
-    ChangesRow, ChildItem, GuardDocument, InterruptedRow, InterruptionDocument, NextAction, Warning,
+    ChangesRow, ChildItem, GuardDocument, InterruptedRow, InterruptionDocument, MessageDocument,
+    NextAction, Warning,
 };
 
 /// The result of `inbox`.
@@ -70,6 +71,9 @@ pub struct InboxRow {
     /// What the last run of its check has shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verification: Option<Box<Verification>>,
+    /// What `steer` has sent it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<MessageDocument>,
     pub liveness: Liveness,
     /// The same as `liveness`.
     pub tool_health: Liveness,

@@ -7,6 +7,7 @@ mod decision;
 mod execution;
 mod inbox;
 mod interrupted;
+mod message;
 mod notification;
 mod outcome;
 mod overview;
@@ -27,6 +28,7 @@ pub use execution::{
 };
 pub use inbox::{Domain, Health, InboxDocument, InboxRow, Mode, ReasonDocument};
 pub use interrupted::{InterruptedRow, InterruptionDocument, ResumeOffer};
+pub use message::{MessageDocument, MessageState};
 pub use notification::{Notification, Undelivered};
 pub use outcome::{AnswerText, OutcomeDocument, notice_warning};
 pub use overview::Overview;

@@ -6,7 +6,7 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{InterruptionDocument, repository_of};
+use super::{InterruptionDocument, MessageDocument, repository_of};
 
 // What `status` and `tree` both say of an execution. Its fields stand among theirs.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -54,6 +54,9 @@ pub struct Overview {
     /// For an automatic turn that is or was held for its children: its latest start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_until: Option<Timestamp>,
+    /// What `steer` has sent it, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<MessageDocument>,
     #[serde(flatten)]
     pub schedule: Schedule,
     pub liveness: Liveness,
@@ -97,6 +100,7 @@ impl Overview {
             queue: None,
             retry_at: execution.retry_at,
             held_until: execution.held_until,
+            messages: MessageDocument::all_of(execution),
             schedule: execution.schedule().clone(),
             liveness,
             last_activity: None,

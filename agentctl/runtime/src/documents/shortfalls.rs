@@ -2,6 +2,7 @@
 
 use agentctl_journal::internal::{Execution, Shortfalls};
 
+use super::message::undelivered_warning;
 use super::{Warning, is_command_adapter};
 
 /// Warns if an agent CLI ended while commands or subagents of its own were still at work.
@@ -17,7 +18,8 @@ pub(crate) fn abandoned_work_warning(execution: &Execution) -> Option<Warning> {
 }
 
 pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
-    let Some(shortfalls) = execution.shortfalls.as_deref() else { return Vec::new() };
+    let none = Shortfalls::default();
+    let shortfalls = execution.shortfalls.as_deref().unwrap_or(&none);
     let Shortfalls {
         denied_tools,
         abandoned_work: _,
@@ -49,6 +51,9 @@ pub fn shortfall_warnings(execution: &Execution) -> Vec<Warning> {
             format!("{cli} was given a schema for its answer, and answered in plain text");
         Warning::new("structured_output_missing", message)
     });
-    let warnings = [denied, asked, abandoned, output, filtered, unstructured].into_iter().flatten();
+    let undelivered = undelivered_warning(execution);
+    let warnings = [undelivered, denied, asked, abandoned, output, filtered, unstructured]
+        .into_iter()
+        .flatten();
     warnings.map(|warning| warning.detail("execution_id", execution.id)).collect()
 }

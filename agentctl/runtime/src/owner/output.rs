@@ -82,6 +82,13 @@ impl Logs {
         self.activity.append(logs::entry(&now().to_string(), activity).as_bytes());
     }
 
+    /// Parts the answer of a round from that of the next.
+    pub(super) fn end_round(&mut self) {
+        if self.stdout.total() > 0 {
+            self.stdout.append(b"\n\n");
+        }
+    }
+
     pub(super) fn close(self) -> impl Iterator<Item = Notice> {
         [self.stdout, self.stderr, self.activity].into_iter().filter_map(Log::close)
     }
@@ -165,6 +172,11 @@ impl OutputSink {
         let names: Vec<_> = commands.iter().map(BackgroundCommand::name).collect();
         let text = summary(&format!("for its background work: {}", names.join(", ")));
         self.note_activity(&[Effect::Activity(Activity { kind: ActivityKind::Waiting, text })]);
+    }
+
+    /// Adds a line of the owner's own to the activity log.
+    pub(super) fn note(&mut self, activity: Activity) {
+        self.note_activity(&[Effect::Activity(activity)]);
     }
 
     pub(super) fn note_servers(&mut self, servers: &[Sighting]) {

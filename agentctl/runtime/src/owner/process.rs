@@ -10,7 +10,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use agentctl_harness::{
-    self as harness, Driver, Effect, Input, ProcessExit, RunningCommand, StdoutKind, Verdict,
+    self as harness, Activity, ActivityKind, Driver, Effect, Input, ProcessExit, RunningCommand,
+    StdoutKind, Verdict,
 };
 use agentctl_journal::internal::{
     Ending, Execution, Failure, FailureCode, Name, StopReason, Stream,
@@ -18,7 +19,7 @@ use agentctl_journal::internal::{
 use nix::poll::{PollFd, PollFlags};
 
 use super::adoption::{HeldPipe, Origin, Stray, Unadopted};
-use super::machine::{Event, Output, Sighting};
+use super::machine::{Event, MessageEvent, Output, Sighting};
 use super::output::OutputSink;
 use crate::call::environment::CAPTURE_VARIABLE;
 use crate::platform::{
@@ -227,6 +228,16 @@ impl Process {
         can_ask
     }
 
+    /// Gives the driver something from the owner, and returns the events so far.
+    pub(super) fn tell_driver(&mut self, input: Input<'_>) -> Vec<Event> {
+        let effects = self.driver.on(input);
+        if !effects.is_empty() {
+            self.carry_out(effects);
+            self.feed();
+        }
+        std::mem::take(&mut self.events)
+    }
+
     /// Notes the groups that are to be stopped. Returns whether the agent was asked to end its turn.
     pub(super) fn begin_stop(&mut self, asks_first: bool) -> bool {
         let groups = self.groups.insert(self.spawned_id().map(Groups::under).unwrap_or_default());
@@ -293,7 +304,10 @@ impl Process {
             return Verdict { ending: Ending::failed(failure), ..Verdict::default() };
         };
         // The session comes with the verdict, and it is too late to ask for attention.
-        effects.retain(|effect| matches!(effect, Effect::Activity(_) | Effect::BackgroundEnded(_)));
+        effects.retain(|effect| {
+            matches!(effect, Effect::Activity(_) | Effect::BackgroundEnded(_))
+                || self.message_event(effect).is_some()
+        });
         self.carry_out(effects);
         *verdict
     }
@@ -352,6 +366,7 @@ impl Process {
             self.events.extend(sink.record(&effects).into_iter().map(Event::Output));
         }
         for effect in effects {
+            self.events.extend(self.message_event(&effect).map(Event::Message));
             match effect {
                 // It keeps asking and reads no reply, so it will get no further.
                 Effect::Send(_) if self.unsent.len() > MAX_UNSENT_BYTES => {
@@ -366,6 +381,20 @@ impl Process {
                 Effect::Abort => self.events.push(Event::Output(Output::Abort)),
                 _ => {}
             }
+        }
+    }
+
+    /// What an effect of the driver means for the messages.
+    fn message_event(&self, effect: &Effect) -> Option<MessageEvent> {
+        match effect {
+            Effect::Unresumable => Some(MessageEvent::Unresumable),
+            Effect::PromptReceived => Some(MessageEvent::PromptReceived),
+            Effect::MessageReceived(id) => Some(MessageEvent::Received(*id)),
+            // Plain text may be the CLI's own error, so it does not show that the model was asked.
+            Effect::Activity(Activity {
+                kind: ActivityKind::Message | ActivityKind::Tool, ..
+            }) if self.stdout_kind() == StdoutKind::Events => Some(MessageEvent::Responded),
+            _ => None,
         }
     }
 

@@ -56,6 +56,7 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
         prompt: (prompt + &resume).into(),
         is_own_prompt: true,
         grant: Some(grant),
+        addition: None,
     }
 }
 

@@ -9,7 +9,7 @@ use std::process::Command;
 use agentctl_harness::{
     self as harness, Driver, Grant, Invocation, PreparedTurn, Probed, TurnRequest,
 };
-use agentctl_journal::internal::{Execution, Failure, FailureCode, Recipe, StopReason};
+use agentctl_journal::internal::{ControlId, Execution, Failure, FailureCode, Recipe, StopReason};
 
 use super::machine::{GO_ON, Role, failure_of};
 use super::process::{Ended, Process};
@@ -19,6 +19,9 @@ use crate::call::caller::is_plain_command;
 use crate::task::handoff::CommandLine;
 use crate::task::relocate;
 
+/// Linux limits an argument to 128 KiB, and escapes need some of that.
+const MAX_PROMPT_WITH_MESSAGES: usize = 100 << 10;
+
 /// What to run, apart from what the record says.
 #[derive(Debug, Default)]
 pub(super) struct Input {
@@ -27,6 +30,42 @@ pub(super) struct Input {
     /// Whether agentctl has written the prompt, rather than the user.
     pub is_own_prompt: bool,
     pub grant: Option<Grant>,
+    pub addition: Option<Addition>,
+}
+
+/// Messages for the next process.
+#[derive(Debug)]
+pub(super) struct Addition {
+    pub text: String,
+    /// Whether they are the whole prompt, rather than its end.
+    pub is_round: bool,
+}
+
+/// What an agent's process is told when it starts.
+struct Prompt {
+    text: String,
+    unescaped: Option<String>,
+    is_own: bool,
+}
+
+impl Input {
+    /// Messages that would make a long prompt too long for an argument come after it by themselves.
+    pub(super) fn take_addition_that_fits(&mut self) -> Option<Addition> {
+        let room = MAX_PROMPT_WITH_MESSAGES.saturating_sub(self.prompt.len());
+        self.addition.take().filter(|addition| addition.is_round || addition.text.len() <= room)
+    }
+}
+
+impl Prompt {
+    fn with(self, addition: Option<&Addition>, recipe: &Recipe) -> Self {
+        let Some(Addition { text: messages, is_round }) = addition else { return self };
+        let start = if *is_round { "" } else { &self.text };
+        Self {
+            text: format!("{start}{}", harness::as_literal(recipe, messages)),
+            unescaped: Some(format!("{start}{messages}")),
+            is_own: self.is_own || *is_round,
+        }
+    }
 }
 
 pub(super) struct Spawner<'a> {
@@ -41,6 +80,7 @@ impl Spawner<'_> {
         &self,
         input: &mut Input,
         resumes_task: bool,
+        addition: Option<&Addition>,
     ) -> Result<(Process, Role), Failure> {
         // Work without retries need not keep its prompt in memory.
         let is_last_attempt = self.work.schedule().retries == 0;
@@ -53,14 +93,10 @@ impl Spawner<'_> {
             return Ok((self.start_command(command, stdin)?, Role::Work));
         }
         let recipe = self.work.recipe.as_ref().ok_or_else(|| cannot_start("nothing to run"))?;
-        let prompt =
-            if resumes_task { GO_ON.into() } else { String::from_utf8_lossy(&input.prompt) };
-        let (process, role) = self.start_turn(
-            recipe,
-            &prompt,
-            resumes_task || input.is_own_prompt,
-            input.grant.as_ref(),
-        )?;
+        let text = if resumes_task { GO_ON.into() } else { String::from_utf8_lossy(&input.prompt) };
+        let is_own = resumes_task || input.is_own_prompt;
+        let prompt = Prompt { text: text.into(), unescaped: None, is_own }.with(addition, recipe);
+        let (process, role) = self.start_turn(recipe, &prompt, input.grant.as_ref())?;
         if role == Role::Work && is_last_attempt {
             input.prompt = Vec::new();
         }
@@ -92,8 +128,7 @@ impl Spawner<'_> {
     fn start_turn(
         &self,
         recipe: &Recipe,
-        prompt: &str,
-        is_own_prompt: bool,
+        prompt: &Prompt,
         grant: Option<&Grant>,
     ) -> Result<(Process, Role), Failure> {
         let recipe =
@@ -104,8 +139,10 @@ impl Spawner<'_> {
         let turn = TurnRequest {
             recipe,
             program: program::inspect(recipe),
-            prompt,
-            is_own_prompt,
+            prompt: &prompt.text,
+            is_own_prompt: prompt.is_own,
+            unescaped_prompt: prompt.unescaped.as_deref(),
+            prompt_id: ControlId::generate().ok(),
             resume: self.work.session.as_deref(),
             variables: &variables,
             grant,
@@ -127,7 +164,7 @@ impl Spawner<'_> {
         let PreparedTurn { mut invocation, driver } = prepared?;
         invocation.merge_inherited(&variables)?;
         let mut process = self.invoke(recipe, invocation, driver)?;
-        process.origin.keep_out_of_names(prompt);
+        process.origin.keep_out_of_names(&prompt.text);
         Ok((process, Role::Work))
     }
 

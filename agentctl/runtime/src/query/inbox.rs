@@ -8,8 +8,8 @@ use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::documents::suggest::Suggest;
 use crate::documents::{
-    Action, Awaited, Domain, GuardDocument, Health, InboxDocument, InboxRow, Mode, NextAction,
-    ReasonDocument, ResumeOffer, WaitFlags, Warning, is_command_adapter, repository_of,
+    Action, Awaited, Domain, GuardDocument, Health, InboxDocument, InboxRow, MessageDocument, Mode,
+    NextAction, ReasonDocument, ResumeOffer, WaitFlags, Warning, is_command_adapter, repository_of,
     shortfall_warnings,
 };
 
@@ -122,6 +122,7 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         next_actions,
         uncollected_children: (outstanding > 0).then(|| children.collect()),
         child_exit_guard: GuardDocument::new(&execution, auto_continue),
+        messages: MessageDocument::all_of(&execution),
         verification: execution.verification,
         name: execution.name,
         labels: execution.labels,

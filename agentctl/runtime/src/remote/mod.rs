@@ -14,6 +14,7 @@ mod multica;
 pub(crate) mod protocol;
 mod send;
 mod ssh;
+mod steer;
 mod watch;
 
 use std::collections::HashMap;
@@ -35,6 +36,7 @@ pub use self::protocol::SUBCOMMAND;
 use self::protocol::{Message, Request};
 pub(crate) use self::send::{RemoteTask, next_turn};
 pub(crate) use self::ssh::host;
+pub(crate) use self::steer::steer;
 pub(crate) use self::watch::RemoteMonitor;
 use crate::call::Call;
 use crate::call::error::{Error, Result};

@@ -6,7 +6,7 @@
 use agentctl_guard::internal::{Bytes, Report};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    AcknowledgementSource, Digest, Execution, Failure, Name, RequestKey,
+    AcknowledgementSource, Control, Digest, Execution, Failure, Name, RequestKey,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,12 @@ pub(crate) enum Request {
         ids: Vec<ExecutionId>,
     },
     Logs(LogQuery),
+    /// Gives running work a message, unless it already has one with that ID.
+    Steer {
+        id: ExecutionId,
+        message: Control,
+        text: String,
+    },
     /// Applies, discards or restores the worktrees of these executions, and reports on each.
     Decide {
         ids: Vec<ExecutionId>,

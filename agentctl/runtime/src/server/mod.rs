@@ -13,10 +13,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use agentctl_guard::internal::{Interrupt, Interruption};
-use agentctl_journal::internal::spawn_thread;
+use agentctl_journal::internal::{Control, now, spawn_thread};
 
 use crate::call::Call;
 use crate::call::error::{Error, Result};
+use crate::control::steer::steer_here;
 use crate::remote::protocol;
 use crate::remote::protocol::{Line, MAX_LINE_BYTES, Message, Request, VERSION};
 use crate::{collect, decide, platform, query};
@@ -109,6 +110,10 @@ fn answer(
             let tasks = decide::decide(call, &ids, decision, plan)?.tasks;
             tasks.into_iter().for_each(|task| connection.send(&Message::Decided(Box::new(task))));
             Ok(())
+        }
+        Request::Steer { id, message, text } => {
+            // The two hosts' clocks may differ, and every time in a record is its own host's.
+            steer_here(call, id, Control { sent_at: now(), ..message }, &text)
         }
         Request::Logs(query) => {
             let end = query::copy_log(call, &query, &mut |bytes| {

@@ -14,6 +14,7 @@ use crate::call::Call;
 use crate::call::caller::{Caller, is_from_agent_cli, is_plain_command, managed};
 use crate::call::confinement::Confinement;
 use crate::call::error::{Error, Result};
+use crate::call::sandbox::Sandbox;
 use crate::task::handoff::{CommandLine, Order};
 
 /// `unstated` is the level assumed of an agent that was launched without `--access`.
@@ -110,10 +111,12 @@ fn flags_to_stay_within(sandbox: &Confinement, recipe: &Recipe) -> Vec<String> {
 ///
 /// A person may talk to any work. Whatever an agent is told it may do, so another agent may talk only
 /// to a descendant that it could have launched itself.
-#[allow(dead_code, reason = "`steer` and `answer` are about to call it")]
 pub(crate) fn check_talk(call: &Call, snapshot: &Snapshot<'_>, work: &Execution) -> Result<()> {
     let agent = calling_agent(call, snapshot)?;
-    let own = agent.as_ref().and_then(|agent| agent.recipe.as_ref()?.access);
+    let stated = agent.as_ref().and_then(|agent| agent.recipe.as_ref()?.access);
+    // A shell in a sandbox has no more than this, whatever its agent may do outside.
+    let in_shell = Sandbox::detect(&call.environment).map(|_| Access::Coding);
+    let own = stated.into_iter().chain(in_shell).min();
     let caller = match agent {
         Some(agent) => Caller::of_execution(agent),
         None => Caller::identify(call, snapshot)?,
@@ -136,13 +139,25 @@ pub(crate) fn check_talk(call: &Call, snapshot: &Snapshot<'_>, work: &Execution)
     {
         return Err(Error::HasMoreAccess { id: work.id, own, theirs });
     }
-    if let Some(sandbox) = call.confinement() {
-        let recipe = recipe_within(sandbox, work)?;
-        if !recipe.args.ends_with(&flags_to_stay_within(sandbox, recipe)) {
-            return Err(Error::OutsideSandbox("an agent whose own sandbox may be wider".into()));
+    check_within_sandbox(call, work)
+}
+
+/// Refuses a tool call from a sandbox if `work` is an agent that may reach beyond that sandbox.
+fn check_within_sandbox(call: &Call, work: &Execution) -> Result<()> {
+    let is_within = match call.confinement() {
+        Some(sandbox) => {
+            let recipe = recipe_within(sandbox, work)?;
+            // Only a launch finds out whether Codex has a proxy, so its flags may be for either case.
+            let mut without_proxy = sandbox.clone();
+            without_proxy.may_have_proxy = false;
+            let has_flags_for = |it| recipe.args.ends_with(&flags_to_stay_within(it, recipe));
+            has_flags_for(sandbox) || has_flags_for(&without_proxy)
         }
-    }
-    Ok(())
+        // No agent can be held to the sandbox of a CLI that sends no policy.
+        None => !call.client.as_ref().is_some_and(|client| client.is_sandboxed),
+    };
+    let refusal = || Error::OutsideSandbox("talking to an agent that runs outside it".into());
+    if is_within { Ok(()) } else { Err(refusal()) }
 }
 
 /// A caller that is sandboxed or has no shell cannot signal other processes itself. So it may

@@ -4,6 +4,7 @@
 //! answer or a failed command ends the run, so a failure cannot pass for a fast result.
 
 mod checkouts;
+mod controls;
 mod crowd;
 mod home;
 mod idle;
@@ -49,6 +50,7 @@ struct Bench {
 enum Part {
     Reads,
     Launches,
+    Controls,
     Idle,
     Crowd,
     Pool,
@@ -77,6 +79,7 @@ fn main() -> Result<()> {
         match part {
             Part::Reads => reads::measure(&bench),
             Part::Launches => launches::measure(&bench),
+            Part::Controls => controls::measure(&bench),
             Part::Idle => idle::measure(&bench),
             Part::Crowd => crowd::measure(&bench),
             Part::Pool => pool::measure(&bench),

@@ -2,6 +2,7 @@
 //! code, its exit status and the commands that help.
 
 mod apply;
+mod steer;
 mod transport;
 
 use std::ffi::OsString;
@@ -20,6 +21,7 @@ use agentctl_journal::internal::{
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
 pub use self::apply::{Busy, NotApplied, Obstacle, Side};
+pub use self::steer::NotSteered;
 pub use self::transport::{MulticaFault, SshFault};
 use crate::call::lookup::reference::Reference;
 use crate::documents::Problem;
@@ -108,6 +110,8 @@ pub enum Error {
         agentctl_journal::internal::MAX_CONTROL_TEXT_BYTES >> 10
     )]
     TextTooLong,
+    #[error(transparent)]
+    NotSteered(#[from] NotSteered),
     #[error("cannot open {id}: {why}")]
     CannotOpen { id: ExecutionId, why: NoTerminalUi },
     #[error("the session is in use by {0}, which has not ended: await it or cancel it first")]

@@ -16,7 +16,9 @@ use super::{Executor, Owner, verifying};
 use crate::control::{housekeeping, owner_note};
 use crate::owner::adoption::{self, HeldPipe, Orphanage};
 use crate::owner::commit::{PendingCommit, Tried};
-use crate::owner::machine::{AttemptEnd, Check, Commit, Effect, Event, Role, VerifyEvent};
+use crate::owner::machine::{
+    AttemptEnd, Check, Commit, Effect, Event, MessageEvent, Role, VerifyEvent,
+};
 use crate::owner::output::{Logs, OutputSink, conceal_failure};
 use crate::owner::record::{self, Findings};
 use crate::owner::spawn::{Spawner, probe_answer};
@@ -27,6 +29,8 @@ use crate::workspace::ChangeTracker;
 pub(super) enum Finished {
     Event(Event),
     Check(Findings),
+    /// The controls that were found, and the event that was held back for them.
+    LastLook(Vec<Event>, Event),
     Hold(Box<Successor>, Release),
     Preparation(Result<Option<ChangeTracker>, Failure>),
     CommandSurvey(adoption::Findings),
@@ -98,6 +102,7 @@ impl Executor {
             }
             Effect::Collect(stop) => self.collect(work, stop, orphanage),
             Effect::BackOff(note) => self.back_off(work, note),
+            Effect::Message(effect) => self.carry_out_message(effect, work),
             Effect::Verify(effect) => self.verify(effect, work, orphanage),
             Effect::Conclude(result) => self.conclude(work, result),
             Effect::Commit(result) => {
@@ -136,6 +141,11 @@ impl Executor {
                 }
                 self.events.extend(requests);
                 Event::Checked(check)
+            }
+            Finished::LastLook(controls, event) => {
+                self.has_had_last_look = true;
+                self.events.extend(controls);
+                event
             }
             Finished::Hold(turn, release) => {
                 self.take_over(*turn);
@@ -227,7 +237,9 @@ impl Executor {
         let call = &self.owner.call;
         orphanage.disown_earlier_orphans();
         let spawner = Spawner { call, work, probed: &self.probed };
-        let (mut process, role) = match spawner.spawn(&mut self.input, resumes_task) {
+        let addition = self.input.take_addition_that_fits();
+        let spawned = spawner.spawn(&mut self.input, resumes_task, addition.as_ref());
+        let (mut process, role) = match spawned {
             Ok(spawned) => spawned,
             Err(failure) => return self.fail_attempt(work, failure),
         };
@@ -237,6 +249,7 @@ impl Executor {
             self.probed.clear();
             let logs = self.take_logs(work);
             process.sink = Some(OutputSink::new(call, work, process.stdout_kind(), logs));
+            self.events.extend(addition.map(|_| Event::Message(MessageEvent::InPrompt)));
         }
         self.process = Some(process);
         self.events.push_back(Event::Spawned(role));

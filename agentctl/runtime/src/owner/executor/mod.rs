@@ -8,6 +8,7 @@
 
 mod background;
 mod effects;
+mod messages;
 mod strays;
 mod verifying;
 
@@ -55,6 +56,8 @@ pub(super) struct Executor {
     job_interrupt: Interrupt,
     journal_changes: ChangeDetector,
     may_have_free_memory: bool,
+    /// The next event that may end the turn has been held back once already.
+    has_had_last_look: bool,
 
     /// The present turn's lock, except while its hold or its commit has it.
     lock: Option<OwnerLock>,
@@ -93,6 +96,7 @@ impl Executor {
             job_interrupt: Interrupt::default(),
             journal_changes: ChangeDetector::default(),
             may_have_free_memory: true,
+            has_had_last_look: false,
             lock: Some(lock),
             held: None,
             input,
@@ -116,6 +120,7 @@ impl Executor {
         while !state.is_done()
             && let Some(event) = self.events.pop_front()
         {
+            let Some(event) = self.after_last_look(event, state.work()) else { continue };
             let now = if event == Event::Timer { self.observed_at } else { Now::read() };
             for effect in step(state, event, now) {
                 self.carry_out(effect, state.work(), orphanage);

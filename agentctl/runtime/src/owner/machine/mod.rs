@@ -9,6 +9,7 @@
 //! ```
 //!
 //! Work that has a check goes from Collecting through Verifying, which `verifying.rs` describes.
+//! A message may lead from either back to Preparing, for a further round: see `messages.rs`.
 //!
 //! A step first takes in its event, and then does whatever is due in the phase that results. So a
 //! cancel or a deadline is a fact that each phase looks at, and none can miss it by being busy.
@@ -16,6 +17,7 @@
 mod background;
 mod clock;
 mod committing;
+mod messages;
 mod recorder;
 mod retry;
 mod running;
@@ -38,6 +40,8 @@ use self::background::Background;
 use self::clock::Chore;
 pub use self::clock::Now;
 use self::committing::Committing;
+use self::messages::Messages;
+pub use self::messages::{MessageEffect, MessageEvent};
 use self::recorder::Recorder;
 pub use self::retry::GO_ON;
 use self::running::{Process, Stop};
@@ -102,6 +106,7 @@ struct Turn {
     is_skipped: bool,
     /// The process that is starting, running or being collected is the check's.
     is_checking: bool,
+    messages: Messages,
     /// The result if the turn ended now.
     result: TurnResult,
 }
@@ -123,6 +128,7 @@ impl Turn {
             has_worked: false,
             is_skipped: false,
             is_checking: false,
+            messages: Messages::default(),
             result: TurnResult::default(),
             work,
         }
@@ -215,6 +221,7 @@ impl State {
             Event::NoSurvivors => self.no_survivors(),
             Event::ProbeAnswered => self.spawn(now),
             Event::AttemptEnded(end) => self.attempt_ended(*end, now),
+            Event::Message(event) => self.take_message_event(event, now),
             Event::Verify(event) => self.take_verify_event(event, now),
             Event::Concluded(result) => self.commit(*result, now),
             Event::Commit(commit) => self.commit_tried(commit, now),
@@ -289,7 +296,9 @@ impl State {
                 self.go_now(now);
                 self.close_control(control, ControlState::Applied, now);
             }
-            (ControlKind::Message | ControlKind::Interrupt, Some(_)) => {}
+            (ControlKind::Message | ControlKind::Interrupt, Some(text)) => {
+                self.take_message(control, text);
+            }
             (ControlKind::Answer, Some(_)) => {}
             (ControlKind::Message | ControlKind::Interrupt | ControlKind::Answer, None) => {
                 self.close_control(control, ControlState::Overtaken, now);

@@ -212,13 +212,17 @@ impl State {
         } else if process.is_over(now.steady) {
             self.collect(None);
         } else if is_caught_up && !process.has_exited() {
+            // A message may end the wait for background commands, so it comes first.
+            if process.stop_at.is_none() && self.advance_messages(process.role, now) {
+                return;
+            }
             self.advance_background(now);
         } else if let Phase::Running(process) = &mut self.phase {
             process.look_for_strays_if_due(now.steady, &mut self.effects);
         }
     }
 
-    fn stop(&mut self, reason: StopReason, asks_first: bool, now: Now) {
+    pub(super) fn stop(&mut self, reason: StopReason, asks_first: bool, now: Now) {
         let Phase::Running(process) = self.phase else { return };
         let stop = Stop {
             reason,
@@ -276,7 +280,10 @@ impl State {
         self.effects.push(Effect::Collect(stopped_for));
     }
 
-    pub(super) fn attempt_ended(&mut self, end: AttemptEnd, now: Now) {
+    pub(super) fn attempt_ended(&mut self, mut end: AttemptEnd, now: Now) {
+        if !self.turn.is_checking {
+            self.round_ended(&mut end, now);
+        }
         let AttemptEnd { mut ending, session, stdout_offset } = end;
         if mem::take(&mut self.turn.is_checking) {
             return self.check_ended(ending, now);
@@ -301,16 +308,26 @@ impl State {
         let session = result.session.as_ref().or(work.session.as_deref());
         let failed = Failed { failure, attempts, session, has_worked: *has_worked };
         let retry = match retry::decide(work, &failed, now.wall) {
-            // A new session could make nothing of the prompt of a repair.
-            Some(retry) if retry.session.is_some() || !self.is_repairing() => retry,
-            _ => return self.conclude(),
+            Some(retry) if retry.session.is_some() || !self.needs_its_session() => retry,
+            _ => {
+                self.prompt_unconfirmed(false, now);
+                return self.conclude();
+            }
         };
+        let is_session_dropped = retry.session.is_none();
         self.effects.push(Effect::BackOff(format!(
             "attempt {attempts} failed, and the next is in {:.1} s: {}",
             retry.delay.as_secs_f64(),
             failure.message
         )));
+        self.prompt_unconfirmed(is_session_dropped, now);
         self.wait_for_retry(retry, now);
+    }
+
+    /// A new session could make nothing of the prompt of a repair, and would lack the messages that
+    /// this one has had.
+    fn needs_its_session(&self) -> bool {
+        self.is_repairing() || self.turn.messages.is_any_delivered
     }
 
     fn wait_for_retry(&mut self, Retry { delay, session }: Retry, now: Now) {

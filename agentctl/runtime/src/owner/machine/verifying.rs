@@ -68,6 +68,9 @@ impl State {
 
     /// The agent has completed an attempt, and has exited.
     pub(super) fn turn_completed(&mut self, now: Now) {
+        if self.go_on_with_messages(now) {
+            return;
+        }
         if self.turn.work.check().is_none() {
             self.conclude();
         } else if self.turn.work.automatic_predecessor().is_some() {
@@ -116,6 +119,7 @@ impl State {
         match event {
             VerifyEvent::LookedAhead { is_last_turn } => match self.forced_failure(now) {
                 Some(failure) => self.fail(failure),
+                None if self.go_on_with_messages(now) => {}
                 None if is_last_turn => self.note_files(now),
                 None => self.conclude(),
             },
@@ -131,15 +135,22 @@ impl State {
                         FilesAfterCheck::Changed => verification.changed_during_check = true,
                     }
                 }
-                self.conclude();
+                self.conclude_after_check(now);
             }
+        }
+    }
+
+    fn conclude_after_check(&mut self, now: Now) {
+        if !self.go_on_after_check(now) {
+            self.conclude();
         }
     }
 
     fn spawn_check(&mut self, tree: Option<GitObjectId>) {
         let command = self.turn.work.check().map(|it| it.command.clone()).unwrap_or_default();
         let result = &mut self.turn.result;
-        let rounds = result.verification.as_ref().map_or(0, |earlier| earlier.rounds) + 1;
+        let earlier = result.verification.as_ref().map(|earlier| earlier.rounds);
+        let rounds = earlier.unwrap_or(self.turn.messages.outdated_checks) + 1;
         let verification = Verification { command, rounds, tree, ..Verification::default() };
         result.verification = Some(Box::new(verification));
         // These were about the log that this round replaces.
@@ -172,14 +183,16 @@ impl State {
             *attempt = result.ending.attempt(attempt.started_at, now.wall, attempt.stdout_offset);
         }
 
-        if was_stopped || !has_run {
+        if was_stopped {
             self.conclude();
+        } else if !has_run || self.is_interrupting() {
+            self.conclude_after_check(now);
         } else if let Some(session) = self.session_to_repair(now) {
             self.begin_repair(session, how, now);
         } else if has_tree {
             self.verify(Verifying::ComparingFiles, VerifyEffect::CompareFiles);
         } else {
-            self.conclude();
+            self.conclude_after_check(now);
         }
     }
 

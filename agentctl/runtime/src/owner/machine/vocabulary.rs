@@ -9,7 +9,7 @@ use agentctl_journal::internal::{
     Control, ControlId, Ending, Execution, Failure, Session, StopReason, TurnResult,
 };
 
-use super::{VerifyEffect, VerifyEvent};
+use super::{MessageEffect, MessageEvent, VerifyEffect, VerifyEvent};
 
 /// Something that has happened.
 #[derive(Debug, Clone, PartialEq)]
@@ -56,6 +56,7 @@ pub enum Event {
     NoStrays,
     ProbeAnswered,
     AttemptEnded(Box<AttemptEnd>),
+    Message(MessageEvent),
     Verify(VerifyEvent),
     Concluded(Box<TurnResult>),
     Commit(Commit),
@@ -214,6 +215,7 @@ pub enum Effect {
     Collect(Option<StopReason>),
     /// Clear away what a failed attempt has left, and put this line in the activity log.
     BackOff(String),
+    Message(MessageEffect),
     Verify(VerifyEffect),
 
     /// Close the logs, and add what has changed in the workspace. [`Event::Concluded`].

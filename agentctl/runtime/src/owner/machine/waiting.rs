@@ -101,7 +101,8 @@ impl State {
     }
 
     pub(super) fn hold_ended(&mut self, release: Release, now: Now) {
-        self.turn.is_skipped = release == Release::Skip && !self.is_cancelled;
+        self.turn.is_skipped =
+            release == Release::Skip && !self.is_cancelled && !self.run_held_turn_for_messages();
         if !self.turn.is_skipped {
             self.seek_slot(now);
         } else if let Some(failure) = self.agent_failure.take() {
@@ -174,7 +175,7 @@ impl State {
             return;
         }
         self.check.schedule(now.steady + TICK);
-        if self.turn.result.attempts.is_empty() && !self.is_repairing() {
+        if self.turn.result.started_at.is_none() && self.turn.result.attempts.is_empty() {
             // Work that has waited has no deadline yet, and its checkout must not outlast one.
             self.turn.deadline = deadline_from(&self.turn.work, now.wall);
             self.phase = Phase::Preparing(Preparing::Workspace { is_interrupted: false });
@@ -220,6 +221,7 @@ impl State {
         let resumes_task =
             self.turn.has_worked && self.turn.work.session.is_some() && !self.is_repairing();
         self.phase = Phase::Preparing(Preparing::Spawning);
+        self.offer_messages();
         self.effects.push(Effect::Spawn { resumes_task });
     }
 }

@@ -1,6 +1,7 @@
 //! Runs the state machine against a model of its surroundings, which answers each effect late, in
 //! any order and often with a failure. Cancels, signals and jumps of the clock come at any moment.
 
+mod messages;
 mod verifying;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -52,6 +53,7 @@ struct Turn {
     last_answer: Option<String>,
     result: Option<TurnResult>,
     checks: verifying::Checks,
+    messages: messages::Messages,
     is_kept: bool,
     is_committed: bool,
 }
@@ -61,6 +63,7 @@ struct World {
     dice: Dice,
     now: Now,
     is_calm: bool,
+    is_steered: bool,
     /// Each entry is events that come together and in order. Entries overtake each other.
     answers: Vec<Vec<Event>>,
     turn: Turn,
@@ -98,9 +101,9 @@ impl World {
                 self.answer(Event::Checked(Check::Busy))
             }
             Effect::CheckRecord { .. } => {
-                let controls = self.is_cancel_recorded.then(cancel);
-                self.answers
-                    .push(controls.into_iter().chain([Event::Checked(Check::Done)]).collect());
+                let controls =
+                    self.turn.messages.events().chain(self.is_cancel_recorded.then(cancel));
+                self.answers.push(controls.chain([Event::Checked(Check::Done)]).collect());
             }
             Effect::Record(_) => {
                 let failure = [WriteFailure::Temporary, WriteFailure::Other][self.dice.below(2)];
@@ -155,6 +158,7 @@ impl World {
                 }
             }
             Effect::Collect(stop) => self.collect(stop, work),
+            Effect::Message(effect) => self.carry_out_message(effect),
             Effect::Verify(effect) => self.verify(effect, work),
             Effect::Conclude(result) => self.answer(Event::Concluded(result)),
             Effect::Commit(result) => {
@@ -180,7 +184,8 @@ impl World {
         let is_over = self.turn.has_succeeded || self.turn.result.is_some();
         self.require(self.process.is_none() && !is_over, "a turn runs twice");
         self.require(
-            self.turn.attempts <= schedule.retries + self.turn.checks.repairs,
+            self.turn.attempts <= schedule.retries + self.turn.checks.repairs
+                || self.turn.messages.continues_attempt,
             "a turn runs too often",
         );
         self.require(self.has_slot || !schedule.needs_slot(), "it runs without a slot");
@@ -191,7 +196,8 @@ impl World {
         let role = if self.dice.one_in(4) { Role::Probe } else { Role::Work };
         let is_hung = self.dice.one_in(8);
         self.process = Some(Process { role, has_exited: false, is_hung, background: Vec::new() });
-        self.answer(Event::Spawned(role));
+        let in_prompt = self.turn.messages.process_started(role);
+        self.answers.push(in_prompt.into_iter().chain([Event::Spawned(role)]).collect());
     }
 
     fn stop_waiting(&mut self, servers: &[Sighting]) {
@@ -237,11 +243,14 @@ impl World {
         if process.role == Role::Probe && forced.is_none() {
             return self.answer(Event::ProbeAnswered);
         }
-        self.turn.attempts += 1;
+        if !std::mem::take(&mut self.turn.messages.continues_attempt) {
+            self.turn.attempts += 1;
+        }
         let own_failure = nonzero_exit().map(|it| it.retryable(work.recipe.is_some()));
         let failure = if self.dice.one_in(2) { forced } else { forced.or(own_failure) };
         let answer = format!("answer {}", self.turn.attempts);
         self.turn.has_succeeded = failure.is_none();
+        self.turn.messages.process_ended(failure.is_none());
         self.answer(attempt_ended(&answer, failure));
         self.turn.last_answer = Some(answer);
     }
@@ -249,7 +258,7 @@ impl World {
     fn check_result(&mut self, result: &TurnResult, work: &Execution) {
         let Ending { answer, failure, .. } = &result.ending;
         if let Some(last) = &self.turn.last_answer {
-            let has_answer = answer.as_ref().is_some_and(|it| it.bytes == last.as_bytes());
+            let has_answer = answer.as_ref().is_some_and(|it| it.bytes.ends_with(last.as_bytes()));
             self.require(has_answer, "an answer is lost");
             let is_overruled = failure.is_some() && work.check().is_some();
             let is_kept = failure.is_none() == self.turn.has_succeeded;
@@ -258,6 +267,7 @@ impl World {
             self.require(failure.is_some() || work.held_until.is_some(), "a success never ran");
         }
         self.check_evidence(result, work);
+        self.check_messages(result);
         let listed = if work.further_attempts() > 0 { self.turn.attempts } else { 0 };
         self.require(result.attempts.len() == listed as usize, "an attempt is lost");
         self.seen.extend(failure.iter().map(|failure| failure.code.to_string()));
@@ -279,7 +289,7 @@ impl World {
 
     /// The process that the machine has been told of, while it runs.
     fn is_process_live(&self) -> bool {
-        let is_announced = !self.answers.iter().any(|it| matches!(it[0], Event::Spawned(_)));
+        let is_announced = !self.answers.iter().any(|it| matches!(it[..], [.., Event::Spawned(_)]));
         is_announced && self.process.as_ref().is_some_and(|process| !process.has_exited)
     }
 
@@ -304,6 +314,12 @@ impl World {
                 let commands: Vec<_> = ids.map(background_command).collect();
                 self.process.as_mut()?.background = commands.clone();
                 return Some(Event::Output(Output::Background(commands)));
+            }
+            100..115 if self.is_steered => self.send_message(),
+            115..175 if self.is_steered && self.is_process_live() => {
+                if self.process.as_ref()?.role == Role::Work {
+                    return Some(self.receipt());
+                }
             }
             _ => {}
         }
@@ -343,7 +359,13 @@ impl World {
                 self.is_terminated = true;
             }
             Event::Commit(Commit::Failed) => self.turn.is_kept = true,
-            Event::Commit(Commit::Done { successor: Some(_), .. }) => self.turn = Turn::default(),
+            Event::Commit(Commit::Done { successor: Some(_), .. }) => {
+                self.turn = Turn::default();
+                // The executor drops what a look has found for the turn before.
+                for events in &mut self.answers {
+                    events.retain(|event| !matches!(event, Event::ControlWithText(..)));
+                }
+            }
             _ => {}
         }
     }
@@ -366,6 +388,7 @@ fn simulate(seed: u64) -> BTreeSet<String> {
         dice,
         now: Now::at_noon(),
         is_calm: false,
+        is_steered: state.work().recipe.is_some() && seed.is_multiple_of(2),
         answers: Vec::new(),
         turn: Turn::default(),
         process: None,
@@ -404,7 +427,9 @@ fn in_any_order_of_events_no_turn_runs_twice_no_outcome_is_lost_and_every_state_
     let seen: BTreeSet<_> = (0..SEEDS).flat_map(simulate).collect();
     let expected = "AnnounceWait StopWaiting BackOff CommitAgain Hold InterruptJob Kill SeekSlot \
                     WakeHold cancelled deadline_exceeded nonzero_exit spawn_failed \
-                    verification_failed verified repaired deferred checked_without_agent";
+                    verification_failed verified repaired deferred checked_without_agent \
+                    interrupted received_within_turn round_after_passed_check message_applied \
+                    message_overtaken";
     for name in expected.split_whitespace() {
         assert!(seen.contains(name), "no run reached {name}");
     }

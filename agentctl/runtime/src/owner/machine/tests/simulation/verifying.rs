@@ -15,6 +15,14 @@ pub(super) struct Checks {
     pub is_deferred: bool,
 }
 
+impl Checks {
+    /// The agent is about to run again. Returns whether the last check had passed.
+    pub(super) fn outdate(&mut self) -> bool {
+        self.is_deferred = false;
+        std::mem::take(&mut self.has_passed)
+    }
+}
+
 impl World {
     pub(super) fn verify(&mut self, effect: VerifyEffect, work: &Execution) {
         let event = match effect {
@@ -56,7 +64,8 @@ impl World {
     }
 
     pub(super) fn end_check(&mut self, stop: Option<StopReason>) {
-        let status = self.dice.below(2) as i32;
+        let status =
+            if stop == Some(StopReason::Interrupt) { 1 } else { self.dice.below(2) as i32 };
         self.turn.checks.has_passed = status == 0 && stop.and_then(failure_of).is_none();
         self.answer(check_ended(status, stop));
     }
@@ -73,7 +82,8 @@ impl World {
     pub(super) fn check_evidence(&mut self, result: &TurnResult, work: &Execution) {
         let Checks { rounds, has_passed, is_deferred, .. } = self.turn.checks;
         let evidence = result.verification.as_deref().cloned().unwrap_or_default();
-        self.require(evidence.rounds == rounds, "a round is lost");
+        let is_outdated = self.turn.messages.has_had_round && result.verification.is_none();
+        self.require(evidence.rounds == rounds || is_outdated, "a round is lost");
         self.require(evidence.passed == has_passed, "the evidence is false");
         let is_success = result.ending.failure.is_none();
         self.require(is_success || !has_passed, "work that has passed its check fails");

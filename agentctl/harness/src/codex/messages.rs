@@ -1,0 +1,48 @@
+//! Gives an app server the messages for its turn, and reads their receipts.
+//!
+//! The response to a request means only that the message is queued, and an interrupt drops it
+//! without a word. The receipt is the `userMessage` item, which comes just before the model's request.
+
+use agentctl_journal::internal::ControlId;
+use serde_json::{Value, json};
+
+use super::item::Item;
+use crate::driver::Effect;
+use crate::transcript::Transcript;
+
+#[derive(Debug, Default)]
+pub struct Messages {
+    /// Those that have had no receipt. One that loses the race with the turn's end is sent again.
+    unconfirmed: Vec<(ControlId, String)>,
+}
+
+impl Messages {
+    pub fn add(&mut self, id: ControlId, text: &str) {
+        self.unconfirmed.push((id, text.into()));
+    }
+
+    /// The parameters that `turn/steer` and `turn/start` share. `None` once the message has had its
+    /// receipt, because Codex would deliver it twice.
+    pub fn params(&self, id: ControlId, thread: Option<&str>) -> Option<Value> {
+        let (_, text) = self.unconfirmed.iter().find(|(known, _)| *known == id)?;
+        Some(json!({
+            "threadId": thread,
+            "clientUserMessageId": id,
+            "input": [{"type": "text", "text": text}],
+        }))
+    }
+
+    /// Takes an item that the main thread has completed.
+    pub fn follow(&mut self, item: &Item, transcript: &mut Transcript) {
+        if !item.r#type.is("userMessage") {
+            return;
+        }
+        match item.client_id.get().and_then(|id| id.parse().ok()) {
+            Some(id) => {
+                self.unconfirmed.retain(|(known, _)| *known != id);
+                transcript.emit(Effect::MessageReceived(id));
+            }
+            None => transcript.emit(Effect::PromptReceived),
+        }
+    }
+}
