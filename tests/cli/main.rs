@@ -3,6 +3,7 @@
 mod activity;
 mod adopted_turn;
 mod adopting;
+mod asking;
 mod await_any;
 mod bad_input;
 mod bounds;

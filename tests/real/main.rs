@@ -3,6 +3,7 @@
 //! Run `tests/install-clis` once, then `tests/offline cargo test --test real -- --ignored`.
 
 mod adopting;
+mod asking;
 mod claude_confined;
 mod claude_two_way;
 mod codex_background;

@@ -28,6 +28,8 @@ pub struct Harness {
     pub grant: fn(&Recipe, &Collector) -> Grant,
     /// Where it takes an `@` in its prompt for the name of a file to attach.
     pub attaches: Attaches,
+    /// Whether it has a route on which the agent waits for the answers to its requests.
+    pub can_ask: bool,
     /// Whether it exits without writing what its stdout had no room for.
     pub drops_unsent_output: bool,
     /// The flag that gives the agent a schema for its answer, if no event shows that it has one.
@@ -59,6 +61,7 @@ impl Harness {
             resumes: |recipe| Err(format!("{} cannot resume a session", recipe.harness)),
             grant: |_, _| Grant::default(),
             attaches: Attaches::Anywhere,
+            can_ask: false,
             drops_unsent_output: false,
             schema_flag: "",
             changes_directory: false,

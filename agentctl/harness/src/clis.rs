@@ -358,6 +358,7 @@ pub static CLIS: [AgentCli; 11] = [
         }),
         mcp: Some(McpClient {
             max_lines: Some(1_999),
+            asks_before_tools: false,
             session: CallSession::Meta { own: "ai.opencode/sessionID", root: None },
             ..McpClient::new(
                 "opencode",
@@ -415,6 +416,7 @@ pub static CLIS: [AgentCli; 11] = [
         }),
         mcp: Some(McpClient {
             call_limit: Duration::from_secs(30),
+            asks_before_tools: false,
             reports_interruption: false,
             ..McpClient::new(
                 "omp-coding-agent",

@@ -20,6 +20,7 @@ pub const HARNESS: Harness = Harness {
         access: "--permission-mode",
     },
     vet,
+    can_ask: true,
     resumes,
     recognises: |args| args.has(&["-p", "--print"]),
     driver: Some(|transcript| plain_text::driver(transcript, REMARKS)),

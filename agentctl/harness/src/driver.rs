@@ -5,10 +5,11 @@
 
 use std::fmt::Debug;
 
-use agentctl_journal::internal::{ControlId, Ending, Name, NativeSessionId, Session};
+use agentctl_journal::internal::{AgentRequest, ControlId, Ending, Name, NativeSessionId, Session};
 
 use crate::activity::{Activity, summary};
 use crate::mentions::without_prompt;
+use crate::response::Response;
 
 /// Speaks one CLI's protocol for one run of its process, in memory that does not grow with the
 /// output. The driver of a one-way CLI ignores the inputs that it has no way to pass on.
@@ -43,6 +44,9 @@ pub enum Input<'a, Output: ?Sized = [u8]> {
     },
     /// The [`Self::Stop`] that follows is for a message, and the session will be resumed at once.
     Interrupting,
+    /// Somebody has answered the request with this key. If that still waits, [`Effect::Answered`] is
+    /// among the effects.
+    Answer(u32, &'a Response),
     /// The turn is to be stopped. A driver whose protocol can ask for that answers with
     /// [`Effect::Send`], and the process then gets time to obey before it is signalled.
     Stop,
@@ -64,6 +68,11 @@ pub enum Effect {
     Attention(String),
     /// The work no longer needs attention.
     Progress,
+    /// The agent waits for an answer. The key names the request for this run of the process.
+    Asked(u32, AgentRequest),
+    Answered(u32),
+    /// The agent no longer waits for that answer.
+    Withdrawn(u32),
     /// Write these bytes to the work's stdin.
     Send(Vec<u8>),
     CloseStdin,

@@ -27,6 +27,8 @@ mod native_work;
 mod outage;
 mod plain_text;
 mod protocol;
+mod requests;
+mod response;
 mod settings;
 mod transcript;
 mod usage;
@@ -79,6 +81,7 @@ pub use protocol::{
     Caveat, Grant, Invocation, Means, PreparedTurn, Probe, Probed, Program, TurnRequest,
     Unsupported, Variables,
 };
+pub use response::Response;
 pub use settings::{AllowList, CLAUDE_LAYERS, SettingsLayers, Switch};
 pub use version::{Version, find_version};
 
@@ -109,6 +112,13 @@ pub fn store_variables(harness: &Name, program: &Path) -> impl Iterator<Item = &
 /// Refuses a recipe that its harness cannot honour, without running anything.
 pub fn vet(recipe: &Recipe) -> Result<Vec<Caveat>, Unsupported> {
     let harness = harness_of(recipe);
+    if recipe.ask && !can_ask(&recipe.harness) {
+        let message = format!(
+            "{} cannot wait for an answer. Leave out --ask, or use claude, codex or acp",
+            recipe.harness
+        );
+        return Err(Unsupported { diagnostic_code: "ask_unsupported", message });
+    }
     args::vet(recipe, harness.reserved)?;
     (harness.vet)(recipe)
 }
@@ -163,6 +173,15 @@ pub fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Fail
         return Err(Failure::new(FailureCode::SpawnFailed, reason));
     }
     let mut prepared = (harness_of(turn.recipe).start)(turn, probe)?;
+    if turn.recipe.ask && !prepared.invocation.converses {
+        let message = format!(
+            "{} cannot wait for an answer here, because it has to run one-way: it is too old, is \
+             started by a wrapper, or has an argument or a key that only that route takes. Mend \
+             that, or do without --ask",
+            turn.recipe.harness
+        );
+        return Err(Failure::new(FailureCode::SpawnFailed, message));
+    }
     if let Some(grant) = turn.grant {
         grant.add_to(&mut prepared.invocation)?;
     }
@@ -225,6 +244,11 @@ pub fn can_change_directory(recipe: &Recipe) -> bool {
 /// Whether this adapter's CLI exits without writing what its stdout had no room for.
 pub fn drops_unsent_output(adapter: &Name) -> bool {
     built_in(adapter).is_some_and(|harness| harness.drops_unsent_output)
+}
+
+/// Whether this harness takes `--ask`.
+pub fn can_ask(harness: &Name) -> bool {
+    built_in(harness).is_some_and(|harness| harness.can_ask)
 }
 
 /// Whether any session of this recipe could be resumed.

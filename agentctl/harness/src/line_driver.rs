@@ -56,6 +56,7 @@ impl<State: Debug> Driver for LineDriver<State> {
             Input::StopWaiting { servers } => hand_over(Input::StopWaiting { servers }),
             Input::Message { id, text } => hand_over(Input::Message { id, text }),
             Input::Interrupting => hand_over(Input::Interrupting),
+            Input::Answer(key, response) => hand_over(Input::Answer(key, response)),
             Input::Stop => hand_over(Input::Stop),
             Input::Exit(exit) => {
                 if let Some(stderr) = stderr {

@@ -28,6 +28,8 @@ pub struct McpClient {
     pub raises_limit: bool,
     /// Whether it cancels a call when the person interrupts the turn.
     pub reports_interruption: bool,
+    /// Whether the person approves each call of a tool, unless their settings say otherwise.
+    pub asks_before_tools: bool,
     pub session: CallSession,
     /// It runs the server outside its sandbox, and sends the sandbox's policy with each call.
     pub sends_sandbox_policy: bool,
@@ -108,6 +110,7 @@ impl McpClient {
             call_limit: Duration::from_secs(60),
             raises_limit: true,
             reports_interruption: true,
+            asks_before_tools: true,
             session: CallSession::Plugin,
             sends_sandbox_policy: false,
             has_session_scripts: false,
@@ -128,7 +131,7 @@ pub fn server_arguments(raised: bool) -> Vec<String> {
 pub fn codex_entry<'a>(
     program: &str,
     variables: impl IntoIterator<Item = &'a str>,
-) -> [(&'static str, Value); 11] {
+) -> [(&'static str, Value); 12] {
     [
         ("command", json!(program)),
         ("args", json!(server_arguments(true))),
@@ -142,6 +145,8 @@ pub fn codex_entry<'a>(
         // An agent CLI cannot work inside that sandbox, so the person decides.
         ("tools.delegate.approval_mode", json!("prompt")),
         ("tools.continue.approval_mode", json!("prompt")),
+        // Neither can what an answer allows.
+        ("tools.answer.approval_mode", json!("prompt")),
         // The person decides what becomes of an agent's changes, too.
         ("tools.apply.approval_mode", json!("prompt")),
         ("tools.discard.approval_mode", json!("prompt")),

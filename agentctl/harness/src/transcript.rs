@@ -268,6 +268,11 @@ impl Transcript {
         self.activity(ActivityKind::Refusal, tool);
     }
 
+    /// The agent has asked this, and the turn ends with no answer to it.
+    pub fn unanswered(&mut self, request: &str) {
+        add_name(&mut self.shortfalls.unanswered, request);
+    }
+
     pub fn has_refused(&self, tool: &str) -> bool {
         self.shortfalls.denied_tools.iter().any(|denied| denied == tool)
     }

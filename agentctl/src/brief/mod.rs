@@ -7,6 +7,7 @@ mod errors;
 mod excerpt;
 mod foreign;
 mod material;
+mod requests;
 mod results;
 mod terminal;
 mod tool_call;
@@ -19,6 +20,7 @@ use agentctl_runtime::documents::{Code, NextAction, Problem, Warning};
 
 pub use self::excerpt::Output;
 use self::foreign::{MARK, escape, fold};
+pub use self::requests::keep_answers_to_shown;
 pub use self::results::{Layout, Rest};
 pub use self::view::{Style, View};
 
@@ -136,6 +138,7 @@ impl<'a> Brief<'a> {
     pub fn problem(&self, problem: &Problem) -> String {
         let kind = if problem.code == Code::Timeout { "not done yet" } else { "error" };
         self.line(&format!("{kind}: {} ({})", problem.message, problem.details.diagnostic_code))
+            + &self.requests(&problem.requests())
     }
 
     /// The text form of any other document, without its middle if it is longer than `room`.

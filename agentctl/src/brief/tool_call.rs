@@ -1,7 +1,7 @@
 //! Spells a suggested action as a call of the MCP tool that does it.
 
 use agentctl_journal::internal::Stream;
-use agentctl_runtime::documents::{Action, Awaited};
+use agentctl_runtime::documents::{ANSWER_PLACEHOLDER, Action, AnswerKind, Awaited};
 use serde_json::{Map, json};
 
 /// `None` if no tool does that.
@@ -33,6 +33,15 @@ pub(super) fn spell(action: &Action) -> Option<String> {
         }
         Action::Apply { id, force } => ("apply", json!({"ids": [id], "force": force})),
         Action::Discard(id) => ("discard", json!({"ids": [id]})),
+        Action::Answer { id, request, kind } => {
+            let mut arguments = json!({"id": id, "request": request});
+            match kind {
+                AnswerKind::Allowed => arguments["allow"] = true.into(),
+                AnswerKind::Denied => arguments["deny"] = true.into(),
+                AnswerKind::Answered => arguments["text"] = ANSWER_PLACEHOLDER.into(),
+            }
+            ("answer", arguments)
+        }
         Action::Inbox => ("inbox", json!({})),
         Action::Await(Awaited::Labelled { .. } | Awaited::Ended { .. }, _)
         | Action::Cancel { abandon: true, .. }

@@ -1,5 +1,6 @@
 //! One file for each command: its arguments, and a function from them to a reply.
 
+pub mod answer;
 mod apply;
 mod await_;
 mod await_any;
@@ -63,6 +64,8 @@ pub enum Command {
     Continue(continue_::Args),
     /// Give a message to an agent that has not ended
     Steer(steer::Args),
+    /// Answer what an agent asks: allow it, deny it, or reply to its question
+    Answer(answer::Args),
     /// Go on with an agent's session yourself, in its own terminal UI
     Open(open::Args),
     /// Hand a task to a Multica fleet
@@ -163,6 +166,7 @@ impl Command {
             Self::Delegate(args) => delegate::run(args, call, format),
             Self::Continue(args) => continue_::run(args, call, format),
             Self::Steer(args) => steer::run(args, call),
+            Self::Answer(args) => answer::run(args, call),
             Self::Open(args) => open::run(args, call),
             Self::Dispatch(args) => dispatch::run(args, call, format),
             Self::Await(args) => await_::run(args, call, format),

@@ -22,6 +22,7 @@ type Generate = fn() -> Schema;
 
 /// Every document. A name that ends in `-result` is the `result` of the command that it names.
 const SCHEMAS: &[(&str, Generate)] = &[
+    ("answer-result", written::<agentctl_runtime::documents::Answered>),
     ("apply-result", written::<Decided>),
     ("await-children-result", written::<Collected>),
     ("cancel-many-result", written::<cancel::CancelledMany>),

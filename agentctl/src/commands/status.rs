@@ -25,5 +25,9 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     } else {
         None
     };
-    Ok(Reply::execution(document).suggest(next.unwrap_or_default()).suggest(log))
+    let requests = document.requests.clone();
+    let answers = call.suggest().answers(document.id, &requests);
+    let mut reply = Reply::execution(document).suggest(answers);
+    reply.requests = requests;
+    Ok(reply.suggest(next.unwrap_or_default()).suggest(log))
 }

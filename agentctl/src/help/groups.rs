@@ -7,7 +7,7 @@ use clap::Command;
 /// The everyday commands come first, and those that mostly other programs call come last.
 pub(super) const GROUPS: [(&str, &[&str]); 6] = [
     ("Every day", &["run", "delegate", "await", "inbox", "status", "logs", "cancel"]),
-    ("Work with an agent", &["steer", "continue", "open", "diff", "apply", "discard"]),
+    ("Work with an agent", &["steer", "answer", "continue", "open", "diff", "apply", "discard"]),
     ("Keep track", &["watch", "recent", "tree", "children", "result", "dismiss"]),
     ("Set up and repair", &["setup", "doctor", "reconcile", "data", "completions", "man"]),
     ("For scripts and fleets", &["await-any", "subscribe", "events", "dispatch"]),

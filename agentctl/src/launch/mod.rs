@@ -4,6 +4,7 @@ mod flags;
 mod notice;
 mod prompt;
 mod stream;
+mod terminal_answers;
 
 use agentctl_guard::internal::{Interrupt, Interruption, WAKE_PROMISE};
 use agentctl_journal::ExecutionId;
@@ -127,7 +128,7 @@ fn foreground(
     let sent = if receipt.execution.remote.is_some() { call.check_stopped() } else { Ok(()) };
     let waited = sent.and_then(|()| match flags.stream {
         true => stream::while_streaming(call, id, format, || wait.wait(call)),
-        false => wait.wait(call),
+        false => terminal_answers::while_answering(call, || wait.wait(call)),
     });
     let problem = match waited {
         Ok(mut reply) => {

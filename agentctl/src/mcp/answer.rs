@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agentctl_guard::Delivery;
-use agentctl_runtime::documents::Code;
+use agentctl_runtime::documents::{Code, Problem};
 use agentctl_runtime::{Call, Error, Result, Stopped};
 
 use super::arguments::Arguments;
@@ -70,6 +70,11 @@ fn operate(callers: &Callers, call: &mut Call, tool: &Tool, request: &Request) -
     callers.identify(call, request)?;
     if tool.effect >= Effect::Stops {
         request.enter_shell(call, tool.launch())?;
+    }
+    if arguments.switch("allow") && !request.facts().asks_before_tools {
+        let message = "this client runs tools without asking the person, so a tool cannot allow a \
+                       request. Ask the person to run `agentctl answer`, or deny it";
+        return Err(Problem::new(Code::AuthorizationDenied, "approval_needed", message).into());
     }
     if let Some(interruption) = call.interrupt.raised() {
         return Err(Error::Stopped(Stopped::Interrupted(interruption)));

@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use agentctl_harness::Response;
 use agentctl_journal::internal::Stream;
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::call::lookup::{self, Reference};
@@ -61,6 +62,19 @@ fn start(call: &Call, work: Work, input: Vec<u8>, given: &Arguments<'_>) -> Resu
 
 fn references(given: &Arguments<'_>) -> Result<Vec<Reference>> {
     given.texts("ids").map(|text| Ok(text.parse().map_err(|why| invalid("ids", why))?)).collect()
+}
+
+pub(super) fn answer(call: &Call, given: &Arguments<'_>) -> Result<Reply> {
+    let text = given.text("text").map(String::from);
+    let response = match (given.switch("allow"), given.switch("deny"), text) {
+        (true, false, None) => Response::Allow,
+        (true, ..) => return Err(invalid("allow", "it goes with neither deny nor text").into()),
+        (false, true, reason) => Response::Deny(reason),
+        (false, false, Some(text)) => Response::Text(text),
+        (false, false, None) => return Err(invalid("text", "give it, or allow, or deny").into()),
+    };
+    let id = given.required::<Reference>("id")?.id(call)?;
+    commands::answer::send(call, id, given.text("request"), &response)
 }
 
 pub(super) fn wait(call: &Call, given: &Arguments<'_>) -> Result<Reply> {

@@ -35,8 +35,12 @@ const LAUNCH: &[Parameter] = &[
     Switch.optional("worktree"),
     Text.optional("branch"),
 ];
-const TURN: &[Parameter] =
-    &[Text.required("prompt"), Text.optional("model"), Text.optional("access")];
+const TURN: &[Parameter] = &[
+    Text.required("prompt"),
+    Text.optional("model"),
+    Text.optional("access"),
+    Switch.optional("ask"),
+];
 const CHECK: &[Parameter] = &[Text.optional("verify"), Count.optional("repairs")];
 const ID: &[Parameter] = &[Text.required("id")];
 
@@ -55,7 +59,7 @@ pub(super) static ALL: &[Tool] = &[
     },
     Tool {
         name: "delegate",
-        description: "Hand a task to another coding agent, to work in parallel or for a second opinion. harness: claude, codex, gemini, opencode, omp. access: read_only, coding, full. verify: a shell line that must then pass. repairs: turns to make it pass.",
+        description: "Hand a task to another coding agent, to work in parallel or for a second opinion. harness: claude, codex, gemini, opencode, omp. access: read_only, coding, full. ask: it waits for answers to its questions and to what access refuses. verify: a shell line that must then pass. repairs: turns to make it pass.",
         effect: Effect::StartsAgent,
         parameters: &[&[Text.required("harness")], TURN, CHECK, LAUNCH],
         operation: operations::delegate,
@@ -79,6 +83,17 @@ pub(super) static ALL: &[Tool] = &[
         effect: Effect::Talks,
         parameters: &[ID, &[Text.required("text"), Switch.optional("interrupt")]],
         operation: operations::steer,
+    },
+    Tool {
+        name: "answer",
+        description: "Answer the request that await has shown: allow it once, deny it (text: why), or give a question its text.",
+        effect: Effect::Talks,
+        parameters: &[
+            ID,
+            &[Text.optional("request"), Switch.optional("allow"), Switch.optional("deny")],
+            &[Text.optional("text")],
+        ],
+        operation: operations::answer,
     },
     Tool {
         name: "await",

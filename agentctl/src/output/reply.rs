@@ -1,6 +1,7 @@
 use std::io::{self, IsTerminal};
 
 use agentctl_guard::Delivery;
+use agentctl_journal::internal::AgentRequest;
 use agentctl_runtime::call::environment::Environment;
 use agentctl_runtime::documents::{
     Action, Advice, ExecutionDocument, NextAction, Problem, SCHEMA_VERSION, Warning,
@@ -10,7 +11,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{ErrorEnvelope, Format, SuccessEnvelope};
-use crate::brief::{Brief, MAX_NOTES};
+use crate::brief::{Brief, MAX_NOTES, keep_answers_to_shown};
 use crate::text::{self, Page, Text};
 
 /// A command's result, in each of its forms.
@@ -52,6 +53,8 @@ pub struct Reply {
     pub asides: Vec<Aside>,
     pub warnings: Vec<Warning>,
     pub next_actions: Vec<NextAction>,
+    /// What the document's agent asks, if no failure says so. No form of a reply ever cuts it.
+    pub requests: Vec<AgentRequest>,
     /// The results that the reply holds, to acknowledge once it has been printed.
     pub delivery: Option<Delivery>,
     /// What repeats the reply, if awaiting its first result would not.
@@ -145,6 +148,7 @@ impl Reply {
             (Format::Text, Some(document)) => {
                 let mut page = Page::for_stdout();
                 document.text(&mut page);
+                text::requests::show(&mut page, &self.requests);
                 page.next_actions(&self.next_actions);
                 let notes = notes(&[]);
                 let gap = if notes.is_empty() { "" } else { "\n" };
@@ -168,9 +172,12 @@ impl Reply {
         self.failure.iter().for_each(|problem| page.next_actions(&problem.next_actions));
         page.next_actions(&self.next_actions);
         let failure = if self.shows_failure { None } else { self.failure.as_ref() };
-        let actions = page.take_next_actions();
+        let mut actions = page.take_next_actions();
+        let asked = failure.map_or_else(|| self.requests.clone(), Problem::requests);
+        keep_answers_to_shown(&mut actions, &asked);
         let mut notes = brief.warnings(&self.warnings);
         notes.extend(failure.map(|problem| brief.problem(problem)));
+        notes += &brief.requests(&self.requests);
         notes.extend(actions.iter().take(MAX_NOTES).map(|action| brief.action(action)));
         let room = brief.room(false).saturating_sub(notes.len());
         self.brief.clone().unwrap_or_else(|| brief.document(&page.finish(), room)) + &notes

@@ -1,5 +1,5 @@
 use agentctl_guard::internal::shell_line;
-use agentctl_journal::internal::{Availability, Liveness, Stream};
+use agentctl_journal::internal::{Access, Availability, Liveness, Stream};
 use agentctl_runtime::documents::{
     Action, Collected, ExecutionDocument, NextAction, OutcomeDocument, Plan,
 };
@@ -89,7 +89,7 @@ fn describe(
         ("usage", usage.and_then(|u| words::spent(u.input_tokens, u.output_tokens, u.cost_usd))),
         ("adapter", (!execution.is_command()).then(|| execution.adapter.to_string())),
         ("model", execution.settings.model.clone()),
-        ("access", execution.settings.access.map(|access| access.to_string())),
+        ("access", access(execution.settings.access, execution.settings.ask)),
         ("directory", if with_directory { execution.settings.cwd.clone() } else { None }),
         ("workspace", execution.workspace.as_deref().map(words::workspace)),
         ("labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
@@ -98,6 +98,13 @@ fn describe(
         ("next turn", execution.superseded_by.map(|id| id.to_string())),
         ("reused", (execution.reused == Some(true)).then(|| "nothing new was started".into())),
     ]);
+}
+
+fn access(level: Option<Access>, asks: bool) -> Option<String> {
+    if !asks {
+        return level.map(|level| level.to_string());
+    }
+    Some(format!("{}, and it asks for more", level.map_or("its own settings", Access::as_str)))
 }
 
 fn service(execution: &ExecutionDocument) -> &'static str {
@@ -178,7 +185,7 @@ impl Text for Plan {
             ("program", self.executable.clone()),
             ("arguments", Some(args).filter(|args| !args.is_empty())),
             ("model", self.model.clone()),
-            ("access", self.access.map(|access| access.to_string())),
+            ("access", access(self.access, self.ask)),
             ("check", verification::planned_check(self.verify.as_deref(), self.repairs)),
             ("directory", self.cwd.clone()),
             ("workspace", self.workspace.as_deref().map(words::workspace)),

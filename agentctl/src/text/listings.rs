@@ -228,6 +228,7 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
     row.facts.extend(item.adopted.then(|| Line::plain("adopted")));
     row.notes.extend(main_reason(item).map(Into::into));
     note_interruption(&mut row, item.interrupted.as_ref(), None);
+    row.notes.extend(super::requests::notes(&item.requests));
     row.notes.extend(changes.and_then(overlap_note));
     annotate(&mut row, item.last_activity.as_ref(), &item.warnings);
     row.notes.extend(words::queued_messages(&item.messages));
@@ -333,6 +334,7 @@ impl Text for Recent {
             row.facts.extend(execution.adopted.then(|| Line::plain("adopted")));
             note_interruption(&mut row, execution.interrupted.as_ref(), execution.resumed_by);
             row.notes.extend(execution.attention_message.clone());
+            row.notes.extend(super::requests::notes(&execution.requests));
             annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));
             (execution.acknowledged_at.map_or(Section::of(row.mark), |_| Section::Collected), row)

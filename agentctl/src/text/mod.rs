@@ -5,6 +5,7 @@ mod execution;
 mod line;
 mod listings;
 mod page;
+pub mod requests;
 mod rows;
 mod stat;
 mod tree;
@@ -44,6 +45,7 @@ pub fn notes(error: Option<&Problem>, warnings: &[Warning], actions: &[NextActio
     }
     if let Some(error) = error {
         note(Tone::Bad, "error: ", &error.message);
+        requests::show(&mut page, &error.requests());
         page.next_actions(&error.next_actions);
     }
     page.next_actions(actions);

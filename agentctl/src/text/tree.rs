@@ -117,6 +117,7 @@ fn node_row(node: &Node) -> Row {
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);
     note_interruption(&mut row, node.interrupted.as_ref(), node.resumed_by);
+    row.notes.extend(super::requests::notes(&node.requests));
     annotate(&mut row, node.last_activity.as_ref(), &node.warnings);
     row.notes.extend(words::queued_messages(&node.messages));
     let hold = node.stands_in_for().and(words::hold(node.waiting_for, node.held_until));

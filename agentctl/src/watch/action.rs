@@ -19,6 +19,9 @@ use crate::text::{Line, Tone};
 pub(super) enum Verb {
     /// Acknowledges an outcome that has been shown whole.
     Collect,
+    Allow,
+    Deny,
+    Answer,
     Dismiss,
     Cancel,
     CancelAll,
@@ -41,6 +44,8 @@ pub(super) enum Verb {
 pub(super) struct Target {
     pub id: ExecutionId,
     pub name: String,
+    /// The request of its that is on the screen. An answer is for that one, whatever is asked by then.
+    pub request: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -54,6 +59,9 @@ impl Verb {
     fn words(self) -> &'static [&'static str] {
         match self {
             Self::Collect => &["result", "--json"],
+            Self::Allow => &["answer", "--allow", "--json"],
+            Self::Deny => &["answer", "--deny", "--json", "--"],
+            Self::Answer => &["answer", "--json", "--"],
             Self::Dismiss => &["dismiss", "--json"],
             Self::Cancel => &["cancel", "--json"],
             Self::CancelAll => &["cancel", "--recursive", "--json"],
@@ -75,6 +83,7 @@ impl Verb {
     fn phrases(self) -> (&'static str, &'static str) {
         match self {
             Self::Collect => ("Collecting", "Collected"),
+            Self::Allow | Self::Deny | Self::Answer => ("Answering", "Answered"),
             Self::Dismiss => ("Dismissing", "Dismissed"),
             // It may have ended by itself, before or during the cancel.
             Self::Cancel | Self::CancelAll => ("Cancelling", "No longer running:"),
@@ -94,7 +103,11 @@ impl Action {
     pub(super) fn start(self, call: &Call, prompt: Option<&str>, events: Sender<Event>) -> Line {
         let (doing, _) = self.verb.phrases();
         let meanwhile = Line::new(Tone::Busy, format_args!("{doing} {}…", self.target.name));
-        let started = command(call, self.verb.words(), self.target.id).and_then(|mut command| {
+        let mut words = self.verb.words().to_vec();
+        if let (["answer", ..], Some(request)) = (&words[..], &self.target.request) {
+            words.splice(1..1, ["--request", request]);
+        }
+        let started = command(call, &words, self.target.id).and_then(|mut command| {
             command.args(prompt).env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE").process_group(0);
             command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
             let child = command.spawn()?;
@@ -116,6 +129,9 @@ impl Action {
         let notes = String::from_utf8_lossy(&output.stderr).into_owned();
         match verb {
             Verb::Collect
+            | Verb::Allow
+            | Verb::Deny
+            | Verb::Answer
             | Verb::Dismiss
             | Verb::Cancel
             | Verb::CancelAll

@@ -10,8 +10,9 @@ use super::source::Board;
 use crate::text::words::condition;
 use crate::text::{Mark, is_plain_result};
 
-/// An execution and whether it has ended. It can ring once while running and once after it ends.
-type Need = (ExecutionId, bool);
+/// An execution, whether it has ended, and its latest request. It can ring once while running, once
+/// for each request, and once after it ends.
+type Need = (ExecutionId, bool, Option<String>);
 
 pub(super) struct Bell {
     since: Timestamp,
@@ -43,11 +44,14 @@ impl Bell {
             !is_plain_result(item) || (item.updated_at >= self.since && !minded.contains(&item.id))
         };
         let needs = inbox.executions.iter().filter(is_theirs);
-        let needs: HashSet<_> = needs.map(|item| (item.id, item.state.is_terminal())).collect();
+        let need = |item: &InboxRow| {
+            (item.id, item.state.is_terminal(), item.requests.last().map(|it| it.id.clone()))
+        };
+        let needs: HashSet<_> = needs.map(need).collect();
         let announced = self.announced.get_or_insert_with(|| needs.clone());
         let known = announced.len();
         // Require two reads in a row: a result is briefly in the inbox before its waiter takes it.
-        announced.extend(needs.intersection(&self.last_seen));
+        announced.extend(needs.intersection(&self.last_seen).cloned());
         self.last_seen = needs;
         announced.len() > known
     }

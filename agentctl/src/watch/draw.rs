@@ -32,6 +32,8 @@ const LIST_KEYS: Hints = &[
 ];
 const RUNNING_AGENT_KEYS: Hints =
     &[("↑↓", "move"), ("s", "steer"), ("c", "cancel"), ("tab", "detail"), ("q", "quit")];
+const ASKING_KEYS: Hints =
+    &[("↑↓", "move"), ("enter", "answer"), ("c", "cancel"), ("tab", "detail"), ("q", "quit")];
 const REVIEW_KEYS: Hints = &[
     ("↑↓", "move"),
     ("enter", "read"),
@@ -134,6 +136,9 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
     } else if view.can_steer() {
         hints = RUNNING_AGENT_KEYS;
     }
+    if view.selected_request().is_some() {
+        hints = ASKING_KEYS;
+    }
     if let Some(pager) = &mut view.pager {
         canvas.paint(body, pager.page(width, body.height.into()));
         report = report.or_else(|| Some(pager.progress()));
@@ -142,6 +147,7 @@ pub(super) fn frame(frame: &mut Frame<'_>, view: &mut View) {
             None if has_changes => PAGER_REVIEW_KEYS,
             None => PAGER_KEYS,
         };
+        hints = pager.request().map_or(hints, super::answering::hints);
     } else if view.zoomed {
         canvas.paint(body, &detail(view, body));
     } else {
@@ -266,6 +272,7 @@ fn detail(view: &View, pane: Rect) -> Vec<Line> {
     for warning in &execution.shortfalls {
         page.hang(Line::new(Tone::Warning, "  warning: "), Tone::Plain, &warning.message);
     }
+    text::requests::show(&mut page, &execution.requests);
     text::evidence(execution, &mut page);
     let mut lines = page.into_lines();
     let gap = usize::from(usize::from(pane.height) >= lines.len() + 4 * tails.len());

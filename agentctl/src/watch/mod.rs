@@ -4,6 +4,7 @@
 //! of the journal and finished actions all arrive there as events.
 
 mod action;
+mod answering;
 mod bell;
 mod decision;
 mod draft;

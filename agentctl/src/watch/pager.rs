@@ -1,11 +1,12 @@
 //! Shows one long text, and tracks how much of it has been on the screen.
 
+use agentctl_journal::internal::AgentRequest;
 use agentctl_runtime::documents::ExecutionDocument;
 
 use super::action::{Action, Target, Verb};
 use super::decision::DecisionReply;
 use super::view::Intent;
-use crate::text::{Line, Page, Text, Tone, file_stats, stat_lines};
+use crate::text::{Line, Page, Text, Tone, file_stats, requests, stat_lines};
 
 /// A pane narrower than this cuts lines, so what it shows does not count as read.
 const NARROWEST: usize = 20;
@@ -27,6 +28,7 @@ pub(super) enum Content {
         notes: String,
     },
     Reply(Box<DecisionReply>),
+    Request(AgentRequest),
 }
 
 impl Content {
@@ -72,6 +74,7 @@ impl Content {
                 warn(&mut page, notes);
             }
             Self::Reply(reply) => reply.text(&mut page),
+            Self::Request(request) => requests::show(&mut page, std::slice::from_ref(request)),
         }
         page.into_lines()
     }
@@ -122,12 +125,20 @@ impl Pager {
     }
 
     pub(super) fn of_outcome(execution: Box<ExecutionDocument>) -> Box<Self> {
-        let target = Target { id: execution.id, name: execution.name.clone() };
+        let target = Target { id: execution.id, name: execution.name.clone(), request: None };
         Self::new(target, Content::Outcome(execution))
     }
 
     pub(super) fn is_reply(&self) -> bool {
         matches!(self.content, Content::Reply(_))
+    }
+
+    pub(super) fn request(&self) -> Option<&AgentRequest> {
+        if let Content::Request(request) = &self.content { Some(request) } else { None }
+    }
+
+    pub(super) fn was_all_shown(&self) -> bool {
+        !self.lines.is_empty() && self.seen >= self.lines.len()
     }
 
     pub(super) fn rebase_prompt(&self) -> Option<&str> {
@@ -165,7 +176,7 @@ impl Pager {
         if self.top <= self.seen && self.width >= NARROWEST {
             self.seen = self.seen.max(self.bottom());
         }
-        if !self.is_open || self.lines.is_empty() || self.seen < self.lines.len() {
+        if !self.is_open || !self.was_all_shown() {
             return None;
         }
         self.is_open = false;

@@ -61,7 +61,7 @@ impl View {
             return Some(pager.target.clone());
         }
         let row = &self.entries.get(self.cursor)?.row;
-        Some(Target { id: row.id, name: row.name.clone() })
+        Some(Target { id: row.id, name: row.name.clone(), request: None })
     }
 
     pub(super) fn pending_changes(&self, id: ExecutionId) -> Option<&ChangesRow> {
@@ -154,7 +154,10 @@ impl View {
         if let Some(mut draft) = self.draft.take() {
             match draft.press(key) {
                 Typed::More => self.draft = Some(draft),
-                Typed::Send => return Some(Intent::Tell(draft.action, draft.text)),
+                Typed::Send => {
+                    self.pager.take_if(|pager| pager.request().is_some());
+                    return Some(Intent::Tell(draft.action, draft.text));
+                }
                 Typed::GiveUp => {}
             }
             return None;
@@ -177,6 +180,7 @@ impl View {
         match key.code {
             KeyCode::Char(key @ ('v' | 't' | 'a' | 'x' | 'o')) => return self.review(key),
             KeyCode::Char('R') => return self.resume(),
+            KeyCode::Char(key @ ('y' | 'n' | 'w' | '1'..='9')) => return self.answer(key),
             KeyCode::Char('m') => {
                 let reply = self.last_reply.take()?;
                 self.show(reply);
@@ -255,6 +259,9 @@ impl View {
     }
 
     fn act(&mut self, key: KeyCode) -> Option<Intent> {
+        if key == KeyCode::Enter && self.selected_request().is_some() {
+            return self.show_request();
+        }
         let Entry { row, has_ended, is_collected, .. } = self.entries.get(self.cursor)?;
         let target = self.target()?;
         let action = |verb| Action { verb, target };

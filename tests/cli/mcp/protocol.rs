@@ -10,8 +10,8 @@ fn the_tool_list_is_small_truthful_and_needs_neither_journal_nor_config() {
     let mut client = sandbox.mcp("any");
     let tools = client.request("tools/list", json!({}))["result"]["tools"].take();
     let names = [
-        "run", "delegate", "continue", "steer", "await", "children", "inbox", "logs", "cancel",
-        "apply", "discard",
+        "run", "delegate", "continue", "steer", "answer", "await", "children", "inbox", "logs",
+        "cancel", "apply", "discard",
     ];
     assert_eq!(column(&tools, "name"), names);
     let bytes = tools.to_string().len() + client.greeting["instructions"].as_str().unwrap().len();

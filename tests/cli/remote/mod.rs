@@ -1,5 +1,6 @@
 //! Work on another host: a second sandbox, reached by a scripted `ssh` that can fail at any step.
 
+mod asking;
 mod choosing;
 mod collecting;
 mod families;

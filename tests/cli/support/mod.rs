@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each of the two test programs uses a part")]
 
 mod agent;
+mod asker;
 mod call;
 mod children;
 mod documents;

@@ -3,8 +3,9 @@
 use agentctl_journal::internal::{Failure, FailureCause, FailureCode, NativeSessionId};
 use serde_json::{Value, json};
 
+use super::denials::Denials;
 use super::model::Settings;
-use super::permissions::{self, KnownCall, Permissions, Request, ToolCall};
+use super::permissions::{self, Choices, Permissions, Request, ToolCall};
 use super::usage::Usage;
 use crate::activity::{self, ToolInput};
 use crate::driver::{Effect, Input};
@@ -14,6 +15,8 @@ use crate::mentions::without_prompt;
 use crate::native_work::NativeWork;
 use crate::outage::ModelError;
 use crate::protocol::TurnRequest;
+use crate::requests::OpenRequests;
+use crate::response::Response;
 use crate::transcript::Transcript;
 
 const PROTOCOL_VERSION: u64 = 1;
@@ -95,6 +98,14 @@ enum Step {
     Prompt,
 }
 
+/// How a request for permission is answered.
+#[derive(Debug)]
+struct Return {
+    id: Value,
+    choices: Choices,
+    kind: Option<String>,
+}
+
 #[derive(Debug)]
 pub struct Client {
     peer: Peer<Step>,
@@ -105,6 +116,8 @@ pub struct Client {
     model_in_args: bool,
     session: Option<NativeSessionId>,
     permissions: Permissions,
+    requests: OpenRequests<Return>,
+    denials: Denials,
     /// The calls that the agent has said are in progress. It need not say so of any.
     calls: NativeWork,
     /// The message that the agent is writing, if it numbers them.
@@ -125,6 +138,8 @@ impl Client {
             model,
             session: turn.resume.map(|session| session.id.clone()),
             permissions: Permissions::of(turn),
+            requests: OpenRequests::new(turn.recipe.ask),
+            denials: Denials::default(),
             calls: NativeWork::default(),
             message_id: None,
             is_cancelled: false,
@@ -139,8 +154,18 @@ impl Client {
     }
 
     pub fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        // Gemini CLI does not end its turn while a request is open.
+        for Return { id, .. } in self.requests.follow(&input, transcript) {
+            transcript.emit(Effect::Send(json_rpc::response(id, permissions::cancelled())));
+        }
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Answer(key, response) => {
+                if let Some(back) = self.requests.answer(key, response, transcript) {
+                    self.denials.note(response);
+                    back.send(*response == Response::Allow, transcript);
+                }
+            }
             Input::Stop => self.cancel(transcript),
             Input::Exit(_) => transcript.abandoned(self.calls.names()),
             Input::Stderr(_) | Input::Commands(_) | Input::StopWaiting { .. } => {}
@@ -156,12 +181,11 @@ impl Client {
                 self.on_update(&params.cast().or_default(), transcript);
             }
             Some(Incoming::Request { id, method, params }) => {
-                let reply = if method == "session/request_permission" {
-                    json_rpc::response(id, self.decide(&params.cast().or_default(), transcript))
+                if method == "session/request_permission" {
+                    self.decide(id, &params.cast().or_default(), transcript);
                 } else {
-                    json_rpc::method_not_found(id)
-                };
-                transcript.emit(Effect::Send(reply));
+                    transcript.emit(Effect::Send(json_rpc::method_not_found(id)));
+                }
             }
             Some(Incoming::Result(step, result)) => self.on_result(step, result, transcript),
             Some(Incoming::Error(step, error)) => self.on_error(step, &error, transcript),
@@ -193,7 +217,7 @@ impl Client {
             Step::OpenSession => self.set_model(&result.cast().or_default(), transcript),
             Step::SetOption { .. } => self.check_model(&result.cast().or_default(), transcript),
             Step::SetListedModel => self.prompt(transcript),
-            Step::Prompt => stop(&result.cast().or_default(), transcript),
+            Step::Prompt => self.end_prompt(&result.cast().or_default(), transcript),
         }
     }
 
@@ -306,6 +330,21 @@ impl Client {
         self.ask(Step::Prompt, "session/prompt", params, transcript);
     }
 
+    fn end_prompt(&mut self, ended: &Stop, transcript: &mut Transcript) {
+        // OpenCode 2 calls a turn that a denial has ended `cancelled`.
+        let may_go_on =
+            !self.is_cancelled && matches!(ended.stop_reason.get(), Some("end_turn" | "cancelled"));
+        match self.denials.take_prompt(transcript.is_speaking()) {
+            Some(prompt) if may_go_on => {
+                transcript.meter.add(ended.usage.or_default().tokens(), None);
+                transcript.end_round();
+                self.prompt = prompt;
+                self.prompt(transcript);
+            }
+            _ => stop(ended, transcript),
+        }
+    }
+
     fn on_update(&mut self, notification: &Notification, transcript: &mut Transcript) {
         // Ignore the history that `session/load` replays, and updates from a subagent's session.
         let session = self.session.as_ref().map(NativeSessionId::as_str);
@@ -328,11 +367,9 @@ impl Client {
             "tool_call" => {
                 transcript.end_message();
                 transcript.tool(update.call());
-                self.follow_call(&update, &notification.update.cast().or_default(), transcript);
+                self.follow_call(&update, notification.update.cast(), transcript);
             }
-            "tool_call_update" => {
-                self.follow_call(&update, &notification.update.cast().or_default(), transcript)
-            }
+            "tool_call_update" => self.follow_call(&update, notification.update.cast(), transcript),
             "usage_update" => {
                 let (cost, meter) = (update.cost.or_default(), &mut transcript.meter);
                 meter.turn.context_tokens = update.used.get().filter(|&used| used > 0);
@@ -345,7 +382,7 @@ impl Client {
         }
     }
 
-    fn follow_call(&mut self, update: &Update, call: &ToolCall, transcript: &mut Transcript) {
+    fn follow_call(&mut self, update: &Update, call: Field<ToolCall>, transcript: &mut Transcript) {
         self.permissions.remember_call(call);
         match update.status.or_default() {
             "in_progress" => self.calls.begin(update.tool_call_id, update.call()),
@@ -359,18 +396,32 @@ impl Client {
         }
     }
 
-    fn decide(&mut self, request: &Request, transcript: &mut Transcript) -> Value {
+    fn decide(&mut self, id: Value, request: &Request, transcript: &mut Transcript) {
         if self.is_cancelled {
-            return permissions::cancelled();
+            return transcript.emit(Effect::Send(json_rpc::response(id, permissions::cancelled())));
         }
-        let asked: ToolCall = request.tool_call.or_default();
-        let call: KnownCall = self.permissions.remember_call(&asked);
-        let (response, is_allowed) = self.permissions.answer(request, &call);
-        if !is_allowed {
-            self.calls.end(asked.tool_call_id);
-            transcript.refused(call.kind);
+        let call = self.permissions.remember_call(request.tool_call);
+        let back = Return { id, choices: Choices::of(request), kind: call.kind.clone() };
+        let can_allow = back.choices.can_allow();
+        if can_allow && self.permissions.allows(&call) {
+            return back.send(true, transcript);
         }
-        response
+        // It is not running, whatever the agent has said.
+        self.calls.end(request.tool_call.or_default().tool_call_id);
+        if can_allow && self.requests.has_room_for(1) {
+            self.requests.add(call.as_request(), back, transcript);
+        } else {
+            back.send(false, transcript);
+        }
+    }
+}
+
+impl Return {
+    fn send(self, allows: bool, transcript: &mut Transcript) {
+        if !allows {
+            transcript.refused(self.kind);
+        }
+        transcript.emit(Effect::Send(json_rpc::response(self.id, self.choices.response(allows))));
     }
 }
 

@@ -1,8 +1,10 @@
 //! Any agent that speaks the Agent Client Protocol: JSON-RPC, one message a line.
 
 mod client;
+mod denials;
 mod model;
 mod permissions;
+mod subject;
 mod usage;
 
 use agentctl_journal::internal::{Access, Failure, Recipe};
@@ -17,6 +19,7 @@ use crate::transcript::Transcript;
 
 pub const HARNESS: Harness = Harness {
     vet,
+    can_ask: true,
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
     grant: crate::grant::acp,
     ..Harness::new("acp", start)

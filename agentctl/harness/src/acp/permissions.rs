@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::path::{Component, Path, PathBuf};
 
-use agentctl_journal::internal::Access;
+use agentctl_journal::internal::{Access, AgentRequest};
 use serde_json::{Value, json};
 
+use super::subject::Subject;
 use crate::json::{Any, Field, List, Text, shapes};
 use crate::protocol::TurnRequest;
 
@@ -52,6 +53,7 @@ shapes! {
 #[derive(Debug)]
 pub struct Permissions {
     access: Option<Access>,
+    asks: bool,
     project: PathBuf,
     /// The command with which an automatic turn collects. It is allowed at every level.
     approved_command: Option<String>,
@@ -66,9 +68,44 @@ pub struct KnownCall {
     pub kind: Option<String>,
     leaves_project: bool,
     runs_approved_command: bool,
+    subject: Subject,
+}
+
+/// The options of a request that are for this one call. The others would outlast it.
+#[derive(Debug)]
+pub struct Choices {
+    allow: Option<String>,
+    reject: Option<String>,
+}
+
+impl Choices {
+    pub fn of(request: &Request) -> Self {
+        let offered = |kind| {
+            request
+                .options
+                .find_map(|it| if it.kind.is(kind) { it.option_id.short() } else { None })
+        };
+        Self { allow: offered("allow_once"), reject: offered("reject_once") }
+    }
+
+    pub fn can_allow(&self) -> bool {
+        self.allow.is_some()
+    }
+
+    pub fn response(self, allows: bool) -> Value {
+        match if allows { self.allow } else { self.reject } {
+            Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
+            None => cancelled(),
+        }
+    }
 }
 
 impl KnownCall {
+    pub fn as_request(&self) -> AgentRequest {
+        let access = if self.is_coding() { Access::Coding } else { Access::Full };
+        self.subject.request(self.kind.as_deref().unwrap_or("other"), access)
+    }
+
     /// Whether it only reads, runs a command, or changes the project.
     fn is_coding(&self) -> bool {
         match self.kind.as_deref() {
@@ -83,6 +120,7 @@ impl Permissions {
     pub fn of(turn: &TurnRequest) -> Self {
         Self {
             access: turn.recipe.access,
+            asks: turn.recipe.ask,
             project: PathBuf::from(&turn.recipe.cwd),
             approved_command: turn.grant.and_then(|grant| grant.approved_command.clone()),
             calls: VecDeque::new(),
@@ -90,7 +128,8 @@ impl Permissions {
     }
 
     /// Adds a message to what is known of its call, and returns the sum.
-    pub fn remember_call(&mut self, news: &ToolCall) -> KnownCall {
+    pub fn remember_call(&mut self, message: Field<ToolCall>) -> KnownCall {
+        let news = &message.or_default();
         let id: Option<String> = news.tool_call_id.short();
         let place: Option<usize> = self.calls.iter().position(|it| id.is_some() && it.id == id);
         let known: KnownCall = place.and_then(|place| self.calls.remove(place)).unwrap_or_default();
@@ -99,33 +138,22 @@ impl Permissions {
             kind: news.kind.short().or(known.kind),
             leaves_project: known.leaves_project || self.names_outside_path(news),
             runs_approved_command: self.is_approved(news).unwrap_or(known.runs_approved_command),
+            subject: if self.asks { known.subject.updated(message.cast()) } else { known.subject },
         };
         self.calls.truncate(REMEMBERED_CALLS - 1);
         self.calls.push_front(call.clone());
         call
     }
 
-    /// Allows or rejects this one call. It never chooses `always`, which would outlast the turn.
-    /// Returns the response, and whether it allows the call.
-    pub fn answer(&self, request: &Request, call: &KnownCall) -> (Value, bool) {
-        let allowed = match self.access {
+    /// Whether the access level allows this call.
+    pub fn allows(&self, call: &KnownCall) -> bool {
+        match self.access {
             _ if call.runs_approved_command && call.kind.as_deref() == Some("execute") => true,
             // Without `--access`, the user has granted nothing beyond the agent's own settings.
             None | Some(Access::ReadOnly) => false,
             Some(Access::Coding) => call.is_coding(),
             Some(Access::Full) => true,
-        };
-        let offered = |kind| {
-            request
-                .options
-                .find_map(|it| if it.kind.is(kind) { it.option_id.short() } else { None })
-        };
-        let allow = if allowed { offered("allow_once") } else { None };
-        let response = match allow.clone().or_else(|| offered("reject_once")) {
-            Some(id) => json!({"outcome": {"outcome": "selected", "optionId": id}}),
-            None => cancelled(),
-        };
-        (response, allow.is_some())
+        }
     }
 
     /// Whether a call runs the approved command, with no variables of the model's choosing. `None` if

@@ -4,6 +4,7 @@ mod background;
 mod errors;
 mod exits;
 mod messages;
+mod requests;
 mod route;
 
 use agentctl_journal::internal::{Access, Failure};
@@ -12,6 +13,7 @@ use self::background::Background;
 use self::errors::Errors;
 use self::exits::Exits;
 use self::messages::Messages;
+use self::requests::Requests;
 use crate::activity::{self, ActivityKind, ToolInput};
 use crate::adapter::{Harness, ResumePolicy};
 use crate::args::{CommandLine, Reserved};
@@ -43,6 +45,8 @@ pub const HARNESS: Harness = Harness {
         access: "--permission-mode --permission-prompt-tool --dangerously-skip-permissions \
                      --allowedTools --allowed-tools --tools --mcp-config",
     },
+    vet: requests::vet,
+    can_ask: true,
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
     changes_directory: true,
     attaches: Attaches::AtWordStart,
@@ -58,28 +62,29 @@ fn start(turn: &TurnRequest, probe: &mut Probe) -> Result<PreparedTurn, Failure>
         .args(&["-p", "--output-format", "stream-json", "--verbose"])
         .model("--model")
         .session("--resume")
-        .access(|access| match access {
-            // The tools are limited too, because the mode still honours allow rules in the
-            // settings.
-            Access::ReadOnly => &[
-                "--permission-mode",
-                "dontAsk",
-                "--tools",
-                "Read,Grep,Glob",
-                "--strict-mcp-config",
-            ],
-            Access::Coding => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
-            Access::Full => &["--permission-mode", "bypassPermissions"],
-        })
+        .args(requests::prompt_flags(turn.recipe))
+        .access(if turn.recipe.ask { requests::access_flags } else { access_flags })
         .extras();
     let invocation = route::choose(line, turn, probe)?;
     let events = Events {
         background: Background::new(invocation.converses),
         messages: Messages::of(turn),
+        requests: Requests::of(turn.recipe),
         ..Events::default()
     };
     let driver = LineDriver::new(events, Events::on, Transcript::of(turn));
     Ok(PreparedTurn { invocation, driver })
+}
+
+fn access_flags(access: Access) -> &'static [&'static str] {
+    match access {
+        // The tools are limited too, because the mode still honours allow rules in the settings.
+        Access::ReadOnly => {
+            &["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob", "--strict-mcp-config"]
+        }
+        Access::Coding => &["--permission-mode", "acceptEdits", "--allowedTools", "Bash"],
+        Access::Full => &["--permission-mode", "bypassPermissions"],
+    }
 }
 
 shapes! {
@@ -236,6 +241,7 @@ struct Events {
     is_in_call: bool,
     background: Background,
     messages: Messages,
+    requests: Requests,
 }
 
 fn driver(transcript: Transcript) -> Box<dyn Driver> {
@@ -244,8 +250,10 @@ fn driver(transcript: Transcript) -> Box<dyn Driver> {
 
 impl Events {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        self.requests.follow(&input, transcript);
         match input {
             Input::Stdout(line) => self.on_line(line, transcript),
+            Input::Answer(key, response) => self.requests.answer(key, response, transcript),
             Input::StopWaiting { servers } => self.background.stop_waiting(servers, transcript),
             Input::Message { id, text } if self.background.is_stdin_open() => {
                 self.messages.send(id, text, transcript);
@@ -286,6 +294,8 @@ impl Events {
                 transcript.session_not_found();
             }
             "command_lifecycle" => self.messages.follow(&event, transcript),
+            "control_request" => self.requests.receive(line, transcript),
+            "control_cancel_request" => self.requests.withdraw(line, transcript),
             "rate_limit_event" => self.errors.note_limit(line),
             "result" if event.is_empty_round() && !self.has_completed_a_round => {}
             "result" => self.result(line, &event, transcript),

@@ -10,9 +10,10 @@ use super::errors::{self, RateLimits};
 use super::item::Item;
 use super::messages::Messages;
 use super::options::Options;
+use super::requests::Requests;
 use super::running::Running;
 use super::shell_jobs::leaves_job;
-use super::{SUBAGENT, requests, wording};
+use super::{SUBAGENT, wording};
 use crate::activity;
 use crate::args::CommandLine;
 use crate::driver::{Effect, Input};
@@ -20,6 +21,7 @@ use crate::json::{Any, Field, Text, shapes};
 use crate::json_rpc::{self, Incoming, Message, Peer};
 use crate::line_driver::LineDriver;
 use crate::protocol::{Invocation, PreparedTurn, TurnRequest};
+use crate::response::Response;
 use crate::transcript::{SESSION_NOT_FOUND, Transcript};
 
 /// These come often, and the completed item repeats what they say.
@@ -133,6 +135,7 @@ struct Client {
     messages: Messages,
     /// Whether the owner has been told of background commands, and so may have adopted some.
     has_waited: bool,
+    requests: Requests,
 }
 
 pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
@@ -167,6 +170,7 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
         running: Running::default(),
         messages: Messages::default(),
         has_waited: false,
+        requests: Requests::of(turn.recipe),
     };
     let driver = LineDriver::new(client, Client::on, transcript).with_stderr();
     PreparedTurn { invocation, driver }
@@ -174,6 +178,7 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
 
 impl Client {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        self.requests.follow(&input, transcript);
         match input {
             Input::Stdout(line) if self.phase == Phase::Ending => {
                 self.on_late_line(line, transcript)
@@ -184,6 +189,7 @@ impl Client {
                 self.messages.add(id, text);
                 self.send_message(id, transcript);
             }
+            Input::Answer(key, response) => self.answer(key, response, transcript),
             Input::Stop => self.cancel(transcript),
             Input::StopWaiting { servers } if self.phase == Phase::Waiting => {
                 self.running.forget(servers);
@@ -198,11 +204,14 @@ impl Client {
         let Some(message) = transcript.event::<Message>(line) else { return };
         match self.peer.receive(&message) {
             Some(Incoming::Notification { method, params }) => {
-                self.on_notification(&method, &params.cast().or_default(), transcript);
+                let payload: Payload = params.cast().or_default();
+                let is_main = payload.thread_id.short() == self.thread;
+                let item_type = payload.item.r#type.or_default();
+                self.requests.notice(&method, item_type, is_main, params, transcript);
+                self.on_notification(&method, &payload, transcript);
             }
             Some(Incoming::Request { id, method, params }) => {
-                let reply = requests::refuse(id, &method, params, transcript);
-                transcript.emit(Effect::Send(reply));
+                self.requests.receive(id, &method, params, transcript);
             }
             Some(Incoming::Result(purpose, result)) => self.on_result(purpose, result, transcript),
             Some(Incoming::Error(purpose, error)) => {
@@ -251,18 +260,35 @@ impl Client {
         transcript.emit(Effect::Send(self.peer.request(purpose, method, params)));
     }
 
+    /// A denial has no member for a reason. One that is steered in first reaches the model with it.
+    fn answer(&mut self, key: u32, response: &Response, transcript: &mut Transcript) {
+        if let Some(text) = response.reason_as_message()
+            && self.requests.is_for_permission(key)
+            && let Phase::Working { turn } = &self.phase
+        {
+            let input = json!([{"type": "text", "text": text}]);
+            let params = json!({"threadId": self.thread, "expectedTurnId": turn, "input": input});
+            self.ask(Purpose::TidyUp, "turn/steer", params, transcript);
+        }
+        self.requests.answer(key, response, transcript);
+    }
+
     fn on_result(&mut self, purpose: Purpose, result: Field<Any>, transcript: &mut Transcript) {
         let result: Payload = result.cast().or_default();
         match purpose {
             Purpose::Initialize => {
                 transcript.emit(Effect::Send(json_rpc::notification("initialized", json!({}))));
-                if transcript.is_resumed() {
+                if transcript.is_resumed() || self.options.asks {
                     let params = json!({"cwd": self.options.cwd});
                     self.ask(Purpose::ReadConfig, "config/read", params, transcript);
                 } else {
-                    let params = self.options.for_new_thread();
+                    let params = self.options.for_new_thread(&Value::Null);
                     self.ask(Purpose::OpenThread, "thread/start", params, transcript);
                 }
+            }
+            Purpose::ReadConfig if !transcript.is_resumed() => {
+                let params = self.options.for_new_thread(&result.config.or_default());
+                self.ask(Purpose::OpenThread, "thread/start", params, transcript);
             }
             Purpose::ReadConfig => {
                 let config = result.config.or_default();

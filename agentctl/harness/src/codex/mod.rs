@@ -37,6 +37,7 @@ pub const HARNESS: Harness = Harness {
         access: "-s --sandbox --full-auto --approve-for-me --yolo \
                      --dangerously-bypass-approvals-and-sandbox",
     },
+    can_ask: true,
     resumes: |_| Ok(ResumePolicy::AfterReportedFailure),
     attaches: Attaches::Nowhere,
     opens: Some(|line| line.session("resume").model("-m")),

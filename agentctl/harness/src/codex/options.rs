@@ -18,6 +18,8 @@ pub struct Options {
     pub server_args: Vec<String>,
     pub output_schema: Option<Value>,
     pub cwd: String,
+    /// Whether somebody answers its requests.
+    pub asks: bool,
     added_directories: Vec<String>,
     // The server accepts `-m` and `-s` but ignores them, so these two go in a request.
     model: Option<String>,
@@ -43,6 +45,11 @@ impl Options {
             sandbox: recipe.access.map(|access| sandbox_mode(access).into()),
             ..Self::default()
         };
+        if recipe.ask {
+            options.asks = true;
+            options.server_args =
+                ["-c", "features.default_mode_request_user_input=true"].map(Into::into).into();
+        }
         let mut words = recipe.args.iter().map(String::as_str);
         while let Some(word) = words.next() {
             if !options.take_switch(word) {
@@ -90,8 +97,8 @@ impl Options {
     ///
     /// They must not include `cwd`: with a sandbox that may write, that marks the project as
     /// trusted in the user's `config.toml`. The server's own directory is the right one already.
-    pub fn for_new_thread(&self) -> Value {
-        let mut params = self.chosen();
+    pub fn for_new_thread(&self, config: &Value) -> Value {
+        let mut params = self.chosen(config);
         params["threadSource"] = json!("user");
         if !self.added_directories.is_empty() {
             params["runtimeWorkspaceRoots"] = self.workspace_roots();
@@ -102,7 +109,7 @@ impl Options {
     /// The parameters of `thread/resume`. A thread remembers its settings and prefers them even to
     /// `-c`, so whatever `config` sets is sent again.
     pub fn for_resumed_thread(&self, thread: &str, config: &Value) -> Value {
-        let mut params = self.chosen();
+        let mut params = self.chosen(config);
         let mut inherited = vec![
             ("model", "model"),
             ("modelProvider", "model_provider"),
@@ -118,6 +125,10 @@ impl Options {
                 params[param] = config[key].clone();
             }
         }
+        // The thread may remember that an earlier turn never asked.
+        if self.asks && params["approvalPolicy"].is_null() {
+            params["approvalPolicy"] = json!("on-request");
+        }
         // Otherwise it could still write wherever an earlier turn could.
         params["runtimeWorkspaceRoots"] = self.workspace_roots();
         params["threadId"] = json!(thread);
@@ -125,11 +136,15 @@ impl Options {
         params
     }
 
-    fn chosen(&self) -> Value {
+    fn chosen(&self, config: &Value) -> Value {
+        // Any other policy of the user's asks already, and may be stricter than this one.
+        let must_start_asking = self.asks && config["approval_policy"] == "never";
+        let policy = self.never_asks.then_some("never");
         json!({
             "model": self.model,
             "sandbox": self.sandbox,
-            "approvalPolicy": self.never_asks.then_some("never"),
+            "approvalPolicy": policy.or(must_start_asking.then_some("on-request")),
+            "approvalsReviewer": self.asks.then_some("user"),
             "config": self.bypasses_hook_trust.then(|| json!({"bypass_hook_trust": true})),
         })
     }

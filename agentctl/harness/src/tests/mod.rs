@@ -2,6 +2,7 @@
 
 mod acp;
 mod activity;
+mod asking;
 mod claude_routes;
 mod codex_server;
 mod launching;

@@ -9,13 +9,22 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use crate::call::Call;
 use crate::call::error::{
-    Error, JOURNAL_BUSY, MulticaFault, NoNextTurn, NoWorktree, PathError, Stopped,
+    Error, JOURNAL_BUSY, MulticaFault, NoNextTurn, NoWorktree, NotAnswered, PathError, Stopped,
 };
 use crate::call::lookup::reference::Reference;
 use crate::call::sandbox::unwritable_journal_remedy;
 use crate::documents::{Action, Code, Problem};
 
 impl Call {
+    /// Adds what `id` asks by now, and the commands that answer it.
+    fn with_requests(&self, problem: Problem, id: agentctl_journal::ExecutionId) -> Problem {
+        let mut problem = problem.about(id);
+        let requests =
+            self.read(|snapshot| Ok(snapshot.execution(id)?.requests)).unwrap_or_default();
+        problem.next_actions.extend(self.suggest().answers(id, &requests));
+        if requests.is_empty() { problem } else { problem.detail("requests", requests) }
+    }
+
     pub fn explain(&self, error: &Error) -> Problem {
         use Code::{CapabilityUnavailable, DependencyUnavailable, InvalidState, NotFound, Usage};
         let suggest = self.suggest();
@@ -164,7 +173,17 @@ impl Call {
 
             Error::Stopped(stopped) => stopped.explain("the work"),
             Error::NeedsAttention { id, .. } => {
-                new(Code::AttentionRequired, "attention_required").retryable().about(*id)
+                let problem = new(Code::AttentionRequired, "attention_required");
+                self.with_requests(problem.retryable(), *id)
+            }
+            Error::NotAnswered { id, why } => {
+                let (code, diagnostic) = why.codes();
+                match why {
+                    NotAnswered::Ended | NotAnswered::OwnerLost | NotAnswered::Unconfirmed => {
+                        new(code, diagnostic).about(*id).action(suggest.collect("Collect it", *id))
+                    }
+                    _ => self.with_requests(new(code, diagnostic), *id),
+                }
             }
             Error::NotEnded { id, state } => new(InvalidState, "execution_not_terminal")
                 .retryable()

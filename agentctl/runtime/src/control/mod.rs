@@ -1,6 +1,7 @@
 //! What other processes do about work that has an owner: reach it, queue it, cancel it, and finish
 //! what it left undone if it dies.
 
+pub mod answer;
 pub mod cancel;
 pub mod go_now;
 pub(crate) mod housekeeping;

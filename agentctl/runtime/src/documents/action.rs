@@ -4,7 +4,7 @@ use agentctl_guard::internal::{COLLECT_ALL, collect_args};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Label, Stream};
 
-use super::Effect;
+use super::{ANSWER_PLACEHOLDER, AnswerKind, Effect};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Action {
@@ -31,6 +31,12 @@ pub enum Action {
         stream: Stream,
         offset: Option<u64>,
         follow: bool,
+    },
+    /// Answers something that an agent has asked.
+    Answer {
+        id: ExecutionId,
+        request: String,
+        kind: AnswerKind,
     },
     Cancel {
         id: ExecutionId,
@@ -119,6 +125,7 @@ impl Action {
             Self::StopAndCollect(_) | Self::Cancel { .. } | Self::Verbatim => Effect::External,
             Self::Resume { .. } => Effect::External,
             Self::Apply { .. } | Self::Discard(_) => Effect::External,
+            Self::Answer { .. } => Effect::External,
             Self::ShellOnly(effect, _) => *effect,
         }
     }
@@ -153,6 +160,14 @@ impl Action {
                     ("--follow", *follow),
                 ]));
                 words
+            }
+            Self::Answer { id, request, kind } => {
+                let answer = match kind {
+                    AnswerKind::Allowed => "--allow",
+                    AnswerKind::Denied => "--deny",
+                    AnswerKind::Answered => ANSWER_PLACEHOLDER,
+                };
+                start("answer", id, &["--request", request, answer])
             }
             Self::Cancel { id, recursive, abandon } => {
                 let flags = switches([("--recursive", *recursive), ("--abandon", *abandon)]);

@@ -1,8 +1,8 @@
 use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Authority, Label, LastActivity, Liveness, Name, Remote, RunSettings, State, Timestamp,
-    Verification,
+    AgentRequest, Authority, Label, LastActivity, Liveness, Name, Remote, RunSettings, State,
+    Timestamp, Verification,
 };
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
@@ -62,6 +62,9 @@ pub struct InboxRow {
     pub authority: Authority,
     pub mode: Mode,
     pub state: State,
+    /// What its agent waits to have answered, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<AgentRequest>,
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,

@@ -1,7 +1,7 @@
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Entry, Label, LastActivity, Liveness, Name, QueuePlace, Remote, RunSettings, Schedule, State,
-    StoredPhase, Timestamp, Verification, WaitingFor, Workspace,
+    AgentRequest, Entry, Label, LastActivity, Liveness, Name, QueuePlace, Remote, RunSettings,
+    Schedule, State, StoredPhase, Timestamp, Verification, WaitingFor, Workspace,
 };
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -24,6 +24,9 @@ pub struct Overview {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<String>,
     pub state: State,
+    /// What its agent waits to have answered, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<AgentRequest>,
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
@@ -90,6 +93,7 @@ impl Overview {
             workspace: execution.workspace.clone(),
             repository: repository_of(execution),
             state: execution.state,
+            requests: execution.requests.clone(),
             recovered_by: None,
             interrupted: None,
             resumed_by: execution.resumed_by,

@@ -18,6 +18,9 @@ pub struct Plan {
     pub args: Vec<String>,
     pub model: Option<String>,
     pub access: Option<Access>,
+    /// What `access` would refuse, and the agent's questions, would wait for an answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
     pub cwd: Option<String>,
     /// The command that would check the work.
     #[serde(skip_serializing_if = "Option::is_none")]

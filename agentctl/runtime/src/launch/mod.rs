@@ -223,6 +223,7 @@ impl PreparedLaunch {
             recipe.map(|r| (r.model.clone(), r.access)).unwrap_or_default();
         let RunSettings { verify, repairs, .. } = execution.settings();
         let (verify, repairs) = sent.map_or((verify, repairs), Task::check_as_given);
+        let mut ask = execution.settings().ask;
         let (executable, args, cwd) = match (&order.command, recipe, sent) {
             (Some(command), ..) => {
                 let args = command.argv.iter().skip(1).map(shown).collect();
@@ -239,11 +240,13 @@ impl PreparedLaunch {
             (.., Some(Task::Agent(agent))) => {
                 model = agent.model.clone();
                 access = agent.access;
+                ask = agent.ask;
                 (None, agent.native_args.clone(), agent.cwd.as_ref().map(shown))
             }
             (.., Some(Task::Turn { overrides, .. })) => {
                 model = overrides.model.clone();
                 access = overrides.access;
+                ask = overrides.ask;
                 (None, Vec::new(), overrides.cwd.as_ref().map(shown))
             }
             _ => Default::default(),
@@ -254,6 +257,7 @@ impl PreparedLaunch {
             args,
             model,
             access,
+            ask,
             cwd,
             verify,
             repairs,

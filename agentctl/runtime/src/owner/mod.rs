@@ -19,7 +19,6 @@ mod machine;
 mod output;
 mod parent_watch;
 mod process;
-mod program;
 mod record;
 mod reminder;
 mod repair;

@@ -10,7 +10,7 @@ use agentctl_journal::internal::{
     Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream, Timestamp, now,
 };
 
-use super::machine::{AttemptEnd, Output, Sighting, failure_of, how_it_ended};
+use super::machine::{AttemptEnd, Output, RequestNews, Sighting, failure_of, how_it_ended};
 use super::process::Ended;
 use crate::call::Call;
 use crate::logs;
@@ -157,6 +157,13 @@ impl OutputSink {
                     Output::Session(session)
                 }
                 Effect::Attention(message) => Output::Attention(Some(self.concealed(message))),
+                Effect::Asked(key, request) => {
+                    let mut request = request.clone();
+                    request.summary = self.concealed(&request.summary);
+                    Output::Request(RequestNews::Asked(*key, request))
+                }
+                Effect::Answered(key) => Output::Request(RequestNews::Answered(*key)),
+                Effect::Withdrawn(key) => Output::Request(RequestNews::Withdrawn(*key)),
                 Effect::Progress => Output::Attention(None),
                 Effect::Activity(Activity { kind: ActivityKind::Tool, .. }) => Output::CalledTool,
                 Effect::Background(commands) => Output::Background(commands.clone()),
@@ -231,6 +238,9 @@ impl OutputSink {
             *abandoned_work = vec![UNNAMED.into()];
         }
         abandoned_work.iter_mut().for_each(|name| *name = self.concealed(name));
+        for request in &mut ending.shortfalls.unanswered {
+            *request = if self.keeps_text { self.concealed(request) } else { UNNAMED.into() };
+        }
 
         let stdout_offset = self.stdout_offset;
         (AttemptEnd { ending, session, stdout_offset }, self.logs)

@@ -214,6 +214,16 @@ impl Process {
         std::mem::take(&mut self.events)
     }
 
+    /// Passes on the answer to a request, and returns what the state machine has yet to be told.
+    pub(super) fn answer(&mut self, key: u32, response: &harness::Response) -> Vec<Event> {
+        if self.stdin.is_some() && self.exit.is_none() {
+            let effects = self.driver.on(Input::Answer(key, response));
+            self.carry_out(effects);
+            self.feed();
+        }
+        std::mem::take(&mut self.events)
+    }
+
     /// Ends the wait for the CLI's background commands. Returns whether it could be asked to exit.
     pub(super) fn stop_waiting(&mut self, servers: &[Sighting]) -> bool {
         if let Some(sink) = &mut self.sink {

@@ -70,7 +70,7 @@ pub(super) fn write(
     })?;
     let is_paused =
         matches!(progress.phase, Some(StoredPhase::Waiting { reason: WaitingFor::UsageLimit, .. }));
-    if progress.attention.is_some() || is_paused {
+    if progress.attention.is_some() || !progress.requests.is_empty() || is_paused {
         notify::dispatch(call, id);
     }
     Ok(())

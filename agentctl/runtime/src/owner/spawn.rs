@@ -11,13 +11,13 @@ use agentctl_harness::{
 };
 use agentctl_journal::internal::{ControlId, Execution, Failure, FailureCode, Recipe, StopReason};
 
+use super::environment;
 use super::machine::{GO_ON, Role, failure_of};
 use super::process::{Ended, Process};
-use super::{environment, program};
 use crate::call::Call;
 use crate::call::caller::is_plain_command;
 use crate::task::handoff::CommandLine;
-use crate::task::relocate;
+use crate::task::{program, relocate};
 
 /// Linux limits an argument to 128 KiB, and escapes need some of that.
 const MAX_PROMPT_WITH_MESSAGES: usize = 100 << 10;

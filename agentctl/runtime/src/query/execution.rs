@@ -7,7 +7,7 @@ use agentctl_journal::internal::{
 };
 
 use super::children::advice_on_children;
-use super::shortfalls::widen_access;
+use super::shortfalls::{let_it_ask, widen_access};
 use super::{interrupted, trouble};
 use crate::call::Call;
 use crate::call::error::Result;
@@ -91,6 +91,7 @@ pub fn execution(
     advice.warnings.extend(warnings);
     advice.next_actions.extend(next_actions);
     advice.next_actions.extend(widen_access(call, record));
+    advice.next_actions.extend(let_it_ask(call, record));
     if record.verification.as_ref().is_some_and(|it| !it.passed) && !record.omit_result {
         let log = Action::log(record.id, Stream::Verify);
         advice.next_actions.push(call.suggest().offer("Show its check's output", log));

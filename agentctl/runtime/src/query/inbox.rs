@@ -124,6 +124,7 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         child_exit_guard: GuardDocument::new(&execution, auto_continue),
         messages: MessageDocument::all_of(&execution),
         verification: execution.verification,
+        requests: execution.requests,
         name: execution.name,
         labels: execution.labels,
         adapter: execution.adapter,
@@ -205,7 +206,9 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -
             vec![suggest.offer("Collect its children", Action::Await(all, WaitFlags::default()))]
         }
         (Reason::AttentionRequired, _) => {
-            vec![suggest.read("See what it needs", ["status", &id.to_string()]), suggest.cancel(id)]
+            let status = suggest.read("See what it needs", ["status", &id.to_string()]);
+            let answers = suggest.answers(id, &item.entry.execution.requests);
+            [vec![status], answers, vec![suggest.cancel(id)]].concat()
         }
         (Reason::OwnerLost, _) if runs_on => vec![suggest.stop_and_collect(id)],
         (Reason::RunningObservationStale, _) => {

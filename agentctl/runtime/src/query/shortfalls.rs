@@ -31,6 +31,26 @@ pub(super) fn widen_access(call: &Call, turn: &Execution) -> Option<NextAction> 
     Some(call.suggest().action("Give it more access, if that is wanted", Effect::External, words))
 }
 
+/// The `continue` with which an agent asks for what it was refused, if its harness can ask.
+pub(super) fn let_it_ask(call: &Call, turn: &Execution) -> Option<NextAction> {
+    let was_refused = turn.shortfalls.as_ref().is_some_and(|it| !it.denied_tools.is_empty());
+    if !was_refused || turn.superseded_by.is_some() || turn.settings().ask {
+        return None;
+    }
+    match turn.recipe.as_deref() {
+        Some(recipe) => {
+            let recipe = Recipe { ask: true, ..recipe.clone() };
+            harness::vet(&recipe).ok()?;
+            harness::can_resume(&recipe, turn.session.as_deref()?, turn.state).ok()?;
+        }
+        None if turn.remote.is_some() && harness::can_ask(&turn.adapter) => {}
+        None => return None,
+    }
+    let prompt = "You can now ask for permission. Try again what you were refused.";
+    let words = ["continue", &turn.id.to_string(), "--ask", prompt];
+    Some(call.suggest().action("Let it ask for each thing", Effect::External, words))
+}
+
 /// Why a result fails `--strict`, or without `strict` `--require-collected`, its children aside.
 pub fn shortfall(result: &Finished, strict: bool) -> Option<Problem> {
     let Finished { entry, outcome, .. } = result;

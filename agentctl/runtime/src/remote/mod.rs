@@ -5,6 +5,7 @@
 //! `watch`) and have the guard record the answers (`mirror`). Over `ssh`, the other end of
 //! every exchange is the [`server`](crate::server).
 
+mod answer;
 mod cancel;
 mod decide;
 mod evidence;
@@ -24,6 +25,7 @@ use agentctl_guard::internal::shell_line;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, Execution, Handover, Place, SshHost};
 
+pub(crate) use self::answer::answer;
 pub use self::cancel::abandon;
 pub(crate) use self::cancel::cancel_beyond;
 pub(crate) use self::decide::decide;

@@ -40,6 +40,12 @@ pub(crate) enum Request {
         source: AcknowledgementSource,
         ids: Vec<ExecutionId>,
     },
+    /// The client has checked that its caller may give this answer.
+    Answer {
+        id: ExecutionId,
+        request: String,
+        response: agentctl_harness::Response,
+    },
     Logs(LogQuery),
     /// Gives running work a message, unless it already has one with that ID.
     Steer {

@@ -106,6 +106,9 @@ fn answer(
             inquire::answer(call, connection, &subjects, until_end)
         }
         Request::Acknowledge { source, ids } => collect::dismiss(call, source, &ids).map(drop),
+        Request::Answer { id, request, response } => {
+            crate::control::answer::deliver(call, id, &request, &response)
+        }
         Request::Decide { ids, decision, plan } => {
             let tasks = decide::decide(call, &ids, decision, plan)?.tasks;
             tasks.into_iter().for_each(|task| connection.send(&Message::Decided(Box::new(task))));

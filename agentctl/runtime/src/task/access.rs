@@ -13,7 +13,7 @@ use agentctl_journal::internal::{Access, Execution, Recipe, Snapshot};
 use crate::call::Call;
 use crate::call::caller::{Caller, is_from_agent_cli, is_plain_command, managed};
 use crate::call::confinement::Confinement;
-use crate::call::error::{Error, Result};
+use crate::call::error::{Error, NotAnswered, Result};
 use crate::call::sandbox::Sandbox;
 use crate::task::handoff::{CommandLine, Order};
 
@@ -158,6 +158,30 @@ fn check_within_sandbox(call: &Call, work: &Execution) -> Result<()> {
     };
     let refusal = || Error::OutsideSandbox("talking to an agent that runs outside it".into());
     if is_within { Ok(()) } else { Err(refusal()) }
+}
+
+/// Refuses a caller that may not allow a request of `id` which takes the access `needed`.
+///
+/// What is allowed runs in the other agent, so never inside the caller's sandbox. As when it raises a
+/// session's level, an agent that states no level counts as one that has `coding`.
+pub(crate) fn check_allowance(
+    call: &Call,
+    snapshot: &Snapshot<'_>,
+    id: ExecutionId,
+    needed: Access,
+) -> Result<()> {
+    let refuse = |why| Err(Error::NotAnswered { id, why });
+    let mut is_sandboxed = Sandbox::detect(&call.environment).is_some()
+        || call.client.as_ref().is_some_and(|client| client.is_sandboxed);
+    if let Some(agent) = calling_agent(call, snapshot)? {
+        let own = agent.settings().access.unwrap_or(Access::Coding);
+        if needed > own {
+            return refuse(NotAnswered::BeyondAccess { own, needed });
+        }
+        let client = AgentCli::named(agent.adapter.as_str()).and_then(|cli| cli.mcp.as_ref());
+        is_sandboxed |= own < Access::Full && client.is_some_and(|it| it.sends_sandbox_policy);
+    }
+    if is_sandboxed { refuse(NotAnswered::BeyondSandbox) } else { Ok(()) }
 }
 
 /// A caller that is sandboxed or has no shell cannot signal other processes itself. So it may

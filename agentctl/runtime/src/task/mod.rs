@@ -1,11 +1,13 @@
 //! Turns what the user asked for into something to run, on the host that will run it.
 
 pub(crate) mod access;
+mod asking;
 mod check;
 pub mod handoff;
 mod name;
 pub mod open;
 mod options;
+pub(crate) mod program;
 pub(crate) mod relocate;
 mod shell_syntax;
 pub mod values;
@@ -117,10 +119,11 @@ impl Overrides {
         }
         let model = self.model.clone().or(recipe.model);
         let access = self.access.or(recipe.access);
+        let ask = (self.ask || recipe.ask) && !self.no_ask;
         let Self { verify, no_verify, repairs, .. } = self;
         let check =
             CheckRequest { verify: verify.as_ref(), no_verify: *no_verify, repairs: *repairs };
-        check.apply(Recipe { model, access, cwd, ..recipe })
+        check.apply(Recipe { model, access, ask, cwd, ..recipe })
     }
 }
 
@@ -132,6 +135,9 @@ pub(crate) fn vet(
     worktree: Option<&WorktreeRequest>,
 ) -> Result<(Admission, Vec<Warning>)> {
     let mut admission = vet_request(call, &order.request)?;
+    if let Admission::New(Execution { remote: None, recipe: Some(recipe), .. }) = &admission {
+        asking::require_two_way_route(call, recipe)?;
+    }
     let mut warnings = Vec::new();
     if let (Admission::New(turn @ Execution { remote: None, .. }), Some(request)) =
         (&admission, worktree)
@@ -248,7 +254,7 @@ fn recipe(args: &Delegation, call: &Call, settings: &Settings) -> Result<Recipe>
         executable: as_text(executable)?,
         model: args.model.clone(),
         access: args.access,
-        ask: false,
+        ask: args.ask,
         args: args.native_args.clone(),
         cwd: as_text(cwd)?,
         launch_args: configured.args,

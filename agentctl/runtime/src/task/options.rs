@@ -102,6 +102,10 @@ pub struct Delegation {
     #[arg(long, value_name = "LEVEL")]
     #[serde(default, with = "AsText")]
     pub access: Option<Access>,
+    /// Have it wait for an `answer` to its questions, and to what --access would refuse (claude, codex, acp)
+    #[arg(long)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
     /// `delegate` sets these itself, because they follow its prompt.
     #[arg(skip)]
     #[serde(default)]
@@ -131,6 +135,14 @@ pub struct Overrides {
     #[arg(long, value_name = "LEVEL")]
     #[serde(with = "AsText")]
     pub access: Option<Access>,
+    /// From now on, have it wait for an `answer` to its questions, and to what its access would refuse
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub ask: bool,
+    /// From now on, refuse those without asking
+    #[arg(long, conflicts_with = "ask")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_ask: bool,
     /// Work in this directory from now on
     #[arg(long, value_name = "DIR", value_parser = path(), value_hint = ValueHint::AnyPath)]
     #[serde(deserialize_with = "text_or_bytes")]

@@ -20,6 +20,10 @@ impl Wire for Responses {
         };
         for item in items(&request["input"]) {
             match item["type"].as_str() {
+                // This is how Codex's default model is given its tools.
+                Some("additional_tools") => {
+                    conversation.tools.extend(items(&item["tools"]).flat_map(tools));
+                }
                 Some("function_call") => {
                     conversation.push(call_entry(&item["name"], &item["arguments"]))
                 }

@@ -1,6 +1,7 @@
 //! Why an operation failed. [`Call::explain`](crate::Call::explain) gives each cause its stable
 //! code, its exit status and the commands that help.
 
+mod answer;
 mod apply;
 mod steer;
 mod transport;
@@ -20,6 +21,7 @@ use agentctl_journal::internal::{
 };
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
+pub use self::answer::NotAnswered;
 pub use self::apply::{Busy, NotApplied, Obstacle, Side};
 pub use self::steer::NotSteered;
 pub use self::transport::{MulticaFault, SshFault};
@@ -155,6 +157,8 @@ pub enum Error {
 
     #[error("stopped waiting. The work goes on")]
     Stopped(Stopped),
+    #[error("cannot answer {id}: {why}")]
+    NotAnswered { id: ExecutionId, why: NotAnswered },
     #[error("{id} needs attention: {request}")]
     NeedsAttention { id: ExecutionId, request: String },
     #[error("{id} has not ended (it is {state}): wait for it, or cancel it")]

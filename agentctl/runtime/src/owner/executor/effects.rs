@@ -76,6 +76,10 @@ impl Executor {
             Effect::PrepareWorkspace => self.prepare_workspace(work),
             Effect::InterruptJob => self.job_interrupt.raise(Interruption::Leave),
             Effect::Spawn { resumes_task } => self.spawn(work, resumes_task, orphanage),
+            Effect::PassAnswer(key, response) => {
+                self.events
+                    .extend(self.process.iter_mut().flat_map(|it| it.answer(key, &response)));
+            }
             Effect::LookAtBackground(commands) => self.look_at_background(work, commands),
             Effect::AdoptCommands(commands) => self.adopt_commands(commands, orphanage),
             Effect::AnnounceWait(commands) => self.announce_wait(&commands),

@@ -19,6 +19,7 @@ mod clock;
 mod committing;
 mod messages;
 mod recorder;
+mod requests;
 mod retry;
 mod running;
 #[cfg(test)]
@@ -43,6 +44,8 @@ use self::committing::Committing;
 use self::messages::Messages;
 pub use self::messages::{MessageEffect, MessageEvent};
 use self::recorder::Recorder;
+pub use self::requests::RequestNews;
+use self::requests::Requests;
 pub use self::retry::GO_ON;
 use self::running::{Process, Stop};
 use self::verifying::Verifying;
@@ -107,6 +110,7 @@ struct Turn {
     /// The process that is starting, running or being collected is the check's.
     is_checking: bool,
     messages: Messages,
+    requests: Requests,
     /// The result if the turn ended now.
     result: TurnResult,
 }
@@ -129,6 +133,7 @@ impl Turn {
             is_skipped: false,
             is_checking: false,
             messages: Messages::default(),
+            requests: Requests::default(),
             result: TurnResult::default(),
             work,
         }
@@ -299,7 +304,7 @@ impl State {
             (ControlKind::Message | ControlKind::Interrupt, Some(text)) => {
                 self.take_message(control, text);
             }
-            (ControlKind::Answer, Some(_)) => {}
+            (ControlKind::Answer, Some(text)) => self.take_answer(control, &text, now),
             (ControlKind::Message | ControlKind::Interrupt | ControlKind::Answer, None) => {
                 self.close_control(control, ControlState::Overtaken, now);
             }

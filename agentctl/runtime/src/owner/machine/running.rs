@@ -140,6 +140,7 @@ impl State {
             Output::Attention(request) => {
                 self.recorder.update(now.steady, |progress| progress.attention = request);
             }
+            Output::Request(news) => self.take_request_news(news, now),
             Output::CalledTool => self.turn.has_worked = true,
             Output::Background(commands) => self.background_listed(commands, now),
             Output::BackgroundEnded(end) => self.background_ended(&end),
@@ -285,6 +286,7 @@ impl State {
             self.round_ended(&mut end, now);
         }
         let AttemptEnd { mut ending, session, stdout_offset } = end;
+        self.forget_requests(now);
         if mem::take(&mut self.turn.is_checking) {
             return self.check_ended(ending, now);
         }

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use agentctl_guard::internal::{Release, TurnProgress};
-use agentctl_harness::{BackgroundCommand, BackgroundEnd};
+use agentctl_harness::{BackgroundCommand, BackgroundEnd, Response};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Control, ControlId, Ending, Execution, Failure, Session, StopReason, TurnResult,
 };
 
-use super::{MessageEffect, MessageEvent, VerifyEffect, VerifyEvent};
+use super::{MessageEffect, MessageEvent, RequestNews, VerifyEffect, VerifyEvent};
 
 /// Something that has happened.
 #[derive(Debug, Clone, PartialEq)]
@@ -76,6 +76,7 @@ pub enum Output {
     Session(Session),
     /// What the work asks for, or `None` once it has gone on.
     Attention(Option<String>),
+    Request(RequestNews),
     CalledTool,
     /// The commands for which the CLI stays after the model's turn. Each list replaces the last.
     Background(Vec<BackgroundCommand>),
@@ -187,6 +188,8 @@ pub enum Effect {
     Spawn {
         resumes_task: bool,
     },
+    /// Give the driver the answer to its request with this key. [`Output::Request`].
+    PassAnswer(u32, Response),
     /// Find the processes of these commands. [`Event::BackgroundSeen`].
     LookAtBackground(Vec<BackgroundCommand>),
     /// Make children of these commands, whose ends the CLI will not pass on to its model.

@@ -1,6 +1,7 @@
 //! The state machine with a fake clock, and no process or journal.
 
 mod background;
+mod requests;
 mod rules;
 mod simulation;
 

@@ -110,6 +110,7 @@ impl World {
                 let result = if self.mishap(3) { Err(failure) } else { Ok(()) };
                 self.answer(Event::Recorded(result));
             }
+            Effect::PassAnswer(..) => self.require(false, "nobody has answered"),
             Effect::Hold => {
                 self.require(!self.has_slot, "a held turn has a slot");
                 let release = if self.dice.one_in(3) { Release::Skip } else { Release::Start };

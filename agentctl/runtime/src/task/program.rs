@@ -29,7 +29,7 @@ struct Manifest {
     version: String,
 }
 
-pub(super) fn inspect(recipe: &Recipe) -> Program {
+pub(crate) fn inspect(recipe: &Recipe) -> Program {
     let executable = Path::new(&recipe.executable);
     if let Some(packaged) = from_package(executable) {
         return packaged;
