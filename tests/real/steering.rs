@@ -310,6 +310,32 @@ fn an_acp_agent_gets_a_message_in_a_further_round_and_can_be_interrupted() {
     check_interrupt(&over_acp());
 }
 
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_message_that_a_hook_of_claude_refuses_is_reported_and_not_stored() {
+    for is_during_wait in [false, true] {
+        let agent = Agent::new(RealCli::Claude);
+        let veto = agent.sandbox.script("veto", "if grep -q Forbidden; then exit 2; fi");
+        let hooks =
+            json!({"UserPromptSubmit": [{"hooks": [{"type": "command", "command": veto}]}]});
+        agent.sandbox.write("project/.claude/settings.json", json!({"hooks": hooks}).to_string());
+        let id = agent.delegate(&[if is_during_wait { "[[bg work]]" } else { "[[sh work]]" }]);
+        agent.work_pid();
+        if is_during_wait {
+            agent.wait_until_it_awaits_a_command(&id);
+        }
+
+        agent.steer(&id, &["Forbidden."]).success();
+        agent.sandbox.open("end");
+
+        let ended = agent.sandbox.wait_for_end(&id);
+        assert!(!agent.last_request().contains("Forbidden."));
+        assert_eq!((&ended["state"], states(&ended)), (&json!("completed"), vec!["undelivered"]));
+        let holds_it = |bytes: &Vec<u8>| memchr::memmem::find(bytes, b"Forbidden.").is_some();
+        wait_until("the text is gone", || !agent.sandbox.state().values().any(holds_it));
+    }
+}
+
 macro_rules! for_each_cli {
     ($($module:ident: $cli:ident),*) => {$(
         mod $module {

@@ -80,6 +80,10 @@ pub enum Effect {
     PromptReceived,
     /// The CLI has confirmed that this message is in its session, and goes to the model next.
     MessageReceived(ControlId),
+    /// A hook of the CLI's has kept the prompt from the model, although it had been confirmed.
+    PromptRefused,
+    /// The same for a message.
+    MessageRefused(ControlId),
     /// The CLI's events leave open which commands it is running, so give [`Input::Commands`] once
     /// a second. A process that is named after `cli` is a server of its own, not a command.
     WatchCommands {

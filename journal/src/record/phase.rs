@@ -189,7 +189,7 @@ impl Execution {
 
     /// Takes over what the owner says has become of some controls.
     pub fn note_closed_controls(&mut self, closed: &[Control]) {
-        for control in self.controls.iter_mut().filter(|control| control.is_pending()) {
+        for control in &mut self.controls {
             if let Some(closed) = closed.iter().find(|closed| closed.is_same(control)) {
                 control.state = closed.state;
             }

@@ -2,7 +2,7 @@
 //!
 //! Each has a `uuid`, for which Claude Code reports `queued` when it has read the line, and `started`
 //! just before the request that carries it. Only `started` is a receipt, because what is merely
-//! queued is lost with the process.
+//! queued is lost with the process. The user's hooks run after `started`, and may still refuse the text.
 
 use agentctl_journal::internal::ControlId;
 use serde_json::json;
@@ -18,6 +18,8 @@ pub(super) struct Messages {
     prompt: Option<ControlId>,
     /// Those that have been sent and have not started.
     sent: Vec<Sent>,
+    /// What has started since the model last replied. This may include the prompt.
+    unanswered: Vec<ControlId>,
     is_interrupting: bool,
 }
 
@@ -43,14 +45,35 @@ impl Messages {
         let Some(prompt) = self.prompt else { return };
         let is_about = |id| event.command_uuid.is(&uuid(prompt, id));
         if is_about(prompt) && event.state.is("started") {
+            self.unanswered.push(prompt);
             transcript.emit(Effect::PromptReceived);
         }
         let Some(place) = self.sent.iter().position(|sent| is_about(sent.id)) else { return };
         match event.state.or_default() {
             "queued" => self.sent[place].is_queued = true,
-            "started" => transcript.emit(Effect::MessageReceived(self.sent.remove(place).id)),
+            "started" => {
+                let id = self.sent.remove(place).id;
+                self.unanswered.push(id);
+                transcript.emit(Effect::MessageReceived(id));
+            }
             "cancelled" => _ = self.sent.remove(place),
             _ => {}
+        }
+    }
+
+    pub(super) fn note_reply(&mut self) {
+        self.unanswered.clear();
+    }
+
+    /// The event does not say which text the hook has refused, so none that it may be stays confirmed.
+    pub(super) fn note_refusal(&mut self, transcript: &mut Transcript) {
+        for id in self.unanswered.drain(..) {
+            let is_prompt = Some(id) == self.prompt;
+            transcript.emit(if is_prompt {
+                Effect::PromptRefused
+            } else {
+                Effect::MessageRefused(id)
+            });
         }
     }
 

@@ -123,6 +123,7 @@ shapes! {
         tool_use_id: Text,
         state: &'a str,
         command_uuid: &'a str,
+        prompt_submit_outcome: SubmitOutcome<'a>,
         origin: Origin<'a>,
         description: Text,
         is_backgrounded: bool,
@@ -141,6 +142,11 @@ shapes! {
 
     /// What has started a round, if it was not a message of ours.
     struct Origin<'a> {
+        kind: &'a str,
+    }
+
+    /// What the user's hooks have made of a prompt or a message.
+    struct SubmitOutcome<'a> {
         kind: &'a str,
     }
 
@@ -321,6 +327,11 @@ impl Events {
                 transcript.retrying(retry, event.retry_delay_ms.get());
             }
             "permission_denied" => transcript.refused(event.tool_name.short()),
+            "informational"
+                if event.prompt_submit_outcome.or_default().kind.is("blocked_by_hook") =>
+            {
+                self.messages.note_refusal(transcript);
+            }
             "session_state_changed" if event.state.is("idle") => {
                 self.messages.note_idle();
                 if !self.messages.are_waiting() {
@@ -339,6 +350,7 @@ impl Events {
         }
         self.errors.note_agents_message();
         transcript.model_replied();
+        self.messages.note_reply();
         let earlier_id = std::mem::replace(&mut self.message_id, message.id.short());
         if earlier_id.is_none() || earlier_id != self.message_id {
             transcript.end_message();
@@ -386,6 +398,8 @@ impl Events {
         } else {
             match event.structured_output.json() {
                 Some(json) => transcript.structured_output(json),
+                // A round that has called no model quotes the message that a hook has refused.
+                None if event.veto().is_some() => {}
                 None => transcript.restate(event.result),
             }
             transcript.complete();

@@ -7,6 +7,7 @@ mod claude_routes;
 mod codex_server;
 mod launching;
 mod limits;
+mod messages;
 mod outages;
 mod properties;
 mod recordings;

@@ -398,6 +398,8 @@ impl Process {
     fn message_event(&self, effect: &Effect) -> Option<MessageEvent> {
         match effect {
             Effect::Unresumable => Some(MessageEvent::Unresumable),
+            Effect::PromptRefused => Some(MessageEvent::PromptRefused),
+            Effect::MessageRefused(id) => Some(MessageEvent::Refused(*id)),
             Effect::PromptReceived => Some(MessageEvent::PromptReceived),
             Effect::MessageReceived(id) => Some(MessageEvent::Received(*id)),
             // Plain text may be the CLI's own error, so it does not show that the model was asked.

@@ -27,6 +27,8 @@ const AFTER_INTERRUPT: &str = "Your turn was interrupted, and its running comman
 pub(super) struct Messages {
     /// Oldest first.
     pending: Vec<Message>,
+    /// Those in the prompt of the present process.
+    in_prompt: Vec<ControlId>,
     reach: Reach,
     is_unresumable: bool,
     /// The present process is being stopped for a message.
@@ -91,6 +93,9 @@ pub enum MessageEvent {
     /// The CLI has confirmed the prompt, and takes messages while it runs.
     PromptReceived,
     Received(ControlId),
+    /// The CLI has taken back its receipt of the prompt, or of a message.
+    PromptRefused,
+    Refused(ControlId),
     /// The CLI has shown that this session cannot be resumed.
     Unresumable,
 }
@@ -125,8 +130,15 @@ impl State {
         let messages = &mut self.turn.messages;
         match event {
             MessageEvent::InPrompt => {
+                messages.in_prompt =
+                    messages.at(Stage::Offered).filter_map(|it| it.control.id).collect();
                 messages.at(Stage::Offered).for_each(|message| message.stage = Stage::InPrompt);
             }
+            MessageEvent::PromptRefused => {
+                let refused = mem::take(&mut messages.in_prompt);
+                self.take_back_receipts(&refused, now);
+            }
+            MessageEvent::Refused(id) => self.take_back_receipts(&[id], now),
             MessageEvent::Unresumable => messages.is_unresumable = true,
             MessageEvent::Responded => self.prompt_confirmed(Reach::HasPrompt, now),
             MessageEvent::PromptReceived => self.prompt_confirmed(Reach::TakesMessages, now),
@@ -139,6 +151,19 @@ impl State {
     fn prompt_confirmed(&mut self, reach: Reach, now: Now) {
         self.turn.messages.reach = self.turn.messages.reach.max(reach);
         self.close_messages(|it| it.stage == Stage::InPrompt, ControlState::Applied, now);
+    }
+
+    fn take_back_receipts(&mut self, refused: &[ControlId], now: Now) {
+        self.recorder.update(now.steady, |progress| {
+            for control in &mut progress.closed_controls {
+                if control.id.is_some_and(|id| refused.contains(&id)) {
+                    control.state = ControlState::Overtaken;
+                }
+            }
+        });
+        if !refused.is_empty() {
+            self.message_effect(MessageEffect::Note("a hook has refused a message"));
+        }
     }
 
     fn close_messages(&mut self, which: impl Fn(&Message) -> bool, state: ControlState, now: Now) {
@@ -159,6 +184,7 @@ impl State {
         let messages = &mut self.turn.messages;
         messages.reach = Reach::Nothing;
         messages.is_unresumable = false;
+        messages.in_prompt.clear();
         messages.requeue(Stage::Offered);
         let mut texts = Vec::new();
         let mut bytes = 0;
