@@ -65,15 +65,19 @@ fn states(word: &str) -> Result<States, String> {
     }))
 }
 
+/// What `--here` stands for.
+pub fn here(call: &Call) -> Result<Here> {
+    let directory = call.environment.directory.join(".").canonicalize();
+    Ok(Here::of(directory.map_err(|error| Error::system("find this directory", error))?))
+}
+
 impl FilterFlags {
     pub fn filter(&self, call: &Call) -> Result<Filter> {
-        let directory = self.here.then(|| call.environment.directory.join(".").canonicalize());
-        let directory =
-            directory.transpose().map_err(|it| Error::system("find this directory", it))?;
+        let here = self.here.then(|| here(call)).transpose()?;
         let labels = self.labels.clone();
         let states = self.states().collect();
         let name = self.name.clone();
-        Ok(Filter { labels, states, name, here: directory.map(Here::of) })
+        Ok(Filter { labels, states, name, here })
     }
 
     fn states(&self) -> impl Iterator<Item = State> {

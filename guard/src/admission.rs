@@ -1,5 +1,6 @@
 //! May this work start, and whose child is it? Decided in the transaction that records it.
 
+use std::io;
 use std::time::{Duration, Instant};
 
 use agentctl_journal::internal::{
@@ -11,6 +12,7 @@ use agentctl_journal::{Error, Journal};
 use serde::{Deserialize, Serialize};
 
 use crate::continuation::mark_started;
+use crate::resumption;
 
 /// Stops an agent that launches itself long before it exhausts the machine.
 pub const DEFAULT_MAX_DEPTH: u32 = 16;
@@ -24,6 +26,8 @@ pub struct Request {
     pub timeout: Option<Duration>,
     /// The turn whose session it goes on with.
     pub continues: Option<ExecutionId>,
+    /// If it resumes an automatic turn, how long it may wait for the children.
+    pub hold: Duration,
     pub max_depth: u32,
     /// The config file whose `notify.command` is to hear of the work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -64,6 +68,8 @@ pub enum Refusal {
     InProgress(ExecutionId),
     #[error("the caller is the session of {0}, or was launched by it")]
     Cycle(ExecutionId),
+    #[error("{0} is no longer interrupted")]
+    NotInterrupted(ExecutionId),
     #[error(transparent)]
     Journal(#[from] Error),
 }
@@ -74,6 +80,7 @@ impl Request {
             draft,
             timeout: None,
             continues: None,
+            hold: Duration::ZERO,
             max_depth: DEFAULT_MAX_DEPTH,
             notify_config: None,
         }
@@ -97,6 +104,9 @@ impl Request {
             || snapshot.get::<Tombstone>(&id.key())?.is_some()
         {
             return Err(Refusal::IdInUse(id));
+        }
+        if let Some(interrupted) = self.draft.resumed_from() {
+            return self.vet_resumption(snapshot, interrupted, now);
         }
         let mut execution = Execution {
             created_at: now,
@@ -172,8 +182,7 @@ impl Request {
             }
             if let Some(source) = self.continues {
                 let mut source = transaction.execution(source)?;
-                source.superseded_by = Some(execution.id);
-                transaction.update(&mut source, None, now)?;
+                resumption::supersede(transaction, &mut source, execution, now)?;
             }
         }
         Ok(admission)
@@ -185,6 +194,17 @@ impl Request {
     pub fn admit_as_owner(
         &self,
         journal: &Journal,
+        on_lock: impl FnOnce(&OwnerLock),
+    ) -> Result<(Admission, HostId, Option<OwnerLock>), Refusal> {
+        self.admit_with_order(journal, None, on_lock)
+    }
+
+    /// As [`Self::admit_as_owner`]. `order` is on the disk before the record is, so that recorded
+    /// work can always be resumed.
+    pub fn admit_with_order(
+        &self,
+        journal: &Journal,
+        order: Option<&[u8]>,
         on_lock: impl FnOnce(&OwnerLock),
     ) -> Result<(Admission, HostId, Option<OwnerLock>), Refusal> {
         let id = self.draft.id;
@@ -205,11 +225,24 @@ impl Request {
         };
         on_lock(&lock);
         let reserved = lock.reserve_spare();
+        let files = journal.side_files();
+        let keep_order = || order.map_or(Ok(()), |order| files.keep_order(&self.draft, order));
+        let kept = keep_order();
+        let has_made_order = order.is_some() && kept.is_ok();
         let admitted = journal.write(|transaction| {
             let admission = self.admit(transaction, now())?;
             // Work must not start if there would be nowhere to keep its outcome.
             if let Admission::New(_) = admission {
                 reserved.map_err(Error::Io)?;
+                match kept {
+                    // Only now is it certain that the file belongs to no record.
+                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                        files.remove_order(id);
+                        keep_order()
+                    }
+                    kept => kept,
+                }
+                .map_err(Error::Io)?;
             }
             Ok((admission, transaction.host()?))
         });
@@ -219,6 +252,7 @@ impl Request {
             Ok((Admission::New(execution), _)) => {
                 // If this fails, it is tried again when there is an outcome to keep.
                 let _ = lock.copy_record(execution);
+                self.continues.into_iter().for_each(|source| files.remove_order(source));
                 return admitted.map(|(new, host)| (new, host, Some(lock)));
             }
             Ok((Admission::Reused(first), _)) => first.id == id,
@@ -227,10 +261,32 @@ impl Request {
             Err(refusal) => matches!(refusal, Refusal::IdInUse(_) | Refusal::Journal(_)),
         };
         lock.discard_spare_draft();
+        let may_be_recorded_now = may_have_record && matches!(admitted, Err(Refusal::Journal(_)));
+        if has_made_order && !may_be_recorded_now {
+            files.remove_order(id);
+        }
         if !may_have_record {
             lock.release();
         }
         admitted.map(|(reused, host)| (reused, host, None))
+    }
+
+    /// The parent is not asked. It may have been cancelled, and a plain cancel spares the children.
+    fn vet_resumption(
+        &self,
+        snapshot: &Snapshot<'_>,
+        interrupted: ExecutionId,
+        now: Timestamp,
+    ) -> Result<Admission, Refusal> {
+        let interrupted = snapshot.find(interrupted)?.ok_or(Refusal::UnknownSource(interrupted))?;
+        if let Some(first) = interrupted.resumed_by {
+            return Ok(Admission::Reused(snapshot.execution(first)?));
+        }
+        if !interrupted.state.is_terminal() || interrupted.interrupted.is_none() {
+            return Err(Refusal::NotInterrupted(interrupted.id));
+        }
+        let turn = resumption::as_admitted(snapshot, &self.draft, &interrupted, self.hold, now)?;
+        Ok(Admission::New(turn))
     }
 
     fn replay(

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use agentctl_journal::internal::{
-    Control, ControlKind, EventKind, Execution, ExecutionId, OpenWork, Snapshot, State, Timestamp,
-    Transaction, now,
+    Control, ControlKind, EventKind, Execution, ExecutionId, InterruptedBy, OpenWork, Snapshot,
+    State, Timestamp, Transaction, now,
 };
 use agentctl_journal::{Error as JournalError, Journal};
 
@@ -55,17 +55,32 @@ pub fn cancel_together<E: From<JournalError> + From<QueryError>>(
     journal: &Journal,
     choose: impl FnOnce(&Snapshot<'_>) -> Result<Vec<CancelRequest>, E>,
 ) -> Result<Cancellation, E> {
-    journal.write(|transaction| {
+    let mut given_up = Vec::new();
+    let cancellation = journal.write(|transaction| {
         let requests = choose(transaction)?;
         let mut marked = Vec::new();
         for &CancelRequest { id, recursive } in &requests {
             let family = request_cancel(transaction, id, recursive, now())?;
             marked.extend(family.iter().map(|execution| execution.id));
+            // What was interrupted is now meant to stay stopped.
+            for mut work in cancel_targets(transaction, id, recursive)? {
+                if transaction.drop_interruption(&mut work)? {
+                    given_up.push(work.id);
+                }
+            }
         }
         let mut seen = HashSet::new();
         marked.retain(|&id| seen.insert(id));
-        Ok(Cancellation { requests, marked })
-    })
+        Ok::<_, E>(Cancellation { requests, marked })
+    })?;
+    given_up.into_iter().for_each(|id| journal.side_files().remove_order(id));
+    Ok(cancellation)
+}
+
+/// Cancels work whose parent has ended. If the parent's own commit has done that already, the work
+/// can still be resumed with it.
+pub fn cancel_with_parent(journal: &Journal, id: ExecutionId) -> Result<(), QueryError> {
+    journal.write(|transaction| request_cancel(transaction, id, false, now()).map(drop))
 }
 
 /// Marks `id`, its automatic turn and, if `recursive`, all their descendants.
@@ -78,16 +93,27 @@ pub fn request_cancel(
     recursive: bool,
     now: Timestamp,
 ) -> Result<Vec<Execution>, QueryError> {
+    request_cancel_as(transaction, id, recursive, None, now)
+}
+
+/// As [`request_cancel`]. With `interrupted`, the work that this stops can be resumed.
+pub(crate) fn request_cancel_as(
+    transaction: &mut Transaction<'_>,
+    id: ExecutionId,
+    recursive: bool,
+    interrupted: Option<InterruptedBy>,
+    now: Timestamp,
+) -> Result<Vec<Execution>, QueryError> {
     let mut family = cancel_targets(transaction, id, recursive)?;
     family.retain(|execution| !execution.state.is_terminal());
     for execution in &mut family {
-        mark(transaction, execution, recursive, now)?;
+        mark(transaction, execution, recursive, interrupted, now)?;
     }
     if !recursive {
         for parent in &family {
             // Damage among its children must not keep the parent from being cancelled.
             for mut queued in queued_to_end_with(transaction, parent).unwrap_or_default() {
-                mark(transaction, &mut queued, false, now)?;
+                mark(transaction, &mut queued, false, interrupted, now)?;
             }
         }
     }
@@ -98,6 +124,7 @@ fn mark(
     transaction: &mut Transaction<'_>,
     execution: &mut Execution,
     recursive: bool,
+    interrupted: Option<InterruptedBy>,
     now: Timestamp,
 ) -> Result<(), JournalError> {
     let remote = execution.remote.as_mut().filter(|far| recursive && !far.cancel_recursive);
@@ -105,6 +132,10 @@ fn mark(
     let event = execution.cancel_requested_at.is_none().then_some(EventKind::CancelRequested);
     if event.is_some() {
         execution.cancel_requested_at = Some(now);
+        // Another host takes every cancel as meant.
+        if execution.remote.is_none() && !execution.embedded {
+            execution.interrupted = interrupted;
+        }
         execution.add_control(Control::new(ControlKind::Cancel, now));
     }
     if is_widened || event.is_some() {
@@ -141,11 +172,13 @@ pub fn cancel_targets(
 ) -> Result<Vec<Execution>, QueryError> {
     let Some(root) = snapshot.find(id)? else { return Ok(Vec::new()) };
     let mut later = later_turns(snapshot, &root)?.into_iter().peekable();
-    let automatic = later.next_if(|turn| turn.automatic_predecessor().is_some());
+    let mut family = vec![root];
+    let is_same_launch =
+        |turn: &Execution| turn.automatic_predecessor().is_some() || turn.resumes.is_some();
+    family.extend(std::iter::from_fn(|| later.next_if(is_same_launch)));
     // What a later `continue` launched is not this turn's to cancel.
     let spared: HashSet<_> = later.map(|turn| Some(turn.id)).collect();
 
-    let mut family: Vec<_> = [Some(root), automatic].into_iter().flatten().collect();
     let budget = Limits::none().start();
     let mut walked = HashSet::new();
     let mut next = 0;

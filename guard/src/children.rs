@@ -101,7 +101,11 @@ impl ChildQuery {
         let mut found = Vec::new();
         journal.read(budget.deadline(), |snapshot| {
             self.collector.open_work(snapshot, self.now, &budget, |child, how| {
-                if how.acknowledged_at >= cutoff && how.source != AcknowledgementSource::Dismissed {
+                let was_read = matches!(
+                    how.source,
+                    AcknowledgementSource::Await | AcknowledgementSource::Result
+                );
+                if how.acknowledged_at >= cutoff && was_read {
                     found.push((how.acknowledged_at, child.created_at, child.id));
                 }
             })
@@ -279,9 +283,7 @@ fn read_again(
             continue;
         }
         // It may have left a successor, which the first snapshot could not show.
-        let successor =
-            execution.automatic_successor().map(|id| later.execution(id)).transpose()?;
-        for turn in [Some(execution), successor].into_iter().flatten() {
+        for turn in later.with_follow_ups(execution)? {
             if let Entry { execution, acknowledgement: None } = later.entry(turn)? {
                 let liveness = match liveness(files, &execution) {
                     // No snapshot follows this probe, so it cannot show a lost owner.

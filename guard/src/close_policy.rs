@@ -1,10 +1,10 @@
 //! Cancels the work that is to end with its parent, in the transaction that ends the parent.
 
 use agentctl_journal::Error;
-use agentctl_journal::internal::{Execution, Snapshot, Timestamp, Transaction};
+use agentctl_journal::internal::{Execution, InterruptedBy, Snapshot, Timestamp, Transaction};
 
 use crate::budget::QueryError;
-use crate::cancel::request_cancel;
+use crate::cancel::request_cancel_as;
 use crate::coverage::Child;
 
 /// `parent` has ended with no automatic turn, and `open` is what its exit check found. Work that
@@ -15,12 +15,13 @@ pub(crate) fn apply(
     open: &[Child],
     now: Timestamp,
 ) -> Result<(), QueryError> {
+    let interrupted = parent.interrupted.map(|_| InterruptedBy::Parent);
     if parent.schedule().cancel_children && !open.is_empty() {
-        return request_cancel(transaction, parent.id, true, now).map(drop);
+        return request_cancel_as(transaction, parent.id, true, interrupted, now).map(drop);
     }
     for Child { execution: child, .. } in open {
         if child.scope == parent.children_scope() && child.schedule().ends_with_parent() {
-            request_cancel(transaction, child.id, false, now)?;
+            request_cancel_as(transaction, child.id, false, interrupted, now)?;
         }
     }
     Ok(())

@@ -83,6 +83,7 @@ pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Executi
         deadline_at: parent.deadline_at.into_iter().chain(latest).min(),
         omit_result: parent.omit_result,
         embedded: parent.embedded,
+        sandbox: parent.sandbox.clone(),
         recipe: parent.recipe.clone(),
         session: parent.session.clone(),
         ..Execution::new(id, parent.name.clone(), parent.adapter.clone(), parent.input_digest, now)

@@ -75,6 +75,10 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
         .filter(|(open, liveness)| will_end_unaided(&open.execution, *liveness))
         .map(|(open, _)| open.execution.id)
         .collect();
+    let deferred: HashSet<ExecutionId> = (open.iter())
+        .filter(|(open, _)| working.contains(&open.execution.id))
+        .filter_map(|(open, _)| open.execution.automatic_predecessor())
+        .collect();
     let judge_one = |(Open { execution, subscribed }, liveness): (Open, Liveness)| {
         let follows = |id| {
             watched.contains(&Watch::Follow(id))
@@ -82,8 +86,7 @@ pub fn judge(open: Vec<(Open, Liveness)>, watched: &HashSet<Watch>) -> Vec<Child
         };
         let (standing, waiter_status) = if execution.state.is_terminal() {
             // Its answer will be delivered together with its successor's.
-            let deferred = execution.automatic_successor().is_some_and(|id| working.contains(&id));
-            if deferred && follows(execution.id) {
+            if deferred.contains(&execution.id) && follows(execution.id) {
                 (Standing::Covered, WaiterStatus::LiveWaiter)
             } else {
                 (Standing::TerminalUncollected, WaiterStatus::NotApplicable)
@@ -119,11 +122,17 @@ pub(crate) fn unfinished(
 ) -> Vec<&Child> {
     let owed: HashSet<_> = (children.iter())
         .filter(|child| child.is_outstanding() || was_outstanding(child.id()))
-        .flat_map(|child| [Some(child.id()), child.execution.automatic_successor()])
-        .flatten()
+        .map(Child::id)
         .collect();
     let is_unfinished = |child: &&Child| {
-        owed.contains(&child.id()) && !child.state().is_terminal() && !child.is_running_service()
+        let turns = [
+            Some(child.id()),
+            child.execution.automatic_predecessor(),
+            child.execution.resumed_from(),
+        ];
+        turns.into_iter().flatten().any(|id| owed.contains(&id))
+            && !child.state().is_terminal()
+            && !child.is_running_service()
     };
     children.iter().filter(is_unfinished).collect()
 }
@@ -133,11 +142,11 @@ pub(crate) fn unfinished(
 pub fn ready(children: &[Child]) -> impl Fn(&Child) -> bool + use<> {
     let is_working =
         |it: &&Child| will_end_unaided(&it.execution, it.liveness) || it.is_running_service();
-    let working: HashSet<_> = children.iter().filter(is_working).map(Child::id).collect();
-    move |child| {
-        let mut turns = [Some(child.id()), child.execution.automatic_successor()].into_iter();
-        !turns.any(|turn| turn.is_some_and(|id| working.contains(&id)))
-    }
+    let unready: HashSet<_> = (children.iter().filter(is_working))
+        .flat_map(|child| [Some(child.id()), child.execution.automatic_predecessor()])
+        .flatten()
+        .collect();
+    move |child| !unready.contains(&child.id())
 }
 
 /// Whether the work will end if it is only waited for.

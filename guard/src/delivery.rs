@@ -116,7 +116,8 @@ impl Finished {
     }
 }
 
-/// Closes terminal executions in one transaction. Returns those that were still open.
+/// Closes terminal executions in one transaction. Returns those that were still open. Work that is
+/// dismissed can no longer be resumed, and counts as open if it could.
 pub fn acknowledge(
     journal: &Journal,
     source: AcknowledgementSource,
@@ -125,16 +126,22 @@ pub fn acknowledge(
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    journal.write(|transaction| {
+    let closed = journal.write(|transaction| {
         let mut closed = Vec::new();
         for &id in ids {
             // If another collector was first, retention may have removed the record since.
-            if let Some(execution) = transaction.find(id)?
-                && transaction.acknowledge(&execution, source, now())?
-            {
+            let Some(mut execution) = transaction.find(id)? else { continue };
+            let was_open = transaction.acknowledge(&execution, source, now())?;
+            let is_given_up = source == AcknowledgementSource::Dismissed
+                && transaction.drop_interruption(&mut execution)?;
+            if was_open || is_given_up {
                 closed.push(execution);
             }
         }
-        Ok(closed)
-    })
+        Ok::<_, JournalError>(closed)
+    })?;
+    if source == AcknowledgementSource::Dismissed {
+        closed.iter().for_each(|work| journal.side_files().remove_order(work.id));
+    }
+    Ok(closed)
 }

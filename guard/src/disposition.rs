@@ -33,6 +33,7 @@ pub fn record_disposition(
             if transaction.acknowledge(&record, AcknowledgementSource::Dismissed, now)? {
                 closed.push(record.clone());
             }
+            transaction.drop_interruption(&mut record)?;
             decided.push(record.id);
             // An earlier turn keeps the decision that was made about its own changes.
             let is_current = Some(record.id) == last_finished;
@@ -48,6 +49,7 @@ pub fn record_disposition(
     })?;
     for id in decided {
         journal.side_files().unmark_remote_worktree(id);
+        journal.side_files().remove_order(id);
     }
     Ok(closed)
 }

@@ -208,6 +208,7 @@ impl Exit {
         let ending = require_passed_check(&execution, ending);
         cut_evidence_to_fit(&mut execution, room, now);
         transaction.finish(&mut execution, &ending, now)?;
+        files.list_if_resumable(&execution);
         if let (None, Ok(children)) = (execution.automatic_successor(), &checked) {
             // Nothing may keep the outcome from being saved. The children's owners also watch for this.
             let _ = close_policy::apply(transaction, &execution, children, now);

@@ -70,6 +70,7 @@ impl Successor {
         // A child stays awaited once it has been outstanding. Otherwise a waiter that came and
         // went would use up the one automatic turn.
         let mut awaited: HashSet<_> = self.children.iter().map(|child| child.id).collect();
+        let resumed_at = self.resumed_at(journal);
         let mut is_over = false;
         let mut all_ended_at = None;
         // The turn could do nothing until the journal is back.
@@ -97,7 +98,7 @@ impl Successor {
             // The wait settles a child whose owner is lost, so that one shows as orphaned next. If
             // the lock file is missing, nothing settles it, and nothing says that it will ever end.
             let needs_help = outstanding().any(|child| {
-                child.state() == State::Orphaned
+                (child.state() == State::Orphaned && child.execution.terminal_at > resumed_at)
                     || (child.liveness == Liveness::Unknown && child.execution.remote.is_none())
                     || wait.check_attention(&child.execution, monitor).is_err()
             });
@@ -117,7 +118,20 @@ impl Successor {
             };
         }
         self.note_adopted(journal);
-        if self.outstanding == 0 { Release::Skip } else { Release::Start }
+        let has_task_to_finish = self.execution.resumes.as_ref().is_some_and(|it| it.had_begun);
+        if self.outstanding == 0 && !has_task_to_finish { Release::Skip } else { Release::Start }
+    }
+
+    /// When this turn or the one before it was resumed, if either was. A child that was lost before
+    /// then could not be resumed, and is no reason to stop waiting for those that were.
+    fn resumed_at(&self, journal: &Journal) -> Option<Timestamp> {
+        let turn = match self.execution.automatic_predecessor() {
+            Some(before) if self.execution.resumes.is_none() => {
+                &journal.read(journal.busy_deadline(), |now| now.execution(before)).ok()?
+            }
+            _ => &self.execution,
+        };
+        turn.resumes.as_ref().map(|_| turn.created_at)
     }
 
     /// Adopted children have a limit of their own, which applies once no other child runs.

@@ -91,6 +91,7 @@ mod reminder;
 mod remote;
 mod responsibility;
 mod restore;
+mod resumption;
 mod settle;
 mod subscription;
 mod transition;
@@ -115,6 +116,7 @@ pub use wait::Wait;
 pub mod internal {
     pub use crate::admission::{Admission, DEFAULT_MAX_DEPTH, Refusal, Request, later_turns};
     pub use crate::budget::{Bound, Budget, Limits, QueryError};
+    pub use crate::cancel::cancel_with_parent;
     pub use crate::cancel::{
         CancelRequest, Cancellation, cancel, cancel_targets, cancel_together, request_cancel,
     };
@@ -152,12 +154,15 @@ pub mod internal {
         COLLECT_ALL, ChildrenPrompt, WAKE_PROMISE, Written, await_tool_call, collect_args,
         offer_all, offer_tool, reminder, reminder_that,
     };
+    pub use crate::remote::ResumedTurn;
     pub use crate::remote::{
         Bytes, End, Fence, ForgottenChild, HostNews, Report, admit_forwarded, fence_launch,
         is_confirmed_since, record_host_news, record_resend, record_undelivered,
     };
     pub use crate::responsibility::{Collector, MAX_SURVEYED};
     pub use crate::restore::restore_records;
+    pub use crate::resumption::{resumed_turn, sweep_orders};
+    pub use crate::settle::settle_lost_owners;
     pub use crate::settle::{Settled, settle_if_needed, settle_lost_owner, uncommitted};
     pub use crate::subscription::{cancel_subscription, record_send_attempts, subscribe};
     pub use crate::transition::{TurnProgress, record_progress};

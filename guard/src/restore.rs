@@ -5,6 +5,8 @@ use agentctl_journal::internal::{
 };
 use agentctl_journal::{Error, Journal};
 
+use crate::resumption::supersede;
+
 /// Returns what it recorded, oldest first. If the journal is missing, it starts a new one.
 ///
 /// Call it only on an explicit request. A missing journal is never recreated automatically, because
@@ -51,6 +53,7 @@ fn restore(
     copy.parent_created_at = parent.map(|parent| parent.created_at);
     if source.is_none() {
         copy.continues = None;
+        copy.resumes = None;
     }
     if let Some(key) = &copy.request_key
         && transaction.keyed_request(key)?.is_some()
@@ -62,8 +65,7 @@ fn restore(
     transaction.insert(&mut copy)?;
     transaction.mark_host_of(&copy)?;
     if let Some(mut source) = source {
-        source.superseded_by = Some(copy.id);
-        transaction.update(&mut source, None, now)?;
+        supersede(transaction, &mut source, &copy, now)?;
     }
     Ok(copy.id)
 }

@@ -77,32 +77,53 @@ pub fn settle_lost_owner(
 ) -> Result<Option<Execution>, Error> {
     let files = journal.side_files();
     // A dead writer's commit can appear late, so only a write can tell that there was none.
-    let settled = journal.write_by(deadline, |transaction| {
-        // It may have ended, been collected and expired since it was probed.
-        let running = transaction.find(id)?.filter(|it| !it.state.is_terminal());
-        let Some(execution) = running else { return Ok(None) };
-        let exit = match (is_lost(files, &execution), files.kept_outcome(id)) {
-            (true, Ok(Some(kept))) => Exit::from_kept(id, kept.result),
-            (true, Ok(None)) => orphaned(files, &execution, "before recording an outcome"),
-            (true, Err(Error::Damaged(damage))) => {
-                let how = format!("and the outcome that it had kept is damaged ({damage})");
-                orphaned(files, &execution, &how)
-            }
-            (true, Err(error)) => return Err(error),
-            (false, Ok(Some(kept)))
-                if kept.is_whole && !may_be_continued(transaction, files, &execution, clock()) =>
-            {
-                Exit::from_kept(id, kept.result)
-            }
-            (false, _) => return Ok(None),
-        };
-        exit.apply(transaction, files, None, clock()).map(Some)
+    let settled =
+        journal.write_by(deadline, |transaction| settle(transaction, files, id, &clock))?;
+    Ok(settled.inspect(|work| remove_files(files, work)))
+}
+
+/// As [`settle_lost_owner`], for several executions in one transaction.
+pub fn settle_lost_owners(journal: &Journal, ids: &[ExecutionId]) -> Result<Vec<Execution>, Error> {
+    let files = journal.side_files();
+    let settled = journal.write(|transaction| {
+        let settled = ids.iter().filter_map(|&id| settle(transaction, files, id, &now).transpose());
+        settled.collect::<Result<Vec<_>, _>>()
     })?;
-    if settled.is_some() {
-        files.remove_control_texts(id);
-        files.remove_spare(id);
-    }
+    settled.iter().for_each(|work| remove_files(files, work));
     Ok(settled)
+}
+
+fn remove_files(files: &SideFiles, settled: &Execution) {
+    files.remove_control_texts(settled.id);
+    files.remove_spare(settled.id);
+    files.remove_spent_order(settled);
+}
+
+fn settle(
+    transaction: &mut Transaction<'_>,
+    files: &SideFiles,
+    id: ExecutionId,
+    clock: &impl Fn() -> Timestamp,
+) -> Result<Option<Execution>, Error> {
+    // It may have ended, been collected and expired since it was probed.
+    let running = transaction.find(id)?.filter(|it| !it.state.is_terminal());
+    let Some(execution) = running else { return Ok(None) };
+    let exit = match (is_lost(files, &execution), files.kept_outcome(id)) {
+        (true, Ok(Some(kept))) => Exit::from_kept(id, kept.result),
+        (true, Ok(None)) => orphaned(files, &execution, "before recording an outcome"),
+        (true, Err(Error::Damaged(damage))) => {
+            let how = format!("and the outcome that it had kept is damaged ({damage})");
+            orphaned(files, &execution, &how)
+        }
+        (true, Err(error)) => return Err(error),
+        (false, Ok(Some(kept)))
+            if kept.is_whole && !may_be_continued(transaction, files, &execution, clock()) =>
+        {
+            Exit::from_kept(id, kept.result)
+        }
+        (false, _) => return Ok(None),
+    };
+    exit.apply(transaction, files, None, clock()).map(Some)
 }
 
 /// Only the owner can run an automatic turn, so a commit that might claim one is left to it.

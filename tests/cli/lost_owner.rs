@@ -57,7 +57,9 @@ fn an_agent_that_lost_its_owner_can_be_resumed_as_suggested() {
     let ran = sandbox.run(["await", &id]);
     assert!(!ran.exits(13).text().contains("scripted-session"), "{ran:?}");
     let actions = ran.json["error"]["next_actions"].as_array().unwrap();
-    let resume = actions.iter().find(|action| action["label"] == "Resume its session");
-    let resumed = sandbox.run_argv(&resume.unwrap_or_else(|| panic!("{ran:?}"))["argv"]);
+    let resume =
+        actions.iter().find(|action| action["argv"].as_array().unwrap().contains(&"resume".into()));
+    sandbox.run_argv(&resume.unwrap_or_else(|| panic!("{ran:?}"))["argv"]).success();
+    let resumed = sandbox.run(["await", &id, "--follow"]);
     assert_eq!(resumed.result()["outcome"]["content"]["text"], "resumed");
 }

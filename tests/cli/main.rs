@@ -58,6 +58,7 @@ mod processes;
 mod prompts;
 mod readers;
 mod receipts;
+mod resuming;
 mod retention;
 mod reviewing;
 mod runtime;

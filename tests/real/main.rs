@@ -22,6 +22,7 @@ mod mcp_shell;
 mod outages;
 mod prompts;
 mod received;
+mod resuming;
 mod sandboxes;
 mod settings;
 mod ssh;

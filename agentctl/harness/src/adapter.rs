@@ -32,6 +32,8 @@ pub struct Harness {
     pub can_ask: bool,
     /// Whether it exits without writing what its stdout had no room for.
     pub drops_unsent_output: bool,
+    /// Whether its output shows every tool call, so that a turn without one has had no effect.
+    pub reports_tool_calls: bool,
     /// The flag that gives the agent a schema for its answer, if no event shows that it has one.
     pub schema_flag: &'static str,
     /// Whether a resumed turn works in its own directory, rather than in the session's first.
@@ -63,6 +65,7 @@ impl Harness {
             attaches: Attaches::Anywhere,
             can_ask: false,
             drops_unsent_output: false,
+            reports_tool_calls: false,
             schema_flag: "",
             changes_directory: false,
             opens: None,

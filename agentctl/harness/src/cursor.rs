@@ -26,6 +26,7 @@ pub const HARNESS: Harness = Harness {
     opens: Some(|line| line.model("--model").session("--resume")),
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
     driver: Some(driver),
+    reports_tool_calls: true,
     ..Harness::new("cursor", start)
 };
 

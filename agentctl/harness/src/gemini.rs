@@ -44,6 +44,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |args| args.sets(&["-o", "--output-format"], "stream-json"),
     driver: Some(driver),
     grant: crate::grant::gemini,
+    reports_tool_calls: true,
     ..Harness::new("gemini", start)
 };
 

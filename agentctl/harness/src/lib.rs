@@ -251,6 +251,11 @@ pub fn can_ask(harness: &Name) -> bool {
     built_in(harness).is_some_and(|harness| harness.can_ask)
 }
 
+/// Whether this adapter sees every tool call, so that a turn without one has had no effect.
+pub fn reports_tool_calls(adapter: &Name) -> bool {
+    built_in(adapter).is_some_and(|harness| harness.reports_tool_calls)
+}
+
 /// Whether any session of this recipe could be resumed.
 pub fn has_resume_route(recipe: &Recipe) -> bool {
     (harness_of(recipe).resumes)(recipe).is_ok()

@@ -30,6 +30,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |args| args.sets(&["--mode"], "json"),
     driver: Some(driver),
     grant: crate::grant::omp,
+    reports_tool_calls: true,
     ..Harness::new("omp", start)
 };
 

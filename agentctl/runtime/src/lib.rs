@@ -24,6 +24,7 @@ pub mod owner;
 pub mod platform;
 pub mod query;
 pub mod remote;
+pub mod resume;
 pub mod server;
 pub mod sessions;
 pub mod task;

@@ -32,11 +32,12 @@ impl Checks {
         if !self.require_collected && !self.strict {
             return Ok(None);
         }
-        let given: HashSet<_> = results.iter().map(Finished::id).collect();
+        let continued: HashSet<_> =
+            results.iter().filter_map(|it| it.entry.execution.automatic_predecessor()).collect();
         for result in results {
             // A turn's children are for its automatic turn to collect, so that one is checked.
             let turn = &result.entry.execution;
-            let is_last = turn.automatic_successor().is_none_or(|next| !given.contains(&next));
+            let is_last = !continued.contains(&turn.id);
             let children = is_last.then(|| query::left_behind(call, turn)).transpose()?.flatten();
             if let Some(problem) = children.or_else(|| query::shortfall(result, self.strict)) {
                 return Ok(Some(problem));

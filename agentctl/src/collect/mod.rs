@@ -54,7 +54,7 @@ impl AwaitOne {
         };
         collected.document.reused = self.reused;
         let last = collected.delivery.results().last().map(|last| &last.entry.execution);
-        let later = last.and_then(|last| last.automatic_successor());
+        let later = last.and_then(|last| last.follow_up());
         let later = later.map(|id| call.suggest().collect("Read its later answer", id));
         Ok(reply(call, collected, self.checks, self.format)?.suggest(later))
     }

@@ -30,6 +30,7 @@ mod receipt;
 mod recent;
 mod reconcile;
 mod result;
+mod resume;
 mod run;
 mod schema;
 mod setup;
@@ -66,6 +67,8 @@ pub enum Command {
     Steer(steer::Args),
     /// Answer what an agent asks: allow it, deny it, or reply to its question
     Answer(answer::Args),
+    /// Go on with work that a reboot or a usage limit has interrupted
+    Resume(resume::Args),
     /// Go on with an agent's session yourself, in its own terminal UI
     Open(open::Args),
     /// Hand a task to a Multica fleet
@@ -172,6 +175,7 @@ impl Command {
             Self::Await(args) => await_::run(args, call, format),
             Self::AwaitAny(args) => await_any::run(args, call, format),
             Self::Result(args) => result::run(args, call, format),
+            Self::Resume(args) => resume::run(args, call),
             Self::Dismiss(args) => dismiss::run(args, call),
             Self::Cancel(args) => cancel::run(args, call, format),
             Self::Apply(args) => apply::run(args, call),

@@ -56,6 +56,7 @@ const SCHEMAS: &[(&str, Generate)] = &[
     ("outcome", written::<OutcomeDocument>),
     ("recent-result", written::<Recent>),
     ("reconcile-result", written::<reconcile::Reconciled>),
+    ("resume-result", written::<agentctl_runtime::documents::ResumeDocument>),
     ("schema-result", written::<Schemas>),
     ("setup-result", written::<setup::Setup>),
     ("subscribe-list-result", written::<subscribe::Subscriptions>),

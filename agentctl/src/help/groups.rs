@@ -6,7 +6,7 @@ use clap::Command;
 
 /// The everyday commands come first, and those that mostly other programs call come last.
 pub(super) const GROUPS: [(&str, &[&str]); 6] = [
-    ("Every day", &["run", "delegate", "await", "inbox", "status", "logs", "cancel"]),
+    ("Every day", &["run", "delegate", "await", "inbox", "status", "logs", "cancel", "resume"]),
     ("Work with an agent", &["steer", "answer", "continue", "open", "diff", "apply", "discard"]),
     ("Keep track", &["watch", "recent", "tree", "children", "result", "dismiss"]),
     ("Set up and repair", &["setup", "doctor", "reconcile", "data", "completions", "man"]),

@@ -10,7 +10,7 @@ use agentctl_guard::internal::{Interrupt, Interruption, WAKE_PROMISE};
 use agentctl_journal::ExecutionId;
 use agentctl_runtime::call::caller::Caller;
 use agentctl_runtime::control::cancel::cancel;
-use agentctl_runtime::documents::Problem;
+use agentctl_runtime::documents::{Problem, Warning};
 use agentctl_runtime::launch::{Launch, PreparedLaunch, Work, delivery_of_failure};
 use agentctl_runtime::task::LaunchOptions;
 use agentctl_runtime::{Call, Error, Result, Stopped, query};
@@ -65,6 +65,11 @@ fn refusal(call: &Call, error: &Error) -> Reply {
 
 fn detached(call: &Call, launch: &mut PreparedLaunch, format: Format) -> Result<Reply> {
     let document = query::launched(call, launch.start(call)?)?;
+    if let Some(problem) = launch.interrupted.take() {
+        let mut reply = Reply::new(document);
+        reply.fail(problem);
+        return Ok(reply);
+    }
     let mut next = call.suggest().next_steps(&document);
     if format != Format::Brief {
         return Ok(Reply::execution(document).suggest(next));
@@ -114,6 +119,10 @@ fn foreground(
         }
         (error, _) => error,
     })?;
+    // The wait will end with the work's own failure, and with the command that resumes it.
+    if let Some(problem) = launch.interrupted.take() {
+        launch.warnings.push(Warning::new(&problem.details.diagnostic_code, problem.message));
+    }
     if format == Format::Brief {
         // Said now, they count against the room that is left for the result. If stdout is broken,
         // printing the result will report that.

@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use agentctl_journal::internal::{AgentRequest, MAX_REQUESTS};
 use agentctl_journal::internal::{
-    Attempt, AutoContinue, Control, Ending, EventKind, Execution, ExitEvidence, Failure, Handover,
-    LastActivity, Liveness, MAX_MESSAGES, Remote, RunSettings, SideFiles, State, Timestamp,
-    Tombstone, Transaction, Workspace, now,
+    AcknowledgementSource, Attempt, AutoContinue, Control, Ending, EventKind, Execution,
+    ExitEvidence, Failure, Handover, LastActivity, Liveness, MAX_MESSAGES, Remote, RunSettings,
+    SideFiles, State, Timestamp, Tombstone, Transaction, Workspace, now,
 };
+use agentctl_journal::internal::{AgentRequest, MAX_REQUESTS};
 use agentctl_journal::{Error, ExecutionId, Journal};
 
-use super::report::{End, ForgottenChild, Report};
+use super::report::{End, ForgottenChild, Report, ResumedTurn};
 use crate::continuation::{mark_held, mark_started, successor};
+use crate::resumption::{resumed_turn, supersede};
 
 /// A report that changes nothing is stored no more often than this.
 const REFRESH: Duration = Duration::from_secs(60);
@@ -37,7 +38,7 @@ pub fn is_confirmed_since(execution: &Execution, time: Timestamp) -> bool {
 }
 
 /// Stores the news in one transaction, for a caller that began to ask at `asked_at`. A record that
-/// has ended stays as it is.
+/// has ended stays as it is, unless it has been resumed.
 ///
 /// Returns the executions that have subscriptions, and so may now have a notification to send.
 pub fn record_host_news(
@@ -49,7 +50,10 @@ pub fn record_host_news(
         let mut mirror = Mirror { transaction, files: journal.side_files(), now: now(), asked_at };
         let mut subscribed = Vec::new();
         for (id, news) in news {
-            let Some(execution) = find_running(mirror.transaction, id)? else { continue };
+            let Some(execution) = find_running(mirror.transaction, id)? else {
+                mirror.note_if_resumed(id, news)?;
+                continue;
+            };
             if execution.subscriptions > 0 {
                 subscribed.push(id);
             }
@@ -285,6 +289,11 @@ impl Mirror<'_, '_> {
             self.files.mark_remote_worktree(turn.id)?;
         }
 
+        self.files.list_if_resumable(&turn);
+        if let Some(resumed) = end.resumed_by {
+            self.insert_resumed(&mut turn, *resumed)?;
+        }
+
         if let Some((id, report)) = next {
             let mut next = successor(&turn, id, ended_at);
             next.cancel_requested_at = turn.cancel_requested_at;
@@ -300,6 +309,55 @@ impl Mirror<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// For a record that had already ended here when its host resumed the work.
+    fn note_if_resumed(&mut self, id: ExecutionId, news: HostNews) -> Result<(), Error> {
+        if let HostNews::Report(report) = news
+            && let Some(resumed) = report.end.and_then(|end| end.resumed_by)
+            && let Some(mut turn) = self.transaction.find(id)?.filter(|it| it.remote.is_some())
+        {
+            self.insert_resumed(&mut turn, *resumed)?;
+        }
+        Ok(())
+    }
+
+    fn insert_resumed(&mut self, turn: &mut Execution, resumed: ResumedTurn) -> Result<(), Error> {
+        let can_be_linked = turn.superseded_by.is_none()
+            && self.is_unused(resumed.id)?
+            && self.transaction.require_current_format().is_ok();
+        if !can_be_linked {
+            return Ok(());
+        }
+        self.files.remove_order(turn.id);
+        if self.has_parent_that_goes_on(turn)? {
+            // That parent collects it there. If it does not, its own end brings the work here.
+            self.transaction.drop_interruption(turn)?;
+            return self
+                .transaction
+                .acknowledge(turn, AcknowledgementSource::Resumed, self.now)
+                .map(drop);
+        }
+        let mut resumption = resumed.resumption;
+        resumption.launched_at = turn.launched_at();
+        resumption.claimed_by = turn.automatic_predecessor();
+        let mut next = resumed_turn(turn, resumed.id, resumption, self.now);
+        if let Some(until) = resumed.report.held_until {
+            mark_held(&mut next, turn, self.now.after(until.since(resumed.report.now)));
+            next.deadline_at = None;
+        }
+        supersede(self.transaction, turn, &next, self.now)?;
+        self.insert_on_host_of(turn, next, resumed.report)
+    }
+
+    /// Whether `work` was left by a remote turn that has been resumed since.
+    fn has_parent_that_goes_on(&self, work: &Execution) -> Result<bool, Error> {
+        let parent = work.parent.map(|id| self.transaction.find(id)).transpose()?.flatten();
+        let Some(parent) = parent.filter(|parent| parent.remote.is_some()) else {
+            return Ok(false);
+        };
+        let turns = self.transaction.with_follow_ups(parent)?;
+        Ok(turns.last().is_some_and(|last| !last.state.is_terminal()))
     }
 
     fn insert_forgotten_child(

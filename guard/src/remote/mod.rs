@@ -12,7 +12,7 @@ use agentctl_journal::{Error, ExecutionId, Journal};
 
 pub use self::fence::{Fence, fence_launch};
 pub use self::mirror::{HostNews, is_confirmed_since, record_host_news};
-pub use self::report::{Bytes, End, ForgottenChild, Report};
+pub use self::report::{Bytes, End, ForgottenChild, Report, ResumedTurn};
 use crate::admission::{Admission, Refusal, Request};
 
 /// Makes the forwarding record of work that is about to be sent. It has no owner on this machine.

@@ -4,8 +4,8 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::AgentRequest;
 use agentctl_journal::internal::{
     Answer, Attempt, ContentSource, Control, Ending, ExitEvidence, Failure, IssueId, Label,
-    LastActivity, LeftRunning, Liveness, Name, Notice, QueuePlace, RunSettings, Shortfalls,
-    Timestamp, Usage, Verification, Workspace,
+    LastActivity, LeftRunning, Liveness, Name, Notice, QueuePlace, Resumption, RunSettings,
+    Shortfalls, Timestamp, Usage, Verification, Workspace,
 };
 use serde::{Deserialize, Serialize};
 
@@ -46,9 +46,18 @@ pub struct End {
     pub exit: Option<Box<ExitEvidence>>,
     /// The automatic turn that `exit` names.
     pub successor: Option<Box<Report>>,
+    /// The turn that has resumed it there.
+    pub resumed_by: Option<Box<ResumedTurn>>,
     /// The children that nobody there will collect, running services among them. None while a
     /// successor has that job.
     pub leftovers: Vec<ForgottenChild>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ResumedTurn {
+    pub id: ExecutionId,
+    pub resumption: Resumption,
+    pub report: Report,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -132,7 +141,14 @@ impl Report {
 impl End {
     /// Of work that left no child.
     pub fn new(at: Timestamp, ending: Ending) -> Self {
-        Self { at, result: ending.into(), exit: None, successor: None, leftovers: Vec::new() }
+        Self {
+            at,
+            result: ending.into(),
+            exit: None,
+            successor: None,
+            resumed_by: None,
+            leftovers: Vec::new(),
+        }
     }
 }
 

@@ -181,21 +181,27 @@ impl Wait {
         let follow = self.follow;
         let look = |snapshot: &Snapshot<'_>| {
             let named = snapshot.find(id)?.ok_or(Error::NotFound(id))?;
-            let successor = if follow { named.automatic_successor() } else { None };
-            let successor = successor.map(|id| snapshot.execution(id)).transpose()?;
-            let turns = [Some(named), successor].into_iter().flatten();
-            if let Some(running) = turns.clone().find(|turn| !turn.state.is_terminal()) {
-                return Ok(Err(running));
+            let turns = if follow { snapshot.turns_to_deliver(named)? } else { vec![named] };
+            if let Some(running) = turns.iter().find(|turn| !turn.state.is_terminal()) {
+                return Ok(Err((turns[0].id, running.clone())));
             }
-            Ok(Ok(turns.map(|turn| Finished::read(snapshot, turn)).collect::<Result<_, _>>()?))
+            Ok(Ok(turns
+                .into_iter()
+                .map(|turn| Finished::read(snapshot, turn))
+                .collect::<Result<_, _>>()?))
         };
+        let mut watched = None;
         loop {
-            let running = match self.read(look)? {
+            // `first` is `id`, or the turn that has resumed it.
+            let (first, running) = match self.read(look)? {
                 Ok(results) => return Ok(self.deliver(results)),
                 Err(running) => running,
             };
             self.check_attention(&running, monitor)?;
-            self.register(if follow { Watch::Follow(id) } else { Watch::Exact(id) });
+            if watched.replace(first).is_some_and(|before| before != first) {
+                self.registration = None;
+            }
+            self.register(if follow { Watch::Follow(first) } else { Watch::Exact(id) });
             self.lend_slot([&running], Until::AllEnd, monitor);
             self.until_commit(&[&running], monitor, || true)?;
         }

@@ -28,7 +28,7 @@ pub struct Resumption {
     /// If it stands in for an automatic turn, the turn that had claimed that one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub claimed_by: Option<ExecutionId>,
-    /// Whether it stands in for the first turn of its session, so that it can do without one.
+    /// Whether it stands in for a first turn that had done nothing, and so can do without its session.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_first_turn: bool,
     /// Whether its agent had begun, and is to be told what has happened.
@@ -93,9 +93,22 @@ impl Execution {
     }
 
     /// Whether it is interrupted, and `resume` is worth offering. Adopted work has no command line
-    /// to run again, and with `--no-store-result` none is kept.
+    /// to run again, with `--no-store-result` none is kept, and work must not leave its sandbox.
     pub fn can_be_resumed(&self, liveness: Liveness) -> bool {
-        self.interruption(liveness).is_some() && !self.adopted && !self.omit_result
+        self.interruption(liveness).is_some()
+            && !self.adopted
+            && !self.omit_result
+            && self.sandbox.is_none()
+    }
+
+    /// Whether it has ended, and will not be resumed.
+    pub fn has_ended_for_good(&self) -> bool {
+        self.state.is_terminal() && self.interrupted.is_none()
+    }
+
+    /// When it was launched, or else the work that it resumes.
+    pub fn launched_at(&self) -> Timestamp {
+        self.resumes.as_ref().map_or(self.created_at, |it| it.launched_at)
     }
 
     /// What [`Self::interrupted`] becomes when the work ends with `failure`.

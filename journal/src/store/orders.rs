@@ -159,9 +159,11 @@ impl SideFiles {
         let _ = file.and_then(|file| file.write_all_at(&claim.seal(work), claim.offset() as u64));
     }
 
-    /// Puts interrupted work on the list, even if it has no order here.
-    pub fn list_as_interrupted(&self, id: ExecutionId) {
-        let _ = open_private(&self.order(id));
+    /// Puts `work` on the list if it can be resumed, even if it has no order here.
+    pub fn list_if_resumable(&self, work: &Execution) {
+        if work.can_be_resumed(Liveness::Exited) {
+            let _ = open_private(&self.order(work.id));
+        }
     }
 
     pub fn remove_order(&self, id: ExecutionId) {
@@ -170,7 +172,7 @@ impl SideFiles {
 
     /// Removes the order of `work` if that has ended for good. Call it after the commit.
     pub fn remove_spent_order(&self, work: &Execution) {
-        if work.state.is_terminal() && work.interrupted.is_none() {
+        if work.has_ended_for_good() {
             self.remove_order(work.id);
         }
     }
@@ -230,12 +232,13 @@ impl Snapshot<'_> {
 }
 
 impl Transaction<'_> {
-    /// Records that `work` is not going to be resumed. The caller removes its order after the commit.
-    pub fn drop_interruption(&mut self, work: &mut Execution) -> Result<(), Error> {
+    /// Records that `work` is not going to be resumed, and returns whether it could have been. The
+    /// caller removes its order after the commit.
+    pub fn drop_interruption(&mut self, work: &mut Execution) -> Result<bool, Error> {
         if work.interrupted.take().is_none() {
-            return Ok(());
+            return Ok(false);
         }
         let unchanged = work.updated_at;
-        self.update(work, None, unchanged)
+        self.update(work, None, unchanged).map(|()| true)
     }
 }

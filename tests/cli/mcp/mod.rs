@@ -9,7 +9,7 @@ mod protocol;
 #[cfg(target_os = "linux")]
 mod receipts;
 mod restarts;
-mod sandbox;
+pub mod sandbox;
 mod setup;
 mod shell;
 mod steering;

@@ -6,7 +6,7 @@ use super::script;
 use crate::support::{McpClient, Sandbox};
 
 /// Connects as a Codex with this permission profile, whose `sandbox` command only takes notes.
-pub(super) fn codex(sandbox: &Sandbox, profile: Value) -> McpClient {
+pub fn codex(sandbox: &Sandbox, profile: Value) -> McpClient {
     let launcher =
         sandbox.script("launcher", r#"printf %s "$3" > "$HOME/policy"; shift 4; cd /; exec "$@""#);
     let mut client = sandbox.mcp("codex-mcp-client");

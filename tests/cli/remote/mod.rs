@@ -7,6 +7,7 @@ mod families;
 mod launching;
 mod many;
 mod request_keys;
+mod resuming;
 mod seeing;
 mod steering;
 mod verifying;

@@ -22,6 +22,7 @@ pub const HARNESS: Harness = Harness {
     can_ask: true,
     resumes: |_| Ok(ResumePolicy::AfterCompleted),
     grant: crate::grant::acp,
+    reports_tool_calls: true,
     ..Harness::new("acp", start)
 };
 

@@ -54,6 +54,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |args| args.sets(&["--output-format"], "stream-json"),
     driver: Some(driver),
     grant: crate::grant::claude,
+    reports_tool_calls: true,
     ..Harness::new("claude", start)
 };
 

@@ -44,6 +44,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |args| args.has(&["exec", "e"]) && args.has(&["--json"]),
     driver: Some(exec::driver),
     schema_flag: SCHEMA_FLAG,
+    reports_tool_calls: true,
     ..Harness::new("codex", start)
 };
 

@@ -50,6 +50,7 @@ pub const HARNESS: Harness = Harness {
     recognises: |args| args.has(&["run"]) && args.sets(&["--format"], "json"),
     driver: Some(driver),
     grant: crate::grant::opencode,
+    reports_tool_calls: true,
     ..Harness::new("opencode", start)
 };
 

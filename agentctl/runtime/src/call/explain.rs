@@ -333,6 +333,7 @@ impl Call {
             Refusal::InProgress(id) => {
                 (InvalidState, "continue_in_progress", id, "await that one, then continue it")
             }
+            Refusal::NotInterrupted(id) => (InvalidState, "not_interrupted", id, "see its status"),
             Refusal::Cycle(id) => {
                 (InvalidState, "continue_cycle", id, "put the message in your answer instead")
             }

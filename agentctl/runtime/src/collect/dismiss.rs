@@ -30,17 +30,20 @@ pub fn dismiss(
     Ok(unreached)
 }
 
-/// Those of `ids` that are not collected. One that is unknown or still running refuses them all.
+/// Those of `ids` that are not collected, or could be resumed. One that is unknown or still running refuses them all.
 pub fn still_open(snapshot: &Snapshot<'_>, ids: &[ExecutionId]) -> Result<Vec<ExecutionId>> {
     let mut open = Vec::new();
     for &id in BTreeSet::from_iter(ids) {
         let entry = snapshot.entry(lookup::ended(snapshot, id)?)?;
-        open.extend(entry.acknowledgement.is_none().then_some(id));
+        if entry.acknowledgement.is_none() || entry.execution.interrupted.is_some() {
+            open.push(id);
+        }
     }
     Ok(open)
 }
 
-/// The uncollected results that the caller means by `filter`, and ended before `cutoff` if there is one.
+/// The uncollected results and the interrupted work that the caller means by `filter`, and that
+/// ended before `cutoff` if there is one.
 pub fn ended(
     call: &Call,
     snapshot: &Snapshot<'_>,
@@ -48,7 +51,9 @@ pub fn ended(
     cutoff: Option<Timestamp>,
 ) -> Result<Vec<ExecutionId>> {
     let choice = Choice::new(call, snapshot, |work| filter.matches(work))?;
-    let ended = choice.open(snapshot, |row| row.state.is_terminal())?.into_iter();
-    let ended = ended.filter(|work| cutoff.is_none() || work.terminal_at < cutoff);
+    let mut ended = choice.open(snapshot, |row| row.state.is_terminal())?;
+    let interrupted = snapshot.collected_interrupted(call.journal().side_files())?;
+    ended.extend(choice.among(snapshot, interrupted)?);
+    let ended = ended.into_iter().filter(|work| cutoff.is_none() || work.terminal_at < cutoff);
     Ok(ended.map(|work| work.id).collect())
 }

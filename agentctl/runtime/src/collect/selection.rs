@@ -93,8 +93,7 @@ fn named_turns(
     for &id in ids {
         // Only collected work expires.
         let Some(named) = snapshot.find(id)? else { continue };
-        let successor = named.automatic_successor().map(|id| snapshot.execution(id)).transpose()?;
-        for turn in [Some(named), successor].into_iter().flatten() {
+        for turn in snapshot.turns_to_deliver(named)? {
             if snapshot.acknowledgement(&turn)?.is_some() == are_collected {
                 turns.insert((turn.created_at, turn.id), turn);
             }

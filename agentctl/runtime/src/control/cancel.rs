@@ -6,7 +6,7 @@ use std::time::Duration;
 use agentctl_guard::Error as GuardError;
 use agentctl_guard::internal::{CancelRequest, Cancellation, cancel_targets, cancel_together};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Label, Snapshot};
+use agentctl_journal::internal::{AcknowledgementSource, Execution, Label, Snapshot};
 
 use crate::call::Call;
 use crate::call::caller::Caller;
@@ -23,7 +23,11 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 /// Returns the executions that had not ended, once they all have. See [`carry_out`].
 pub fn cancel(call: &Call, id: ExecutionId, recursive: bool) -> Result<Vec<ExecutionId>> {
     access::check_cancel(call, id)?;
+    let mut interrupted = call.read(|snapshot| Ok(cancel_targets(snapshot, id, recursive)?))?;
+    interrupted.retain(|work| work.interrupted.is_some());
     let marked = agentctl_guard::cancel(call.journal(), id, recursive)?;
+    // Their hosts keep their orders. Their results are here already.
+    remote::acknowledge(call, AcknowledgementSource::Dismissed, &interrupted);
     let cancellation = Cancellation { requests: vec![CancelRequest { id, recursive }], marked };
     match carry_out(call, &cancellation) {
         Ok(()) => Ok(cancellation.marked),
@@ -137,11 +141,9 @@ fn still_running(
     let mut running = Vec::new();
     for &id in ids {
         // Only work that has ended and been collected expires.
-        let Some(mut execution) = snapshot.find(id)? else { continue };
-        if let Some(successor) = execution.automatic_successor() {
-            execution = snapshot.execution(successor)?;
-        }
-        running.extend((!execution.state.is_terminal()).then_some(execution));
+        let Some(execution) = snapshot.find(id)? else { continue };
+        let last = snapshot.with_follow_ups(execution)?.pop();
+        running.extend(last.filter(|last| !last.state.is_terminal()));
     }
     Ok(running)
 }

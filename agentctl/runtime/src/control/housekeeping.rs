@@ -5,6 +5,7 @@
 
 use std::time::SystemTime;
 
+use agentctl_guard::internal::sweep_orders;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{now, sweep_drafts};
 
@@ -28,9 +29,13 @@ pub(crate) fn after_settling(call: &Call, id: ExecutionId) {
 }
 
 fn sweep_files(call: &Call, id: ExecutionId) {
-    let files = call.journal().side_files();
-    files.sweep_owner(id);
-    files.sweep_waiters();
+    call.journal().side_files().sweep_owner(id);
+    sweep_shared_files(call);
+}
+
+/// Removes what dead processes have left, apart from the files that are named after an execution.
+pub(crate) fn sweep_shared_files(call: &Call) {
+    call.journal().side_files().sweep_waiters();
     workspace::sweep_leftovers(call);
 }
 
@@ -41,6 +46,7 @@ fn expire_history(call: &Call) -> Result<()> {
     if call.journal().retention_step(now.before(period), now)?.executions > 0 {
         sweep_drafts(call.journal(), SystemTime::now());
         workspace::sweep_worktrees(call, false);
+        sweep_orders(call.journal())?;
     }
     Ok(())
 }

@@ -103,6 +103,19 @@ pub fn clean_up_after(call: &Call, settled: &Settled) {
     housekeeping::after_settling(call, settled.id);
 }
 
+/// As [`clean_up_after`] stops it, but before the work is settled.
+pub(crate) fn stop_all_that_is_left(call: &Call, id: ExecutionId) {
+    if let Some(groups) = read(call, id).groups(call, id) {
+        stop(groups);
+    }
+}
+
+/// Whether the owner of `id` has noted any process of its work.
+pub(crate) fn has_spawned(call: &Call, id: ExecutionId) -> bool {
+    let note = read(call, id);
+    note.work.is_some() || !note.adopted.is_empty()
+}
+
 /// Stops the work of an owner that has died, without recording anything.
 pub(crate) fn stop_leftovers(call: &Call, id: ExecutionId) {
     if let Some(groups) =

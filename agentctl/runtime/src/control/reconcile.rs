@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
-use agentctl_guard::internal::{liveness, restore_records, uncommitted};
+use agentctl_guard::internal::{liveness, restore_records, sweep_orders, uncommitted};
 use agentctl_journal::internal::{Execution, Liveness, sweep_drafts};
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
@@ -34,6 +34,7 @@ pub fn reconcile(call: &Call) -> Result<(Repairs, usize)> {
         record.map_or(true, |found| found.is_some_and(|it| !it.state.is_terminal()))
     });
     journal.side_files().sweep_waiters();
+    let _ = sweep_orders(journal);
     sweep_drafts(journal, SystemTime::now());
     crate::workspace::sweep_leftovers(call);
     crate::workspace::sweep_worktrees(call, false);

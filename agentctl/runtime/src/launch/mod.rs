@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use agentctl_guard::Delivery;
 use agentctl_guard::internal::{
-    Admission, Collector, Request, later_turns, repository_of_worktree,
+    Admission, Collector, Request, later_turns, repository_of_worktree, with_liveness,
 };
 use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
@@ -19,7 +19,7 @@ use crate::call::error::{Error, Result};
 use crate::call::sandbox::Sandbox;
 use crate::call::{Call, lookup};
 use crate::control::slots::scheduling;
-use crate::documents::{Plan, Warning, is_command_adapter};
+use crate::documents::{Action, Code, Plan, Problem, Warning, is_command_adapter};
 use crate::remote::{NewIssue, RemoteTask};
 use crate::task::handoff::{LaunchReceipt, Order};
 use crate::task::{Delegation, LaunchOptions, Overrides, Task, access, handoff};
@@ -72,6 +72,8 @@ pub struct PreparedLaunch {
     reader: Scope,
     /// The caller's sandbox will kill the work when the caller ends.
     pub dies_with_caller: bool,
+    /// Once it has been started: why nothing runs, if its request key names interrupted work.
+    pub interrupted: Option<Problem>,
     /// For the caller, whether or not the launch succeeds.
     pub warnings: Vec<Warning>,
 }
@@ -104,6 +106,7 @@ impl PreparedLaunch {
         let name = general.name.clone().map_or(default_name, |name| name.0);
         let request = options.request(caller.as_parent().attribute(Execution {
             request_key: general.request_key.clone(),
+            sandbox: Sandbox::detect(&call.environment).map(|sandbox| Name::builtin(sandbox.cli)),
             ..Execution::new(id, name, adapter, Digest::of(b""), now())
         }))?;
         let max_depth = settings.config.limits.max_depth();
@@ -111,6 +114,8 @@ impl PreparedLaunch {
         let (caveats, remote) = match route {
             Route::Local(task) => (task.resolve(call, &settings, &mut order)?, None),
             Route::Remote(task) => {
+                // The other host is outside any sandbox here.
+                order.request.draft.sandbox = None;
                 order.request.draft.remote = Some(Box::new(Remote::new(task.place())));
                 let here = call.environment.directory.join(".").canonicalize();
                 order.request.draft.cwd = here.ok().map(|here| here.display().to_string());
@@ -166,6 +171,7 @@ impl PreparedLaunch {
             collector: caller.collector(),
             reader: caller.as_parent().as_reader(),
             dies_with_caller: killer.is_some(),
+            interrupted: None,
             warnings,
         })
     }
@@ -185,7 +191,7 @@ impl PreparedLaunch {
 
     /// Records the work and starts it, unless its request key has done so before.
     pub fn start(&mut self, call: &Call) -> Result<LaunchReceipt> {
-        let receipt = match (&self.remote, &self.admission) {
+        let mut receipt = match (&self.remote, &self.admission) {
             (Some(task), vetted) => {
                 task.send(call, &self.order, &self.options, vetted, &mut self.warnings)?
             }
@@ -194,6 +200,9 @@ impl PreparedLaunch {
                 LaunchReceipt::new(reused.clone(), call.read(|snapshot| Ok(snapshot.host()?))?)
             }
         };
+        if receipt.reused {
+            self.follow_resumption(call, &mut receipt)?;
+        }
         if let Some(session) = &self.order.request.draft.caller {
             sessions::note_launch(call, session);
         }
@@ -206,6 +215,33 @@ impl PreparedLaunch {
             self.warnings.push(warning.detail("execution_id", id));
         }
         Ok(receipt)
+    }
+
+    /// A request key stands for whichever turn has resumed its work. Notes if that is interrupted.
+    fn follow_resumption(&mut self, call: &Call, receipt: &mut LaunchReceipt) -> Result<()> {
+        let id = receipt.execution.id;
+        let turns = call.read(|now| Ok(now.turns_to_deliver(lookup::by_id(now, id)?)?))?;
+        let (Some(first), Some(last)) = (turns.first(), turns.last()) else { return Ok(()) };
+        receipt.execution = first.clone();
+        let entry = call.read(|now| Ok(now.entry(now.execution(last.id)?)?))?;
+        let (entry, liveness) = with_liveness(call.journal(), entry, call.read_deadline())?;
+        let last = entry.execution;
+        if last.interruption(liveness).is_some() {
+            let (advice, resume) = match last.can_be_resumed(liveness) {
+                true => {
+                    ("Resume it", Some(call.suggest().offer("Resume it", Action::resume(last.id))))
+                }
+                false => ("It cannot be resumed, so use another key", None),
+            };
+            let message = format!(
+                "the request key has already started {}, which was interrupted. {advice}",
+                last.id
+            );
+            let problem = Problem::new(Code::InvalidState, "request_key_interrupted", message);
+            self.interrupted =
+                Some(resume.into_iter().fold(problem.about(last.id), Problem::action));
+        }
+        Ok(())
     }
 
     /// What would be started.

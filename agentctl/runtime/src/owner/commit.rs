@@ -15,6 +15,7 @@ use crate::call::Call;
 use crate::call::config::Settings;
 use crate::call::error::Result;
 use crate::control::owner_note;
+use crate::task::kept_order::KeptInput;
 
 /// How long an owner queues for the write lock before it keeps its result and says so.
 const QUIET_WAIT: Duration = Duration::from_secs(5);
@@ -67,13 +68,14 @@ impl PendingCommit {
             self.exit.offer = offer(call, settings, &self.work, &self.exit.result);
         }
         let error = match self.exit.commit(&journal, now) {
-            Ok(committed) => return self.release(Some(committed)),
+            Ok(committed) => return self.release(call, Some(committed)),
             Err(error) => error,
         };
         let cause = match diagnose(call, &self.lock, error) {
             Continue(cause) => cause,
             Break(ended) => {
-                return self.release(ended.map(|execution| Committed { execution, claim: None }));
+                return self
+                    .release(call, ended.map(|execution| Committed { execution, claim: None }));
             }
         };
         self.has_failed = true;
@@ -85,7 +87,16 @@ impl PendingCommit {
         Tried::Failed(self)
     }
 
-    fn release(self, committed: Option<Committed>) -> Tried {
+    fn release(self, call: &Call, committed: Option<Committed>) -> Tried {
+        let files = call.journal().side_files();
+        if let Some(Committed { execution, claim }) = &committed {
+            files.remove_spent_order(execution);
+            // An automatic turn has no prompt to keep, and can be resumed even if this fails.
+            if let Some(turn) = claim.as_ref().filter(|turn| !turn.execution.omit_result) {
+                let order = KeptInput::encode(None, b"", &call.environment);
+                let _ = files.keep_order(&turn.execution, &order);
+            }
+        }
         if let Offer::Successor(unused) = self.exit.offer {
             unused.release();
         }

@@ -14,6 +14,7 @@ mod environment;
 mod event_loop;
 mod executor;
 mod gate;
+mod interruption;
 mod jobs;
 mod machine;
 mod output;
@@ -30,7 +31,9 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 
 use agentctl_guard::internal::Interrupt;
-use agentctl_journal::internal::{MAX_DETAIL_BYTES, OwnerLock, State, now, open_private};
+use agentctl_journal::internal::{
+    MAX_DETAIL_BYTES, OwnerLock, State, WaitingFor, now, open_private,
+};
 
 use self::event_loop::EventLoop;
 use self::executor::{Executor, Owner};
@@ -45,6 +48,7 @@ use crate::control::slots::Reservation;
 use crate::platform;
 use crate::platform::ProcessIdentity;
 use crate::task::handoff::{LaunchReceipt, Launcher, Order};
+use crate::task::kept_order::KeptInput;
 
 /// Work that this process has just recorded, and is to run.
 struct NewWork {
@@ -81,12 +85,18 @@ pub fn serve(call: &Call) -> Result<()> {
     // It joins the queue before the launch returns, so that a later launch is behind it. If that
     // fails, the loop tries again and reports why.
     let work = receipt.execution.clone();
-    let reservation = Reservation::join(&owner.call, &work).ok().flatten();
+    let is_held = work.waiting_for() == Some(WaitingFor::Children);
+    let reservation =
+        if is_held { None } else { Reservation::join(&owner.call, &work).ok().flatten() };
     if reservation.as_ref().is_some_and(Reservation::has_slot) {
         receipt.execution.state = State::Starting;
     }
     launcher.answer(&Ok(receipt));
+    let input = if is_held { input } else { interruption::explain(&owner.call, &work, input) };
     let mut executor = Executor::new(owner, ParentWatch::new(ends_with), lock, input, reservation);
+    if is_held {
+        executor.hold_again(work.clone());
+    }
     executor.tell(first_event);
     EventLoop::new(owner, machine::State::new(work), executor).run();
     Ok(())
@@ -108,10 +118,14 @@ fn take_launcher() -> io::Result<Launcher> {
 
 /// Takes the launcher's order and records it. There is a turn to run only if the work is new.
 fn admit(call: &Call, launcher: &mut Launcher) -> Result<(LaunchReceipt, Option<NewWork>)> {
-    let Order { request, command, prompt, ends_with } = launcher.receive()?;
+    let Order { request, command, command_to_keep, prompt, ends_with } = launcher.receive()?;
     launcher.send_heartbeats_during(|| {
+        let kept_command = command_to_keep.as_ref().or(command.as_ref());
+        let encode = || KeptInput::encode(kept_command, &prompt, &call.environment);
+        let kept = (!request.draft.omit_result).then(encode);
+        let write_note = |lock: &OwnerLock| owner_note::write(lock, None);
         let (admission, host, lock) =
-            request.admit_as_owner(call.journal(), |lock| owner_note::write(lock, None))?;
+            request.admit_with_order(call.journal(), kept.as_deref(), write_note)?;
         let input = Input { command, prompt, ..Input::default() };
         let work = lock.map(|lock| NewWork { lock, input, ends_with });
         Ok((LaunchReceipt::new(admission, host), work))

@@ -5,7 +5,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use agentctl_guard::internal::ancestors;
+use agentctl_guard::internal::{ancestors, cancel_with_parent};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, Liveness};
 
@@ -44,7 +44,7 @@ impl ParentWatch {
             || (work.parent.is_some() && self.has_an_ancestor_ended(call, work).unwrap_or(false));
         if has_closed {
             // The record also keeps the work from launching more while it is being stopped.
-            let _ = agentctl_guard::cancel(call.journal(), work.id, false);
+            let _ = cancel_with_parent(call.journal(), work.id);
         }
         has_closed
     }
@@ -66,8 +66,13 @@ impl ParentWatch {
         for turn in turns.iter_mut().flatten() {
             while call.journal().side_files().probe_owner(*turn) != Liveness::Alive {
                 let record = call.read(|snapshot| Ok(snapshot.execution(*turn)?))?;
-                match record.automatic_successor() {
+                // `resume` starts children before their parents.
+                let may_follow = work.resumes.is_some()
+                    && record.interrupted.is_some()
+                    && record.terminal_at.is_some_and(|ended_at| ended_at <= work.created_at);
+                match record.follow_up() {
                     Some(next) => *turn = next,
+                    None if may_follow => break,
                     None if record.state.is_terminal() => return Ok(true),
                     None if owner_note::settle(call, &record)?.is_some() => {}
                     None => break,

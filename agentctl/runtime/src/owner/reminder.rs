@@ -8,6 +8,7 @@ use agentctl_guard::internal::{
 use agentctl_harness::{self as harness, AgentCli, Capacity, Collector, Grant, Means};
 use agentctl_journal::internal::Execution;
 
+use super::interruption;
 use super::spawn::Input;
 use crate::call::Call;
 use crate::platform::replace_file;
@@ -31,9 +32,12 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
     // A harness that the config declares reads its prompt on stdin.
     let route = AgentCli::named(execution.adapter.as_str()).map_or(Capacity::UNCUT, |it| it.prompt);
     let resume = query::resume_paragraph(call, std::slice::from_ref(program), children);
-    let fits = |text: &str| route.holds(&format!("{text}{resume}"));
+    let notice = interruption::notice(execution).map_or(String::new(), |notice| notice + "\n");
+    let fits = |text: &str| route.holds(&format!("{notice}{text}{resume}"));
     let tool_call = await_tool_call(only_ready);
-    let prompt = if adopted.is_empty() {
+    let prompt = if *outstanding == 0 && !notice.is_empty() {
+        String::new()
+    } else if adopted.is_empty() {
         let advice = match grant.means {
             Means::Command => String::new(),
             Means::ToolInSandbox => offer_tool(false),
@@ -51,13 +55,8 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
         };
         turn.explanation(&fits, &offer)
     };
-    Input {
-        command: None,
-        prompt: (prompt + &resume).into(),
-        is_own_prompt: true,
-        grant: Some(grant),
-        addition: None,
-    }
+    let prompt = (notice + &prompt + &resume).into();
+    Input { prompt, is_own_prompt: true, grant: Some(grant), ..Input::default() }
 }
 
 /// What a turn of `execution` needs in order to run `command`, which its prompt offers.

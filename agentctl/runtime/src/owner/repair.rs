@@ -29,7 +29,7 @@ pub(super) fn input(call: &Call, work: &Execution, how: &str) -> Input {
     );
     // The tool that a grant may give in place of the command only collects, so it is of no use here.
     let grant = Some(grant_for(call, work, &command)).filter(|it| it.means == Means::Command);
-    Input { command: None, prompt: prompt.into(), is_own_prompt: true, grant, addition: None }
+    Input { prompt: prompt.into(), is_own_prompt: true, grant, ..Input::default() }
 }
 
 /// It names the program and the journal by their paths, since an agent's login shell may reset `PATH`

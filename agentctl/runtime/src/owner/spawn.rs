@@ -9,7 +9,9 @@ use std::process::Command;
 use agentctl_harness::{
     self as harness, Driver, Grant, Invocation, PreparedTurn, Probed, TurnRequest,
 };
-use agentctl_journal::internal::{ControlId, Execution, Failure, FailureCode, Recipe, StopReason};
+use agentctl_journal::internal::{
+    ControlId, Execution, Failure, FailureCode, OrderClaim, Recipe, StopReason,
+};
 
 use super::environment;
 use super::machine::{GO_ON, Role, failure_of};
@@ -27,6 +29,8 @@ const MAX_PROMPT_WITH_MESSAGES: usize = 100 << 10;
 pub(super) struct Input {
     pub command: Option<CommandLine>,
     pub prompt: Vec<u8>,
+    /// What comes before the prompt, if a session is resumed that may have had that prompt already.
+    pub preface: Option<String>,
     /// Whether agentctl has written the prompt, rather than the user.
     pub is_own_prompt: bool,
     pub grant: Option<Grant>,
@@ -83,7 +87,7 @@ impl Spawner<'_> {
         addition: Option<&Addition>,
     ) -> Result<(Process, Role), Failure> {
         // Work without retries need not keep its prompt in memory.
-        let is_last_attempt = self.work.schedule().retries == 0;
+        let is_last_attempt = self.work.schedule().retries == 0 && self.work.resumes.is_none();
         if let Some(command) = &input.command {
             let stdin = match (resumes_task, is_last_attempt) {
                 (true, _) => GO_ON.into(),
@@ -93,7 +97,12 @@ impl Spawner<'_> {
             return Ok((self.start_command(command, stdin)?, Role::Work));
         }
         let recipe = self.work.recipe.as_ref().ok_or_else(|| cannot_start("nothing to run"))?;
-        let text = if resumes_task { GO_ON.into() } else { String::from_utf8_lossy(&input.prompt) };
+        let task = String::from_utf8_lossy(&input.prompt);
+        let text = match &input.preface {
+            _ if resumes_task => GO_ON.into(),
+            Some(preface) if self.work.session.is_some() => format!("{preface}{task}").into(),
+            _ => task,
+        };
         let is_own = resumes_task || input.is_own_prompt;
         let prompt = Prompt { text: text.into(), unescaped: None, is_own }.with(addition, recipe);
         let (process, role) = self.start_turn(recipe, &prompt, input.grant.as_ref())?;
@@ -114,6 +123,7 @@ impl Spawner<'_> {
         // Many watchers and servers exit when their stdin ends. An agent waits for that end before
         // it begins, and so may a command that is given input.
         let keeps_stdin_open = self.work.service && is_plain_command(self.work) && stdin.is_empty();
+        self.note_beginning()?;
         let mut process = self.start(command, stdin, keeps_stdin_open, driver)?;
         // If an agent's prompt is among these arguments, it is the longest.
         if let Some(longest) = argv.iter().skip(1).max_by_key(|argument| argument.len()) {
@@ -163,9 +173,20 @@ impl Spawner<'_> {
         }
         let PreparedTurn { mut invocation, driver } = prepared?;
         invocation.merge_inherited(&variables)?;
+        self.note_beginning()?;
         let mut process = self.invoke(recipe, invocation, driver)?;
         process.origin.keep_out_of_names(&prompt.text);
         Ok((process, Role::Work))
+    }
+
+    /// The record hears of a start only later. If the power failed before then, `resume` would take
+    /// the work for one that never began, and run it twice. So its order says so first, durably.
+    fn note_beginning(&self) -> Result<(), Failure> {
+        let files = self.call.journal().side_files();
+        files.retract_claim(self.work.id, OrderClaim::NoAttemptUnderWay).map_err(|error| {
+            cannot_start(format!("cannot note in its order that it begins: {error}"))
+                .retryable(true)
+        })
     }
 
     fn invoke(

@@ -50,7 +50,7 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         }
         // The check runs after the launch's last turn.
         if query.stream == Stream::Verify
-            && let Some(next) = entry.execution.automatic_successor()
+            && let Some(next) = entry.execution.follow_up()
         {
             id = next;
             offset = query.offset;
@@ -91,8 +91,7 @@ fn copy_patch(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
     sink(cut_at_character(rest, query.limit.try_into().unwrap_or(usize::MAX)))?;
     let total_bytes = patch.bytes.len() as u64;
     // The patch covers the automatic turn too, after which the check has run.
-    let next = work.automatic_successor();
-    let last = next.map(|id| call.read(|now| Ok(now.find(id)?))).transpose()?.flatten();
+    let last = call.read(|now| Ok(now.with_follow_ups(work.clone())?.pop()))?;
     let check_warning = workspace::changed_since_check(call, &last.unwrap_or(work));
     let workspace = Some(Box::new(patch.workspace));
     Ok(LogEnd { total_bytes, notices: Vec::new(), workspace, check_warning })

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::call::error::{Error, Result};
-use crate::documents::{DecidedTask, Decision, Problem, Warning};
+use crate::documents::{DecidedTask, Decision, Problem, ResumeDocument, Warning};
 use crate::logs::{LogEnd, LogQuery};
 use crate::task::{LaunchOptions, Task};
 
@@ -47,6 +47,12 @@ pub(crate) enum Request {
         response: agentctl_harness::Response,
     },
     Logs(LogQuery),
+    /// Resumes these executions and their descendants, and then reports on each of these.
+    Resume {
+        ids: Vec<ExecutionId>,
+        rerun: bool,
+        plan: bool,
+    },
     /// Gives running work a message, unless it already has one with that ID.
     Steer {
         id: ExecutionId,
@@ -102,6 +108,7 @@ pub(crate) enum Message {
     Log(Bytes),
     LogEnd(LogEnd),
     Decided(Box<DecidedTask>),
+    Resumed(Box<ResumeDocument>),
     Done,
     Failed(Problem),
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use agentctl_guard::internal::{
-    ChildQuery, End, ForgottenChild, Report, incomplete_alarm, liveness,
+    ChildQuery, End, ForgottenChild, Report, ResumedTurn, incomplete_alarm, liveness,
 };
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
@@ -52,10 +52,20 @@ impl Reporter<'_, '_> {
         if let Some(at) = execution.terminal_at {
             let mut end = End::new(at, self.ending(execution)?);
             end.exit = execution.exit.clone();
-            match execution.automatic_successor() {
+            match execution.follow_up() {
                 Some(next) => {
                     let next = self.snapshot.execution(next)?;
-                    end.successor = Some(Box::new(self.report(&next, generation)?));
+                    match next.resumes.as_deref() {
+                        None => end.successor = Some(Box::new(self.report(&next, generation)?)),
+                        Some(&resumption) => {
+                            let report = match generation < MAX_GENERATIONS {
+                                true => self.report(&next, generation + 1)?,
+                                false => self.outline(&next),
+                            };
+                            let turn = ResumedTurn { id: next.id, resumption, report };
+                            end.resumed_by = Some(Box::new(turn));
+                        }
+                    }
                 }
                 None if execution.exit.is_some() => self.leave(execution, &mut end, generation)?,
                 None => {}

@@ -20,7 +20,7 @@ use crate::call::error::{Error, Result};
 use crate::control::steer::steer_here;
 use crate::remote::protocol;
 use crate::remote::protocol::{Line, MAX_LINE_BYTES, Message, Request, VERSION};
-use crate::{collect, decide, platform, query};
+use crate::{collect, decide, platform, query, resume};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const LOG_CHUNK_BYTES: usize = 256 << 10;
@@ -112,6 +112,20 @@ fn answer(
         Request::Decide { ids, decision, plan } => {
             let tasks = decide::decide(call, &ids, decision, plan)?.tasks;
             tasks.into_iter().for_each(|task| connection.send(&Message::Decided(Box::new(task))));
+            Ok(())
+        }
+        Request::Resume { ids, rerun, plan } => {
+            // Work whose record has expired here must not keep the rest from going on.
+            let mut known = ids.clone();
+            known.retain(|&id| !matches!(call.read(|now| Ok(now.find(id)?)), Ok(None)));
+            let chosen = resume::Chosen::Named(known);
+            let options = resume::Options { rerun, plan, is_forwarded: true };
+            let mut document = resume::resume(call, &chosen, options)?;
+            document.warnings.drain(..).for_each(|it| connection.send(&Message::Warning(it)));
+            connection.send(&Message::Resumed(Box::new(document)));
+            for id in ids {
+                connection.send(&Message::Finding(id, describe::finding(call, id)?));
+            }
             Ok(())
         }
         Request::Steer { id, message, text } => {

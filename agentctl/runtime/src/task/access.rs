@@ -58,9 +58,14 @@ pub(crate) fn confine(call: &Call, order: &mut Order, turn: &Execution) -> Resul
         command.program = own.into();
     }
     let Some(sandbox) = call.confinement() else { return Ok(()) };
-    if let Some(CommandLine { program, argv, cwd }) = &mut order.command {
-        *argv = sandbox.wrap(cwd, program, argv.get(1..).unwrap_or_default());
-        *program = sandbox.launcher.clone().into();
+    if let Some(CommandLine { program, argv, cwd }) = order.command.take() {
+        let within = |sandbox: &Confinement| CommandLine {
+            program: sandbox.launcher.clone().into(),
+            argv: sandbox.wrap(&cwd, &program, argv.get(1..).unwrap_or_default()),
+            cwd: cwd.clone(),
+        };
+        order.command = Some(within(sandbox));
+        order.command_to_keep = Some(within(&sandbox.fit_to_store()));
         return Ok(());
     }
     let mut recipe = Box::new(recipe_within(sandbox, turn)?.clone());

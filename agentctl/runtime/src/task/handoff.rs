@@ -1,6 +1,6 @@
 //! Both ends of the socket between a launcher and its owner: one order in, one receipt out.
 //!
-//! Nothing goes through argv or a file, so a prompt is never visible to others or left on disk.
+//! Nothing goes through argv, so a prompt is never visible to other users.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -37,6 +37,8 @@ pub(crate) struct Order {
     pub request: Request,
     /// `None` for a turn of an agent, whose recipe says what to run.
     pub command: Option<CommandLine>,
+    /// What to keep in its place, if it has the values of variables in it.
+    pub command_to_keep: Option<CommandLine>,
     pub prompt: Vec<u8>,
     /// The processes of the calling session, if the work is to be cancelled once they have ended.
     pub ends_with: Vec<ProcessIdentity>,
@@ -44,13 +46,13 @@ pub(crate) struct Order {
 
 impl Order {
     pub(crate) fn new(request: Request, prompt: Vec<u8>) -> Self {
-        Self { request, command: None, prompt, ends_with: Vec::new() }
+        Self { request, command: None, command_to_keep: None, prompt, ends_with: Vec::new() }
     }
 }
 
 /// The first line of an order: its request, its command, the length of the prompt that follows, its
-/// version, and the processes that it ends with.
-type Head = (Request, Option<CommandLine>, u64, u32, Vec<ProcessIdentity>);
+/// version, the processes that it ends with, and the command to keep.
+type Head = (Request, Option<CommandLine>, u64, u32, Vec<ProcessIdentity>, Option<CommandLine>);
 /// Where a [`Head`] has the length and the version. Every version keeps them in these places.
 const LENGTH_AT: usize = 2;
 const VERSION_AT: usize = 3;
@@ -108,8 +110,15 @@ fn as_file(socket: UnixStream, read: Option<Duration>, write: Duration) -> File 
 
 fn exchange(call: &Call, socket: UnixStream, order: &Order) -> io::Result<Result<LaunchReceipt>> {
     let mut socket = as_file(socket, Some(MAX_SILENCE), MAX_SILENCE);
-    let Order { request, command, prompt, ends_with } = order;
-    let mut head = serde_json::to_vec(&(request, command, prompt.len(), ORDER_VERSION, ends_with))?;
+    let Order { request, command, command_to_keep, prompt, ends_with } = order;
+    let mut head = serde_json::to_vec(&(
+        request,
+        command,
+        prompt.len(),
+        ORDER_VERSION,
+        ends_with,
+        command_to_keep,
+    ))?;
     head.push(b'\n');
     socket.write_all(&head)?;
     socket.write_all(&order.prompt)?;
@@ -154,8 +163,9 @@ impl Launcher {
             if head[VERSION_AT] != ORDER_VERSION {
                 return Ok(None);
             }
-            let (request, command, _, _, ends_with): Head = serde_json::from_value(head)?;
-            Ok(Some(Order { request, command, prompt, ends_with }))
+            let (request, command, _, _, ends_with, command_to_keep): Head =
+                serde_json::from_value(head)?;
+            Ok(Some(Order { request, command, command_to_keep, prompt, ends_with }))
         };
         let order = receive().map_err(|error| Error::system("read the launcher's order", error))?;
         order.ok_or(Error::OwnerOfOtherVersion)

@@ -4,6 +4,7 @@ pub(crate) mod access;
 mod asking;
 mod check;
 pub mod handoff;
+pub(crate) mod kept_order;
 mod name;
 pub mod open;
 mod options;
@@ -148,6 +149,8 @@ pub(crate) fn vet(
         admission = vet_request(call, &order.request)?;
     }
     if let Admission::New(turn) = &admission {
+        // A later turn has this if its session has, and its owner must know that before admission.
+        order.request.draft.omit_result = turn.omit_result;
         warnings.extend(shared_with_others(call, turn));
     }
     Ok((admission, warnings))

@@ -26,8 +26,7 @@ pub(crate) struct Patch {
 /// It is of the files as they are now for as long as the work has them to itself, which a worktree
 /// always has. Otherwise it is the one that was kept at the end.
 pub(crate) fn diff(call: &Call, work: &Execution) -> Result<Patch> {
-    let successor = work.automatic_successor().map(|id| call.read(|now| Ok(now.find(id)?)));
-    let successor = successor.transpose()?.flatten();
+    let successor = call.read(|now| Ok(now.with_follow_ups(work.clone())?.split_off(1).pop()))?;
     let live = live(call, work, successor.as_ref().unwrap_or(work));
     if let Some(Ok(patch)) = live {
         return Ok(patch);
@@ -46,7 +45,11 @@ pub(crate) fn diff(call: &Call, work: &Execution) -> Result<Patch> {
 
 /// `None` if the files are no longer the work's own, or cannot be compared from here.
 fn live(call: &Call, work: &Execution, last: &Execution) -> Option<Result<Patch>> {
-    let first = work.automatic_predecessor().unwrap_or(work.id);
+    // An automatic turn shares the baseline of the turn before it, unless it has been resumed.
+    let first = match last.automatic_predecessor() {
+        Some(before) if last.resumes.is_none() => before,
+        _ => last.id,
+    };
     let directory = call.journal().side_files().baseline(first);
     let mut workspace = match work
         .workspace

@@ -35,6 +35,7 @@ pub use self::freshness::{ChangedFiles, Freshness};
 pub(crate) use self::git::{LOCATION_VARIABLES, path_out_of_reach};
 pub(crate) use self::sharing::shared_with_others;
 pub(crate) use self::tracker::{ChangeTracker, sweep_leftovers};
+pub(crate) use self::worktree::missing_for_next_turn;
 pub use self::worktree::record_or_stand_in;
 pub(crate) use self::worktree::sweep_after_guest;
 pub(crate) use self::worktree::{WorktreePlan, ensure_worktree, plan_worktree, stand_in};

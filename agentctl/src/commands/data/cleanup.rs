@@ -1,5 +1,6 @@
 use std::time::SystemTime;
 
+use agentctl_guard::internal::sweep_orders;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     CleanupPlan, Digest, Phase, Progress, Protected, Timestamp, now, sweep_drafts,
@@ -158,6 +159,7 @@ fn apply(
     sweep_drafts(call.journal(), SystemTime::now());
     let removed_worktrees = worktrees.iter().filter(|it| delete_set_aside(call, it)).count();
     sweep_worktrees(call, true);
+    sweep_orders(call.journal())?;
     let changed = (removed.skipped > 0).then(|| {
         let message =
             format!("{} were left, because their family changed meanwhile", removed.skipped);

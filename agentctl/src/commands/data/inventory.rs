@@ -29,6 +29,9 @@ pub struct Inventory {
     journal_bytes: u64,
     log_files: u64,
     log_bytes: u64,
+    /// The orders that are kept for `resume`, each with a prompt or a command line.
+    order_files: u64,
+    order_bytes: u64,
     /// How many rows each table has.
     tables: BTreeMap<&'static str, u64>,
     /// The worktrees that are in use or hold work. Remove one with `apply` or `discard`.
@@ -61,6 +64,8 @@ pub(super) fn run(call: &Call) -> Result<Reply> {
         journal_bytes: found.journal_bytes,
         log_files: found.log_files,
         log_bytes: found.log_bytes,
+        order_files: found.order_files,
+        order_bytes: found.order_bytes,
         tables,
         set_aside: list_set_aside(call),
         worktrees: (kept_worktrees(call).into_iter())
@@ -82,6 +87,7 @@ impl Text for Inventory {
             ("newest", self.newest_created_at.map(relative)),
             ("journal", Some(size(self.journal_bytes))),
             ("logs", Some(format!("{} in {} files", size(self.log_bytes), self.log_files))),
+            ("orders", Some(format!("{} in {} files", size(self.order_bytes), self.order_files))),
         ]);
         let row =
             |it: &Worktree| [it.path.clone(), it.branch.iter().map(ToString::to_string).collect()];

@@ -13,6 +13,7 @@ mod limits;
 mod pool;
 mod queue;
 mod reads;
+mod resume;
 mod size;
 mod streams;
 mod table;
@@ -44,6 +45,9 @@ struct Bench {
     /// How often a short command is timed
     #[arg(long, value_name = "N", default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// How long the queues are that are resumed
+    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "100,1000")]
+    queued: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
@@ -54,6 +58,7 @@ enum Part {
     Idle,
     Crowd,
     Pool,
+    Resume,
     Git,
     Stream,
     Size,
@@ -83,6 +88,7 @@ fn main() -> Result<()> {
             Part::Idle => idle::measure(&bench),
             Part::Crowd => crowd::measure(&bench),
             Part::Pool => pool::measure(&bench),
+            Part::Resume => resume::measure(&bench),
             Part::Git => checkouts::measure(&bench),
             Part::Stream => streams::measure(&bench),
             Part::Size => size::measure(&bench),

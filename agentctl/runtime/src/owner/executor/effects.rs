@@ -9,7 +9,8 @@ use agentctl_guard::internal::{
 use agentctl_harness::{Activity, ActivityKind};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Ending, Execution, Failure, FailureCode, LeftBehind, Scope, StopReason, TurnResult, WaitingFor,
+    Ending, Execution, Failure, FailureCode, LeftBehind, OrderClaim, Scope, StopReason, TurnResult,
+    WaitingFor,
 };
 
 use super::{Executor, Owner, verifying};
@@ -220,6 +221,7 @@ impl Executor {
     fn take_over(&mut self, turn: Successor) {
         self.input = reminder::input_of(&self.owner.call, &turn);
         self.lock = Some(turn.lock);
+        self.has_noted_tool_call = false;
     }
 
     fn prepare_workspace(&mut self, work: &Execution) {
@@ -295,6 +297,7 @@ impl Executor {
         let mut logs = self.take_logs(work);
         logs.note(&Activity { kind: ActivityKind::Retry, text });
         self.logs = Some(logs);
+        self.owner.call.journal().side_files().renew_claim(work, OrderClaim::NoAttemptUnderWay);
         self.leave_collectors_behind(work);
     }
 

@@ -19,14 +19,14 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::{ChangeDetector, Interrupt, Successor};
 use agentctl_harness::Probed;
-use agentctl_journal::internal::{Execution, OwnerLock};
+use agentctl_journal::internal::{Execution, OrderClaim, OwnerLock};
 use nix::poll::PollFd;
 
 use self::effects::Finished;
 use super::adoption::Orphanage;
 use super::commit::PendingCommit;
 use super::jobs::Jobs;
-use super::machine::{Event, Now, State, step};
+use super::machine::{Event, Now, Output, State, step};
 use super::output::Logs;
 use super::parent_watch::ParentWatch;
 use super::process::Process;
@@ -64,6 +64,8 @@ pub(super) struct Executor {
     /// A claimed turn whose hold is about to begin.
     held: Option<Successor>,
     input: Input,
+    /// Whether the turn's kept order has been told that the agent has called a tool.
+    has_noted_tool_call: bool,
     /// The turn's logs, except while its process has them.
     logs: Option<Logs>,
     reservation: Option<Reservation<'static>>,
@@ -100,6 +102,7 @@ impl Executor {
             lock: Some(lock),
             held: None,
             input,
+            has_noted_tool_call: false,
             logs: None,
             reservation,
             tracker: None,
@@ -111,6 +114,11 @@ impl Executor {
         }
     }
 
+    /// Makes the turn to run a held one. It resumes an automatic turn, and nothing has claimed it.
+    pub(super) fn hold_again(&mut self, turn: Execution) {
+        self.held = self.lock.take().map(|lock| Successor::new(turn, lock));
+    }
+
     pub(super) fn tell(&mut self, event: Event) {
         self.events.push_back(event);
     }
@@ -120,11 +128,26 @@ impl Executor {
         while !state.is_done()
             && let Some(event) = self.events.pop_front()
         {
+            if event == Event::Output(Output::CalledTool) {
+                self.note_tool_call(state.work());
+            }
             let Some(event) = self.after_last_look(event, state.work()) else { continue };
             let now = if event == Event::Timer { self.observed_at } else { Now::read() };
             for effect in step(state, event, now) {
                 self.carry_out(effect, state.work(), orphanage);
             }
+        }
+    }
+
+    /// From now on the turn has had effects, so `resume` must not start it from the beginning.
+    fn note_tool_call(&mut self, work: &Execution) {
+        if !mem::replace(&mut self.has_noted_tool_call, true) {
+            let files = self.owner.call.journal().side_files();
+            let id = work.id;
+            self.jobs.start(move || {
+                let _ = files.retract_claim(id, OrderClaim::NoToolCalled);
+                Finished::Housekeeping
+            });
         }
     }
 

@@ -39,7 +39,18 @@ pub(super) struct Retry {
 pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> Option<Retry> {
     use FailureCode::{Cancelled, DeadlineExceeded, NonzeroExit, OwnerLost, SessionMismatch};
     let schedule = work.schedule();
-    let is_first_turn = work.continues.is_none();
+    let is_first_turn = work.is_first_turn();
+    // Nor need it have saved one that was interrupted before the agent did anything. Some CLIs then
+    // only exit. The attempt has done no more than find that out, so what follows is not a retry.
+    let has_lost_empty_session = matches!(failed.failure.code, SessionMismatch | NonzeroExit)
+        && work.resumes.is_some()
+        && work.session.is_some()
+        && failed.attempts == 1
+        && is_first_turn
+        && !failed.has_worked;
+    if has_lost_empty_session {
+        return Some(Retry { delay: Duration::ZERO, session: None });
+    }
     // A CLI may not have saved a session whose very first request failed.
     let was_never_saved = failed.failure.code == SessionMismatch
         && failed.attempts > 1

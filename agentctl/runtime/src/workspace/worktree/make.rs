@@ -78,7 +78,7 @@ fn make(call: &Call, work: &Execution, worktree: &Workspace, limit: Limit<'_>) -
     }
     mark_finished(site).map_err(failed)?;
     if made.is_err()
-        && work.continues.is_none()
+        && work.is_first_turn()
         && let Some(described) = site.description()
     {
         delete_unused_branch(call, &described);

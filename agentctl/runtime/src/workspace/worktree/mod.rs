@@ -25,6 +25,7 @@ pub(crate) use self::plan::{WorktreePlan, plan_worktree};
 pub(crate) use self::remove::sweep_after_guest;
 pub use self::remove::sweep_worktrees;
 pub(super) use self::remove::{Removal, is_idle, remove_if_empty, sweep_unfinished};
+pub(crate) use self::restart::missing_for_next_turn;
 pub(super) use self::site::Site;
 pub(super) use self::site::directory;
 pub use self::site::kept_worktrees;

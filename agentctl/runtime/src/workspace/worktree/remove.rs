@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Execution, Workspace};
+use agentctl_journal::internal::{Execution, Liveness, State, Workspace};
 
 use super::applied::AppliedPatch;
 use super::aside::{set_aside, sweep_set_aside};
@@ -40,10 +40,15 @@ pub(in crate::workspace) fn is_idle(
 
 fn has_no_other_work(call: &Call, worktree: &Workspace, ending: Option<ExecutionId>) -> bool {
     let live = call.journal().read_complete(call.read_deadline(), |now| {
-        now.open_executions(|row| !row.state.is_terminal())
+        now.open_executions(|row| row.state != State::Completed)
     });
     let Ok(live) = live else { return false };
-    let others = live.iter().filter(|work| Some(work.id) != ending);
+    // An interrupted guest cannot make the worktree again when it is resumed.
+    let needs_its_directory = |work: &Execution| {
+        !work.state.is_terminal()
+            || (work.worktree().is_none() && work.can_be_resumed(Liveness::Exited))
+    };
+    let others = live.iter().filter(|work| Some(work.id) != ending && needs_its_directory(work));
     !others.filter_map(|work| work.directory()).any(|it| Path::new(it).starts_with(&worktree.path))
 }
 

@@ -1,6 +1,8 @@
 //! Chooses the commit at which a worktree is made. For a later turn whose worktree has gone, that
 //! must be one which has the work of the earlier turns.
 
+use std::path::Path;
+
 use agentctl_journal::internal::{BranchName, Execution, GitObjectId, Stream, Workspace};
 
 use super::history::source_tips;
@@ -52,6 +54,17 @@ pub(super) fn where_to_start(
         return Ok(at(&merged));
     }
     Err(Error::NoWorktree(NoWorktree::WorkIsGone(turn.id)))
+}
+
+/// The directory without which no later turn could run in `worktree`, if one is gone. That is its
+/// repository, or the worktree itself if work has run there and was never compared.
+pub(crate) fn missing_for_next_turn(worktree: &Workspace, has_run: bool) -> Option<&Path> {
+    let repository = worktree.worktree_of.as_deref().map(Path::new);
+    if repository.is_some_and(|repository| !repository.is_dir()) {
+        return repository;
+    }
+    let is_lost = has_run && worktree.changed_count != Some(0) && Site::of(worktree).is_vacant();
+    is_lost.then(|| Path::new(&worktree.path))
 }
 
 /// The latest turn that ran in the worktree, and how it left it.
