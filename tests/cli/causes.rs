@@ -36,8 +36,18 @@ fn every_output_names_the_cause_and_the_reset() {
     omp_in_outage(&sandbox, "usage-limit");
     let id = delegate(&sandbox, "omp", &[]);
     sandbox.wait_for_end(&id);
-    for view in [["await", "text"], ["await", "brief"]] {
-        let ran = sandbox.run([view[0], &id, "--output", view[1]]);
+    assert_eq!(sandbox.ok(["status", &id])["outage"]["cause"], "usage_limit");
+    assert_eq!(sandbox.ok(["inbox"])["executions"][0]["outage"]["cause"], "usage_limit");
+    for view in [
+        "status ID text",
+        "inbox text",
+        "tree text",
+        "recent text",
+        "await ID text",
+        "await ID brief",
+    ] {
+        let (command, format) = view.rsplit_once(' ').unwrap();
+        let ran = sandbox.run(command.replace("ID", &id).split(' ').chain(["--output", format]));
         let shown = ran.text() + &ran.stderr;
         assert!(shown.contains("usage_limit, resets in 2h"), "{view:?}: {shown}");
     }

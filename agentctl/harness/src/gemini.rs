@@ -232,6 +232,7 @@ fn note_retry(line: &str, transcript: &mut Transcript) {
         // After these words comes a dump of the error.
         let why =
             why.split(". Retrying ").next().unwrap_or(why).trim_start_matches([':', '.', ' ']);
+        let why = why.trim_start_matches("with ");
         transcript.retrying(activity::retry(Some(attempt), None, Some(why.into())), None);
     }
 }

@@ -78,7 +78,7 @@ fn describe(
         ("needs", execution.attention_message.clone()),
         ("failure", failure.map(|failure| format!("{} ({})", failure.message, failure.code))),
         ("interrupted", execution.interrupted.as_ref().map(words::interruption)),
-        ("cause", failure.and_then(|failure| words::cause(failure.cause, failure.resets_at))),
+        ("cause", execution.outage.and_then(words::outage)),
         ("check", verification::check(execution)),
         ("guard", execution.child_exit_guard.as_ref().map(words::verdict)),
         ("time", Some(times(execution))),

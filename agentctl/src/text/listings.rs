@@ -227,6 +227,7 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
     row.facts.extend(item.service.then(|| Line::plain("service")));
     row.facts.extend(item.adopted.then(|| Line::plain("adopted")));
     row.notes.extend(main_reason(item).map(Into::into));
+    row.notes.extend(item.outage.and_then(words::outage));
     note_interruption(&mut row, item.interrupted.as_ref(), None);
     row.notes.extend(super::requests::notes(&item.requests));
     row.notes.extend(changes.and_then(overlap_note));
@@ -332,6 +333,7 @@ impl Text for Recent {
             row.facts.push(verification::column(execution));
             row.facts.extend(execution.service.then(|| Line::plain("service")));
             row.facts.extend(execution.adopted.then(|| Line::plain("adopted")));
+            row.notes.extend(execution.outage.and_then(words::outage));
             note_interruption(&mut row, execution.interrupted.as_ref(), execution.resumed_by);
             row.notes.extend(execution.attention_message.clone());
             row.notes.extend(super::requests::notes(&execution.requests));

@@ -116,6 +116,7 @@ fn node_row(node: &Node) -> Row {
         tokens.map(|tokens| Line::plain(format_args!("{tokens:>6} tok"))).unwrap_or_default(),
         usage.cost_usd.map(words::dollars).map(Line::plain).unwrap_or_default(),
     ]);
+    row.notes.extend(node.outage.and_then(words::outage));
     note_interruption(&mut row, node.interrupted.as_ref(), node.resumed_by);
     row.notes.extend(super::requests::notes(&node.requests));
     annotate(&mut row, node.last_activity.as_ref(), &node.warnings);

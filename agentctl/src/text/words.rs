@@ -8,7 +8,7 @@ use agentctl_journal::internal::{
     QueuePlace, Remote, Schedule, State, Timestamp, WaitingFor, Workspace, now,
 };
 use agentctl_runtime::documents::{
-    GuardDocument, InterruptedRow, InterruptionDocument, MessageDocument, MessageState,
+    GuardDocument, InterruptedRow, InterruptionDocument, MessageDocument, MessageState, Outage,
 };
 
 use super::line::{Line, Tone};
@@ -298,6 +298,10 @@ pub fn attempts(attempts: &[Attempt]) -> Option<String> {
         cause.unwrap_or_default(),
         last.message
     ))
+}
+
+pub fn outage(outage: Outage) -> Option<String> {
+    cause(Some(outage.cause), outage.resets_at)
 }
 
 /// Why an agent could not use its model, and when that passes.

@@ -319,7 +319,7 @@ fn opencode_1_tells_of_its_wait_only_in_its_log() {
 fn gemini_tells_of_its_retries_on_stderr_and_any_reply_ends_them() {
     let mut driver = launch(&recipe("gemini"), None).driver;
     let log = recording("gemini-0.72.0/outage-overloaded.stderr");
-    let text = "1: with status 503".into();
+    let text = "1: status 503".into();
     let retry = Effect::Activity(Activity { kind: ActivityKind::Retry, text });
     assert_eq!(driver.on(Input::Stderr(log.as_bytes())), [retry, Effect::Retrying(true)]);
     let reply = lines(&[json!({"type": "message", "role": "assistant", "content": "Well"})]);

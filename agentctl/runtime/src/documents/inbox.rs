@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 
 use super::{
     ChangesRow, ChildItem, GuardDocument, InterruptedRow, InterruptionDocument, MessageDocument,
-    NextAction, Warning,
+    NextAction, Outage, Warning,
 };
 
 /// The result of `inbox`.
@@ -68,6 +68,9 @@ pub struct InboxRow {
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
+    /// If it failed because it could not use its model, why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage: Option<Outage>,
     /// Present for as long as it can be resumed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<InterruptionDocument>,

@@ -6,7 +6,7 @@ use agentctl_journal::internal::{
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{InterruptionDocument, MessageDocument, repository_of};
+use super::{InterruptionDocument, MessageDocument, Outage, repository_of};
 
 // What `status` and `tree` both say of an execution. Its fields stand among theirs.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -30,6 +30,9 @@ pub struct Overview {
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
+    /// If it failed because it could not use its model, why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage: Option<Outage>,
     /// Present for as long as it can be resumed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<InterruptionDocument>,
@@ -95,6 +98,7 @@ impl Overview {
             state: execution.state,
             requests: execution.requests.clone(),
             recovered_by: None,
+            outage: None,
             interrupted: None,
             resumed_by: execution.resumed_by,
             resumes: execution.resumed_from(),

@@ -106,6 +106,7 @@ pub fn execution(
     let mut overview =
         Overview::new(&entry, own_liveness).observed(Places::new(call).of(record), last_activity);
     overview.recovered_by = trouble::recovered_by(call, record);
+    overview.outage = trouble::outage(call, record);
     overview.interrupted = interrupted;
     let plain = ExecutionDocument::new(overview, entry, snapshot.host()?);
     advice.warnings.extend(plain.shortfalls.iter().cloned());

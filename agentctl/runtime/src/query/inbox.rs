@@ -103,6 +103,7 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
         settings: execution.settings(),
         repository: repository_of(&execution),
         recovered_by: trouble::recovered_by(call, &execution),
+        outage: trouble::outage(call, &execution),
         interrupted,
         last_activity: call.journal().side_files().last_activity(&execution),
         warnings: shortfall_warnings(&execution),

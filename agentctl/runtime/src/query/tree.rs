@@ -59,6 +59,7 @@ fn read(
         let mut overview = Overview::new(&relative.entry, relative.liveness)
             .observed(places.of(execution), last_activity);
         overview.recovered_by = trouble::recovered_by(call, execution);
+        overview.outage = trouble::outage(call, execution);
         overview.interrupted = interrupted::described(call, execution, relative.liveness);
         let kept_aside = trouble::uncommitted_warnings(call, [execution]);
         let mut node = Node::new(overview, relative);

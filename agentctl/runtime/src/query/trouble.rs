@@ -6,8 +6,11 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{Execution, FailedCommit, Liveness, State};
 
 use crate::call::Call;
+use crate::call::caller::is_plain_command;
 use crate::control::owner_note;
-use crate::documents::{Advice, Effect, InterruptionDocument, NextAction, ResumeOffer, Warning};
+use crate::documents::{
+    Advice, Effect, InterruptionDocument, NextAction, Outage, ResumeOffer, Warning,
+};
 
 /// They nearly always share one cause, and `inbox` lists them all.
 const MAX_WARNINGS: usize = 3;
@@ -77,4 +80,13 @@ pub(super) fn recovered_by(call: &Call, turn: &Execution) -> Option<ExecutionId>
     }
     let later = call.read(|now| Ok(later_turns(now, turn)?)).ok()?;
     later.iter().find(|next| next.state == State::Completed).map(|next| next.id)
+}
+
+/// Why `turn` could not use its model. An outcome that cannot be read is reported on collection.
+pub(super) fn outage(call: &Call, turn: &Execution) -> Option<Outage> {
+    if turn.state != State::Failed || is_plain_command(turn) {
+        return None;
+    }
+    let failure = call.read(|now| Ok(now.outcome(turn)?)).ok()?.failure?;
+    Some(Outage { cause: failure.cause?, resets_at: failure.resets_at })
 }
