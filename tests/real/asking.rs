@@ -228,6 +228,14 @@ fn an_interrupt_withdraws_the_request_of_claude_and_of_codex() {
     }
 }
 
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn claude_and_codex_ask_under_their_own_settings_too() {
+    let unknown_program = |command: &str| shell(&format!("sh -c '{command}'"));
+    Trial::new(RealCli::Claude).allow_once_and_deny(&CLAUDE, &[], unknown_program);
+    Trial::new(RealCli::Codex).allow_once_and_deny(&CODEX, &[], escalated);
+}
+
 fn over_acp(cli: RealCli, args: &[&str]) {
     let trial = Trial::new(cli);
     let acp = json!({"executable": cli.harness(), "args": args});

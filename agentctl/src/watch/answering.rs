@@ -25,10 +25,13 @@ pub(super) fn hints(request: &AgentRequest) -> &'static [(&'static str, &'static
 }
 
 impl View {
-    /// The oldest request of the selected execution.
+    /// The first request that the detail of the selected execution shows.
     pub(super) fn selected_request(&self) -> Option<&AgentRequest> {
-        let inbox = self.board.as_ref()?.inbox.as_ref().ok()?;
-        inbox.executions.iter().find(|item| Some(item.id) == self.selected())?.requests.first()
+        let (id, detail) = self.detail.as_ref()?;
+        if Some(*id) != self.selected() {
+            return None;
+        }
+        detail.as_ref().ok()?.execution.requests.first()
     }
 
     pub(super) fn show_request(&mut self) -> Option<Intent> {
