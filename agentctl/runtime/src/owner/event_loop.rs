@@ -8,7 +8,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::adoption::Orphanage;
 use super::executor::{Executor, Owner};
-use super::machine::{Event, Now, State};
+use super::machine::{Event, Now, Signal, State};
 use crate::platform;
 
 /// Before a sleep of at least this long, the owner gives its free memory back.
@@ -86,6 +86,12 @@ impl EventLoop {
             self.take_in_adopted();
         }
         self.reap();
+        // At a shutdown the work and its owner get TERM together. If this one's came after the sleep,
+        // it must still be known before the work's exit, or that would pass for a failure of its own.
+        if self.owner.signals.is_terminated() {
+            let terminate = || Event::Signal(Signal::Terminate);
+            self.owned.iter_mut().for_each(|it| it.executor.tell(terminate()));
+        }
         // This comes after the reaping, so that a child which has ended gets all that it printed.
         self.orphanage.pipes.read(|reader, stream, chunk| {
             let reader = self.owned.iter_mut().find(|it| it.state.work().id == reader);
