@@ -19,6 +19,7 @@ use crate::call::Call;
 use crate::call::caller::Caller;
 use crate::call::error::{Error, Result};
 use crate::call::sandbox::Sandbox;
+use crate::control::go_now::go_now;
 use crate::control::{housekeeping, owner_note};
 use crate::documents::{HowResumed, ResumeDocument, ResumedWork, SkipReason, SkippedWork, Warning};
 use crate::task::handoff::{self, Order};
@@ -163,7 +164,10 @@ impl Resumer<'_> {
     }
 
     fn end_wait(&mut self, work: &Execution) -> Result<(), Skip> {
-        //GO_NOW
+        let failed = |error| Skip::because_of(self.call, SkipReason::Failed, &error);
+        if !self.options.plan {
+            go_now(self.call, &[work.id]).map_err(failed)?;
+        }
         self.note_resumed(work, HowResumed::Now, None);
         Ok(())
     }
