@@ -15,7 +15,7 @@ const TASK: &str = "Find out what six times seven is.";
 const ANSWER: &str = "The child says 42.";
 const REMINDER: &str = "No second reminder";
 /// A CLI offers a skill by its description or by its path.
-const SKILL: [&str; 2] = ["Run long commands or other coding agents", "agentctl/SKILL.md"];
+const SKILL: [&str; 2] = ["Run commands and other coding agents", "agentctl/SKILL.md"];
 
 fn lines(conversation: &Conversation) -> impl DoubleEndedIterator<Item = &str> {
     let entries = conversation.entries.iter().map(Entry::text);

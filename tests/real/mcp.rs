@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::hooks::{start, trust_hooks};
 use crate::sandbox_with;
-use crate::support::{PATIENCE, Sandbox, offered_call, wait_until};
+use crate::support::{PATIENCE, Sandbox, column, offered_call, wait_until};
 use crate::terminal::open;
 
 pub const CODEX: &str = "exec --skip-git-repo-check -s workspace-write";
@@ -104,6 +104,24 @@ fn a_read_only_codex_writes_nothing_cancels_its_child_and_cannot_delegate_unaske
     wait_until("the command is gone", || {
         !agentctl_testkit::processes_in(sandbox.home()).iter().any(is_gate)
     });
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn codex_hears_the_last_frame_and_the_error_and_decides_on_no_changes_unasked() {
+    let server = ModelServer::start(follow_directives);
+    let sandbox = registered(RealCli::Codex, &server);
+    let id = sandbox.run(["run", "--", "true"]).id();
+    let noisy = r"seq 9000; echo 'error: the cause'; seq 9000; seq 500 | tr '\n' '\r' >&2; exit 1";
+    let ids = json!({"ids": [id]});
+    let script =
+        format!("{} [[mcp await {{}}]] [[mcp apply {ids}]] [[mcp discard {ids}]]", run(noisy));
+    start(&sandbox, RealCli::Codex, "exec --skip-git-repo-check -s workspace-write", &script);
+    let [.., collected, applied, discarded] = &results(&server)[..] else { panic!() };
+    assert!(collected.contains("like errors:\nerror: the cause\n"), "{collected}");
+    assert!(collected.contains("stderr:\n500\n"), "{collected}");
+    assert!(applied.contains("approval"), "{applied}");
+    assert!(discarded.contains("approval"), "{discarded}");
 }
 
 #[test]
@@ -280,7 +298,8 @@ fn the_inspector_lists_and_calls_the_tools() {
             sandbox.program(program, [&["--cli", "agentctl", "mcp", "--method"], words].concat());
         call.env("PATH", path).run().success().text().parse::<Value>().unwrap()
     };
-    assert_eq!(inspect(&["tools/list"])["tools"].as_array().unwrap().len(), 8);
+    let own_list = sandbox.mcp("any").request("tools/list", json!({}))["result"]["tools"].take();
+    assert_eq!(column(&inspect(&["tools/list"])["tools"], "name"), column(&own_list, "name"));
     let call = |tool: &str, argument: String| {
         let result = inspect(&["tools/call", "--tool-name", tool, "--tool-arg", &argument]);
         result["content"][0]["text"].as_str().unwrap().to_owned()
