@@ -79,7 +79,7 @@ pub(super) static ALL: &[Tool] = &[
     },
     Tool {
         name: "steer",
-        description: "Message a running agent. interrupt: stop its command first.",
+        description: "Message a running agent, when its task has changed or it goes wrong. interrupt: stop its command first.",
         effect: Effect::Talks,
         parameters: &[ID, &[Text.required("text"), Switch.optional("interrupt")]],
         operation: operations::steer,
