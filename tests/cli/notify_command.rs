@@ -199,3 +199,18 @@ fn the_manuals_examples_pass_any_name_on_as_text() {
         assert!(!sandbox.path("ran").exists(), "{program}");
     }
 }
+
+#[test]
+fn an_agent_that_asks_the_same_thing_twice_is_heard_twice() {
+    let sandbox = notifying("");
+    sandbox.asker(&[&[json!("make")], &[json!("make")]]);
+    let mut config: Value = sandbox.read(".config/agentctl/config.json").parse().unwrap();
+    config["notify"] = json!({"command": ["ring"]});
+    sandbox.config(config);
+    let id = sandbox.run(["delegate", "--harness=acp", "--ask", "--detach", "Go."]).id();
+    for (count, request) in [(1, "r1"), (2, "r2")] {
+        wait_until("it asks", || sandbox.ok(["status", &id])["requests"][0]["id"] == request);
+        assert_eq!(column(&rung(&sandbox), "reason"), vec!["attention"; count]);
+        sandbox.ok(["answer", &id, "--allow"]);
+    }
+}

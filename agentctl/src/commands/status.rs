@@ -29,5 +29,8 @@ pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let answers = call.suggest().answers(document.id, &requests);
     let mut reply = Reply::execution(document).suggest(answers);
     reply.requests = requests;
-    Ok(reply.suggest(next.unwrap_or_default()).suggest(log))
+    reply = reply.suggest(next.unwrap_or_default()).suggest(log);
+    // Whoever runs the first command must not start work again without meaning to.
+    reply.next_actions.sort_by_key(|next| matches!(next.action, Action::Resume { .. }));
+    Ok(reply)
 }

@@ -73,7 +73,9 @@ pub fn interruption(InterruptionDocument { by, task, .. }: &InterruptionDocument
         InterruptedBy::Parent => "with its parent",
     };
     match task {
-        Some(task) => format!("before it began: {task}"),
+        Some(task) => {
+            format!("before it began: {}", Vec::from_iter(task.split_whitespace()).join(" "))
+        }
         None => cause.into(),
     }
 }

@@ -86,6 +86,10 @@ impl Transaction<'_> {
             other => other?,
         };
         for subscription in subscriptions.iter().filter(|it| it.is_active(turn.created_at)) {
+            if subscription.configured && turn.resumes.is_some() {
+                // Whoever resumes work knows of its interruption.
+                self.drop_queued(subscription)?;
+            }
             self.put(&subscription.copy_for(turn.id))?;
             turn.subscriptions = turn.subscriptions.saturating_add(1);
         }
@@ -167,6 +171,10 @@ impl Transaction<'_> {
             subscription.cancelled_at = Some(now);
             self.put(subscription)?;
         }
+        self.drop_queued(subscription)
+    }
+
+    fn drop_queued(&mut self, subscription: &Subscription) -> Result<(), Error> {
         for delivery in self.deliveries(Some(subscription.execution_id))? {
             if delivery.subscription_id == subscription.id {
                 self.remove(Table::Deliveries, &delivery.key())?;

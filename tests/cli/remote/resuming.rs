@@ -92,3 +92,22 @@ fn giving_up_interrupted_work_removes_its_order_on_its_host() {
         wait_until("the order is removed", || !order.exists());
     }
 }
+
+#[test]
+fn what_was_interrupted_on_a_host_is_offered_here_and_its_subscription_goes_on() {
+    let hosts = Hosts::new();
+    let id = interrupted(&hosts);
+    let near = &hosts.near;
+    near.ok(["subscribe", "create", "--execution", &id, "--destination=file", "--target=../told"]);
+    let command = format!("resume {id}");
+    for view in [&["await", &id][..], &["status", &id], &["inbox"]] {
+        let text = near.run([view, &["--output", "brief"]].concat()).text();
+        assert!(text.contains(&command), "{view:?}: {text}");
+    }
+
+    near.run_argv(&near.run(["inbox"]).json["next_actions"][0]["argv"]).success();
+    assert_eq!(near.ok(["inbox"])["interrupted_total"], 0);
+    hosts.far.open("slot");
+    let last = near.run(["await", &id, "--follow"]).id();
+    wait_until("the subscriber hears of its end", || near.read("told").contains(&last));
+}

@@ -4,6 +4,7 @@ mod agents;
 mod families;
 #[cfg(target_os = "linux")]
 mod fan_out;
+mod offers;
 mod orders;
 
 use std::fs;

@@ -16,7 +16,7 @@ const MAX_NAMED: usize = 200;
 #[schemars(rename = "Interruption")]
 pub struct InterruptionDocument {
     pub by: InterruptedBy,
-    /// It is a command that had begun, so only `resume --rerun` runs it again.
+    /// It had begun and has no session to go on in, so only `resume --rerun` runs it again.
     pub needs_rerun: bool,
     /// If it never began, the start of its prompt or its command line.
     #[serde(skip_serializing_if = "Option::is_none")]

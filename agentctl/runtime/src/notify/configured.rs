@@ -89,6 +89,10 @@ fn is_news(call: &Call, Owed { event, execution, .. }: &Owed) -> Result<bool> {
     if execution.cancel_requested_at.is_some() || execution.follow_up().is_some() {
         return Ok(false);
     }
+    // A shutdown interrupts a whole queue. It is enough to hear of the work that was running.
+    if execution.interrupted.is_some() && execution.started_at.is_none() {
+        return Ok(false);
+    }
     Ok(is_unattended(call.journal(), execution, |work| has_open_session(call, work))?)
 }
 

@@ -3,9 +3,12 @@
 use std::fmt::Write as _;
 
 use agentctl_guard::Child;
-use agentctl_guard::internal::{inert_command, liveness, with_liveness};
+use agentctl_guard::internal::{inert_command, liveness, shell_line, with_liveness};
+use agentctl_harness as harness;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{ChildSummary, Entry, Execution, Liveness, Snapshot, State};
+use agentctl_journal::internal::{
+    ChildSummary, Entry, Execution, InterruptedBy, Liveness, Snapshot, State,
+};
 
 use crate::call::Call;
 use crate::call::caller::naming_flags;
@@ -14,7 +17,9 @@ use crate::call::lookup::choice::Choice;
 use crate::documents::{
     InterruptedRow, InterruptionDocument, NextAction, ResumeOffer, Resumed, is_command_adapter,
 };
+use crate::task::kept_order::KeptInput;
 
+const MAX_TASK_CHARACTERS: usize = 200;
 /// A prompt's command names this many executions at most, and otherwise has `--all`.
 const MAX_NAMED_IN_PROMPT: usize = 5;
 
@@ -38,12 +43,22 @@ pub(super) fn interruption(
     if !work.can_be_resumed(liveness) {
         return None;
     }
-    let needs_rerun = match work.remote {
-        // Its order is on its host.
-        Some(_) => work.started_at.is_some() && is_command_adapter(&work.adapter),
-        None => call.journal().side_files().may_have_begun(work)? && work.recipe.is_none(),
+    let by = work.interruption(liveness)?;
+    let is_command = is_command_adapter(&work.adapter);
+    let needs_rerun = match (&work.remote, call.journal().side_files().may_have_begun(work)) {
+        // Its order and its session are on its host.
+        (Some(_), _) => is_command && work.started_at.is_some(),
+        // An automatic turn's prompt is written anew. Any other work needs its order.
+        (None, None) if work.automatic_predecessor().is_none() => return None,
+        (None, None | Some(false)) => false,
+        // Nobody saw what an agent did after its owner had gone, so only its session is safe to use.
+        (None, Some(true)) => is_command || (by == InterruptedBy::OwnerLost && !has_session(work)),
     };
-    Some(InterruptionDocument { by: work.interruption(liveness)?, needs_rerun, task: None })
+    Some(InterruptionDocument { by, needs_rerun, task: None })
+}
+
+fn has_session(work: &Execution) -> bool {
+    work.session.is_some() && work.recipe.as_deref().is_some_and(harness::has_resume_route)
 }
 
 /// As [`interruption`], and says what the work was if it never began.
@@ -52,7 +67,29 @@ pub(super) fn described(
     work: &Execution,
     liveness: Liveness,
 ) -> Option<InterruptionDocument> {
-    interruption(call, work, liveness)
+    let found = interruption(call, work, liveness)?;
+    let never_began =
+        work.started_at.is_none() && !work.resumes.as_ref().is_some_and(|it| it.had_begun);
+    let task = if never_began { task_of(call, work) } else { None };
+    Some(InterruptionDocument { task, ..found })
+}
+
+/// The start of the command line or the prompt in the kept order, unless the work may have begun.
+fn task_of(call: &Call, work: &Execution) -> Option<String> {
+    let order = call.journal().side_files().kept_order(work).ok()??;
+    if order.may_have_begun {
+        return None;
+    }
+    let input = KeptInput::decode(&order.body).ok()?;
+    let text = match &input.command {
+        Some(command) => {
+            let words: Vec<_> = command.argv.iter().map(|word| word.to_string_lossy()).collect();
+            shell_line(words.iter().map(AsRef::as_ref))
+        }
+        None => String::from_utf8_lossy(&input.prompt).into_owned(),
+    };
+    let start: String = text.trim().chars().take(MAX_TASK_CHARACTERS).collect();
+    (!start.is_empty()).then_some(start)
 }
 
 /// The interrupted work that is `wanted`. All of it has a file among the kept orders, so the cost
@@ -84,6 +121,13 @@ pub fn interrupted(
             let Some(interruption) = interruption(call, &work, liveness) else { continue };
             let is_own = choice.as_ref().map_or(Ok(false), |it| it.includes(snapshot, &work))?;
             let entry = snapshot.entry(work)?;
+            // A parent that has read of a failure may have dealt with it, so `--all` leaves it alone.
+            if interruption.by == InterruptedBy::PassingCause
+                && entry.execution.parent.is_some()
+                && entry.acknowledgement.is_some()
+            {
+                continue;
+            }
             if !wanted(snapshot, &entry)? {
                 found.is_all = false;
                 has_other_own |= is_own;

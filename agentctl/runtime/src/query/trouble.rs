@@ -51,8 +51,6 @@ pub(super) fn advice(
     let lost = || Warning::new("owner_lost", format!("{}: {RUNS_ON}", work.id));
     warnings.extend(runs_on.then(|| lost().detail("execution_id", work.id)));
     let next_actions = match (interrupted, work.resumed_by) {
-        // To run a command again is no advice for as long as it still runs.
-        (Some(why), _) if runs_on && why.needs_rerun => Vec::new(),
         (Some(why), _) => ResumeOffer::of([(work.id, why)]).actions(call.suggest()),
         (None, Some(turn)) => vec![call.suggest().collect("It was resumed. Collect that", turn)],
         (None, None) => continue_session(call, work).into_iter().collect(),
