@@ -140,7 +140,7 @@ fn a_turn_that_failed_for_a_passing_cause_goes_on_and_one_that_was_continued_doe
     }
     sandbox.claude("", "echo Done.");
     sandbox.ok(["continue", &continued, "By hand."]);
-    assert_eq!(super::orders(&sandbox).contains(&continued), false);
+    assert!(!super::orders(&sandbox).contains(&continued));
     assert_eq!(column(&sandbox.ok(["resume", "--all"])["resumed"], "execution_id"), [id.as_str()]);
     assert_eq!(answer(&sandbox.ok(["await", &id, "--follow"])), "Done.");
 }
