@@ -119,6 +119,11 @@ impl Observer for WaitNotice {
             page.line(format_args!("and {} more", new.len() - MAX_NAMED));
         }
         output::write_stderr(&page.finish());
+        if self.files.is_some()
+            && let Some(pause) = running.iter().find_map(|work| words::pause(work))
+        {
+            return output::show_status(format!("waits {pause}"));
+        }
         let last = running
             .last()
             .zip(self.files.as_ref())

@@ -55,12 +55,12 @@ pub fn decide(parent: &Execution, ending: &Ending, offer: &Offer, now: Timestamp
 /// must also collect this turn, which has the final answer.
 pub fn successor(parent: &Execution, id: ExecutionId, now: Timestamp) -> Execution {
     let longest = longest_automatic_turn(parent);
-    // Its 30 minutes count from when it gets its slot. The automatic turn is never retried.
+    // Its 30 minutes count from when it gets its slot.
     let is_queued = parent.schedule().needs_slot() && parent.remote.is_none();
     let timeout_ms = if is_queued { longest.map(milliseconds) } else { None };
     let latest = if is_queued { None } else { longest.map(|longest| now.after(longest)) };
-    let schedule =
-        Schedule { timeout_ms, retries: 0, retry_delay_ms: None, ..parent.schedule().clone() };
+    // It is never retried. It keeps `retries` because they also make it wait for a usage limit.
+    let schedule = Schedule { timeout_ms, retry_delay_ms: None, ..parent.schedule().clone() };
     Execution {
         state: if is_queued { State::Waiting } else { State::Starting },
         phase: is_queued.then_some(StoredPhase::waiting_for_slot(now)),
@@ -121,8 +121,9 @@ pub fn mark_started(execution: &mut Execution, at: Timestamp) {
 
 /// The deadline of work that starts at `start`.
 pub fn deadline_from(execution: &Execution, start: Timestamp) -> Option<Timestamp> {
-    let held = execution.held_until.and_then(|_| longest_automatic_turn(execution));
-    let own = held.or(execution.schedule().timeout_ms.map(Duration::from_millis));
+    let automatic =
+        execution.automatic_predecessor().and_then(|_| longest_automatic_turn(execution));
+    let own = automatic.or(execution.schedule().timeout_ms.map(Duration::from_millis));
     execution.deadline_at.into_iter().chain(own.map(|time| start.after(time))).min()
 }
 

@@ -87,6 +87,7 @@ mod interrupt;
 mod membership;
 #[deny(missing_docs)]
 mod parent;
+mod postponed;
 mod reminder;
 mod remote;
 mod responsibility;
@@ -150,6 +151,7 @@ pub mod internal {
     pub use crate::inheritance::inherit;
     pub use crate::interrupt::{Interrupt, Interruption, Waker};
     pub use crate::membership::{Open, members, open_members};
+    pub use crate::postponed::Postponed;
     pub use crate::reminder::{
         COLLECT_ALL, ChildrenPrompt, WAKE_PROMISE, Written, await_tool_call, collect_args,
         offer_all, offer_tool, reminder, reminder_that,
@@ -165,7 +167,7 @@ pub mod internal {
     pub use crate::settle::settle_lost_owners;
     pub use crate::settle::{Settled, settle_if_needed, settle_lost_owner, uncommitted};
     pub use crate::subscription::{cancel_subscription, record_send_attempts, subscribe};
-    pub use crate::transition::{TurnProgress, record_progress};
+    pub use crate::transition::{Deadline, TurnProgress, record_hold, record_progress};
     pub use crate::tree::{Relative, Roots};
     pub use crate::unattended::is_unattended;
     pub use crate::verification::children_if_any_is_outstanding;

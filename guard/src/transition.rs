@@ -28,7 +28,13 @@ pub struct TurnProgress {
     pub attempts: Vec<Attempt>,
     /// The controls that the owner has dealt with, each in the state that it is to have.
     pub closed_controls: Vec<Control>,
+    /// Replaces the deadline of an automatic turn that a usage limit has paused.
+    pub moved_deadline: Option<Deadline>,
 }
+
+/// When work is stopped, if ever.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Deadline(pub Option<Timestamp>);
 
 impl TurnProgress {
     /// What `record` already says.
@@ -40,6 +46,7 @@ impl TurnProgress {
             attention: record.attention.clone(),
             requests: record.requests.clone(),
             attempts: record.attempts.clone(),
+            moved_deadline: None,
             closed_controls: Vec::new(),
         }
     }
@@ -70,6 +77,9 @@ fn apply_progress(
     let before = record.clone();
     record_start(transaction, record, progress.started_at)?;
     record.session = progress.session.clone().map(Box::new);
+    if let Some(Deadline(at)) = progress.moved_deadline {
+        record.deadline_at = at;
+    }
     record.attempts.clone_from(&progress.attempts);
     record.note_closed_controls(&progress.closed_controls);
     if let Some(phase) = progress.phase {
@@ -98,7 +108,7 @@ fn apply_progress(
 }
 
 /// Makes a claimed turn wait for the children, for `longest` at most. Returns its record.
-pub(crate) fn record_hold(
+pub fn record_hold(
     journal: &Journal,
     id: ExecutionId,
     longest: Duration,

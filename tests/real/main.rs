@@ -14,6 +14,7 @@ mod harnesses;
 mod holding;
 mod hooks;
 mod inheriting;
+mod limits;
 mod main_job;
 mod many;
 mod mcp;

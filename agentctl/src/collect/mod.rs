@@ -63,8 +63,11 @@ impl AwaitOne {
     pub fn explain(&self, call: &Call, stopped: Stopped) -> Problem {
         let again = self.again(call, "Wait again");
         let mut problem = waiting::explain(stopped, &self.id.to_string(), again, self.format);
-        let remote = call.read(|snapshot| Ok(snapshot.execution(self.id)?.remote));
-        if let Some(cause) = remote.ok().flatten().and_then(|remote| remote.problem) {
+        let work = call.read(|snapshot| Ok(snapshot.execution(self.id)?)).ok();
+        if let Some(pause) = work.as_ref().and_then(words::pause) {
+            problem.message = format!("{}. It waits {pause}", problem.message);
+        }
+        if let Some(cause) = work.and_then(|work| work.remote?.problem) {
             problem.message = format!("{}. The last contact failed: {cause}", problem.message);
         }
         if let Some(why) = call.journal().side_files().uncommitted(self.id) {

@@ -79,10 +79,15 @@ fn count(args: &Args, call: &Call) -> Reply {
             return reply;
         }
     };
-    let Tally { needs_help, ready, running } = inbox.tally;
+    let Tally { needs_help, ready, paused, running } = inbox.tally;
     let needs = if needs_help == 1 { "needs you" } else { "need you" };
-    let counts =
-        [(needs_help, needs), (ready, "ready"), (changes.total, "to review"), (running, "running")];
+    let counts = [
+        (needs_help, needs),
+        (ready, "ready"),
+        (changes.total, "to review"),
+        (paused, "paused"),
+        (running, "running"),
+    ];
     let is_complete = inbox.complete && changes.check_error.is_none();
     let parts: Vec<_> = (counts.iter().filter(|(count, _)| *count > 0))
         .map(|(count, kind)| format!("{count} {kind}"))

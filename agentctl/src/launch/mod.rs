@@ -17,7 +17,7 @@ use agentctl_runtime::{Call, Error, Result, Stopped, query};
 use signal_hook::consts::SIGINT;
 
 pub use self::flags::ReplyFlags;
-use self::notice::HoldNotice;
+use self::notice::LongWaitNotice;
 use self::prompt::{Input, unread_stdin};
 pub use self::prompt::{Prompt, PromptSource, check_prompt};
 use crate::collect::AwaitOne;
@@ -104,7 +104,7 @@ fn foreground(
     // If the work dies with this command, giving up in time would kill it.
     let limit = if launch.dies_with_caller { None } else { waiting::tool_limit(call) };
     // Signals are caught from before the launch, so that no Ctrl-C slips in between.
-    let mut call = HoldNotice::add_to(waiting::begin(call, limit)?);
+    let mut call = LongWaitNotice::add_to(waiting::begin(call, limit)?);
     // A notice of the wait would land in the middle of streamed output.
     if flags.stream {
         call.observer = None;

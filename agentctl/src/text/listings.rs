@@ -24,6 +24,8 @@ pub enum Section {
     NeedsYou,
     Failed,
     Running,
+    /// Work that waits for a usage limit.
+    Paused,
     Ready,
     /// Worktrees with pending changes, unless their work is listed in another section.
     Changes,
@@ -33,10 +35,11 @@ pub enum Section {
 }
 
 impl Section {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::NeedsYou,
         Self::Failed,
         Self::Running,
+        Self::Paused,
         Self::Ready,
         Self::Changes,
         Self::Interrupted,
@@ -58,6 +61,7 @@ impl Section {
             Self::NeedsYou => "Needs you",
             Self::Failed => "Failed",
             Self::Running => "Running",
+            Self::Paused => "Paused",
             Self::Ready => "Ready to collect",
             Self::Changes => "Changes to review",
             Self::Interrupted => "Collected, and can be resumed",
@@ -86,7 +90,16 @@ impl Listing {
     pub fn tally(&self) -> String {
         let needs =
             if self.within(Section::NeedsYou).count() == 1 { "needs you" } else { "need you" };
-        let words = [needs, "failed", "running", "ready", "to review", "interrupted", "collected"];
+        let words = [
+            needs,
+            "failed",
+            "running",
+            "paused",
+            "ready",
+            "to review",
+            "interrupted",
+            "collected",
+        ];
         words::tally(
             Section::ALL.map(|section| self.within(section).count()).into_iter().zip(words),
         )
@@ -224,6 +237,9 @@ fn inbox_row(item: &InboxRow, place: Line, changes: Option<&ChangesRow>) -> Row 
     if matches!(item.work_health, Health::ChildCollectionRequired | Health::ObservationStale) {
         row.mark = Mark::NeedsYou;
     }
+    if item.work_health == Health::Paused {
+        row.facts.extend(item.retry_at.map(|at| Line::plain(words::relative(at))));
+    }
     row.facts.extend(item.service.then(|| Line::plain("service")));
     row.facts.extend(item.adopted.then(|| Line::plain("adopted")));
     row.notes.extend(main_reason(item).map(Into::into));
@@ -272,6 +288,11 @@ pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
         let changes = inbox.changes.iter().find(|changes| changes.id == item.id);
         inbox_row(item, column(place(&item.repository, &item.settings)), changes)
     }));
+    for ((section, _), item) in listing.0.iter_mut().zip(&inbox.executions) {
+        if item.work_health == Health::Paused {
+            *section = Section::Paused;
+        }
+    }
     listing.0.extend(unlisted_changes(inbox).map(|changes| {
         (Section::Changes, changes_row(changes, column((changes.repository.as_deref(), None))))
     }));

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use agentctl_guard::internal::inert_name;
 use agentctl_journal::internal::{
-    Attempt, AutoContinue, FailureCause, InterruptedBy, LastActivity, LeftRunning, Liveness,
-    QueuePlace, Remote, Schedule, State, Timestamp, WaitingFor, Workspace, now,
+    Attempt, AutoContinue, Execution, FailureCause, InterruptedBy, LastActivity, LeftRunning,
+    Liveness, QueuePlace, Remote, Schedule, State, Timestamp, WaitingFor, Workspace, now,
 };
 use agentctl_runtime::documents::{
     GuardDocument, InterruptedRow, InterruptionDocument, MessageDocument, MessageState, Outage,
@@ -205,8 +205,18 @@ pub fn wait_reason(
         }
         (WaitingFor::Slot, None) => "for a slot".into(),
         (WaitingFor::Retry, _) => format!("for its next attempt, due {}", relative(retry_at?)),
+        (WaitingFor::UsageLimit, _) => {
+            let until = retry_at?;
+            format!("for a usage limit until {until:.0} ({})", relative(until))
+        }
         _ => return None,
     })
+}
+
+/// How long `work` waits for a usage limit, if it does.
+pub fn pause(work: &Execution) -> Option<String> {
+    let waiting_for = work.waiting_for().filter(|&reason| reason == WaitingFor::UsageLimit);
+    wait_reason(waiting_for, None, work.retry_at)
 }
 
 /// The pool and the other limits under which work runs, and what ends with it.

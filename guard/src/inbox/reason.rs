@@ -1,4 +1,4 @@
-use agentctl_journal::internal::{Entry, Liveness, State, Timestamp};
+use agentctl_journal::internal::{Entry, Liveness, State, Timestamp, WaitingFor};
 
 /// Why an execution is in the inbox.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub enum Reason {
     OutcomeUncommitted,
     /// It is alive, and has printed nothing for a long time, or its CLI keeps retrying its model.
     RunningWithoutProgress,
+    /// It waits for a usage limit to reset, and then goes on by itself.
+    PausedByUsageLimit,
 }
 
 impl Reason {
@@ -40,6 +42,7 @@ impl Reason {
             Self::RunningObservationStale => "running_observation_stale",
             Self::OutcomeUncommitted => "outcome_uncommitted",
             Self::RunningWithoutProgress => "running_without_progress",
+            Self::PausedByUsageLimit => "paused_by_usage_limit",
         }
     }
 
@@ -53,6 +56,7 @@ impl Reason {
             Self::ExecutionFailed | Self::ExecutionOrphaned => 4,
             Self::ResultUnreconciled => 5,
             Self::RunningObservationStale | Self::RunningWithoutProgress => 6,
+            Self::PausedByUsageLimit => 7,
         }
     }
 
@@ -82,10 +86,12 @@ impl Reason {
             Some(remote) => Some(remote.observed_at.unwrap_or(execution.created_at)),
             None => (liveness == Liveness::Unknown).then_some(execution.updated_at),
         };
+        let is_paused = execution.waiting_for() == Some(WaitingFor::UsageLimit);
         [
             (Self::AttentionRequired, execution.state == State::Attention),
             (Self::OwnerLost, execution.remote.is_none() && liveness == Liveness::Exited),
             (Self::RunningObservationStale, last_proof_of_life.is_some_and(|at| at < stale_before)),
+            (Self::PausedByUsageLimit, is_paused && liveness != Liveness::Exited),
         ]
         .into_iter()
         .filter_map(|(reason, holds)| holds.then_some(reason))

@@ -88,7 +88,7 @@ impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let time = jiff::Timestamp::from_microsecond(self.0 as i64).map_err(|_| fmt::Error)?;
         // A fixed width makes the text sort as the times do.
-        write!(f, "{time:.6}")
+        write!(f, "{time:.*}", f.precision().unwrap_or(6))
     }
 }
 

@@ -8,6 +8,7 @@ mod following;
 mod hostile_checkouts;
 mod including;
 mod lending;
+mod limits;
 mod making;
 mod pending_changes;
 mod pools;

@@ -142,7 +142,7 @@ fn a_delay_that_the_cli_reports_is_honoured() {
         failing_claude(&sandbox, "", &[event], 429);
         let id = delegate(&sandbox, "--retries 1 --retry-delay 0");
         sandbox.wait_for_state(&id, "waiting");
-        assert!(sandbox.run(["status", &id, "--output", "text"]).text().contains("due in 2h"));
+        assert!(sandbox.run(["status", &id, "--output", "text"]).text().contains("Z (in 2h"));
     }
 }
 
@@ -159,7 +159,7 @@ fn the_children_of_an_earlier_attempt_are_checked_once_at_the_end() {
     let last = sandbox.ok(["await", &id, "--follow"]);
     let child = named(&sandbox, "early");
     assert_eq!(column(&last["followed"][0]["uncollected_children"], "id"), [child.as_str()]);
-    assert!(sandbox.read("prompt.3").contains(&child) && last.get("retries").is_none());
+    assert!(sandbox.read("prompt.3").contains(&child));
 }
 
 #[test]

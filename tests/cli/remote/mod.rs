@@ -5,6 +5,7 @@ mod choosing;
 mod collecting;
 mod families;
 mod launching;
+mod limits;
 mod many;
 mod request_keys;
 mod resuming;

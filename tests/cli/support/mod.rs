@@ -9,6 +9,7 @@ mod children;
 mod documents;
 mod git;
 mod guarding;
+mod limited;
 mod mcp;
 pub mod release;
 mod sandbox;

@@ -2,7 +2,7 @@ use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     AgentRequest, Authority, Label, LastActivity, Liveness, Name, Remote, RunSettings, State,
-    Timestamp, Verification,
+    Timestamp, Verification, WaitingFor,
 };
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
@@ -65,6 +65,12 @@ pub struct InboxRow {
     /// What its agent waits to have answered, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub requests: Vec<AgentRequest>,
+    /// What it waits for, while its state is `waiting`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<WaitingFor>,
+    /// When its wait for a usage limit or for its next attempt ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry_at: Option<Timestamp>,
     /// If it did not complete, a later turn of its session that did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recovered_by: Option<ExecutionId>,
@@ -153,4 +159,5 @@ pub enum Health {
     Failed,
     ResultReady,
     ObservationStale,
+    Paused,
 }

@@ -54,7 +54,7 @@ pub struct Overview {
     /// What is ahead of it, while it waits for a slot.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queue: Option<QueuePlace>,
-    /// When its next attempt is due, while it waits for that.
+    /// When its wait for a usage limit or for its next attempt ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Timestamp>,
     /// For an automatic turn that is or was held for its children: its latest start.

@@ -91,6 +91,11 @@ impl Suggest {
         self.offer("Stop it, and collect its output so far", Action::StopAndCollect(id))
     }
 
+    /// For work that waits for a retry or a usage limit.
+    pub fn go_now(&self, id: ExecutionId) -> NextAction {
+        self.action("Try it now", Effect::External, ["resume", &id.to_string()])
+    }
+
     pub fn cancel(&self, id: ExecutionId) -> NextAction {
         self.offer("Cancel it", Action::Cancel { id, recursive: false, abandon: false })
     }

@@ -113,8 +113,10 @@ impl Totals {
         let unfinished = || nodes.clone().filter(|node| !node.state.is_terminal());
         let owner_lost = unfinished().filter(|node| node.liveness == Liveness::Exited).count();
         let is_queued = |node: &&Node| {
-            matches!(node.waiting_for, Some(WaitingFor::Slot | WaitingFor::Retry))
-                && node.liveness != Liveness::Exited
+            matches!(
+                node.waiting_for,
+                Some(WaitingFor::Slot | WaitingFor::Retry | WaitingFor::UsageLimit)
+            ) && node.liveness != Liveness::Exited
         };
         Self {
             executions: nodes.clone().count(),

@@ -44,7 +44,7 @@ use self::spawn::Input;
 use crate::call::Call;
 use crate::call::error::{Error, Result};
 use crate::control::owner_note;
-use crate::control::slots::Reservation;
+use crate::control::slots::{Account, Pauses, Reservation};
 use crate::platform;
 use crate::platform::ProcessIdentity;
 use crate::task::handoff::{LaunchReceipt, Launcher, Order};
@@ -85,15 +85,25 @@ pub fn serve(call: &Call) -> Result<()> {
     // It joins the queue before the launch returns, so that a later launch is behind it. If that
     // fails, the loop tries again and reports why.
     let work = receipt.execution.clone();
+    let argv = input.command.as_ref().map_or(&[][..], |line| &line.argv);
+    let account = Account::of(&work, argv, &owner.call.environment);
+    if account.is_some() && work.schedule().needs_slot() && machine::is_new_launch(&work) {
+        // If this fails, the work waits for the pause like the rest, and says so.
+        let _ = Pauses::of(&owner.call).let_through(&[work.id]);
+    }
     let is_held = work.waiting_for() == Some(WaitingFor::Children);
-    let reservation =
-        if is_held { None } else { Reservation::join(&owner.call, &work).ok().flatten() };
+    let reservation = if is_held {
+        None
+    } else {
+        Reservation::join(&owner.call, &work, account.as_ref()).ok().flatten()
+    };
     if reservation.as_ref().is_some_and(Reservation::has_slot) {
         receipt.execution.state = State::Starting;
     }
     launcher.answer(&Ok(receipt));
     let input = if is_held { input } else { interruption::explain(&owner.call, &work, input) };
     let mut executor = Executor::new(owner, ParentWatch::new(ends_with), lock, input, reservation);
+    executor.account = account;
     if is_held {
         executor.hold_again(work.clone());
     }

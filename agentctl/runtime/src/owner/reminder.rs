@@ -3,7 +3,7 @@
 use std::io;
 
 use agentctl_guard::internal::{
-    COLLECT_ALL, Successor, await_tool_call, inert_command, offer_tool, reminder_that,
+    COLLECT_ALL, Postponed, Successor, await_tool_call, inert_command, offer_tool, reminder_that,
 };
 use agentctl_harness::{self as harness, AgentCli, Capacity, Collector, Grant, Means};
 use agentctl_journal::internal::Execution;
@@ -22,7 +22,8 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
     // An agent that has not used agentctl may have a shell that does not find it: a login shell's
     // profile can reset `PATH`.
     let program = if adopted.is_empty() { agentctl.first().unwrap_or(&path) } else { &path };
-    let only_ready = turn.takes_only_ready();
+    let postponed = Postponed::among(call.journal(), children);
+    let only_ready = turn.takes_only_ready() || !postponed.is_empty();
     let ready_flag = only_ready.then_some("--ready");
     let command =
         inert_command([program.as_str()].into_iter().chain(COLLECT_ALL).chain(ready_flag));
@@ -37,7 +38,7 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
     let tool_call = await_tool_call(only_ready);
     let prompt = if *outstanding == 0 && !notice.is_empty() {
         String::new()
-    } else if adopted.is_empty() {
+    } else if adopted.is_empty() && postponed.is_empty() {
         let advice = match grant.means {
             Means::Command => String::new(),
             Means::ToolInSandbox => offer_tool(false),
@@ -53,7 +54,11 @@ pub(super) fn input_of(call: &Call, turn: &Successor) -> Input {
             }
             Means::Tool => format!("{tool_call}.\n"),
         };
-        turn.explanation(&fits, &offer)
+        if postponed.is_empty() {
+            turn.explanation(&fits, &offer)
+        } else {
+            postponed.prompt(turn, &fits, &offer)
+        }
     };
     let prompt = (notice + &prompt + &resume).into();
     Input { prompt, is_own_prompt: true, grant: Some(grant), ..Input::default() }

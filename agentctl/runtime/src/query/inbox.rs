@@ -112,6 +112,8 @@ fn row(call: &Call, item: InboxItem, now: Timestamp) -> InboxRow {
             Authority::Multica => Mode::Multica,
         },
         state: execution.state,
+        waiting_for: execution.waiting_for(),
+        retry_at: execution.retry_at,
         liveness,
         tool_health: liveness,
         observation_age_seconds: now.since(observed_at(&execution, liveness, now)).as_secs_f64(),
@@ -190,6 +192,11 @@ fn describe(
             };
             (Observation, Health::ObservationStale, summary.into())
         }
+        Reason::PausedByUsageLimit => {
+            let until = item.entry.execution.retry_at.map(|at| format!(" until {at:.0}"));
+            let summary = format!("waits for a usage limit{}", until.unwrap_or_default());
+            (Work, Health::Paused, summary)
+        }
         _ => (Collection, Health::ResultReady, "nobody has collected its result".into()),
     };
     (ReasonDocument { code: reason, domain, summary }, health)
@@ -214,6 +221,9 @@ fn actions(suggest: &Suggest, reason: Reason, item: &InboxItem, runs_on: bool) -
         (Reason::OwnerLost, _) if runs_on => vec![suggest.stop_and_collect(id)],
         (Reason::RunningObservationStale, _) => {
             vec![suggest.collect("Wait for it", id), suggest.cancel(id)]
+        }
+        (Reason::PausedByUsageLimit, _) => {
+            vec![suggest.collect("Wait for it", id), suggest.go_now(id)]
         }
         (Reason::RunningWithoutProgress, _) => {
             let is_agent = !is_command_adapter(&item.entry.execution.adapter);

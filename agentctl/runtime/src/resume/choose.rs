@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use agentctl_guard::internal::{Filter, ancestors, liveness};
+use agentctl_guard::internal::{Filter, ancestors, liveness, waits_for_a_time};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Execution, Handover, HostName, InterruptedBy, Liveness, Place, Scope, Snapshot, Timestamp,
-    WaitingFor,
 };
 
 use crate::call::caller::Caller;
@@ -39,8 +38,7 @@ pub(super) struct Candidate {
 impl Candidate {
     /// Whether it waits for nothing but the time of a retry or of a reset.
     pub(super) fn waits_for_its_time(&self) -> bool {
-        self.liveness == Liveness::Alive
-            && matches!(self.work.waiting_for(), Some(WaitingFor::Retry | WaitingFor::UsageLimit))
+        self.liveness == Liveness::Alive && waits_for_a_time(&self.work)
     }
 
     /// Whether only the host that runs it can say what is to be done.

@@ -67,13 +67,16 @@ pub fn resume(call: &Call, chosen: &Chosen, options: Options) -> Result<ResumeDo
     let document = ResumeDocument { plan: options.plan, ..ResumeDocument::default() };
     let mut resumer = Resumer { call, options, document, missing_variables: BTreeSet::new() };
     let mut elsewhere = Vec::new();
+    let mut waiting = Vec::new();
     for candidate in choose::candidates(call, chosen)? {
         match options.check_caller(call, &candidate.work) {
             Err(skip) => resumer.skip(&candidate.work, skip),
             Ok(()) if candidate.is_for_its_host() => elsewhere.push(candidate),
+            Ok(()) if candidate.waits_for_its_time() => waiting.push(candidate.work),
             Ok(()) => resumer.resume_here(&candidate),
         }
     }
+    resumer.end_waits(&waiting);
     resumer.resume_elsewhere(&elsewhere);
     if !options.plan {
         // Only now, so that a notification can tell that another turn follows.
@@ -152,24 +155,27 @@ impl Resumer<'_> {
 
     fn resume_here(&mut self, candidate: &Candidate) {
         let work = &candidate.work;
-        let resumed = if candidate.waits_for_its_time() {
-            self.end_wait(work)
-        } else {
-            route::find(self.call, candidate, self.options.rerun)
-                .and_then(|route| self.start(work, route))
-        };
+        let resumed = route::find(self.call, candidate, self.options.rerun)
+            .and_then(|route| self.start(work, route));
         if let Err(skip) = resumed {
             self.skip(work, skip);
         }
     }
 
-    fn end_wait(&mut self, work: &Execution) -> Result<(), Skip> {
-        let failed = |error| Skip::because_of(self.call, SkipReason::Failed, &error);
-        if !self.options.plan {
-            go_now(self.call, &[work.id]).map_err(failed)?;
+    /// All in one step, so that queued work keeps its order. Work whose wait has ended by itself
+    /// meanwhile has gone on just as well.
+    fn end_waits(&mut self, waiting: &[Execution]) {
+        let mut error = None;
+        if !self.options.plan && !waiting.is_empty() {
+            let ids: Vec<_> = waiting.iter().map(|work| work.id).collect();
+            error = go_now(self.call, &ids).err();
         }
-        self.note_resumed(work, HowResumed::Now, None);
-        Ok(())
+        for work in waiting {
+            match &error {
+                None => self.note_resumed(work, HowResumed::Now, None),
+                Some(it) => self.skip(work, Skip::because_of(self.call, SkipReason::Failed, it)),
+            }
+        }
     }
 
     fn start(&mut self, work: &Execution, route: Route) -> Result<(), Skip> {

@@ -66,7 +66,7 @@ pub struct ManyOptions {
     /// How many of the pool may run at once [default: as the config or its live work says, else any number]
     #[arg(long, value_name = "N")]
     pub max_parallel: Option<Slots>,
-    /// Try again this many times, up to 100: a command after a non-zero exit, an agent after a temporary failure
+    /// Try again this many times, up to 100: a command after a non-zero exit, an agent after a temporary failure. An agent also waits out usage limits
     #[arg(long, value_name = "N")]
     pub retries: Option<Retries>,
     /// The wait before the first retry, which then doubles [default: 5s]

@@ -4,6 +4,8 @@
 //! itself. For owners that are killed, the first waiter watches the holders' locks, and every other
 //! waiter watches the lock of the one before it. So a free slot wakes a few processes, however many wait.
 
+mod account;
+mod pauses;
 mod queue;
 mod rules;
 pub(crate) mod scheduling;
@@ -17,6 +19,8 @@ use agentctl_guard::internal::{ancestors, wake_when_released};
 use agentctl_journal::internal::{Execution, Name, QueuePlace, State};
 use agentctl_journal::{Error, ExecutionId};
 
+pub(crate) use self::account::Account;
+pub(crate) use self::pauses::Pauses;
 use self::queue::{Entry, Queue};
 use self::rules::{Limit, Need, Ticket};
 use crate::call::Call;
@@ -54,7 +58,11 @@ pub(crate) enum SlotStatus {
 
 impl<'a> Reservation<'a> {
     /// `None` for work that needs no slot.
-    pub(crate) fn join(call: &'a Call, execution: &Execution) -> Result<Option<Self>, Error> {
+    pub(crate) fn join(
+        call: &'a Call,
+        execution: &Execution,
+        account: Option<&Account>,
+    ) -> Result<Option<Self>, Error> {
         let schedule = execution.schedule();
         let pool = schedule
             .pool
@@ -73,7 +81,7 @@ impl<'a> Reservation<'a> {
         let ancestors = above.iter().map(Execution::first_turn).collect();
         let is_automatic = execution.automatic_predecessor().is_some();
         let ticket = Ticket { id, session: execution.first_turn(), ancestors, needs, is_automatic };
-        let entry = Entry::new(execution, &ticket)?;
+        let entry = Entry::new(execution, &ticket, account)?;
         let reservation =
             Self { queue: Queue::of(call), entry, id, behind: None, watched: HashSet::new() };
         reservation.queue.join(&reservation.entry, &ticket)?;
@@ -133,8 +141,9 @@ impl Drop for Reservation<'_> {
     }
 }
 
-/// Has the slots handed out again, because one is now on loan. The first waiter does that, so that a
-/// collector never takes the queue's lock and always keeps to its timeout.
+/// Has the slots handed out again, because one is now on loan or a pause lets work through.
+/// The first waiter does that, so that a collector never takes the queue's lock and always keeps to
+/// its timeout.
 pub(crate) fn wake_first_waiter(call: &Call) {
     let queue = Queue::of(call);
     if let Some(first) = queue.waiters().iter().filter_map(Entry::id).find(|&id| queue.is_alive(id))
@@ -173,7 +182,7 @@ impl<'a> Places<'a> {
         Self { queue: Queue::of(call), waiters: None }
     }
 
-    /// `None` unless it is in the queue.
+    /// `None` unless it is in the queue, and no usage limit holds it back.
     pub(crate) fn of(&mut self, execution: &Execution) -> Option<QueuePlace> {
         if execution.state != State::Waiting {
             return None;
@@ -183,7 +192,7 @@ impl<'a> Places<'a> {
         }
         let queue = &self.queue;
         let id = execution.id.to_string();
-        let waiters = self.waiters.get_or_insert_with(|| queue.waiters());
+        let waiters = self.waiters.get_or_insert_with(|| queue.unpaused_waiters());
         let at = waiters.iter().position(|entry| entry.has_id(&id))?;
         let own = queue.ticket(&waiters[at])?;
         let mut competes = HashMap::new();

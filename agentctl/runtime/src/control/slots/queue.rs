@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::rules::{self, Holder, Ticket};
 use super::waits::Waits;
+use super::{Account, Pauses};
 use crate::call::Call;
 use crate::control::owner_note;
 
@@ -26,7 +27,7 @@ pub(super) struct Queue<'a> {
     root: PathBuf,
 }
 
-/// The name of a waiter's file: `ADMITTED.KIND.ID`. Names sort in the order of admission.
+/// The name of a waiter's file: `ADMITTED.KIND.ACCOUNT.ID`. Names sort in the order of admission.
 ///
 /// Waiters of one kind have the same needs and ancestors. If one cannot start, then neither can any
 /// other that the same executions wait for, so a long queue is handled without opening its files.
@@ -34,27 +35,41 @@ pub(super) struct Queue<'a> {
 pub(super) struct Entry(String);
 
 impl Entry {
-    pub(super) fn new(execution: &Execution, ticket: &Ticket) -> io::Result<Self> {
+    pub(super) fn new(
+        execution: &Execution,
+        ticket: &Ticket,
+        account: Option<&Account>,
+    ) -> io::Result<Self> {
         let admitted: String =
             execution.created_at.key().iter().map(|byte| format!("{byte:02x}")).collect();
         // An automatic turn may share a slot with its own children, so it is of a kind of its own.
         let own = ticket.is_automatic.then_some(ticket.session);
         let kind = serde_json::to_vec(&(&ticket.needs, &ticket.ancestors, own))?;
         let kind = Digest::of(&kind).to_string();
-        Ok(Self(format!("{admitted}.{:.16}.{}", kind.trim_start_matches("sha256:"), ticket.id)))
+        let kind = kind.trim_start_matches("sha256:");
+        let account = account.map_or("none", Account::as_str);
+        Ok(Self(format!("{admitted}.{kind:.16}.{account}.{}", ticket.id)))
     }
 
     pub(super) fn kind(&self) -> &str {
         self.0.split('.').nth(1).unwrap_or_default()
     }
 
+    pub(super) fn account(&self) -> &str {
+        self.0.split('.').nth(2).unwrap_or_default()
+    }
+
     pub(super) fn id(&self) -> Option<ExecutionId> {
-        self.0.rsplit('.').next()?.parse().ok()
+        self.id_text().parse().ok()
+    }
+
+    pub(super) fn id_text(&self) -> &str {
+        self.0.rsplit('.').next().unwrap_or_default()
     }
 
     /// Compares with the text of an ID, which is far quicker than parsing each entry's.
     pub(super) fn has_id(&self, id: &str) -> bool {
-        self.0.rsplit('.').next() == Some(id)
+        self.id_text() == id
     }
 }
 
@@ -68,6 +83,22 @@ impl<'a> Queue<'a> {
         let mut entries: Vec<_> = names(&self.root.join("waiting")).map(Entry).collect();
         entries.sort_unstable();
         entries
+    }
+
+    /// The waiters that no usage limit holds back, oldest first. The others keep their places, and
+    /// are passed over.
+    pub(super) fn unpaused_waiters(&self) -> Vec<Entry> {
+        let pauses = Pauses::of(self.call).in_force();
+        let mut waiters = self.waiters();
+        waiters.retain(|waiter| !pauses.hold_back(waiter));
+        waiters
+    }
+
+    /// Has them record that a pause has begun or ended.
+    pub(super) fn wake_waiters_of(&self, account: &Account) {
+        let waiters = self.waiters();
+        let of_account = waiters.iter().filter(|waiter| waiter.account() == account.as_str());
+        of_account.filter_map(Entry::id).for_each(|id| owner_note::wake(self.call, id));
     }
 
     pub(super) fn ticket(&self, entry: &Entry) -> Option<Ticket> {
@@ -117,7 +148,7 @@ impl<'a> Queue<'a> {
     /// Only the owners that get a slot are woken, and the first waiter, which has to watch them.
     fn hand_out(&self) -> io::Result<Vec<ExecutionId>> {
         let mut holders = self.live_holders()?;
-        let mut waiters = self.waiters();
+        let mut waiters = self.unpaused_waiters();
         let before = holders.len();
         let waits = Waits::of(self.call.journal().side_files().live_loans());
         while let Some((at, holder)) = self.next_to_start(&holders, &waits, &mut waiters) {
@@ -131,7 +162,8 @@ impl<'a> Queue<'a> {
             owner_note::wake(self.call, id);
         }
         if holders.len() > before
-            && let Some(first) = waiters.first().and_then(Entry::id)
+            && let Some(first) =
+                self.waiters().iter().filter_map(Entry::id).find(|&id| self.is_alive(id))
         {
             owner_note::wake(self.call, first);
         }
@@ -202,11 +234,11 @@ impl<'a> Queue<'a> {
     }
 }
 
-fn names(directory: &Path) -> impl Iterator<Item = String> + use<> {
+pub(super) fn names(directory: &Path) -> impl Iterator<Item = String> + use<> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().into_string().ok())
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs::read(path).ok()?).ok()
 }

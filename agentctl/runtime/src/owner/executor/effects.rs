@@ -14,6 +14,7 @@ use agentctl_journal::internal::{
 };
 
 use super::{Executor, Owner, verifying};
+use crate::control::slots::Pauses;
 use crate::control::{housekeeping, owner_note};
 use crate::owner::adoption::{self, HeldPipe, Orphanage};
 use crate::owner::commit::{PendingCommit, Tried};
@@ -69,11 +70,22 @@ impl Executor {
             Effect::WakeHold => self.job_interrupt.waker().wake(),
             Effect::SeekSlot => {
                 let mut reservation = self.reservation.take();
-                let slot = gate::seek_slot(call, work, self.lock(), &mut reservation);
+                let account = self.account.as_ref();
+                let slot = gate::seek_slot(call, work, self.lock(), account, &mut reservation);
                 self.reservation = reservation;
                 self.events.push_back(Event::Slot(slot));
             }
             Effect::LeaveQueue => self.reservation = None,
+            Effect::BeginPause { until } => {
+                let begin = |account| Pauses::of(call).begin(account, until).is_ok();
+                if self.account.as_ref().is_some_and(begin) {
+                    self.events.push_back(Event::PauseStored);
+                }
+            }
+            Effect::EndPause { began } => {
+                self.account.iter().for_each(|account| Pauses::of(call).end(account, began));
+            }
+            Effect::PassPause => _ = Pauses::of(call).let_through(&[work.id]),
             Effect::PrepareWorkspace => self.prepare_workspace(work),
             Effect::InterruptJob => self.job_interrupt.raise(Interruption::Leave),
             Effect::Spawn { resumes_task } => self.spawn(work, resumes_task, orphanage),
@@ -211,8 +223,10 @@ impl Executor {
         let parent = Arc::clone(&self.parent);
         let mut turn = Box::new(self.held.take().expect("only a claimed turn is held"));
         let interrupt = self.new_job_interrupt();
+        let account = self.account.clone();
         self.jobs.start(move || {
-            let release = gate::hold(call, signals, &parent, &interrupt, &mut turn);
+            let release =
+                gate::hold(call, signals, &parent, &interrupt, account.as_ref(), &mut turn);
             Finished::Hold(turn, release)
         });
     }

@@ -34,7 +34,7 @@ use super::signals::Signals;
 use super::spawn::Input;
 use crate::call::Call;
 use crate::control::owner_note;
-use crate::control::slots::Reservation;
+use crate::control::slots::{Account, Reservation};
 use crate::workspace::ChangeTracker;
 
 /// What lasts for the life of the process, and so can be shared with its jobs.
@@ -69,6 +69,8 @@ pub(super) struct Executor {
     /// The turn's logs, except while its process has them.
     logs: Option<Logs>,
     reservation: Option<Reservation<'static>>,
+    /// Whose usage limit the work shares, if it is an agent.
+    pub account: Option<Account>,
     /// An automatic turn keeps that of the turn before it, so that the launch's last outcome says
     /// what both have changed.
     tracker: Option<ChangeTracker>,
@@ -105,6 +107,7 @@ impl Executor {
             has_noted_tool_call: false,
             logs: None,
             reservation,
+            account: None,
             tracker: None,
             verification: verifying::Findings::default(),
             probed: Vec::new(),

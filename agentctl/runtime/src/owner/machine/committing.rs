@@ -117,6 +117,7 @@ impl State {
                 self.phase = Phase::Done;
                 if let Some(successor) = successor {
                     self.recorder.begin_turn(TurnProgress::of(&successor));
+                    self.launch_deadline = self.turn.work.deadline_at;
                     self.turn = Turn::new(*successor);
                     self.phase = Phase::Admitted;
                 }

@@ -17,6 +17,7 @@
 mod background;
 mod clock;
 mod committing;
+mod limit;
 mod messages;
 mod recorder;
 mod requests;
@@ -41,6 +42,7 @@ use self::background::Background;
 use self::clock::Chore;
 pub use self::clock::Now;
 use self::committing::Committing;
+pub use self::limit::is_new_launch;
 use self::messages::Messages;
 pub use self::messages::{MessageEffect, MessageEvent};
 use self::recorder::Recorder;
@@ -70,6 +72,8 @@ pub struct State {
     background: Background,
     /// A launch and its automatic turn share one allowance of repairs.
     repairs_made: u32,
+    /// The deadline of the launch's first turn, which its automatic turn shares.
+    launch_deadline: Option<Timestamp>,
     /// Why the last turn that ended has failed, unless it was only by its check.
     agent_failure: Option<Failure>,
     check: Chore,
@@ -105,6 +109,8 @@ struct Turn {
     attempt_began: Timestamp,
     /// Whether the agent has called a tool, in any attempt.
     has_worked: bool,
+    /// How many of its attempts have been followed by a wait for a usage limit.
+    limit_waits: u32,
     /// It is a held turn with nothing to collect, so it begins with the check.
     is_skipped: bool,
     /// The process that is starting, running or being collected is the check's.
@@ -130,6 +136,7 @@ impl Turn {
             deadline: work.deadline_at,
             attempt_began: work.created_at,
             has_worked: false,
+            limit_waits: 0,
             is_skipped: false,
             is_checking: false,
             messages: Messages::default(),
@@ -147,6 +154,7 @@ impl State {
         recorder.begin_turn(TurnProgress::of(&work));
         Self {
             phase: Phase::Admitted,
+            launch_deadline: work.deadline_at,
             turn: Turn::new(work),
             is_cancelled: false,
             is_terminated: false,
@@ -216,6 +224,7 @@ impl State {
             Event::Recorded(result) => self.progress_recorded(result, now),
             Event::HoldEnded(release) => self.hold_ended(release, now),
             Event::Slot(slot) => self.slot_sought(slot, now),
+            Event::PauseStored => self.pause_stored(now),
             Event::Prepared(result) => self.workspace_prepared(result, now),
             Event::Spawned(role) => self.process_spawned(role, now),
             Event::StopBegun { was_asked } => self.stop_begun(was_asked, now),

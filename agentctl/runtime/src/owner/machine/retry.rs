@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use agentctl_harness as harness;
-use agentctl_journal::internal::{Execution, Failure, FailureCode, Session, State, Timestamp};
+use agentctl_journal::internal::{
+    Execution, Failure, FailureCode, Session, State, Timestamp, WaitingFor,
+};
 
+use super::limit::LimitVerdict;
 use crate::call::caller::is_plain_command;
 
 const DEFAULT_DELAY: Duration = Duration::from_secs(5);
@@ -23,6 +26,9 @@ pub(super) struct Failed<'a> {
     pub failure: &'a Failure,
     /// How many attempts there have been, this one included.
     pub attempts: usize,
+    pub limit: LimitVerdict,
+    /// How many of the earlier attempts were followed by a wait for a usage limit.
+    pub limit_waits: u32,
     /// The session in which the agent ran.
     pub session: Option<&'a Session>,
     /// Whether the agent has called a tool, in this attempt or an earlier one.
@@ -31,6 +37,7 @@ pub(super) struct Failed<'a> {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Retry {
+    pub reason: WaitingFor,
     pub delay: Duration,
     /// The session to resume. Without one, the work starts afresh.
     pub session: Option<Session>,
@@ -38,18 +45,18 @@ pub(super) struct Retry {
 
 pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> Option<Retry> {
     use FailureCode::{Cancelled, DeadlineExceeded, NonzeroExit, OwnerLost, SessionMismatch};
-    let schedule = work.schedule();
     let is_first_turn = work.is_first_turn();
     // Nor need it have saved one that was interrupted before the agent did anything. Some CLIs then
     // only exit. The attempt has done no more than find that out, so what follows is not a retry.
     let has_lost_empty_session = matches!(failed.failure.code, SessionMismatch | NonzeroExit)
+        && failed.failure.cause.is_none()
         && work.resumes.is_some()
         && work.session.is_some()
         && failed.attempts == 1
         && is_first_turn
         && !failed.has_worked;
     if has_lost_empty_session {
-        return Some(Retry { delay: Duration::ZERO, session: None });
+        return Some(Retry { reason: WaitingFor::Retry, delay: Duration::ZERO, session: None });
     }
     // A CLI may not have saved a session whose very first request failed.
     let was_never_saved = failed.failure.code == SessionMismatch
@@ -61,13 +68,11 @@ pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> O
         NonzeroExit if is_plain_command(work) => true,
         _ => failed.failure.retryable || was_never_saved,
     };
-    let first = schedule.retry_delay_ms.map_or(DEFAULT_DELAY, Duration::from_millis);
-    let doubled =
-        first.saturating_mul(2_u32.saturating_pow(failed.attempts.saturating_sub(1) as u32));
-    let reported = failed.failure.resets_at.map_or(Duration::ZERO, |at| at.since(now));
-    let delay = doubled.min(LONGEST_DOUBLED_DELAY.max(first)).max(reported);
-    let has_time = reported <= LONGEST_REPORTED_DELAY
-        && work.deadline_at.is_none_or(|at| now.after(delay) < at);
+    let (reason, delay) = match failed.limit {
+        LimitVerdict::None => (WaitingFor::Retry, delay_of_retry(work, failed, now)?),
+        LimitVerdict::WaitUntil(reset) => (WaitingFor::UsageLimit, reset.since(now)),
+        LimitVerdict::GiveUp => return None,
+    };
 
     let resumes = |session: &&Session| {
         work.recipe
@@ -77,8 +82,22 @@ pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> O
     let session = if was_never_saved { None } else { failed.session.filter(resumes).cloned() };
     // A later turn makes no sense without the turns before it.
     let can_start = session.is_some() || is_first_turn;
-    (may_pass && failed.attempts <= schedule.retries as usize && has_time && can_start)
-        .then_some(Retry { delay, session })
+    (may_pass && can_start).then_some(Retry { reason, delay, session })
+}
+
+/// `None` if no retry is left, or there is no time for one.
+fn delay_of_retry(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> Option<Duration> {
+    let schedule = work.schedule();
+    // An automatic turn has its launch's retries only so that it waits for a usage limit.
+    let retries = if work.automatic_predecessor().is_some() { 0 } else { schedule.retries };
+    let failures = (failed.attempts as u32).saturating_sub(failed.limit_waits);
+    let first = schedule.retry_delay_ms.map_or(DEFAULT_DELAY, Duration::from_millis);
+    let doubled = first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
+    let reported = failed.failure.resets_at.map_or(Duration::ZERO, |at| at.since(now));
+    let delay = doubled.min(LONGEST_DOUBLED_DELAY.max(first)).max(reported);
+    let has_time = reported <= LONGEST_REPORTED_DELAY
+        && work.deadline_at.is_none_or(|at| now.after(delay) < at);
+    (failures <= retries && has_time).then_some(delay)
 }
 
 #[cfg(test)]
@@ -97,7 +116,14 @@ mod tests {
         };
         let resets_at = Some(now.after(Duration::from_secs(reported)));
         let failure = &Failure { resets_at, ..Failure::new(code, "").retryable(true) };
-        let failed = Failed { failure, attempts, session: None, has_worked: false };
+        let failed = Failed {
+            failure,
+            attempts,
+            limit: LimitVerdict::None,
+            limit_waits: 0,
+            session: None,
+            has_worked: false,
+        };
         decide(&work, &failed, now).map(|retry| retry.delay.as_secs())
     }
 

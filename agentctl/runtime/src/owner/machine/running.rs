@@ -7,6 +7,7 @@ use agentctl_guard::internal::mark_started;
 use agentctl_journal::internal::{Ending, StopReason, StoredPhase, Timestamp, WaitingFor};
 
 use super::background::Background;
+use super::limit::LimitVerdict;
 use super::retry::{self, Failed, Retry};
 use super::waiting::Waiting;
 use super::{AttemptEnd, Effect, Now, Output, Phase, Role, State, Turn};
@@ -303,12 +304,20 @@ impl State {
                 self.note_start(began, now);
             }
         }
-        let Turn { work, result, has_worked, .. } = &self.turn;
+        let limit = self.weigh_usage_limit(now);
+        let Turn { work, result, has_worked, limit_waits, .. } = &self.turn;
         let Some(failure) = result.ending.failure.as_ref() else { return self.turn_completed(now) };
         let attempts =
             result.attempts.iter().filter(|it| !it.has_failed_its_check()).count().max(1);
         let session = result.session.as_ref().or(work.session.as_deref());
-        let failed = Failed { failure, attempts, session, has_worked: *has_worked };
+        let failed = Failed {
+            failure,
+            attempts,
+            limit,
+            limit_waits: *limit_waits,
+            session,
+            has_worked: *has_worked,
+        };
         let retry = match retry::decide(work, &failed, now.wall) {
             Some(retry) if retry.session.is_some() || !self.needs_its_session() => retry,
             _ => {
@@ -317,11 +326,12 @@ impl State {
             }
         };
         let is_session_dropped = retry.session.is_none();
-        self.effects.push(Effect::BackOff(format!(
-            "attempt {attempts} failed, and the next is in {:.1} s: {}",
-            retry.delay.as_secs_f64(),
-            failure.message
-        )));
+        let next = match limit {
+            LimitVerdict::WaitUntil(at) => format!("waits for a usage limit until {at:.0}"),
+            _ => format!("is in {:.1} s", retry.delay.as_secs_f64()),
+        };
+        let note = format!("attempt {attempts} failed, and the next {next}: {}", failure.message);
+        self.effects.push(Effect::BackOff(note));
         self.prompt_unconfirmed(is_session_dropped, now);
         self.wait_for_retry(retry, now);
     }
@@ -332,12 +342,15 @@ impl State {
         self.is_repairing() || self.turn.messages.is_any_delivered
     }
 
-    fn wait_for_retry(&mut self, Retry { delay, session }: Retry, now: Now) {
+    fn wait_for_retry(&mut self, Retry { reason, delay, session }: Retry, now: Now) {
+        if reason == WaitingFor::UsageLimit {
+            self.turn.limit_waits += 1;
+            self.stop_clock_of_automatic_turn(now);
+        }
         let until = now.wall.after(delay);
         self.turn.work.session = session.clone().map(Box::new);
         self.turn.result.session = session.clone();
         self.recorder.update(now.steady, |progress| {
-            let reason = WaitingFor::Retry;
             progress.phase =
                 Some(StoredPhase::Waiting { reason, since: now.wall, until: Some(until) });
             progress.attempts = self.turn.result.attempts.clone();

@@ -6,7 +6,7 @@ use agentctl_guard::internal::{Release, TurnProgress};
 use agentctl_harness::{BackgroundCommand, BackgroundEnd, Response};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Control, ControlId, Ending, Execution, Failure, Session, StopReason, TurnResult,
+    Control, ControlId, Ending, Execution, Failure, Session, StopReason, Timestamp, TurnResult,
 };
 
 use super::{MessageEffect, MessageEvent, RequestNews, VerifyEffect, VerifyEvent};
@@ -37,6 +37,7 @@ pub enum Event {
     Recorded(Result<(), WriteFailure>),
     HoldEnded(Release),
     Slot(Slot),
+    PauseStored,
     Prepared(Result<(), Failure>),
     Spawned(Role),
     /// `was_asked` says whether the process has been asked to end its turn by itself.
@@ -120,6 +121,11 @@ pub enum Slot {
     Granted,
     /// Look again after this long, or sooner if signalled.
     NotYet(Duration),
+    /// A usage limit holds the turn back. Look again as for `NotYet`.
+    Paused {
+        until: Timestamp,
+        look_after: Duration,
+    },
     Refused(Failure),
 }
 
@@ -177,6 +183,17 @@ pub enum Effect {
     SeekSlot,
     /// Give up the slot, or the place in the queue.
     LeaveQueue,
+    /// Hold back the queued work of this turn's account. [`Event::PauseStored`] if that has been
+    /// arranged, and otherwise nothing.
+    BeginPause {
+        until: Timestamp,
+    },
+    /// An attempt that `began` at this time has succeeded, so an earlier limit is gone.
+    EndPause {
+        began: Timestamp,
+    },
+    /// Let this turn through the present pause.
+    PassPause,
     /// Make the worktree, and note the state of the files. [`Event::Prepared`].
     PrepareWorkspace,
     /// Cut short the hold or the preparation. Its answer still comes.

@@ -1,5 +1,6 @@
 //! From an execution's record to its process. It waits for its children or for the time of a
-//! retry, and then for a slot. It then reads its record once more, and prepares its workspace.
+//! retry, and then for a slot and the end of any pause. It then reads its record once more, and
+//! prepares its workspace.
 
 use std::mem;
 use std::time::Instant;
@@ -80,7 +81,7 @@ impl State {
                     self.effects.push(Effect::InterruptJob);
                 }
             }
-            (_, Some(failure)) => self.fail(failure),
+            (_, Some(failure)) => self.fail(self.blame_pause(failure)),
             (Waiting::Retry { until, is_recorded }, None) => {
                 if *is_recorded && *until <= now.wall {
                     self.seek_slot(now);
@@ -113,6 +114,10 @@ impl State {
         } else if self.turn.work.check().is_none() {
             self.commit(skipped_turn(now.wall), now);
         } else {
+            if self.turn.work.schedule().needs_slot() {
+                // Its check needs no model.
+                self.effects.push(Effect::PassPause);
+            }
             self.seek_slot(now);
         }
     }
@@ -135,7 +140,7 @@ impl State {
     fn seek_slot(&mut self, now: Now) {
         if let Some(failure) = self.forced_failure(now) {
             self.fail(failure);
-        } else if self.turn.work.schedule().needs_slot() {
+        } else if self.turn.work.schedule().needs_slot() || self.heeds_pauses() {
             let mut look = Chore::due_at(now.steady);
             look.start_if_due(now.steady);
             self.phase = Phase::Waiting(Waiting::Slot(look));
@@ -150,6 +155,12 @@ impl State {
         match slot {
             Slot::Granted => self.check_before_start(now),
             Slot::Refused(failure) => self.fail(failure),
+            Slot::Paused { until, look_after } => {
+                look.finish();
+                look.schedule(now.steady + look_after);
+                self.check.schedule(now.steady);
+                self.held_back(until, now);
+            }
             Slot::NotYet(longest) => {
                 look.finish();
                 look.schedule(now.steady + longest);
@@ -207,6 +218,7 @@ impl State {
     fn begin_attempt(&mut self, now: Now) {
         self.turn.attempt_began = now.wall;
         self.turn.deadline = deadline_from(&self.turn.work, now.wall);
+        self.restart_clock_of_automatic_turn(now);
         if mem::take(&mut self.turn.is_skipped) {
             self.check_instead_of_skipped_turn(now);
         } else {

@@ -11,8 +11,8 @@ use agentctl_guard::internal::{mark_held, successor};
 use agentctl_harness::BackgroundCommand;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Answer, ContentSource, Control, ControlKind, Digest, Ending, Execution, Failure, FailureCode,
-    Name, Schedule, Session, StopReason, StoredPhase, Timestamp,
+    Answer, ContentSource, Control, ControlKind, Digest, Ending, Execution, Failure, FailureCause,
+    FailureCode, Name, Schedule, Session, StopReason, StoredPhase, Timestamp,
 };
 use serde_json::json;
 
@@ -80,10 +80,19 @@ fn cancel() -> Event {
     Event::Control(Control::new(ControlKind::Cancel, noon()))
 }
 
+fn go_now(sent_at: Timestamp) -> Event {
+    Event::Control(Control::new(ControlKind::GoNow, sent_at))
+}
+
 fn attempt_ended(answer: &str, failure: Option<Failure>) -> Event {
     let answer = Some(Answer::new(answer, ContentSource::Stdout));
     let ending = Ending { answer, failure, ..Ending::default() };
     Event::AttemptEnded(Box::new(AttemptEnd { ending, ..AttemptEnd::default() }))
+}
+
+fn usage_limit(resets_at: Option<Timestamp>) -> Option<Failure> {
+    let failure = Failure::new(FailureCode::NonzeroExit, "You've hit your limit.");
+    Some(Failure { resets_at, ..failure.caused_by(FailureCause::UsageLimit) })
 }
 
 fn nonzero_exit() -> Option<Failure> {

@@ -1,5 +1,6 @@
 //! One rule at a time.
 
+mod limits;
 mod verifying;
 
 use agentctl_guard::internal::{Release, TurnProgress};
@@ -24,13 +25,22 @@ pub(super) struct Owner {
     write_result: Option<Result<(), WriteFailure>>,
     written: Vec<TurnProgress>,
     wake_ups: usize,
+    /// How often it has reported a success, which would end a pause.
+    successes: usize,
 }
 
 impl Owner {
     fn new(work: Execution) -> Self {
         let state = State::new(work);
         let now = Now::at_noon();
-        Self { state, now, write_result: Some(Ok(())), written: Vec::new(), wake_ups: 0 }
+        Self {
+            state,
+            now,
+            write_result: Some(Ok(())),
+            written: Vec::new(),
+            wake_ups: 0,
+            successes: 0,
+        }
     }
 
     /// An owner whose first attempt has just been spawned.
@@ -65,6 +75,7 @@ impl Owner {
                 }
                 Effect::Conclude(result) => shown.extend(self.on(Event::Concluded(result))),
                 Effect::LookForSurvivors => {}
+                Effect::EndPause { .. } => self.successes += 1,
                 effect => shown.push(effect),
             }
         }

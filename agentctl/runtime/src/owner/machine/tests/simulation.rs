@@ -1,6 +1,7 @@
 //! Runs the state machine against a model of its surroundings, which answers each effect late, in
 //! any order and often with a failure. Cancels, signals and jumps of the clock come at any moment.
 
+mod limits;
 mod messages;
 mod verifying;
 
@@ -53,6 +54,7 @@ struct Turn {
     last_answer: Option<String>,
     result: Option<TurnResult>,
     checks: verifying::Checks,
+    limits: limits::Limits,
     messages: messages::Messages,
     is_kept: bool,
     is_committed: bool,
@@ -62,6 +64,8 @@ struct World {
     seed: u64,
     dice: Dice,
     now: Now,
+    /// The latest time of day so far, since the clock may be set back.
+    latest_time: Timestamp,
     is_calm: bool,
     is_steered: bool,
     /// Each entry is events that come together and in order. Entries overtake each other.
@@ -69,6 +73,8 @@ struct World {
     turn: Turn,
     process: Option<Process>,
     has_slot: bool,
+    /// The end of the stored pause that holds this work back.
+    paused_until: Option<Timestamp>,
     /// In all turns together.
     repairs: u32,
     is_cancel_recorded: bool,
@@ -116,6 +122,10 @@ impl World {
                 let release = if self.dice.one_in(3) { Release::Skip } else { Release::Start };
                 self.answer(Event::HoldEnded(release));
             }
+            Effect::BeginPause { until } => self.begin_pause(until),
+            Effect::EndPause { .. } => self.end_pause(),
+            Effect::PassPause => self.paused_until = None,
+            Effect::SeekSlot if self.is_paused() => self.hold_back(),
             Effect::SeekSlot if self.mishap(30) => {
                 self.answer(Event::Slot(Slot::Refused(Failure::new(FailureCode::SpawnFailed, ""))));
             }
@@ -128,6 +138,7 @@ impl World {
             }
             Effect::LeaveQueue => {
                 self.require(self.process.is_none(), "a slot is freed while its process runs");
+                self.require(!self.turn.limits.owes_pause, "a slot is freed before the pause");
                 self.has_slot = false;
             }
             Effect::PrepareWorkspace => {
@@ -185,11 +196,13 @@ impl World {
         let is_over = self.turn.has_succeeded || self.turn.result.is_some();
         self.require(self.process.is_none() && !is_over, "a turn runs twice");
         self.require(
-            self.turn.attempts <= schedule.retries + self.turn.checks.repairs
+            self.turn.attempts
+                <= schedule.retries + self.turn.checks.repairs + self.turn.limits.met
                 || self.turn.messages.continues_attempt,
             "a turn runs too often",
         );
         self.require(self.has_slot || !schedule.needs_slot(), "it runs without a slot");
+        self.check_limit_is_over();
         self.require(!self.must_not_spawn, "cancelled work is spawned");
         let is_late = work.deadline_at.is_some_and(|at| at <= self.now.wall);
         self.require(!is_late, "work is spawned after its deadline");
@@ -249,6 +262,9 @@ impl World {
         }
         let own_failure = nonzero_exit().map(|it| it.retryable(work.recipe.is_some()));
         let failure = if self.dice.one_in(2) { forced } else { forced.or(own_failure) };
+        // An interrupt is expected to fail its round, so that failure is not looked at.
+        let is_interrupted = stop == Some(StopReason::Interrupt);
+        let failure = if is_interrupted { failure } else { self.perhaps_limited(failure, work) };
         let answer = format!("answer {}", self.turn.attempts);
         self.turn.has_succeeded = failure.is_none();
         self.turn.messages.process_ended(failure.is_none());
@@ -322,6 +338,7 @@ impl World {
                     return Some(self.receipt());
                 }
             }
+            175..178 => return Some(self.ask_to_go_now()),
             _ => {}
         }
         None
@@ -353,8 +370,9 @@ impl World {
 
     /// Notes what the machine is about to learn.
     fn deliver(&mut self, event: &Event) {
+        self.latest_time = self.latest_time.max(self.now.wall);
         match event {
-            Event::Control(_) => self.must_not_spawn = true,
+            Event::Control(control) => self.must_not_spawn |= control.kind == ControlKind::Cancel,
             Event::Signal(Signal::Terminate) => {
                 self.must_not_spawn = true;
                 self.is_terminated = true;
@@ -388,12 +406,14 @@ fn simulate(seed: u64) -> BTreeSet<String> {
         seed,
         dice,
         now: Now::at_noon(),
+        latest_time: noon(),
         is_calm: false,
         is_steered: state.work().recipe.is_some() && seed.is_multiple_of(2),
         answers: Vec::new(),
         turn: Turn::default(),
         process: None,
         has_slot: false,
+        paused_until: None,
         repairs: 0,
         is_cancel_recorded: false,
         must_not_spawn: false,
@@ -430,7 +450,7 @@ fn in_any_order_of_events_no_turn_runs_twice_no_outcome_is_lost_and_every_state_
                     WakeHold cancelled deadline_exceeded nonzero_exit spawn_failed \
                     verification_failed verified repaired deferred checked_without_agent \
                     interrupted received_within_turn round_after_passed_check message_applied \
-                    message_overtaken";
+                    message_overtaken BeginPause EndPause PassPause held_back started_after_limit";
     for name in expected.split_whitespace() {
         assert!(seen.contains(name), "no run reached {name}");
     }

@@ -133,7 +133,8 @@ fn repairs_and_retries_are_counted_apart_and_a_silent_repair_loses_no_answer() {
     owner.start_repair();
     let overloaded = || Some(Failure::new(FailureCode::NativeTurnFailed, "529").retryable(true));
     assert!(matches!(owner.exit("", overloaded())[0], Effect::BackOff(_)));
-    assert_eq!(owner.wait(SECOND), [GATE_CHECK]);
+    assert_eq!(owner.wait(SECOND), [Effect::SeekSlot]);
+    assert_eq!(owner.on(Event::Slot(Slot::Granted)), [GATE_CHECK]);
     assert_eq!(owner.on(Event::Checked(Check::Done)), [SPAWN], "it gets the repair's prompt again");
     owner.on(Event::Spawned(Role::Work));
 
@@ -141,6 +142,17 @@ fn repairs_and_retries_are_counted_apart_and_a_silent_repair_loses_no_answer() {
     assert_eq!(result.ending.failure.as_ref().unwrap().code, FailureCode::NativeTurnFailed);
     assert_eq!((result.attempts.len(), answer(&result)), (3, &b"done"[..]));
     assert!(!evidence(&result).passed);
+}
+
+#[test]
+fn a_repair_that_meets_a_usage_limit_waits_and_uses_neither_a_repair_nor_a_retry() {
+    let mut owner = Owner::checking(with_check(1, command(with_retries(1, SECOND))));
+    owner.start_repair();
+    for _ in 0..2 {
+        let until = owner.meet_limit(None);
+        owner.go_on_at(until);
+    }
+    assert_eq!(owner.complete("repaired", true), [NOTE_FILES]);
 }
 
 #[test]
@@ -181,7 +193,8 @@ fn a_turn_that_is_continued_leaves_its_check_and_its_remaining_repairs_to_the_au
     let mut owner = Owner::checking(checked(1));
     owner.start_repair();
     assert_eq!(committed(owner.complete("left a child", false)).ending.failure, None);
-    assert_eq!(owner.claim(false), [GATE_CHECK]);
+    assert_eq!(owner.claim(false), [Effect::SeekSlot]);
+    assert_eq!(owner.on(Event::Slot(Slot::Granted)), [GATE_CHECK]);
     owner.start();
     assert_eq!(owner.exit("collected", None), [NOTE_FILES]);
     owner.start_check(None);
@@ -193,7 +206,7 @@ fn a_held_turn_that_is_skipped_takes_a_slot_and_runs_the_check_without_the_agent
     let mut owner = Owner::running(with_check(1, command(in_pool())));
     assert_eq!(committed(owner.complete("left a child", false)).verification, None);
     assert_eq!(owner.claim(true), [Effect::Hold]);
-    assert_eq!(owner.on(Event::HoldEnded(Release::Skip)), [Effect::SeekSlot]);
+    assert_eq!(owner.on(Event::HoldEnded(Release::Skip)), [Effect::PassPause, Effect::SeekSlot]);
     owner.on(Event::Slot(Slot::Granted));
     assert_eq!(owner.on(Event::Checked(Check::NotStarted)), [Effect::PrepareWorkspace]);
     assert_eq!(owner.on(Event::Prepared(Ok(()))), [NOTE_FILES]);
