@@ -206,6 +206,25 @@ fn a_question_that_codex_asks_in_passing_is_shown_with_the_result() {
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
+fn a_message_waits_for_the_answer_to_a_request_of_claude_and_of_codex() {
+    let claude = (RealCli::Claude, &CLAUDE[..], shell as fn(&str) -> String);
+    for (cli, harness, run) in [claude, (RealCli::Codex, &CODEX, escalated)] {
+        let trial = Trial::new(cli);
+        let id = trial.launch(harness, &["--access", "read_only"], &run("touch first"));
+        trial.sandbox.wait_for_requests(&id, 1);
+
+        let steered = trial.sandbox.ok(["steer", &id, "Go left."]);
+        assert_eq!(steered["state"], "attention");
+        trial.answer(&id, "touch first", &["--allow"]);
+
+        let ended = trial.sandbox.ok(["await", &id, "--strict"]);
+        assert_eq!(ended["messages"][0]["state"], "delivered");
+        assert!(trial.was_told("Go left.") && trial.sandbox.path("project/first").exists());
+    }
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
 fn an_interrupt_withdraws_the_request_of_claude_and_of_codex() {
     let claude = (RealCli::Claude, &CLAUDE[..], shell as fn(&str) -> String);
     for (cli, harness, run) in [claude, (RealCli::Codex, &CODEX, escalated)] {
