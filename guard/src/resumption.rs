@@ -6,8 +6,8 @@
 use std::time::Duration;
 
 use agentctl_journal::internal::{
-    AcknowledgementSource, Continuation, Execution, ExecutionId, Liveness, Resumption, SideFiles,
-    Snapshot, State, StoredPhase, Timestamp, Transaction,
+    AcknowledgementSource, Continuation, Control, ControlState, Execution, ExecutionId, Liveness,
+    Resumption, SideFiles, Snapshot, State, StoredPhase, Timestamp, Transaction,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -31,9 +31,18 @@ pub fn resumed_turn(
             previous_turn: interrupted.id,
             automatic: false,
         }),
+        controls: lost_messages(interrupted, resumption),
         resumes: Some(Box::new(resumption)),
         ..successor(interrupted, id, now)
     }
+}
+
+/// The messages that the resumed turn's session may lack. Their text went with the interrupted turn,
+/// whose result nobody will read, so the resumed turn reports them.
+fn lost_messages(interrupted: &Execution, resumption: Resumption) -> Vec<Control> {
+    let is_lost = |it: &&Control| it.state != ControlState::Applied || resumption.is_first_turn;
+    let lost = interrupted.messages().filter(is_lost);
+    lost.map(|&message| Control { state: ControlState::Overtaken, ..message }).collect()
 }
 
 /// `draft` as it is to be recorded `now`. Its time starts afresh, and so does its `hold`.

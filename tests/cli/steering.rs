@@ -166,7 +166,7 @@ fn every_ending_reports_a_pending_message_and_removes_its_text() {
         |sandbox, id| _ = sandbox.ok(["cancel", id]),
         |sandbox, id| {
             sandbox.kill_owner(id);
-            sandbox.run(["steer", id, "Another."]).error(8, "execution_ending");
+            sandbox.run(["steer", id, "Another."]).error(8, "owner_lost");
             sandbox.ok(["reconcile"]);
         },
         |sandbox, _| sandbox.open("fail"),
@@ -182,6 +182,26 @@ fn every_ending_reports_a_pending_message_and_removes_its_text() {
         assert_reported(&sandbox, &id, "Secret one.");
         assert_eq!(sandbox.turns().len(), 1);
     }
+}
+
+#[test]
+fn resumed_work_reports_the_message_that_it_has_lost_and_takes_new_ones() {
+    let sandbox = agent("echo Done.", "");
+    let pool = ["--pool", "one", "--max-parallel", "1"];
+    sandbox.ok([&["run", "--detach"], &pool[..], &["--", "gate", "slot"]].concat());
+    let id = delegate(&sandbox, &pool);
+    sandbox.ok(["steer", &id, "Secret one."]);
+    sandbox.kill_owner(&id);
+
+    let resumed = sandbox.run(["resume", &id]);
+    assert!(resumed.success().warnings().contains(&"message_not_delivered".into()), "{resumed:?}");
+    let steered = sandbox.ok(["steer", &id, "Secret two."]);
+    assert_eq!(states(&steered), ["undelivered", "queued"]);
+    sandbox.open("slot");
+
+    sandbox.run(["await", &id, "--follow", "--strict"]).error(10, "message_not_delivered");
+    assert_eq!(occurrences(&sandbox, "Secret two."), [1]);
+    assert!(files_with(&sandbox, "Secret ").is_empty());
 }
 
 #[test]

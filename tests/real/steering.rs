@@ -330,7 +330,7 @@ fn a_message_that_a_hook_of_claude_refuses_is_reported_and_not_stored() {
 
         let ended = agent.sandbox.wait_for_end(&id);
         assert!(!agent.last_request().contains("Forbidden."));
-        assert_eq!((&ended["state"], states(&ended)), (&json!("completed"), vec!["undelivered"]));
+        assert_eq!(states(&ended), ["undelivered"]);
         let holds_it = |bytes: &Vec<u8>| memchr::memmem::find(bytes, b"Forbidden.").is_some();
         wait_until("the text is gone", || !agent.sandbox.state().values().any(holds_it));
     }

@@ -80,7 +80,7 @@ pub enum Effect {
     PromptReceived,
     /// The CLI has confirmed that this message is in its session, and goes to the model next.
     MessageReceived(ControlId),
-    /// A hook of the CLI's has kept the prompt from the model, although it had been confirmed.
+    /// The prompt was confirmed, and has been kept from the model all the same, as by a hook.
     PromptRefused,
     /// The same for a message.
     MessageRefused(ControlId),

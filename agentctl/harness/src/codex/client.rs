@@ -439,6 +439,7 @@ impl Client {
     fn end_work(&mut self, turn: &Turn, transcript: &mut Transcript) {
         match turn.status.or_default() {
             "completed" => {
+                self.messages.turn_completed(transcript);
                 transcript.accept_json_as_structured_output();
                 transcript.complete();
             }

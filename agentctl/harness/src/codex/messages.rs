@@ -14,6 +14,8 @@ use crate::transcript::Transcript;
 pub struct Messages {
     /// Those that have had no receipt. One that loses the race with the turn's end is sent again.
     unconfirmed: Vec<(ControlId, String)>,
+    /// Those that have had one since the model last said something.
+    unanswered: Vec<ControlId>,
 }
 
 impl Messages {
@@ -32,14 +34,23 @@ impl Messages {
         }))
     }
 
+    /// A turn that completes with no word after a message may only have filed it in the thread.
+    pub fn turn_completed(&mut self, transcript: &mut Transcript) {
+        self.unanswered.drain(..).for_each(|id| transcript.emit(Effect::MessageRefused(id)));
+    }
+
     /// Takes an item that the main thread has completed.
     pub fn follow(&mut self, item: &Item, transcript: &mut Transcript) {
+        if item.r#type.is("agentMessage") {
+            self.unanswered.clear();
+        }
         if !item.r#type.is("userMessage") {
             return;
         }
         match item.client_id.get().and_then(|id| id.parse().ok()) {
             Some(id) => {
                 self.unconfirmed.retain(|(known, _)| *known != id);
+                self.unanswered.push(id);
                 transcript.emit(Effect::MessageReceived(id));
             }
             None => transcript.emit(Effect::PromptReceived),

@@ -97,3 +97,20 @@ fn a_message_that_codex_refuses_as_too_late_starts_a_turn_while_a_command_keeps_
     let effects = codex.hear(json!({"method": "item/completed", "params": params}));
     assert_eq!(effects, [Effect::MessageReceived(codex.message)]);
 }
+
+#[test]
+fn a_message_that_codex_confirms_and_never_answers_is_not_delivered() {
+    let text = recording("codex-0.177.3/server-background.jsonl");
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let end = lines.iter().rposition(|line| line.contains(r#""turn/completed""#)).unwrap();
+    let mut codex = Conversation::begin("codex", "codex-cli 0.177.3");
+    codex.driver.on(Input::Stdout(lines[..end].concat().as_bytes()));
+    let steer = &sent(&codex.steer())["params"];
+
+    let item = json!({"type": "userMessage", "clientId": steer["clientUserMessageId"]});
+    let params = json!({"threadId": steer["threadId"], "item": item});
+    codex.hear(json!({"method": "item/completed", "params": params}));
+    let effects = codex.driver.on(Input::Stdout(lines[end].as_bytes()));
+
+    assert!(effects.contains(&Effect::MessageRefused(codex.message)), "{effects:?}");
+}

@@ -17,7 +17,7 @@ use crate::task::access;
 /// A longer message is not repeated in a suggested command.
 const MAX_QUOTED_BYTES: usize = 2 << 10;
 
-/// Records a message for `id`, or for the automatic turn that follows it, and returns that execution.
+/// Records a message for `id`, or for its automatic or resumed turn, and returns that execution.
 /// It does not wait: the record says later whether the message was delivered.
 pub fn steer(call: &Call, id: ExecutionId, text: &str, interrupts: bool) -> Result<ExecutionId> {
     check_length(text)?;
@@ -62,12 +62,15 @@ pub(crate) fn steer_here(call: &Call, id: ExecutionId, message: Control, text: &
     .map(drop)
 }
 
+/// The turn that has taken the place of `id`, or else `id` itself.
 fn present_turn(snapshot: &Snapshot<'_>, id: ExecutionId) -> Result<Execution> {
-    let work = lookup::by_id(snapshot, id)?;
-    match work.automatic_successor() {
-        Some(turn) => Ok(snapshot.execution(turn)?),
-        None => Ok(work),
+    let mut work = lookup::by_id(snapshot, id)?;
+    for later in later_turns(snapshot, &work)? {
+        if work.follow_up() == Some(later.id) {
+            work = later;
+        }
     }
+    Ok(work)
 }
 
 fn check_takes_messages(work: &Execution, kind: ControlKind) -> Result<(), NotSteered> {
@@ -108,6 +111,13 @@ fn instead(call: &Call, id: ExecutionId, problem: &Problem, text: &str) -> Optio
     match problem.details.diagnostic_code.as_str() {
         NotSteered::ENDED => {}
         NotSteered::ENDING => return Some(suggest.collect("Collect it first", id)),
+        NotSteered::OWNER_LOST => {
+            return Some(suggest.action(
+                "Resume it first",
+                Effect::External,
+                ["resume", &id.to_string()],
+            ));
+        }
         _ => return None,
     }
     let latest = call.read(|snapshot| {

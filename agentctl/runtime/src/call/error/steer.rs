@@ -28,7 +28,7 @@ pub enum NotSteered {
     #[error("{0} has ended, so the message was not sent. Give it to the agent with `continue`")]
     Ended(ExecutionId),
     #[error(
-        "{0} has lost its owner, so the message was not sent. Collect it, and then `continue` it"
+        "{0} has lost its owner, so the message was not sent. `resume` it, and send the message again"
     )]
     OwnerLost(ExecutionId),
     #[error(
@@ -48,6 +48,7 @@ pub enum NotSteered {
 
 impl NotSteered {
     pub(crate) const ENDED: &str = "execution_ended";
+    pub(crate) const OWNER_LOST: &str = "owner_lost";
     pub(crate) const ENDING: &str = "execution_ending";
 
     pub(crate) fn explain(&self) -> Problem {
@@ -59,7 +60,8 @@ impl NotSteered {
             }
             Self::NoInterrupt(_) => (Code::CapabilityUnavailable, "interrupt_unavailable"),
             Self::Ended(_) => (Code::InvalidState, Self::ENDED),
-            Self::OwnerLost(_) | Self::Cancelled(_) => (Code::InvalidState, Self::ENDING),
+            Self::OwnerLost(_) => (Code::InvalidState, Self::OWNER_LOST),
+            Self::Cancelled(_) => (Code::InvalidState, Self::ENDING),
             Self::TooMany(_) => (Code::InvalidState, "too_many_messages"),
             Self::Unconfirmed(_) => (Code::DependencyUnavailable, "message_unconfirmed"),
         };

@@ -162,7 +162,7 @@ impl State {
             }
         });
         if !refused.is_empty() {
-            self.message_effect(MessageEffect::Note("a hook has refused a message"));
+            self.message_effect(MessageEffect::Note("that message has not reached its model"));
         }
     }
 
