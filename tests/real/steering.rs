@@ -262,9 +262,11 @@ fn no_message_is_lost_in_a_race_with_the_turns_end(cli: RealCli) {
             }
         }
         let count = |state| states(&ended).iter().filter(|it| **it == state).count();
-        assert_eq!((count("delivered"), count("undelivered")), (seen, accepted - seen), "{ended}");
+        // Codex may put a message in its thread without a receipt, and that one is reported too.
+        assert!(count("delivered") <= seen, "{ended}");
+        assert_eq!(count("delivered") + count("undelivered"), accepted, "{ended}");
         let is_reported = collected.warnings().contains(&"message_not_delivered".into());
-        assert_eq!(is_reported, seen < accepted);
+        assert_eq!(is_reported, count("undelivered") > 0);
         println!("turn {turn}: {accepted} accepted, {seen} delivered");
         delivered += seen;
     }

@@ -82,7 +82,7 @@ pub enum Effect {
     MessageReceived(ControlId),
     /// The prompt was confirmed, and has been kept from the model all the same, as by a hook.
     PromptRefused,
-    /// The same for a message.
+    /// The same for a message, or nobody can tell whether the session has it. It is not sent again.
     MessageRefused(ControlId),
     /// The CLI's events leave open which commands it is running, so give [`Input::Commands`] once
     /// a second. A process that is named after `cli` is a server of its own, not a command.

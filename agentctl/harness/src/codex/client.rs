@@ -178,6 +178,9 @@ pub fn prepare(turn: &TurnRequest, options: Options) -> PreparedTurn {
 
 impl Client {
     fn on(&mut self, input: Input<'_, str>, transcript: &mut Transcript) {
+        if matches!(input, Input::Exit(_)) {
+            self.messages.server_exited(transcript);
+        }
         self.requests.follow(&input, transcript);
         match input {
             Input::Stdout(line) if self.phase == Phase::Ending => {
@@ -224,11 +227,13 @@ impl Client {
     /// A receipt still counts while the server ends, or its message would be delivered again.
     fn on_late_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(message) = crate::json::object::<Message>(line) else { return };
-        if let Some(Incoming::Notification { method, params }) = self.peer.receive(&message)
-            && method == "item/completed"
-        {
-            let payload: Payload = params.cast().or_default();
-            self.messages.follow(&payload.item, transcript);
+        match self.peer.receive(&message) {
+            Some(Incoming::Notification { method, params }) if method == "item/completed" => {
+                let payload: Payload = params.cast().or_default();
+                self.messages.follow(&payload.item, transcript);
+            }
+            Some(Incoming::Error(Purpose::Steer(id), _)) => self.messages.rejected(id),
+            _ => {}
         }
     }
 
@@ -443,7 +448,10 @@ impl Client {
                 transcript.accept_json_as_structured_output();
                 transcript.complete();
             }
-            "interrupted" => transcript.stopped_early("its turn was interrupted"),
+            "interrupted" => {
+                self.messages.turn_interrupted();
+                transcript.stopped_early("its turn was interrupted");
+            }
             _ => {
                 let TurnError { message, codex_error_info: info, .. } = turn.error.or_default();
                 let error =
@@ -501,7 +509,10 @@ impl Client {
     fn on_error(&mut self, purpose: Purpose, cause: Option<String>, transcript: &mut Transcript) {
         match (purpose, &cause) {
             (Purpose::TidyUp, _) => {}
-            (Purpose::Steer(id), _) => self.start_turn_for_message(id, transcript),
+            (Purpose::Steer(id), _) => {
+                self.messages.rejected(id);
+                self.start_turn_for_message(id, transcript);
+            }
             // The turn that is running goes on, and the message gets a further round after it.
             (Purpose::StartTurnForMessage, _) if self.phase != Phase::Opening => {}
             (Purpose::Interrupt, _) => self.end_server(transcript),

@@ -16,6 +16,8 @@ pub struct Messages {
     unconfirmed: Vec<(ControlId, String)>,
     /// Those that have had one since the model last said something.
     unanswered: Vec<ControlId>,
+    /// Those that have been sent, and have had neither a receipt nor an error.
+    in_doubt: Vec<ControlId>,
 }
 
 impl Messages {
@@ -25,13 +27,30 @@ impl Messages {
 
     /// The parameters that `turn/steer` and `turn/start` share. `None` once the message has had its
     /// receipt, because Codex would deliver it twice.
-    pub fn params(&self, id: ControlId, thread: Option<&str>) -> Option<Value> {
+    pub fn params(&mut self, id: ControlId, thread: Option<&str>) -> Option<Value> {
         let (_, text) = self.unconfirmed.iter().find(|(known, _)| *known == id)?;
+        self.in_doubt.push(id);
         Some(json!({
             "threadId": thread,
             "clientUserMessageId": id,
             "input": [{"type": "text", "text": text}],
         }))
+    }
+
+    /// The server has answered with an error, so it is safe to send the message again.
+    pub fn rejected(&mut self, id: ControlId) {
+        self.in_doubt.retain(|known| *known != id);
+    }
+
+    /// An interrupt drops whatever was queued.
+    pub fn turn_interrupted(&mut self) {
+        self.in_doubt.clear();
+    }
+
+    /// A message that meets the turn's end may be put in the thread without a receipt. A further
+    /// round would then deliver it twice.
+    pub fn server_exited(&mut self, transcript: &mut Transcript) {
+        self.in_doubt.drain(..).for_each(|id| transcript.emit(Effect::MessageRefused(id)));
     }
 
     /// A turn that completes with no word after a message may only have filed it in the thread.
@@ -50,6 +69,7 @@ impl Messages {
         match item.client_id.get().and_then(|id| id.parse().ok()) {
             Some(id) => {
                 self.unconfirmed.retain(|(known, _)| *known != id);
+                self.in_doubt.retain(|known| *known != id);
                 self.unanswered.push(id);
                 transcript.emit(Effect::MessageReceived(id));
             }

@@ -114,3 +114,18 @@ fn a_message_that_codex_confirms_and_never_answers_is_not_delivered() {
 
     assert!(effects.contains(&Effect::MessageRefused(codex.message)), "{effects:?}");
 }
+
+#[test]
+fn a_message_that_codex_neither_confirms_nor_rejects_is_not_left_for_a_further_round() {
+    let text = recording("codex-0.177.3/server-background.jsonl");
+    let lines: Vec<_> = text.split_inclusive('\n').collect();
+    let end = lines.iter().rposition(|line| line.contains(r#""turn/completed""#)).unwrap();
+    let mut codex = Conversation::begin("codex", "codex-cli 0.177.3");
+    codex.driver.on(Input::Stdout(lines[..end].concat().as_bytes()));
+    codex.steer();
+    codex.driver.on(Input::Stdout(lines[end].as_bytes()));
+
+    let effects = codex.driver.on(Input::Exit(SUCCESS));
+
+    assert!(effects.contains(&Effect::MessageRefused(codex.message)), "{effects:?}");
+}

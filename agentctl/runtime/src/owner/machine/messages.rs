@@ -138,7 +138,10 @@ impl State {
                 let refused = mem::take(&mut messages.in_prompt);
                 self.take_back_receipts(&refused, now);
             }
-            MessageEvent::Refused(id) => self.take_back_receipts(&[id], now),
+            MessageEvent::Refused(id) => {
+                self.close_messages(|it| it.control.id == Some(id), ControlState::Overtaken, now);
+                self.take_back_receipts(&[id], now);
+            }
             MessageEvent::Unresumable => messages.is_unresumable = true,
             MessageEvent::Responded => self.prompt_confirmed(Reach::HasPrompt, now),
             MessageEvent::PromptReceived => self.prompt_confirmed(Reach::TakesMessages, now),
@@ -162,7 +165,7 @@ impl State {
             }
         });
         if !refused.is_empty() {
-            self.message_effect(MessageEffect::Note("that message has not reached its model"));
+            self.message_effect(MessageEffect::Note("a message may not have reached its model"));
         }
     }
 
