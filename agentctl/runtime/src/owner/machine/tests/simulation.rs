@@ -333,10 +333,12 @@ impl World {
                 return Some(Event::Output(Output::Background(commands)));
             }
             100..115 if self.is_steered => self.send_message(),
-            115..175 if self.is_steered && self.is_process_live() => {
-                if self.process.as_ref()?.role == Role::Work {
-                    return Some(self.receipt());
-                }
+            115..175
+                if self.is_steered
+                    && self.is_process_live()
+                    && self.process.as_ref()?.role == Role::Work =>
+            {
+                return Some(self.receipt());
             }
             175..178 => return Some(self.ask_to_go_now()),
             _ => {}
