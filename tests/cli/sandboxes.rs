@@ -62,3 +62,24 @@ fn a_foreground_launch_in_the_sandbox_outwaits_the_shell_tool_and_then_leaves_it
     assert_eq!(late["warnings"][0]["code"], "result_left_uncollected");
     assert_eq!(sandbox.ok(["inbox"])["executions"][0]["id"], late["result"]["id"]);
 }
+
+#[test]
+#[ignore = "needs the right to create namespaces"]
+fn a_sandboxed_shell_can_deny_a_request_but_not_allow_it() {
+    let sandbox = Sandbox::new();
+    sandbox.asker(&[&["make".into()]]);
+    let launch = sandbox.agentctl(["delegate", "--harness", "acp", "--ask", "--detach", "Go."]);
+    let id = launch.env("CODEX_THREAD_ID", "t").run().id();
+    sandbox.wait_for_requests(&id, 1);
+    let answer = |flag: &str| {
+        let script = format!("agentctl answer {id} {flag}");
+        in_namespace(&sandbox, "codex-linux-sandbox", true, &script).env("CODEX_THREAD_ID", "t")
+    };
+
+    let refused = document(answer("--allow"), 7);
+    assert_eq!(refused["error"]["details"]["diagnostic_code"], "access_exceeds_caller");
+    document(answer("--deny"), 0);
+
+    sandbox.wait_for_end(&id);
+    assert_eq!(sandbox.responses(), ["1 reject"]);
+}

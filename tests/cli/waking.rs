@@ -78,6 +78,27 @@ fn a_wake_names_what_has_ended_but_acknowledges_nothing_and_carries_no_output() 
 }
 
 #[test]
+fn each_request_wakes_the_session_which_reads_its_words_only_by_collecting() {
+    let sandbox = set_up();
+    sandbox.asker(&[&[json!("make one")], &[json!("make two")]]);
+    let claude = FakeClaude::open(&sandbox, &[]);
+    claude.launch(SESSION, "gate never");
+    let in_session = |words: &[&str]| claude.agentctl(SESSION, words).run();
+
+    let waiting = waiter(&sandbox, &claude);
+    let id = in_session(&["delegate", "--harness", "acp", "--ask", "--detach", "Go."]).id();
+    let text = message(waiting);
+    assert!(text.contains(&format!("{id} (attention)")) && !text.contains("make one"), "{text}");
+    let offer: Vec<_> = text.lines().nth(1).unwrap().split_whitespace().skip(1).collect();
+    let shown = in_session(&offer).text();
+    assert!(shown.contains("execute: make one") && shown.contains("r1 --allow"), "{shown}");
+
+    let waiting = waiter(&sandbox, &claude);
+    in_session(&["answer", &id, "--allow"]).success();
+    assert!(message(waiting).contains(&format!("{id} (attention)")));
+}
+
+#[test]
 fn a_lost_wake_is_not_repeated_but_is_made_good_at_the_next_prompt_start_or_stop() {
     let sandbox = set_up();
     let claude = FakeClaude::open(&sandbox, &[]);

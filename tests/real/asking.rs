@@ -255,6 +255,15 @@ fn claude_and_codex_ask_under_their_own_settings_too() {
     Trial::new(RealCli::Codex).allow_once_and_deny(&CODEX, &[], escalated);
 }
 
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn the_subagents_of_claude_and_codex_ask_too() {
+    let of_claude = |command: &str| format!("[[subagent [[sh sh -c '{command}']] [[say Over.]]]]");
+    Trial::new(RealCli::Claude).allow_once_and_deny(&CLAUDE, &[], of_claude);
+    let of_codex = |command: &str| format!("[[subagent {} [[say Over.]]]]", escalated(command));
+    Trial::new(RealCli::Codex).allow_once_and_deny(&CODEX, &["--access", "read_only"], of_codex);
+}
+
 fn over_acp(cli: RealCli, args: &[&str]) {
     let trial = Trial::new(cli);
     let acp = json!({"executable": cli.harness(), "args": args});

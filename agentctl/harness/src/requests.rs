@@ -30,23 +30,28 @@ const REMARKS: [&str; 3] = ["description", "timeout", "justification"];
 /// A request to use `tool` on `subject`, such as a command or a path. `subject` is `None` if it is
 /// unknown, or was too long to read. The owner gives the request its ID.
 pub fn permission(tool: &str, subject: Option<&str>, access: Access) -> AgentRequest {
-    let request = |summary, options: &[&str], access| AgentRequest {
+    let whole = subject.map(|subject| AgentRequest {
         id: String::new(),
         kind: RequestKind::Permission,
-        summary,
-        options: options.iter().map(|&option| option.into()).collect(),
-        access,
-    };
-    let whole = subject.map(|subject| escape(&format!("{tool}: {subject}")));
-    let whole = whole.map(|summary| request(summary, &["allow", "deny"], Some(access)));
+        summary: escape(&format!("{tool}: {subject}")),
+        options: vec!["allow".into(), "deny".into()],
+        access: Some(access),
+    });
     whole.filter(AgentRequest::fits_in_record).unwrap_or_else(|| {
-        let tool = shorten(tool, MAX_TOOL_BYTES);
-        let summary = format!(
-            "{tool}, for something that cannot be shown whole in {MAX_REQUEST_BYTES} bytes. It can \
-             only be denied"
-        );
-        request(summary, &["deny"], None)
+        let why = format!("for something that cannot be shown whole in {MAX_REQUEST_BYTES} bytes");
+        only_deniable(tool, &why)
     })
+}
+
+/// A request for `what` that nobody can allow. `why` is a clause that follows it in the summary.
+pub fn only_deniable(what: &str, why: &str) -> AgentRequest {
+    AgentRequest {
+        id: String::new(),
+        kind: RequestKind::Permission,
+        summary: format!("{}, {why}. It can only be denied", shorten(what, MAX_TOOL_BYTES)),
+        options: vec!["deny".into()],
+        access: None,
+    }
 }
 
 pub fn question(text: &str, options: &[String]) -> AgentRequest {
@@ -181,9 +186,12 @@ impl<Return> OpenRequests<Return> {
     /// Takes any input. If it ends the turn, returns the requests that will now get no answer.
     pub fn follow(&mut self, input: &Input<'_, str>, transcript: &mut Transcript) -> Vec<Return> {
         self.is_interrupted |= matches!(input, Input::Interrupting);
-        if !matches!(input, Input::Stop | Input::Exit(_)) {
-            return Vec::new();
-        }
+        let ends_turn = matches!(input, Input::Stop | Input::Exit(_));
+        if ends_turn { self.close(transcript) } else { Vec::new() }
+    }
+
+    /// No answer can reach the agent any more. Returns the requests that were still waiting.
+    pub fn close(&mut self, transcript: &mut Transcript) -> Vec<Return> {
         self.may_ask = false;
         let give_up = |(key, request, back): (u32, AgentRequest, Return)| {
             if !self.is_interrupted {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{DELEGATE, asking};
+use crate::mcp::sandbox::{codex, profile};
 use crate::support::{Ran, Sandbox, offered_call};
 
 fn answer_as(sandbox: &Sandbox, caller: &str, id: &str, words: &[&str]) -> Ran {
@@ -114,4 +115,57 @@ fn a_session_cannot_answer_what_a_person_has_launched() {
     let tools = tools["result"]["tools"].as_array().or(tools["tools"].as_array()).unwrap();
     let answer: &Value = tools.iter().find(|tool| tool["name"] == "answer").unwrap();
     assert!(answer["annotations"].is_null());
+}
+
+#[test]
+fn a_tool_call_from_a_sandbox_can_deny_but_not_allow() {
+    let sandbox = Sandbox::new();
+    sandbox.asker(&[&[json!({"kind": "fetch", "title": "a page"})]]);
+    let mut client = codex(&sandbox, profile(&sandbox, "write"));
+    let id = client.launch("delegate", json!({"harness": "acp", "prompt": "Go.", "ask": true}));
+    sandbox.wait_for_requests(&id, 1);
+
+    let refusal = client.refused("answer", json!({"id": id, "allow": true}));
+    assert!(refusal.contains("outside the caller's sandbox"), "{refusal}");
+    client.ok("answer", json!({"id": id, "deny": true}));
+
+    sandbox.wait_for_end(&id);
+    assert_eq!(sandbox.responses(), ["1 reject"]);
+}
+
+#[test]
+fn an_agent_whose_session_is_unknown_does_not_talk_to_a_persons_work() {
+    let (sandbox, id) = asking(&[&[json!("make")]], &[]);
+    for words in [["answer", &id, "--allow"], ["steer", &id, "Go left."]] {
+        sandbox.agentctl(words).env("GEMINI_CLI", "1").run().error(7, "not_a_descendant");
+        let one_inside_another = sandbox.agentctl(words).env("CLAUDE_CODE_SESSION_ID", "outer");
+        one_inside_another.env("CODEX_THREAD_ID", "inner").run().error(7, "not_a_descendant");
+    }
+}
+
+#[test]
+fn a_command_talks_only_to_what_the_session_that_launched_it_could() {
+    let (sandbox, strangers) = asking(&[&[json!("make")]], &[]);
+    let in_session = |words: &[&str]| sandbox.agentctl(words).env("CLAUDE_CODE_SESSION_ID", "mine");
+    let own = in_session(&[&DELEGATE[..], &["--detach"]].concat()).run().id();
+    sandbox.wait_for_requests(&own, 1);
+    let allow = |id: &str| format!("agentctl run -- sh -c 'agentctl answer {id} --allow > ~/said'");
+
+    in_session(&["run", "--", "sh", "-c", &allow(&strangers)]).run().exits(11);
+    assert!(sandbox.read("said").contains("not_a_descendant"), "{}", sandbox.read("said"));
+    in_session(&["run", "--", "sh", "-c", &allow(&own)]).run().success();
+    // A person's command may answer any work.
+    sandbox.ok(["run", "--", "sh", "-c", &allow(&strangers)]);
+}
+
+#[test]
+fn an_agent_keeps_its_limits_in_a_command_and_under_another_name() {
+    let (sandbox, parent, child) = family("claude", "coding");
+    let allow = format!("agentctl answer {child} --request r2 --allow > ~/said");
+    let in_command = sandbox.agentctl(["run", "--", "sh", "-c", &allow]);
+    in_command.env("AGENTCTL_EXECUTION_ID", &parent).run().exits(11);
+    assert!(sandbox.read("said").contains("access_exceeds_caller"), "{}", sandbox.read("said"));
+
+    let renamed = ["--request=r2", "--allow", "--provider=claude", "--native-session-id=other"];
+    answer_as(&sandbox, &parent, &child, &renamed).error(7, "access_exceeds_caller");
 }

@@ -111,7 +111,7 @@ fn a_request_cannot_disguise_its_command_and_one_too_long_to_show_cannot_be_allo
     assert!(shown.replace('\n', "").contains(&longest) && !shown.contains("[agentctl] rm"));
 
     assert_eq!(requests[2]["options"], json!(["deny"]));
-    sandbox.run(["answer", &id, "--request=r3", "--allow"]).error(8, "request_cannot_be_shown");
+    sandbox.run(["answer", &id, "--request=r3", "--allow"]).error(8, "request_cannot_be_allowed");
     sandbox.ok(["answer", &id, "--request=r3", "--deny"]);
     wait_until("the agent is told", || sandbox.responses() == ["3 reject"]);
 }
@@ -120,7 +120,8 @@ fn a_request_cannot_disguise_its_command_and_one_too_long_to_show_cannot_be_allo
 fn a_request_that_its_turn_outlives_is_reported_with_the_result() {
     let (sandbox, id) = asking(&[&[json!("one")]], &[]);
     sandbox.kill_owner(&id);
-    sandbox.run(["answer", &id, "--allow"]).error(8, "owner_lost");
+    let refusal = sandbox.run(["answer", &id, "--allow"]).error(8, "owner_lost");
+    assert_eq!(offered(&refusal, "resume").len(), 1);
     let lost = sandbox.run(["await", &id]);
     assert!(lost.exits(13).warnings().contains(&"request_unanswered".into()));
     assert!(lost.json["error"]["details"]["requests"].is_null());
@@ -212,4 +213,20 @@ fn each_new_request_is_an_event_and_an_answer_among_several_is_none() {
     sandbox.ok(["answer", &id, "--request=r2", "--allow"]);
     assert_eq!(sandbox.wait_for_requests(&id, 1)[0]["id"], "r3");
     assert_eq!(rings(), before + 1);
+}
+
+#[test]
+fn resumed_work_asks_again_and_a_late_answer_does_not_reach_its_request() {
+    let (sandbox, id) = asking(&[&[json!("make")]], &[]);
+    sandbox.terminate_owner(&id);
+    sandbox.wait_for_end(&id);
+    sandbox.ok(["resume", &id]);
+
+    let asked = sandbox.run(["await", &id, "--follow"]).error(10, "attention_required");
+    sandbox.run(["answer", &id, "--request=r1", "--allow"]).error(8, "execution_ended");
+    sandbox.run_argv(offered(&asked, "--deny")[0]).success();
+
+    sandbox.ok(["await", &id, "--follow"]);
+    assert_eq!(sandbox.responses(), ["1 cancelled", "1 reject"]);
+    assert_eq!(sandbox.ok(["inbox"])["total"], 0);
 }

@@ -23,3 +23,21 @@ fn a_request_on_another_host_is_shown_and_answered_here() {
     assert_eq!(hosts.far.responses(), ["1 allow", "2 reject"]);
     hosts.both_journals_are_sound();
 }
+
+#[test]
+fn an_agent_neither_allows_nor_continues_more_on_another_host_than_it_may_do_here() {
+    let hosts = Hosts::new();
+    hosts.far.asker(&[&[json!({"kind": "edit", "locations": [{"path": "/etc/x"}]})]]);
+    hosts.near.script("claude", "gate never");
+    let launch = ["delegate", "--detach", "--harness", "claude", "--access", "coding", "Go."];
+    let agent = hosts.near.run(launch).id();
+    let as_agent =
+        |words: &[&str]| hosts.near.agentctl(words).env("AGENTCTL_EXECUTION_ID", &agent).run();
+    let far_away = ["delegate", "--host", "far", "--harness", "acp", "Go."];
+
+    let asked = as_agent(&[&far_away[..], &["--ask"]].concat()).error(10, "attention_required");
+    as_agent(&["answer", &subject(&asked), "--allow"]).error(7, "access_exceeds_caller");
+
+    let full = hosts.near.run([&far_away[..], &["--access", "full"]].concat()).id();
+    as_agent(&["continue", &full, "More."]).error(7, "access_exceeds_caller");
+}

@@ -341,7 +341,11 @@ impl Client {
                 self.prompt = prompt;
                 self.prompt(transcript);
             }
-            _ => stop(ended, transcript),
+            _ => {
+                // A subagent may still wait for an answer, which could no longer be sent.
+                self.requests.close(transcript);
+                stop(ended, transcript);
+            }
         }
     }
 

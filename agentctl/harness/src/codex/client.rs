@@ -530,6 +530,8 @@ impl Client {
     /// hurried, because it takes seconds to shut down its MCP servers.
     fn end_server(&mut self, transcript: &mut Transcript) {
         self.phase = Phase::Ending;
+        // A subagent may still wait for an answer, which could no longer be sent.
+        self.requests.close(transcript);
         transcript.emit(Effect::CloseStdin);
     }
 }

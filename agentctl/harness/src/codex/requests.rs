@@ -213,6 +213,10 @@ impl Requests {
         }
     }
 
+    pub fn close(&mut self, transcript: &mut Transcript) {
+        self.open.close(transcript);
+    }
+
     fn note_edit(&mut self, item: &Item) {
         let mut access = self.least_for_edit;
         let mut changes = Vec::new();
@@ -280,9 +284,11 @@ impl Requests {
     fn edit(&self, params: &Params) -> AgentRequest {
         let id = params.item_id.short();
         match self.edits.iter().find(|edit| edit.id == id) {
-            // Accepting a root would also allow the later edits below it.
-            Some(edit) if !params.grant_root.is_present() => edit.request.clone(),
-            _ => requests::permission("edit", None, Access::Full),
+            _ if params.grant_root.is_present() => {
+                requests::only_deniable("edit", "which would also allow later edits")
+            }
+            Some(edit) => edit.request.clone(),
+            None => requests::permission("edit", None, Access::Full),
         }
     }
 
@@ -306,17 +312,15 @@ impl Requests {
     }
 }
 
-/// Codex has no shorter scope than the turn, so the summary says that.
+/// An allowance is for one request, and Codex grants these for no less than the rest of the turn.
+/// After a denial it can still ask for each command.
 fn wider_sandbox(params: &Params) -> (AgentRequest, Form) {
-    let wanted = requests::whole_input(params.permissions);
-    let subject = wanted.as_ref().map(Value::to_string);
-    let form = Form::Permission {
-        tool: "request_permissions".into(),
-        allowed: json!({"permissions": wanted, "scope": "turn"}),
-        denied: json!({"permissions": {}, "scope": "turn"}),
-    };
-    let tool = "a wider sandbox, for the rest of the turn";
-    (requests::permission(tool, subject.as_deref(), Access::Full), form)
+    let wanted = requests::whole_input(params.permissions).unwrap_or_default();
+    let what = format!("a wider sandbox {wanted}");
+    let request = requests::only_deniable(&what, "which would last for the rest of the turn");
+    let nothing = json!({"permissions": {}, "scope": "turn"});
+    let tool = "request_permissions".into();
+    (request, Form::Permission { tool, allowed: nothing.clone(), denied: nothing })
 }
 
 fn tool_call(params: &Params) -> (AgentRequest, Form) {

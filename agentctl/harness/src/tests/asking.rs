@@ -99,3 +99,32 @@ fn an_edit_that_leaves_the_project_in_any_way_takes_full_access() {
         assert_eq!(access(path), Access::Full, "{path}");
     }
 }
+
+#[test]
+fn a_wider_sandbox_would_outlast_its_request_and_so_can_only_be_denied() {
+    let codex = &mut driver_of(recipe("codex"));
+    let wanted = json!({"permissions": {"network": {"enabled": true}}});
+
+    let request = asked(codex, codex_request("permissions", wanted));
+
+    assert!(request.summary.contains("network") && !request.can_be_allowed(), "{request:?}");
+    assert_eq!(codex.on(Input::Answer(1, &Response::Allow)), []);
+    assert!(codex.on(Input::Answer(1, &Response::Deny(None))).contains(&Effect::Answered(1)));
+}
+
+#[test]
+fn a_subagents_request_takes_no_answer_once_codexs_input_is_closed() {
+    let thread = "019a0000-0000-7000-8000-000000000000";
+    let params = json!({"threadId": thread, "turn": {"status": "completed"}});
+    let codex = &mut driver_of(recipe("codex"));
+    tell(codex, json!({"id": 1, "result": {}}));
+    tell(codex, json!({"id": 2, "result": {"config": {}}}));
+    tell(codex, json!({"id": 3, "result": {"thread": {"id": thread}}}));
+    asked(codex, codex_request("commandExecution", json!({"threadId": "sub", "command": "ls"})));
+
+    let effects = tell(codex, json!({"method": "turn/completed", "params": params}));
+
+    assert!(effects.contains(&Effect::CloseStdin), "{effects:?}");
+    assert!(effects.contains(&Effect::Withdrawn(1)), "{effects:?}");
+    assert_eq!(codex.on(Input::Answer(1, &Response::Allow)), []);
+}

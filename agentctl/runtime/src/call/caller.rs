@@ -200,6 +200,13 @@ impl Caller {
             })
     }
 
+    /// Whether the caller is an agent itself, and neither a person nor a command.
+    pub(crate) fn is_agent(&self, call: &Call) -> bool {
+        self.session().is_some()
+            || self.execution().is_some_and(|own| !is_plain_command(own))
+            || is_from_agent_cli(call)
+    }
+
     pub fn session(&self) -> Option<&SessionIdentity> {
         if let Kind::Session(identity, _) = &self.kind { Some(identity) } else { None }
     }
@@ -244,7 +251,7 @@ impl Caller {
 
 /// Whether an agent CLI is making this call. That can be known even if its session is not: because
 /// several are named, or because this CLI names none.
-pub(crate) fn is_from_agent_cli(call: &Call) -> bool {
+fn is_from_agent_cli(call: &Call) -> bool {
     let nameless = CLIS.iter().filter(|cli| cli.session_variable.is_none());
     let mut markers = nameless.flat_map(AgentCli::variables);
     call.client.is_some()

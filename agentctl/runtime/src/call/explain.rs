@@ -179,7 +179,10 @@ impl Call {
             Error::NotAnswered { id, why } => {
                 let (code, diagnostic) = why.codes();
                 match why {
-                    NotAnswered::Ended | NotAnswered::OwnerLost | NotAnswered::Unconfirmed => {
+                    NotAnswered::OwnerLost => new(code, diagnostic)
+                        .about(*id)
+                        .action(suggest.offer("Resume it", Action::resume(*id))),
+                    NotAnswered::Ended | NotAnswered::Unconfirmed => {
                         new(code, diagnostic).about(*id).action(suggest.collect("Collect it", *id))
                     }
                     _ => self.with_requests(new(code, diagnostic), *id),

@@ -389,7 +389,7 @@ fn check_access(call: &Call, work: &Work) -> Result<()> {
         }
         Work::NextTurn { after, .. } => {
             let source = call.read(|snapshot| lookup::by_id(snapshot, after))?;
-            let inherited = source.recipe.and_then(|recipe| recipe.access);
+            let inherited = source.settings().access;
             access::check(call, inherited.unwrap_or(Access::Coding), Access::Full)
         }
         _ => access::check_unconfined_tool(call),

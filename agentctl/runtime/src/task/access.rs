@@ -5,13 +5,13 @@
 
 use std::path::PathBuf;
 
-use agentctl_guard::internal::{ancestors, git_directory};
+use agentctl_guard::internal::{Collector, ancestors, git_directory};
 use agentctl_harness::AgentCli;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Access, Execution, Recipe, Snapshot};
+use agentctl_journal::internal::{Access, Execution, Recipe, Scope, Snapshot};
 
 use crate::call::Call;
-use crate::call::caller::{Caller, is_from_agent_cli, is_plain_command, managed};
+use crate::call::caller::{Caller, managed};
 use crate::call::confinement::Confinement;
 use crate::call::error::{Error, NotAnswered, Result};
 use crate::call::sandbox::Sandbox;
@@ -126,15 +126,11 @@ pub(crate) fn check_talk(call: &Call, snapshot: &Snapshot<'_>, work: &Execution)
         Some(agent) => Caller::of_execution(agent),
         None => Caller::identify(call, snapshot)?,
     };
-    let is_agent = caller.session().is_some()
-        || caller.execution().is_some_and(|it| !is_plain_command(it))
-        || is_from_agent_cli(call);
-    if !is_agent {
-        return Ok(());
-    }
-    let collector = caller.collector();
+    let Some(collector) = agent_behind(call, snapshot, &caller)? else { return Ok(()) };
+    // The work of an agent whose session is unknown cannot be told from that of a person.
+    let is_known = collector.scope != Scope::Unattributed;
     let above = ancestors(snapshot, work)?;
-    if !above.iter().chain([work]).any(|it| collector.is_launcher_of(it)) {
+    if !is_known || !above.iter().chain([work]).any(|it| collector.is_launcher_of(it)) {
         return Err(Error::NotDescendant(work.id));
     }
     // As at a launch, an agent that states no level counts as one that may write.
@@ -145,6 +141,23 @@ pub(crate) fn check_talk(call: &Call, snapshot: &Snapshot<'_>, work: &Execution)
         return Err(Error::HasMoreAccess { id: work.id, own, theirs });
     }
     check_within_sandbox(call, work)
+}
+
+/// The agent for which `caller` speaks. `None` for a person, and for a person's command.
+fn agent_behind(
+    call: &Call,
+    snapshot: &Snapshot<'_>,
+    caller: &Caller,
+) -> Result<Option<Collector>> {
+    if caller.is_agent(call) {
+        return Ok(Some(caller.collector()));
+    }
+    // A command inherits no variable of the session that has launched it, so only records name that.
+    let running = caller.execution().filter(|command| !command.state.is_terminal());
+    let Some(command) = running else { return Ok(None) };
+    let above = ancestors(snapshot, command)?;
+    let session = [command].into_iter().chain(&above).find_map(|it| it.caller.as_ref());
+    Ok(session.map(|session| session.scope().into()))
 }
 
 /// Refuses a tool call from a sandbox if `work` is an agent that may reach beyond that sandbox.

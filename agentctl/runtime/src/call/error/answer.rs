@@ -12,7 +12,7 @@ pub enum NotAnswered {
     TooLong { limit: usize },
     #[error("it has ended. Collect its result, and give it another turn if it needs one")]
     Ended,
-    #[error("its owner is lost, so nothing can reach it. Collect it to see how far it got")]
+    #[error("its owner is lost, so nothing can reach it. Resume it, and it can ask again")]
     OwnerLost,
     #[error("it waits for no answer. Only an agent that was launched with `ask` ever does")]
     NothingAsked,
@@ -28,8 +28,8 @@ pub enum NotAnswered {
     NotAQuestion(String),
     #[error("its request {0} is a question. Answer it with a text, or deny it")]
     NotAPermission(String),
-    #[error("its request {0} cannot be shown whole, so nobody can know what it would do. Deny it")]
-    CannotBeShown(String),
+    #[error("its request {0} can only be denied, for the reason that its summary gives")]
+    OnlyDeniable(String),
     #[error(
         "allowing this takes {needed} access, which is more than the caller's {own}. Deny it, or \
          leave it to the person who started the caller"
@@ -49,7 +49,7 @@ impl NotAnswered {
         let id = request.id.clone();
         match request.kind {
             RequestKind::Question => Self::NotAPermission(id),
-            RequestKind::Permission if allows => Self::CannotBeShown(id),
+            RequestKind::Permission if allows => Self::OnlyDeniable(id),
             RequestKind::Permission => Self::NotAQuestion(id),
         }
     }
@@ -65,7 +65,7 @@ impl NotAnswered {
             Self::NotWaiting(_) => (Code::InvalidState, "request_not_waiting"),
             Self::AlreadyAnswered(_) => (Code::Conflict, "request_already_answered"),
             Self::NotAQuestion(_) | Self::NotAPermission(_) => (Code::Usage, "answer_wrong_kind"),
-            Self::CannotBeShown(_) => (Code::InvalidState, "request_cannot_be_shown"),
+            Self::OnlyDeniable(_) => (Code::InvalidState, "request_cannot_be_allowed"),
             Self::BeyondAccess { .. } | Self::BeyondSandbox => {
                 (Code::AuthorizationDenied, "access_exceeds_caller")
             }

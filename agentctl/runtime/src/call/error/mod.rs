@@ -98,8 +98,8 @@ pub enum Error {
     )]
     AccessExceeded { caller: ExecutionId, own: Access, wanted: Access },
     #[error(
-        "an agent may talk only to its own descendants, and {0} is not one. Leave this to whoever \
-         launched it, or to a person in a shell of their own"
+        "an agent may talk only to its own descendants, and {0} is not known to be one. Leave this \
+         to whoever launched it, or to a person in a shell of their own"
     )]
     NotDescendant(ExecutionId),
     #[error(

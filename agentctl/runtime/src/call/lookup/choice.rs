@@ -15,7 +15,7 @@ use agentctl_journal::Error as JournalError;
 use agentctl_journal::internal::{Execution, Label, OpenWork, Scope, Snapshot, Timestamp};
 
 use crate::call::Call;
-use crate::call::caller::{Caller, is_from_agent_cli, is_plain_command};
+use crate::call::caller::{Caller, is_plain_command};
 use crate::call::error::{Error, Result};
 
 /// The work that one caller means by a description.
@@ -41,10 +41,7 @@ impl<'a> Choice<'a> {
             lineage = ancestors(snapshot, &own)?;
             lineage.insert(0, own);
         }
-        let is_agent = is_from_agent_cli(call)
-            || caller.session().is_some()
-            || caller.execution().is_some_and(|own| !is_plain_command(own));
-        let collector = if is_agent {
+        let collector = if caller.is_agent(call) {
             Some(caller.collector())
         } else {
             collector_for_command(snapshot, &lineage, &matches)?
