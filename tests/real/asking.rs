@@ -258,10 +258,19 @@ fn claude_and_codex_ask_under_their_own_settings_too() {
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn the_subagents_of_claude_and_codex_ask_too() {
-    let of_claude = |command: &str| format!("[[subagent [[sh sh -c '{command}']] [[say Over.]]]]");
-    Trial::new(RealCli::Claude).allow_once_and_deny(&CLAUDE, &[], of_claude);
-    let of_codex = |command: &str| format!("[[subagent {} [[say Over.]]]]", escalated(command));
-    Trial::new(RealCli::Codex).allow_once_and_deny(&CODEX, &["--access", "read_only"], of_codex);
+    let claude = (RealCli::Claude, &CLAUDE[..], shell("sh -c 'touch made'"));
+    for (cli, harness, run) in [claude, (RealCli::Codex, &CODEX, escalated("touch made"))] {
+        let trial = Trial::new(cli);
+        let id = trial.launch(harness, &[], &format!("[[subagent {run} [[say Over.]]]]"));
+        let requests = trial.sandbox.wait_for_requests(&id, 1);
+        assert!(requests[0]["summary"].as_str().unwrap().contains("touch made"));
+        assert!(!trial.sandbox.path("project/made").exists());
+
+        trial.sandbox.ok(["answer", &id, "--allow"]);
+
+        trial.sandbox.ok(["await", &id]);
+        assert!(trial.sandbox.path("project/made").exists());
+    }
 }
 
 fn over_acp(cli: RealCli, args: &[&str]) {

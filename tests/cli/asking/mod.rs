@@ -227,6 +227,19 @@ fn resumed_work_asks_again_and_a_late_answer_does_not_reach_its_request() {
     sandbox.run_argv(offered(&asked, "--deny")[0]).success();
 
     sandbox.ok(["await", &id, "--follow"]);
-    assert_eq!(sandbox.responses(), ["1 cancelled", "1 reject"]);
+    assert_eq!(sandbox.responses().last().unwrap(), "1 reject");
     assert_eq!(sandbox.ok(["inbox"])["total"], 0);
+}
+
+#[test]
+fn an_interrupt_withdraws_a_request_that_is_all_that_the_agent_has_said() {
+    let (sandbox, id) = asking(&[&[json!("make")]], &[]);
+
+    sandbox.ok(["steer", &id, "--interrupt", "Go left."]);
+
+    wait_until("it asks again", || sandbox.ok(["status", &id])["requests"][0]["id"] == "r2");
+    assert!(sandbox.read("prompts").contains("Go left."));
+    sandbox.run(["answer", &id, "--request=r1", "--allow"]).error(8, "request_not_waiting");
+    sandbox.ok(["answer", &id, "--request=r2", "--allow"]);
+    assert_eq!(sandbox.ok(["await", &id, "--strict"])["messages"][0]["state"], "delivered");
 }

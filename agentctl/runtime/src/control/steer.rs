@@ -10,7 +10,7 @@ use agentctl_journal::internal::{
 use super::send::{check_length, control_with_text, send};
 use crate::call::error::{Error, NotSteered, Result};
 use crate::call::{Call, lookup};
-use crate::documents::{Effect, NextAction, Problem};
+use crate::documents::{Action, Effect, NextAction, Problem};
 use crate::remote;
 use crate::task::access;
 
@@ -112,11 +112,7 @@ fn instead(call: &Call, id: ExecutionId, problem: &Problem, text: &str) -> Optio
         NotSteered::ENDED => {}
         NotSteered::ENDING => return Some(suggest.collect("Collect it first", id)),
         NotSteered::OWNER_LOST => {
-            return Some(suggest.action(
-                "Resume it first",
-                Effect::External,
-                ["resume", &id.to_string()],
-            ));
+            return Some(suggest.offer("Resume it first", Action::resume(id)));
         }
         _ => return None,
     }

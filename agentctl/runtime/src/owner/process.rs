@@ -402,6 +402,8 @@ impl Process {
             Effect::MessageRefused(id) => Some(MessageEvent::Refused(*id)),
             Effect::PromptReceived => Some(MessageEvent::PromptReceived),
             Effect::MessageReceived(id) => Some(MessageEvent::Received(*id)),
+            // OMP asks before it reports the call, so a request may be the first sign of the model.
+            Effect::Asked(..) => Some(MessageEvent::Responded),
             // Plain text may be the CLI's own error, so it does not show that the model was asked.
             Effect::Activity(Activity {
                 kind: ActivityKind::Message | ActivityKind::Tool, ..
