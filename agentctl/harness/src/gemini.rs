@@ -9,7 +9,7 @@ use crate::driver::{Driver, Input, ProcessExit, RunningCommand};
 use crate::json::{Text, shapes};
 use crate::line_driver::LineDriver;
 use crate::native_work::NativeWork;
-use crate::outage::{ModelError, next_pacific_midnight};
+use crate::outage::ModelError;
 use crate::protocol::{PreparedTurn, Probe, TurnRequest};
 use crate::transcript::Transcript;
 
@@ -23,8 +23,6 @@ const UNTRUSTED_FOLDER: i32 = 55;
 const HALTING_WARNINGS: [&str; 2] = ["Loop detected", "Agent execution blocked"];
 /// Run headless, Gemini does not offer a tool for which it would have to ask.
 const TOOLS_THAT_ASK: [&str; 4] = ["run_shell_command", "write_file", "replace", "web_fetch"];
-/// Gemini's own words, which replace whatever time Google has named.
-const DAILY_QUOTA: &str = "You have exhausted your daily quota on this model.";
 const MOVED_TO_BACKGROUND: &str = "Command moved to background";
 
 pub const HARNESS: Harness = Harness {
@@ -246,11 +244,7 @@ fn fail(message: Option<String>, exit: ProcessExit, transcript: &mut Transcript)
     }
     // What follows the bracket is the same advice for every limit.
     let inner = wrapped.and_then(|text| text.rsplit_once(']')).map(|(inner, _)| inner.to_owned());
-    let mut error = ModelError { status, ..ModelError::worded(inner.or(message)) };
-    if error.message.as_deref() == Some(DAILY_QUOTA) {
-        error.resets_at = next_pacific_midnight(&transcript.now());
-    }
-    transcript.fail_request(error);
+    transcript.fail_request(ModelError { status, ..ModelError::worded(inner.or(message)) });
 }
 
 /// Gemini exits with the HTTP status, which the system truncates to its low byte.

@@ -3,6 +3,7 @@
 //! An adapter gathers what its CLI says of such a failure into a [`ModelError`], and this module
 //! decides. Nothing that an agent has said or a tool has printed may go into one.
 
+mod calendar;
 mod reset;
 mod wording;
 
@@ -11,7 +12,7 @@ use std::time::Duration;
 use agentctl_journal::internal::{Failure, FailureCause, Timestamp};
 use jiff::ZonedDateTime;
 
-pub use self::reset::{after_milliseconds, at_epoch_seconds, next_pacific_midnight};
+pub use self::reset::{after_milliseconds, at_epoch_seconds};
 
 /// Gives the time in the zone of the work, in which its CLI prints times.
 pub type Clock = fn() -> ZonedDateTime;
@@ -51,10 +52,7 @@ impl ModelError {
     /// Adds the cause and the time of the reset to `failure`.
     pub fn explain(&self, failure: Failure, now: &ZonedDateTime) -> Failure {
         let named_reset = self.named_reset(now);
-        let worded_cause = || wording::cause(&self.words(), self.status, named_reset.is_some());
-        let by_status = || self.status.and_then(cause_of_status);
-        let Some(cause) = self.cause.or_else(worded_cause).or(self.likely_cause).or_else(by_status)
-        else {
+        let Some(cause) = self.cause.or_else(|| self.infer_cause(named_reset.is_some())) else {
             return failure;
         };
         if !cause.is_retryable() {
@@ -67,6 +65,21 @@ impl ModelError {
             other => other,
         };
         Failure { resets_at, ..failure.caused_by(cause) }
+    }
+
+    fn infer_cause(&self, names_reset: bool) -> Option<FailureCause> {
+        let words = self.words();
+        if wording::can_never_pass(&words) {
+            return None;
+        }
+        let last_resort = match self.status {
+            Some(status) => cause_of_status(status),
+            None if names_reset && wording::speaks_of_allowance(&words) => {
+                Some(FailureCause::RateLimit)
+            }
+            None => None,
+        };
+        wording::cause(&words, self.status, names_reset).or(self.likely_cause).or(last_resort)
     }
 
     /// The message and the body, in lower case.

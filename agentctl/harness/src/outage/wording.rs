@@ -25,6 +25,11 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "credits are depleted",
             "out of credits",
             "out of usage credits",
+            "not enough credits",
+            "no credits",
+            "used all available credits",
+            "no payment method",
+            "budget has been exceeded",
             "requires more credits",
             "payment required",
             "spend cap",
@@ -46,6 +51,8 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "daily quota",
             "daily limit",
             "weekly limit",
+            "monthly limit",
+            "monthly quota",
             "hour limit",
             "session limit",
             "hit your limit",
@@ -64,6 +71,10 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "api key expired",
             "api key is missing",
             "no api key",
+            "missing api key",
+            "invalid authentication",
+            "invalid bearer token",
+            "run /login",
             "authentication error",
             "authentication failed",
             "authentication required",
@@ -73,6 +84,8 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "log in again",
             "sign in again",
             "token has expired",
+            "token is expired",
+            "token has been revoked",
             "token refresh failed",
         ],
     ),
@@ -91,6 +104,7 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
         &[
             "overloaded",
             "at capacity",
+            "over capacity",
             "no capacity",
             "capacity unavailable",
             "capacity is unavailable",
@@ -99,6 +113,8 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "server error",
             "service unavailable",
             "bad gateway",
+            "gateway timeout",
+            "service temporarily unavailable",
         ],
     ),
     (
@@ -106,10 +122,15 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
         &[
             "econnreset",
             "econnrefused",
+            "econnaborted",
             "etimedout",
             "enetunreach",
             "ehostunreach",
             "getaddrinfo",
+            "dns error",
+            "could not resolve host",
+            "network is unreachable",
+            "connection aborted",
             "connection closed",
             "connection dropped",
             "connection error",
@@ -117,13 +138,20 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "connection lost",
             "connection refused",
             "connection reset",
+            "connection timed out",
             "connection was closed",
             "cannot connect",
+            "failed to connect",
             "unable to connect",
             "error sending request",
+            "error decoding response body",
             "fetch failed",
             "network error",
             "premature close",
+            "other side closed",
+            "peer closed connection",
+            "server disconnected",
+            "typeerror: terminated",
             "socket hang up",
             "stream closed",
             "stream disconnected",
@@ -132,12 +160,19 @@ const PHRASES: [(FailureCause, &[&str]); 6] = [
             "stream timed out",
             "operation timed out",
             "request timed out",
+            "connect timeout",
+            "headers timeout",
+            "body timeout",
+            "idle timeout",
         ],
     ),
 ];
 
-/// OpenAI says this of an account without credit. Google says it of any limit, and names a wait.
-const OVER_QUOTA: &str = "exceeded your current quota";
+/// With a time these mean a limit, and without one an account that has no credit. OpenAI says the
+/// first of such an account, and Google says it of any limit.
+const USED_UP: [&str; 2] = ["exceeded your current quota", "out of extra usage"];
+/// All that Codex may say of an account without credit.
+const NO_QUOTA: &str = "quota exceeded.";
 /// All that Node.js says of a response that has broken off.
 const BROKEN_OFF: &str = "terminated";
 
@@ -150,11 +185,22 @@ pub fn cause(words: &str, status: Option<u16>, names_reset: bool) -> Option<Fail
     }
     let is_named = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     let listed = PHRASES.iter().filter(|(_, phrases)| is_named(phrases)).map(|(cause, _)| *cause);
-    let over_quota = if names_reset { RateLimit } else { OutOfCredit };
+    let used_up = if names_reset { RateLimit } else { OutOfCredit };
     listed
-        .chain(words.contains(OVER_QUOTA).then_some(over_quota))
+        .chain(is_named(&USED_UP).then_some(used_up))
+        .chain((words.trim() == NO_QUOTA).then_some(OutOfCredit))
         .chain((words.trim() == BROKEN_OFF).then_some(Network))
         .find(|&cause| can_come_with(cause, status))
+}
+
+/// One request that is larger than a whole minute's allowance is refused like a rate limit.
+pub fn can_never_pass(words: &str) -> bool {
+    words.contains("request too large for ")
+}
+
+/// Each plan has limits with names of its own, such as Claude Code's `your opus limit`.
+pub fn speaks_of_allowance(words: &str) -> bool {
+    words.contains("limit") || words.contains("quota")
 }
 
 fn can_come_with(cause: FailureCause, status: Option<u16>) -> bool {

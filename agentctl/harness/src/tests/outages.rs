@@ -108,6 +108,17 @@ fn a_usage_limit_has_the_reset_that_its_cli_names() {
 fn geminis_daily_quota_ends_at_midnight_in_california() {
     let failure = recorded("gemini-0.72.0", "", "daily-quota");
     assert_eq!((failure.cause, failure.resets_at), (Some(UsageLimit), time("2027-01-01T08:00Z")));
+
+    // The same through an ACP agent or another CLI, and in summer.
+    let july = at("2027-07-01T12:00Z", BERLIN);
+    for (message, resets_at) in [
+        ("You have exhausted your daily quota on this model.", "2027-07-02T07:00Z"),
+        (r#"Retry in 34s. {"quotaId": "RequestsPerDayPerProjectPerModel"}"#, "2027-07-02T07:00Z"),
+        ("You have exhausted your daily quota on this model. Retry in 2h", "2027-07-01T14:00Z"),
+    ] {
+        let failure = explain(message, Some(429), &july);
+        assert_eq!((failure.cause, failure.resets_at), (Some(UsageLimit), time(resets_at)));
+    }
 }
 
 #[test]
@@ -181,7 +192,7 @@ fn what_an_agent_says_or_a_tool_prints_is_never_a_cause() {
 #[test]
 fn the_words_are_read_with_their_status() {
     let over_quota = "You exceeded your current quota, please check your plan and billing details.";
-    let cases: [(&str, Option<u16>, Option<FailureCause>); 14] = [
+    let cases: [(&str, Option<u16>, Option<FailureCause>); _] = [
         (over_quota, Some(429), Some(OutOfCredit)),
         (&format!("{over_quota} Please retry in 34s"), Some(429), Some(RateLimit)),
         ("Quota exceeded, limit: 0, model: pro. Please retry in 3s", Some(429), Some(OutOfCredit)),
@@ -196,6 +207,15 @@ fn the_words_are_read_with_their_status() {
         ("stream disconnected before completion: Incomplete response returned", None, None),
         ("stream disconnected before completion: insufficient_quota", None, Some(OutOfCredit)),
         ("The job was terminated", None, None),
+        ("TypeError: terminated", None, Some(Network)),
+        ("SocketError: other side closed", None, Some(Network)),
+        ("Quota exceeded.", None, Some(OutOfCredit)),
+        ("You're out of extra usage", Some(429), Some(OutOfCredit)),
+        ("You're out of extra usage · resets Jan 4, 8pm (UTC)", None, Some(UsageLimit)),
+        ("You've hit your Opus limit · resets 3pm (UTC)", None, Some(UsageLimit)),
+        ("The file is locked, try again in 2h", None, None),
+        ("FileNotFoundError: settings.json", None, None),
+        ("Request too large for gpt on tokens per min. rate_limit_exceeded", Some(429), None),
     ];
     for (message, status, cause) in cases {
         assert_eq!(explain(message, status, &clock()).cause, cause, "{message}");
@@ -215,6 +235,13 @@ fn a_wait_is_found_in_each_providers_wording() {
         ("Try again in ~120 min.", Some(7_200_000)),
         (r#"{"retryDelay": "34s"}"#, Some(34_000)),
         ("try again in a moment", None),
+        ("Try again in a while, or try again in about 2 hours", Some(7_200_000)),
+        ("Please try again after 1 seconds", Some(1000)),
+        ("Please wait 60 seconds before retrying", Some(60_000)),
+        ("Claude AI usage limit reached|1798779180", Some(3_600_000)),
+        // The start of a date is no number of seconds.
+        ("Retry after 2027-02-30T10:00:00Z", None),
+        ("Retry after 10/3/2027", None),
     ] {
         let start = time("2027-01-01T03:53Z").unwrap();
         let expected = milliseconds.map(|it| start.after(Duration::from_millis(it)));
@@ -243,6 +270,20 @@ fn a_time_of_day_is_in_the_works_zone_and_lasts_to_the_end_of_its_minute() {
         ("2027-10-30T23:00Z", "try again at 2:30 AM.", "2027-10-31T01:31Z"),
         ("2027-01-01T18:00Z", "resets 10pm (UTC)", "2027-01-01T22:01Z"),
         ("2026-12-30T18:00Z", "resets Jan 3, 10:42am (UTC)", "2027-01-03T10:43Z"),
+        ("2027-01-01T18:00Z", "try again at 9:12:30 PM.", "2027-01-01T20:13Z"),
+        ("2027-01-01T18:00Z", "try again at 9:12\u{202f}p.m.", "2027-01-01T20:13Z"),
+        ("2027-01-01T18:00Z", "Please retry after 9:12 PM", "2027-01-01T20:13Z"),
+        // Claude Code names no date for the next 24 hours.
+        ("2027-01-01T18:00Z", "resets 3pm (UTC)", "2027-01-02T15:01Z"),
+        ("2027-01-01T18:02Z", "resets 6pm (UTC)", "2027-01-01T18:01Z"),
+        ("2027-01-01T18:00Z", "resets Mon 12:00am", "2027-01-03T23:01Z"),
+        ("2027-01-01T18:00Z", "resets Friday at 9am", "2027-01-08T08:01Z"),
+        ("2027-01-01T18:00Z", "Your limit will reset at 10pm (No/Where).", "2027-01-01T21:01Z"),
+        ("2027-01-01T18:00Z", "resets at 22:00 UTC", "2027-01-01T22:01Z"),
+        ("2027-01-01T18:00Z", "Access resets at 10:57 PM GMT-3.", "2027-01-02T01:58Z"),
+        ("2027-01-01T18:00Z", "retry after 2027-01-02T10:00:05.5Z", "2027-01-02T10:01Z"),
+        ("2027-01-01T18:00Z", r#""resets_at":"2027-01-02T10:00:00+05:30""#, "2027-01-02T04:31Z"),
+        ("2027-01-01T18:00Z", "will reset at 2027-01-02 10:00:00 +0800", "2027-01-02T02:01Z"),
     ] {
         let failure = explain(&format!("Usage limit: {named}"), None, &at(now, BERLIN));
         assert_eq!(failure.resets_at, time(expected), "{named} at {now}");
@@ -270,6 +311,9 @@ fn a_reset_that_is_absurd_is_kept_as_told_and_one_that_is_no_time_is_left_out() 
         "try again at Feb 30th, 2027 1:00 PM",
         "try again at Jan 5th, 292277 1:00 PM",
         "try again at 25:61 PM",
+        "resets Feb 30, 1pm",
+        // Its server's time zone is not known.
+        "will reset at 2027-01-02 10:00:00",
         "try again at 9é",
         "try again in -5s",
         "try again at ",

@@ -56,7 +56,10 @@ impl State {
             return LimitVerdict::None;
         }
         let until = match failure.resets_at {
-            None => now.wall.after(WAIT_WITHOUT_RESET),
+            None => {
+                self.explain("No time for the reset could be read, so the pause lasts an hour");
+                now.wall.after(WAIT_WITHOUT_RESET)
+            }
             Some(at) if at > now.wall.after(LONGEST_WAIT) => {
                 self.explain(&format!(
                     "The limit is said to reset at {at:.0}, which is more than eight days away, so \

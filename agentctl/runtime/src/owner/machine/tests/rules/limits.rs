@@ -121,6 +121,16 @@ fn a_reset_that_is_absurd_or_long_past_pauses_nothing_and_is_named() {
 }
 
 #[test]
+fn a_limit_whose_reset_cannot_be_read_says_how_long_it_pauses() {
+    let effects = Owner::running(agent(in_pool())).exit("", usage_limit(None));
+    assert_eq!(effects[0], Effect::BeginPause { until: noon().after(HOUR) });
+    assert_eq!(
+        last_failure(effects).message,
+        "You've hit your limit. No time for the reset could be read, so the pause lasts an hour"
+    );
+}
+
+#[test]
 fn a_reset_that_has_only_just_passed_is_put_down_to_the_clocks() {
     let mut owner = Owner::running(agent(with_retries(1, SECOND)));
     assert_eq!(owner.meet_limit(Some(noon().before(20 * SECOND))), noon().after(40 * SECOND));
