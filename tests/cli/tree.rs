@@ -151,6 +151,11 @@ fn recent_sums_all_that_its_filters_choose_and_counts_the_silent_turns() {
     Sandbox::record_siblings(&sandbox.journal(), &command, (0..100).map(|n| n.to_string()));
     assert_eq!(usage(&[]), json!([false, 1, 0, null, null]));
     assert_eq!(usage(&["--since=1d"]), json!([true, 105, 1, 300, 0.75]));
+    sandbox.run(["delegate", "--harness=claude", spends]).success();
+    for format in ["text", "brief"] {
+        let text = sandbox.run(["recent", "--limit=2", "--output", format]).text();
+        assert!(text.contains("Usage of only the newest 2 executions: 100 tokens in"), "{text}");
+    }
 }
 
 #[test]
@@ -182,5 +187,7 @@ fn filters_choose_executions_with_what_is_above_and_below_them() {
     assert_eq!(shapes(&["--unreconciled"]), named(&[(0, "other")]));
     assert_eq!(shapes(&["--since=1d"]).len(), 6);
     assert_eq!(shapes(&["--adapter=claude"]), []);
+    let unmatched = sandbox.run(["tree", "--adapter=claude", "--output=text"]).text();
+    assert!(unmatched.contains("Nothing matches the filters"), "{unmatched}");
     assert_eq!(sandbox.ok(["tree", "--label=x"])["totals"]["executions"], 3);
 }

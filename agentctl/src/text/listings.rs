@@ -1,7 +1,7 @@
 use agentctl_guard::Reason;
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    LastActivity, Liveness, RunSettings, Standing, State, WaiterStatus,
+    LastActivity, Liveness, RunSettings, Standing, State, WaiterStatus, WaitingFor,
 };
 use agentctl_runtime::documents::{
     ChangesRow, ChildItem, ChildrenDocument, ExecutionDocument, Health, InboxDocument, InboxRow,
@@ -360,7 +360,17 @@ impl Text for Recent {
             row.notes.extend(super::requests::notes(&execution.requests));
             annotate(&mut row, execution.last_activity.as_ref(), &execution.shortfalls);
             row.notes.extend(execution.remote.as_deref().map(words::whereabouts));
-            (execution.acknowledged_at.map_or(Section::of(row.mark), |_| Section::Collected), row)
+            let mut section = Section::of(row.mark);
+            if execution.acknowledged_at.is_some() {
+                section = Section::Collected;
+            } else if section == Section::Running
+                && execution.waiting_for == Some(WaitingFor::UsageLimit)
+            {
+                section = Section::Paused;
+                let reason = words::wait_reason(execution.waiting_for, None, execution.retry_at);
+                row.notes.extend(reason.map(|reason| format!("waits {reason}")));
+            }
+            (section, row)
         };
         let listing = Listing(self.executions.iter().map(entry).collect());
         let more = if self.has_more { "; --limit shows older ones" } else { "" };
@@ -376,14 +386,14 @@ impl Text for Recent {
 fn describe_usage(usage: &RecentUsage) -> Option<String> {
     let RecentUsage { complete, executions, without_usage, sum } = *usage;
     let spent = words::spent(sum.input_tokens, sum.output_tokens, sum.cost_usd)?;
-    let mut text = match complete {
-        true => {
-            format!("Usage of {}: {spent}", words::count(executions, "execution", "executions"))
-        }
-        false => format!("Usage of only the newest {executions} (--since sums a period): {spent}"),
-    };
+    let executions = words::count(executions, "execution", "executions");
+    let only = if complete { "" } else { "only the newest " };
+    let mut text = format!("Usage of {only}{executions}: {spent}");
     if without_usage > 0 {
         text += &format!("; {} reported nothing", words::count(without_usage, "turn", "turns"));
+    }
+    if !complete {
+        text += ". For a full sum, choose a shorter period with --since";
     }
     Some(text)
 }

@@ -26,7 +26,9 @@ impl Text for TreeDocument {
         });
         let summary =
             if self.families.is_empty() { String::new() } else { describe_totals(&self.totals) };
-        headline(page, marks, &summary, "No open work");
+        let if_empty =
+            if self.is_filtered { "Nothing matches the filters" } else { "No open work" };
+        headline(page, marks, &summary, if_empty);
 
         let mut sections = Vec::new();
         let mut alone = Vec::new();

@@ -84,7 +84,7 @@ fn every_view_says_what_the_work_waits_for_and_until_when() {
     let phrase = format!("for a usage limit until {:.19}Z", status["retry_at"].as_str().unwrap());
 
     for format in ["text", "brief"] {
-        for view in [&["status", &id][..], &["inbox"], &["tree"]] {
+        for view in [&["status", &id][..], &["inbox"], &["tree"], &["recent"]] {
             let text = sandbox.run([view, &["--output", format]].concat()).text();
             assert!(text.contains(&phrase), "{view:?} as {format}: {text}");
         }

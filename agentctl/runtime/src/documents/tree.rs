@@ -19,6 +19,9 @@ pub struct TreeDocument {
     pub totals: Totals,
     /// Oldest first.
     pub families: Vec<Family>,
+    /// Whether filters have chosen the families. If so, having none does not mean that no work is open.
+    #[serde(skip)]
+    pub is_filtered: bool,
 }
 
 /// The turns of one session, and everything under them.
@@ -70,7 +73,7 @@ impl TreeDocument {
             |executions: Vec<Node>| Family { totals: Totals::of(executions.iter()), executions };
         let families: Vec<_> = families.into_iter().map(family).collect();
         let totals = Totals::of(families.iter().flat_map(|family| &family.executions));
-        Self { complete: true, as_of, totals, families }
+        Self { complete: true, as_of, totals, families, is_filtered: false }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {

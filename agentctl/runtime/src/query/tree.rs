@@ -69,7 +69,8 @@ fn read(
     let families = families.into_iter().map(|family| prune(family, chosen));
     let families = families.filter(|family| !family.is_empty());
     let nodes = |family: Vec<Relative>| family.into_iter().map(&mut node).collect();
-    Ok(TreeDocument::new(families.map(nodes).collect(), as_of))
+    let tree = TreeDocument::new(families.map(nodes).collect(), as_of);
+    Ok(TreeDocument { is_filtered: !chosen.is_empty(), ..tree })
 }
 
 /// Keeps the chosen members of a family, which is in depth-first order, with their ancestors and
