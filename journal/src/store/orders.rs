@@ -76,6 +76,10 @@ impl SideFiles {
     /// Keeps the order of work that has not begun. It fails if there is a file for that ID already.
     ///
     /// On macOS this only hands the bytes to the drive. The commit that follows empties its cache.
+    ///
+    /// The directory is not synced, which would cost every launch as much again: ext4, XFS and Btrfs
+    /// store a new file's name when the file is synced. Where a name is lost all the same, `resume`
+    /// reports a missing order, and nothing runs twice.
     pub fn keep_order(&self, work: &Execution, body: &[u8]) -> io::Result<()> {
         if body.len() > MAX_ORDER_BYTES {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "its order is over 64 MiB"));
@@ -96,8 +100,7 @@ impl SideFiles {
         bytes.extend(sealed(work, "order", body));
         let mut write = || {
             file.write_all(&bytes)?;
-            nix::unistd::fsync(&file)?;
-            Ok(nix::unistd::fsync(File::open(self.orders())?)?)
+            Ok(nix::unistd::fsync(&file)?)
         };
         write().inspect_err(|_| self.remove_order(work.id))
     }
