@@ -10,7 +10,7 @@ use agentctl_runtime::documents::{
 use agentctl_runtime::{Call, Result};
 
 use crate::output::Reply;
-use crate::text::words::count;
+use crate::text::words::{count, until};
 use crate::text::{Mark, Page, Text};
 use crate::waiting;
 
@@ -110,7 +110,7 @@ impl Text for Decided {
                     "aside",
                     task.set_aside
                         .as_ref()
-                        .map(|it| format!("until {}, for `data restore`", it.kept_until)),
+                        .map(|it| format!("{}, for `data restore`", until(it.kept_until))),
                 ),
                 ("check", task.check.as_ref().map(check)),
             ]);

@@ -90,16 +90,8 @@ impl Listing {
     pub fn tally(&self) -> String {
         let needs =
             if self.within(Section::NeedsYou).count() == 1 { "needs you" } else { "need you" };
-        let words = [
-            needs,
-            "failed",
-            "running",
-            "paused",
-            "ready",
-            "to review",
-            "interrupted",
-            "collected",
-        ];
+        let words =
+            [needs, "failed", "running", "paused", "ready", "to review", "to resume", "collected"];
         words::tally(
             Section::ALL.map(|section| self.within(section).count()).into_iter().zip(words),
         )
@@ -307,11 +299,15 @@ pub fn inbox_listing(inbox: &InboxDocument) -> Listing {
     listing
 }
 
-/// How many executions it lists of each kind, and how many worktrees there are to review.
+/// How many executions it lists of each kind, how many worktrees there are to review, and how
+/// much collected work can still be resumed.
 pub fn inbox_tally(inbox: &InboxDocument) -> String {
     let mut listing = inbox_listing(inbox);
     listing.0.truncate(inbox.executions.len());
-    let mut parts = vec![listing.tally(), words::tally([(inbox.changes_total, "to review")])];
+    let is_unlisted = |id| inbox.executions.iter().all(|it| it.id != id);
+    let to_resume = inbox.interrupted.iter().filter(|it| it.collected && is_unlisted(it.id));
+    let others = [(inbox.changes_total, "to review"), (to_resume.count(), "to resume")];
+    let mut parts = vec![listing.tally(), words::tally(others)];
     parts.retain(|part| !part.is_empty());
     parts.join(", ")
 }

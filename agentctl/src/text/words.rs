@@ -125,6 +125,11 @@ pub fn relative(time: Timestamp) -> String {
     }
 }
 
+/// `until 2027-01-08T04:54:04Z (in 7d)`.
+pub fn until(time: Timestamp) -> String {
+    format!("until {time:.0} ({})", relative(time))
+}
+
 pub fn age(since: Timestamp) -> Line {
     Line::new(Tone::Faint, format_args!("{:>3}", brief(now().since(since))))
 }
@@ -205,10 +210,7 @@ pub fn wait_reason(
         }
         (WaitingFor::Slot, None) => "for a slot".into(),
         (WaitingFor::Retry, _) => format!("for its next attempt, due {}", relative(retry_at?)),
-        (WaitingFor::UsageLimit, _) => {
-            let until = retry_at?;
-            format!("for a usage limit until {until:.0} ({})", relative(until))
-        }
+        (WaitingFor::UsageLimit, _) => format!("for a usage limit {}", until(retry_at?)),
         _ => return None,
     })
 }

@@ -57,6 +57,8 @@ fn every_view_offers_it_before_and_after_collection_and_then_names_what_goes_on(
     all_offer(&views);
     let inbox = sandbox.ok(["inbox"]);
     assert_eq!(json!([inbox["total"], inbox["interrupted"][0]["collected"]]), json!([0, true]));
+    let screen = sandbox.screen(160, &["inbox"]);
+    assert!(screen.lines().next().unwrap().contains("1 to resume"), "{screen}");
     let check = doctors_check(&sandbox);
     assert!(check["status"] == "ok" && check["summary"].as_str().unwrap().contains(&command));
 

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{section, size};
 use crate::output::Reply;
-use crate::text::words::relative;
+use crate::text::words::{relative, until};
 use crate::text::{Mark, Page, Text};
 
 /// The result of `data inventory`.
@@ -92,7 +92,7 @@ impl Text for Inventory {
         let row =
             |it: &Worktree| [it.path.clone(), it.branch.iter().map(ToString::to_string).collect()];
         section(page, "Worktrees", self.worktrees.iter().map(row));
-        let row = |it: &SetAside| [it.execution_id.to_string(), format!("until {}", it.kept_until)];
+        let row = |it: &SetAside| [it.execution_id.to_string(), until(it.kept_until)];
         section(page, "Set aside", self.set_aside.iter().map(row));
         page.heading("Rows");
         page.table(self.tables.iter().map(|(table, rows)| [table.to_string(), rows.to_string()]));
