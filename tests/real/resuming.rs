@@ -14,6 +14,9 @@ use crate::support::{Sandbox, wait_until};
 const NOTICE: &str = "Your last turn was interrupted";
 
 fn delegate(cli: RealCli, sandbox: &Sandbox) -> String {
+    // They are scripts because Gemini refuses such a line as a command.
+    sandbox.script("first-step", "echo x >> steps; echo product=$((6 * 7))");
+    sandbox.script("second-step", "touch stuck; sleep 600");
     let access = if cli == RealCli::Codex { "full" } else { "coding" };
     let flags = ["--harness", cli.harness(), "--model", cli.model(), "--access", access];
     sandbox.run([&["delegate", "--detach", "Remember the walrus."][..], &flags].concat()).id()
@@ -34,9 +37,9 @@ fn work_until_interrupted(conversation: &Conversation) -> Reply {
     if conversation.last_user_text().contains(NOTICE) {
         Reply::say("RESUMED")
     } else if conversation.contains("product=42") {
-        Reply::shell("touch stuck; sleep 600")
+        Reply::shell("second-step")
     } else {
-        Reply::shell("echo x >> steps; echo product=$((6 * 7))")
+        Reply::shell("first-step")
     }
 }
 
@@ -130,4 +133,22 @@ fn a_turn_that_was_stopped_in_its_first_request_gets_its_task() {
     use RealCli::{Claude, Codex, Gemini, Omp, OpenCode1, OpenCode2};
     let all = [Claude, Codex, Gemini, Omp, OpenCode1, OpenCode2];
     all.into_iter().for_each(gets_its_task_after_a_kill_in_its_first_request);
+}
+
+#[test]
+#[ignore = "needs tests/install-clis and tests/offline"]
+fn a_turn_whose_cli_gets_term_before_its_owner_goes_on() {
+    use RealCli::{Claude, Codex, Gemini, Omp, OpenCode1, OpenCode2};
+    for cli in [Claude, Codex, Gemini, Omp, OpenCode1, OpenCode2] {
+        let server = ModelServer::start(work_until_interrupted);
+        let sandbox = sandbox_with(cli, &server);
+        let id = delegate(cli, &sandbox);
+        wait_until("its second step runs", || sandbox.path("project/stuck").exists());
+        sandbox.terminate_work_and_then_owner(&id);
+
+        let reply = sandbox.ok(["resume", &id]);
+        assert_eq!(reply["resumed"][0]["how"], "session", "{cli:?}: {reply:#}");
+        let last = sandbox.ok(["await", &id, "--follow"]);
+        assert_eq!(last["outcome"]["content"]["text"], "RESUMED", "{cli:?}: {last:#}");
+    }
 }

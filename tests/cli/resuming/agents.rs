@@ -9,6 +9,10 @@ use crate::support::{Sandbox, column, wait_until};
 /// Has the scripted agent report a call of a tool. Its own stdout is the answer, so this goes past that.
 const CALL_A_TOOL: &str = r#"echo '{"type":"assistant","message":{"content":[{"type":"tool_use","id":"t","name":"Bash","input":{"command":"make"}}]}}' >&3"#;
 
+/// A CLI whose turn fails for a cause that passes.
+pub(super) const OVERLOADED: &str = r#"cat > /dev/null; echo '{"type":"system","subtype":"init","session_id":"scripted-session-0"}'
+        echo '{"type":"result","subtype":"success","is_error":true,"api_error_status":529,"result":"API Error: 529 Overloaded","session_id":"scripted-session-0"}'; exit 1"#;
+
 /// As `Sandbox::claude`, with the CLI's stdout on descriptor 3.
 pub(super) fn install(sandbox: &Sandbox, first_turn: &str, resumed_turn: &str) {
     sandbox.claude(first_turn, resumed_turn);
@@ -125,11 +129,47 @@ fn a_later_turn_that_never_began_gets_its_own_prompt_in_the_session() {
 }
 
 #[test]
+fn a_later_turn_whose_session_cannot_be_resumed_is_skipped_even_with_rerun() {
+    let sandbox = Sandbox::new();
+    sandbox.claude("echo One.", "echo Two.");
+    let first = delegate(&sandbox, "", "First.");
+    sandbox.ok(["await", &first]);
+    block_the_pool(&sandbox);
+    let id = sandbox.run(["continue", &first, "--detach", "--pool", "p", "Second."]).id();
+    sandbox.kill_owner(&id);
+    let forgotten = sandbox.journal().write(|transaction| {
+        let mut work = transaction.execution(id.parse().unwrap())?;
+        work.session = None;
+        transaction.put(&work)
+    });
+    forgotten.unwrap();
+    let reply = sandbox.ok(["resume", "--all", "--rerun"]);
+    assert_eq!((why_skipped(&reply, &id), &reply["resumed"]), ("no_session".into(), &json!([])));
+}
+
+#[test]
+fn a_resumed_agent_still_asks_and_a_message_that_it_never_got_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox.asker(&[&[json!("make")]]);
+    block_the_pool(&sandbox);
+    let id = sandbox.run("delegate --detach --harness acp --ask --pool p Go.".split(' ')).id();
+    sandbox.ok(["steer", &id, "Mind the walrus."]);
+    sandbox.kill_owner(&id);
+
+    let reply = sandbox.run(["resume", "--all"]);
+    assert_eq!(reply.warnings(), ["message_not_delivered"]);
+    let next = successor(&reply.result(), &id);
+    sandbox.open("slot");
+    sandbox.wait_for_requests(&next, 1);
+    sandbox.ok(["answer", &next, "--allow"]);
+    assert_eq!(answer(&sandbox.ok(["await", &id, "--follow"])), "Done.");
+    assert_eq!(sandbox.responses(), ["1 allow"]);
+}
+
+#[test]
 fn a_turn_that_failed_for_a_passing_cause_goes_on_and_one_that_was_continued_does_not() {
     let sandbox = Sandbox::new();
-    let overloaded = r#"cat > /dev/null; echo '{"type":"system","subtype":"init","session_id":"scripted-session-0"}'
-        echo '{"type":"result","subtype":"success","is_error":true,"api_error_status":529,"result":"API Error: 529 Overloaded","session_id":"scripted-session-0"}'; exit 1"#;
-    sandbox.script("claude", overloaded);
+    sandbox.script("claude", OVERLOADED);
     let [id, continued] = [(); 2].map(|()| delegate(&sandbox, "", "Make the walrus."));
     for id in [&id, &continued] {
         let failed = sandbox.run(["await", id]);

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::agents::wait_for_session;
+use super::agents::{OVERLOADED, wait_for_session};
 use super::{answer, block_the_pool, crash, delegate, successor, wait_for_line, why_skipped};
 use crate::support::{Sandbox, column, wait_for};
 
@@ -124,4 +124,21 @@ fn a_cancel_of_the_first_id_reaches_the_resumed_work() {
     let next = successor(&sandbox.ok(["resume", &id]), &id);
     assert_eq!(sandbox.ok(["cancel", &id])["stopped"], json!([next]));
     sandbox.run(["await", &id, "--follow"]).exits(12);
+}
+
+#[test]
+fn a_child_whose_failure_its_parent_has_read_is_resumed_only_by_its_id() {
+    let sandbox = Sandbox::new();
+    sandbox.script("claude", OVERLOADED);
+    let script = format!(
+        "agentctl delegate --detach --harness claude --name child Go. > /dev/null; {COLLECT}"
+    );
+    sandbox.ok(["await", &super::launch(&sandbox, "", &script)]);
+    let child = named(&sandbox, "child");
+    sandbox.claude("", "echo Done.");
+
+    assert_eq!(why_skipped(&sandbox.ok(["resume", "--all"]), &child), "collected_by_parent");
+    assert_eq!(sandbox.ok(["inbox"])["interrupted_total"], 0);
+    sandbox.ok(["resume", &child]);
+    assert_eq!(answer(&sandbox.ok(["await", &child, "--follow"])), "Done.");
 }

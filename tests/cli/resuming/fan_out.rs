@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use agentctl_journal::internal::{Execution, State};
 use agentctl_testkit::processes_in;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::getpgid;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
@@ -56,8 +57,14 @@ fn fan_out(sandbox: &Sandbox) {
     sandbox.open("start");
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Disaster {
+    PowerLoss,
+    Shutdown,
+}
+
 /// Freezes every process first, so that none sees another die, as none does when the power fails.
-fn signal_all(sandbox: &Sandbox, signal: Signal) {
+fn cut_the_power(sandbox: &Sandbox) {
     let mut frozen = HashSet::new();
     loop {
         let mut found = processes_in(sandbox.home());
@@ -67,10 +74,26 @@ fn signal_all(sandbox: &Sandbox, signal: Signal) {
         }
         found.iter().for_each(|process| _ = kill(process.pid, Signal::SIGSTOP));
     }
-    for signal in [signal, Signal::SIGCONT] {
-        frozen.iter().for_each(|&pid| _ = kill(pid, signal));
+    frozen.iter().for_each(|&pid| _ = kill(pid, Signal::SIGKILL));
+}
+
+/// Sends TERM to one process group after another, while the rest go on. Owners get theirs oldest
+/// first. What has started too late to be listed is stopped by its owner, or runs to its end.
+fn shut_down(sandbox: &Sandbox, is_work_first: bool) {
+    let mut leaders = processes_in(sandbox.home());
+    leaders.retain(|process| getpgid(Some(process.pid)) == Ok(process.pid));
+    let (owners, work): (Vec<_>, Vec<_>) =
+        leaders.into_iter().partition(|process| process.command.contains("__owner"));
+    let signal_work = || work.iter().for_each(|leader| _ = killpg(leader.pid, Signal::SIGTERM));
+    if is_work_first {
+        signal_work();
+        // This lets the owners see their work die. Nothing below depends on whether they have.
+        thread::sleep(Duration::from_millis(100));
     }
-    wait_until("every process has ended", || processes_in(sandbox.home()).is_empty());
+    owners.iter().for_each(|owner| _ = kill(owner.pid, Signal::SIGTERM));
+    if !is_work_first {
+        signal_work();
+    }
 }
 
 fn records(sandbox: &Sandbox) -> Vec<Execution> {
@@ -79,7 +102,7 @@ fn records(sandbox: &Sandbox) -> Vec<Execution> {
 }
 
 /// Returns how many executions were resumed.
-fn interrupt_and_resume(seed: u8, signal: Signal) -> usize {
+fn interrupt_and_resume(seed: u8, disaster: Disaster) -> usize {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
     let sandbox = Sandbox::new();
     fan_out(&sandbox);
@@ -87,19 +110,27 @@ fn interrupt_and_resume(seed: u8, signal: Signal) -> usize {
     wait_until("the chosen step is reached", || sandbox.read("log").lines().count() >= step);
     // This chooses the moment of the kill. Nothing below depends on what has happened by then.
     thread::sleep(Duration::from_millis((random.next_u32() % 120).into()));
-    signal_all(&sandbox, signal);
+    match disaster {
+        Disaster::PowerLoss => cut_the_power(&sandbox),
+        Disaster::Shutdown => shut_down(&sandbox, seed.is_multiple_of(2)),
+    }
+    wait_until("every process has ended", || processes_in(sandbox.home()).is_empty());
 
     let reply = sandbox.ok(["resume", "--all"]);
     wait_until("all work has ended", || processes_in(sandbox.home()).is_empty());
-    let records = records(&sandbox);
+    let mut records = records(&sandbox);
+    // A process that dies a moment after its parent may have been adopted in between.
+    records.retain(|turn| !turn.adopted || disaster == Disaster::PowerLoss);
     let log = sandbox.read("log");
-    let context = format!("seed {seed}, {signal}: {reply:#}\n{log}");
+    let context = format!("seed {seed}, {disaster:?}: {reply:#}\n{log}");
     let skipped = column(&reply["skipped"], "execution_id");
-    assert!(
-        column(&reply["skipped"], "reason").iter().all(|it| it == "may_have_begun"),
-        "{context}"
-    );
-    assert!(skipped.len() <= 2, "only what had a slot can have begun. {context}");
+    let is_expected = |reason: &String| {
+        reason == "may_have_begun" || (reason == "adopted" && disaster == Disaster::Shutdown)
+    };
+    assert!(column(&reply["skipped"], "reason").iter().all(is_expected), "{context}");
+    // During a shutdown, work may still get the slot of other work that has been stopped.
+    let is_bounded = skipped.len() <= 2 || disaster == Disaster::Shutdown;
+    assert!(is_bounded, "only what had a slot can have begun. {context}");
 
     let mut launches = BTreeMap::<_, Vec<_>>::new();
     for turn in records.iter().filter(|turn| turn.resumed_by.is_none()) {
@@ -119,7 +150,10 @@ fn interrupt_and_resume(seed: u8, signal: Signal) -> usize {
         let shown = || sandbox.run(["result", &last.id.to_string()]).text();
         assert_eq!(last.state, State::Completed, "{name}: {}\n{context}", shown());
         assert!(runs == 1 || last.recipe.is_some() || name.ends_with("gate"), "{name}. {context}");
-        assert!(last.check().is_none() || last.is_verified(), "{name}. {context}");
+        // A shutdown may end Git while it compares the files, which then count as changed.
+        let has_passed = last.verification.as_ref().is_some_and(|it| it.passed);
+        let is_checked = last.is_verified() || (has_passed && disaster == Disaster::Shutdown);
+        assert!(last.check().is_none() || is_checked, "{name}. {context}");
         if last.recipe.is_some() {
             let children = sandbox.ok(["children", "--execution", &last.id.to_string()]);
             assert_eq!(children["count"], 0, "{name} has left a child. {context}");
@@ -130,29 +164,29 @@ fn interrupt_and_resume(seed: u8, signal: Signal) -> usize {
     reply["resumed"].as_array().unwrap().len()
 }
 
-fn sweep(seeds: std::ops::Range<u8>, signal: Signal) {
-    let resumed: usize = seeds.map(|seed| interrupt_and_resume(seed, signal)).sum();
+fn sweep(seeds: std::ops::Range<u8>, disaster: Disaster) {
+    let resumed: usize = seeds.map(|seed| interrupt_and_resume(seed, disaster)).sum();
     assert!(resumed > 0, "nothing was ever interrupted");
 }
 
 #[test]
 fn one_resume_finishes_a_fan_out_whose_processes_were_all_killed() {
-    sweep(0..2, Signal::SIGKILL);
+    sweep(0..2, Disaster::PowerLoss);
 }
 
 #[test]
 fn one_resume_finishes_a_fan_out_whose_processes_were_all_terminated() {
-    sweep(2..4, Signal::SIGTERM);
+    sweep(2..4, Disaster::Shutdown);
 }
 
 #[test]
 #[ignore = "slow"]
 fn exhaustive_kills_of_a_fan_out_are_resumed() {
-    sweep(4..34, Signal::SIGKILL);
+    sweep(4..34, Disaster::PowerLoss);
 }
 
 #[test]
 #[ignore = "slow"]
 fn exhaustive_terminations_of_a_fan_out_are_resumed() {
-    sweep(34..64, Signal::SIGTERM);
+    sweep(34..64, Disaster::Shutdown);
 }

@@ -170,6 +170,20 @@ fn a_command_is_known_to_have_begun_before_its_record_says_so() {
 }
 
 #[test]
+fn a_command_that_gets_term_before_its_owner_can_be_resumed() {
+    for handler in ["", "trap 'exit 143' TERM;"] {
+        let sandbox = Sandbox::new();
+        let id = launch(&sandbox, "", &format!("{handler} echo x >> ran; gate end; echo done"));
+        wait_for_line(&sandbox, "project/ran");
+        sandbox.terminate_work_and_then_owner(&id);
+        assert_eq!(sandbox.ok(["status", &id])["interrupted"]["by"], "signal");
+        sandbox.open("end");
+        sandbox.ok(["resume", "--all", "--rerun"]);
+        assert_eq!(answer(&sandbox.ok(["await", &id, "--follow"])), "done\n");
+    }
+}
+
+#[test]
 fn a_command_that_waited_for_a_retry_gets_that_attempt() {
     let sandbox = Sandbox::new();
     let script = "echo x >> ran; [ $(wc -l < ran) -ge 3 ]";

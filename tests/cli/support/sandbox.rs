@@ -164,6 +164,18 @@ impl Sandbox {
         wait_for("the owner leaves its note", || self.noted_pid(id, "owner"))
     }
 
+    /// As a shutdown may do it: the owner gets its signal only once it has seen its work exit.
+    #[track_caller]
+    pub fn terminate_work_and_then_owner(&self, id: &str) {
+        let work = self.work_pid(id);
+        let owner = self.owner_pid(id);
+        let owner_exit = self.owner_exit(id);
+        killpg(work, Signal::SIGTERM).unwrap();
+        wait_until("its owner has reaped it", || kill(work, None).is_err());
+        kill(owner, Signal::SIGTERM).unwrap();
+        owner_exit();
+    }
+
     /// The leader of the work's process group.
     #[track_caller]
     pub fn work_pid(&self, id: &str) -> Pid {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use agentctl_guard::internal::{
     ChangeDetector, Committed, Interrupt, Interruption, Release, Successor,
 };
-use agentctl_harness::{Activity, ActivityKind};
+use agentctl_harness::{Activity, ActivityKind, ProcessExit};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
     Ending, Execution, Failure, FailureCode, LeftBehind, OrderClaim, Scope, StopReason, TurnResult,
@@ -19,7 +19,7 @@ use crate::control::{housekeeping, owner_note};
 use crate::owner::adoption::{self, HeldPipe, Orphanage};
 use crate::owner::commit::{PendingCommit, Tried};
 use crate::owner::machine::{
-    AttemptEnd, Check, Commit, Effect, Event, MessageEvent, Role, VerifyEvent,
+    AttemptEnd, Check, Commit, Effect, Event, MessageEvent, Role, VerifyEvent, is_shutdown_signal,
 };
 use crate::owner::output::{Logs, OutputSink, conceal_failure};
 use crate::owner::record::{self, Findings};
@@ -261,7 +261,7 @@ impl Executor {
         let spawned = spawner.spawn(&mut self.input, resumes_task, addition.as_ref());
         let (mut process, role) = match spawned {
             Ok(spawned) => spawned,
-            Err(failure) => return self.fail_attempt(work, failure),
+            Err(failure) => return self.fail_attempt(work, Ending::failed(failure)),
         };
         owner_note::write(self.lock(), process.spawned_id());
         process.spawned_id().into_iter().for_each(|pid| orphanage.note_spawned(pid));
@@ -276,11 +276,13 @@ impl Executor {
     }
 
     /// Ends an attempt whose work was never started.
-    fn fail_attempt(&mut self, work: &Execution, mut failure: Failure) {
+    fn fail_attempt(&mut self, work: &Execution, mut ending: Ending) {
         self.probed.clear();
-        conceal_failure(&mut failure, &[work.session.as_deref()]);
+        if let Some(failure) = &mut ending.failure {
+            conceal_failure(failure, &[work.session.as_deref()]);
+        }
         let end = AttemptEnd {
-            ending: Ending::failed(failure),
+            ending,
             stdout_offset: self.logs.as_ref().map_or(0, Logs::stdout_bytes),
             ..AttemptEnd::default()
         };
@@ -298,12 +300,20 @@ impl Executor {
             return self.adopt_strays(work, process, Box::new(end), orphanage);
         }
         process.take_held_pipes().into_iter().for_each(HeldPipe::discard_the_rest);
+        // Its silence is no answer, and the signal may be that of a shutdown.
+        if let (ProcessExit::Signal(signal), None) = (ended.exit, stop)
+            && is_shutdown_signal(signal)
+        {
+            let message = format!("a probe of its CLI was killed by signal {signal}");
+            let failed = Ending::failed(Failure::new(FailureCode::Signal, message));
+            return self.fail_attempt(work, Ending { signal: Some(signal), ..failed });
+        }
         match probe_answer(work, ended) {
             Ok(answer) => {
                 self.probed.push(answer);
                 self.events.push_back(Event::ProbeAnswered);
             }
-            Err(failure) => self.fail_attempt(work, failure),
+            Err(failure) => self.fail_attempt(work, Ending::failed(failure)),
         }
     }
 

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::TurnProgress;
 use agentctl_journal::internal::{Attempt, Failure, FailureCode, TurnResult};
-use nix::libc::{SIGHUP, SIGTERM};
 
 use super::{Commit, Effect, Now, Phase, State, Turn};
 
@@ -59,12 +58,8 @@ impl State {
     }
 
     pub(super) fn commit(&mut self, mut result: TurnResult, now: Now) {
-        // At a shutdown the work gets the signal too, and may die of it before its owner does anything.
-        let shutdown_signals = [SIGTERM, SIGHUP].map(Some);
-        let has_died_of_signal = shutdown_signals.contains(&result.ending.signal);
         if let Some(failure) = &mut result.ending.failure
-            && (failure.code == FailureCode::Cancelled
-                || (failure.code == FailureCode::Signal && has_died_of_signal))
+            && failure.code == FailureCode::Cancelled
             && self.is_terminated
         {
             let stderr_tail = failure.stderr_tail.take();

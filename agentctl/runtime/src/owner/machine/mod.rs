@@ -10,6 +10,7 @@
 //!
 //! Work that has a check goes from Collecting through Verifying, which `verifying.rs` describes.
 //! A message may lead from either back to Preparing, for a further round: see `messages.rs`.
+//! A failure that a shutdown may have caused first passes through the phase in `shutdown.rs`.
 //!
 //! A step first takes in its event, and then does whatever is due in the phase that results. So a
 //! cancel or a deadline is a fact that each phase looks at, and none can miss it by being busy.
@@ -23,6 +24,7 @@ mod recorder;
 mod requests;
 mod retry;
 mod running;
+mod shutdown;
 #[cfg(test)]
 mod tests;
 mod verifying;
@@ -50,6 +52,8 @@ pub use self::requests::RequestNews;
 use self::requests::Requests;
 pub use self::retry::GO_ON;
 use self::running::{Process, Stop};
+use self::shutdown::SuspectedShutdown;
+pub use self::shutdown::is_shutdown_signal;
 use self::verifying::Verifying;
 pub use self::verifying::{VerifyEffect, VerifyEvent, how_it_ended};
 pub use self::vocabulary::{
@@ -90,8 +94,9 @@ enum Phase {
     Preparing(Preparing),
     Running(Process),
     Stopping(Process, Stop),
-    /// The process is over, and its driver is judging it.
-    Collecting,
+    /// The process is over, and its driver is judging it. If the owner has stopped it, this says why.
+    Collecting(Option<StopReason>),
+    SuspectingShutdown(SuspectedShutdown),
     Verifying(Verifying),
     Committing(Committing),
     Done,
@@ -192,7 +197,8 @@ impl State {
             Phase::Stopping(process, stop) => (stop.timer(process), None),
             Phase::Verifying(verifying) => (None, verifying.timer(self.turn.deadline)),
             Phase::Committing(committing) => (committing.timer(), None),
-            Phase::Collecting | Phase::Done => (None, None),
+            Phase::SuspectingShutdown(suspected) => (Some(suspected.until), None),
+            Phase::Collecting(_) | Phase::Done => (None, None),
         };
         let chores = match self.does_chores() {
             true => [self.check.next_start(), self.recorder.next_write()],
@@ -234,7 +240,7 @@ impl State {
             Event::WaitStopped { was_asked } => self.expect_exit(was_asked, now),
             Event::NoSurvivors => self.no_survivors(),
             Event::ProbeAnswered => self.spawn(now),
-            Event::AttemptEnded(end) => self.attempt_ended(*end, now),
+            Event::AttemptEnded(end) => self.process_judged(end, now),
             Event::Message(event) => self.take_message_event(event, now),
             Event::Verify(event) => self.take_verify_event(event, now),
             Event::Concluded(result) => self.commit(*result, now),
@@ -254,7 +260,8 @@ impl State {
                 Phase::Stopping(..) => self.advance_stopping(now),
                 Phase::Verifying(_) => self.advance_verifying(now),
                 Phase::Committing(_) => self.advance_committing(now),
-                Phase::Collecting | Phase::Done => {}
+                Phase::SuspectingShutdown(_) => self.advance_suspecting_shutdown(now),
+                Phase::Collecting(_) | Phase::Done => {}
             }
             if mem::discriminant(&self.phase) == before {
                 return;
@@ -269,8 +276,8 @@ impl State {
             Phase::Waiting(_) | Phase::Preparing(_) | Phase::Running(_) | Phase::Stopping(..) => {
                 true
             }
-            Phase::Verifying(_) => true,
-            Phase::Admitted | Phase::Collecting | Phase::Committing(_) | Phase::Done => false,
+            Phase::Verifying(_) | Phase::SuspectingShutdown(_) => true,
+            Phase::Admitted | Phase::Collecting(_) | Phase::Committing(_) | Phase::Done => false,
         }
     }
 

@@ -278,7 +278,7 @@ impl State {
     }
 
     fn collect(&mut self, stopped_for: Option<StopReason>) {
-        self.phase = Phase::Collecting;
+        self.phase = Phase::Collecting(stopped_for);
         self.effects.push(Effect::Collect(stopped_for));
     }
 

@@ -209,9 +209,10 @@ impl State {
     }
 
     pub(super) fn workspace_prepared(&mut self, result: Result<(), Failure>, now: Now) {
-        match self.forced_failure(now).or(result.err()) {
-            Some(failure) => self.fail(failure),
-            None => self.begin_attempt(now),
+        match (self.forced_failure(now), result) {
+            (Some(failure), _) => self.fail(failure),
+            (None, Err(failure)) => self.preparation_failed(failure, now),
+            (None, Ok(())) => self.begin_attempt(now),
         }
     }
 

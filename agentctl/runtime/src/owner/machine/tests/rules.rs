@@ -1,6 +1,7 @@
 //! One rule at a time.
 
 mod limits;
+mod shutdown;
 mod verifying;
 
 use agentctl_guard::internal::{Release, TurnProgress};

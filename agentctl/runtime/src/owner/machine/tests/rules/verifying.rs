@@ -42,7 +42,7 @@ impl Owner {
     }
 
     /// An owner whose agent has said "done", and whose check has just been spawned.
-    fn checking(work: Execution) -> Self {
+    pub(super) fn checking(work: Execution) -> Self {
         let mut owner = Self::running(work);
         assert_eq!(owner.complete("done", true), [NOTE_FILES]);
         owner.start_check(None);
