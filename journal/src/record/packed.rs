@@ -36,7 +36,11 @@ impl Fields<'_> {
     }
 
     pub(super) fn flag(&mut self) -> Option<bool> {
-        self.bytes().and_then(|[byte]| byte.try_into().ok())
+        match self.bytes()? {
+            [0] => Some(false),
+            [1] => Some(true),
+            _ => None,
+        }
     }
 
     pub(super) fn number(&mut self) -> Option<u64> {
