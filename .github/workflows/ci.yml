@@ -15,7 +15,7 @@ jobs:
       matrix:
         checks: [run, full]
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v6
         with:
