@@ -66,14 +66,33 @@ fn every_example_runs() {
     assert!(ran >= 8, "only {ran} pages have examples");
 }
 
+/// The anchor of each heading, as GitHub makes it.
+fn anchors(page: &str) -> Vec<String> {
+    let is_kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
+    // A comment in a block of code looks like a heading.
+    let prose = page.split("```").step_by(2).flat_map(str::lines);
+    let headings = prose.filter(|line| line.starts_with('#'));
+    headings
+        .map(|heading| heading.chars().filter(is_kept).collect::<String>())
+        .map(|heading| heading.trim().to_lowercase().replace(' ', "-"))
+        .collect()
+}
+
 #[test]
-fn every_link_leads_to_a_file() {
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
     for (path, page) in pages() {
-        let targets = page.split("](").skip(1).map(|rest| rest.split([')', '#']).next().unwrap());
-        for target in targets.filter(|target| !target.starts_with("https:")) {
-            assert!(path.with_file_name(target).exists(), "{}: {target}", path.display());
+        let links = page.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);
+        for link in links.filter(|link| !link.starts_with("https:")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
+            let has_anchor = || anchors(&fs::read_to_string(&target).unwrap()).contains(&anchor.into());
+            if !target.exists() || !(anchor.is_empty() || has_anchor()) {
+                broken.push(format!("{}: {link}", path.display()));
+            }
         }
     }
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 #[test]
@@ -82,11 +101,13 @@ fn the_demo_shows_the_main_job() {
         Sandbox::new().program(repository().join("demo"), [AGENTCTL]).run().success().text();
     let mut rest = shown.as_str();
     for step in [
-        "without collecting",
+        "its follow-up turn waits",
+        "My child says: 2 of 40 tests failed",
+        "passed after 1 repair",
         "$ agentctl inbox",
-        "tests",
-        "\n2 of 40",
-        "My child says: 2 of 40",
+        "agentctl resume",
+        "I went on from where I stopped.",
+        "\nfixed\n",
         "Nothing needs you",
     ] {
         rest = rest.split_once(step).unwrap_or_else(|| panic!("no {step:?} in {shown}")).1;

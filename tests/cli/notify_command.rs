@@ -179,7 +179,7 @@ fn a_program_that_is_missing_is_named_by_the_launch_and_by_doctor() {
 
 #[test]
 fn the_manuals_examples_pass_any_name_on_as_text() {
-    let page = fs::read_to_string(repository().join("docs/pauses.md")).unwrap();
+    let page = fs::read_to_string(repository().join("docs/night.md")).unwrap();
     let examples: Vec<_> = page.lines().filter(|line| line.starts_with(r#"{"notify""#)).collect();
     let name = r#"-x"; touch "$HOME/ran"; $(touch "$HOME/ran") `id` ' & do shell script "id""#;
     let message = format!("completed: {name}");

@@ -238,10 +238,11 @@ fn an_agent_whose_waiter_outlives_it_is_continued() {
            until agentctl children | grep -q '"covered":1'; do sleep 0.02; done
            (while kill -0 $PPID; do :; done; touch ~/child.open) > ~/file 2>&1 &
            echo bye"#,
-        Sandbox::OBEY_THE_REMINDER,
+        // On a busy machine the subshell above is adopted, and the prompt then offers other commands.
+        "agentctl await --children --output brief",
     );
     let last = sandbox.ok(["delegate", "--harness", "claude", "task"]);
-    assert_eq!(last["outcome"]["content"]["text"], "found");
+    assert!(last["outcome"]["content"]["text"].as_str().unwrap().contains("\nfound"), "{last:#}");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn a_count_that_fails_never_looks_like_an_empty_inbox() {
 #[test]
 fn the_manuals_line_for_bash_shows_the_count_in_the_prompt() {
     let sandbox = Sandbox::new();
-    let page = std::fs::read_to_string(repository().join("docs/terminal.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/guide.md")).unwrap();
     let line = page.lines().find(|line| line.starts_with("PS1=")).unwrap();
     let rc = sandbox.write(".bashrc", format!("PS1='ready> '\n{line}\n"));
     let bash = sandbox.program("bash", ["--rcfile", rc.to_str().unwrap(), "-i"]);

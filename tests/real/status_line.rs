@@ -11,7 +11,7 @@ use crate::terminal::open;
 fn claude_code_shows_the_count_in_its_status_bar() {
     let server = ModelServer::start(follow_directives);
     let sandbox = sandbox_with(RealCli::Claude, &server);
-    let page = std::fs::read_to_string(repository().join("docs/terminal.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/guide.md")).unwrap();
     let settings = page.lines().find(|line| line.starts_with(r#"{"statusLine""#)).unwrap();
     sandbox.write(".claude/settings.json", settings);
     let terminal = open(&sandbox, Tui::Claude);
