@@ -6,6 +6,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::support::release::THIRD_RELEASE;
 use crate::support::{Sandbox, column, repository};
 
 /// Fields may have been added since. Collect commands name the journal's place, which has moved.
@@ -68,5 +69,54 @@ fn a_journal_of_format_1_is_read_whole_and_can_be_written() {
     }
 
     sandbox.ok(["run", "--", "true"]);
+    assert_eq!(sandbox.ok(["data", "verify"])["sound"], true);
+}
+
+/// The members and values that format 2 has added, and that stand-ins on one Linux host can make.
+const NEW_IN_FORMAT_2: &str = "
+    phase waiting verifying stopping children slot retry paused usage_limit
+    controls cancel go_now message interrupt answer pending applied overtaken
+    ask requests permission unanswered
+    interrupted owner_lost signal passing_cause resumes resumed resumed_by claimed_by had_begun
+    cause resets_at rate_limit overloaded network out_of_credit authentication
+    check repairs verification verification_failed tree tree_with_products
+    adopted left_running output_unavailable
+    repository made_from disposition discarded set_aside configured inherited";
+
+#[test]
+fn the_sample_of_format_2_has_every_new_kind_of_record_and_side_file() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(THIRD_RELEASE);
+    let export = sandbox.read("export.jsonl");
+    for word in NEW_IN_FORMAT_2.split_whitespace() {
+        assert!(export.contains(&format!("\"{word}\"")), "the sample has no {word}");
+    }
+    let files = format!("{:?}", sandbox.state().keys());
+    for part in ["/orders/", "/texts/", "/pauses/", ".aside/", ".verify"] {
+        assert!(files.contains(part), "the sample has no {part}");
+    }
+}
+
+#[test]
+fn a_state_directory_of_format_2_is_read_whole_and_can_be_written() {
+    let sandbox = Sandbox::new();
+    sandbox.unpack(THIRD_RELEASE);
+    assert_eq!(sandbox.format_version(), 2);
+    assert_eq!(sandbox.ok(["data", "verify"])["sound"], true);
+    assert_eq!(sandbox.run(["data", "export"]).success().text(), sandbox.read("export.jsonl"));
+    assert_eq!(sandbox.ok(["inbox"])["complete"], true);
+    let ids = sandbox.released_ids();
+    assert_eq!(sandbox.run(["logs", &ids["discarded"], "--verify", "--content"]).text(), "wrong\n");
+    // What it was to do is known only from its kept order.
+    assert_eq!(sandbox.ok(["status", &ids["queued"]])["interrupted"]["task"], "true");
+
+    for then in sandbox.shown_by_release() {
+        let id = then["id"].as_str().unwrap();
+        let command = if then["outcome"].is_object() { "result" } else { "status" };
+        assert_still_shows(&sandbox.ok([command, id]), &then, id);
+    }
+
+    sandbox.ok(["--journal", "imported", "data", "import", "../export.jsonl"]);
+    sandbox.ok(["run", "--cwd", "/", "--", "true"]);
     assert_eq!(sandbox.ok(["data", "verify"])["sound"], true);
 }

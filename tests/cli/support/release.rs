@@ -11,6 +11,8 @@ use super::{Sandbox, repository};
 pub const FIRST_RELEASE: &str = "d7b361a";
 /// It added pools, retries, held turns, worktrees and spare files.
 pub const SECOND_RELEASE: &str = "7f3b194";
+/// The first release of format 2.
+pub const THIRD_RELEASE: &str = "0.2.0";
 /// The home in which the archives were made.
 const RECORDED_HOME: &str = "/tmp/agentctl-fixture";
 
