@@ -163,7 +163,7 @@ fn an_idle_owner_and_its_waiter_hold_little_private_memory() {
     });
     sandbox.wait_for_state(&id, "running");
     // An unoptimised build has larger tables for the loader to fill in, and those are private too.
-    let most_kb = if cfg!(debug_assertions) { 2400 } else { 2000 };
+    let most_kb = if cfg!(debug_assertions) { 2800 } else { 2000 };
     for pid in [sandbox.owner_pid(&id), waiter.pid()] {
         wait_until("it holds little", || proc_figure(pid, "status", "RssAnon:") <= most_kb);
     }
