@@ -97,6 +97,33 @@ fn a_result_names_the_files_that_have_changed_since_its_command_started() {
 }
 
 #[test]
+fn a_file_whose_removal_was_committed_has_changed_too() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox.ok(["run", "--name", "n", "--", "true"]);
+    // The clock of a file system may be some milliseconds behind.
+    wait_for("the removal is named", || {
+        sandbox.shell("git rm -q notes && git commit -qm Remove; touch tick; rm tick");
+        let reply = sandbox.run(["result", "name:n", "--output", "brief"]).success().text();
+        reply.ends_with("1 file has changed since it started: notes\n").then_some(())
+    });
+}
+
+#[test]
+fn only_lines_that_report_a_success_are_folded() {
+    let sandbox = Sandbox::new();
+    let steps = result_of(&sandbox, "seq 30 | sed 's/.*/   Compiling c& v1.0.0/'");
+    assert!(steps.contains("c30 v1") && !steps.contains("c9 v1"), "{steps}");
+    for line in
+        ["Checking host9 ... UNREACHABLE", "Compiling a v1 failed", "npm http fetch GET 404 a"]
+    {
+        let ok = "seq 15 | sed 's/.*/   Compiling c& v1.0.0/'";
+        let reply = result_of(&sandbox, &format!("{ok}; echo '{line}'; {ok}"));
+        assert!(reply.contains(line), "{reply}");
+    }
+}
+
+#[test]
 fn a_git_that_hangs_does_not_hold_up_the_result() {
     let sandbox = Sandbox::new();
     sandbox.repository();

@@ -6,21 +6,18 @@ use super::terminal;
 
 /// A shorter run of routine lines is not worth a line that says that it is left out.
 const MIN_ROUTINE_RUN: usize = 10;
-/// How the lines begin with which common tools report a step or a test that went well.
-const ROUTINE_STARTS: [&str; 12] = [
+/// How the lines begin with which common tools say that a test or a request went well.
+const ROUTINE_STARTS: [&str; 8] = [
     "--- PASS",
     "=== RUN ",
-    "Checking ",
-    "Compiling ",
-    "Downloaded ",
-    "Downloading ",
-    "Fresh ",
     "PASS ",
-    "npm http ",
+    "npm http cache ",
+    "npm http fetch GET 200 ",
     "ok ",
     "✓ ",
     "✔ ",
 ];
+const CARGO_STEPS: [&[u8]; 4] = [b"Checking", b"Compiling", b"Downloaded", b"Fresh"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Style {
@@ -143,7 +140,17 @@ pub(super) fn is_routine(line: &[u8]) -> bool {
     line.len() > 7
         && (ROUTINE_STARTS.iter().any(|start| line.starts_with(start.as_bytes()))
             || line.ends_with(b" ... ok")
+            || is_cargo_step(line)
             || is_pytest_pass(line))
+}
+
+/// Such as `Compiling serde v1.0.1`. The first word alone would not do, because scripts print
+/// lines such as `Checking host: FAILED`.
+fn is_cargo_step(line: &[u8]) -> bool {
+    let mut words = line.splitn(4, |&byte| byte == b' ');
+    words.next().is_some_and(|step| CARGO_STEPS.contains(&step))
+        && matches!(words.nth(1), Some([b'v', b'0'..=b'9', ..]))
+        && words.next().is_none_or(|source| source.starts_with(b"(") && source.ends_with(b")"))
 }
 
 /// Such as `test_a.py::test_b PASSED   [ 10%]`.

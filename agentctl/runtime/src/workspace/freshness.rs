@@ -56,18 +56,25 @@ impl<'a> Freshness<'a> {
             return None;
         }
         if !self.checkouts.contains_key(top) {
-            self.checkouts.insert(top.into(), self.list(top, home.as_deref()));
+            self.checkouts.insert(top.into(), self.list(top, home.as_deref(), start));
         }
         let Some(files) = &self.checkouts[top] else { return Some(ChangedFiles::OutOfTime) };
         let mut changed = Vec::from_iter(files.iter().filter(|(time, _)| *time > start));
         changed.sort_by(|one, other| other.0.cmp(&one.0).then(one.1.cmp(&other.1)));
+        // A file that `git rm --cached` has left on the disk is listed twice.
+        changed.dedup();
         let names = Vec::from_iter(changed.iter().map(|(_, path)| path.display().to_string()));
         (!names.is_empty()).then_some(ChangedFiles::Known(names))
     }
 
     /// The files that Git does not ignore, each with the time of its last change. If Git is missing
-    /// or refuses the checkout, there are none.
-    fn list(&self, top: &Path, home: Option<&Path>) -> Option<Vec<(SystemTime, PathBuf)>> {
+    /// or refuses the checkout, there are none. Those that Git had at `start` are among them.
+    fn list(
+        &self,
+        top: &Path,
+        home: Option<&Path>,
+        start: SystemTime,
+    ) -> Option<Vec<(SystemTime, PathBuf)>> {
         self.limit.check().ok()?;
         let git = Git::as_user(&self.call.environment, top, self.limit)
             .inert()
@@ -76,13 +83,24 @@ impl<'a> Freshness<'a> {
         let listings =
             [&["--cached", "-t", "--deduplicate"][..], &["--others", "-t", "--exclude-standard"]]
                 .map(|flags| git.start(&[&["ls-files", "-z"], flags].concat(), b""));
+        // After `git rm` or a change of branch, only the reflog leads to a file that is gone.
+        let seconds = start.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_secs();
+        let then = format!("HEAD@{{{}}}", seconds.saturating_sub(1));
+        let flags = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=D", &then, "--"];
+        let removed = git.start(&flags, b"");
         let mut files = Vec::new();
-        for listing in listings {
+        for (listing, is_tagged) in
+            listings.map(|it| (it, true)).into_iter().chain([(removed, false)])
+        {
             let listed = listing.and_then(|running| running.finish()?.success());
             for item in items(&listed.unwrap_or_default()) {
                 self.limit.check().ok()?;
-                // The tag S marks a file that a sparse checkout leaves out.
-                let [b'A'..=b'R' | b'?', b' ', name @ ..] = item else { continue };
+                let name = match item {
+                    _ if !is_tagged => item,
+                    [b'A'..=b'R' | b'?', b' ', name @ ..] => name,
+                    // The tag S marks a file that a sparse checkout leaves out.
+                    _ => continue,
+                };
                 let name = Path::new(OsStr::from_bytes(name));
                 files.extend(last_change(&top.join(name)).map(|time| (time, name.into())));
             }
