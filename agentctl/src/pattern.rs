@@ -24,6 +24,11 @@ impl Pattern {
         self.0.is_match(&plain)
     }
 
+    /// Where the first match begins, if no colour interrupts it.
+    pub fn find(&self, line: &[u8]) -> Option<usize> {
+        self.0.find(line).map(|found| found.start())
+    }
+
     pub fn as_str(&self) -> &str {
         self.0.as_str()
     }

@@ -31,6 +31,19 @@ fn they_search_the_whole_log_in_every_form() {
 }
 
 #[test]
+fn a_model_is_shown_the_match_in_a_line_of_any_length() {
+    let sandbox = Sandbox::new();
+    let padding = r"yes é | head -n 200000 | tr -d '\n'";
+    let id = sandbox.finish_named("n", &format!("{padding}; printf ' n33dle '; {padding}; echo"));
+    let reply = sandbox.run(["logs", &id, "--grep", "n33dle", "--output=brief"]).success().text();
+    let line = quoted(&reply).replace('\n', "");
+    assert!(
+        line.starts_with("… éé") && line.contains("é n33dle é") && line.ends_with("é …"),
+        "{line}"
+    );
+}
+
+#[test]
 fn a_follower_gets_the_tail_and_then_what_matches() {
     let sandbox = Sandbox::new();
     let id = sandbox.launch("seq 30; printf 1; gate more; echo 00; echo 31; printf 40");

@@ -67,6 +67,10 @@ impl AwaitOne {
         if let Some(pause) = work.as_ref().and_then(words::pause) {
             problem.message = format!("{}. It waits {pause}", problem.message);
         }
+        if work.as_ref().is_some_and(|work| work.service) {
+            problem.message += ". It is a service, which ends only if it fails or is cancelled. \
+                                To wait until it prints something, use --until";
+        }
         if let Some(cause) = work.and_then(|work| work.remote?.problem) {
             problem.message = format!("{}. The last contact failed: {cause}", problem.message);
         }

@@ -1,6 +1,11 @@
 //! `logs --tail` and `--grep`, which choose lines from the whole of a log.
 
+use agentctl_journal::internal::cut_at_character;
+
 use crate::pattern::Pattern;
+
+/// How much of a long line is shown to a model on either side of the start of its match.
+const CONTEXT_BYTES: usize = 500;
 
 // A doc comment would replace the command's own help.
 #[derive(Debug, Default, clap::Args)]
@@ -31,6 +36,29 @@ impl LineChoice {
 
     pub(super) fn keeps(&self, line: &[u8]) -> bool {
         self.grep.as_ref().is_none_or(|pattern| pattern.matches(line))
+    }
+
+    /// Cuts each long line down to what surrounds its match, so that the match is sure to be shown.
+    pub(super) fn near_matches(&self, chosen: Vec<u8>) -> Vec<u8> {
+        let Some(pattern) = &self.grep else { return chosen };
+        let mut shown = Vec::new();
+        for line in lines(&chosen) {
+            if line.len() <= 2 * CONTEXT_BYTES {
+                shown.extend(line);
+                continue;
+            }
+            let at = pattern.find(line).unwrap_or(0);
+            let start = cut_at_character(line, at.saturating_sub(CONTEXT_BYTES)).len();
+            let end = cut_at_character(line, at + CONTEXT_BYTES).len();
+            if start > 0 {
+                shown.extend("… ".bytes());
+            }
+            shown.extend(&line[start..end]);
+            if end < line.len() {
+                shown.extend(" …\n".bytes());
+            }
+        }
+        shown
     }
 
     pub(super) fn choose(&self, text: &[u8]) -> ChosenLines {

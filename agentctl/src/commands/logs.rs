@@ -257,7 +257,8 @@ fn lines_in_brief(
         heading += &brief.aside("For what follows the first", &log.read_on(view.offset_of(at)));
     }
     let room = brief.room(true).saturating_sub(heading.len());
-    let text = brief.start_and_end(&View::new(&chosen.bytes, 0, Style::Verbatim), room, |_| None);
+    let shown = choice.near_matches(chosen.bytes);
+    let text = brief.start_and_end(&View::new(&shown, 0, Style::Verbatim), room, |_| None);
     Ok(Reply::brief(heading + &text).warn(what_it_lacks(stream, log.total, &log.notices)))
 }
 
