@@ -113,7 +113,8 @@ fn nested(text: &str, at: &str, number: u32, cost: f64) -> Vec<Sample> {
         Sample::of::<Outcome>(json!({
             "execution_id": ID, "state": "failed", "availability": "stored", "signal": 9,
             "content": {"bytes": 1, "sha256": digest, "truncated": false, "source": "partial"},
-            "failure": {"code": "signal", "message": text, "retryable": true, "stderr_tail": text},
+            "failure": {"code": "signal", "message": text, "retryable": true, "cause": "network", "resets_at": null,
+                    "stderr_tail": text},
             "usage": usage, "notices": ["stdout_log_cut"],
         })),
     ]

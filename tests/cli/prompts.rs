@@ -58,12 +58,12 @@ fn no_prompt_holds_what_work_printed_or_markup_from_a_name_or_a_path() {
     assert_inert(&stop);
     let command = stop.lines().find(|line| line.contains(" --follow ")).unwrap();
     let shell = sandbox.program("sh", ["-c", command]).env("AGENTCTL_JOURNAL", "");
-    assert_eq!(quoted(&shell.run().text()), "printed\n");
+    assert_eq!(quoted(&shell.run().text()), "printed\nprinted\n");
 
     let forget = format!("agentctl run --detach --name '{HOSTILE}' -- sh -c '{PRINTS}'");
     sandbox.claude(&forget, Sandbox::OBEY_THE_REMINDER);
     let last = sandbox.ok(["delegate", "--harness", "claude", "go"]);
-    assert_eq!(last["outcome"]["content"]["text"], "printed");
+    assert_eq!(last["outcome"]["content"]["text"], "printed\nprinted");
     assert_inert(&sandbox.turns()[1].prompt);
 
     let turn = Launch::new("embedded", "parent").begin(Journal::at(&path)).unwrap();

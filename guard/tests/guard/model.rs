@@ -83,11 +83,16 @@ impl Model {
         if work.ended() {
             return followed(work.id) && self.successor(work).is_some_and(Work::is_working);
         }
+        // A subscription goes on to the automatic turn.
+        let is_subscribed = |turn: &Work| {
+            (turn.id == work.id || work.reminded == Some(turn.id))
+                && turn.subscribed_until.is_some_and(|end| now < end)
+        };
         work.is_working()
             && (watched(Watch::Exact(work.id))
                 || followed(work.id)
                 || work.reminded.is_some_and(followed)
-                || work.subscribed_until.is_some_and(|end| now < end))
+                || self.work.iter().any(is_subscribed))
     }
 
     /// Whether `work` is in `scope`, or was left by a session whose last turn `scope` has collected.
