@@ -97,6 +97,8 @@ fn the_migration_keeps_every_row_and_side_file_and_shows_what_the_release_showed
 fn the_first_launches_migrate_and_the_work_that_was_open_can_all_be_collected() {
     for release in RELEASES {
         let sandbox = left_by(release);
+        // Or `reconcile` would look for the worktrees outside this home.
+        sandbox.adopt_recorded_paths();
         let launches = [(); 4].map(|()| sandbox.agentctl(["run", "--", "true"]).spawn());
         for launch in launches {
             launch.finish().success();
