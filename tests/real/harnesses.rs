@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::main_job::forgetful;
 use crate::sandbox_with;
-use crate::support::{Ran, Sandbox, wait_until};
+use crate::support::{Ran, Sandbox, quoted, wait_until};
 
 /// A CLI, and the harness through which agentctl reaches it.
 #[derive(Clone, Copy, PartialEq)]
@@ -165,7 +165,7 @@ fn is_brought_back_for_the_child_that_it_forgot(route: Route) {
     assert_eq!(first["child_exit_guard"]["auto_continue"], "launched");
     let received = agent.last_request().last_shell_output().to_owned();
     assert!(received.lines().any(|line| line.trim_start_matches("Output: ") == "42"), "{received}");
-    assert!(answer(&last).contains(received.trim()), "{last}");
+    assert!(answer(&last).contains(quoted(&received).trim()), "{last}");
     assert!(agent.last_request().contains("What is six times seven?"));
     assert_eq!(agent.sandbox.ok(["inbox"])["total"], 0);
     assert_eq!(agent.sandbox.ok(["recent"])["count"], 3);
