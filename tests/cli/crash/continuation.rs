@@ -41,7 +41,8 @@ impl Scenario for ForgetfulParent {
             records().filter(|e| e.continues.is_some()).map(|e| e.id).collect();
         let has_child = records().any(|child| child.parent.is_some());
 
-        assert!(records().all(|execution| execution.state.is_terminal()));
+        let unended = Vec::from_iter(records().filter(|it| !it.state.is_terminal()));
+        assert!(unended.is_empty(), "{unended:?}");
         assert_eq!(Vec::from_iter(parent.automatic_successor()), successors);
         assert_eq!(successors.len(), usize::from(parent.state.as_str() == "completed"));
         assert!(turns <= 1 + successors.len(), "a turn ran with no claim");

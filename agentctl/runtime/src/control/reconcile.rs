@@ -27,14 +27,15 @@ pub struct Repairs {
 /// Also returns how many notifications arrived.
 pub fn reconcile(call: &Call) -> Result<(Repairs, usize)> {
     let mut repairs = Repairs { restored: restore_records(call.journal())?, ..Repairs::default() };
-    settle(call, &mut repairs)?;
     let journal = call.journal();
+    // This may write, which can bring to light a killed owner's admission. So it comes first.
+    let _ = sweep_orders(journal);
+    settle(call, &mut repairs)?;
     journal.side_files().sweep_spares(|id| {
         let record = journal.read_complete(call.read_deadline(), |now| now.find(id));
         record.map_or(true, |found| found.is_some_and(|it| !it.state.is_terminal()))
     });
     journal.side_files().sweep_waiters();
-    let _ = sweep_orders(journal);
     sweep_drafts(journal, SystemTime::now());
     crate::workspace::sweep_leftovers(call);
     crate::workspace::sweep_worktrees(call, false);
