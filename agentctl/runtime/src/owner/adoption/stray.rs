@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Ending, Failure, FailureCode, Notice, Stream};
 use nix::libc::{O_NONBLOCK, SIGPIPE};
 
 use super::{HeldPipe, Origin};
-use crate::platform::strays::INHERITS_ORPHANS;
+use crate::platform::strays::is_subreaper;
 use crate::platform::{Description, file_identity};
 
 /// How much of the end of a file becomes a child's output.
@@ -110,7 +110,7 @@ impl Stray {
             self.is_heard = end.output.is_some();
             self.reported_output = end.output;
         }
-        if !INHERITS_ORPHANS {
+        if !is_subreaper() {
             self.roots.retain(|&root| Description::of(root).is_some());
         }
         self.roots.is_empty().then(|| self.exit.unwrap_or(ProcessExit::Dismissed))

@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc::{__WNOTHREAD, STDERR_FILENO, WNOHANG};
 
@@ -12,8 +13,8 @@ use super::{Endpoint, ProcessTrees};
 use crate::platform::description::variable;
 use crate::platform::os::is_own_proc;
 
-/// Whether orphans become this process's children, so that it learns their exit status.
-pub(crate) const INHERITS_ORPHANS: bool = true;
+/// A sandbox or an emulator may refuse to make this process a subreaper.
+static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 /// The kernel hands orphans to the main thread.
 pub(super) const WAIT_FLAGS: c_int = WNOHANG | __WNOTHREAD;
 
@@ -32,8 +33,12 @@ const UNIX: SocketTable =
     SocketTable { file: "unix", state_column: 3, listening: "00010000", inode_column: 6 };
 
 pub(crate) fn inherit_orphans() {
-    // Where a sandbox forbids this, no orphan is found, and one that holds a pipe is still noticed.
-    let _ = nix::sys::prctl::set_child_subreaper(true);
+    WAS_REFUSED.store(nix::sys::prctl::set_child_subreaper(true).is_err(), Ordering::Relaxed);
+}
+
+/// Whether orphans become this process's children, so that it learns their exit status.
+pub(crate) fn is_subreaper() -> bool {
+    !WAS_REFUSED.load(Ordering::Relaxed)
 }
 
 /// The main thread's children, oldest first, apart from those that were started with another value
@@ -41,12 +46,25 @@ pub(crate) fn inherit_orphans() {
 pub(crate) fn orphans(name: &'static str, value: String) -> impl Iterator<Item = u32> {
     let own = std::process::id();
     let children: Vec<u32> = match fs::read_to_string(format!("/proc/self/task/{own}/children")) {
+        _ if !is_subreaper() => orphans_of_others(name, &value),
         Ok(list) if list.is_empty() || !is_own_proc() => Vec::new(),
         Ok(list) => list.split_whitespace().filter_map(|pid| pid.parse().ok()).collect(),
         // A kernel can be built without that file.
         Err(_) => ProcessTrees::read().children(own).to_vec(),
     };
     children.into_iter().filter(move |&pid| variable(pid, name).is_none_or(|it| it == value))
+}
+
+/// The processes that have this value of the variable `name`, and a parent that has not. The work
+/// itself is none of them, since its parent is this process.
+fn orphans_of_others(name: &'static str, value: &str) -> Vec<u32> {
+    let is_of_the_work = |pid| variable(pid, name).is_some_and(|it| it == value);
+    let trees = ProcessTrees::read().0.into_iter();
+    trees
+        .filter(|&(parent, _)| parent != std::process::id() && !is_of_the_work(parent))
+        .flat_map(|(_, children)| children)
+        .filter(|&pid| is_of_the_work(pid))
+        .collect()
 }
 
 /// Whether it is process 1 of a namespace, as the first process in a sandbox is.

@@ -11,8 +11,6 @@ use crate::platform::description::variable;
 use crate::platform::libproc;
 use crate::platform::os::{pids, run_lsof};
 
-/// Whether orphans become this process's children, so that it learns their exit status.
-pub(crate) const INHERITS_ORPHANS: bool = false;
 pub(super) const WAIT_FLAGS: c_int = WNOHANG;
 const LAUNCHD: u32 = 1;
 
@@ -26,6 +24,11 @@ struct OpenFile {
 }
 
 pub(crate) fn inherit_orphans() {}
+
+/// Whether orphans become this process's children, so that it learns their exit status.
+pub(crate) fn is_subreaper() -> bool {
+    false
+}
 
 /// The orphans that were started with this value of the variable `name`.
 pub(crate) fn orphans(name: &'static str, value: String) -> impl Iterator<Item = u32> {

@@ -13,7 +13,7 @@ use nix::libc;
 use nix::unistd::{Pid, getpgid, getsid};
 
 pub(crate) use self::os::{
-    INHERITS_ORPHANS, inherit_orphans, leads_namespace, listening_ports, orphans, standard_streams,
+    inherit_orphans, is_subreaper, leads_namespace, listening_ports, orphans, standard_streams,
 };
 
 /// Of a larger tree, only this many of the topmost processes are looked at.
@@ -87,7 +87,7 @@ pub(crate) fn group_of(pid: u32) -> Option<u32> {
 /// Takes the status of a child that has ended: `own_child`, or an inherited orphan. Only the main
 /// thread may call this. The children of other threads are left for those threads to wait for.
 pub(crate) fn reap(own_child: Option<u32>) -> Option<(u32, ExitStatus)> {
-    let which = if INHERITS_ORPHANS { -1 } else { own_child? as libc::pid_t };
+    let which = if is_subreaper() { -1 } else { own_child? as libc::pid_t };
     let mut status = 0;
     // `nix` would drop the status of a process that a real-time signal has killed.
     // SAFETY: it writes one integer, to `status`.
