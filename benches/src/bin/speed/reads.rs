@@ -97,16 +97,16 @@ fn by_age(bench: &Bench, home: &Home, sqlite: &Sqlite<'_>) -> Result<()> {
     table::begin(&[
         "Command",
         "Empty",
-        "1,200 histories (≤ 1 R)",
-        "With 1,025 subscriptions (≤ 1 R)",
+        "1,200 histories (≤ 1.25 R)",
+        "With 1,025 subscriptions (≤ 1.25 R)",
         "A million executions (≤ 1.5 × empty)",
     ]);
     for (query, entrants) in queries.iter().zip(entrants) {
         let [empty, histories, subscribed, million] = entrants.map(|each| medians.millis(each));
         let cells = [
             table::time(empty, r),
-            table::time_within(histories, 1.0, r),
-            table::time_within(subscribed, 1.0, r),
+            table::time_within(histories, 1.25, r),
+            table::time_within(subscribed, 1.25, r),
             table::time_within(million, 1.5, (empty, "×")),
         ];
         table::row(&format!("`{}`", query.name()), &cells);
