@@ -21,7 +21,7 @@ macro_rules! shapes {
         $(#[$attribute:meta])*
         $visibility:vis struct $name:ident<$line:lifetime> {
             $($(#[$member_attribute:meta])* $member_visibility:vis $member:ident: $type:ty,)+
-            $(@ $nested:ident: $shape:ty,)*
+            $(@ $nested_visibility:vis $nested:ident: $shape:ty,)*
         }
     )+) => {$(
         #[derive(Default, serde::Deserialize)]
@@ -33,7 +33,7 @@ macro_rules! shapes {
             $member_visibility $member: $crate::json::Field<$line, $type>,
         )+ $(
             #[serde(borrow, deserialize_with = "crate::json::in_place")]
-            $nested: $shape,
+            $nested_visibility $nested: $shape,
         )*}
     )+};
 }

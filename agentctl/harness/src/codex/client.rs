@@ -3,21 +3,20 @@
 
 use std::mem::take;
 
-use agentctl_journal::internal::{ControlId, Failure, FailureCode, Timestamp, Usage};
+use agentctl_journal::internal::{ControlId, Timestamp};
 use serde_json::{Value, json};
 
-use super::errors::{self, RateLimits};
 use super::item::Item;
 use super::messages::Messages;
 use super::options::Options;
+use super::payload::{Payload, Turn, TurnError, check_warning, note_retry, record_usage};
 use super::requests::Requests;
 use super::running::Running;
 use super::shell_jobs::leaves_job;
-use super::{SUBAGENT, wording};
-use crate::activity;
+use super::{SUBAGENT, errors, wording};
 use crate::args::CommandLine;
 use crate::driver::{Effect, Input};
-use crate::json::{Any, Field, Text, shapes};
+use crate::json::{Any, Field, Text};
 use crate::json_rpc::{self, Incoming, Message, Peer};
 use crate::line_driver::LineDriver;
 use crate::protocol::{Invocation, PreparedTurn, TurnRequest};
@@ -32,62 +31,6 @@ const UNWANTED_NOTIFICATIONS: [&str; 5] = [
     "item/reasoning/textDelta",
     "turn/diff/updated",
 ];
-
-shapes! {
-    /// The members of all the notifications and results that are read.
-    #[serde(rename_all = "camelCase")]
-    struct Payload<'a> {
-        thread_id: Text,
-        turn_id: Text,
-        thread: Thread<'a>,
-        turn: Turn<'a>,
-        config: Value,
-        sandbox: Sandbox<'a>,
-        token_usage: TokenUsage<'a>,
-        error: TurnError<'a>,
-        will_retry: bool,
-        rate_limits: RateLimits<'a>,
-        summary: Text,
-        details: Text,
-        @item: Item<'a>,
-    }
-
-    struct Thread<'a> {
-        id: Text,
-    }
-
-    struct Sandbox<'a> {
-        r#type: &'a str,
-    }
-
-    struct Turn<'a> {
-        id: Text,
-        status: &'a str,
-        error: TurnError<'a>,
-    }
-
-    #[serde(rename_all = "camelCase")]
-    struct TurnError<'a> {
-        message: Text,
-        additional_details: Text,
-        codex_error_info: Any,
-    }
-
-    #[serde(rename_all = "camelCase")]
-    struct TokenUsage<'a> {
-        total: Tokens<'a>,
-        last: Tokens<'a>,
-        model_context_window: u64,
-    }
-
-    #[serde(rename_all = "camelCase")]
-    struct Tokens<'a> {
-        total_tokens: u64,
-        input_tokens: u64,
-        cached_input_tokens: u64,
-        output_tokens: u64,
-    }
-}
 
 /// What a request is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -534,32 +477,4 @@ impl Client {
         self.requests.close(transcript);
         transcript.emit(Effect::CloseStdin);
     }
-}
-
-/// The server would go on without rules that it cannot parse, and so run what they forbid.
-fn check_warning(warning: &Payload, transcript: &mut Transcript) {
-    if warning.summary.short().is_some_and(|summary| wording::drops_rules(&summary)) {
-        let details = warning.details.short().unwrap_or_default();
-        let message = format!("codex cannot read its rules. Mend or remove the file: {details}");
-        transcript.abort(Failure::new(FailureCode::NativeTurnFailed, message));
-    }
-}
-
-fn note_retry(error: &TurnError, transcript: &mut Transcript) {
-    let notice = error.message.short().unwrap_or_default();
-    let text = activity::labelled(notice, error.additional_details.short());
-    transcript.retrying(text, None);
-}
-
-fn record_usage(usage: &TokenUsage, transcript: &mut Transcript) {
-    let total = usage.total.or_default();
-    let meter = &mut transcript.meter;
-    meter.totals = Usage {
-        input_tokens: total.input_tokens.get(),
-        cached_input_tokens: total.cached_input_tokens.get(),
-        output_tokens: total.output_tokens.get(),
-        ..Usage::default()
-    };
-    meter.turn.context_tokens = usage.last.or_default().total_tokens.get().filter(|&it| it > 0);
-    meter.turn.context_window = usage.model_context_window.get();
 }

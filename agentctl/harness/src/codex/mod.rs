@@ -6,6 +6,7 @@ mod exec;
 mod item;
 mod messages;
 mod options;
+mod payload;
 mod requests;
 mod running;
 mod shell_jobs;
