@@ -64,13 +64,8 @@ pub(crate) fn steer_here(call: &Call, id: ExecutionId, message: Control, text: &
 
 /// The turn that has taken the place of `id`, or else `id` itself.
 fn present_turn(snapshot: &Snapshot<'_>, id: ExecutionId) -> Result<Execution> {
-    let mut work = lookup::by_id(snapshot, id)?;
-    for later in later_turns(snapshot, &work)? {
-        if work.follow_up() == Some(later.id) {
-            work = later;
-        }
-    }
-    Ok(work)
+    let work = lookup::by_id(snapshot, id)?;
+    Ok(snapshot.with_follow_ups(work.clone())?.pop().unwrap_or(work))
 }
 
 fn check_takes_messages(work: &Execution, kind: ControlKind) -> Result<(), NotSteered> {

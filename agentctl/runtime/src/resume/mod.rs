@@ -128,8 +128,7 @@ fn settle(call: &Call, chosen: &Chosen, options: Options) -> Result<Vec<Executio
 }
 
 fn may_have_run(call: &Call, work: &Execution) -> bool {
-    let order = call.journal().side_files().kept_order(work);
-    work.started_at.is_some() || !matches!(order, Ok(Some(order)) if !order.may_have_begun)
+    work.started_at.is_some() || call.journal().side_files().may_have_begun(work).unwrap_or(true)
 }
 
 impl Resumer<'_> {
