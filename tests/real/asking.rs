@@ -273,34 +273,26 @@ fn the_subagents_of_claude_and_codex_ask_too() {
     }
 }
 
-fn over_acp(cli: RealCli, args: &[&str]) {
+fn over_acp(cli: RealCli) {
     let trial = Trial::new(cli);
-    let acp = json!({"executable": cli.harness(), "args": args});
-    trial.sandbox.config(json!({"profiles": {"default": {"adapters": {"acp": acp}}}}));
-    if cli == RealCli::OpenCode1 {
-        // Otherwise it asks for nothing.
-        let file = ".config/opencode/opencode.json";
-        let mut settings: Value = trial.sandbox.read(file).parse().unwrap();
-        settings["permission"] = json!({"bash": "ask"});
-        trial.sandbox.write(file, settings.to_string());
-    }
+    crate::use_over_acp(&trial.sandbox, cli);
     trial.allow_once_and_deny(&["--harness", "acp"], &[], shell);
 }
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn gemini_over_acp_runs_what_is_allowed_and_not_what_is_denied() {
-    over_acp(RealCli::Gemini, &["--acp", "-m", RealCli::Gemini.model()]);
+    over_acp(RealCli::Gemini);
 }
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn omp_over_acp_runs_what_is_allowed_and_not_what_is_denied() {
-    over_acp(RealCli::Omp, &["acp", "--model", RealCli::Omp.model()]);
+    over_acp(RealCli::Omp);
 }
 
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn opencode_over_acp_runs_what_is_allowed_and_not_what_is_denied() {
-    over_acp(RealCli::OpenCode1, &["acp"]);
+    over_acp(RealCli::OpenCode1);
 }

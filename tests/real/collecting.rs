@@ -177,17 +177,9 @@ levels! {
     gemini: Gemini [coding full];
 }
 
-fn collects_over_acp(cli: RealCli, args: &[&str]) {
+fn collects_over_acp(cli: RealCli) {
     let trial = Trial::new(cli, true);
-    let acp = json!({"executable": cli.harness(), "args": args});
-    trial.sandbox.config(json!({"profiles": {"default": {"adapters": {"acp": acp}}}}));
-    if cli == RealCli::OpenCode1 {
-        // Otherwise it asks for nothing.
-        let file = ".config/opencode/opencode.json";
-        let mut settings: Value = trial.sandbox.read(file).parse().unwrap();
-        settings["permission"] = json!({"bash": "ask"});
-        trial.sandbox.write(file, settings.to_string());
-    }
+    crate::use_over_acp(&trial.sandbox, cli);
     let flags = ["--harness", "acp"];
 
     let last = trial.run(&flags);
@@ -200,9 +192,9 @@ fn collects_over_acp(cli: RealCli, args: &[&str]) {
 #[test]
 #[ignore = "needs tests/install-clis and tests/offline"]
 fn over_acp_only_the_collecting_command_is_approved() {
-    collects_over_acp(RealCli::OpenCode1, &["acp"]);
-    collects_over_acp(RealCli::Omp, &["acp", "--model", RealCli::Omp.model()]);
-    collects_over_acp(RealCli::Gemini, &["--acp", "-m", RealCli::Gemini.model()]);
+    collects_over_acp(RealCli::OpenCode1);
+    collects_over_acp(RealCli::Omp);
+    collects_over_acp(RealCli::Gemini);
 }
 
 #[test]

@@ -40,6 +40,7 @@ mod verifying;
 mod waking;
 
 use agentctl_testkit::{ModelServer, RealCli};
+use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
@@ -56,4 +57,22 @@ fn sandbox_with(cli: RealCli, server: &ModelServer) -> Sandbox {
     sandbox.env.extend(variables);
     sandbox.env.extend([("PATH".into(), path), ("PWD".into(), sandbox.path("project").into())]);
     sandbox
+}
+
+/// Makes `--harness acp` run `cli`, which then asks before each shell command.
+fn use_over_acp(sandbox: &Sandbox, cli: RealCli) {
+    let args = match cli {
+        RealCli::Gemini => json!(["--acp", "-m", cli.model()]),
+        RealCli::Omp => json!(["acp", "--model", cli.model()]),
+        _ => json!(["acp"]),
+    };
+    let acp = json!({"executable": cli.harness(), "args": args});
+    sandbox.config(json!({"profiles": {"default": {"adapters": {"acp": acp}}}}));
+    if cli == RealCli::OpenCode1 {
+        // Otherwise it asks for nothing.
+        let file = ".config/opencode/opencode.json";
+        let mut settings: Value = sandbox.read(file).parse().unwrap();
+        settings["permission"] = json!({"bash": "ask"});
+        sandbox.write(file, settings.to_string());
+    }
 }
