@@ -1,5 +1,7 @@
 //! What the brief result of a command leaves out, and what it adds.
 
+use std::time::UNIX_EPOCH;
+
 use crate::support::{Sandbox, quoted, wait_for};
 
 /// The first reply about a script.
@@ -107,6 +109,65 @@ fn a_file_whose_removal_was_committed_has_changed_too() {
         let reply = sandbox.run(["result", "name:n", "--output", "brief"]).success().text();
         reply.ends_with("1 file has changed since it started: notes\n").then_some(())
     });
+}
+
+#[test]
+fn the_removal_of_an_untracked_file_is_noticed_unless_the_command_did_it() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox.shell("touch src/draft");
+    wait_for("the command's own temporary file goes unmentioned", || {
+        let reply = result_of(&sandbox, "touch scratch; rm scratch; echo passed");
+        reply.ends_with("\npassed\n").then_some(())
+    });
+    wait_for("the removal is noticed", || {
+        sandbox.shell("touch src/draft; rm src/draft");
+        let reply = sandbox.run(["result", "name:n", "--output", "brief"]).success().text();
+        reply.ends_with("something in ./src was removed or replaced after it ended\n").then_some(())
+    });
+}
+
+#[test]
+fn a_change_in_a_submodule_is_named_and_runs_none_of_its_programs() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    sandbox.shell(
+        "git clone -q . ~/library && git -c protocol.file.allow=always submodule add -q ~/library lib
+         git commit -qm Library && git -C lib config core.fsmonitor 'touch ~/ran; false'",
+    );
+    sandbox.ok(["run", "--name", "n", "--", "true"]);
+    wait_for("the edit is named", || {
+        sandbox.shell("echo edit >> lib/notes");
+        let reply = sandbox.run(["result", "name:n", "--output", "brief"]).success().text();
+        reply.ends_with("1 file has changed since it started: lib/notes\n").then_some(())
+    });
+    assert!(!sandbox.path("ran").exists());
+}
+
+#[test]
+fn each_result_of_a_reply_is_compared_with_its_own_start() {
+    let sandbox = Sandbox::new();
+    sandbox.repository();
+    let early = sandbox.launch("echo early");
+    sandbox.wait_for_end(&early);
+    sandbox.shell("git rm -q notes && git commit -qm Remove");
+    // The reflog counts in whole seconds, so only a later second tells the two starts apart.
+    let second = || UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let removed_in = second();
+    wait_for("the second of the removal is over", || (second() > removed_in).then_some(()));
+    // The clock of a file system may be some milliseconds behind.
+    sandbox.shell("touch tick; rm tick");
+    let late = sandbox.launch("echo late");
+    sandbox.wait_for_end(&late);
+    let reply = wait_for("the files are looked at in time", || {
+        let reply = sandbox.run(["await", &late, &early, "--output", "brief"]).success().text();
+        (!reply.contains("no time")).then_some(reply)
+    });
+    assert!(
+        reply.contains("\nearly\n[agentctl] 1 file has changed since it started: notes\n"),
+        "{reply}"
+    );
+    assert_eq!(reply.matches("since it started").count(), 1, "{reply}");
 }
 
 #[test]

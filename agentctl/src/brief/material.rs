@@ -40,7 +40,7 @@ impl<'a> Material<'a> {
     /// With the stderr and the changed files of each command among `results`.
     pub fn gather(call: &Call, results: &'a [ExecutionDocument]) -> Vec<Self> {
         let mut all = Vec::from_iter(results.iter().map(Self::stored));
-        let mut freshness = Freshness::new(call);
+        let mut freshness = Freshness::new(call, results);
         // Work that was cancelled has given no verdict that could be stale.
         let has_verdict = |it: &ExecutionDocument| it.is_command() && it.state != State::Cancelled;
         for material in all.iter_mut().filter(|material| has_verdict(material.result)) {

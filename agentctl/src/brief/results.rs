@@ -251,8 +251,14 @@ impl Brief<'_> {
 }
 
 fn changed_files(changed: &ChangedFiles) -> String {
-    let ChangedFiles::Known(files) = changed else {
-        return "there was no time to see whether files have changed since it started".into();
+    let files = match changed {
+        ChangedFiles::Known(files) => files,
+        ChangedFiles::Within(directory) => {
+            return format!("something in {directory} was removed or replaced after it ended");
+        }
+        ChangedFiles::OutOfTime => {
+            return "there was no time to see whether files have changed since it started".into();
+        }
     };
     let named = files[..files.len().min(MAX_NAMED_FILES)].join(", ");
     let more = if files.len() > MAX_NAMED_FILES { ", …" } else { "" };
