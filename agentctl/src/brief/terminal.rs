@@ -11,6 +11,8 @@ use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to
 
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
+/// Ends whatever escape sequence is under way. One that is never ended would swallow all that follows.
+const CANCEL: u8 = 0x18;
 /// The height of the terminal, and so the most lines that one frame can have.
 const ROWS: usize = 64;
 /// No progress bar is wider. A line that is would wrap on the terminal, so it is not played.
@@ -43,7 +45,8 @@ fn first_wide_frame(line: &[u8]) -> Option<usize> {
         |&at: &usize| line[at] != ESCAPE || matches!(sequence(&line[at..]), Some((_, b'D' | b'G')));
     let mut start = 0;
     for end in memchr3_iter(b'\r', BACKSPACE, ESCAPE, line).filter(goes_left).chain([line.len()]) {
-        if end - start > MAX_FRAME_BYTES {
+        let frame = &line[start..end];
+        if frame.len() > MAX_FRAME_BYTES && without_escapes(frame).len() > MAX_FRAME_BYTES {
             return Some(start + usize::from(line[start] == b'\r'));
         }
         start = end;
@@ -52,7 +55,12 @@ fn first_wide_frame(line: &[u8]) -> Option<usize> {
 }
 
 fn without_escapes(line: &[u8]) -> Vec<u8> {
-    if memchr(ESCAPE, line).is_some() { strip_bytes(line).into_vec() } else { line.into() }
+    if memchr(ESCAPE, line).is_none() {
+        return line.into();
+    }
+    // The newline is set aside, or a sequence that is never ended would take it along.
+    let (text, newline) = line.split_at(line.len() - usize::from(line.ends_with(b"\n")));
+    [&strip_bytes(text).into_vec(), newline].concat()
 }
 
 fn play_narrow(bytes: &[u8], each: &mut dyn FnMut(usize, &[u8])) {
@@ -116,7 +124,7 @@ fn redrawn_areas(bytes: &[u8]) -> Vec<Range<usize>> {
 fn sequence(bytes: &[u8]) -> Option<(&[u8], u8)> {
     let rest = bytes.strip_prefix(b"\x1b[")?;
     let length = rest.iter().position(|byte| !(0x20..0x40).contains(byte))?;
-    Some((&rest[..length], rest[length]))
+    (0x40..0x7f).contains(&rest[length]).then(|| (&rest[..length], rest[length]))
 }
 
 fn emulate(bytes: &[u8], rows: usize) -> Vec<u8> {
@@ -149,13 +157,15 @@ fn as_input(bytes: &[u8]) -> Vec<u8> {
         {
             rest = &rest[parameters.len() + 3..];
         } else {
-            if byte == b'\n' {
-                input.push(b'\r');
+            match byte {
+                b'\n' => input.extend([CANCEL, b'\r', b'\n']),
+                b'\r' => input.extend([CANCEL, b'\r']),
+                _ => input.push(byte),
             }
-            input.push(byte);
             rest = after;
         }
     }
+    input.push(CANCEL);
     input
 }
 
@@ -201,6 +211,24 @@ mod tests {
     }
 
     #[test]
+    fn a_sequence_that_is_never_ended_hides_only_the_rest_of_its_line() {
+        for (output, left) in [
+            ("one\nx\n\x1b[Atwo\n\x1b]0;title\nthree\n", "one\ntwo\n\nthree\n"),
+            ("10%\rdisk full \x1bP", "disk full\n"),
+            ("one \x1b_\ntwo\n", "one \ntwo\n"),
+            ("x\n\x1b[Aone\x1b[\ntwo\x1b\nthree\n", "one\ntwo\nthree\n"),
+        ] {
+            assert_eq!(left_by(output), left, "{output:?}");
+        }
+    }
+
+    #[test]
+    fn colours_do_not_make_a_frame_too_wide() {
+        let bar = "\x1b[38;2;249;38;114m━\x1b[0m".repeat(80);
+        assert_eq!(left_by(format!("\r1 {bar}\r2 {bar}")), format!("2 {}\n", "━".repeat(80)));
+    }
+
+    #[test]
     fn long_lines_and_long_output_are_neither_wrapped_nor_lost() {
         let long = "漢字 and words ".repeat(2000) + "end";
         assert!(left_by(format!("0%\r{long}\n")) == format!("{long}\n"));
@@ -220,7 +248,7 @@ mod tests {
 
         #[test]
         fn no_output_panics_or_wipes_out_the_line_that_follows_it(
-            output in "(\x1b\\[[0-9;?]{0,5}[A-MPSTXbdhlmr@]|[\r\n\t\x08a漢\u{301}\u{fe0f}❤]){0,60}",
+            output in "(\x1b\\[[0-9;?]{0,5}[A-MPSTXbdhlmr@]|\x1b[\\[\\]PX^_]?|[\r\n\t\x08a漢\u{301}\u{fe0f}❤]){0,60}",
         ) {
             let left = left_by(output + "\nthe end\n");
             prop_assert!(left.contains("the end"), "{left:?}");
