@@ -50,6 +50,21 @@ fn the_failure_comes_first_however_much_else_has_ended() {
 }
 
 #[test]
+fn a_named_failure_that_was_collected_before_is_mentioned() {
+    for format in ["--output=brief", "--output=json"] {
+        let sandbox = in_a_session();
+        let [bad, old] = [("bad", "false"), ("old", "true")]
+            .map(|(name, script)| sandbox.finish_named(name, script));
+        sandbox.run(["await", &bad, &old]).exits(11);
+        let good = sandbox.finish_named("good", "true");
+        let reply = sandbox.run(["await", &bad, &old, &good, format]).success().text();
+        let reply = reply.replace('\\', "");
+        assert!(reply.contains("1 collected before did not complete: \"bad\""), "{reply}");
+        assert!(reply.contains(&good), "{reply}");
+    }
+}
+
+#[test]
 fn until_returns_at_a_matching_line_and_collects_nothing() {
     let sandbox = in_a_session();
     let script =

@@ -19,7 +19,7 @@ use crate::waiting;
 
 /// The size of a reply to a caller that is no known agent CLI.
 const DEFAULT_MAX_BYTES: usize = 24 << 10;
-/// A brief reply names this many of the children that are still running.
+/// A reply names this many of the executions whose results it does not hold.
 const MAX_NAMED: usize = 3;
 /// Covers the envelope, an error's message, and the pending child that did not fit.
 const ENVELOPE_BYTES: usize = 1 << 10;
@@ -71,7 +71,9 @@ impl AwaitChildren {
         let list_room = max_bytes.max(usual) / 3;
         let mut uncut_list = None;
         let listed = |child: &Child| item_bytes(&query::child_item(call, child.summary()));
+        let passed_over = self.failures_passed_over(call)?;
         let mut bytes = json_bytes(&self.again(call)) + ENVELOPE_BYTES;
+        bytes += passed_over.as_ref().map_or(0, json_bytes);
         let mut is_first = true;
         let CollectedChildren { executions, pending, cut_short, delivery } =
             self.collect(call, |result, children, at| {
@@ -97,6 +99,7 @@ impl AwaitChildren {
         let mut reply =
             Reply::new(Collected { count, executions, pending, pending_count, are_children })
                 .advise(advice)
+                .warn(passed_over)
                 .warn(stuck);
         reply.failure = failure;
         reply.delivery = Some(delivery);
@@ -113,7 +116,10 @@ impl AwaitChildren {
         let brief = brief.leaving(if is_chosen { brief.action(&again).len() } else { 0 });
         let earlier = match &self.selection {
             Selection::Children(parent) => query::left_by_ended_servers(call, parent)?,
-            _ => Advice::default(),
+            _ => Advice {
+                warnings: Vec::from_iter(self.failures_passed_over(call)?),
+                next_actions: Vec::new(),
+            },
         };
         let offers: usize = earlier.next_actions.iter().map(|it| brief.action(it).len()).sum();
         let brief = brief.leaving(brief.warnings(&earlier.warnings).len() + offers);
@@ -136,7 +142,7 @@ impl AwaitChildren {
         let has_failed_fast = self.patience == Patience::UntilOneFails && shortfall.is_some();
         if (layout.rest.is_none() || has_failed_fast) && !running.is_empty() {
             layout.text += &running;
-        } else if executions.is_empty() && !earlier.warnings.is_empty() {
+        } else if executions.is_empty() && !is_chosen && !earlier.warnings.is_empty() {
             layout.text =
                 brief.line("nothing that was launched since this server started is ready");
         } else if executions.is_empty() && self.patience == Patience::OnlyReady {
@@ -230,6 +236,22 @@ impl AwaitChildren {
         }
     }
 
+    /// Named work that was collected before is left out of the reply. If some of it had failed, the
+    /// rest must not read as a success of the whole. Under a check, it fails the wait instead.
+    fn failures_passed_over(&self, call: &Call) -> Result<Option<Warning>> {
+        if self.checks != Checks::default() {
+            return Ok(None);
+        }
+        let mut failed = self.selection.collected_before(call)?;
+        failed.retain(|result| result.state() != State::Completed);
+        if failed.is_empty() {
+            return Ok(None);
+        }
+        let names = first_names(&Vec::from_iter(failed.iter().map(Finished::name)));
+        let message = format!("{} collected before did not complete: {names}", failed.len());
+        Ok(Some(Warning::new("failure_collected_before", message)))
+    }
+
     fn advice_on_nothing(&self, call: &Call) -> Result<Advice> {
         let Selection::Children(parent) = &self.selection else {
             let message = "all of it has been collected, or runs as a service. `result ID` reads a result again";
@@ -292,14 +314,18 @@ impl AwaitChildren {
 
 /// The line that names the children that are still running. Empty if there are none.
 fn not_ended(brief: &Brief<'_>, pending: &[Child]) -> String {
-    let running: Vec<_> = pending.iter().filter(|child| !child.state().is_terminal()).collect();
-    if running.is_empty() {
+    let running = pending.iter().filter(|child| !child.state().is_terminal());
+    let names = Vec::from_iter(running.map(Child::name));
+    if names.is_empty() {
         return String::new();
     }
-    let names: Vec<_> =
-        running.iter().take(MAX_NAMED).map(|child| format!("\"{:.40}\"", child.name())).collect();
-    let more = if running.len() > MAX_NAMED { ", …" } else { "" };
-    brief.line(&format!("{} not ended: {}{more}", running.len(), names.join(", ")))
+    brief.line(&format!("{} not ended: {}", names.len(), first_names(&names)))
+}
+
+fn first_names(names: &[&str]) -> String {
+    let first = Vec::from_iter(names.iter().take(MAX_NAMED).map(|name| format!("\"{name:.40}\"")));
+    let more = if names.len() > MAX_NAMED { ", …" } else { "" };
+    first.join(", ") + more
 }
 
 /// The reply may fail, so a tool's lower limit applies. Indenting makes JSON about half as long again.
