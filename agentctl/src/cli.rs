@@ -70,7 +70,7 @@ pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, 
             (Box::new(Reply::raw(help::render(Cli::command(), argv))), Format::Content)
         }
         ErrorKind::DisplayVersion => (Box::new(Reply::raw(error.to_string())), Format::Content),
-        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+        ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand | ErrorKind::MissingSubcommand => {
             let refusal = Problem::usage("missing_command", "name a command: --help lists them");
             let (mut reply, format) = refuse(refusal);
             reply.content =
@@ -99,38 +99,71 @@ pub fn parse(argv: &[OsString]) -> Result<(Command, Call, Format), (Box<Reply>, 
 /// that it knows, which is a fifth of a short command's time. Help and errors need the whole parser.
 fn parse_narrowly(argv: &[OsString]) -> Option<Cli> {
     let all = Command::augment_subcommands(clap::Command::default());
-    let named = all.get_subcommands().filter(|it| argv.iter().any(|word| word == it.get_name()));
-    let parser = Globals::augment_args(clap::Command::default().subcommands(named.cloned()));
+    let named = named_commands(&all, argv).cloned();
+    let parser = Globals::augment_args(clap::Command::default().subcommands(named));
     Cli::from_arg_matches_mut(&mut parser.try_get_matches_from(argv).ok()?).ok()
 }
 
-/// clap's own message, with a better tip for commands that people know from other tools.
+fn named_commands<'a>(
+    parser: &'a clap::Command,
+    argv: &'a [OsString],
+) -> impl Iterator<Item = &'a clap::Command> {
+    parser.get_subcommands().filter(|command| argv.iter().any(|word| word == command.get_name()))
+}
+
+/// clap's own message, with a better tip for commands and flags that people know from other tools.
 fn explain(mut error: clap::Error, argv: &[OsString]) -> String {
     let word = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let has = |command: &str| argv.iter().any(|word| word == command);
     let tip = match (word(ContextKind::InvalidSubcommand).as_str(), word(ContextKind::InvalidArg)) {
         ("ls" | "list" | "ps", _) => Some("`recent` lists executions, and `inbox` what needs you"),
         ("kill" | "stop", _) => Some("`cancel` stops work"),
-        (_, stray) if error.kind() == ErrorKind::UnknownArgument && !stray.starts_with('-') => {
-            argv.iter().any(|word| word == "run").then_some("put `--` before the program")
-        }
+        (_, stray) if error.kind() == ErrorKind::UnknownArgument => match stray.as_str() {
+            "--all" if has("cancel") => Some("--children stops all that you have launched"),
+            _ if has("run") && !stray.starts_with('-') => Some("put `--` before the program"),
+            _ => None,
+        },
         _ => None,
     };
     if let Some(tip) = tip {
         error.remove(ContextKind::SuggestedSubcommand);
+        error.remove(ContextKind::SuggestedArg);
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
-    drop_hidden_suggestions(&mut error);
+    drop_hidden_commands(&mut error);
+    replace_hidden_flag(&mut error, argv);
     error.to_string().trim_start_matches("error: ").trim().into()
 }
 
 /// clap suggests any command of a similar name, even one that only agentctl itself may run.
-fn drop_hidden_suggestions(error: &mut clap::Error) {
+fn drop_hidden_commands(error: &mut clap::Error) {
     const KIND: ContextKind = ContextKind::SuggestedSubcommand;
     let Some(ContextValue::Strings(mut names)) = error.remove(KIND) else { return };
     let cli = Cli::command();
     names.retain(|name| !cli.find_subcommand(name).is_some_and(clap::Command::is_hide_set));
     if !names.is_empty() {
         error.insert(KIND, ContextValue::Strings(names));
+    }
+}
+
+/// clap also suggests flags that the help does not show. An alias gives way to the flag's own name.
+fn replace_hidden_flag(error: &mut clap::Error, argv: &[OsString]) {
+    const KIND: ContextKind = ContextKind::SuggestedArg;
+    let Some(ContextValue::String(suggested)) = error.get(KIND) else { return };
+    let name = suggested.trim_start_matches('-');
+    let has_name = |flag: &&clap::Arg| {
+        flag.get_long() == Some(name) || flag.get_all_aliases().is_some_and(|it| it.contains(&name))
+    };
+    let mut cli = Cli::command();
+    // A command gets its flags only when it is built.
+    cli.build();
+    let mut flags = named_commands(&cli, argv).flat_map(clap::Command::get_arguments);
+    let Some(flag) = flags.find(has_name) else { return };
+    error.remove(KIND);
+    if !flag.is_hide_set()
+        && let Some(long) = flag.get_long()
+    {
+        error.insert(KIND, ContextValue::String(format!("--{long}")));
     }
 }
 

@@ -59,6 +59,7 @@ fn bad_flags_and_values_are_usage_errors() {
         (&["run"], "PROGRAM"),
         (&["run", "echo", "hi"], "`--` before the program"),
         (&["kill"], "`cancel`"),
+        (&["cancel", "--all"], "tip: --children"),
         (&["delegate", "--harness", "claude"], "PROMPT"),
         (&["delegate", "--harness", "claude", "--access", "root", "task"], "read_only"),
         (&["dismiss", "--before", "yesterday"], "7d"),
@@ -67,6 +68,7 @@ fn bad_flags_and_values_are_usage_errors() {
         refused(&sandbox, args, 2, "invalid_arguments", cause);
     }
     refused(&sandbox, &[], 2, "missing_command", "--help");
+    refused(&sandbox, &["--json"], 2, "missing_command", "--help");
     refused(
         &sandbox,
         &["run", "--adapter", "x", "--", "true"],

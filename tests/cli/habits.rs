@@ -46,6 +46,21 @@ fn no_hidden_command_is_suggested() {
 }
 
 #[test]
+fn only_a_flag_that_the_help_shows_is_suggested() {
+    let sandbox = Sandbox::new();
+    for (slip, meant) in [
+        ("--detac", Some("--detach")),
+        ("--backgroun", Some("--detach")),
+        ("--idempotency-ke", Some("--request-key")),
+        ("--no-timeou", None),
+    ] {
+        let error = sandbox.run(["run", slip, "--", "true"]).error(2, "invalid_arguments");
+        let tip = error["message"].as_str().unwrap().split_once("a similar argument exists: '");
+        assert_eq!(tip.and_then(|(_, rest)| rest.split('\'').next()), meant, "{error}");
+    }
+}
+
+#[test]
 fn a_mistyped_command_or_flag_names_the_right_one() {
     let sandbox = Sandbox::new();
     let slips: [(&[&str], &str); 3] = [
