@@ -13,7 +13,7 @@ const MAX_COMPILED_BYTES: usize = 2 << 20;
 pub struct Pattern(Regex);
 
 impl Pattern {
-    /// Colours and the line's ending do not count.
+    /// Colours, a byte order mark and the line's ending do not count.
     pub fn matches(&self, line: &[u8]) -> bool {
         let line = line.strip_suffix(b"\n").unwrap_or(line);
         let line = line.strip_suffix(b"\r").unwrap_or(line);
@@ -21,7 +21,7 @@ impl Pattern {
             true => Cow::Owned(strip_bytes(line).into_vec()),
             false => Cow::Borrowed(line),
         };
-        self.0.is_match(&plain)
+        self.0.is_match(String::from_utf8_lossy(&plain).trim_start_matches('\u{feff}').as_bytes())
     }
 
     /// Where the first match begins, if no colour interrupts it.
@@ -35,9 +35,17 @@ impl Pattern {
 }
 
 impl FromStr for Pattern {
-    type Err = regex::Error;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build().map(Self)
+        let built = RegexBuilder::new(text).size_limit(MAX_COMPILED_BYTES).build();
+        built.map(Self).map_err(|error| match error {
+            // The cause follows a diagram of the pattern, which would be garbled in a one-line reply.
+            regex::Error::Syntax(report) => {
+                let cause = report.rsplit("error: ").next().unwrap_or_default();
+                format!("{cause}. To match a character such as ( or [, put a backslash before it")
+            }
+            other => other.to_string(),
+        })
     }
 }

@@ -5,6 +5,17 @@ use std::fs::File;
 use crate::support::{Sandbox, quoted, wait_until};
 
 #[test]
+fn a_byte_order_mark_and_bytes_that_are_no_text_hide_no_match() {
+    let sandbox = Sandbox::new();
+    let id = sandbox.finish_named("n", r"printf '\357\273\277first\r\nleft \377 right\n'");
+    for pattern in ["^first$", "left.*right"] {
+        let reply = sandbox.run(["logs", &id, "--grep", pattern, "--output=brief"]).text();
+        assert!(reply.contains(", 1 matching line\n"), "{reply}");
+        assert_ne!(sandbox.ok(["logs", &id, "--grep", pattern])["text"], "");
+    }
+}
+
+#[test]
 fn they_search_the_whole_log_in_every_form() {
     let sandbox = Sandbox::new();
     let id = sandbox.finish_named("n", r"seq 170000; printf '\033[31mlast\033[0m\r\n'");
@@ -26,7 +37,9 @@ fn they_search_the_whole_log_in_every_form() {
     let (_, command) = reply.lines().nth(1).unwrap().split_once(": ").unwrap();
     assert!(quoted(&sandbox.shell(command)).starts_with("123456\n123457\n"));
     assert!(logs(&["--grep", "1", "--output=brief"]).success().stdout.len() < 10_000);
-    logs(&["--grep", "("]).error(2, "invalid_arguments");
+    let refused = logs(&["--grep", "("]).error(2, "invalid_arguments");
+    let message = refused["message"].as_str().unwrap();
+    assert!(message.contains("<REGEX>': unclosed group. To match"), "{message}");
     logs(&["--tail", "1", "--offset", "1"]).error(2, "invalid_arguments");
 }
 
