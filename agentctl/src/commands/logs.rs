@@ -72,19 +72,9 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
         (_, true) => Stream::Stderr,
         _ => Stream::Stdout,
     };
-    let omitted = Warning::new("logs_omitted", "it ran with --no-store-result, so it has no logs");
-    let is_command = args.activity && is_command_adapter(&execution.adapter);
-    let no_agent =
-        || Warning::new("no_activity_log", "only an agent has one: leave out --activity");
-    let omitted = execution.omit_result.then_some(omitted).or_else(|| is_command.then(no_agent));
-    let has_no_check = args.verify && execution.settings().verify.is_none();
-    let no_check = || Warning::new("no_check", "it was launched without --verify");
-    let omitted = omitted.or_else(|| has_no_check.then(no_check));
     if format == Format::Brief {
         let Args { lines, offset, limit, .. } = args;
-        return Ok(
-            in_brief(call, &execution, stream, lines, *offset, *limit, follow)?.warn(omitted)
-        );
+        return in_brief(call, &execution, stream, lines, *offset, *limit, follow);
     }
     let raw = format != Format::Json;
     let takes_all = raw || args.lines.is_set();
@@ -129,7 +119,25 @@ pub fn run(args: &Args, call: &Call, format: Format) -> Result<Reply> {
             write_failed: unwritten.is_some_and(|it| notices.contains(&it)),
         })
     };
-    Ok(reply.warn(what_it_lacks(stream, total_bytes, &notices)).warn(omitted).warn(other))
+    let lacking = what_it_lacks(stream, total_bytes, &notices);
+    Ok(reply.warn(lacking).warn(why_there_is_none(&execution, stream)).warn(other))
+}
+
+/// Explains a log that is empty because this work keeps none of that kind.
+fn why_there_is_none(execution: &Execution, stream: Stream) -> Option<Warning> {
+    let (code, message) = match stream {
+        _ if execution.omit_result => {
+            ("logs_omitted", "it ran with --no-store-result, so it has no logs")
+        }
+        Stream::Activity if is_command_adapter(&execution.adapter) => {
+            ("no_activity_log", "only an agent has one: leave out --activity")
+        }
+        Stream::Verify if execution.settings().verify.is_none() => {
+            ("no_check", "it was launched without --verify")
+        }
+        _ => return None,
+    };
+    Some(Warning::new(code, message))
 }
 
 /// Prints the chosen lines that the log has now, and then whatever more comes and matches.
@@ -223,7 +231,7 @@ pub fn in_brief(
         page_in_brief(call, execution, stream, &log, offset, limit)?
     };
     let other = offset.is_none().then(|| other_stream(call, execution.id, stream, choice));
-    Ok(reply.warn(other.flatten()))
+    Ok(reply.warn(other.flatten()).warn(why_there_is_none(execution, stream)))
 }
 
 /// Only a program draws on a terminal. What an agent says, and a patch, are shown byte for byte.

@@ -36,4 +36,11 @@ fn an_error_names_parameters_and_no_flags() {
     let task = json!({"harness": "claude", "prompt": "Go.", "access": "read_only", "verify": "true", "repairs": 1});
     let refusal = client.refused("delegate", task);
     assert!(refusal.contains("Leave out `repairs`") && !refusal.contains("--"), "{refusal}");
+
+    let id = client.launch("run", script("true"));
+    client.ok("await", json!({}));
+    let empty = client.ok("logs", json!({"id": id, "stream": "activity"}));
+    assert!(empty.contains("only an agent has one: leave out `stream: activity`"), "{empty}");
+    let refusal = client.refused("logs", json!({"id": id, "stream": "diff"}));
+    assert!(refusal.contains("changes are followed only") && !refusal.contains("--"), "{refusal}");
 }

@@ -96,7 +96,7 @@ fn kept(call: &Call, work: &Execution) -> Result<Patch> {
         _ => {
             return none(
                 "changes are followed only in a worktree, and for an agent that may write in a Git \
-                 checkout and has neither --no-store-result nor lost its owner",
+                 checkout, if its result is stored and it has not lost its owner",
             );
         }
     };
