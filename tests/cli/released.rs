@@ -72,16 +72,17 @@ fn a_journal_of_format_1_is_read_whole_and_can_be_written() {
     assert_eq!(sandbox.ok(["data", "verify"])["sound"], true);
 }
 
-/// The members and values that format 2 has added, and that stand-ins on one Linux host can make.
+/// The members and values that format 2 has added, and that stand-ins on Linux can make.
 const NEW_IN_FORMAT_2: &str = "
-    phase waiting verifying stopping children slot retry paused usage_limit
+    phase waiting verifying stopping children slot retry paused usage_limit remote_is_paused
     controls cancel go_now message interrupt answer pending applied overtaken
-    ask requests permission unanswered
+    ask requests permission question unanswered
     interrupted owner_lost signal passing_cause resumes resumed resumed_by claimed_by had_begun
+    is_first_turn sandbox
     cause resets_at rate_limit overloaded network out_of_credit authentication
-    check repairs verification verification_failed tree tree_with_products
-    adopted left_running output_unavailable
-    repository made_from disposition discarded set_aside configured inherited";
+    check repairs verification verification_failed tree tree_with_products changed_during_check
+    adopted left_running output_unavailable exit_status_unknown
+    repository made_from hook_failure disposition discarded set_aside configured inherited";
 
 #[test]
 fn the_sample_of_format_2_has_every_new_kind_of_record_and_side_file() {
@@ -101,6 +102,7 @@ fn the_sample_of_format_2_has_every_new_kind_of_record_and_side_file() {
 fn a_state_directory_of_format_2_is_read_whole_and_can_be_written() {
     let sandbox = Sandbox::new();
     sandbox.unpack(THIRD_RELEASE);
+    sandbox.script("ssh", "exit 255");
     assert_eq!(sandbox.format_version(), 2);
     assert_eq!(sandbox.ok(["data", "verify"])["sound"], true);
     assert_eq!(sandbox.run(["data", "export"]).success().text(), sandbox.read("export.jsonl"));

@@ -28,25 +28,53 @@ while read -r line; do
     esac
 done
 AGENT
-mkdir -p "$HOME/.config/agentctl"
+# A Claude Code that asks a question. A script is spoken to two-way only if it is a plain shim.
+mkdir "$HOME/two-way"
+script ../two-way/claude <<'AGENT'
+#!/bin/sh
+real=questioner
+exec "$real" "$@"
+AGENT
+script questioner <<'AGENT'
+#!/bin/sh
+[ "$1" = --version ] && echo 2.1.358 && exit
+read -r prompt
+echo '{"type":"control_request","request_id":"a","request":{"subtype":"can_use_tool","tool_name":"AskUserQuestion","input":{"questions":[{"question":"Which?","options":[{"label":"this"},{"label":"that"}]}]}}}'
+gate power-cut
+AGENT
+script ssh <<'SSH'
+#!/bin/sh
+exec env -i HOME="$HOME/far" PATH="$PATH" agentctl __remote
+SSH
+mkdir -p "$HOME/.config/agentctl" "$HOME/far"
 cat > "$HOME/.config/agentctl/config.json" <<'CONFIG'
 {"notify": {"command": ["true"]}, "profiles": {"default": {"adapters": {
     "acp": {"executable": "asker"},
     "scripted": {"executable": "scripted", "resume_args": ["{session}"]},
     "limited": {"executable": "scripted", "resume_args": ["{session}"]}}}}}
 CONFIG
+cp -R "$HOME/.config" "$HOME/far"
 agent() { name=$1 && shift && launch delegate "$name" --harness scripted "$@"; }
 until_ended() { until_shows "$1" '"terminal_at":"'; }
 
 # What work leaves running.
 launch run leaver -- sh -c 'sh -c "gate adopted" >/dev/null 2>&1 &'
 until_ended "$id"
-child=$(agentctl children --execution "$id" | grep -o '{"id":"exec[^"]*"' | head -n 1 | field id)
+child=$(first_child "$id")
 touch "$HOME/adopted"
 until_ended "$child"
 launch run server-starter -- sh -c 'socat "UNIX-LISTEN:$HOME/socket" /dev/null >/dev/null 2>&1 &'
 until_ended "$id"
 socat /dev/null "UNIX-CONNECT:$HOME/socket"
+launch run namespace-starter -- unshare --map-root-user --pid sh -c 'gate unseen >/dev/null 2>&1 &'
+until_ended "$id"
+child=$(first_child "$id")
+touch "$HOME/unseen"
+until_ended "$child"
+
+# A launch from inside Codex's sandbox, which is known by the first process of its namespace.
+ln -s /bin/sh "$HOME/bin/codex-linux-sandbox"
+unshare --map-root-user --pid --fork --mount-proc codex-linux-sandbox -c 'agentctl run --name sandboxed -- true; :' >/dev/null
 
 # Checks, and what becomes of changes.
 agent applied --worktree --verify 'test -e twice && touch report' --repairs 1 '[ ! -e once ] || touch twice; touch once'
@@ -55,7 +83,14 @@ agentctl apply "$id" --commit >/dev/null
 agent discarded --worktree --verify 'echo wrong; false' 'touch wrong'
 until_state "$id" failed
 agentctl discard "$id" >/dev/null
-mkdir -p .git/info
+agent checked-while-changing --worktree --verify 'echo more >> notes' 'touch new'
+until_ended "$id"
+mkdir -p .git/info .git/hooks
+printf '#!/bin/sh\nexit 1\n' > .git/hooks/post-checkout
+chmod +x .git/hooks/post-checkout
+launch run hook-failed --worktree -- true
+until_ended "$id"
+rm .git/hooks/post-checkout
 echo build > .git/info/exclude
 launch run only-ignored --worktree -- touch build
 until_state "$id" completed
@@ -89,8 +124,18 @@ for name in unanswered asking; do
     [ "$name" = asking ] || agentctl cancel "$id" >/dev/null
 done
 kill_owner "$id"
+PATH=$HOME/two-way:$PATH launch delegate questioning --harness claude --ask Go
+until_state "$id" attention
+kill_owner "$id"
 
 # Interruptions.
+launch run in-the-way --pool resumed --max-parallel 1 -- gate way-clear
+until_state "$id" running
+launch run never-begun --pool resumed --max-parallel 1 -- true
+kill_owner "$id"
+agentctl resume "$id" >/dev/null
+touch "$HOME/way-clear"
+until_ended "$(agentctl status "$id" | field resumed_by)"
 for cause in rate_limit overloaded network out_of_credit authentication; do
     agent "$cause" "fail '\"cause\":\"$cause\"'"
     until_state "$id" failed
@@ -112,7 +157,7 @@ until_ended "$id"
 touch "$HOME/booted"
 agent held-twice 'agentctl run --detach --name awaited -- gate power-cut >/dev/null'
 until_shows "$id" '"superseded_by":"exec'
-child=$(agentctl children --execution "$id" | grep -o '{"id":"exec[^"]*"' | head -n 1 | field id)
+child=$(first_child "$id")
 id=$(agentctl status "$id" | field superseded_by)
 kill_owner "$id"
 agentctl resume "$id" >/dev/null
@@ -125,6 +170,12 @@ until agentctl data export | grep '"name":"stopping"' >/dev/null; do sleep 0.1; 
 kill -9 $!
 kill_owner "$id"
 reset=$(date -u -d '+5 hours' +%Y-%m-%dT%H:%M:%SZ)
-launch delegate paused --harness limited --retries 1 "fail '\"cause\":\"usage_limit\",\"resets_at\":\"$reset\"'"
+at_limit="fail '\"cause\":\"usage_limit\",\"resets_at\":\"$reset\"'"
+launch delegate paused --harness limited --retries 1 "$at_limit"
 until_shows "$id" '"waiting_for":"usage_limit"'
 kill_owner "$id"
+launch delegate paused-elsewhere --host far --harness limited --retries 1 "$at_limit"
+until agentctl await "$id" --timeout 1s >/dev/null || agentctl status "$id" | grep -q '"waiting_for":"usage_limit"'; do :; done
+(files=$HOME/far/.local/state/agentctl/journal.redb.d && kill_owner "$id")
+# From here on the host is down, so what is known of that work stays as it is.
+echo 'exit 255' | script ssh
