@@ -9,6 +9,16 @@ fn result_of(sandbox: &Sandbox, script: &str) -> String {
     sandbox.run(["run", "--output", "brief", "--name", "n", "--", "sh", "-c", script]).text()
 }
 
+/// What follows the output of a command that has printed "passed".
+fn note_on(sandbox: &Sandbox, id: &str) -> String {
+    // On a busy machine, the look at the files may run out of time, and then says so.
+    wait_for("the files are looked at in time", || {
+        let reply = sandbox.run(["result", id, "--output", "brief"]).success().text();
+        let (_, note) = reply.split_once("\npassed\n").expect(&reply);
+        (!note.contains("no time")).then(|| note.to_owned())
+    })
+}
+
 #[test]
 fn a_progress_bar_leaves_its_last_frame_on_either_stream() {
     let sandbox = Sandbox::new();
@@ -79,14 +89,7 @@ fn a_result_names_the_files_that_have_changed_since_its_command_started() {
     let started = sandbox.wait_for_state(&id, "running")["started_at"].clone();
     sandbox.open("end");
     sandbox.wait_for_end(&id);
-    // On a busy machine, the look at the files may run out of time, and then says so.
-    let note = || {
-        wait_for("the files are looked at in time", || {
-            let reply = sandbox.run(["result", &id, "--output", "brief"]).success().text();
-            let (_, note) = reply.split_once("\npassed\n").expect(&reply);
-            (!note.contains("no time")).then(|| note.to_owned())
-        })
-    };
+    let note = || note_on(&sandbox, &id);
     assert_eq!(note(), "", "it started at {started}");
 
     sandbox.shell("echo ignored > build.log; echo edit >> notes");
@@ -116,14 +119,16 @@ fn the_removal_of_an_untracked_file_is_noticed_unless_the_command_did_it() {
     let sandbox = Sandbox::new();
     sandbox.repository();
     sandbox.shell("touch src/draft");
-    wait_for("the command's own temporary file goes unmentioned", || {
-        let reply = result_of(&sandbox, "touch scratch; rm scratch; echo passed");
-        reply.ends_with("\npassed\n").then_some(())
-    });
+    let id = sandbox.launch("gate end; touch scratch; rm scratch; echo passed");
+    sandbox.wait_for_state(&id, "running");
+    sandbox.open("end");
+    sandbox.wait_for_end(&id);
+    assert_eq!(note_on(&sandbox, &id), "");
+    // The clock of a file system may be some milliseconds behind.
     wait_for("the removal is noticed", || {
         sandbox.shell("touch src/draft; rm src/draft");
-        let reply = sandbox.run(["result", "name:n", "--output", "brief"]).success().text();
-        reply.ends_with("something in ./src was removed or replaced after it ended\n").then_some(())
+        let expected = "[agentctl] something in ./src was removed or replaced after it ended\n";
+        (note_on(&sandbox, &id) == expected).then_some(())
     });
 }
 

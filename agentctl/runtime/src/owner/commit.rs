@@ -184,7 +184,7 @@ fn offer(
         return Offer::Disabled;
     }
     let Some(recipe) = &execution.recipe else {
-        return unavailable("`run` records no recipe, so there is no session to resume");
+        return unavailable("it was launched by `run`, so there is no session to resume");
     };
     if !harness::has_resume_route(recipe) {
         return Offer::Unavailable(format!("{} has no way to resume a session", recipe.harness));
