@@ -127,7 +127,8 @@ fn the_removal_of_an_untracked_file_is_noticed_unless_the_command_did_it() {
     // The clock of a file system may be some milliseconds behind.
     wait_for("the removal is noticed", || {
         sandbox.shell("touch src/draft; rm src/draft");
-        let expected = "[agentctl] something in ./src was removed or replaced after it ended\n";
+        let expected =
+            "[agentctl] a file in ./src, perhaps an ignored one, has gone since it ended\n";
         (note_on(&sandbox, &id) == expected).then_some(())
     });
 }
@@ -160,7 +161,7 @@ fn each_result_of_a_reply_is_compared_with_its_own_start() {
     let second = || UNIX_EPOCH.elapsed().unwrap().as_secs();
     let removed_in = second();
     wait_for("the second of the removal is over", || (second() > removed_in).then_some(()));
-    // The clock of a file system may be some milliseconds behind.
+    // A missing file is dated by its directory. This makes that date clearly later than the start.
     sandbox.shell("touch tick; rm tick");
     let late = sandbox.launch("echo late");
     sandbox.wait_for_end(&late);

@@ -1,5 +1,7 @@
 //! Finds the lines of some output that look like errors.
 
+use std::collections::HashSet;
+
 use memchr::{memchr, memrchr};
 use regex::bytes::Regex;
 
@@ -13,16 +15,22 @@ const ERROR: &str = r"(?mx-u)
       (?i: \b (error|fatal) (\[\w+\] | \x20[a-z]*\d+)? : \s )  # rustc, gcc, tsc, git
     | \w (Error|Exception) (:|\r?$)
     | \b (ERROR|FATAL|FAIL|FAILED|FAILURE) \b
-    | ^ (panic: | not\x20ok\x20 | npm\x20(error|ERR!) | E\x20{3} | curl:\x20\()
+    | ^ (panic: | not\x20ok\x20 | npm\x20(error|ERR!) | E\x20{3} | E:\x20 | curl:\x20\( | CMake\x20Error)
     | \x20panicked\x20at\x20 | :\x20\*\*\*\x20 | Segmentation\x20fault | undefined\x20reference
-    | command\x20not\x20found";
+    | (command|:)\x20not\x20found | :\x20No\x20such\x20file | :\x20Permission\x20denied
+    | :\x20Assertion\x20
+    | \.go:\d+:\d+:\x20 | ^\x20+\d+:\d+\x20+error\x20  # the Go compiler, ESLint
+";
 
-/// The first few, each once and with the next line if that belongs to it.
+/// The first few, each once and with the next line if that belongs to it. One that differs from an
+/// earlier one only in its numbers gives up its place to a new kind.
 pub(super) fn first_errors(text: &[u8]) -> Vec<String> {
     let Ok(pattern) = Regex::new(ERROR) else { return Vec::new() };
     let mut errors = Vec::new();
+    let mut kinds = HashSet::new();
+    let mut places_of_repeats = Vec::new();
     let mut from = 0;
-    while errors.len() < MAX_ERRORS
+    while kinds.len() < MAX_ERRORS
         && let Some(found) = pattern.find_at(text, from)
     {
         let start = memrchr(b'\n', &text[..found.start()]).map_or(0, |at| at + 1);
@@ -39,7 +47,15 @@ pub(super) fn first_errors(text: &[u8]) -> Vec<String> {
             error += &shortened(next);
             from += next.len();
         }
-        if !errors.contains(&error) {
+        if kinds.insert(error.replace(|character: char| character.is_ascii_digit(), "")) {
+            if errors.len() == MAX_ERRORS
+                && let Some(place) = places_of_repeats.pop()
+            {
+                errors.remove(place);
+            }
+            errors.push(error);
+        } else if errors.len() < MAX_ERRORS && !errors.contains(&error) {
+            places_of_repeats.push(errors.len());
             errors.push(error);
         }
     }
@@ -73,11 +89,26 @@ mod tests {
             "E   assert 1 == 2\n",
             "npm error code E404\n",
             "make: *** [all] Error 2\n",
+            "sh: 1: gcx: not found\n",
+            "cat: notes: No such file or directory\n",
+            "CMake Error at CMakeLists.txt:3 (add)\n",
+            "E: Unable to locate package x\n",
+            "a: a.c:3: main: Assertion `x' failed.\n",
+            "./a.go:3:2: undefined: x\n",
+            "  3:1  error  'x' is not defined  no-undef\n",
         ] {
             let text = format!(
                 "   Compiling thiserror v2\nsrc/error.rs\ntest error::FAIL ... ok\n{error}0 failed\n{error}"
             );
             assert_eq!(first_errors(text.as_bytes()), [error]);
         }
+    }
+
+    #[test]
+    fn a_flood_of_one_kind_of_error_hides_no_other() {
+        let retry = |number| format!("ERROR retry {number}\n");
+        let text = (1..300).map(retry).collect::<String>() + "AssertionError: the cause\n";
+        let expected = (1..MAX_ERRORS).map(retry).chain(["AssertionError: the cause\n".into()]);
+        assert_eq!(first_errors(text.as_bytes()), Vec::from_iter(expected));
     }
 }

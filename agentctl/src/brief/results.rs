@@ -254,7 +254,9 @@ fn changed_files(changed: &ChangedFiles) -> String {
     let files = match changed {
         ChangedFiles::Known(files) => files,
         ChangedFiles::Within(directory) => {
-            return format!("something in {directory} was removed or replaced after it ended");
+            return format!(
+                "a file in {directory}, perhaps an ignored one, has gone since it ended"
+            );
         }
         ChangedFiles::OutOfTime => {
             return "there was no time to see whether files have changed since it started".into();

@@ -6,13 +6,15 @@ use std::num::NonZeroU16;
 use std::ops::Range;
 
 use anstream::adapter::strip_bytes;
-use memchr::{memchr, memchr_iter, memchr3, memchr3_iter, memrchr};
+use memchr::{memchr, memchr_iter, memchr3, memchr3_iter, memmem, memrchr};
 use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
 
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
 /// Ends whatever escape sequence is under way. One that is never ended would swallow all that follows.
 const CANCEL: u8 = 0x18;
+const SAVE_CURSOR: &[u8] = b"\x1b7";
+const RESTORE_CURSOR: &[u8] = b"\x1b8";
 /// The height of the terminal, and so the most lines that one frame can have.
 const ROWS: usize = 64;
 /// No progress bar is wider. A line that is would wrap on the terminal, so it is not played.
@@ -95,7 +97,10 @@ fn play_lines(
 }
 
 fn moves_cursor(line: &[u8]) -> bool {
-    let is_movement = |at| matches!(sequence(&line[at..]), Some((_, b'C' | b'D' | b'G' | b'K')));
+    let is_movement = |at| {
+        matches!(sequence(&line[at..]), Some((_, b'C' | b'D' | b'G' | b'K')))
+            || after_status_bar(&line[at..]).is_some()
+    };
     line.contains(&b'\r') || line.contains(&BACKSPACE) || memchr_iter(ESCAPE, line).any(is_movement)
 }
 
@@ -151,6 +156,8 @@ fn as_input(bytes: &[u8]) -> Vec<u8> {
     while let Some((&byte, after)) = rest.split_first() {
         if byte == ESCAPE && after.first() == Some(&b'c') {
             rest = &after[1..];
+        } else if let Some(after) = after_status_bar(rest) {
+            rest = after;
         } else if byte == ESCAPE
             && let Some((parameters, last)) = sequence(rest)
             && !matches!((parameters, last), (_, b'A'..=b'G' | b'K') | (b"" | b"0", b'J'))
@@ -167,6 +174,15 @@ fn as_input(bytes: &[u8]) -> Vec<u8> {
     }
     input.push(CANCEL);
     input
+}
+
+/// What follows a status bar such as apt's, if `bytes` starts with one. It saves the cursor, jumps,
+/// draws, and puts the cursor back. Without the jump it would be drawn over the output.
+fn after_status_bar(bytes: &[u8]) -> Option<&[u8]> {
+    let rest = bytes.strip_prefix(SAVE_CURSOR)?;
+    let (_, b'H' | b'f') = sequence(rest)? else { return None };
+    let length = memmem::find(&rest[..rest.len().min(MAX_FRAME_BYTES)], RESTORE_CURSOR)?;
+    (!rest[..length].contains(&b'\n')).then(|| &rest[length + RESTORE_CURSOR.len()..])
 }
 
 /// The rows that have scrolled off the top of the screen.
@@ -203,6 +219,7 @@ mod tests {
             ("wait |\x08/\x08-\x08ok\n", "wait ok\n"),
             ("\x1b[?25l⠙\x1b[1G\x1b[0K⠹\x1b[1G\x1b[0Kadded 3\n", "added 3\n"),
             ("top\na 1\nb 1\n\x1b[2Aa 2\nb 2\n\x1b[2Aa 3\nb 3\nend\n", "top\na 3\nb 3\nend\n"),
+            ("\x1b7\x1b[24;0fProgress: [ 60%]\x1b8E: no space\n", "E: no space\n"),
             ("\x1b[31merror\x1b[0m:\tx\n", "error:\tx\n"),
             ("one\n\x1b[2J\x1b[H\x1bctwo\nx\n\x1b[Athree\n", "one\ntwo\nthree\n"),
         ] {
