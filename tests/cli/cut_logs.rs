@@ -1,5 +1,7 @@
 //! An answer is read from a log that also holds earlier attempts, and whose middle may be cut.
 
+use std::fs::File;
+
 use crate::support::{Sandbox, wait_until};
 
 /// Runs `attempts` that each print `lines` numbered lines of ten bytes, and a verdict.
@@ -68,6 +70,23 @@ fn a_full_log_of_running_work_does_not_pass_for_its_latest_output() {
     sandbox.wait_for_end(&id);
     let ended = sandbox.run(["logs", &id, "--output", "brief"]).text();
     assert!(!ended.contains("(log_full)") && ended.contains("(stdout_log_cut)"), "{ended:.300}");
+}
+
+#[test]
+fn whoever_follows_a_full_log_gets_its_end_once() {
+    let sandbox = Sandbox::new();
+    let id = sandbox.launch("seq 2400000; gate end; echo ready");
+    let out = sandbox.path("out");
+    let follow = sandbox.agentctl(["logs", &id, "--follow", "--content"]);
+    let follower = follow.stdout(File::create(&out).unwrap()).spawn();
+    let waiter = sandbox.agentctl(["await", &id, "--until=^ready$", "--output=brief"]).spawn();
+    wait_until("the log is full", || out.metadata().unwrap().len() == 16 << 20);
+    sandbox.open("end");
+    follower.finish().success();
+    let printed: String = (1..=2_400_000).map(|number| format!("{number}\n")).collect();
+    assert!(sandbox.read("out") == printed + "ready\n");
+    let reply = waiter.finish().success().text();
+    assert!(!reply.contains("until_not_matched"), "{reply}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ pub(crate) use self::activity::entry;
 pub use self::activity::is_unprintable;
 pub use self::page::read_page;
 pub use self::writer::{CUT_AT, has_overflowed, is_full};
-pub(crate) use self::writer::{Log, has_room, keep_last};
+pub(crate) use self::writer::{Cut, Log, has_room, keep_last};
 use crate::call::error::Result;
 use crate::documents::Warning;
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use agentctl_journal::internal::{Notice, Stream, open_private};
 use nix::sys::statvfs::fstatvfs;
@@ -14,7 +14,9 @@ const HEAD_BYTES: usize = MAX_LOG_BYTES / 2;
 /// In a log whose middle was cut, the offset of the line that says so.
 pub const CUT_AT: u64 = HEAD_BYTES as u64;
 /// Leaves room for the line that marks the cut.
-const TAIL_BYTES: usize = MAX_LOG_BYTES - HEAD_BYTES - 64;
+const TAIL_BYTES: usize = MAX_LOG_BYTES - HEAD_BYTES - MAX_MARK_BYTES;
+const MAX_MARK_BYTES: usize = 64;
+const MARK_START: &str = "\n[agentctl: ";
 /// What logs leave free on the journal's disk. It is enough to commit the largest outcome.
 const HEADROOM_BYTES: u64 = 4 << 20;
 
@@ -41,24 +43,13 @@ impl Log {
         self.total
     }
 
-    /// Where the byte that it was given at `offset` is once it has been closed. For a byte that is
-    /// cut out, that is the place of the mark.
+    /// Where the byte that it was given at `offset` is once it has been closed.
     pub(crate) fn place_of(&self, offset: u64) -> u64 {
-        if self.overflow.is_empty() || self.failed || offset <= CUT_AT {
-            return offset;
-        }
-        match offset.checked_sub(self.dropped()) {
-            Some(moved) if moved >= CUT_AT => moved + self.mark().len() as u64,
-            _ => CUT_AT,
-        }
+        if self.overflow.is_empty() || self.failed { offset } else { self.cut().place_of(offset) }
     }
 
-    fn dropped(&self) -> u64 {
-        self.total - (HEAD_BYTES + TAIL_BYTES) as u64
-    }
-
-    fn mark(&self) -> String {
-        format!("\n[agentctl: {} bytes cut here]\n", self.dropped())
+    fn cut(&self) -> Cut {
+        Cut { dropped: self.total - (HEAD_BYTES + TAIL_BYTES) as u64 }
     }
 
     /// Never fails: the work must go on even if its log cannot.
@@ -113,13 +104,47 @@ impl Log {
         let mut from_file = vec![0; TAIL_BYTES - self.overflow.len()];
         let kept_from = (MAX_LOG_BYTES - from_file.len()) as u64;
         file.read_exact_at(&mut from_file, kept_from)?;
-        let mark = self.mark();
+        let mark = self.cut().mark();
         let mut end = CUT_AT;
         for part in [mark.as_bytes(), &from_file, self.overflow.make_contiguous()] {
             file.write_all_at(part, end)?;
             end += part.len() as u64;
         }
         file.set_len(end)
+    }
+}
+
+/// The middle that is taken out of a log when its work ends.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cut {
+    dropped: u64,
+}
+
+impl Cut {
+    /// `None` if the log has not been cut.
+    pub(crate) fn of(log: &Path) -> Option<Self> {
+        let file = File::open(log).ok()?;
+        let size = file.metadata().ok()?.len();
+        if !is_full(size) || has_overflowed(size) {
+            return None;
+        }
+        let mut mark = [0; MAX_MARK_BYTES];
+        file.read_exact_at(&mut mark, CUT_AT).ok()?;
+        let mark = String::from_utf8_lossy(&mark);
+        let (dropped, _) = mark.strip_prefix(MARK_START)?.split_once(' ')?;
+        Some(Self { dropped: dropped.parse().ok()? })
+    }
+
+    /// Where the byte that was at `offset` is now. For one that is gone, the place of the mark.
+    pub(crate) fn place_of(self, offset: u64) -> u64 {
+        match offset.checked_sub(self.dropped) {
+            Some(moved) if moved >= CUT_AT => moved + self.mark().len() as u64,
+            _ => offset.min(CUT_AT),
+        }
+    }
+
+    fn mark(self) -> String {
+        format!("{MARK_START}{} bytes cut here]\n", self.dropped)
     }
 }
 

@@ -9,7 +9,7 @@ use agentctl_journal::internal::{Liveness, Stream, Until, cut_at_character};
 use crate::call::error::Result;
 use crate::call::{Call, lookup};
 use crate::control::wait_monitor::begin_wait;
-use crate::logs::{LogEnd, LogQuery, Sink, read_page};
+use crate::logs::{Cut, LogEnd, LogQuery, Sink, read_page};
 use crate::{remote, workspace};
 
 /// Nothing announces new output, so `--follow` looks this often.
@@ -42,6 +42,7 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
     let end = query.offset.saturating_add(query.limit);
     let mut following = None;
     let mut round = CheckRound::default();
+    let mut follows_uncut_log = false;
     loop {
         // The state first, so that what was written before the end is still read.
         let entry = call.read(|now| Ok(now.entry(lookup::by_id(now, id)?)?))?;
@@ -61,7 +62,14 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         if query.stream == Stream::Verify && round.has_been_replaced(call, id) {
             offset = query.offset;
         }
-        let (bytes, total_bytes) = read_page(call, execution, query.stream, offset, end - offset)?;
+        // A full log gets its end only when the work ends, and that moves what was read before.
+        let cut = Cut::of(&call.journal().side_files().log(id, query.stream));
+        if follows_uncut_log && let Some(cut) = cut {
+            offset = cut.place_of(offset);
+        }
+        follows_uncut_log = query.live && cut.is_none();
+        let (bytes, total_bytes) =
+            read_page(call, execution, query.stream, offset, end.saturating_sub(offset))?;
         if !query.follow || liveness != Liveness::Alive || total_bytes >= end {
             sink(&bytes)?;
             let ended = execution.state.is_terminal();
