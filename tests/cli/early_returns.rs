@@ -92,6 +92,19 @@ fn until_returns_at_a_matching_line_and_collects_nothing() {
 }
 
 #[test]
+fn until_passes_over_the_output_of_work_that_waits_for_a_retry() {
+    let sandbox = in_a_session();
+    let script = r"printf '\033[2Klistening\n'; mkdir ~/tried 2>/dev/null && exit 1; gate never";
+    let launch = ["run", "--detach", "--retries=1", "--retry-delay=1h", "--", "sh", "-c", script];
+    let id = sandbox.run(launch).id();
+    sandbox.wait_for_state(&id, "waiting");
+    sandbox.run(["await", &id, "--until=listening", "--timeout=200ms"]).error(9, "wait_timeout");
+    sandbox.ok(["resume", &id]);
+    let reply = sandbox.run(["await", &id, "--until=listening", "--output=brief"]).success().text();
+    assert_eq!(quoted(&reply), "listening\n");
+}
+
+#[test]
 fn until_is_refused_where_it_could_never_match() {
     let sandbox = in_a_session();
     let id = sandbox.run(["run", "--detach", "--no-store-result", "--", "gate", "never"]).id();

@@ -3,6 +3,7 @@
 use agentctl_runtime::collect::{Sighting, until_line};
 use agentctl_runtime::documents::{Action, Awaited, WaitFlags, Warning};
 use agentctl_runtime::{Call, Error, Result, query};
+use anstream::adapter::strip_str;
 
 use super::{AwaitOne, needs_attention};
 use crate::output::{self, Format, Reply};
@@ -47,7 +48,8 @@ impl AwaitOne {
         if self.format == Format::Brief {
             let brief = output::brief(call);
             let heading = format!("\"{}\" {} goes on, and has printed:", work.name, work.id);
-            return Ok(Reply::brief(brief.line(&heading) + &brief.quote(&line)));
+            let shown = brief.quote(&strip_str(&line).to_string());
+            return Ok(Reply::brief(brief.line(&heading) + &shown));
         }
         let content = format!("{line}\n").into();
         work.matched_line = Some(line);

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Stream, Until};
+use agentctl_journal::internal::{ControlKind, Execution, Stream, Until, WaitingFor, now};
 
 use super::begin_collecting;
 use crate::call::error::{Error, Result};
 use crate::call::{Call, lookup};
 use crate::documents::{Problem, is_command_adapter};
+use crate::logs::CUT_AT;
 use crate::query;
 
 /// Nothing announces new output, so a local log is read this often.
@@ -50,6 +51,10 @@ pub fn until_line(
         let work = look()?;
         let mut found = None;
         for reader in &mut readers {
+            // A full log gets its end only now, in the place of its second half.
+            if work.state.is_terminal() && reader.offset > CUT_AT {
+                reader.offset = CUT_AT;
+            }
             match query::read_log(call, id, reader.stream, reader.offset, u64::MAX) {
                 Ok(more) => found = found.or(reader.find(&more, is_wanted)),
                 Err(error @ Error::MulticaHasTheLogs) => return Err(error),
@@ -61,13 +66,27 @@ pub fn until_line(
         if work.state.is_terminal() {
             return Ok(Sighting::Ended { has_matched: found.is_some() });
         }
-        if let Some(line) = found {
+        // It is looked at again, because the next attempt may have begun during the reading.
+        if let Some(line) = found
+            && !is_between_attempts(&look()?)
+        {
             return Ok(Sighting::Line(line));
         }
         wait.check_attention(&work, &monitor)?;
         wait.lend_slot([&work], Until::OneEnds, &mut monitor);
         wait.until_change(&[&work], &mut monitor)?;
     }
+}
+
+/// Whether all that the work has printed is certainly from attempts that have failed. The state
+/// alone would not do, because an attempt prints before its start is recorded.
+fn is_between_attempts(work: &Execution) -> bool {
+    let last_end = work.attempts.last().map(|attempt| attempt.ended_at);
+    let mut controls = work.controls.iter();
+    work.remote.is_none()
+        && work.waiting_for() == Some(WaitingFor::Retry)
+        && work.retry_at > Some(now())
+        && !controls.any(|it| it.kind == ControlKind::GoNow && Some(it.sent_at) >= last_end)
 }
 
 struct LineReader {
