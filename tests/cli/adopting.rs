@@ -148,6 +148,17 @@ fn servers_are_listed_and_nothing_waits_for_them() {
 }
 
 #[test]
+fn a_python_job_with_workers_is_no_server() {
+    let sandbox = sandbox();
+    let program = "import multiprocessing as m, os; m.set_start_method('fork'); \
+                   workers = m.Manager(); exit(os.system('job suite 0') + 1)";
+    let parent = run(&sandbox, &format!("python3 -c \"{program}\" & started suite")).result();
+    assert_eq!(parent["outcome"]["left_running"].as_array().map_or(0, Vec::len), 0, "{parent:#}");
+    sandbox.open("suite");
+    assert_eq!(outcome(&sandbox, &child(&parent, "python3"))["state"], "failed");
+}
+
+#[test]
 fn what_an_adopted_child_leaves_is_adopted_or_listed_in_its_turn() {
     let sandbox = sandbox();
     sandbox.script("build", "job build 0; serve daemon & job late 2 & started daemon late");

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use nix::libc::{__WNOTHREAD, STDERR_FILENO, WNOHANG};
 
-use super::{Endpoint, ProcessTrees};
+use super::{Endpoint, PYTHON_WORKERS_SOCKET, ProcessTrees};
 use crate::platform::description::variable;
 use crate::platform::os::is_own_proc;
 
@@ -119,6 +119,7 @@ fn count_listeners(pid: u32, table: &SocketTable, sockets: &HashSet<String>) -> 
         let column = |place| row.split_whitespace().nth(place);
         column(table.state_column) == Some(table.listening)
             && column(table.inode_column).is_some_and(|inode| sockets.contains(inode))
+            && !row.contains(PYTHON_WORKERS_SOCKET)
     };
     Some(String::from_utf8_lossy(&rows).lines().filter(is_its_listener).count())
 }

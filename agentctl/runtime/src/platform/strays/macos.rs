@@ -6,7 +6,7 @@ use std::process::Command;
 
 use nix::libc::WNOHANG;
 
-use super::Endpoint;
+use super::{Endpoint, PYTHON_WORKERS_SOCKET};
 use crate::platform::description::variable;
 use crate::platform::libproc;
 use crate::platform::os::{pids, run_lsof};
@@ -60,7 +60,11 @@ pub(crate) fn standard_streams(pid: u32) -> [Endpoint; 3] {
 /// `None` if the process hides its descriptors.
 pub(super) fn listens(pid: u32) -> Option<bool> {
     // `lsof` names a bound Unix socket by its path, and a connected one by its peer.
-    let is_bound = |file: &OpenFile| file.kind == "unix" && !file.name.starts_with("->");
+    let is_bound = |file: &OpenFile| {
+        file.kind == "unix"
+            && !file.name.starts_with("->")
+            && !file.name.contains(PYTHON_WORKERS_SOCKET)
+    };
     Some(open_files(pid)?.iter().any(|file| file.is_listening_port || is_bound(file)))
 }
 

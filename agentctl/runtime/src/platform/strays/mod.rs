@@ -18,6 +18,9 @@ pub(crate) use self::os::{
 
 /// Of a larger tree, only this many of the topmost processes are looked at.
 const MAX_TREE_PROCESSES: usize = 64;
+/// In the path of each socket by which Python's `multiprocessing` reaches its own workers. Many test
+/// suites have one, and it does not make them servers.
+const PYTHON_WORKERS_SOCKET: &str = "/pymp-";
 
 /// What one of a process's standard streams is connected to.
 #[derive(Debug, Clone, PartialEq, Eq)]
