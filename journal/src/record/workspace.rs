@@ -60,8 +60,8 @@ pub struct Workspace {
     pub not_followed: Option<String>,
     /// Whether it had uncommitted changes at the end, whoever made them.
     pub dirty: Option<bool>,
-    /// The worktree had no changes at the end, but something still ran in it, or the turn has taken
-    /// back changes that were applied before. So it counts as having pending changes.
+    /// The worktree had no changes at the end, but something still ran in it, the turn has taken
+    /// back changes that were applied before, or its commits were not checked out. So it counts as having pending changes.
     #[serde(skip_serializing_if = "is_default")]
     pub may_have_changes: bool,
     /// The worktree held nothing new, so it and its branch are gone.

@@ -41,6 +41,12 @@ pub(super) fn next_steps(call: &Call, work: &Execution, problem: &Problem) -> Ve
             let why = suggest.read("See what happened", ["status", &id]);
             vec![Some(why), Some(discard), Some(force)]
         }
+        "worktree_unfinished" => {
+            let prompt = "Look at `git status`. Finish or abort what Git has in progress, and check \
+                          out the branch that has all of your work.";
+            let finish = || external("Have the agent finish", &["continue", &id, prompt]);
+            vec![work.recipe.is_some().then(finish), Some(diff), Some(force), Some(discard)]
+        }
         "apply_incomplete" => vec![Some(diff), Some(force)],
         "checkout_gone" => vec![Some(diff), Some(discard)],
         "repository_moved" => vec![Some(discard)],

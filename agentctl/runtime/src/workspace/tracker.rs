@@ -114,6 +114,9 @@ impl ChangeTracker {
             workspace.set_aside = removal == worktree::Removal::SetAside;
             workspace.removed = true;
             workspace.branch = self.workspace.branch.clone();
+        } else if workspace.is_worktree() && changes.are_none() {
+            workspace.may_have_changes |=
+                !matches!(worktree::why_unfinished(call, workspace, false), Ok(None));
         }
         if work.omit_result {
             return Ok(());

@@ -175,6 +175,41 @@ fn changes_that_git_cannot_carry_are_not_dropped_unasked() {
 }
 
 #[test]
+fn a_worktree_whose_files_are_not_all_of_its_work_is_kept_and_refused() {
+    let commits = "echo work > list; git commit -qam One; echo more > second; git add .; \
+                   git commit -qm Two; gate moved";
+    for (stop, cause, mend) in [
+        ("git rebase main", "a rebase", "git rebase --abort"),
+        (
+            "git rebase main; git checkout --ours list; git add list",
+            "a rebase",
+            "git rebase --abort",
+        ),
+        ("git bisect start HEAD HEAD~2", "a bisection", "git bisect reset"),
+        ("git checkout --detach main", "has left the branch", "git checkout -"),
+    ] {
+        let sandbox = listed();
+        let id = launch(&sandbox, "--worktree", &format!("{commits}; {stop}; true"));
+        sandbox.wait_for_state(&id, "running");
+        sandbox.shell("echo mine > list; git commit -qam Mine");
+        sandbox.open("moved");
+        sandbox.wait_for_end(&id);
+        let before = fingerprint(&sandbox);
+        let worktree = path(&sandbox.ok(["result", &id])).to_owned();
+
+        let refused = sandbox.run(["apply", &id, "--commit"]).error(8, "worktree_unfinished");
+        assert!(refused["message"].as_str().unwrap().contains(cause), "{refused}");
+        assert_eq!(fingerprint(&sandbox), before);
+        sandbox.ok(["reconcile"]);
+        assert_eq!(column(&sandbox.ok(["inbox"])["changes"], "id"), [id.as_str()], "{stop}");
+
+        sandbox.shell(&format!("git reset -q --hard HEAD~; cd {} && {mend}", worktree.display()));
+        sandbox.ok(["apply", &id]);
+        assert_eq!(sandbox.shell("cat list second"), "work\nmore\n");
+    }
+}
+
+#[test]
 fn files_are_written_as_git_would_check_them_out() {
     let sandbox = listed();
     sandbox.shell(

@@ -47,6 +47,12 @@ pub enum NotApplied {
         worktree.display()
     )]
     Incomplete { files: Vec<String>, worktree: PathBuf },
+    #[error(
+        "its worktree {why}, so the files there are not all of its work. Put that right in {}, or \
+         pass --force to apply them as they are",
+        worktree.display()
+    )]
+    Unfinished { why: Unfinished, worktree: PathBuf },
     #[error("its changes were discarded. Bring them back first")]
     Discarded,
     #[error(
@@ -70,6 +76,15 @@ pub enum Busy {
     Locked(PathBuf),
     #[error("changed while the changes were being merged. Try again")]
     Changed,
+}
+
+/// What the work has left its worktree in the middle of.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfinished {
+    #[error("has {0} in progress")]
+    Operation(&'static str),
+    #[error("has left the branch {0}, which holds its commits")]
+    LeftBranch(String),
 }
 
 /// What the work's changes conflict with.
@@ -132,6 +147,7 @@ impl NotApplied {
                 .detail("check_output", output)
                 .detail("onto", onto),
             Self::Incomplete { files, .. } => with_files("apply_incomplete", files),
+            Self::Unfinished { .. } => new(InvalidState, "worktree_unfinished"),
             Self::Discarded => new(InvalidState, "changes_discarded"),
             Self::NotSetAside => new(NotFound, "not_set_aside"),
             Self::BranchTaken(_) => new(Conflict, "branch_exists"),

@@ -22,7 +22,7 @@ use agentctl_journal::internal::{
 use agentctl_journal::{Error as JournalError, ExecutionId};
 
 pub use self::answer::NotAnswered;
-pub use self::apply::{Busy, NotApplied, Obstacle, Side};
+pub use self::apply::{Busy, NotApplied, Obstacle, Side, Unfinished};
 pub use self::steer::NotSteered;
 pub use self::transport::{MulticaFault, SshFault};
 use crate::call::lookup::reference::Reference;

@@ -22,7 +22,7 @@ use crate::documents::{ApplyOptions, DecidedTask, TaskStatus, Warning};
 use crate::workspace::changes::Scan;
 use crate::workspace::diff::{Patch, diff, incomplete_diff_warning};
 use crate::workspace::git::{Checkout, Limit};
-use crate::workspace::worktree::{self, AppliedPatch, Site, is_idle};
+use crate::workspace::worktree::{self, AppliedPatch, Site, is_idle, why_unfinished};
 
 const CHECK_TIME: Duration = Duration::from_mins(30);
 /// For all the runs of Git for one task, with their filters.
@@ -87,6 +87,12 @@ impl Task<'_> {
         let paths = merger.paths()?;
         let lacking = lacking(&patch.workspace, &paths);
         report.warnings.extend(left_out_warning(&patch.workspace));
+        if !options.force
+            && let Some(why) = why_unfinished(self.call, self.worktree, !paths.is_empty())?
+        {
+            let worktree = self.worktree.path.as_str().into();
+            return Err(NotApplied::Unfinished { why, worktree }.into());
+        }
         if paths.is_empty() && (lacking.is_empty() || options.force) {
             report.status = TaskStatus::NoChanges;
             return self.conclude(report, Disposition::Applied);
@@ -145,6 +151,7 @@ impl Task<'_> {
         let paths = merger.paths()?;
         if paths.is_empty()
             || !lacking(&patch.workspace, &paths).is_empty()
+            || why_unfinished(self.call, self.worktree, true)?.is_some()
             || merged_in(self.call, &merger, &paths)?.is_none()
             // Nobody has asked for it to go, so it is not taken from under a shell or an editor.
             || !is_idle(self.call, self.worktree, None)

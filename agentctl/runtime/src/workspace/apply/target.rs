@@ -11,19 +11,9 @@ use agentctl_journal::internal::Workspace;
 use crate::call::Call;
 use crate::call::error::{Busy, Error, NotApplied, Result};
 use crate::workspace::disk::real;
-use crate::workspace::git::{Checkout, Git, Limit, Writable};
+use crate::workspace::git::{Checkout, Git, Limit, Writable, operation_in_progress};
 use crate::workspace::worktree;
 
-/// What Git keeps in a checkout's Git directory while each operation waits for the person.
-const OPERATIONS: [(&str, &str); 7] = [
-    ("rebase-merge", "a rebase"),
-    ("rebase-apply", "a rebase or `git am`"),
-    ("MERGE_HEAD", "a merge"),
-    ("CHERRY_PICK_HEAD", "a cherry-pick"),
-    ("REVERT_HEAD", "a revert"),
-    ("sequencer", "a cherry-pick or a revert"),
-    ("BISECT_LOG", "a bisection"),
-];
 /// Editors and prompts run `git status` all the time, and each run locks the index for a moment.
 const INDEX_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -94,9 +84,8 @@ pub(super) fn read_checkout(
 
 /// Fails if Git is in the middle of something. Its `--abort` would take our changes with it.
 pub(super) fn check_at_rest(checkout: &Checkout) -> Result<()> {
-    let in_progress = OPERATIONS.iter().find(|(file, _)| checkout.git_dir.join(file).exists());
-    match in_progress {
-        Some((_, operation)) => Err(busy(checkout, Busy::Operation(operation))),
+    match operation_in_progress(&checkout.git_dir) {
+        Some(operation) => Err(busy(checkout, Busy::Operation(operation))),
         None => wait_for_index(checkout),
     }
 }

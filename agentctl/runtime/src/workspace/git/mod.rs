@@ -10,6 +10,7 @@
 
 mod checkout;
 mod command;
+mod operation;
 mod shadow;
 mod trust;
 
@@ -18,6 +19,7 @@ pub(super) use agentctl_guard::internal::git_dir_of;
 pub(super) use self::checkout::Checkout;
 pub(crate) use self::command::LOCATION_VARIABLES;
 pub(super) use self::command::{Git, Limit, Running, items};
+pub(super) use self::operation::operation_in_progress;
 pub(super) use self::shadow::Shadow;
 pub(super) use self::trust::Writable;
 pub(crate) use self::trust::path_out_of_reach;

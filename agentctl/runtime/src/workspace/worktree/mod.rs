@@ -12,6 +12,7 @@ mod remove;
 mod restart;
 mod site;
 mod stand_in;
+mod unfinished;
 
 pub(super) use self::applied::AppliedPatch;
 pub(super) use self::aside::{bring_back, find_set_aside, set_aside};
@@ -32,3 +33,4 @@ pub use self::site::kept_worktrees;
 pub(super) use self::stand_in::is_stand_in;
 pub use self::stand_in::record_or_stand_in;
 pub(crate) use self::stand_in::stand_in;
+pub(super) use self::unfinished::why_unfinished;
