@@ -142,3 +142,36 @@ fn a_child_whose_failure_its_parent_has_read_is_resumed_only_by_its_id() {
     sandbox.ok(["resume", &child]);
     assert_eq!(answer(&sandbox.ok(["await", &child, "--follow"])), "Done.");
 }
+
+#[test]
+fn a_rerun_warns_of_the_resumed_children_that_its_script_would_launch_again() {
+    for resumes_children_first in [false, true] {
+        let sandbox = Sandbox::new();
+        block_the_pool(&sandbox);
+        let script = "agentctl run --detach --pool p --name bare -- sh -c 'echo x >> bare'
+            agentctl run --detach --pool p --name keyed --request-key k -- sh -c 'echo x >> keyed'
+            echo x >> launched; gate end; agentctl await --children";
+        let parent = super::launch(&sandbox, "", script);
+        wait_for_line(&sandbox, "project/launched");
+        let [bare, keyed] = ["bare", "keyed"].map(|name| named(&sandbox, name));
+        crash(&sandbox, &parent);
+        sandbox.kill_owner(&bare);
+        sandbox.kill_owner(&keyed);
+        if resumes_children_first {
+            assert_eq!(sandbox.run(["resume", "--all"]).success().warnings(), [""; 0]);
+        }
+
+        for flags in [&["--plan"][..], &[]] {
+            let reply = sandbox.run([&["resume", "--all", "--rerun"], flags].concat());
+            assert_eq!(reply.success().warnings(), ["children_may_run_twice"]);
+            assert_eq!(reply.json["warnings"][0]["details"]["children"], json!([bare]));
+        }
+
+        // Both ways out that the warning names do work.
+        sandbox.ok(["cancel", &bare]);
+        sandbox.open("slot");
+        sandbox.open("end");
+        sandbox.run(["await", &parent, "--follow"]);
+        assert_eq!([sandbox.read("project/bare"), sandbox.read("project/keyed")], ["x\n"; 2]);
+    }
+}

@@ -5,6 +5,7 @@
 
 mod choose;
 mod route;
+mod twice;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -225,6 +226,9 @@ impl Resumer<'_> {
     }
 
     fn finish(mut self) -> ResumeDocument {
+        // The work has been resumed by now, so a read that fails must not cost the reply.
+        let repeated = self.call.read(|snapshot| twice::warnings(snapshot, &self.document.resumed));
+        self.document.warnings.extend(repeated.unwrap_or_default());
         if !self.missing_variables.is_empty() {
             let named = self.missing_variables.iter().take(MAX_NAMED_VARIABLES);
             let mut names = named.map(String::as_str).collect::<Vec<_>>().join(", ");
