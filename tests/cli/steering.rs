@@ -8,16 +8,18 @@ use serde_json::{Value, json};
 use crate::support::{Ran, Sandbox, is_running, wait_for, wait_until};
 
 const CALL_TOOL: &str = r#"echo '{"type":"assistant","message":{"id":"m","content":[{"type":"tool_use","name":"Bash"}]}}' >&3"#;
+const SAY: &str = r#"echo '{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"Hm."}]}}' >&3"#;
 const OVERLOADED: &str =
     r#"echo '{"type":"result","is_error":true,"api_error_status":529}' >&3; kill -9 $PPID"#;
 const RETRIES: [&str; 4] = ["--retries", "2", "--retry-delay", "1ms"];
 
-/// As [`Sandbox::claude`], but a turn can also run `call-tool`, or fail for now with `. overloaded`.
+/// As [`Sandbox::claude`], but a turn can also run `say` or `call-tool`, or fail for now with `. overloaded`.
 fn agent(first_turn: &str, resumed_turn: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.claude(first_turn, resumed_turn);
     fs::rename(sandbox.path("bin/claude"), sandbox.path("bin/scripted")).unwrap();
     sandbox.script("claude", r#"scripted "$@" 3>&1"#);
+    sandbox.script("say", SAY);
     sandbox.script("call-tool", CALL_TOOL);
     sandbox.script("overloaded", OVERLOADED);
     sandbox
@@ -387,4 +389,21 @@ fn watch_sends_what_is_typed_or_pasted_and_takes_none_of_it_for_keys() {
 
     assert_eq!(states(&sandbox.ok(["await", &id])), ["delivered"]);
     assert!(sandbox.turns()[1].prompt.ends_with("\n\n-cyq one\ntwo\n"));
+}
+
+#[test]
+fn the_answer_of_a_completed_round_outlasts_a_later_round_that_is_retried_or_interrupted() {
+    for (cut_short, is_interrupted) in [(". overloaded", false), ("call-tool; gate never", true)] {
+        let resumed = format!("[ -e ~/turns/3 ] || {{ say; {cut_short}; }}; echo Second.");
+        let sandbox = agent("gate end; echo First.", &resumed);
+        let id = begin(&sandbox, &RETRIES);
+        sandbox.ok(["steer", &id, "One more thing."]);
+        sandbox.open("end");
+        if is_interrupted {
+            wait_for_turn(&sandbox, 2);
+            sandbox.ok(["steer", &id, "--interrupt", "Stop that."]);
+        }
+
+        assert_eq!(answer(&sandbox.ok(["await", &id, "--strict"])), "First.\n\nSecond.");
+    }
 }

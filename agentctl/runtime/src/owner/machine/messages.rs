@@ -37,6 +37,8 @@ pub(super) struct Messages {
     next_round: Option<&'static str>,
     /// The present process goes on with the last attempt.
     continues_attempt: bool,
+    /// What the earlier rounds have answered. It is kept until a further round has run to its end.
+    earlier_answer: Option<Answer>,
     /// The session has had a message, so a retry in a new session would silently lose that.
     pub is_any_delivered: bool,
     /// How often the check had been run when a further round made its verdict worthless.
@@ -279,11 +281,18 @@ impl State {
             ending.failure = None;
             ending.shortfalls.abandoned_work.clear();
         }
+        if let Some(earlier) = messages.earlier_answer.take() {
+            let is_partial = ending.answer.as_ref().is_some_and(is_partial);
+            if ending.failure.is_some() || (messages.is_interrupting && is_partial) {
+                // The next process replaces what this one has said, but not what came before it.
+                messages.earlier_answer = Some(earlier.clone());
+            }
+            ending.answer = joined(Some(earlier), ending.answer.take());
+        }
         if !mem::take(&mut messages.continues_attempt) {
             return;
         }
         let result = &mut self.turn.result;
-        ending.answer = joined(result.ending.answer.take(), ending.answer.take());
         ending.usage =
             result.ending.usage.into_iter().chain(ending.usage).reduce(Usage::followed_by);
         if let Some(earlier) = result.attempts.pop() {
@@ -311,7 +320,11 @@ impl State {
         if self.reason_to_end(now).is_none()
             && let Some(session) = self.session_for_round(WorkState::Completed)
         {
-            self.turn.messages.continues_attempt = true;
+            let messages = &mut self.turn.messages;
+            messages.continues_attempt = true;
+            if messages.earlier_answer.is_none() {
+                messages.earlier_answer.clone_from(&self.turn.result.ending.answer);
+            }
             let introduction = if was_interrupted { AFTER_INTERRUPT } else { AFTER_TURN };
             self.begin_round(session, introduction, now);
             return true;
@@ -389,5 +402,9 @@ fn joined(earlier: Option<Answer>, later: Option<Answer>) -> Option<Answer> {
 /// What an interrupted round had said is no answer, and two JSON objects in a row would not be JSON.
 fn is_replaced(answer: &Answer) -> bool {
     let is_object = serde_json::from_slice::<serde_json::Map<_, _>>(&answer.bytes).is_ok();
-    answer.source == ContentSource::Partial || is_object
+    is_partial(answer) || is_object
+}
+
+fn is_partial(answer: &Answer) -> bool {
+    answer.source == ContentSource::Partial
 }
