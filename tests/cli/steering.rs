@@ -407,3 +407,20 @@ fn the_answer_of_a_completed_round_outlasts_a_later_round_that_is_retried_or_int
         assert_eq!(answer(&sandbox.ok(["await", &id, "--strict"])), "First.\n\nSecond.");
     }
 }
+
+#[test]
+fn a_message_for_interrupted_work_offers_to_resume_it_first() {
+    let sandbox = agent("echo Done.", "");
+    let pool = ["--pool", "one", "--max-parallel", "1"];
+    sandbox.ok([&["run", "--detach"], &pool[..], &["--", "gate", "slot"]].concat());
+    let id = delegate(&sandbox, &pool);
+    sandbox.terminate_owner(&id);
+
+    let refused = sandbox.run(["steer", &id, "Secret one."]).error(8, "execution_interrupted");
+    sandbox.run_argv(&refused["next_actions"][0]["argv"]).success();
+    sandbox.ok(["steer", &id, "Secret one."]);
+    sandbox.open("slot");
+
+    assert_eq!(states(&sandbox.ok(["await", &id, "--follow", "--strict"])), ["delivered"]);
+    assert_eq!(occurrences(&sandbox, "Secret one."), [1]);
+}

@@ -86,7 +86,9 @@ fn check_takes_messages(work: &Execution, kind: ControlKind) -> Result<(), NotSt
 
 fn check_is_listening(call: &Call, work: &Execution) -> Result<(), NotSteered> {
     let files = call.journal().side_files();
-    if work.state.is_terminal() || uncommitted(files, work).is_some() {
+    if work.state.is_terminal() && work.can_be_resumed(Liveness::Exited) {
+        Err(NotSteered::Interrupted(work.id))
+    } else if work.state.is_terminal() || uncommitted(files, work).is_some() {
         Err(NotSteered::Ended(work.id))
     } else if liveness(files, work) == Liveness::Exited {
         Err(NotSteered::OwnerLost(work.id))
@@ -106,7 +108,7 @@ fn instead(call: &Call, id: ExecutionId, problem: &Problem, text: &str) -> Optio
     match problem.details.diagnostic_code.as_str() {
         NotSteered::ENDED => {}
         NotSteered::ENDING => return Some(suggest.collect("Collect it first", id)),
-        NotSteered::OWNER_LOST => {
+        NotSteered::OWNER_LOST | NotSteered::INTERRUPTED => {
             return Some(suggest.offer("Resume it first", Action::resume(id)));
         }
         _ => return None,

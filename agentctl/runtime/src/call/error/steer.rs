@@ -32,6 +32,10 @@ pub enum NotSteered {
     )]
     OwnerLost(ExecutionId),
     #[error(
+        "{0} was interrupted, so the message was not sent. `resume` it, and send the message again"
+    )]
+    Interrupted(ExecutionId),
+    #[error(
         "{0} is being cancelled, so the message was not sent. Collect it, and then `continue` it"
     )]
     Cancelled(ExecutionId),
@@ -49,6 +53,7 @@ pub enum NotSteered {
 impl NotSteered {
     pub(crate) const ENDED: &str = "execution_ended";
     pub(crate) const OWNER_LOST: &str = "owner_lost";
+    pub(crate) const INTERRUPTED: &str = "execution_interrupted";
     pub(crate) const ENDING: &str = "execution_ending";
 
     pub(crate) fn explain(&self) -> Problem {
@@ -61,6 +66,7 @@ impl NotSteered {
             Self::NoInterrupt(_) => (Code::CapabilityUnavailable, "interrupt_unavailable"),
             Self::Ended(_) => (Code::InvalidState, Self::ENDED),
             Self::OwnerLost(_) => (Code::InvalidState, Self::OWNER_LOST),
+            Self::Interrupted(_) => (Code::InvalidState, Self::INTERRUPTED),
             Self::Cancelled(_) => (Code::InvalidState, Self::ENDING),
             Self::TooMany(_) => (Code::InvalidState, "too_many_messages"),
             Self::Unconfirmed(_) => (Code::DependencyUnavailable, "message_unconfirmed"),
