@@ -2,7 +2,7 @@ use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{AcknowledgementSource, now};
 use agentctl_runtime::call::lookup;
 use agentctl_runtime::call::lookup::Reference;
-use agentctl_runtime::collect::{dismiss, ended, still_open};
+use agentctl_runtime::collect::{dismiss, ended, ended_unrecorded, record_ends, still_open};
 use agentctl_runtime::{Call, Result, query};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -43,12 +43,15 @@ pub struct Dismissed {
 pub fn run(args: &Args, call: &Call) -> Result<Reply> {
     let ids = lookup::ids(call, &args.ids)?;
     let filter = args.filter.filter(call)?;
+    let cutoff = args.before.map(|cutoff| cutoff.at(now()));
+    let unrecorded = ended_unrecorded(call)?;
     let dismissed = call.read(|snapshot| match ids[..] {
-        [] => ended(call, snapshot, &filter, args.before.map(|cutoff| cutoff.at(now()))),
-        _ => still_open(snapshot, &ids),
+        [] => ended(call, snapshot, &filter, cutoff, &unrecorded),
+        _ => still_open(snapshot, &ids, &unrecorded),
     })?;
     let names = query::names(call, &dismissed)?;
     if !args.plan {
+        record_ends(call, &unrecorded, &dismissed)?;
         let unreached = dismiss(call, AcknowledgementSource::Dismissed, &dismissed)?;
         output::write_stderr(&text::notes(None, &unreached, &[]));
     }

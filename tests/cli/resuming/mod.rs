@@ -304,3 +304,36 @@ fn here_chooses_by_directory_and_text_names_what_was_skipped() {
     sandbox.run(["resume"]).exits(2);
     sandbox.run(["resume", "--label", "typo"]).exits(3);
 }
+
+#[test]
+fn dismiss_gives_up_work_that_has_lost_its_owner_unless_it_still_runs() {
+    let sandbox = Sandbox::new();
+    let blocker = block_the_pool(&sandbox);
+    let [named, queued] = [(); 2].map(|()| lost_in_the_queue(&sandbox, "--label l", "true"));
+    // No owner is left that could change a file.
+    sandbox.terminate_owner(&blocker);
+    let [crashed, runs_on] = [(); 2].map(|()| launch(&sandbox, "--label l", "gate never"));
+    for id in [&crashed, &runs_on] {
+        sandbox.wait_for_state(id, "running");
+    }
+    crash(&sandbox, &crashed);
+    sandbox.work_pid(&runs_on);
+    sandbox.kill_owner(&runs_on);
+    let dismissed = |flags: &[&str]| sandbox.ok([&["dismiss"], flags].concat())["dismissed"].take();
+
+    let before = sandbox.state();
+    assert_eq!(dismissed(&["--label", "l", "--plan"]), json!([named, queued, crashed]));
+    assert_eq!(dismissed(&["--state", "orphaned", "--plan"]), json!([named, queued, crashed]));
+    assert_eq!(dismissed(&["--state", "failed"]), json!([]));
+    assert_eq!(dismissed(&["--before", "7d"]), json!([]));
+    sandbox.run(["dismiss", &named, &runs_on]).error(8, "execution_not_terminal");
+    assert!(sandbox.state() == before, "nothing has been changed so far");
+
+    assert_eq!(dismissed(&[&named]), json!([named]));
+    assert_eq!(dismissed(&["--label", "l"]), json!([queued, crashed]));
+    assert_eq!(sandbox.ok(["status", &runs_on])["runs_without_owner"], true);
+    for id in [&named, &queued, &crashed] {
+        assert!(!orders(&sandbox).contains(id));
+        assert_eq!(sandbox.ok(["resume", id, "--rerun"])["resumed"], json!([]));
+    }
+}

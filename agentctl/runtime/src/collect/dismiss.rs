@@ -2,13 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use agentctl_guard::internal::{Filter, acknowledge};
+use agentctl_guard::internal::{Filter, acknowledge, liveness, uncommitted};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{AcknowledgementSource, Snapshot, Timestamp};
+use agentctl_journal::internal::{
+    AcknowledgementSource, Execution, Liveness, Snapshot, State, Timestamp,
+};
 
 use crate::call::error::Result;
 use crate::call::lookup::choice::Choice;
 use crate::call::{Call, lookup};
+use crate::control::{owner_note, reconcile};
 use crate::documents::Warning;
 use crate::remote;
 
@@ -30,10 +33,44 @@ pub fn dismiss(
     Ok(unreached)
 }
 
+/// The work that has ended with its owner, as in a reboot, and is still recorded as running. Each
+/// has the state that settling will give it. Settling stops processes, which is not for `dismiss`
+/// to do, so work that runs on without its owner is left out.
+pub fn ended_unrecorded(call: &Call) -> Result<Vec<Execution>> {
+    let files = call.journal().side_files();
+    // Looking for processes is slow, and a long queue has none.
+    let runs_on =
+        |id| owner_note::has_spawned(call, id) && owner_note::is_work_still_running(call, id);
+    let mut lost = reconcile::unsettled(call)?;
+    lost.retain(|work| liveness(files, work) == Liveness::Exited && !runs_on(work.id));
+    for work in &mut lost {
+        work.state = uncommitted(files, work).map_or(State::Orphaned, |kept| kept.state);
+    }
+    Ok(lost)
+}
+
+/// Records the end of those of `unrecorded` that are `chosen`, so that they can be dismissed.
+pub fn record_ends(call: &Call, unrecorded: &[Execution], chosen: &[ExecutionId]) -> Result<()> {
+    for work in unrecorded.iter().filter(|work| chosen.contains(&work.id)) {
+        if let Some(record) = call.read(|snapshot| Ok(snapshot.find(work.id)?))? {
+            owner_note::settle(call, &record)?;
+        }
+    }
+    Ok(())
+}
+
 /// Those of `ids` that are not collected, or could be resumed. One that is unknown or still running refuses them all.
-pub fn still_open(snapshot: &Snapshot<'_>, ids: &[ExecutionId]) -> Result<Vec<ExecutionId>> {
+pub fn still_open(
+    snapshot: &Snapshot<'_>,
+    ids: &[ExecutionId],
+    unrecorded: &[Execution],
+) -> Result<Vec<ExecutionId>> {
     let mut open = Vec::new();
     for &id in BTreeSet::from_iter(ids) {
+        if unrecorded.iter().any(|work| work.id == id) {
+            open.push(id);
+            continue;
+        }
         let entry = snapshot.entry(lookup::ended(snapshot, id)?)?;
         if entry.acknowledgement.is_none() || entry.execution.interrupted.is_some() {
             open.push(id);
@@ -49,11 +86,18 @@ pub fn ended(
     snapshot: &Snapshot<'_>,
     filter: &Filter,
     cutoff: Option<Timestamp>,
+    unrecorded: &[Execution],
 ) -> Result<Vec<ExecutionId>> {
     let choice = Choice::new(call, snapshot, |work| filter.matches(work))?;
     let mut ended = choice.open(snapshot, |row| row.state.is_terminal())?;
     let interrupted = snapshot.collected_interrupted(call.journal().side_files())?;
     ended.extend(choice.among(snapshot, interrupted)?);
+    // Nobody knows when these ended, so no cutoff chooses them.
+    if cutoff.is_none() {
+        // Another process may have settled one since it was found.
+        ended.retain(|work| unrecorded.iter().all(|lost| lost.id != work.id));
+        ended.extend(choice.among(snapshot, unrecorded.to_vec())?);
+    }
     let ended = ended.into_iter().filter(|work| cutoff.is_none() || work.terminal_at < cutoff);
     Ok(ended.map(|work| work.id).collect())
 }

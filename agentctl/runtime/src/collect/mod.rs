@@ -17,7 +17,7 @@ use agentctl_journal::internal::{AcknowledgementSource, Execution};
 
 pub use self::any::{Candidates, any};
 pub use self::children::{CollectedChildren, Patience, children};
-pub use self::dismiss::{dismiss, ended, still_open};
+pub use self::dismiss::{dismiss, ended, ended_unrecorded, record_ends, still_open};
 pub use self::selection::Selection;
 pub use self::until::{Sighting, until_line};
 use crate::call::caller::Caller;

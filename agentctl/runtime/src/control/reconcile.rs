@@ -63,7 +63,7 @@ pub fn plan(call: &Call) -> Result<Repairs> {
 }
 
 /// The work that is recorded as running, but whose owner is gone or has kept an outcome.
-fn unsettled(call: &Call) -> Result<Vec<Execution>> {
+pub(crate) fn unsettled(call: &Call) -> Result<Vec<Execution>> {
     let files = call.journal().side_files();
     let running = || call.read(|now| Ok(now.open_executions(|row| !row.state.is_terminal())?));
     let is_suspect = |work: &Execution| {
