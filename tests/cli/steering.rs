@@ -424,3 +424,21 @@ fn a_message_for_interrupted_work_offers_to_resume_it_first() {
     assert_eq!(states(&sandbox.ok(["await", &id, "--follow", "--strict"])), ["delivered"]);
     assert_eq!(occurrences(&sandbox, "Secret one."), [1]);
 }
+
+#[test]
+fn a_run_of_the_check_that_a_message_has_caused_is_not_called_a_repair() {
+    let one_repair = "[ ! -e ~/turns/2 ] || [ -e ~/turns/3 ]";
+    for (verdict, finding) in [("true", "passed: "), (one_repair, "passed after 1 repair: ")] {
+        let sandbox = agent("echo First.", "echo Second.");
+        let check = format!("touch ~/checking; gate end; {verdict}");
+        let id = delegate(&sandbox, &["--verify", &check, "--repairs", "2"]);
+        wait_until("the check runs", || sandbox.path("checking").exists());
+        sandbox.ok(["steer", &id, "One more thing."]);
+        sandbox.open("end");
+
+        for command in ["await", "status"] {
+            let text = sandbox.run([command, &id, "--output", "brief"]).success().text();
+            assert!(text.contains(finding), "{text}");
+        }
+    }
+}

@@ -1,16 +1,18 @@
 //! Human-readable wording for a check and what it found.
 
 use agentctl_harness::summary;
-use agentctl_journal::internal::{State, Verification};
-use agentctl_runtime::documents::Overview;
+use agentctl_journal::internal::{Attempt, State, Verification};
+use agentctl_runtime::documents::{ExecutionDocument, Overview};
 
 use super::line::{Line, Tone};
 use super::words::count;
 
 /// How the check of some work stands, and its command. `None` for work that has no check.
-pub fn check(work: &Overview) -> Option<String> {
+pub fn check(work: &ExecutionDocument) -> Option<String> {
     if let Some(verification) = &work.verification {
-        return Some(format!("{}: {}", finding(verification), summary(&verification.command)));
+        let attempts = work.outcome.as_ref().map_or(&work.attempts, |outcome| &outcome.attempts);
+        let finding = finding(verification, attempts);
+        return Some(format!("{finding}: {}", summary(&verification.command)));
     }
     let planned = planned_check(work.settings.verify.as_deref(), work.settings.repairs)?;
     let standing = match (work.verifying, work.state.is_terminal()) {
@@ -50,14 +52,19 @@ pub fn planned_check(command: Option<&str>, repairs: Option<u32>) -> Option<Stri
     })
 }
 
-fn finding(verification: &Verification) -> String {
-    let verdict = match (verification.passed, verification.exit_code) {
-        (true, _) => "passed".into(),
-        (false, Some(code)) => format!("failed with status {code}"),
-        (false, None) => "did not finish".into(),
+/// A message also makes the check run again, so only the attempts show how many repairs were made.
+fn finding(verification: &Verification, attempts: &[Attempt]) -> String {
+    let failed_checks = attempts.iter().filter(|it| it.has_failed_its_check()).count();
+    let (verdict, repairs) = match (verification.passed, verification.exit_code) {
+        (true, _) => ("passed".into(), failed_checks),
+        // The last of the failed checks is this one.
+        (false, Some(code)) => {
+            (format!("failed with status {code}"), failed_checks.saturating_sub(1))
+        }
+        (false, None) => return "did not finish".into(),
     };
-    match verification.rounds {
-        0 | 1 => verdict,
-        rounds => format!("{verdict} after {}", count(rounds as usize - 1, "repair", "repairs")),
+    match repairs {
+        0 => verdict,
+        _ => format!("{verdict} after {}", count(repairs, "repair", "repairs")),
     }
 }

@@ -32,7 +32,7 @@ pub struct Verification {
     pub passed: bool,
     /// Null if the check was stopped, was killed by a signal, or could not start.
     pub exit_code: Option<i32>,
-    /// How many times the check was run, which is one more than the number of repairs.
+    /// How many times the check was run. A repair makes it run again, and so can a message.
     pub rounds: u32,
     /// The files that it ran on, as a Git tree: the tracked ones, and the others that are not
     /// ignored. Null outside Git. The tree only identifies them, and is not stored in the repository.
