@@ -163,7 +163,7 @@ pub mod internal {
     };
     pub use crate::responsibility::{Collector, MAX_SURVEYED};
     pub use crate::restore::restore_records;
-    pub use crate::resumption::{resumed_turn, sweep_orders};
+    pub use crate::resumption::{lost_messages, resumed_turn, sweep_orders};
     pub use crate::settle::settle_lost_owners;
     pub use crate::settle::{Settled, settle_if_needed, settle_lost_owner, uncommitted};
     pub use crate::subscription::{cancel_subscription, record_send_attempts, subscribe};

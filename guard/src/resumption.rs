@@ -39,7 +39,7 @@ pub fn resumed_turn(
 
 /// The messages that the resumed turn's session may lack. Their text went with the interrupted turn,
 /// whose result nobody will read, so the resumed turn reports them.
-fn lost_messages(interrupted: &Execution, resumption: Resumption) -> Vec<Control> {
+pub fn lost_messages(interrupted: &Execution, resumption: Resumption) -> Vec<Control> {
     let is_lost = |it: &&Control| it.state != ControlState::Applied || resumption.is_first_turn;
     let lost = interrupted.messages().filter(is_lost);
     lost.map(|&message| Control { state: ControlState::Overtaken, ..message }).collect()

@@ -442,3 +442,23 @@ fn a_run_of_the_check_that_a_message_has_caused_is_not_called_a_repair() {
         }
     }
 }
+
+#[test]
+fn resume_warns_of_a_delivered_message_only_if_the_new_turn_reports_it() {
+    for (reply, is_lost) in [("say", true), ("call-tool", false)] {
+        let sandbox = agent(&format!("{reply}; gate never"), "echo Done.");
+        let pool = ["--pool", "one", "--max-parallel", "1"];
+        sandbox.ok([&["run", "--detach"], &pool[..], &["--", "gate", "slot"]].concat());
+        let id = delegate(&sandbox, &pool);
+        sandbox.ok(["steer", &id, "Secret one."]);
+        sandbox.open("slot");
+        wait_until("it is delivered", || states(&sandbox.ok(["status", &id])) == ["delivered"]);
+        sandbox.terminate_owner(&id);
+
+        let warns =
+            |reply: Ran| reply.success().warnings().contains(&"message_not_delivered".into());
+        assert_eq!(warns(sandbox.run(["resume", &id, "--plan"])), is_lost);
+        assert_eq!(warns(sandbox.run(["resume", &id])), is_lost);
+        assert_eq!(warns(sandbox.run(["await", &id, "--follow"])), is_lost);
+    }
+}

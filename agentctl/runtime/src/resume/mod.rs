@@ -9,9 +9,11 @@ mod twice;
 
 use std::collections::{BTreeSet, HashSet};
 
-use agentctl_guard::internal::{Request, resumed_turn, settle_lost_owners, sweep_orders};
+use agentctl_guard::internal::{
+    Request, lost_messages, resumed_turn, settle_lost_owners, sweep_orders,
+};
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{ControlState, Execution, Liveness, Name, now, take_turn};
+use agentctl_journal::internal::{Execution, Liveness, Name, Resumption, now, take_turn};
 
 use self::choose::Candidate;
 pub use self::choose::Chosen;
@@ -179,7 +181,7 @@ impl Resumer<'_> {
     }
 
     fn start(&mut self, work: &Execution, route: Route) -> Result<(), Skip> {
-        let how = route.how;
+        let Route { how, resumption, .. } = route;
         let environment = &self.call.environment;
         let missing = route.input.variables.iter().filter(|name| environment.get(name).is_none());
         let missing: Vec<_> = missing.cloned().collect();
@@ -196,7 +198,7 @@ impl Resumer<'_> {
             resumed_by = Some(receipt.execution.id);
         }
         self.missing_variables.extend(missing);
-        self.document.warnings.extend(undelivered_messages(work));
+        self.document.warnings.extend(undelivered_messages(work, resumption));
         self.note_resumed(work, how, resumed_by);
         Ok(())
     }
@@ -272,10 +274,10 @@ fn order_for(call: &Call, work: &Execution, route: Route) -> Result<Order> {
 }
 
 /// The text of a message goes when its work ends, and nobody will collect that work now.
-fn undelivered_messages(work: &Execution) -> Option<Warning> {
-    let count = work.messages().filter(|it| it.state != ControlState::Applied).count();
+fn undelivered_messages(work: &Execution, resumption: Resumption) -> Option<Warning> {
+    let count = lost_messages(work, resumption).len();
     let message = format!(
-        "{} was interrupted before it got {count} of the messages that were sent to it. Send them \
+        "the turn that resumes {} may lack {count} of the messages that were sent to it. Send them \
          again with `agentctl steer`",
         work.id
     );
