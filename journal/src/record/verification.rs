@@ -71,7 +71,9 @@ impl Execution {
         let repairs = self.settings().repairs.unwrap_or(0).min(MAX_REPAIRS);
         let retries = self.schedule().retries;
         let limit_waits = if retries > 0 { super::MAX_LIMIT_WAITS } else { 0 };
-        retries as usize + limit_waits as usize + repairs as usize
+        let planned = retries as usize + limit_waits as usize + repairs as usize;
+        // Resumed work may first spend an attempt on finding that its session was never saved.
+        planned + usize::from(planned > 0 && self.resumes.is_some())
     }
 
     /// Whether the check has passed on the files as this execution left them. This asks Git nothing,

@@ -207,3 +207,21 @@ fn an_agent_resumes_only_its_own_work() {
     );
     assert_eq!(sandbox.children_of_session("claude", "mine"), [successor(&reply, own)]);
 }
+
+#[test]
+fn finding_that_a_session_was_never_saved_uses_no_retry_and_adds_none() {
+    for retries in [0, 1] {
+        let sandbox = Sandbox::new();
+        sandbox.claude("gate never", "");
+        let flags = if retries == 0 { "" } else { "--retries 1 --retry-delay 1ms" };
+        let id = delegate(&sandbox, flags, "Make the walrus.");
+        wait_for_session(&sandbox, &id);
+        sandbox.terminate_owner(&id);
+        let forgetful = r#"case "$*" in *scripted-session-1*) echo 'No conversation found with session ID' >&2; exit 1;; esac"#;
+        sandbox.script("claude", &format!("{forgetful}\necho x >> ~/tries\n{OVERLOADED}"));
+
+        sandbox.ok(["resume", &id]);
+        sandbox.run(["await", &id, "--follow"]).exits(11);
+        assert_eq!(sandbox.read("tries").lines().count(), 1 + retries);
+    }
+}

@@ -116,6 +116,8 @@ struct Turn {
     has_worked: bool,
     /// How many of its attempts have been followed by a wait for a usage limit.
     limit_waits: u32,
+    /// Its first attempt has only found that the session which it resumed was never saved.
+    has_lost_empty_session: bool,
     /// It is a held turn with nothing to collect, so it begins with the check.
     is_skipped: bool,
     /// The process that is starting, running or being collected is the check's.
@@ -142,6 +144,7 @@ impl Turn {
             attempt_began: work.created_at,
             has_worked: false,
             limit_waits: 0,
+            has_lost_empty_session: false,
             is_skipped: false,
             is_checking: false,
             messages: Messages::default(),

@@ -27,8 +27,9 @@ pub(super) struct Failed<'a> {
     /// How many attempts there have been, this one included.
     pub attempts: usize,
     pub limit: LimitVerdict,
-    /// How many of the earlier attempts were followed by a wait for a usage limit.
-    pub limit_waits: u32,
+    /// How many of the earlier attempts used no retry: those that were followed by a wait for a
+    /// usage limit, and one that only found its session missing.
+    pub free_attempts: u32,
     /// The session in which the agent ran.
     pub session: Option<&'a Session>,
     /// Whether the agent has called a tool, in this attempt or an earlier one.
@@ -41,6 +42,8 @@ pub(super) struct Retry {
     pub delay: Duration,
     /// The session to resume. Without one, the work starts afresh.
     pub session: Option<Session>,
+    /// The attempt has only found its session missing.
+    pub has_lost_empty_session: bool,
 }
 
 pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> Option<Retry> {
@@ -56,7 +59,12 @@ pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> O
         && is_first_turn
         && !failed.has_worked;
     if has_lost_empty_session {
-        return Some(Retry { reason: WaitingFor::Retry, delay: Duration::ZERO, session: None });
+        return Some(Retry {
+            reason: WaitingFor::Retry,
+            delay: Duration::ZERO,
+            session: None,
+            has_lost_empty_session,
+        });
     }
     // A CLI may not have saved a session whose very first request failed.
     let was_never_saved = failed.failure.code == SessionMismatch
@@ -82,7 +90,7 @@ pub(super) fn decide(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> O
     let session = if was_never_saved { None } else { failed.session.filter(resumes).cloned() };
     // A later turn makes no sense without the turns before it.
     let can_start = session.is_some() || is_first_turn;
-    (may_pass && can_start).then_some(Retry { reason, delay, session })
+    (may_pass && can_start).then_some(Retry { reason, delay, session, has_lost_empty_session })
 }
 
 /// `None` if no retry is left, or there is no time for one.
@@ -90,9 +98,10 @@ fn delay_of_retry(work: &Execution, failed: &Failed<'_>, now: Timestamp) -> Opti
     let schedule = work.schedule();
     // An automatic turn has its launch's retries only so that it waits for a usage limit.
     let retries = if work.automatic_predecessor().is_some() { 0 } else { schedule.retries };
-    let failures = (failed.attempts as u32).saturating_sub(failed.limit_waits);
+    // Work without retries lists no attempts, but the one that has just failed always counts.
+    let failures = (failed.attempts as u32).saturating_sub(failed.free_attempts).max(1);
     let first = schedule.retry_delay_ms.map_or(DEFAULT_DELAY, Duration::from_millis);
-    let doubled = first.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1)));
+    let doubled = first.saturating_mul(2_u32.saturating_pow(failures - 1));
     let reported = failed.failure.resets_at.map_or(Duration::ZERO, |at| at.since(now));
     let delay = doubled.min(LONGEST_DOUBLED_DELAY.max(first)).max(reported);
     let has_time = reported <= LONGEST_REPORTED_DELAY
@@ -120,7 +129,7 @@ mod tests {
             failure,
             attempts,
             limit: LimitVerdict::None,
-            limit_waits: 0,
+            free_attempts: 0,
             session: None,
             has_worked: false,
         };

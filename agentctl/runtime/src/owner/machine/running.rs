@@ -314,7 +314,7 @@ impl State {
             failure,
             attempts,
             limit,
-            limit_waits: *limit_waits,
+            free_attempts: limit_waits + u32::from(self.turn.has_lost_empty_session),
             session,
             has_worked: *has_worked,
         };
@@ -342,7 +342,9 @@ impl State {
         self.is_repairing() || self.turn.messages.is_any_delivered
     }
 
-    fn wait_for_retry(&mut self, Retry { reason, delay, session }: Retry, now: Now) {
+    fn wait_for_retry(&mut self, retry: Retry, now: Now) {
+        let Retry { reason, delay, session, has_lost_empty_session } = retry;
+        self.turn.has_lost_empty_session |= has_lost_empty_session;
         if reason == WaitingFor::UsageLimit {
             self.turn.limit_waits += 1;
             self.stop_clock_of_automatic_turn(now);
