@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Sandbox, is_running, wait_for, wait_until};
+use crate::support::{Ran, Sandbox, column, is_running, wait_for, wait_until};
 
 const CALL_TOOL: &str = r#"echo '{"type":"assistant","message":{"id":"m","content":[{"type":"tool_use","name":"Bash"}]}}' >&3"#;
 const SAY: &str = r#"echo '{"type":"assistant","message":{"id":"m","content":[{"type":"text","text":"Hm."}]}}' >&3"#;
@@ -417,12 +417,20 @@ fn a_message_for_interrupted_work_offers_to_resume_it_first() {
     sandbox.terminate_owner(&id);
 
     let refused = sandbox.run(["steer", &id, "Secret one."]).error(8, "execution_interrupted");
+    assert_eq!(column(&refused["next_actions"], "label"), ["Resume it first"]);
     sandbox.run_argv(&refused["next_actions"][0]["argv"]).success();
     sandbox.ok(["steer", &id, "Secret one."]);
     sandbox.open("slot");
 
     assert_eq!(states(&sandbox.ok(["await", &id, "--follow", "--strict"])), ["delivered"]);
     assert_eq!(occurrences(&sandbox, "Secret one."), [1]);
+
+    let sandbox = agent("say; . overloaded", "");
+    let id = delegate(&sandbox, &[]);
+    sandbox.wait_for_end(&id);
+    let refused = sandbox.run(["steer", &id, "Secret one."]).error(8, "execution_interrupted");
+    let offers = column(&refused["next_actions"], "label");
+    assert_eq!(offers, ["Resume it first", "Give it another turn"]);
 }
 
 #[test]

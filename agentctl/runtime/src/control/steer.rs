@@ -102,22 +102,26 @@ fn check_is_listening(call: &Call, work: &Execution) -> Result<(), NotSteered> {
 }
 
 /// How else the agent can be given the message. It is told from the problem's code alone, so a
-/// problem that another host has reported gets the same command.
-fn instead(call: &Call, id: ExecutionId, problem: &Problem, text: &str) -> Option<NextAction> {
+/// problem that another host has reported gets the same commands.
+fn instead(call: &Call, id: ExecutionId, problem: &Problem, text: &str) -> Vec<NextAction> {
     let suggest = call.suggest();
-    match problem.details.diagnostic_code.as_str() {
-        NotSteered::ENDED => {}
-        NotSteered::ENDING => return Some(suggest.collect("Collect it first", id)),
-        NotSteered::OWNER_LOST | NotSteered::INTERRUPTED => {
-            return Some(suggest.offer("Resume it first", Action::resume(id)));
-        }
-        _ => return None,
-    }
+    let resume = || suggest.offer("Resume it first", Action::resume(id));
     let latest = call.read(|snapshot| {
         let work = lookup::by_id(snapshot, id)?;
         Ok(later_turns(snapshot, &work)?.pop().unwrap_or(work))
     });
-    let latest = latest.ok()?;
+    match (problem.details.diagnostic_code.as_str(), latest) {
+        (NotSteered::ENDED, Ok(latest)) => vec![to_latest_turn(call, id, &latest, text)],
+        (NotSteered::ENDING, _) => vec![suggest.collect("Collect it first", id)],
+        (NotSteered::INTERRUPTED, Ok(latest)) if latest.session.is_some() => {
+            vec![resume(), to_latest_turn(call, id, &latest, text)]
+        }
+        (NotSteered::OWNER_LOST | NotSteered::INTERRUPTED, _) => vec![resume()],
+        _ => Vec::new(),
+    }
+}
+
+fn to_latest_turn(call: &Call, id: ExecutionId, latest: &Execution, text: &str) -> NextAction {
     let is_quotable = text.len() <= MAX_QUOTED_BYTES && !text.starts_with('-');
     let text = if is_quotable { text } else { "--prompt-stdin" };
     let (label, command) = match latest.state.is_terminal() || latest.id == id {
@@ -125,7 +129,7 @@ fn instead(call: &Call, id: ExecutionId, problem: &Problem, text: &str) -> Optio
         false => ("Steer its latest turn", "steer"),
     };
     let mut action =
-        suggest.action(label, Effect::External, [command, &latest.id.to_string(), text]);
+        call.suggest().action(label, Effect::External, [command, &latest.id.to_string(), text]);
     action.preconditions.extend((!is_quotable).then(|| "The message is on stdin".into()));
-    Some(action)
+    action
 }
