@@ -1,6 +1,8 @@
 //! An answer is read from a log that also holds earlier attempts, and whose middle may be cut.
 
-use std::fs::File;
+use std::fs::{self, File};
+
+use nix::unistd::Pid;
 
 use crate::support::{Sandbox, wait_until};
 
@@ -72,6 +74,12 @@ fn a_full_log_of_running_work_does_not_pass_for_its_latest_output() {
     assert!(!ended.contains("(log_full)") && ended.contains("(stdout_log_cut)"), "{ended:.300}");
 }
 
+/// `None` where the system does not say.
+fn bytes_read_by(pid: Pid) -> Option<u64> {
+    let counters = fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
+    counters.lines().next()?.strip_prefix("rchar: ")?.parse().ok()
+}
+
 #[test]
 fn whoever_follows_a_full_log_gets_its_end_once() {
     let sandbox = Sandbox::new();
@@ -79,14 +87,17 @@ fn whoever_follows_a_full_log_gets_its_end_once() {
     let out = sandbox.path("out");
     let follow = sandbox.agentctl(["logs", &id, "--follow", "--content"]);
     let follower = follow.stdout(File::create(&out).unwrap()).spawn();
-    let waiter = sandbox.agentctl(["await", &id, "--until=^ready$", "--output=brief"]).spawn();
     wait_until("the log is full", || out.metadata().unwrap().len() == 16 << 20);
+    let waiter = sandbox.agentctl(["await", &id, "--until=^ready$"]).spawn();
+    wait_until("the waiter has read it too", || {
+        bytes_read_by(waiter.pid()).is_none_or(|it| it > 16 << 20)
+    });
     sandbox.open("end");
     follower.finish().success();
     let printed: String = (1..=2_400_000).map(|number| format!("{number}\n")).collect();
     assert!(sandbox.read("out") == printed + "ready\n");
-    let reply = waiter.finish().success().text();
-    assert!(!reply.contains("until_not_matched"), "{reply}");
+    let warnings = waiter.finish().success().warnings();
+    assert!(!warnings.contains(&"until_not_matched".into()), "{warnings:?}");
 }
 
 #[test]
