@@ -35,16 +35,21 @@ pub fn dismiss(
 
 /// The work that has ended with its owner, as in a reboot, and is still recorded as running. Each
 /// has the state that settling will give it. Settling stops processes, which is not for `dismiss`
-/// to do, so work that runs on without its owner is left out.
+/// to do, so work that runs on without its owner is left out. So is work whose owner has kept an
+/// outcome, which nobody has had the chance to see.
 pub fn ended_unrecorded(call: &Call) -> Result<Vec<Execution>> {
     let files = call.journal().side_files();
     // Looking for processes is slow, and a long queue has none.
     let runs_on =
         |id| owner_note::has_spawned(call, id) && owner_note::is_work_still_running(call, id);
     let mut lost = reconcile::unsettled(call)?;
-    lost.retain(|work| liveness(files, work) == Liveness::Exited && !runs_on(work.id));
+    lost.retain(|work| {
+        liveness(files, work) == Liveness::Exited
+            && uncommitted(files, work).is_none()
+            && !runs_on(work.id)
+    });
     for work in &mut lost {
-        work.state = uncommitted(files, work).map_or(State::Orphaned, |kept| kept.state);
+        work.state = State::Orphaned;
     }
     Ok(lost)
 }
