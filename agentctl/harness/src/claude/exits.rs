@@ -3,33 +3,28 @@
 //! It has no member for them. A failure's text begins with the status, and a result that is no
 //! error means 0 unless Claude Code says that it has interpreted another status.
 
-use crate::activity::{self, ToolInput};
-use crate::json::{self, Any, List, Text, shapes};
+use super::{Block, Event};
+use crate::json::{Any, Field, Text, shapes};
 use crate::native_work::NativeWork;
 use crate::transcript::Transcript;
 
+/// Each result comes in an event of its own. It may be large, and as an array of one it is scanned
+/// once, where a `List` would be scanned three times.
+#[derive(serde::Deserialize)]
+struct ResultMessage<'a> {
+    #[serde(borrow)]
+    content: [ToolResult<'a>; 1],
+}
+
 shapes! {
-    struct Event<'a> {
-        message: Message<'a>,
-        @tool_use_result: ShellResult<'a>,
-    }
-
-    struct Message<'a> {
-        content: List<Block<'a>>,
-    }
-
-    struct Block<'a> {
-        r#type: &'a str,
-        id: Text,
-        name: Text,
-        input: ToolInput<'a>,
+    struct ToolResult<'a> {
         tool_use_id: Text,
         content: Text,
         is_error: bool,
     }
 
     #[serde(rename_all = "camelCase")]
-    struct ShellResult<'a> {
+    pub struct ShellResult<'a> {
         interrupted: bool,
         background_task_id: Any,
         /// Such as "No matches found", when `grep` has exited with 1.
@@ -42,37 +37,30 @@ shapes! {
 pub struct Exits(NativeWork);
 
 impl Exits {
-    /// Takes an event of the type `assistant`.
-    pub fn note_calls(&mut self, line: &str) {
-        let Some(event) = json::object::<Event>(line) else { return };
-        event.message.or_default().content.for_each(|block| {
-            if block.r#type.is("tool_use") && block.name.short().as_deref() == Some("Bash") {
-                self.0.begin(block.id, activity::tool_call(block.name, block.input));
-            }
-        });
+    pub fn note_call(&mut self, block: &Block, call: &str) {
+        if block.name.short().as_deref() == Some("Bash") {
+            self.0.begin(block.id, call.into());
+        }
     }
 
     /// Takes an event of the type `user`.
-    pub fn note_results(&mut self, line: &str, transcript: &mut Transcript) {
-        if self.0.is_empty() {
-            return;
+    pub fn note_results(&mut self, event: &Event, transcript: &mut Transcript) {
+        if !self.0.is_empty()
+            && let Some(ResultMessage { content: [block] }) = event.message.cast().get()
+            && let Some(call) = self.0.end(block.tool_use_id)
+            && let Some(status) = status_of(&block, event.tool_use_result)
+        {
+            transcript.exited(status, call);
         }
-        let Some(event) = json::object::<Event>(line) else { return };
-        event.message.or_default().content.for_each(|block| {
-            if let Some(call) = self.0.end(block.tool_use_id)
-                && let Some(status) = status_of(&block, &event.tool_use_result)
-            {
-                transcript.exited(status, call);
-            }
-        });
     }
 }
 
-fn status_of(block: &Block, result: &ShellResult) -> Option<i64> {
+fn status_of(block: &ToolResult, result: Field<ShellResult>) -> Option<i64> {
     if block.is_error.is_set() {
         let text = block.content.short()?;
         return text.lines().next()?.strip_prefix("Exit code ")?.parse().ok();
     }
+    let result = result.or_default();
     let has_ended_with_zero = result.interrupted.get() == Some(false)
         && !result.background_task_id.is_present()
         && !result.return_code_interpretation.is_present();

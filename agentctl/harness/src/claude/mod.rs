@@ -11,7 +11,7 @@ use agentctl_journal::internal::{Access, Failure};
 
 use self::background::Background;
 use self::errors::Errors;
-use self::exits::Exits;
+use self::exits::{Exits, ShellResult};
 use self::messages::Messages;
 use self::requests::Requests;
 use crate::activity::{self, ActivityKind, ToolInput};
@@ -130,6 +130,7 @@ shapes! {
         is_backgrounded: bool,
         status: &'a str,
         patch: Patch<'a>,
+        tool_use_result: ShellResult<'a>,
     }
 
     struct Denial<'a> {
@@ -279,16 +280,17 @@ impl Events {
     fn on_line(&mut self, line: &str, transcript: &mut Transcript) {
         let Some(event) = transcript.event::<Event>(line) else { return };
         let is_subagent = event.parent_tool_use_id.is_present();
-        match event.r#type.or_default() {
-            "assistant" => self.exits.note_calls(line),
-            "user" => self.exits.note_results(line, transcript),
-            _ => {}
+        if event.r#type.is("user") {
+            self.exits.note_results(&event, transcript);
         }
         match event.r#type.or_default() {
             "system" => self.system(&event, transcript),
             "assistant" if is_subagent => event.message.or_default().content.for_each(|block| {
                 self.background.note_call(&block);
-                block.call().into_iter().for_each(|it| transcript.activity(ActivityKind::Tool, it));
+                if let Some(call) = block.call() {
+                    self.exits.note_call(&block, &call);
+                    transcript.activity(ActivityKind::Tool, call);
+                }
             }),
             "assistant" => {
                 if let Some(message) = event.message.get() {
@@ -362,6 +364,7 @@ impl Events {
                 transcript.append_paragraph(block.text);
             } else if let Some(call) = block.call() {
                 transcript.end_message();
+                self.exits.note_call(&block, &call);
                 transcript.tool(call);
                 self.background.note_call(&block);
                 self.is_in_call = true;
