@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use agentctl_journal::internal::AgentRequest;
 use agentctl_journal::internal::{
-    Attempt, Control, Ending, EventKind, Execution, ExecutionId, Failure, FailureCode, Session,
-    State, StoredPhase, Timestamp, Transaction, WaitingFor, now,
+    Attempt, Control, Ending, EventKind, Execution, ExecutionId, Failure, FailureCode, LogOffsets,
+    Session, State, StoredPhase, Timestamp, Transaction, WaitingFor, now,
 };
 use agentctl_journal::{Error, Journal};
 
@@ -26,6 +26,8 @@ pub struct TurnProgress {
     pub requests: Vec<AgentRequest>,
     /// The attempts that have failed and are followed by another.
     pub attempts: Vec<Attempt>,
+    /// Where the output of the latest retry begins.
+    pub retry_offsets: Option<LogOffsets>,
     /// The controls that the owner has dealt with, each in the state that it is to have.
     pub closed_controls: Vec<Control>,
     /// Replaces the deadline of an automatic turn that a usage limit has paused.
@@ -46,6 +48,7 @@ impl TurnProgress {
             attention: record.attention.clone(),
             requests: record.requests.clone(),
             attempts: record.attempts.clone(),
+            retry_offsets: record.retry_offsets,
             moved_deadline: None,
             closed_controls: Vec::new(),
         }
@@ -81,6 +84,7 @@ fn apply_progress(
         record.deadline_at = at;
     }
     record.attempts.clone_from(&progress.attempts);
+    record.retry_offsets = progress.retry_offsets;
     record.note_closed_controls(&progress.closed_controls);
     if let Some(phase) = progress.phase {
         record.enter(phase);

@@ -50,7 +50,7 @@ pub mod internal {
         WaiterStatus, WaitingFor, Workspace, cut_at_character, milliseconds,
     };
     pub use crate::record::{AgentRequest, MAX_REQUEST_BYTES, MAX_REQUESTS, RequestKind};
-    pub use crate::record::{AttemptFailure, FailureCause};
+    pub use crate::record::{AttemptFailure, FailureCause, LogOffsets};
     pub use crate::record::{Check, MAX_CHECK_BYTES, MAX_REPAIRS, Verification};
     pub use crate::record::{InterruptedBy, Resumption};
     pub use crate::record::{MAX_CONTROL_TEXT_BYTES, MAX_MESSAGES};

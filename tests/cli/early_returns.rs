@@ -92,16 +92,24 @@ fn until_returns_at_a_matching_line_and_collects_nothing() {
 }
 
 #[test]
-fn until_passes_over_the_output_of_work_that_waits_for_a_retry() {
+fn until_passes_over_the_failed_attempts_of_a_command() {
     let sandbox = in_a_session();
-    let script = r"printf '\033[2Klistening\n'; mkdir ~/tried 2>/dev/null && exit 1; gate never";
+    let script = r"if mkdir ~/tried; then printf 'on 80\non '; echo on 81 >&2; exit 1; fi
+        touch ~/again; gate ready; printf '82\n\033[2Kon 83\n'; gate never";
     let launch = ["run", "--detach", "--retries=1", "--retry-delay=1h", "--", "sh", "-c", script];
     let id = sandbox.run(launch).id();
+    let until = |flag| sandbox.agentctl(["await", &id, "--until=on 8", flag]);
     sandbox.wait_for_state(&id, "waiting");
-    sandbox.run(["await", &id, "--until=listening", "--timeout=200ms"]).error(9, "wait_timeout");
+    until("--timeout=200ms").run().error(9, "wait_timeout");
+    let early = until("--output=brief").spawn();
+
     sandbox.ok(["resume", &id]);
-    let reply = sandbox.run(["await", &id, "--until=listening", "--output=brief"]).success().text();
-    assert_eq!(quoted(&reply), "listening\n");
+    wait_until("the retry runs", || sandbox.path("again").exists());
+    until("--timeout=200ms").run().error(9, "wait_timeout");
+    sandbox.open("ready");
+    for reply in [early.finish(), until("--output=brief").run()] {
+        assert_eq!(quoted(&reply.success().text()), "on 83\n");
+    }
 }
 
 #[test]

@@ -139,7 +139,8 @@ impl<'a> Output<'a> {
         let mut bytes = self.stored.get(offset as usize..).unwrap_or_default().to_vec();
         let from = self.rest_at + offset.saturating_sub(self.stored.len() as u64);
         let wanted = (limit - bytes.len()) as u64;
-        bytes.extend(query::read_log(self.call, self.id, self.stream, from, wanted)?);
+        let (rest, _) = query::read_log(self.call, self.id, self.stream, from, wanted)?;
+        bytes.extend(rest);
         Ok(bytes)
     }
 }

@@ -53,8 +53,8 @@ impl<'a> Material<'a> {
                 continue;
             }
             match query::read_log(call, material.result.id, Stream::Stderr, 0, u64::MAX) {
-                Ok(log) if log.is_empty() => {}
-                Ok(log) => {
+                Ok((log, _)) if log.is_empty() => {}
+                Ok((log, _)) => {
                     let view = View::new(&log, 0, Style::Digest);
                     material.stderr = Some(Stderr { view, is_whole: true });
                 }

@@ -143,7 +143,7 @@ fn why_there_is_none(execution: &Execution, stream: Stream) -> Option<Warning> {
 /// Prints the chosen lines that the log has now, and then whatever more comes and matches.
 fn print_live(call: &Call, mut query: LogQuery, choice: &LineChoice) -> Result<LogEnd> {
     if choice.tail.is_some() {
-        let mut so_far = query::read_log(call, query.id, query.stream, 0, u64::MAX)?;
+        let (mut so_far, _) = query::read_log(call, query.id, query.stream, 0, u64::MAX)?;
         if choice.grep.is_some() {
             so_far.truncate(whole_lines(&so_far));
         }

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::request::AgentRequest;
 use super::{
-    Alarm, Attempt, Control, ExitEvidence, QueuePlace, Recipe, Record, Remote, RunSettings,
-    Schedule, Session, Shortfalls, StoredPhase, Verification, Workspace, is_default, require,
+    Alarm, Attempt, Control, ExitEvidence, LogOffsets, QueuePlace, Recipe, Record, Remote,
+    RunSettings, Schedule, Session, Shortfalls, StoredPhase, Verification, Workspace, is_default,
+    require,
 };
 use super::{InterruptedBy, Resumption};
 use crate::value::{
@@ -135,6 +136,8 @@ pub struct Execution {
     pub schedule: Option<Box<Schedule>>,
     /// If it has retries or repairs, the attempts that have ended.
     pub attempts: Vec<Attempt>,
+    /// Until it has ended, where the output of its latest retry begins.
+    pub retry_offsets: Option<LogOffsets>,
     /// Once it has ended, what its check found, if that was run.
     pub verification: Option<Box<Verification>>,
     pub recipe: Option<Box<Recipe>>,
@@ -220,6 +223,7 @@ impl Execution {
             adopted: false,
             schedule: None,
             attempts: Vec::new(),
+            retry_offsets: None,
             verification: None,
             recipe: None,
             session: None,

@@ -39,8 +39,8 @@ pub use request::{AgentRequest, MAX_REQUEST_BYTES, MAX_REQUESTS, RequestKind};
 pub use resumption::{InterruptedBy, Resumption};
 pub(crate) use schedule::MAX_ATTEMPT_BYTES;
 pub use schedule::{
-    Attempt, AttemptFailure, MAX_LIMIT_WAITS, MAX_RETRIES, OnParentExit, QueuePlace, Schedule,
-    milliseconds,
+    Attempt, AttemptFailure, LogOffsets, MAX_LIMIT_WAITS, MAX_RETRIES, OnParentExit, QueuePlace,
+    Schedule, milliseconds,
 };
 pub use shortfalls::{MAX_SHORTFALL_NAMES, MAX_SUMMARY_BYTES, Shortfalls};
 pub use subscription::{Destination, QueuedNotification, Subscription, SubscriptionLink};

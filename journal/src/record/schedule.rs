@@ -72,6 +72,13 @@ pub struct AttemptFailure {
     pub resets_at: Option<Timestamp>,
 }
 
+/// A place in each of the two logs to which every attempt of a command adds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LogOffsets {
+    pub stdout: u64,
+    pub stderr: u64,
+}
+
 /// What stands between work and a slot.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

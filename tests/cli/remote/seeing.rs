@@ -35,6 +35,15 @@ fn settings_activity_and_warnings_come_from_the_host() {
 }
 
 #[test]
+fn until_passes_over_the_failed_attempts_of_a_remote_command() {
+    let hosts = Hosts::new();
+    let script = "mkdir ~/tried && echo on 80 && exit 1; touch ~/again; echo on 81; gate never";
+    let id = hosts.run(&["--detach", "--retries=1", "--retry-delay=1ms"], script).id();
+    wait_until("the retry runs", || hosts.far.path("again").exists());
+    assert_eq!(hosts.near.ok(["await", &id, "--until", "^on"])["matched_line"], "on 81");
+}
+
+#[test]
 fn the_output_of_remote_work_is_awaited_searched_and_digested() {
     let hosts = Hosts::new();
     let launch = |script| hosts.call(&["--detach"], script).run().id();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{ControlKind, Execution, Stream, Until, WaitingFor, now};
+use agentctl_journal::internal::{Stream, Until};
 
 use super::begin_collecting;
 use crate::call::error::{Error, Result};
@@ -43,7 +43,8 @@ pub fn until_line(
     if first.remote.is_none() {
         monitor.longest_sleep = POLL;
     }
-    let activity = (!is_command_adapter(&first.adapter)).then_some(Stream::Activity);
+    let is_command = is_command_adapter(&first.adapter);
+    let activity = (!is_command).then_some(Stream::Activity);
     let streams = [Stream::Stdout, Stream::Stderr].into_iter().chain(activity);
     let mut readers = Vec::from_iter(streams.map(LineReader::new));
     loop {
@@ -56,7 +57,13 @@ pub fn until_line(
                 reader.offset = CUT_AT;
             }
             match query::read_log(call, id, reader.stream, reader.offset, u64::MAX) {
-                Ok(more) => found = found.or(reader.find(&more, is_wanted)),
+                Ok((more, end)) => {
+                    // A server that said "ready" and died is not ready. An agent's retry goes on in
+                    // the same session, so what it said before still holds.
+                    let start = if is_command { end.retry_offset } else { 0 };
+                    let more = reader.skip_to(start, &more);
+                    found = found.or(reader.find(more, is_wanted));
+                }
                 Err(error @ Error::MulticaHasTheLogs) => return Err(error),
                 // The wait below deals with a host that is out of reach, or has not begun yet.
                 Err(_) if work.remote.is_some() => break,
@@ -66,27 +73,13 @@ pub fn until_line(
         if work.state.is_terminal() {
             return Ok(Sighting::Ended { has_matched: found.is_some() });
         }
-        // It is looked at again, because the next attempt may have begun during the reading.
-        if let Some(line) = found
-            && !is_between_attempts(&look()?)
-        {
+        if let Some(line) = found {
             return Ok(Sighting::Line(line));
         }
         wait.check_attention(&work, &monitor)?;
         wait.lend_slot([&work], Until::OneEnds, &mut monitor);
         wait.until_change(&[&work], &mut monitor)?;
     }
-}
-
-/// Whether all that the work has printed is certainly from attempts that have failed. The state
-/// alone would not do, because an attempt prints before its start is recorded.
-fn is_between_attempts(work: &Execution) -> bool {
-    let last_end = work.attempts.last().map(|attempt| attempt.ended_at);
-    let mut controls = work.controls.iter();
-    work.remote.is_none()
-        && work.waiting_for() == Some(WaitingFor::Retry)
-        && work.retry_at > Some(now())
-        && !controls.any(|it| it.kind == ControlKind::GoNow && Some(it.sent_at) >= last_end)
 }
 
 struct LineReader {
@@ -98,6 +91,16 @@ struct LineReader {
 impl LineReader {
     fn new(stream: Stream) -> Self {
         Self { stream, offset: 0, unfinished: Vec::new() }
+    }
+
+    /// Forgets all that comes before `start` in the log, and returns the rest of `more`.
+    fn skip_to<'a>(&mut self, start: u64, more: &'a [u8]) -> &'a [u8] {
+        // An attempt may have died in the middle of a line, which the next one does not finish.
+        let to_keep = self.offset.saturating_sub(start) as usize;
+        self.unfinished.drain(..self.unfinished.len().saturating_sub(to_keep));
+        let skipped = more.len().min(start.saturating_sub(self.offset) as usize);
+        self.offset += skipped as u64;
+        &more[skipped..]
     }
 
     /// Each frame of a progress bar counts as a line, and so does a prompt that has no line break.

@@ -36,6 +36,9 @@ pub struct LogQuery {
 pub struct LogEnd {
     pub total_bytes: u64,
     pub notices: Vec<Notice>,
+    /// While the work runs, how much of the log is from attempts that have failed.
+    #[serde(default)]
+    pub retry_offset: u64,
     /// For a diff: what it covers, and what it leaves out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Box<Workspace>>,

@@ -6,8 +6,9 @@ use agentctl_harness::{
     Activity, ActivityKind, BackgroundCommand, Effect, ProcessExit, StdoutKind, Verdict, summary,
 };
 use agentctl_journal::internal::{
-    Attempt, Execution, Failure, LastActivity, LeftRunning, MAX_DETAIL_BYTES, MAX_LEFT_RUNNING,
-    Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream, Timestamp, now,
+    Attempt, Execution, Failure, LastActivity, LeftRunning, LogOffsets, MAX_DETAIL_BYTES,
+    MAX_LEFT_RUNNING, Name, Notice, ProgressFile, Session, Shortfalls, StopReason, Stream,
+    Timestamp, now,
 };
 
 use super::machine::{AttemptEnd, Output, RequestNews, Sighting, failure_of, how_it_ended};
@@ -66,8 +67,8 @@ impl Logs {
         }
     }
 
-    pub(super) fn stdout_bytes(&self) -> u64 {
-        self.stdout.total()
+    pub(super) fn ends(&self) -> LogOffsets {
+        LogOffsets { stdout: self.stdout.total(), stderr: self.stderr.total() }
     }
 
     /// Moves the offset of each attempt's output to where it is once the log has been cut.
@@ -99,7 +100,7 @@ impl OutputSink {
         let mut sink = Self {
             adapter: work.adapter.clone(),
             stdout_kind,
-            stdout_offset: logs.stdout_bytes(),
+            stdout_offset: logs.ends().stdout,
             logs,
             stderr_tail: VecDeque::new(),
             progress: call.journal().side_files().open_progress(work.id).ok(),
@@ -243,7 +244,8 @@ impl OutputSink {
         }
 
         let stdout_offset = self.stdout_offset;
-        (AttemptEnd { ending, session, stdout_offset }, self.logs)
+        let log_ends = self.logs.ends();
+        (AttemptEnd { ending, session, stdout_offset, log_ends }, self.logs)
     }
 
     fn stderr_tail(&self) -> Option<String> {

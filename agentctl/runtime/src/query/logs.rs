@@ -15,21 +15,21 @@ use crate::{remote, workspace};
 /// Nothing announces new output, so `--follow` looks this often.
 const FOLLOW_POLL: Duration = Duration::from_millis(100);
 
-/// A stretch of a log as it is now.
+/// A stretch of a log as it is now, and what is known of the whole.
 pub fn read_log(
     call: &Call,
     id: ExecutionId,
     stream: Stream,
     offset: u64,
     limit: u64,
-) -> Result<Vec<u8>> {
+) -> Result<(Vec<u8>, LogEnd)> {
     let query = LogQuery { id, stream, offset, limit, follow: false, live: false };
     let mut bytes = Vec::new();
-    copy_log(call, &query, &mut |more| {
+    let end = copy_log(call, &query, &mut |more| {
         bytes.extend(more);
         Ok(())
     })?;
-    Ok(bytes)
+    Ok((bytes, end))
 }
 
 /// Passes a stretch of a log to `sink`, from whichever host keeps it.
@@ -76,7 +76,12 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
             let outcome =
                 ended.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, id)?)?)));
             let notices = outcome.transpose()?.map(|outcome| outcome.notices).unwrap_or_default();
-            return Ok(LogEnd { total_bytes, notices, ..LogEnd::default() });
+            let retry_offset = match (execution.retry_offsets, query.stream) {
+                (Some(offsets), Stream::Stdout) => offsets.stdout,
+                (Some(offsets), Stream::Stderr) => offsets.stderr,
+                _ => 0,
+            };
+            return Ok(LogEnd { total_bytes, notices, retry_offset, ..LogEnd::default() });
         }
         if query.live {
             sink(&bytes)?;
@@ -102,7 +107,7 @@ fn copy_patch(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
     let last = call.read(|now| Ok(now.with_follow_ups(work.clone())?.pop()))?;
     let check_warning = workspace::changed_since_check(call, &last.unwrap_or(work));
     let workspace = Some(Box::new(patch.workspace));
-    Ok(LogEnd { total_bytes, notices: Vec::new(), workspace, check_warning })
+    Ok(LogEnd { total_bytes, workspace, check_warning, ..LogEnd::default() })
 }
 
 /// Each run of a check replaces the log of the run before, so a follower has to start again.

@@ -281,11 +281,8 @@ impl Executor {
         if let Some(failure) = &mut ending.failure {
             conceal_failure(failure, &[work.session.as_deref()]);
         }
-        let end = AttemptEnd {
-            ending,
-            stdout_offset: self.logs.as_ref().map_or(0, Logs::stdout_bytes),
-            ..AttemptEnd::default()
-        };
+        let log_ends = self.logs.as_ref().map(Logs::ends).unwrap_or_default();
+        let end = AttemptEnd { ending, session: None, stdout_offset: log_ends.stdout, log_ends };
         self.events.push_back(Event::AttemptEnded(Box::new(end)));
     }
 

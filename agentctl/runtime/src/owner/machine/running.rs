@@ -4,7 +4,9 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use agentctl_guard::internal::mark_started;
-use agentctl_journal::internal::{Ending, StopReason, StoredPhase, Timestamp, WaitingFor};
+use agentctl_journal::internal::{
+    Ending, LogOffsets, StopReason, StoredPhase, Timestamp, WaitingFor,
+};
 
 use super::background::Background;
 use super::limit::LimitVerdict;
@@ -286,7 +288,7 @@ impl State {
         if !self.turn.is_checking {
             self.round_ended(&mut end, now);
         }
-        let AttemptEnd { mut ending, session, stdout_offset } = end;
+        let AttemptEnd { mut ending, session, stdout_offset, log_ends } = end;
         self.forget_requests(now);
         if mem::take(&mut self.turn.is_checking) {
             return self.check_ended(ending, now);
@@ -333,7 +335,7 @@ impl State {
         let note = format!("attempt {attempts} failed, and the next {next}: {}", failure.message);
         self.effects.push(Effect::BackOff(note));
         self.prompt_unconfirmed(is_session_dropped, now);
-        self.wait_for_retry(retry, now);
+        self.wait_for_retry(retry, log_ends, now);
     }
 
     /// A new session could make nothing of the prompt of a repair, and would lack the messages that
@@ -342,7 +344,7 @@ impl State {
         self.is_repairing() || self.turn.messages.is_any_delivered
     }
 
-    fn wait_for_retry(&mut self, retry: Retry, now: Now) {
+    fn wait_for_retry(&mut self, retry: Retry, log_ends: LogOffsets, now: Now) {
         let Retry { reason, delay, session, has_lost_empty_session } = retry;
         self.turn.has_lost_empty_session |= has_lost_empty_session;
         if reason == WaitingFor::UsageLimit {
@@ -356,6 +358,7 @@ impl State {
             progress.phase =
                 Some(StoredPhase::Waiting { reason, since: now.wall, until: Some(until) });
             progress.attempts = self.turn.result.attempts.clone();
+            progress.retry_offsets = Some(log_ends);
             progress.session = session;
             progress.attention = None;
         });

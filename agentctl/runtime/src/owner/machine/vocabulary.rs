@@ -6,7 +6,8 @@ use agentctl_guard::internal::{Release, TurnProgress};
 use agentctl_harness::{BackgroundCommand, BackgroundEnd, Response};
 use agentctl_journal::ExecutionId;
 use agentctl_journal::internal::{
-    Control, ControlId, Ending, Execution, Failure, Session, StopReason, Timestamp, TurnResult,
+    Control, ControlId, Ending, Execution, Failure, LogOffsets, Session, StopReason, Timestamp,
+    TurnResult,
 };
 
 use super::{MessageEffect, MessageEvent, RequestNews, VerifyEffect, VerifyEvent};
@@ -146,6 +147,8 @@ pub struct AttemptEnd {
     pub session: Option<Session>,
     /// Where its output begins in the stdout log.
     pub stdout_offset: u64,
+    /// Where its output ends, and so where that of a retry would begin.
+    pub log_ends: LogOffsets,
 }
 
 /// What has become of a try to commit.
