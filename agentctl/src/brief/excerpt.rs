@@ -69,9 +69,7 @@ impl<'a> Output<'a> {
         let last = result.outcome.as_ref().and_then(|outcome| outcome.attempts.last());
         let start = last.map_or(0, |attempt| attempt.stdout_offset);
         let is_cut = notices.contains(&Notice::StdoutLogCut);
-        // After a message, the answer may be joined from the rounds of several attempts.
-        let begins_at_start = start == 0 || (!is_cut && result.messages.is_empty());
-        let is_in_log = begins_at_start && !notices.contains(&Notice::StdoutLogUnwritten);
+        let is_in_log = !notices.contains(&Notice::StdoutLogUnwritten) && (start == 0 || !is_cut);
 
         let mut total = stored.len() as u64;
         let mut rest_at = start + total;
