@@ -1,6 +1,6 @@
 //! Finds the lines of some output that look like errors.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use memchr::{memchr, memrchr};
 use regex::bytes::Regex;
@@ -17,21 +17,50 @@ const ERROR: &str = r"(?mx-u)
     | \b (ERROR|FATAL|FAIL|FAILED|FAILURE) \b
     | ^ (panic: | not\x20ok\x20 | npm\x20(error|ERR!) | E\x20{3} | E:\x20 | curl:\x20\( | CMake\x20Error)
     | \x20panicked\x20at\x20 | :\x20\*\*\*\x20 | Segmentation\x20fault | undefined\x20reference
-    | (command|:)\x20not\x20found | :\x20No\x20such\x20file | :\x20Permission\x20denied
-    | :\x20Assertion\x20
+    | command\x20not\x20found | :\x20Assertion\x20
     | \.go:\d+:\d+:\x20 | ^\x20+\d+:\d+\x20+error\x20  # the Go compiler, ESLint
 ";
+/// These may be the cause, but `rm` and `find` also print them in builds that go well.
+const COMPLAINT: &str = r":\x20(not\x20found | No\x20such\x20file | Permission\x20denied)";
 
-/// The first few, each once and with the next line if that belongs to it. One that differs from an
-/// earlier one only in its numbers gives up its place to a new kind.
-pub(super) fn first_errors(text: &[u8]) -> Vec<String> {
-    let Ok(pattern) = Regex::new(ERROR) else { return Vec::new() };
-    let mut errors = Vec::new();
+/// Which lines get the room first.
+#[derive(Debug, Clone, Copy)]
+enum Rank {
+    Error,
+    Complaint,
+    /// It differs from an earlier line only in its numbers.
+    Repeat,
+}
+
+/// The few that say the most and together cost no more than `room`, in the order of the output.
+pub(super) fn first_errors(
+    text: &[u8],
+    mut room: usize,
+    cost: impl Fn(&str) -> usize,
+) -> Vec<String> {
+    let mut chosen = BTreeMap::new();
+    for (place, error) in candidates(text).into_iter().flatten() {
+        if chosen.len() < MAX_ERRORS
+            && let Some(left) = room.checked_sub(cost(&error))
+        {
+            room = left;
+            chosen.insert(place, error);
+        }
+    }
+    chosen.into_values().collect()
+}
+
+/// The first few of each [`Rank`] with their offsets, each once and with the next line if that
+/// belongs to it.
+fn candidates(text: &[u8]) -> [Vec<(usize, String)>; 3] {
+    let mut ranked = [const { Vec::new() }; 3];
+    let Ok(either) = Regex::new(&format!("{ERROR} | {COMPLAINT}")) else { return ranked };
+    let Ok(only_errors) = Regex::new(ERROR) else { return ranked };
+    let mut sought = &either;
     let mut kinds = HashSet::new();
-    let mut places_of_repeats = Vec::new();
     let mut from = 0;
-    while kinds.len() < MAX_ERRORS
-        && let Some(found) = pattern.find_at(text, from)
+    while ranked[Rank::Error as usize].len() < MAX_ERRORS
+        && let Some(found) = sought.find_at(text, from)
     {
         let start = memrchr(b'\n', &text[..found.start()]).map_or(0, |at| at + 1);
         let line = line_at(text, start);
@@ -47,19 +76,25 @@ pub(super) fn first_errors(text: &[u8]) -> Vec<String> {
             error += &shortened(next);
             from += next.len();
         }
-        if kinds.insert(error.replace(|character: char| character.is_ascii_digit(), "")) {
-            if errors.len() == MAX_ERRORS
-                && let Some(place) = places_of_repeats.pop()
-            {
-                errors.remove(place);
-            }
-            errors.push(error);
-        } else if errors.len() < MAX_ERRORS && !errors.contains(&error) {
-            places_of_repeats.push(errors.len());
-            errors.push(error);
+        let kind = error.replace(|character: char| character.is_ascii_digit(), "");
+        let rank = if kinds.contains(&kind) {
+            Rank::Repeat
+        } else if only_errors.is_match(line) {
+            Rank::Error
+        } else {
+            Rank::Complaint
+        };
+        if ranked[rank as usize].len() < MAX_ERRORS
+            && !ranked.iter().flatten().any(|(_, earlier)| *earlier == error)
+        {
+            kinds.insert(kind);
+            ranked[rank as usize].push((start, error));
+        }
+        if ranked[Rank::Complaint as usize].len() == MAX_ERRORS {
+            sought = &only_errors;
         }
     }
-    errors
+    ranked
 }
 
 fn line_at(text: &[u8], start: usize) -> &[u8] {
@@ -100,7 +135,7 @@ mod tests {
             let text = format!(
                 "   Compiling thiserror v2\nsrc/error.rs\ntest error::FAIL ... ok\n{error}0 failed\n{error}"
             );
-            assert_eq!(first_errors(text.as_bytes()), [error]);
+            assert_eq!(first_errors(text.as_bytes(), 1000, str::len), [error]);
         }
     }
 
@@ -109,6 +144,17 @@ mod tests {
         let retry = |number| format!("ERROR retry {number}\n");
         let text = (1..300).map(retry).collect::<String>() + "AssertionError: the cause\n";
         let expected = (1..MAX_ERRORS).map(retry).chain(["AssertionError: the cause\n".into()]);
-        assert_eq!(first_errors(text.as_bytes()), Vec::from_iter(expected));
+        assert_eq!(first_errors(text.as_bytes(), 1000, str::len), Vec::from_iter(expected));
+        let in_little_room = first_errors(text.as_bytes(), 45, str::len);
+        assert_eq!(in_little_room, ["ERROR retry 1\n", "AssertionError: the cause\n"]);
+    }
+
+    #[test]
+    fn complaints_about_files_hide_no_error() {
+        let complaint = |name| format!("rm: cannot remove {name}.o: No such file or directory\n");
+        let cause = "x.c:3:1: error: the cause\n";
+        let text = ('a'..='z').map(complaint).collect::<String>() + cause;
+        let expected = ('a'..='d').map(complaint).chain([cause.into()]);
+        assert_eq!(first_errors(text.as_bytes(), 1000, str::len), Vec::from_iter(expected));
     }
 }

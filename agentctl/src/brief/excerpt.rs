@@ -220,14 +220,9 @@ impl Brief<'_> {
         }
         let heading = self.line("these of them look like errors:");
         let closing = self.line("it ends:");
-        let mut errors = String::new();
-        for error in first_errors(&view.bytes[range]) {
-            let with_it = errors.clone() + &self.quote(&error);
-            if self.cost(&heading) + self.cost(&with_it) + self.cost(&closing) > room {
-                break;
-            }
-            errors = with_it;
-        }
+        let room = room.saturating_sub(self.cost(&heading) + self.cost(&closing));
+        let errors = first_errors(&view.bytes[range], room, |error| self.cost(&self.quote(error)));
+        let errors: String = errors.iter().map(|error| self.quote(error)).collect();
         if errors.is_empty() { errors } else { heading + &errors + &closing }
     }
 
