@@ -187,6 +187,8 @@ fn a_worktree_whose_files_are_not_all_of_its_work_is_kept_and_refused() {
         ),
         ("git bisect start HEAD HEAD~2", "a bisection", "git bisect reset"),
         ("git checkout --detach main", "has left the branch", "git checkout -"),
+        ("git checkout --detach main; echo x > stray", "has left the branch", "git checkout -"),
+        ("git checkout --detach HEAD~", "has left the branch", "git checkout -"),
     ] {
         let sandbox = listed();
         let id = launch(&sandbox, "--worktree", &format!("{commits}; {stop}; true"));
@@ -207,6 +209,15 @@ fn a_worktree_whose_files_are_not_all_of_its_work_is_kept_and_refused() {
         sandbox.ok(["apply", &id]);
         assert_eq!(sandbox.shell("cat list second"), "work\nmore\n");
     }
+}
+
+#[test]
+fn work_that_has_gone_on_in_another_branch_replaces_its_first() {
+    let sandbox = listed();
+    let script = "echo draft > list; git commit -qam Draft; git checkout -qb other
+        echo final > list; git commit -q --amend -am Final";
+    sandbox.ok(["apply", &work(&sandbox, "", script)]);
+    assert_eq!(sandbox.shell("cat list"), "final\n");
 }
 
 #[test]

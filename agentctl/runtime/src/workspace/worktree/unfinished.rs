@@ -10,8 +10,8 @@ use crate::workspace::git::{Limit, git_dir_of, operation_in_progress};
 
 /// In the middle of a rebase, the files may have conflict markers and lack the later commits.
 ///
-/// Files without changes may only mean that `HEAD` has left the branch which holds the work. With
-/// changes, they are taken to replace that branch, as when the work has gone on in another.
+/// If `HEAD` has left the branch that holds the work's commits, the files lack them. They are taken
+/// to replace that branch only if the work has gone on elsewhere, with changes and new commits.
 pub(in crate::workspace) fn why_unfinished(
     call: &Call,
     worktree: &Workspace,
@@ -21,16 +21,27 @@ pub(in crate::workspace) fn why_unfinished(
     if let Some(operation) = operation_in_progress(&git_dir_of(site.path())) {
         return Ok(Some(Unfinished::Operation(operation)));
     }
-    if has_changes || !site.is_whole() {
+    if !site.is_whole() {
         return Ok(None);
     }
     let Some(made) = site.description() else { return Ok(None) };
     let (Some(branch), Some(base)) = (&made.branch, &made.base) else { return Ok(None) };
     let refs = site.checkout(call, Limit::usual())?.refs(&call.environment, Limit::usual());
     let own = format!("refs/heads/{branch}");
-    let words = ["rev-list", "-1", "--ignore-missing", &own, "--not", "HEAD", base.as_str()];
-    let mut command = Vec::from(words.map(String::from));
-    command.extend(source_tips(&refs, &made).iter().map(ToString::to_string));
-    let has_left_commits = !refs.text(&command)?.is_empty();
+    let has_commits_beyond = |tip: &str, others: &[String]| -> Result<bool> {
+        let mut command = Vec::from(["rev-list", "-1", "--ignore-missing", tip].map(String::from));
+        command.extend(others.iter().map(|other| format!("^{other}")));
+        Ok(!refs.text(&command)?.is_empty())
+    };
+    // This is the usual case, and is settled without a look at the checkout.
+    if !has_commits_beyond(&own, &["HEAD".into()])? {
+        return Ok(None);
+    }
+    let mut not_own = vec![base.to_string()];
+    not_own.extend(source_tips(&refs, &made).iter().map(ToString::to_string));
+    let has_own_commits =
+        |tip, other: &str| has_commits_beyond(tip, &[&not_own[..], &[other.into()]].concat());
+    let has_gone_on = has_changes && has_own_commits("HEAD", &own)?;
+    let has_left_commits = !has_gone_on && has_own_commits(&own, "HEAD")?;
     Ok(has_left_commits.then(|| Unfinished::LeftBranch(branch.to_string())))
 }
