@@ -1,6 +1,7 @@
 //! An answer is read from a log that also holds earlier attempts, and whose middle may be cut.
 
 use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 
 use nix::unistd::Pid;
 
@@ -98,6 +99,25 @@ fn whoever_follows_a_full_log_gets_its_end_once() {
     assert!(sandbox.read("out") == printed + "ready\n");
     let warnings = waiter.finish().success().warnings();
     assert!(!warnings.contains(&"until_not_matched".into()), "{warnings:?}");
+}
+
+#[test]
+fn a_follower_leaves_the_second_half_of_a_log_alone_while_it_is_being_cut() {
+    let sandbox = Sandbox::new();
+    let id = sandbox.launch("seq 2400000; gate end");
+    let log = sandbox.path(&format!(".local/state/agentctl/journal.redb.d/logs/{id}.stdout"));
+    wait_until("the log is full", || log.metadata().is_ok_and(|it| it.len() == 16 << 20));
+    // This is how the owner begins the cut.
+    let half_cut = File::options().write(true).open(log).unwrap();
+    half_cut.write_all_at(b"\n[agentctl: 1 bytes cut here]\n", 8 << 20).unwrap();
+
+    let out = sandbox.path("out");
+    let follow = sandbox.agentctl(["logs", &id, "--follow", "--content"]);
+    let follower = follow.stdout(File::create(&out).unwrap()).spawn();
+    wait_until("it has the first half", || out.metadata().unwrap().len() >= 8 << 20);
+    sandbox.open("end");
+    follower.finish().success();
+    assert!(sandbox.read("out") == sandbox.run(["logs", &id, "--content"]).text());
 }
 
 #[test]

@@ -92,10 +92,19 @@ fn until_returns_at_a_matching_line_and_collects_nothing() {
 }
 
 #[test]
+fn until_does_not_take_work_whose_owner_is_lost_for_ready() {
+    let sandbox = in_a_session();
+    let id = sandbox.launch("echo ready; gate never");
+    sandbox.ok(["await", &id, "--until=ready"]);
+    sandbox.kill_owner(&id);
+    sandbox.run(["await", &id, "--until=ready"]).error(13, "owner_lost");
+}
+
+#[test]
 fn until_passes_over_the_failed_attempts_of_a_command() {
     let sandbox = in_a_session();
     let script = r"if mkdir ~/tried; then printf 'on 80\non '; echo on 81 >&2; exit 1; fi
-        touch ~/again; gate ready; printf '82\n\033[2Kon 83\n'; gate never";
+        touch ~/again; gate ready; printf '82\n\033[2Kon 83\n'; gate end";
     let launch = ["run", "--detach", "--retries=1", "--retry-delay=1h", "--", "sh", "-c", script];
     let id = sandbox.run(launch).id();
     let until = |flag| sandbox.agentctl(["await", &id, "--until=on 8", flag]);
@@ -110,6 +119,9 @@ fn until_passes_over_the_failed_attempts_of_a_command() {
     for reply in [early.finish(), until("--output=brief").run()] {
         assert_eq!(quoted(&reply.success().text()), "on 83\n");
     }
+    sandbox.open("end");
+    sandbox.wait_for_end(&id);
+    assert_eq!(sandbox.run(["await", &id, "--until=on 80"]).warnings(), ["until_not_matched"]);
 }
 
 #[test]

@@ -136,7 +136,7 @@ pub struct Execution {
     pub schedule: Option<Box<Schedule>>,
     /// If it has retries or repairs, the attempts that have ended.
     pub attempts: Vec<Attempt>,
-    /// Until it has ended, where the output of its latest retry begins.
+    /// Where the output of its latest retry begins, in logs whose middle has not been cut.
     pub retry_offsets: Option<LogOffsets>,
     /// Once it has ended, what its check found, if that was run.
     pub verification: Option<Box<Verification>>,

@@ -269,7 +269,6 @@ impl Transaction<'_> {
         execution.phase = None;
         execution.attention = None;
         execution.retry_at = None;
-        execution.retry_offsets = None;
         execution.remote_queue = None;
         execution.close_controls();
         let mut shortfalls = ending.shortfalls.clone();

@@ -44,6 +44,15 @@ fn until_passes_over_the_failed_attempts_of_a_remote_command() {
 }
 
 #[test]
+fn until_does_not_take_remote_work_that_has_died_for_ready() {
+    let hosts = Hosts::new();
+    let id = hosts.run(&["--detach"], "echo ready; gate end; exit 1").id();
+    hosts.far.open("end");
+    hosts.far.wait_for_end(&id);
+    hosts.near.run(["await", &id, "--until=ready"]).exits(11);
+}
+
+#[test]
 fn the_output_of_remote_work_is_awaited_searched_and_digested() {
     let hosts = Hosts::new();
     let launch = |script| hosts.call(&["--detach"], script).run().id();

@@ -47,17 +47,21 @@ pub fn until_line(
     let activity = (!is_command).then_some(Stream::Activity);
     let streams = [Stream::Stdout, Stream::Stderr].into_iter().chain(activity);
     let mut readers = Vec::from_iter(streams.map(LineReader::new));
+    let mut found = None;
+    // The record is behind if the work is remote or has lost its owner, so each reading says so too.
+    let mut has_ended = false;
     loop {
         // The state first, so that what was written before the end is still read.
         let work = look()?;
-        let mut found = None;
+        let is_last_reading = has_ended || work.state.is_terminal();
         for reader in &mut readers {
             // A full log gets its end only now, in the place of its second half.
-            if work.state.is_terminal() && reader.offset > CUT_AT {
+            if is_last_reading && reader.offset > CUT_AT {
                 reader.offset = CUT_AT;
             }
             match query::read_log(call, id, reader.stream, reader.offset, u64::MAX) {
                 Ok((more, end)) => {
+                    has_ended |= end.has_ended;
                     // A server that said "ready" and died is not ready. An agent's retry goes on in
                     // the same session, so what it said before still holds.
                     let start = if is_command { end.retry_offset } else { 0 };
@@ -70,8 +74,11 @@ pub fn until_line(
                 Err(error) => return Err(error),
             }
         }
-        if work.state.is_terminal() {
+        if is_last_reading {
             return Ok(Sighting::Ended { has_matched: found.is_some() });
+        }
+        if has_ended {
+            continue;
         }
         if let Some(line) = found {
             return Ok(Sighting::Line(line));

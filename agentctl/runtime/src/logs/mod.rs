@@ -36,7 +36,10 @@ pub struct LogQuery {
 pub struct LogEnd {
     pub total_bytes: u64,
     pub notices: Vec<Notice>,
-    /// While the work runs, how much of the log is from attempts that have failed.
+    /// Whether the work had ended, or lost its owner, before the reading began.
+    #[serde(default)]
+    pub has_ended: bool,
+    /// Where the output of the latest retry begins.
     #[serde(default)]
     pub retry_offset: u64,
     /// For a diff: what it covers, and what it leaves out.

@@ -128,6 +128,15 @@ impl Cut {
         if !is_full(size) || has_overflowed(size) {
             return None;
         }
+        Self::marked_in(&file)
+    }
+
+    /// Whether the log has been cut or is being cut. The mark is the first thing to be written.
+    pub(crate) fn has_begun(log: &Path) -> bool {
+        File::open(log).is_ok_and(|file| Self::marked_in(&file).is_some())
+    }
+
+    fn marked_in(file: &File) -> Option<Self> {
         let mut mark = [0; MAX_MARK_BYTES];
         file.read_exact_at(&mut mark, CUT_AT).ok()?;
         let mark = String::from_utf8_lossy(&mark);

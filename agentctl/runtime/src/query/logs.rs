@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use agentctl_guard::internal::with_liveness;
 use agentctl_journal::ExecutionId;
-use agentctl_journal::internal::{Liveness, Stream, Until, cut_at_character};
+use agentctl_journal::internal::{Execution, Liveness, Stream, Until, cut_at_character};
 
 use crate::call::error::Result;
 use crate::call::{Call, lookup};
 use crate::control::wait_monitor::begin_wait;
-use crate::logs::{Cut, LogEnd, LogQuery, Sink, read_page};
+use crate::logs::{CUT_AT, Cut, LogEnd, LogQuery, Sink, read_page};
 use crate::{remote, workspace};
 
 /// Nothing announces new output, so `--follow` looks this often.
@@ -63,25 +63,34 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
             offset = query.offset;
         }
         // A full log gets its end only when the work ends, and that moves what was read before.
-        let cut = Cut::of(&call.journal().side_files().log(id, query.stream));
+        let path = call.journal().side_files().log(id, query.stream);
+        let cut = Cut::of(&path);
         if follows_uncut_log && let Some(cut) = cut {
             offset = cut.place_of(offset);
         }
         follows_uncut_log = query.live && cut.is_none();
-        let (bytes, total_bytes) =
+        let (mut bytes, total_bytes) =
             read_page(call, execution, query.stream, offset, end.saturating_sub(offset))?;
-        if !query.follow || liveness != Liveness::Alive || total_bytes >= end {
+        let may_wait = query.follow && liveness == Liveness::Alive;
+        // If the cut began meanwhile, the second half is a mixture, and has to be read again.
+        let is_torn = may_wait && cut.is_none() && Cut::has_begun(&path);
+        if is_torn {
+            bytes.truncate(CUT_AT.saturating_sub(offset) as usize);
+        } else if !may_wait || total_bytes >= end {
             sink(&bytes)?;
-            let ended = execution.state.is_terminal();
+            let is_terminal = execution.state.is_terminal();
             let outcome =
-                ended.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, id)?)?)));
+                is_terminal.then(|| call.read(|now| Ok(now.outcome(&lookup::by_id(now, id)?)?)));
             let notices = outcome.transpose()?.map(|outcome| outcome.notices).unwrap_or_default();
-            let retry_offset = match (execution.retry_offsets, query.stream) {
-                (Some(offsets), Stream::Stdout) => offsets.stdout,
-                (Some(offsets), Stream::Stderr) => offsets.stderr,
-                _ => 0,
-            };
-            return Ok(LogEnd { total_bytes, notices, retry_offset, ..LogEnd::default() });
+            let has_ended = is_terminal || liveness == Liveness::Exited;
+            let retry_offset = retry_offset(execution, query.stream, cut);
+            return Ok(LogEnd {
+                total_bytes,
+                notices,
+                has_ended,
+                retry_offset,
+                ..LogEnd::default()
+            });
         }
         if query.live {
             sink(&bytes)?;
@@ -92,6 +101,15 @@ pub fn copy_log(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd>
         wait.lend_slot([execution], Until::AllEnd, monitor);
         std::thread::sleep(FOLLOW_POLL);
     }
+}
+
+fn retry_offset(execution: &Execution, stream: Stream, cut: Option<Cut>) -> u64 {
+    let offset = match (execution.retry_offsets, stream) {
+        (Some(offsets), Stream::Stdout) => offsets.stdout,
+        (Some(offsets), Stream::Stderr) => offsets.stderr,
+        _ => 0,
+    };
+    cut.map_or(offset, |cut| cut.place_of(offset))
 }
 
 fn copy_patch(call: &Call, query: &LogQuery, sink: Sink<'_>) -> Result<LogEnd> {
